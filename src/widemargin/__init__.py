@@ -1,0 +1,1 @@
+"""Fast, certified margin learning, from a raw file to a decision."""

@@ -1,0 +1,1 @@
+"""What compiled loops stand on: the jit decorator, rows, losses and threads."""

@@ -1,0 +1,1 @@
+"""What every learner shares: errors, certificates, labels and the driver."""

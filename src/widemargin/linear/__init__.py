@@ -1,0 +1,1 @@
+"""Regularised linear models: the problem, its solvers and the fitted model."""
