@@ -1,0 +1,78 @@
+"""A column of categories as one 0/1 feature for each level."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from widemargin.features.sparse import Dense, Sparse, from_rows
+from widemargin.features.strings import factorize, is_ascending, locate
+
+_MISSING = ""
+
+
+@dataclass(frozen=True)
+class CategoryColumn:
+    """The levels of a column, each in its commonest spelling. The empty level means missing."""
+
+    name: str
+    levels: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if not self.levels or not is_ascending(self._keys):
+            raise ValueError(f"column {self.name!r} needs levels, sorted and distinct")
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    def codes(self, values: pl.Series) -> NDArray[np.int32]:
+        """Give each value's level, or −1 where training never saw it."""
+        spelling_codes, spellings = factorize(values.fill_null(_MISSING))
+        return locate(_key(spellings), self._keys)[spelling_codes]
+
+    def dense(self, values: pl.Series) -> Dense:
+        codes = self.codes(values)
+        features = np.zeros((len(values), self.width), np.float32)
+        features[np.arange(len(values)), codes] = codes >= 0
+        return features
+
+    def sparse(self, values: pl.Series) -> Sparse:
+        codes = self.codes(values)
+        seen = codes >= 0
+        return from_rows(np.ones(seen.sum(), np.float32), codes[seen], seen, self.width)
+
+    def feature_names(self) -> list[str]:
+        return [
+            f"{self.name} is missing" if level == _MISSING else f"{self.name} = {level}"
+            for level in self.levels
+        ]
+
+    @cached_property
+    def _keys(self) -> pl.Series:
+        return _key(pl.Series(self.levels, dtype=pl.String))
+
+
+def fit_category(values: pl.Series) -> CategoryColumn:
+    """Collect the levels of a column.
+
+    >>> column = fit_category(pl.Series("home", ["Own", "own", "Own", "For rent", None]))
+    >>> column.feature_names()
+    ['home is missing', 'home = For rent', 'home = Own']
+    >>> column.codes(pl.Series(["FOR  RENT", "boat"])).tolist()
+    [1, -1]
+    """
+    spellings = values.fill_null(_MISSING).rename("spelling").value_counts()
+    levels = (
+        spellings.with_columns(key=_key(spellings["spelling"]))
+        .sort("key", "count", "spelling", descending=[False, True, False])
+        .unique("key", keep="first", maintain_order=True)
+    )
+    return CategoryColumn(values.name, tuple(levels["spelling"].to_list()))
+
+
+def _key(spellings: pl.Series) -> pl.Series:
+    """Spellings that differ only by letter case or spaces share a key."""
+    return spellings.str.replace_all(r"\s", "").str.to_lowercase()

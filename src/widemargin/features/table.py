@@ -1,0 +1,178 @@
+"""A table as features: each column is encoded on its own, so a linear model is a sum of curves.
+
+Frames hold Float64 columns (finite or null) and String columns (stripped or null). The features
+of the numbers come first, then those of the categories, then those of the texts.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import get_args
+
+import numpy as np
+import polars as pl
+
+from widemargin.core.arrays import Matrix
+from widemargin.core.errors import InputError
+from widemargin.features.categories import CategoryColumn, fit_category
+from widemargin.features.kinds import Reason, kind_of
+from widemargin.features.numbers import NumberColumn, NumberRecipe, fit_number
+from widemargin.features.sparse import Sparse, side_by_side
+from widemargin.features.text import TextEncoder, fit_text
+
+_REASONS: dict[Reason, str] = {
+    "id": "ids or row numbers",
+    "date": "dates",
+    "constant": "constant",
+    "empty": "empty",
+}
+_NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A column of free text, with a vocabulary of its own."""
+
+    name: str
+    encoder: TextEncoder
+
+    @property
+    def width(self) -> int:
+        return self.encoder.width
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name} has {term}" for term in self.encoder.terms]
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A column that gives no features, and why."""
+
+    name: str
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class TableEncoder:
+    """What became of each column of a training table."""
+
+    numbers: tuple[NumberColumn, ...]
+    categories: tuple[CategoryColumn, ...]
+    texts: tuple[TextColumn, ...]
+    left_out: tuple[LeftOut, ...]
+
+    def __post_init__(self) -> None:
+        if not self.columns or len(set(self.columns)) < len(self.columns):
+            raise ValueError("a table needs columns, each with a name of its own")
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The input columns that give features."""
+        return tuple(column.name for column in self._used)
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self._used)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the features are CSR: with text, or where that at least halves their size."""
+        most_entries = sum(column.width for column in self.numbers) + len(self.categories)
+        return bool(self.texts) or self.width > 4 * most_entries
+
+    def transform(self, frame: pl.DataFrame) -> Matrix:
+        """Make float32 features. Columns are found by name, and others are ignored."""
+        texts = [c.encoder.transform(_column(frame, c.name, pl.String())) for c in self.texts]
+        return self._assemble(frame, texts)
+
+    def feature_names(self) -> list[str]:
+        return [name for column in self._used for name in column.feature_names()]
+
+    def describe(self) -> list[str]:
+        """Tell a user, in a line for each kind, what became of the columns."""
+        kinds = {
+            "Numbers": [column.name for column in self.numbers],
+            "Categories": [column.name for column in self.categories],
+            "Text": [column.name for column in self.texts],
+        }
+        lines = [_line(kind, names) for kind, names in kinds.items() if names]
+        return lines + _describe_left_out(self.left_out)
+
+    def count_unseen(self, frame: pl.DataFrame) -> dict[str, int]:
+        """Count the rows whose category training never saw, for each column that has some."""
+        unseen = {c.name: c.codes(_column(frame, c.name, pl.String())) < 0 for c in self.categories}
+        return {name: int(rows.sum()) for name, rows in unseen.items() if rows.any()}
+
+    @property
+    def _used(self) -> tuple[NumberColumn | CategoryColumn | TextColumn, ...]:
+        return (*self.numbers, *self.categories, *self.texts)
+
+    def _assemble(self, frame: pl.DataFrame, texts: list[Sparse]) -> Matrix:
+        # Blocks are made as they are needed, so that only one at a time lies beside the result.
+        numbers = (c.dense(_column(frame, c.name, pl.Float64())) for c in self.numbers)
+        if self.is_sparse:
+            one_hot = (c.sparse(_column(frame, c.name, pl.String())) for c in self.categories)
+            return side_by_side(chain(numbers, one_hot, texts))
+        categories = (c.dense(_column(frame, c.name, pl.String())) for c in self.categories)
+        features = np.empty((frame.height, self.width), np.float32)
+        start = 0
+        for block in chain(numbers, categories):
+            features[:, start : start + block.shape[1]] = block
+            start += block.shape[1]
+        return features
+
+
+def fit_table(
+    frame: pl.DataFrame, *, numbers: NumberRecipe = "ramps"
+) -> tuple[TableEncoder, Matrix]:
+    """Choose each column's encoding, and return the encoder with the frame's own features.
+
+    >>> frame = pl.DataFrame({"id": [1.0, 2, 3], "age": [20.0, 30, 60], "home": ["a", "b", "a"]})
+    >>> encoder, features = fit_table(frame, numbers="scaled")
+    >>> encoder.describe()
+    ['Numbers: age', 'Categories: home', 'Left out as ids or row numbers: id']
+    >>> encoder.feature_names(), features[1].tolist()
+    (['age', 'home = a', 'home = b'], [0.25, 0.0, 1.0])
+    """
+    if numbers not in get_args(NumberRecipe):
+        raise InputError(f"numbers must be 'ramps' or 'scaled', not {numbers!r}.")
+    number_columns, categories, texts, text_features, left_out = [], [], [], [], []
+    for column in frame:
+        match kind := kind_of(column, alone=frame.width == 1):
+            case "number":
+                number_columns.append(fit_number(column, numbers))
+            case "category":
+                categories.append(fit_category(column))
+            case "text":
+                vocabulary, features = fit_text(column)
+                texts.append(TextColumn(column.name, vocabulary))
+                text_features.append(features)
+            case _:
+                left_out.append(LeftOut(column.name, kind))
+    if len(left_out) == frame.width:
+        causes = _describe_left_out(left_out) or ["The table has none besides the target"]
+        raise InputError(f"No column can be learned from. {'. '.join(causes)}.")
+    encoder = TableEncoder(tuple(number_columns), tuple(categories), tuple(texts), tuple(left_out))
+    return encoder, encoder._assemble(frame, text_features)
+
+
+def _column(frame: pl.DataFrame, name: str, dtype: pl.DataType) -> pl.Series:
+    column: pl.Series | None = frame.get_column(name, default=None)
+    if column is None:
+        raise InputError(f"Column {name!r} is missing, and the model was trained with it.")
+    # A column with no values in it has no kind to disagree with.
+    if column.dtype != dtype and column.null_count() < len(column):
+        kind = "words" if dtype == pl.String else "numbers"
+        found = column.drop_nulls()[0]
+        raise InputError(f"Column {name!r} held {kind} in training, but here it holds {found!r}.")
+    return column.cast(dtype)
+
+
+def _describe_left_out(columns: Sequence[LeftOut]) -> list[str]:
+    names = {why: [c.name for c in columns if c.reason == why] for why in _REASONS}
+    return [_line(f"Left out as {_REASONS[why]}", names[why]) for why in _REASONS if names[why]]
+
+
+def _line(heading: str, names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return f"{heading}: {', '.join(names[:_NAMES_SHOWN])}{more}"

@@ -1,0 +1,75 @@
+"""Cut texts into terms and count them.
+
+A term is a lower-cased word, a punctuation mark or symbol, or, in scripts that are written
+without spaces, a character or a pair of neighbouring characters.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from widemargin.features.sparse import Sparse, from_rows
+from widemargin.features.strings import factorize
+
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+"""A character of a script that puts no spaces between words."""
+
+# Tokens take many times the room of their counts, so a thread cuts only this much text at once.
+_SLICE_BYTES = 1 << 23
+
+
+class Counts(NamedTuple):
+    """How often each of the sorted `terms` occurs in each text: a canonical CSR matrix."""
+
+    terms: pl.Series
+    matrix: Sparse
+
+
+def count_terms(texts: pl.Series) -> list[Counts]:
+    """Count the terms of consecutive slices of the texts. A null is an empty text.
+
+    >>> [(terms, matrix)] = count_terms(pl.Series(["Go, go 吃饭"]))
+    >>> terms.to_list(), matrix.toarray().tolist()
+    ([',', 'go', '吃', '吃饭', '饭'], [[1.0, 2.0, 1.0, 1.0, 1.0]])
+    """
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(_count_slice, _slices(texts.fill_null(""))))
+
+
+def _slices(texts: pl.Series) -> Iterator[pl.Series]:
+    ends = np.cumsum(texts.str.len_bytes().to_numpy() + 1, dtype=np.int64)
+    cuts = (np.flatnonzero(np.diff(ends // _SLICE_BYTES)) + 1).tolist()
+    for start, stop in zip([0, *cuts], [*cuts, len(texts)], strict=True):
+        yield texts[start:stop]
+
+
+def _count_slice(texts: pl.Series) -> Counts:
+    # Splitting at spaces is many times as fast as a regular expression, and most pieces repeat,
+    # so only the distinct ones are cut further: (texts × pieces) @ (pieces × terms).
+    pieces, pieces_in_texts = _tally(texts.str.split(" "))
+    terms, terms_in_pieces = _tally(_terms_of(pieces))
+    order = terms.arg_sort()
+    # Going through CSC both orders the columns and sorts each row's indices, in linear time.
+    by_term = (pieces_in_texts @ terms_in_pieces).tocsc()
+    return Counts(terms.gather(order), by_term[:, order.to_numpy()].tocsr())
+
+
+def _tally(lists: pl.Series) -> tuple[pl.Series, Sparse]:
+    """Return the distinct strings, and a matrix with a 1 for each string of each list."""
+    codes, distinct = factorize(lists.explode(empty_as_null=False))
+    ones = np.ones(len(codes), np.float32)
+    return distinct, from_rows(ones, codes, lists.list.len().to_numpy(), len(distinct))
+
+
+def _terms_of(pieces: pl.Series) -> pl.Series:
+    lowered = pieces.str.to_lowercase()
+    singles = lowered.str.extract_all(rf"[\w--{UNSPACED}]+|\S")
+    if not lowered.str.contains(UNSPACED).any():
+        return singles
+    # Matches cannot overlap, so the pairs at odd places come from runs without their first member.
+    pair = f"{UNSPACED}{{2}}"
+    shifted = lowered.str.replace_all(f"{UNSPACED}({UNSPACED}*)", "$1")
+    return singles.list.concat([lowered.str.extract_all(pair), shifted.str.extract_all(pair)])
