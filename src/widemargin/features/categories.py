@@ -31,7 +31,7 @@ class CategoryColumn:
     def codes(self, values: pl.Series) -> NDArray[np.int32]:
         """Give each value's level, or −1 where training never saw it."""
         spelling_codes, spellings = factorize(values.fill_null(_MISSING))
-        return locate(_key(spellings), self._keys)[spelling_codes]
+        return locate(level_key(spellings), self._keys)[spelling_codes]
 
     def dense(self, values: pl.Series) -> Dense:
         codes = self.codes(values)
@@ -52,7 +52,7 @@ class CategoryColumn:
 
     @cached_property
     def _keys(self) -> pl.Series:
-        return _key(pl.Series(self.levels, dtype=pl.String))
+        return level_key(pl.Series(self.levels, dtype=pl.String))
 
 
 def fit_category(values: pl.Series) -> CategoryColumn:
@@ -66,13 +66,13 @@ def fit_category(values: pl.Series) -> CategoryColumn:
     """
     spellings = values.fill_null(_MISSING).rename("spelling").value_counts()
     levels = (
-        spellings.with_columns(key=_key(spellings["spelling"]))
+        spellings.with_columns(key=level_key(spellings["spelling"]))
         .sort("key", "count", "spelling", descending=[False, True, False])
         .unique("key", keep="first", maintain_order=True)
     )
     return CategoryColumn(values.name, tuple(levels["spelling"].to_list()))
 
 
-def _key(spellings: pl.Series) -> pl.Series:
+def level_key(spellings: pl.Series) -> pl.Series:
     """Spellings that differ only by letter case or spaces share a key."""
     return spellings.str.replace_all(r"\s", "").str.to_lowercase()

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
+from widemargin.features.categories import level_key
 from widemargin.features.tokens import UNSPACED
 
 Reason: TypeAlias = Literal["empty", "constant", "id", "date"]
@@ -51,11 +52,18 @@ def kind_of(column: pl.Series, *, alone: bool = False) -> Kind:
     values = column.drop_nulls()
     if values.is_empty():
         return "empty"
-    if not column.has_nulls() and (values == values[0]).all():
+    if not column.has_nulls() and _is_constant(values):
         return "constant"
     if values.dtype == pl.String:
         return _kind_of_strings(values)
     return "id" if _is_numeric_id(values, alone) else "number"
+
+
+def _is_constant(values: pl.Series) -> bool:
+    if values.dtype != pl.String:
+        return values.min() == values.max()
+    # The first rows settle nearly every column, and spare a long text the folding of its case.
+    return all(level_key(part.unique()).n_unique() == 1 for part in (values.head(_FEW), values))
 
 
 def _is_numeric_id(values: pl.Series, alone: bool) -> bool:

@@ -13,9 +13,11 @@ def factorize(strings: pl.Series) -> tuple[NDArray[np.uint32], pl.Series]:
     (2, ['b', 'a', 'b'])
     """
     # Private categories, since Polars' global ones hold every string that the process has seen.
-    categories = pl.Categories.random()
-    coded = strings.cast(pl.Categorical(categories))
-    return coded.to_physical().to_numpy(), categories.to_series()
+    codes = strings.cast(pl.Categorical(pl.Categories.random())).to_physical().to_numpy()
+    # Asking the categories for their strings would run a Python loop.
+    rows = np.empty(int(codes.max()) + 1 if len(codes) else 0, np.uint32)
+    rows[codes] = np.arange(len(codes), dtype=np.uint32)
+    return codes, strings.gather(rows)
 
 
 def locate(strings: pl.Series, known: pl.Series) -> NDArray[np.int32]:

@@ -17,8 +17,8 @@ from widemargin.features.strings import factorize
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 """A character of a script that puts no spaces between words."""
 
-# Tokens take many times the room of their counts, so a thread cuts only this much text at once.
-_SLICE_BYTES = 1 << 23
+# Small slices repeat work on the same words; in large ones the tokens take too much memory.
+_SLICE_BYTES = (1 << 20, 12 << 20)
 
 
 class Counts(NamedTuple):
@@ -35,13 +35,15 @@ def count_terms(texts: pl.Series) -> list[Counts]:
     >>> terms.to_list(), matrix.toarray().tolist()
     ([',', 'go', '吃', '吃饭', '饭'], [[1.0, 2.0, 1.0, 1.0, 1.0]])
     """
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return list(pool.map(_count_slice, _slices(texts.fill_null(""))))
+    threads = pl.thread_pool_size()
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(_count_slice, _slices(texts.fill_null(""), threads)))
 
 
-def _slices(texts: pl.Series) -> Iterator[pl.Series]:
+def _slices(texts: pl.Series, threads: int) -> Iterator[pl.Series]:
     ends = np.cumsum(texts.str.len_bytes().to_numpy() + 1, dtype=np.int64)
-    cuts = (np.flatnonzero(np.diff(ends // _SLICE_BYTES)) + 1).tolist()
+    size = np.clip(ends.max(initial=0) // threads + 1, *_SLICE_BYTES)
+    cuts = (np.flatnonzero(np.diff(ends // size)) + 1).tolist()
     for start, stop in zip([0, *cuts], [*cuts, len(texts)], strict=True):
         yield texts[start:stop]
 
