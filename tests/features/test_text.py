@@ -58,7 +58,7 @@ def test_one_row_has_the_bits_that_it_has_among_many(texts):
 def test_slicing_changes_nothing(monkeypatch):
     texts = series([None] * 20 + [f"w{i % 7} w{i % 11}, 好吃{i}" for i in range(60)])
     whole, features = fit_text(texts)
-    monkeypatch.setattr(tokens, "_SLICE_BYTES", (10, 10))
+    monkeypatch.setattr(tokens, "_SLICE_BYTES", 10)
     sliced, sliced_features = fit_text(texts)
 
     assert len(tokens.count_terms(texts)) > 50

@@ -14,7 +14,7 @@ from widemargin.core.arrays import Floats
 from widemargin.core.errors import InputError
 from widemargin.features.sparse import Sparse, from_rows, one_below_another
 from widemargin.features.strings import is_ascending, locate
-from widemargin.features.tokens import Counts, count_terms
+from widemargin.features.tokens import Counts, count_terms, map_slices
 
 MAX_TERMS = 1_000_000
 """Beyond this many terms the rarest are dropped: they would swell the model and teach it little."""
@@ -47,7 +47,7 @@ class TextEncoder:
         return pl.Series(self.terms, dtype=pl.String)
 
     def _weigh(self, slices: list[Counts]) -> Sparse:
-        return one_below_another([self._weigh_slice(counts) for counts in slices])
+        return one_below_another(map_slices(self._weigh_slice, slices))
 
     def _weigh_slice(self, counts: Counts) -> Sparse:
         terms, matrix = counts
@@ -56,10 +56,12 @@ class TextEncoder:
         known = positions >= 0
         if not known.all():
             positions, matrix = positions[known], matrix[:, np.flatnonzero(known)]
-        columns, lengths = positions[matrix.indices], np.diff(matrix.indptr)
-        weights = (1 + np.log(matrix.data)) * self.idf[columns]
-        rows = np.repeat(np.arange(len(lengths)), lengths)
-        weights /= np.sqrt(np.bincount(rows, weights * weights))[rows]
+        columns, lengths = positions.take(matrix.indices), np.diff(matrix.indptr)
+        weights = self.idf.take(columns)
+        weights *= 1 + np.log(matrix.data)
+        filled = lengths > 0
+        norms = np.sqrt(np.add.reduceat(weights * weights, matrix.indptr[:-1][filled]))
+        weights /= np.repeat(norms, lengths[filled])
         return from_rows(weights.astype(np.float32), columns, lengths, self.width)
 
 
@@ -86,7 +88,8 @@ def _document_frequencies(slices: list[Counts]) -> pl.DataFrame:
         pl.DataFrame({"term": terms, "texts": np.bincount(matrix.indices)})
         for terms, matrix in slices
     ]
-    totals = pl.concat(parts).group_by("term").sum()
+    # Sorted first, equal terms are neighbours, and Polars groups them without hashing.
+    totals = pl.concat(parts).sort("term").group_by("term", maintain_order=True).sum()
     if len(totals) > MAX_TERMS:
-        totals = totals.top_k(MAX_TERMS, by=["texts", "term"])
-    return totals.sort("term")
+        return totals.top_k(MAX_TERMS, by=["texts", "term"]).sort("term")
+    return totals

@@ -4,9 +4,9 @@ A term is a lower-cased word, a punctuation mark or symbol, or, in scripts that 
 without spaces, a character or a pair of neighbouring characters.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,10 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 """A character of a script that puts no spaces between words."""
 
 # Small slices repeat work on the same words; in large ones the tokens take too much memory.
-_SLICE_BYTES = (1 << 20, 12 << 20)
+_SLICE_BYTES = 1 << 22
+
+_Slice = TypeVar("_Slice")
+_Result = TypeVar("_Result")
 
 
 class Counts(NamedTuple):
@@ -35,15 +38,18 @@ def count_terms(texts: pl.Series) -> list[Counts]:
     >>> terms.to_list(), matrix.toarray().tolist()
     ([',', 'go', '吃', '吃饭', '饭'], [[1.0, 2.0, 1.0, 1.0, 1.0]])
     """
-    threads = pl.thread_pool_size()
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(_count_slice, _slices(texts.fill_null(""), threads)))
+    return map_slices(_count_slice, _slices(texts.fill_null("")))
 
 
-def _slices(texts: pl.Series, threads: int) -> Iterator[pl.Series]:
+def map_slices(work: Callable[[_Slice], _Result], slices: Iterable[_Slice]) -> list[_Result]:
+    """Work on slices in as many threads as Polars has; it, NumPy and SciPy release the GIL."""
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(work, slices))
+
+
+def _slices(texts: pl.Series) -> Iterator[pl.Series]:
     ends = np.cumsum(texts.str.len_bytes().to_numpy() + 1, dtype=np.int64)
-    size = np.clip(ends.max(initial=0) // threads + 1, *_SLICE_BYTES)
-    cuts = (np.flatnonzero(np.diff(ends // size)) + 1).tolist()
+    cuts = (np.flatnonzero(np.diff(ends // _SLICE_BYTES)) + 1).tolist()
     for start, stop in zip([0, *cuts], [*cuts, len(texts)], strict=True):
         yield texts[start:stop]
 
