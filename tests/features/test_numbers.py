@@ -32,7 +32,7 @@ def test_a_mostly_zero_column_keeps_its_knots():
 
 
 def test_two_values_give_one_feature():
-    assert fit_number(pl.Series("sex", [1.0, 2.0] * 4), "ramps").feature_names() == ["sex"]
+    assert fit_number(pl.Series("sex", [1.0, 2.0] * 4), "ramps").width == 1
 
 
 def test_an_offset_costs_no_precision():

@@ -44,11 +44,8 @@ class CategoryColumn:
         seen = codes >= 0
         return from_rows(np.ones(seen.sum(), np.float32), codes[seen], seen, self.width)
 
-    def feature_names(self) -> list[str]:
-        return [
-            f"{self.name} is missing" if level == _MISSING else f"{self.name} = {level}"
-            for level in self.levels
-        ]
+    def name_endings(self) -> list[str]:
+        return [" is missing" if level == _MISSING else f" = {level}" for level in self.levels]
 
     @cached_property
     def _keys(self) -> pl.Series:
@@ -59,8 +56,8 @@ def fit_category(values: pl.Series) -> CategoryColumn:
     """Collect the levels of a column.
 
     >>> column = fit_category(pl.Series("home", ["Own", "own", "Own", "For rent", None]))
-    >>> column.feature_names()
-    ['home is missing', 'home = For rent', 'home = Own']
+    >>> column.name_endings()
+    [' is missing', ' = For rent', ' = Own']
     >>> column.codes(pl.Series(["FOR  RENT", "boat"])).tolist()
     [1, -1]
     """

@@ -18,7 +18,7 @@ _FEW = 20
 _ID_WORDS = {"id", "uuid", "guid", "rowid", "编号", "序号"}
 # These also name measurements ("price index"), so the values must agree.
 _COUNTER_WORDS = {"index", "idx", "key", "no", "num", "number", "record", "row", "serial"}
-_UNNAMED = re.compile(r"(column 1|unnamed: 0)?", re.IGNORECASE)
+_UNNAMED_FIRST = "column 1"
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|编号|序号")
 
 # In unspaced scripts a word has about two characters.
@@ -75,7 +75,7 @@ def _is_numeric_id(values: pl.Series, alone: bool) -> bool:
         return False
     array, rows = values.to_numpy(), len(values)
     least, span = float(array.min()), float(array.max()) - float(array.min())
-    if _UNNAMED.fullmatch(values.name) or _name_words(values.name) & _COUNTER_WORDS:
+    if values.name == _UNNAMED_FIRST or _name_words(values.name) & _COUNTER_WORDS:
         # Measurements within this span would have coincided about rows² / (2 · span) ≥ 5 times.
         return 10 * span <= rows**2 and values.n_unique() == rows
     # Under any other name it takes a long count from the start; gaps allow for held-out rows.

@@ -56,20 +56,19 @@ class NumberColumn:
             features[-1] = values.is_null().to_numpy()
         return features.T
 
-    def feature_names(self) -> list[str]:
+    def name_endings(self) -> list[str]:
+        """What follows the column's name in each feature's. A lone ramp is the column itself."""
         ends = [repr(knot).removesuffix(".0") for knot in self.knots.tolist()]
-        names = [f"{self.name} from {low} to {high}" for low, high in pairwise(ends)]
-        if len(names) == 1:
-            names = [self.name]
-        return [*names, f"{self.name} is missing"] if self.has_flag else names
+        ramps = [""] if len(ends) == 2 else [f" from {a} to {b}" for a, b in pairwise(ends)]
+        return [*ramps, " is missing"] if self.has_flag else ramps
 
 
 def fit_number(values: pl.Series, recipe: NumberRecipe) -> NumberColumn:
     """Place the knots of a column that is neither empty nor constant.
 
     >>> column = fit_number(pl.Series("age", [20.0, 30.0, 50.0, None]), "ramps")
-    >>> column.feature_names()
-    ['age from 20 to 30', 'age from 30 to 50', 'age is missing']
+    >>> column.name_endings()
+    [' from 20 to 30', ' from 30 to 50', ' is missing']
     >>> column.dense(pl.Series([40.0, 99.0, None])).tolist()
     [[1.0, 0.5, 0.0], [1.0, 1.0, 0.0], [1.0, 0.0, 1.0]]
     """

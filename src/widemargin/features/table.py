@@ -4,7 +4,7 @@ Frames hold Float64 columns (finite or null) and String columns (stripped or nul
 of the numbers come first, then those of the categories, then those of the texts.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import get_args
@@ -40,8 +40,8 @@ class TextColumn:
     def width(self) -> int:
         return self.encoder.width
 
-    def feature_names(self) -> list[str]:
-        return [f"{self.name} has {term}" for term in self.encoder.terms]
+    def name_endings(self) -> list[str]:
+        return [f" has {term}" for term in self.encoder.terms]
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,13 @@ class TableEncoder:
         texts = [c.encoder.transform(_column(frame, c.name, pl.String())) for c in self.texts]
         return self._assemble(frame, texts)
 
-    def feature_names(self) -> list[str]:
-        return [name for column in self._used for name in column.feature_names()]
+    def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
+        """Name the features in the user's own columns and words, or after `renamed` columns."""
+        return [
+            (renamed or {}).get(column.name, column.name) + ending
+            for column in self._used
+            for ending in column.name_endings()
+        ]
 
     def describe(self) -> list[str]:
         """Tell a user, in a line for each kind, what became of the columns."""

@@ -1,0 +1,96 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+from widemargin.core.errors import InputError
+from widemargin.estimators.text_features import TextFeatures
+from widemargin.features.text import fit_text
+
+TEXTS = ["Win cash!", None, "see you", "NA"]
+
+
+# The other checks feed matrices of numbers, so scikit-learn runs them on no text transformer.
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_estimator_cloneable,
+        estimator_checks.check_estimator_repr,
+        estimator_checks.check_get_feature_names_out_error,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_mixin_order,
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_parameters_default_constructible,
+        estimator_checks.check_set_params,
+        estimator_checks.check_valid_tag_types,
+    ],
+)
+def test_scikit_learns_checks(check):
+    check("TextFeatures", TextFeatures())
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        list,
+        iter,
+        np.array,
+        pl.Series,
+        pd.Series,
+        lambda texts: pd.Series(texts, dtype="string").to_numpy(),
+        lambda texts: [[text] for text in texts],
+        lambda texts: pd.DataFrame({"message": texts}),
+        lambda texts: pl.DataFrame({"message": texts}),
+    ],
+)
+def test_every_container_gives_the_same_features(container):
+    expected = fit_text(pl.Series(TEXTS))[1].toarray()
+    features = TextFeatures()
+    np.testing.assert_array_equal(features.fit_transform(container(TEXTS)).toarray(), expected)
+    np.testing.assert_array_equal(features.transform(TEXTS).toarray(), expected)
+    assert features.transform(container([None])).nnz == 0
+    assert features.n_features_in_ == 1
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ("one text", "Put it in a list"),
+        ([], "no rows"),
+        ([1, 2], "not numbers"),
+        ([b"raw"], "Decode"),
+        (pd.DataFrame({"a": ["x"], "b": ["y"]}), "not 2"),
+    ],
+)
+def test_what_is_not_texts_is_refused(texts, message):
+    with pytest.raises(InputError, match=message):
+        TextFeatures().fit(texts)
+
+
+def test_another_column_is_refused():
+    features = TextFeatures().fit(pd.DataFrame({"message": TEXTS}))
+    with pytest.raises(ValueError, match="feature names should match"):
+        features.transform(pd.DataFrame({"subject": TEXTS}))
+
+
+def test_transform_needs_a_fit():
+    with pytest.raises(NotFittedError):
+        TextFeatures().transform(TEXTS)
+
+
+def test_a_pipeline_survives_cloning_and_pickling():
+    columns = make_column_transformer((TextFeatures(), "message"))
+    pipeline = clone(make_pipeline(columns, LogisticRegression(C=100)))
+    pipeline.fit(pd.DataFrame({"message": TEXTS}), ["spam", "ham", "ham", "ham"])
+    pipeline = pickle.loads(pickle.dumps(pipeline))
+    new = pd.DataFrame({"message": ["WIN CASH", "see me"]})
+    assert pipeline.predict(new).tolist() == ["spam", "ham"]
+    assert "textfeatures__cash" in pipeline[0].get_feature_names_out()
