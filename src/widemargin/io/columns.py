@@ -1,0 +1,106 @@
+"""Turn a table's cells into what a model takes: numbers, strings and labels."""
+
+import logging
+
+import polars as pl
+
+from widemargin.core.errors import InputError
+from widemargin.io.layout import Column, DecimalMark
+from widemargin.io.numerals import MISSING, Reading, respell, spell, without_marks
+from widemargin.io.table import Cells
+
+_log = logging.getLogger(__name__)
+
+_BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_BEGINS_AS_NUMBER = r"^\W{0,3}\d"
+_MOST_SPELLINGS = 10_000
+
+
+def mostly_numbers(column: pl.Series) -> Reading | None:
+    """Read a column of strings as numbers, unless a quick look shows that most are not."""
+    if column.dtype != pl.String:
+        return None
+    if column.cast(pl.Float64, strict=False).null_count() > column.null_count():
+        others = column.filter(~column.str.contains(_BEGINS_AS_NUMBER))
+        numerals = column.count() - len(others)
+        # The rest could all be marks for a missing number, which are short.
+        if (
+            numerals <= (others.str.len_bytes() > 4).sum()
+            or numerals <= without_marks(others).count()
+        ):
+            return None
+    return Reading(column) if column.count() else None
+
+
+def is_number_column(reading: Reading, decimal: DecimalMark, cells: Cells) -> bool:
+    """Decide over a whole training column. Words among numbers never pass in silence."""
+    numbers = reading.values(reading.best_mark(decimal))
+    strays = (numbers.is_null() & reading.cells.is_not_null()).arg_true()
+    if len(strays) == 0 or len(strays) >= numbers.count():
+        return len(strays) == 0
+    if len(strays) <= max(2, len(numbers) // 100) and 2 * len(strays) < numbers.count():
+        return True  # so that to_numbers refuses the first
+    _log.warning(
+        "%s: %r and %d more cells are not numbers, so the column %r is read as categories",
+        cells.place(strays[0]),
+        reading.cells[strays[0]][:40],
+        len(strays) - 1,
+        reading.cells.name,
+    )
+    return False
+
+
+def to_numbers(column: pl.Series | Reading, decimal: DecimalMark, cells: Cells) -> pl.Series:
+    """Return finite numbers and nulls, or name the first cell that is neither."""
+    if isinstance(column, Reading):
+        given, numbers = column.cells, column.values(column.best_mark(decimal))
+    else:
+        given, numbers = column, column.cast(pl.Float64)
+    faults = (given.is_not_null() & numbers.is_null()) | numbers.is_infinite()
+    if faults.any():
+        row = faults.arg_true()[0]
+        raise InputError(
+            f"{cells.place(row)}: the column {given.name!r} holds numbers, but "
+            f"{str(given[row])[:40]!r} is not a finite number. "
+            "Correct it, or leave it empty if it is unknown."
+        )
+    return numbers.fill_nan(None)
+
+
+def to_strings(column: pl.Series, trained: Column) -> pl.Series:
+    """Return strings and nulls, spelt as they were in training whatever type they arrive in."""
+    if column.dtype.is_numeric():
+        spellings = pl.Series(trained.spellings, dtype=pl.String)
+        return spell(column).replace(spell(spellings.cast(pl.Float64, strict=False)), spellings)
+    strings = column.cast(pl.String)
+    return strings.replace(dict.fromkeys(MISSING) | _BOOLEANS)
+
+
+def odd_spellings(strings: pl.Series) -> tuple[str, ...]:
+    """Find the values that would not survive being held as numbers, one for each number."""
+    numerals = strings.filter(strings.cast(pl.Float64, strict=False).is_finite())
+    numerals = numerals.unique(maintain_order=True)
+    usual = spell(numerals.cast(pl.Float64))
+    is_odd = ~usual.is_in(numerals.implode()) & usual.is_first_distinct()
+    return tuple(numerals.filter(is_odd).head(_MOST_SPELLINGS))
+
+
+def are_numeric_labels(column: pl.Series, decimal: DecimalMark) -> bool:
+    """Whether every label is a number, or a mark for a missing one."""
+    if column.dtype != pl.String:
+        return column.dtype.is_numeric()
+    labels = column.unique().replace(MISSING, None).drop_nulls()
+    return (
+        len(labels) > 0 and not respell(labels, decimal).cast(pl.Float64, strict=False).has_nulls()
+    )
+
+
+def to_labels(column: pl.Series, trained: Column, decimal: DecimalMark) -> pl.Series:
+    """Return the labels as they are spelt. Only among numbers is NA not a label."""
+    if column.dtype != pl.String or trained.kind == "string":
+        return column
+    labels = column.replace(MISSING, None)
+    if decimal == "." and labels.cast(pl.Float64, strict=False).count() == labels.count():
+        return labels
+    plain = respell(labels, Reading(labels).best_mark(decimal))
+    return plain.zip_with(plain.cast(pl.Float64, strict=False).is_not_null(), labels)

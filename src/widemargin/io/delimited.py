@@ -1,0 +1,132 @@
+"""Cut a delimited file into columns of strings, and refuse any row of the wrong width.
+
+Polars splits the blocks in which a line is a row. Those with quote marks go to the csv module,
+which is slower but strict, and knows the line of each row.
+"""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import polars as pl
+
+from widemargin.core.errors import InputError
+from widemargin.io.dialect import Dialect, QuoteError
+from widemargin.io.header import Shape
+from widemargin.io.layout import SEPARATORS
+from widemargin.io.stream import MAX_LINE_BYTES
+from widemargin.io.table import Cells, Table, default_name, name_columns, tidy
+
+_log = logging.getLogger(__name__)
+
+
+def open_table(blocks: Iterator[str], source: str, dialect: Dialect, shape: Shape) -> Table:
+    """Open a file, given as blocks of whole lines, whose dialect and shape are known."""
+    names = [default_name(position) for position in range(shape.most)]
+    if shape.header is not None:
+        names = name_columns(shape.header + [""] * (shape.most - len(shape.header)))
+    has_commas = any(re.search(r"\d,\d", cell) for _, row in shape.body for cell in row)
+    return Table(
+        source,
+        "delimited",
+        names,
+        partial(_read, blocks, source, dialect, shape),
+        header=shape.header is not None,
+        decimal="," if dialect.separator == ";" and has_commas else ".",
+    )
+
+
+def _read(
+    blocks: Iterator[str], source: str, dialect: Dialect, shape: Shape, positions: Sequence[int]
+) -> Iterator[Cells]:
+    start = shape.data_line
+    for rows in _split(blocks, source, dialect, start, shape.most):
+        cells = pl.exclude("line", "width")
+        rows = rows.with_columns(tidy(cells))
+        if shape.most > 1:  # with one column, a blank line is a row whose value is missing
+            blank = pl.all_horizontal(cells.is_null()) & (pl.col("width") <= shape.most)
+            if bare := rows.select((blank & (pl.col("width") > 1)).sum()).item():
+                _log.warning("%s: left out %d rows of nothing but separators", source, bare)
+            rows = rows.filter(~blank)
+        ragged = rows.filter(~pl.col("width").is_between(shape.fewest, shape.most))
+        if len(ragged):
+            line, width = ragged.select("line", "width").row(0)
+            raise InputError(f"{source}, line {line}: {_explain_width(width, dialect, shape)}")
+        if len(rows):
+            columns = [rows.to_series(position) for position in positions]
+            yield Cells(columns, f"{source}, line", rows["line"])
+
+
+def _explain_width(width: int, dialect: Dialect, shape: Shape) -> str:
+    mark = SEPARATORS[dialect.separator]
+    model = "the other rows have" if shape.header is None else "the header has"
+    fix = f"Look for a stray {mark}, or a missing line break."
+    if width < shape.fewest:
+        fix = "Complete the row, or remove it."
+    expected = shape.fewest if width < shape.fewest else shape.most
+    return f"{model} {expected} {mark}-separated cells, but this row has {width}. {fix}"
+
+
+def _split(
+    blocks: Iterator[str], source: str, dialect: Dialect, start: int, width: int
+) -> Iterator[pl.DataFrame]:
+    """Yield the rows from line ``start`` on: ``width`` cells, their line and their true width."""
+    line, unclosed = 1, ""
+    for block in blocks:
+        text, unclosed = unclosed + block, ""
+        if line < start:
+            *passed, text = text.split("\n", start - line)
+            line += len(passed)
+        if dialect.quoted and '"' in text:
+            lines = text.split("\n")[:-1]
+            rows, count = _split_quoted(lines, source, dialect, line, width)
+            unclosed = "".join(rest + "\n" for rest in lines[count:])
+        else:
+            rows = _split_plain(text, dialect.separator, width)
+            count = len(rows)
+        yield rows.with_columns(pl.col("line") + line)
+        line += count
+        if len(unclosed) > MAX_LINE_BYTES:
+            break
+    if unclosed:
+        raise InputError(f"{source}, line {line}: a quote mark opens a cell, and none closes it.")
+
+
+def _split_plain(text: str, separator: str, width: int) -> pl.DataFrame:
+    lines: pl.Series = pl.Series([text]).str.split("\n")[0].head(-1)
+    if separator == " ":
+        lines = lines.str.strip_chars(" \t").str.replace_all(r"[ \t]{2,}|\t", " ")
+    return (
+        lines.str.split_exact(separator, width - 1)
+        .struct.unnest()
+        .with_columns(
+            line=pl.int_range(len(lines)),
+            width=lines.str.count_matches(separator, literal=True) + 1,
+        )
+    )
+
+
+def _split_quoted(
+    lines: list[str], source: str, dialect: Dialect, first_line: int, width: int
+) -> tuple[pl.DataFrame, int]:
+    """Return the rows, and the number of lines used: a cell may go on in the next block."""
+    # One flat list of strings, since a list for each row would keep the garbage collector busy.
+    flat: list[str] = []
+    starts, widths, used = [], [], len(lines)
+    try:
+        for before, cells in dialect.split(lines, strict=True):
+            starts.append(before)
+            widths.append(len(cells) or 1)
+            flat += cells if len(cells) == width else (cells + [""] * width)[:width]
+    except QuoteError as error:
+        used = error.lines_before
+        if not error.unclosed:
+            raise InputError(
+                f"{source}, line {first_line + used}: text follows the quote mark that closes a "
+                'cell. Inside quotes, write a quote mark twice: "a ""big"" win".'
+            ) from None
+    cells_in_order = pl.Series(flat, dtype=pl.String)
+    columns = {f"field_{at}": cells_in_order.gather_every(width, at) for at in range(width)}
+    places = {"line": pl.Series(starts, dtype=pl.Int64), "width": pl.Series(widths, dtype=pl.Int64)}
+    return pl.DataFrame(columns | places), used

@@ -1,0 +1,103 @@
+"""Read a whole table, and make the decisions that all later data will be held to."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from widemargin.core.errors import InputError
+from widemargin.io import columns as convert
+from widemargin.io.layout import Batch, Column, Layout
+from widemargin.io.numerals import choose_decimal
+from widemargin.io.stream import peek
+from widemargin.io.table import Cells, Table, default_name
+from widemargin.io.target import ask_for_target, find_column, guess_target
+
+_KNOWN_LABELS = 200
+_TOTALS = ("total", "totals", "total:", "grand total", "sum", "合计", "总计")
+
+
+def read_table(
+    table: Table, target: str | int | None, ignore: Sequence[str | int]
+) -> tuple[Layout, Batch]:
+    """Choose the target and the kind of each column, and return all the rows."""
+    chosen = None if target is None else find_column(target, table)
+    ignored = {find_column(column, table) for column in ignore}
+    cells = _read_whole(table, keep=chosen or 0)
+    readings = {
+        at: reading
+        for at, column in enumerate(cells.columns)
+        if at != chosen and at not in ignored and (reading := convert.mostly_numbers(column))
+    }
+    if chosen is None:
+        if table.header:
+            raise ask_for_target(cells.columns, table.source)
+        chosen = guess_target(cells.columns, [at in readings for at in range(len(cells.columns))])
+        readings.pop(chosen, None)
+    decimal = choose_decimal(list(readings.values()), table.decimal)
+
+    columns, inputs = [], []
+    for at, given in enumerate(cells.columns):
+        is_spill = table.header and _is_unnamed(given, at) and given.count() < 0.05 * len(given)
+        if at == chosen:
+            kind = convert.are_numeric_labels(given, decimal)
+            column = Column(given.name, "number" if kind else "string")
+            labels = convert.to_labels(given, column, decimal)
+        elif (given.dtype.is_numeric() and at not in ignored) or (
+            at in readings and convert.is_number_column(readings[at], decimal, cells)
+        ):
+            column = Column(given.name, "number", is_spill)
+            inputs.append(convert.to_numbers(readings.get(at, given), decimal, cells))
+        else:
+            strings = convert.to_strings(given, Column(given.name, "string"))
+            column = Column(given.name, "string", is_spill, convert.odd_spellings(strings))
+            inputs.append(strings)
+        columns.append(column)
+
+    layout = Layout(
+        table.format,
+        labels.name,
+        tuple(columns),
+        labels=_commonest(labels) if columns[chosen].kind == "string" else (),
+        header=table.header,
+        decimal=decimal,
+    )
+    return layout, Batch(pl.DataFrame(inputs), labels)
+
+
+def _read_whole(table: Table, keep: int) -> Cells:
+    """Join the batches, without the empty columns that separators at the ends of lines make."""
+    first, batches = peek(table.read(range(len(table.names))), table.source)
+    parts = list(batches)
+    columns = [
+        pl.concat([part.columns[at] for part in parts], rechunk=True).alias(name)
+        for at, name in enumerate(table.names)
+    ]
+    while (last := len(columns) - 1) > keep and _is_unnamed(columns[last], last):
+        if columns[last].count():
+            break
+        columns.pop()
+    if len(columns) < 2:
+        raise InputError(
+            f"{table.source} has only one column. Training needs a target and at least one more, "
+            "separated by commas, semicolons, tabs, pipes or spaces."
+        )
+    cells = Cells(columns, first.origin, pl.concat([part.numbers for part in parts]))
+    _refuse_totals(cells)
+    return cells
+
+
+def _is_unnamed(column: pl.Series, position: int) -> bool:
+    return column.name == default_name(position)
+
+
+def _refuse_totals(cells: Cells) -> None:
+    first, *others = cells.columns
+    word = first[-1]
+    is_total = isinstance(word, str) and word.lower() in _TOTALS and (first == word).sum() == 1
+    if is_total and (len(others) > 1 or convert.mostly_numbers(others[0])):
+        raise InputError(f"{cells.place(-1)}: this is a row of totals, not an example. Remove it.")
+
+
+def _commonest(labels: pl.Series) -> tuple[str, ...]:
+    counts = labels.cast(pl.String).drop_nulls().str.head(100).alias("label").value_counts()
+    return tuple(counts.sort("count", "label", descending=True)["label"].head(_KNOWN_LABELS))
