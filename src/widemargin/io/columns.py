@@ -6,7 +6,7 @@ import polars as pl
 
 from widemargin.core.errors import InputError
 from widemargin.io.layout import Column, DecimalMark
-from widemargin.io.numerals import MISSING, Reading, respell, spell, without_marks
+from widemargin.io.numerals import MISSING, Reading, respell, spell
 from widemargin.io.table import Cells
 
 _log = logging.getLogger(__name__)
@@ -18,18 +18,16 @@ _MOST_SPELLINGS = 10_000
 
 def mostly_numbers(column: pl.Series) -> Reading | None:
     """Read a column of strings as numbers, unless a quick look shows that most are not."""
-    if column.dtype != pl.String:
+    if column.dtype != pl.String or not column.count():
         return None
-    if column.cast(pl.Float64, strict=False).null_count() > column.null_count():
-        others = column.filter(~column.str.contains(_BEGINS_AS_NUMBER))
-        numerals = column.count() - len(others)
-        # The rest could all be marks for a missing number, which are short.
-        if (
-            numerals <= (others.str.len_bytes() > 4).sum()
-            or numerals <= without_marks(others).count()
-        ):
-            return None
-    return Reading(column) if column.count() else None
+    reading = Reading(column)
+    if reading.is_plain:
+        return reading if reading.cells.count() else None
+    return (
+        reading
+        if 2 * reading.cells.str.contains(_BEGINS_AS_NUMBER).sum() > reading.cells.count()
+        else None
+    )
 
 
 def is_number_column(reading: Reading, decimal: DecimalMark, cells: Cells) -> bool:
@@ -41,10 +39,10 @@ def is_number_column(reading: Reading, decimal: DecimalMark, cells: Cells) -> bo
     if len(strays) <= max(2, len(numbers) // 100) and 2 * len(strays) < numbers.count():
         return True  # so that to_numbers refuses the first
     _log.warning(
-        "%s: %r and %d more cells are not numbers, so the column %r is read as categories",
+        "%s: %r is not a number (cells like it: %d), so the column %r is read as categories",
         cells.place(strays[0]),
         reading.cells[strays[0]][:40],
-        len(strays) - 1,
+        len(strays),
         reading.cells.name,
     )
     return False
@@ -89,10 +87,8 @@ def are_numeric_labels(column: pl.Series, decimal: DecimalMark) -> bool:
     """Whether every label is a number, or a mark for a missing one."""
     if column.dtype != pl.String:
         return column.dtype.is_numeric()
-    labels = column.unique().replace(MISSING, None).drop_nulls()
-    return (
-        len(labels) > 0 and not respell(labels, decimal).cast(pl.Float64, strict=False).has_nulls()
-    )
+    labels = column.replace(MISSING, None)
+    return 0 < labels.count() == Reading(labels).values(decimal).count()
 
 
 def to_labels(column: pl.Series, trained: Column, decimal: DecimalMark) -> pl.Series:
@@ -100,7 +96,8 @@ def to_labels(column: pl.Series, trained: Column, decimal: DecimalMark) -> pl.Se
     if column.dtype != pl.String or trained.kind == "string":
         return column
     labels = column.replace(MISSING, None)
-    if decimal == "." and labels.cast(pl.Float64, strict=False).count() == labels.count():
+    reading = Reading(labels)
+    if decimal == "." and reading.is_plain:
         return labels
-    plain = respell(labels, Reading(labels).best_mark(decimal))
+    plain = respell(labels, reading.best_mark(decimal))
     return plain.zip_with(plain.cast(pl.Float64, strict=False).is_not_null(), labels)

@@ -17,7 +17,9 @@ _SAMPLE_LINES = 1000
 _SAMPLE_CHARACTERS = 2**17
 _FEWEST_LINES = 20
 
-_NUMBER = re.compile(r"[-+−]?[$€£¥]?\s?[.,]?\d[\d.,'’\u00a0\u202f]*([eE][-+]?\d+)?\s?[$€£¥%]?")
+_NUMBER = re.compile(
+    r"[-+−(]?[$€£¥]?\s?[.,]?\d[\d.,'’\u00a0\u202f]*([eE][-+]?\d+)?\s?[$€£¥%]?[-)]?"
+)
 _QUOTED = re.compile(r'"[^"]*(""[^"]*)*"')
 _HINT = re.compile(r'"?sep=([\t;,| ])"?[\t;,| ]*')  # Excel's way to name the separator
 _PAIR = re.compile(rb"(\d+|qid):[^,;:]*")
@@ -115,27 +117,29 @@ def usual_width(records: Sequence[Record]) -> tuple[int, float]:
 
 
 def guess_dialect(text: str, lines: Sequence[str], widths: Sequence[int] = ()) -> Dialect:
-    """Choose the separator that gives the most lines one width, if possible one of ``widths``."""
+    """Choose the separator that gives the most lines one width; in a tie, one of ``widths``."""
     if hint := _HINT.fullmatch(text[: text.index("\n")]):
         return with_quoting(hint[1], lines)
 
     def score(dialect: Dialect) -> tuple[float, bool]:
         records = dialect.records(lines)
         width, share = usual_width(records)
-        if dialect.separator == " " and not _is_spaced_numbers(records, lines[-1]):
+        if dialect.separator == " " and not _is_spaced_numbers(records, lines):
             share /= 3  # spaces are in every sentence, so they come last
         elif dialect.separator == " ":
-            share *= 1.01  # they beat a decimal comma, or a tab before the label
+            share *= 1.25  # they beat a decimal comma, or a tab before the label
         return share, width in widths
 
     present = [mark for mark in SEPARATORS if any(mark in line for line in lines)]
     return max((with_quoting(mark, lines) for mark in present or ","), key=score)
 
 
-def _is_spaced_numbers(records: Sequence[Record], line: str) -> bool:
+def _is_spaced_numbers(records: Sequence[Record], lines: Sequence[str]) -> bool:
     cells = [cell for record in records[-_FEWEST_LINES:] for cell in record.cells]
     numbers = sum(looks_like_number(cell) and cell[-1] != "," for cell in cells)
-    return " " in line.strip() and numbers > 0.9 * len(cells)
+    if numbers <= 0.9 * len(cells):
+        return False
+    return re.search(r"\d +[-+.]?\d", lines[records[-1].line - 1]) is not None
 
 
 def with_quoting(separator: str, lines: Sequence[str]) -> Dialect:

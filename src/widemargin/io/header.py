@@ -15,7 +15,7 @@ from widemargin.io.target import TARGET_NAMES
 HeaderTest = Callable[[list[str], Sequence[Record]], bool]
 """Says whether a row is the header of the records below it."""
 
-_COMMON_NAMES = {*TARGET_NAMES, "text", "message", "review", "sentence", "content", "comment"}
+TEXT_NAMES = ("text", "message", "review", "sentence", "content", "comment")
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,9 @@ def find_shape(records: Sequence[Record], is_header: HeaderTest, *, spaced: bool
         line, cells = records[at]
         if cells[0].startswith("#") and (spaced or _reach(cells) != width):
             return True
-        stands_apart = len(cells) == 1 or records[at + 1].line > line + 1
-        return _reach(cells) == 1 < reach and stands_apart and not looks_like_number(cells[0])
+        stands_apart = len(cells) == 1 or (width > 2 and records[at + 1].line > line + 1)
+        is_short = _reach(cells) < (reach if spaced else min(reach, 2))  # spaces part a title too
+        return is_short and stands_apart and not looks_like_number(cells[0])
 
     last = len(records) - 1
     top = next((at for at in range(last) if not is_remark(at)), last)
@@ -84,7 +85,7 @@ def looks_like_header(row: list[str], body: Sequence[Record]) -> bool:
         return False
     if any(top and top in below for top, below in columns):
         return False
-    if not body or any(name_key(cell) in _COMMON_NAMES for cell in row):
+    if not body or any(name_key(cell) in TARGET_NAMES + TEXT_NAMES for cell in row):
         return True
     # Good and Turing: a new value turns up about as often as values were seen just once.
     chance = math.prod(

@@ -129,10 +129,12 @@ def _assemble(parts: Sequence[_Rows], base: int, least_width: int) -> Batch:
     indices = np.concatenate([part.indices for part in parts])
     indices -= base
     lengths = np.concatenate([part.lengths for part in parts])
-    starts = np.zeros(len(lengths) + 1, np.int32 if len(indices) < 2**31 else np.int64)
+    starts: NDArray[np.integer] = np.zeros(
+        len(lengths) + 1, np.int32 if len(indices) < 2**31 else np.int64
+    )
     np.cumsum(lengths, out=starts[1:])
     shape = len(lengths), max(least_width, int(indices.max(initial=-1)) + 1)
-    values: Floats = np.concatenate([part.values for part in parts])
+    values = np.concatenate([part.values for part in parts])
     matrix = csr_array((values, indices, starts), shape)
     matrix.sum_duplicates()  # which only looks, when the indices are in order
 

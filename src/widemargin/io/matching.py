@@ -17,7 +17,14 @@ from widemargin.io.dialect import (
     usual_width,
     with_quoting,
 )
-from widemargin.io.header import Shape, find_shape, heads_numbers, is_missing, looks_like_header
+from widemargin.io.header import (
+    TEXT_NAMES,
+    Shape,
+    find_shape,
+    heads_numbers,
+    is_missing,
+    looks_like_header,
+)
 from widemargin.io.layout import Batch, Column, DecimalMark, Layout
 from widemargin.io.numerals import Reading, choose_decimal
 from widemargin.io.stream import peek
@@ -33,7 +40,8 @@ def recognise(
     lines, width = sample_lines(text), len(layout.columns)
     dialect = guess_dialect(text, lines, widths=(width, width - 1))
     if dialect.separator == layout.separator == "\t" and not layout.quoted and not layout.header:
-        dialect = Dialect("\t", quoted='"' in lines[0][:1] and dialect.quoted)
+        # Quote marks were text in training, and stay so unless even the first cell has them.
+        dialect = Dialect("\t", quoted=dialect.quoted and lines[0].startswith('"'))
     records = dialect.records(lines)
     if not records:
         raise InputError(f"{source} has no rows.")
@@ -55,7 +63,7 @@ def _is_header(row: list[str], body: Sequence[Record], layout: Layout) -> bool:
         return True
     if _holds_labels([Record(0, row)], layout) and layout.labels:
         return False
-    # With no rows below to compare it with, a row is compared with the training table.
+    # The few rows below may not show which columns hold numbers. The training table does.
     expected = layout.columns if len(row) == len(layout.columns) else _without_target(layout)
     if len(row) == len(expected):
         pairs = zip(row, expected, strict=True)
@@ -76,9 +84,10 @@ def _headers(layout: Layout) -> list[list[str]]:
     ]
 
 
-def _holds_labels(records: Sequence[Record], layout: Layout) -> bool:
-    """Whether most of these rows have a label in the place where the training rows had theirs."""
-    at, known = layout.target_position, {label.casefold() for label in layout.labels}
+def _holds_labels(records: Sequence[Record], layout: Layout, at: int | None = None) -> bool:
+    """Whether most of these rows have a label at a position: by default, the one in training."""
+    at = layout.target_position if at is None else at
+    known = {label.casefold() for label in layout.labels}
     cells = [row[at] for _, row in records if len(row) >= len(layout.columns)]
     is_label = (lambda cell: cell.casefold() in known) if known else looks_like_number
     return 2 * sum(map(is_label, cells)) > len(records)
@@ -91,7 +100,8 @@ def _is_table(shape: Shape, dialect: Dialect, layout: Layout, only: Column) -> b
     width, share = usual_width(shape.body)
     if share < 0.5 or (dialect.separator == " " and layout.separator != " "):
         return False
-    if shape.header is not None or dialect.separator == "\t" or _holds_labels(shape.body, layout):
+    has_names = shape.header is not None and looks_like_header(shape.header, shape.body)
+    if has_names or dialect.separator == "\t" or _holds_labels(shape.body, layout):
         return True
     inputs = sum(not column.optional for column in _without_target(layout))
     return share == 1 and 1 < inputs <= width <= len(layout.columns)
@@ -101,7 +111,7 @@ def _one_column(lines: list[str], only: Column, layout: Layout) -> tuple[Dialect
     """Each line is one value. A header is the column's own name, or a name like ``text``."""
     line, top = next((at + 1, line) for at, line in enumerate(lines) if line.strip())
     name = top.strip().strip('"')
-    has_header = name_key(name) in (name_key(only.name), "text")
+    has_header = name_key(name) in (name_key(only.name), *TEXT_NAMES)
     # Under a header the lines are a CSV file's. Without one they are as typed, quotes and all.
     dialect = with_quoting(LINES, lines) if has_header or layout.quoted else Dialect(LINES, False)
     return dialect, Shape(line if has_header else 1, [only.name] if has_header else None, (), 1, 1)
@@ -139,8 +149,12 @@ def _by_position(
     fewest = most if shape is None else shape.fewest - first
     with_target, without = _headers(layout)
     choices = [with_target, without, required if len(required) == 1 else without]
-    # A last column that is empty throughout may be only a separator at the end of each line.
     if shape is not None and not _holds_labels(shape.body, layout):
+        # Known words show where the labels have moved. Numbers could be anything.
+        if layout.columns[layout.target_position].kind == "string":
+            ends = {0: [layout.target, *without], len(without): [*without, layout.target]}
+            choices[:0] = [ends[at] for at in ends if _holds_labels(shape.body, layout, at)]
+        # A last column that is empty throughout may be only a separator at the end of each line.
         choices.insert(0, without)
     for choice in choices:
         if fewest <= len(choice) <= most:

@@ -9,35 +9,27 @@ from widemargin.io.layout import DecimalMark
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 """Marks for a missing value in any input column."""
 
-MISSING_NUMBER = (
-    *sorted({mark.lower() for mark in MISSING}),
-    "none",
-    "nil",
-    "n.a.",
-    "-",
-    "--",
-    ".",
-)
+MISSING_NUMBER = (*map(str.lower, MISSING), "none", "nil", "n.a.", "-", "--", ".")
 """The same among numbers, in any letter case. Among words, "none" and "-" are values."""
 
+_OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
+_LONGEST_MARK = max(map(len, MISSING_NUMBER))
 _GROUP_MARK = "[,'’ \u00a0\u202f]"
 _GROUPED = rf"^[+-]?[1-9]\d{{0,2}}({_GROUP_MARK}\d{{2,3}})*{_GROUP_MARK}\d{{3}}(\.\d*)?$"
+_NEGATIVE = r"^\((.+)\)$|^(.+)-$"  # as accountants write it
 _UNIT = r"^([+-]?)\p{Sc}\s?|\s?[\p{Sc}%]$"
-
-
-def without_marks(cells: pl.Series) -> pl.Series:
-    """Turn the marks of a missing number into nulls."""
-    return cells.set(cells.str.to_lowercase().is_in(MISSING_NUMBER), None)
 
 
 def respell(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     """Spell numbers as programs do. What is not a number under this decimal mark stays none.
 
-    >>> respell(pl.Series(["1.234,5", "−7 €", "1.5"]), ",").to_list()
-    ['1234.5', '-7', '1,5']
+    >>> respell(pl.Series(["1.234,5", "−7 €", "(3)", "1.5"]), ",").to_list()
+    ['1234.5', '-7', '-3', '1,5']
     """
     swaps = {"−": "-"} | ({",": ".", ".": ","} if decimal == "," else {})
-    cells = cells.str.replace_many(swaps).str.replace(_UNIT, "${1}")
+    cells = (
+        cells.str.replace_many(swaps).str.replace(_NEGATIVE, "-${1}${2}").str.replace(_UNIT, "${1}")
+    )
     return cells.str.replace_all(_GROUP_MARK, "").zip_with(cells.str.contains(_GROUPED), cells)
 
 
@@ -47,30 +39,32 @@ class Reading:
     def __init__(self, cells: pl.Series) -> None:
         self.cells = cells
         self._plain = cells.cast(pl.Float64, strict=False)
-        self._is_plain = self._plain.null_count() == cells.null_count()
-        if not self._is_plain:
-            self.cells = without_marks(cells)
-            self._is_plain = self._plain.fill_nan(None).count() == self.cells.count()
+        self.is_plain = self._plain.null_count() == cells.null_count()
+        if not self.is_plain:
+            # Only the start of a cell is compared, which spares a long text the change of case.
+            is_mark = cells.str.head(_LONGEST_MARK + 1).str.to_lowercase().is_in(MISSING_NUMBER)
+            self.cells, self._plain = cells.set(is_mark, None), self._plain.set(is_mark, None)
+            self.is_plain = self._plain.count() == self.cells.count()
         self._values: dict[DecimalMark, pl.Series] = {}
 
     def values(self, decimal: DecimalMark) -> pl.Series:
         """Return the numbers, with null for the cells that are missing or are not numbers."""
         if decimal not in self._values:
             numbers = self._plain
-            if decimal == "," or not self._is_plain:
+            if decimal == "," or not self.is_plain:
                 numbers = respell(self.cells, decimal).cast(pl.Float64, strict=False)
             self._values[decimal] = numbers
         return self._values[decimal]
 
     def best_mark(self, usual: DecimalMark) -> DecimalMark:
         """Return the usual mark, unless more cells are numbers under the other."""
-        other: DecimalMark = "," if usual == "." else "."
+        other = _OTHER[usual]
         count = self.values(usual).count()
         return other if count < self.cells.count() and count < self.values(other).count() else usual
 
     def demands(self, decimal: DecimalMark) -> bool:
         """Whether the column is all numbers under this mark, and only under this one."""
-        other: DecimalMark = "," if decimal == "." else "."
+        other = _OTHER[decimal]
         return (
             self.best_mark(other) == decimal and self.values(decimal).count() == self.cells.count()
         )
@@ -78,7 +72,7 @@ class Reading:
 
 def choose_decimal(readings: Sequence[Reading], usual: DecimalMark) -> DecimalMark:
     """Choose the mark for the columns that cannot tell, as one that holds only 1,234 cannot."""
-    other: DecimalMark = "," if usual == "." else "."
+    other = _OTHER[usual]
     if any(reading.demands(other) for reading in readings):
         return usual if any(reading.demands(usual) for reading in readings) else other
     return usual

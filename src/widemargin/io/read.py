@@ -25,7 +25,7 @@ Source: TypeAlias = str | os.PathLike[str] | Any
 TABLE_BLOCK_BYTES = 2**23
 
 _PARQUET = b"PAR1\x15"  # the format's mark, and the first byte of the record that follows it
-_ONLY_LABELS = re.compile(rb"([ \t]*[-+.\deE]*[ \t]*(#.*)?\n)*+")
+_ONLY_LABELS = re.compile(rb"([ \t]*+[-+.\deE]*+[ \t]*+(#.*)?\n)*+")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ import polars as pl
 from widemargin.core.errors import InputError
 from widemargin.io.layout import DecimalMark
 
+MAX_COLUMNS = 100_000
+
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")  # pandas' name for a blank header cell
 
 
@@ -47,6 +49,15 @@ def tidy(strings: pl.Expr) -> pl.Expr:
     """Take outer spaces off, and make what is then empty null."""
     stripped = strings.str.strip_chars()
     return pl.when(stripped != "").then(stripped)
+
+
+def check_width(columns: int, source: str) -> None:
+    """Refuse a table that would take minutes to read, whatever its rows."""
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{source} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Save data this wide in the LIBSVM format."
+        )
 
 
 def default_name(position: int) -> str:

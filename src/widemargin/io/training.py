@@ -20,6 +20,8 @@ def read_table(
     table: Table, target: str | int | None, ignore: Sequence[str | int]
 ) -> tuple[Layout, Batch]:
     """Choose the target and the kind of each column, and return all the rows."""
+    if not table.names:
+        raise InputError(f"{table.source} has no columns.")
     chosen = None if target is None else find_column(target, table)
     ignored = {find_column(column, table) for column in ignore}
     cells = _read_whole(table, keep=chosen or 0)
@@ -57,7 +59,7 @@ def read_table(
         table.format,
         labels.name,
         tuple(columns),
-        labels=_commonest(labels) if columns[chosen].kind == "string" else (),
+        labels=_commonest(labels, columns[chosen]),
         header=table.header,
         decimal=decimal,
     )
@@ -98,6 +100,8 @@ def _refuse_totals(cells: Cells) -> None:
         raise InputError(f"{cells.place(-1)}: this is a row of totals, not an example. Remove it.")
 
 
-def _commonest(labels: pl.Series) -> tuple[str, ...]:
+def _commonest(labels: pl.Series, target: Column) -> tuple[str, ...]:
     counts = labels.cast(pl.String).drop_nulls().str.head(100).alias("label").value_counts()
+    if target.kind == "number" and len(counts) > _KNOWN_LABELS:
+        return ()  # a measurement, so any number is one
     return tuple(counts.sort("count", "label", descending=True)["label"].head(_KNOWN_LABELS))
