@@ -1,0 +1,44 @@
+import polars as pl
+import pytest
+
+from widemargin.io.read import read_batches
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write text or bytes to a new file, exactly as given."""
+
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def read_new(write):
+    """Read text, a path or a frame for a model of all the inputs; return its rows and labels."""
+
+    def read_new(source, layout, columns=None):
+        if isinstance(source, str | bytes):
+            source = write(source, "new.csv")
+        if columns is None:
+            columns = [column.name for column in layout.columns if column.name != layout.target]
+        batches = list(read_batches(source, layout, columns=columns))
+        inputs = pl.concat([batch.inputs for batch in batches])
+        assert inputs.columns == columns
+        if batches[0].labels is None:
+            return inputs.rows(), None
+        return inputs.rows(), pl.concat([batch.labels for batch in batches]).to_list()
+
+    return read_new
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Make every few lines a block, so that small files cross the borders between blocks."""
+    monkeypatch.setattr("widemargin.io.stream.CHUNK_BYTES", 31)
+    monkeypatch.setattr("widemargin.io.read.CHUNK_BYTES", 31)
+    monkeypatch.setattr("widemargin.io.read.TABLE_BLOCK_BYTES", 150)
+    monkeypatch.setattr("widemargin.io.frames.BATCH_ROWS", 2)

@@ -1,0 +1,156 @@
+"""New data, read for a model that was trained on another file."""
+
+import subprocess
+import sys
+
+import pytest
+
+from widemargin.core.errors import InputError
+from widemargin.io.read import read_batches, read_training
+
+NAMED = "age,home town,debt,paid\n31,Rome,1.5,yes\n45,Oslo,2.25,no\n"
+UNNAMED = "T,2,8\nI,5,12\n"
+MESSAGES = "ham\tsee you at six\nspam\twin a prize now\n"
+REVIEWS = 'label,review\n1,"good, and cheap"\n0,cold and late\n'
+
+
+@pytest.fixture
+def train(write):
+    return lambda content, target=None: read_training(write(content), target=target)[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("paid,debt,home town,age\nno,0.5,Rome,20\n", ["no"]),
+        (" AGE ,Home_Town,Debt\n20,Rome,0.5\n", None),
+        ("id,age,home town,note,debt\n7,20,Rome,a;b;c;d,0.5\n", None),
+        ("age;home town;debt\n20;Rome;0,5\n", None),
+        ("Today\n\nage,home town,debt,paid\n20,Rome,0.5,\n", [None]),
+        ("20,Rome,0.5\n", None),
+        ("20;Rome;0,5;no\n", ["no"]),
+    ],
+)
+def test_one_row_is_enough(train, read_new, content, labels):
+    assert read_new(content, train(NAMED, "paid")) == ([(20, "Rome", 0.5)], labels)
+
+
+def test_kinds_come_from_training(train, read_new):
+    assert read_new("age,home town,debt\n?,007,\n", train(NAMED, "paid"))[0] == [
+        (None, "007", None)
+    ]
+
+
+def test_only_the_needed_columns_are_read(train, read_new):
+    layout = train(NAMED, "paid")
+    assert read_new("debt,age\n0.5,old\n", layout, ["debt"]) == ([(0.5,)], None)
+    assert read_new("debt\n0.5\n", layout, ["debt"]) == ([(0.5,)], None)
+
+
+def test_the_decimal_mark_comes_from_training(train, read_new):
+    assert read_new("x;z\n1.234;1\n", train("x;z;y\n0,5;1;a\n", "y"))[0] == [(1234, 1)]
+    assert read_new("x;z\n1.234;1\n", train("x;z;y\n0.5;1;a\n", "y"))[0] == [(1.234, 1)]
+    assert read_new("x,z\n1.234,1\n", train("x;z;y\n0,5;1;a\n", "y"))[0] == [(1.234, 1)]
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("Q,3,4\n", ["Q"]),
+        ("3,4\n", None),
+        ("3 4\n", None),
+        ("3,4,\n", None),
+        ("letter,x,y\nT,3,4\n", ["T"]),
+        (",x,y\n0,3,4\n", None),
+        ("column 3,column 2\n4,3\n", None),
+    ],
+)
+def test_without_names_the_width_tells_whether_the_target_is_there(
+    train, read_new, content, labels
+):
+    assert read_new(content, train(UNNAMED)) == ([(3, 4)], labels)
+
+
+@pytest.mark.parametrize(
+    ("content", "texts", "labels"),
+    [
+        ("Hi, how are you\n", ["Hi, how are you"], None),
+        ("a, b\nc, d\ne; f\n", ["a, b", "c, d", "e; f"], None),
+        (
+            "hello\nsee you at six\nwin it all now\n",
+            ["hello", "see you at six", "win it all now"],
+            None,
+        ),
+        ('"open\n\nclose"\n\n', ['"open', None, 'close"'], None),
+        ("ham it up\n", ["ham it up"], None),
+        ("Message\nhi, you\n", ["hi, you"], None),
+        ("ham\t\nspam\twin\n", [None, "win"], ["ham", "spam"]),
+        ("ham\t\n\nspam\twin\nham\thi\n", [None, "win", "hi"], ["ham", "spam", "ham"]),
+        ('junk\t"hi"\n', ['"hi"'], ["junk"]),
+        ('ham,"hi, you"\n', ["hi, you"], ["ham"]),
+        ("see you\tham\n", ["see you"], ["ham"]),
+        ("label,text\nham,hi\n", ["hi"], ["ham"]),
+    ],
+)
+def test_a_line_without_a_label_is_all_text(train, read_new, content, texts, labels):
+    assert read_new(content, train(MESSAGES)) == ([(text,) for text in texts], labels)
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('review\n"a, b"\n""\n"c\nd"\n', ["a, b", None, "c\nd"]),
+        ("Review\na, b\nc, d\n", ["a, b", "c, d"]),
+        ("a, b\nc, d\n", ["a, b", "c, d"]),
+        ("10,000 thanks\n", ["10,000 thanks"]),
+        ("id,review\n1,\n", [None]),
+    ],
+)
+def test_a_named_text_column_may_come_alone(train, read_new, content, texts):
+    assert read_new(content, train(REVIEWS, "label")) == ([(text,) for text in texts], None)
+
+
+def test_the_spill_of_broken_rows_may_be_absent(train, read_new):
+    layout = train("v1,v2,\n" + "ham,hi there,\n" * 30 + "spam,win,now\n", "v1")
+    assert read_new("v2\nhello, you\n", layout) == ([("hello, you", None)], None)
+
+
+def test_a_legacy_encoding_is_remembered(write, read_new):
+    path = write("x,y\nда,1\nнет,2\n".encode("cp1251"))
+    layout, _ = read_training(path, target="y", encoding="cp1251")
+    assert read_new("x\nда\n".encode("cp1251"), layout)[0] == [("да",)]
+    assert read_new("x\nда\n", layout)[0] == [("да",)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("age,debt\n20,1\n", "lacks columns that the model needs: 'home town'"),
+        ("age,home town,debt\n20,Rome,lots\n", "line 2: the column 'debt' .* 'lots'"),
+        ("AGE,Age,home town,debt\n1,2,Rome,3\n", "'age' could be any of 'AGE', 'Age'"),
+        ("1,2\n", "has 2 columns.* the 4 of its training data"),
+        ("age,home town,debt\n", "has no rows"),
+        ("+1 1:0.5 2:3\n", "is a LIBSVM file"),
+    ],
+)
+def test_what_does_not_fit_the_model_is_named(train, read_new, content, message):
+    with pytest.raises(InputError, match=rf"new\.csv.*{message}"):
+        read_new(content, train(NAMED, "paid"))
+
+
+def test_batches_come_before_the_file_is_read_to_its_end(train, write, tiny_blocks):
+    path = write("20,Rome,0.5\n" * 500 + "broken\n", "new.csv")
+    batches = read_batches(path, train(NAMED, "paid"), columns=["age"])
+    assert 0 < len(next(batches).inputs) < 50
+    with pytest.raises(InputError, match="line 501"):
+        list(batches)
+
+
+def test_a_table_is_read_without_the_heavy_imports(write):
+    script = (
+        "import sys; from widemargin.io.read import read_batches, read_training\n"
+        "layout, _ = read_training(sys.argv[1], target='paid')\n"
+        "list(read_batches(sys.argv[1], layout, columns=['age']))\n"
+        "print({'numba', 'scipy', 'narwhals', 'pandas', 'pyarrow'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, write(NAMED)]).strip() == b"set()"
