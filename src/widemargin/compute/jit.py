@@ -30,9 +30,6 @@ _FLAGS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt
 INLINE = _FLAGS | {"forceinline": True, "fastmath": False}
 """Flags for a piece of an inner loop."""
 
-INLINE_SUM = INLINE | {"fastmath": {"reassoc", "contract"}}
-"""Flags for a sum that may be regrouped into vector lanes. Infinities and NaN keep their meaning."""
-
 
 def jit(function: Function) -> Function:
     """Compile a function that Python calls: on first use, and once for each machine."""
@@ -49,6 +46,12 @@ def jit(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a function into each compiled function that calls it."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **INLINE)(function))
+
+
+def inline_sum(function: Function) -> Function:
+    """Inline a sum that may be regrouped into vector lanes. NaN and ∞ keep their meaning."""
+    flags = INLINE | {"fastmath": {"reassoc", "contract"}}
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **flags)(function))
 
 
 def source_digest(package: Path) -> str:

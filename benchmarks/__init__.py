@@ -1,0 +1,1 @@
+"""Races between widemargin and its peers. Run them with ``python -m benchmarks``."""

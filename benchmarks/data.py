@@ -1,0 +1,57 @@
+"""The data sets of the benchmarks: public files, and generated rows in the shape of RCV1."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, load_npz, save_npz, vstack
+from sklearn.datasets import load_svmlight_file
+from sklearn.preprocessing import normalize
+from xopen import xopen
+
+PUBLIC = Path(os.environ.get("WIDEMARGIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+SCRATCH = platformdirs.user_cache_path("widemargin-benchmarks", ensure_exists=True)
+
+Labelled = tuple[csr_array, NDArray[np.float64]]
+
+
+def libsvm(name: str) -> Labelled:
+    """Read a public LIBSVM file with scikit-learn's reader, so that no peer depends on ours."""
+    with xopen(PUBLIC / "libsvm" / name, "rb") as file:
+        X, y = load_svmlight_file(file)
+    return csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape), y
+
+
+def rcv1_shaped() -> Labelled:
+    """Return 781,000 generated documents over 47,000 words, about 80 distinct words in each."""
+    rows, labels = SCRATCH / "rcv1-shaped.npz", SCRATCH / "rcv1-shaped-labels.npy"
+    if not labels.exists():
+        X, y = _generate_documents(781_000, 47_000, np.random.default_rng(0))
+        save_npz(rows, X, compressed=False)
+        np.save(labels, y)
+    return csr_array(load_npz(rows)), np.load(labels)
+
+
+def _generate_documents(height: int, width: int, random: np.random.Generator) -> Labelled:
+    """Draw words by Zipf's law, weight them by tf-idf, and label by a noisy plane.
+
+    Words are numbered in random order, as in an alphabetical vocabulary, so the frequent ones do
+    not share cache lines. The plane errs on about 5% of rows, as the best one does on RCV1.
+    """
+    frequencies = 1 / (random.permutation(width) + 10.0)
+    frequencies /= frequencies.sum()
+    blocks = []
+    for block_height in np.diff(np.linspace(0, height, 41, dtype=int)):
+        lengths = 1 + random.lognormal(4.3, 0.6, block_height).astype(np.int32)
+        words = random.choice(width, lengths.sum(), p=frequencies).astype(np.int32)
+        documents = np.repeat(np.arange(block_height, dtype=np.int32), lengths)
+        blocks.append(csr_array((np.ones(len(words)), (documents, words)), (block_height, width)))
+    X = vstack(blocks, format="csr")
+    rarity = np.log(height / (1 + np.bincount(X.indices, minlength=width)))
+    X.data = (1 + np.log(X.data)) * rarity[X.indices]
+    X = normalize(X, copy=False)
+    scores = X @ random.standard_normal(width)
+    noise = 0.16 * scores.std() * random.standard_normal(height)
+    return X, np.where(scores + noise > np.median(scores), 1.0, -1.0)

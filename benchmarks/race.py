@@ -1,0 +1,89 @@
+"""Time contenders in turn, on the same data and cores, at equal quality."""
+
+import ctypes
+import gc
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+ENOUGH_SECONDS = 30
+"""A contender that has run this long in all is not run again."""
+
+
+@dataclass
+class Contender:
+    """A way to do the job, with settings to try from the cheapest to the most exact."""
+
+    name: str
+    run: Callable[[Any], Any]
+    settings: Sequence[Any] = (None,)
+    knob: str = ""
+    judge: Callable[[Any], tuple[str, bool]] | None = None
+    """For a contender whose job differs from the race's."""
+    seconds: list[float] = field(default_factory=list)
+
+
+def race(
+    title: str,
+    contenders: Sequence[Contender],
+    judge: Callable[[Any], tuple[str, bool]],
+    repeats: int = 7,
+) -> dict[str, float]:
+    """Print a table, and return each contender's median time. The first contender is ours.
+
+    ``judge`` describes a result's quality and says whether it is enough. Each contender is timed at
+    the first of its settings that is enough; finding that setting also warms it up.
+    """
+    entries = [
+        (contender, *_qualify(contender, contender.judge or judge)) for contender in contenders
+    ]
+    for _ in range(repeats):
+        for contender, setting, _, _ in entries:
+            if sum(contender.seconds) < ENOUGH_SECONDS:
+                gc.collect()
+                started = time.perf_counter()
+                contender.run(setting)
+                contender.seconds.append(time.perf_counter() - started)
+
+    times = {contender.name: median(contender.seconds) for contender in contenders}
+    print(f"\n### {title}\n")
+    print("| Contender | Seconds | Against ours | Extra MB | Quality |")
+    print("| --- | --- | --- | --- | --- |")
+    for contender, setting, quality, megabytes in entries:
+        name = contender.name + (f", {contender.knob} {setting:g}" if contender.knob else "")
+        seconds = times[contender.name]
+        ratio = seconds / times[contenders[0].name]
+        print(f"| {name} | {seconds:.3g} | {ratio:.1f}× | {megabytes} | {quality} |", flush=True)
+    return times
+
+
+def _qualify(
+    contender: Contender, judge: Callable[[Any], tuple[str, bool]]
+) -> tuple[Any, str, str]:
+    for setting in contender.settings:
+        result, megabytes = with_peak_memory(contender.run, setting)
+        quality, enough = judge(result)
+        if enough:
+            return setting, quality, megabytes
+    return setting, f"{quality}: **never enough**", megabytes
+
+
+def with_peak_memory(run: Callable[[Any], Any], setting: Any) -> tuple[Any, str]:
+    """Also return how far resident memory rose during the run, where Linux can tell."""
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return run(setting), ""
+
+    def megabytes(name: str) -> float:
+        return int(re.findall(rf"{name}:\s*(\d+)", status.read_text())[0]) * 1024 / 1e6
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the run would reuse freed memory unseen
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = megabytes("VmRSS")
+    result = run(setting)
+    return result, f"{megabytes('VmHWM') - before:.0f}"

@@ -1,0 +1,90 @@
+"""The door to compiled code, which checks no bounds: matrices are validated here, once."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from widemargin.compute.jit import jit
+from widemargin.compute.rows import Dense, Rows, Sparse, count_disorder, squared_norm
+from widemargin.compute.threads import Team
+from widemargin.core.arrays import Matrix
+from widemargin.core.errors import InputError
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+MAX_ROW_LENGTH = 1e100
+"""Solvers multiply squared lengths by costs and add them up, which must not overflow."""
+
+
+def as_rows(matrix: Matrix, team: Team) -> Rows:
+    """Check a matrix and view it as rows.
+
+    It is copied only if it is dense and not in C order, or sparse with unsorted or repeated
+    columns. The caller's matrix is never changed.
+    """
+    rows = _view(matrix)
+    shares = team.split(rows.height, rows.values.size)
+    if sum(team.map(lambda share: _inspect(rows, share.start, share.stop), shares)):
+        return as_rows(_tidy(matrix), team)
+    if not rows.squared_norms.max(initial=0.0) <= MAX_ROW_LENGTH**2:
+        raise InputError(_describe_bad_value(rows))
+    return rows
+
+
+def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
+    """Return a read-only view in C order, since each layout and write flag compiles anew."""
+    view = np.require(array, requirements=["C", "ALIGNED", "ENSUREARRAY"]).view()
+    view.flags.writeable = False
+    return view
+
+
+def _view(matrix: Matrix) -> Rows:
+    height, width = map(int, matrix.shape)
+    if isinstance(matrix, np.ndarray):
+        return Dense(read_only(matrix).reshape(-1), height, width, np.empty(height))
+    starts = read_only(matrix.indptr.astype(np.int64, copy=False))
+    stored = min(matrix.data.size, matrix.indices.size)
+    if len(starts) != height + 1 or starts[0] or starts[-1] > stored or (np.diff(starts) < 0).any():
+        raise InputError("X is a damaged sparse matrix: its indptr does not describe its rows.")
+    columns = read_only(matrix.indices).view(f"u{matrix.indices.itemsize}")
+    return Sparse(read_only(matrix.data), height, width, np.empty(height), columns, starts)
+
+
+@jit
+def _inspect(rows: Rows, start: int, stop: int) -> int:
+    """Fill in the squared norms, which also shows up NaN and ∞, and count misplaced columns."""
+    faults = 0
+    for i in range(start, stop):
+        rows.squared_norms[i] = squared_norm(rows, i)
+        faults += count_disorder(rows, i)
+    return faults
+
+
+def _tidy(matrix: Any) -> Matrix:
+    columns = matrix.indices[: matrix.indptr[-1]]
+    if columns.min() < 0 or columns.max() >= matrix.shape[1]:
+        raise InputError(
+            f"X is a damaged sparse matrix: it has {matrix.shape[1]} columns, "
+            f"but its indices run from {columns.min()} to {columns.max()}."
+        )
+    tidy = csr_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
+    tidy.sum_duplicates()
+    return tidy
+
+
+def _describe_bad_value(rows: Rows) -> str:
+    i = int(np.argmin(rows.squared_norms <= MAX_ROW_LENGTH**2))
+    if isinstance(rows, Dense):
+        values, columns = rows.values.reshape(rows.height, -1)[i], np.arange(rows.width)
+    else:
+        stored = slice(rows.starts[i], rows.starts[i + 1])
+        values, columns = rows.values[stored], rows.columns[stored].astype(np.int64)
+    k = int(np.argmax(np.abs(values)))  # NaN counts as the largest
+    place = f"at row {i}, column {columns[k]} (counting from 0)"
+    if np.isnan(values[k]):
+        return f"X contains NaN {place}. Fill in missing values first, as TableFeatures does."
+    if np.isinf(values[k]):
+        return f"X contains infinity {place}. Replace it, or leave the row out."
+    return f"X contains {values[k]:g} {place}, too large to compute with. Rescale the column."

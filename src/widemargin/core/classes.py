@@ -1,0 +1,89 @@
+"""Classes as solvers see them: codes from 0, in the order of the sorted labels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.core.arrays import Floats, Integers
+from widemargin.core.errors import InputError
+
+MAX_CLASSES = 20_000
+
+NEVER = float(np.finfo(np.float32).min)
+"""The score of a class that had no weight in training: below every other, and yet finite."""
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The class of each row."""
+
+    codes: Integers
+    count: int
+
+    @property
+    def n_scores(self) -> int:
+        return count_scores(self.count)
+
+    def weigh(self, row_weights: Floats) -> Floats:
+        """Return the total weight of each class."""
+        return np.bincount(self.codes, row_weights, self.count).astype(np.float64)
+
+    def present(self, row_weights: Floats) -> Integers:
+        """Return the classes that have weight, of which there must be two."""
+        present = np.flatnonzero(self.weigh(row_weights) > 0)
+        if len(present) < 2:
+            raise InputError(
+                "The weights are zero for every row"
+                + (" outside one class" if len(present) else "")
+                + ". Training needs weight on at least two classes."
+            )
+        return present
+
+    def balancing(self, row_weights: Floats) -> Floats:
+        """Return the factors that give all classes the same weight, and keep the total."""
+        totals, present = self.weigh(row_weights), self.present(row_weights)
+        factors = np.zeros(self.count)
+        factors[present] = totals.sum() / (len(present) * totals[present])
+        return factors
+
+    def signs(self, code: int) -> Floats:
+        """Return +1 for the rows of one class, and −1 for the rest."""
+        return 2.0 * (self.codes == code) - 1.0
+
+
+def count_scores(n_classes: int) -> int:
+    """Two classes need one score, that of the second. More need one each."""
+    return 1 if n_classes == 2 else n_classes
+
+
+def encode(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Classes]:
+    """Return the sorted distinct labels, and each row's place among them."""
+    distinct = np.unique(labels)
+    if len(distinct) < 2:
+        raise InputError(
+            f"{name} holds only one class, {distinct.tolist()[0]!r}. "
+            "Training needs rows of at least two classes."
+        )
+    if len(distinct) > MAX_CLASSES:
+        raise too_many_classes(name, len(distinct), len(labels))
+    return distinct, Classes(np.searchsorted(distinct, labels), len(distinct))
+
+
+def too_many_classes(name: str, count: int, rows: int) -> InputError:
+    return InputError(
+        f"{name} holds {count:,} distinct values in {rows:,} rows, too many to be classes. "
+        "A quantity calls for regression; otherwise choose another column."
+    )
+
+
+def decide(scores: Floats) -> Integers:
+    """Return the code of the highest score. A tie, or a single score of 0, goes to the first.
+
+    >>> decide(np.array([[-1.0], [0.0], [2.0]])), decide(np.array([[1.0, 3.0, 3.0]]))
+    (array([0, 0, 1]), array([1]))
+    """
+    if scores.shape[1] == 1:
+        return (scores[:, 0] > 0).astype(np.int64)
+    return np.asarray(scores.argmax(axis=1), dtype=np.int64)

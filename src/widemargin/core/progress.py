@@ -1,0 +1,21 @@
+"""A progress bar on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress_bar(title: str, visible: bool) -> Iterator[Callable[[float, str], None]]:
+    """Yield a function that takes the share of the work that is done, and a line of detail."""
+    if not visible:
+        yield lambda done, detail: None
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    detail_column = TextColumn("{task.fields[detail]}", markup=False)
+    columns = (TextColumn(title), BarColumn(16), TimeElapsedColumn(), detail_column)
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=1.0, detail="")
+        yield lambda done, detail: bar.update(task, completed=done, detail=detail)

@@ -1,0 +1,55 @@
+"""What all classifiers share once they are fitted."""
+
+import warnings
+from typing import Any
+
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from widemargin.core.arrays import Floats
+from widemargin.core.certificates import Certificate
+from widemargin.core.classes import decide
+from widemargin.core.driver import Record
+from widemargin.core.model import Model
+from widemargin.estimators import inputs
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A classifier that predicts the class with the highest score."""
+
+    model_: Model
+    classes_: NDArray[Any]
+    certificate_: Certificate
+    history_: list[Record]
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self.history_)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return a score for each row and class; for two classes, that of the second alone."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return a label for each row."""
+        codes = decide(self._scores(X))
+        return self.classes_[codes]
+
+    def _scores(self, X: Any) -> Floats:
+        matrix = inputs.queries(self, X)
+        return self.model_.scores(matrix)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def warn_unless_converged(estimator: Any) -> None:
+    """Tell the caller of ``fit`` that the certificate falls short of ``tol``."""
+    certificate = estimator.certificate_
+    if not certificate.converged:
+        message = f"{type(estimator).__name__}: {certificate}. {certificate.advice}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -1,0 +1,105 @@
+"""The linear system at the heart of both Newton's method and the interior-point method.
+
+With a curvature θᵢ on each row, a step (Δw, Δb) solves
+
+    (I + Σ θᵢxᵢxᵢᵀ)·Δw + (Σ θᵢxᵢ)·Δb = r
+            (Σ θᵢxᵢ)·Δw + (Σ θᵢ)·Δb = s
+
+Eliminating Δb leaves H·Δw = r − s·μ, where μ is the θ-weighted mean row and
+H = I + Σ θᵢ(xᵢ − μ)(xᵢ − μ)ᵀ. The columns are thereby centred, so an offset does no harm. With few
+columns H is factorised, and their scales do no harm either; with many, conjugate gradients use it
+only through products.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from widemargin.compute.products import WeightedRows
+from widemargin.compute.threads import Team
+from widemargin.core.arrays import Floats
+from widemargin.linear.problem import Problem
+
+MAX_FACTORISED_WIDTH = 4096
+"""Beyond this, one Cholesky factor takes more than about half a second and 128 MB."""
+
+_MAX_PRODUCTS = 250
+_DIAGONAL_SHARE = 0.01
+_NEGLIGIBLE_FALL = 0.01
+
+
+class System(ABC):
+    """The system for one set of curvatures, ready for any right-hand side."""
+
+    def __init__(self, problem: Problem, curvatures: Floats, team: Team) -> None:
+        self._rows = WeightedRows(problem.rows, curvatures, team)
+        self._free_intercept = problem.fit_intercept
+        # With no curvature at all, any length of step in b will do: a line search follows.
+        self._mass = float(curvatures.sum()) or 1.0
+        self._centre = np.zeros(problem.rows.width)
+        if self._free_intercept:
+            self._centre = self._rows.sum() / self._mass
+
+    def solve(self, r: Floats, s: float) -> tuple[Floats, float]:
+        """Return Δw and Δb."""
+        step = self._solve_centred(r - s * self._centre)
+        return step, s / self._mass - float(self._centre @ step) if self._free_intercept else 0.0
+
+    @abstractmethod
+    def _solve_centred(self, r: Floats) -> Floats: ...
+
+
+class Factorised(System):
+    """Solved exactly, by Cholesky's method."""
+
+    def __init__(self, problem: Problem, curvatures: Floats, team: Team) -> None:
+        super().__init__(problem, curvatures, team)
+        hessian = self._rows.gram(self._centre)
+        diagonal = 1 + np.abs(hessian.diagonal())
+        # Rounding can swallow the identity beside huge, dependent columns. A slightly heavier
+        # diagonal then still gives a direction of descent.
+        for excess in (0.0, *np.logspace(-14, 4, 10)):
+            np.fill_diagonal(hessian, diagonal * (1 + excess))
+            try:
+                self._factor = cho_factor(hessian, lower=True, check_finite=False)
+            except LinAlgError:
+                continue
+            return
+        raise FloatingPointError("the curvature is not finite")
+
+    def _solve_centred(self, r: Floats) -> Floats:
+        return np.asarray(cho_solve(self._factor, r, check_finite=False), dtype=np.float64)
+
+
+class Iterative(System):
+    """Solved roughly, by preconditioned conjugate gradients.
+
+    The preconditioner and the stopping rule are those of Hsia, Chiang and Lin (2018) and of Galli
+    and Lin (2021): a small share of H's diagonal, and Nash's test on the fall of the quadratic.
+    """
+
+    def _solve_centred(self, r: Floats) -> Floats:
+        variances = np.maximum(self._rows.sum_of_squares() - self._mass * self._centre**2, 0)
+        preconditioner = 1 / (1 + _DIAGONAL_SHARE * variances)
+        step, residual = np.zeros_like(r), r.copy()
+        direction = preconditioner * residual
+        size, fall = float(residual @ direction), 0.0
+        for products in range(1, _MAX_PRODUCTS + 1):
+            if size == 0:
+                break
+            image = direction + self._rows.gram_times(direction, float(self._centre @ direction))
+            bend = float(direction @ image)
+            if not bend > 0:
+                break
+            length = size / bend
+            step += length * direction
+            fall += length * size
+            if products * length * size <= _NEGLIGIBLE_FALL * fall:
+                break
+            residual -= length * image
+            scaled = preconditioner * residual
+            size, previous = float(residual @ scaled), size
+            direction *= size / previous
+            direction += scaled
+        return step

@@ -1,0 +1,126 @@
+"""Mehrotra's predictor-corrector method on the dual of `Problem` (Ferris and Munson, 2002).
+
+With α = y·β and z = y·score, the optimum is where
+
+    z − 1 + ridge·α = surplus − slack        w = Σ βᵢxᵢ        Σ βᵢ = 0
+    α·surplus = 0                            (cap − α)·slack = 0
+
+and α, surplus, cap − α and slack are non-negative. Each step is Newton's on these equations, with
+the two products held to a small positive value that falls to zero. It takes a few dozen steps
+however badly the columns are scaled, but each factorises a matrix of width × width.
+
+It ends when the products have vanished, as nothing is then left to gain in float64.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute import losses
+from widemargin.compute.jit import jit
+from widemargin.compute.products import WeightedRows, score
+from widemargin.compute.threads import Team
+from widemargin.core.arrays import Floats
+from widemargin.linear.curvature import Factorised
+from widemargin.linear.problem import Iterate, Point, Problem, Terms
+
+_TO_BOUNDARY = 0.995
+_MAX_STEPS = 500
+
+
+class _Step(NamedTuple):
+    weights: Floats
+    intercept: float
+    distances: Floats
+    prices: Floats
+
+
+def solve(problem: Problem, team: Team) -> Iterator[Iterate]:
+    """Yield an iterate after each step. The method cannot use a warm start."""
+    method = _Method(problem, team)
+    for _ in range(_MAX_STEPS):
+        iterate = method.advance()
+        yield iterate
+        if not method.total_product() > 1e-15 * iterate.lower_bound:
+            return
+
+
+class _Method:
+    """The variables, over the rows that count.
+
+    Each bound on α has a distance (α, then cap − α if there is a cap) and a price (surplus, then
+    slack), held as one line of two arrays so that both bounds share each formula.
+    """
+
+    def __init__(self, problem: Problem, team: Team) -> None:
+        self._problem, self._team = problem, team
+        _, targets, costs = problem.terms
+        self._counted = np.flatnonzero(costs > 0)
+        self._y = targets[self._counted]
+        ridges, caps = np.empty_like(costs), np.empty_like(costs)
+        _fill_ridges_and_caps(problem.terms, ridges, caps)
+        self._ridges = ridges[self._counted]
+        capped = bool(np.isfinite(caps[self._counted]).all())
+        self._signs = np.array([1.0, -1.0] if capped else [1.0])
+        """How each distance changes with α."""
+        middle = 0.5 * np.where(np.isfinite(costs), costs, 1.0)[self._counted]
+        self._distances = np.tile(middle, (len(self._signs), 1))
+        self._prices = np.ones_like(self._distances)
+        self._weights, self._intercept = np.zeros(problem.rows.width), 0.0
+        self._scores = np.zeros(len(self._counted))
+
+    def total_product(self) -> float:
+        return float(np.vdot(self._distances, self._prices))
+
+    def advance(self) -> Iterate:
+        """Predict with the products sent to zero, then aim as low as the prediction got."""
+        distances, prices = self._distances, self._prices
+        curvatures = 1 / (self._ridges + (prices / distances).sum(axis=0))
+        system = Factorised(self._problem, self._spread(curvatures), self._team)
+
+        guess = self._find_step(system, curvatures, 0.0)
+        length = min(1.0, self._room(guess))
+        reached = np.vdot(distances + length * guess.distances, prices + length * guess.prices)
+        now = self.total_product()
+        aim = (reached / now) ** 3 * now / distances.size
+        step = self._find_step(system, curvatures, aim - guess.distances * guess.prices)
+
+        length = min(1.0, _TO_BOUNDARY * self._room(step))
+        distances += length * step.distances
+        prices += length * step.prices
+        self._weights += length * step.weights
+        self._intercept += length * step.intercept
+        point = Point(self._weights, self._intercept, self._spread(self._y * distances[0]))
+        iterate, scores, _ = self._problem.assess(point, self._team)
+        self._scores = scores[self._counted]
+        return iterate
+
+    def _find_step(self, system: Factorised, curvatures: Floats, aim: Floats | float) -> _Step:
+        """Return the Newton step towards distance·price = aim."""
+        rows, y, alpha = self._problem.rows, self._y, self._distances[0]
+        aimed_prices = aim / self._distances
+        pull = 1 - y * self._scores - self._ridges * alpha + self._signs @ aimed_prices
+        beta = self._spread(y * (alpha + curvatures * pull))
+        image = WeightedRows(rows, beta, self._team).sum()
+        weights, intercept = system.solve(image - self._weights, float(beta.sum()))
+        changes = score(rows, weights, intercept, self._team)[self._counted]
+        distances = np.outer(self._signs, curvatures * (pull - y * changes))
+        prices = aimed_prices - self._prices * (1 + distances / self._distances)
+        return _Step(weights, intercept, distances, prices)
+
+    def _room(self, step: _Step) -> float:
+        """Return the length of step at which a distance or a price would reach zero."""
+        steepest = min((step.distances / self._distances).min(), (step.prices / self._prices).min())
+        return -1 / float(steepest) if steepest < 0 else np.inf
+
+    def _spread(self, values: Floats) -> Floats:
+        everywhere = np.zeros(self._problem.rows.height)
+        everywhere[self._counted] = values
+        return everywhere
+
+
+@jit
+def _fill_ridges_and_caps(terms: Terms, ridges: Floats, caps: Floats) -> None:
+    for i, cost in enumerate(terms.costs):
+        ridges[i], caps[i] = losses.ridge_and_cap(terms.loss, cost)
