@@ -194,7 +194,10 @@ def test_many_words_among_numbers_make_categories_with_a_warning(write, caplog):
 
 def test_an_ignored_column_is_not_checked(write):
     path = write(CLEAN.replace("45", "old"))
-    assert read_training(path, target="paid", ignore=["age"])[1].inputs["age"][1] == "old"
+    assert (
+        read_training(path, target="paid", ignore=["age"])[1].inputs.get_column("age", default=None)
+        is None
+    )
 
 
 @pytest.mark.parametrize(

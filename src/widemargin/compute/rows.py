@@ -134,7 +134,9 @@ def count_disorder(rows: Rows, i: int) -> int:
     faults = 0
     for k in range(count - 1):
         faults += _column(rows, start, k) >= _column(rows, start, k + 1)
-    return faults + (count > 0 and _column(rows, start, count - 1) >= np.uint64(rows.width))
+    if count > 0 and _column(rows, start, count - 1) >= np.uint64(rows.width):
+        faults += 1
+    return faults
 
 
 @inline

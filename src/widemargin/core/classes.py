@@ -50,7 +50,7 @@ class Classes:
 
     def signs(self, code: int) -> Floats:
         """Return +1 for the rows of one class, and −1 for the rest."""
-        return 2.0 * (self.codes == code) - 1.0
+        return np.where(self.codes == code, 1.0, -1.0)
 
 
 def count_scores(n_classes: int) -> int:
@@ -62,13 +62,14 @@ def encode(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Classes]:
     """Return the sorted distinct labels, and each row's place among them."""
     distinct = np.unique(labels)
     if len(distinct) < 2:
-        raise InputError(
-            f"{name} holds only one class, {distinct.tolist()[0]!r}. "
-            "Training needs rows of at least two classes."
-        )
+        raise one_class(name, distinct.tolist()[0])
     if len(distinct) > MAX_CLASSES:
         raise too_many_classes(name, len(distinct), len(labels))
     return distinct, Classes(np.searchsorted(distinct, labels), len(distinct))
+
+
+def one_class(name: str, label: object) -> InputError:
+    return InputError(f"{name} holds only one class, {label!r}. Training needs at least two.")
 
 
 def too_many_classes(name: str, count: int, rows: int) -> InputError:

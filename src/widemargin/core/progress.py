@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bar(title: str, visible: bool) -> Iterator[Callable[[float, str], None]]:
-    """Yield a function that takes the share of the work that is done, and a line of detail."""
+def progress_bar(title: str, visible: bool) -> Iterator[Callable[[float | None, str], None]]:
+    """Yield a function that takes the share of the work that is done, if known, and a detail."""
     if not visible:
         yield lambda done, detail: None
         return
@@ -17,5 +17,7 @@ def progress_bar(title: str, visible: bool) -> Iterator[Callable[[float, str], N
     detail_column = TextColumn("{task.fields[detail]}", markup=False)
     columns = (TextColumn(title), BarColumn(16), TimeElapsedColumn(), detail_column)
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=1.0, detail="")
-        yield lambda done, detail: bar.update(task, completed=done, detail=detail)
+        task = bar.add_task(title, total=None, detail="")
+        yield lambda done, detail: bar.update(
+            task, total=None if done is None else 1.0, completed=done, detail=detail
+        )

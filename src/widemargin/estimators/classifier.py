@@ -4,18 +4,19 @@ import warnings
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.core.arrays import Floats
 from widemargin.core.certificates import Certificate
-from widemargin.core.classes import decide
+from widemargin.core.classes import count_scores, decide
 from widemargin.core.driver import Record
 from widemargin.core.model import Model
 from widemargin.estimators import inputs
+from widemargin.estimators.base import Estimator
 
 
-class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """A classifier that predicts the class with the highest score."""
 
     model_: Model
@@ -40,6 +41,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: Any) -> Floats:
         matrix = inputs.queries(self, X)
         return self.model_.scores(matrix)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        shape = self.classes_.ndim, count_scores(len(self.classes_)), self.n_features_in_
+        if shape != (1, self.model_.n_scores, self.model_.width) or len(self.classes_) < 2:
+            raise ValueError("the model does not match the classes or the features")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,6 +6,7 @@ from widemargin.compute.admit import as_rows
 from widemargin.compute.losses import LOSSES
 from widemargin.compute.threads import assemble
 from widemargin.core.arrays import Floats
+from widemargin.core.certificates import GapCertificate
 from widemargin.estimators import inputs, parameters
 from widemargin.estimators.classifier import Classifier, warn_unless_converged
 from widemargin.linear.classifier import Objective, fit_classifier
@@ -66,6 +67,7 @@ class LinearSVC(Classifier):
     """
 
     model_: LinearModel
+    certificate_: GapCertificate
 
     def __init__(
         self,
@@ -130,6 +132,9 @@ class LinearSVC(Classifier):
     def intercept_(self) -> Floats:
         return self.model_.intercepts
 
+    def _check_parameters(self) -> None:
+        self._objective(), self._settings(), parameters.limits(self), parameters.jobs(self.n_jobs)
+
     def _objective(self) -> Objective:
         parameters.one_of("penalty", self.penalty, ["l2"])
         parameters.one_of("multi_class", self.multi_class, ["ovr"])
@@ -142,7 +147,7 @@ class LinearSVC(Classifier):
         )
 
     def _settings(self) -> Settings:
-        solver = parameters.one_of("solver", self.solver, ("auto", *get_args(Solver)))
+        solver: Any = parameters.one_of("solver", self.solver, ("auto", *get_args(Solver)))
         firsts: dict[object, Solver | None] = {"auto": None, True: "dual_cd", False: "newton"}
         first = firsts[parameters.one_of("dual", self.dual, firsts)]
         if solver not in ("auto", first):

@@ -6,17 +6,18 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.core.errors import InputError
-from widemargin.estimators.table_features import array_frame, plain_frame
+from widemargin.estimators.base import Estimator
+from widemargin.estimators.frames import array_frame, plain_frame
 from widemargin.features.sparse import Sparse
-from widemargin.features.text import fit_text
+from widemargin.features.text import TextEncoder, fit_text
 
 
-class TextFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class TextFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
     """Turn texts into sparse rows of unit length: sublinear tf-idf of words and punctuation.
 
     Chinese needs no segmenter: its terms are characters and pairs of them. The texts come as a
@@ -34,6 +35,8 @@ class TextFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     >>> features.transform(["CASH only"]).toarray().tolist()
     [[0.0, 1.0, 0.0, 0.0, 0.0, 0.0]]
     """
+
+    encoder_: TextEncoder
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.fit_transform(X)

@@ -56,8 +56,8 @@ def read_training(
 ) -> tuple[Layout, Batch]:
     """Read a whole source, and record how it was read.
 
-    ``target`` is a column's name, or else its position from 1. The columns in ``ignore`` come back
-    as strings, unchecked, so that a fault in a column that will not be used stops nothing.
+    ``target`` is a column's name, or else its position from 1. The columns in ``ignore`` are left
+    out unchecked, so that a fault in a column that will not be used stops nothing.
     """
     opened = _open(source, encoding, trained=None)
     if isinstance(opened, Table):
@@ -69,6 +69,8 @@ def read_training(
             raise InputError(
                 f"{opened.name} is a LIBSVM file, so its labels come first. Leave out --target."
             )
+        if ignore:
+            raise InputError(f"{opened.name} is a LIBSVM file, which has no columns to --ignore.")
         return libsvm.read_training(opened.libsvm_blocks(), opened.name)
 
     def is_header(row: list[str], body: Sequence[Record]) -> bool:

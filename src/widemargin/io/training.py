@@ -33,8 +33,11 @@ def read_table(
     if chosen is None:
         if table.header:
             raise ask_for_target(cells.columns, table.source)
-        chosen = guess_target(cells.columns, [at in readings for at in range(len(cells.columns))])
+        is_number = [at in readings or at in ignored for at in range(len(cells.columns))]
+        chosen = guess_target(cells.columns, is_number)
         readings.pop(chosen, None)
+    if chosen in ignored:
+        raise InputError(f"{table.names[chosen]!r} is the target, so it cannot be ignored.")
     decimal = choose_decimal(list(readings.values()), table.decimal)
 
     columns, inputs = [], []
@@ -52,7 +55,7 @@ def read_table(
         else:
             strings = convert.to_strings(given, Column(given.name, "string"))
             column = Column(given.name, "string", is_spill, convert.odd_spellings(strings))
-            inputs.append(strings)
+            inputs += [] if at in ignored else [strings]
         columns.append(column)
 
     layout = Layout(
@@ -63,7 +66,7 @@ def read_table(
         header=table.header,
         decimal=decimal,
     )
-    return layout, Batch(pl.DataFrame(inputs), labels)
+    return layout, Batch(pl.DataFrame(inputs or None, height=len(labels)), labels)
 
 
 def _read_whole(table: Table, keep: int) -> Cells:

@@ -90,7 +90,12 @@ def fit_classifier(
     points = {code: iterate.point for code, iterate in zip(fitted, outcome.state, strict=True)}
     certificate = GapCertificate(reason == "converged", reason, primal, dual, gap)
     model = _assemble(points, [1] if classes.count == 2 else range(classes.count), rows.width)
-    return LinearFit(model, certificate, outcome.history, {} if starts is None else points)
+    if starts is None:
+        return LinearFit(model, certificate, outcome.history, {})
+    # The points share the model's weights, which may be most of the memory in use.
+    line = {1: 0} if classes.count == 2 else range(classes.count)
+    points = {k: replace(point, weights=model.weights[line[k]]) for k, point in points.items()}
+    return LinearFit(model, certificate, outcome.history, points)
 
 
 def _formulate(objective: Objective, row_weights: Floats) -> tuple[type[Problem], int, Floats]:

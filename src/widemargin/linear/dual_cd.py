@@ -34,8 +34,8 @@ from widemargin.linear.problem import Iterate, Point, Problem, Terms
 
 _ROW_AHEAD, _SPAN_AHEAD = 5, 12
 
-_REACH = 2.0  # in typical violations
-_GAIN = 0.1  # the factor by which a round tries to cut the gap
+_REACH = 0.7  # in typical violations
+_GAIN = 0.03  # the factor by which a round tries to cut the gap
 _ROUND_PASSES, _ROUND_WORK = 5, 2**18  # a round's budget is the larger of the two
 _SWEEP_OVERHEAD = 16  # what starting a sweep costs, in rows
 

@@ -47,7 +47,7 @@ class LinearModel:
                 block = slice(start, start + height)
                 np.matmul(X[block], self.weights.T, out=scores[block])
         else:
-            scores[:] = X @ self._weights_by_column
+            scores[:] = np.asarray(X @ self._weights_by_column)
         scores += self.intercepts
         return scores
 

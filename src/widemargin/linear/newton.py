@@ -60,7 +60,8 @@ def solve(problem: Problem, start: Point, team: Team, system: type[System]) -> I
         if smoothing.stiffness:
             # Rockafellar's rule: the error of the solve is below the error of the smoothing.
             unsolved, moved = image - weights, multipliers - smoothing.centre
-            if idle or max(unsolved @ unsolved, decrement) <= smoothing.stiffness * (moved @ moved):
+            error = max(float(unsolved @ unsolved), decrement)
+            if idle or error <= smoothing.stiffness * (moved @ moved):
                 softening = _SOFTENING if inner_steps <= _QUICK_STEPS else 1.0
                 smoothing = _Smoothing(multipliers.copy(), softening * smoothing.stiffness)
                 inner_steps = 0

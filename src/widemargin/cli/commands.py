@@ -1,0 +1,159 @@
+"""The commands: a thin layer over the Python calls, each importing only what it needs."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import App, Parameter
+
+import widemargin
+from widemargin.cli import options, terminal
+from widemargin.core.errors import InputError
+
+if TYPE_CHECKING:
+    from widemargin.workflow.trained import TrainedModel
+
+app = App(
+    name="widemargin",
+    help="Fast, certified margin learning, from a raw file to a decision.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+
+Output = Parameter(alias="-o")
+Encoding = Annotated[str | None, Parameter(help="The file's encoding, if the guess is wrong.")]
+Json = Annotated[bool, Parameter(help="Print one JSON object instead of text.", show_default=False)]
+Repeated = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)]
+
+
+@app.command(sort_key=1)
+def train(
+    file: Path,
+    /,
+    *,
+    output: Annotated[Path, Output],
+    target: str | None = None,
+    model: str = "linear-svm",
+    settings: Annotated[Repeated, Parameter(name="--set")] = None,
+    ignore: Repeated = None,
+    map_label: Repeated = None,
+    encoding: Encoding = None,
+    json: Json = False,
+) -> None:
+    """Read a file, make features, tune by cross-validation, fit, and save the model.
+
+    Parameters
+    ----------
+    file
+        A delimited table, label-and-text, LIBSVM or Parquet file, compressed or not.
+    output
+        Where to save the model.
+    target
+        The column to predict: a name, or a position from 1. Needed if the file has a header.
+    model
+        The learner: linear-svm.
+    settings
+        NAME=VALUE fixes a parameter of the learner, such as C=10. May be repeated.
+    ignore
+        A column to keep out of the model. May be repeated.
+    map_label
+        OLD=NEW respells a label, and OLD= leaves its rows out. May be repeated.
+    """
+    options.check_output(output, file)
+    trained = widemargin.train(
+        file,
+        target,
+        model=model,
+        parameters=options.parse_settings(settings or ()),
+        ignore=ignore or (),
+        map_label=options.parse_respellings(map_label or ()),
+        encoding=encoding,
+        verbose=sys.stderr.isatty(),
+    )
+    widemargin.save(trained, output)
+    if json:
+        terminal.print_json(terminal.training_document(trained))
+    else:
+        terminal.print_facts([*terminal.describe_training(trained), ("Saved", str(output))])
+
+
+@app.command(sort_key=2)
+def predict(
+    model: Path,
+    file: Path,
+    /,
+    *,
+    output: Annotated[Path | None, Output] = None,
+    encoding: Encoding = None,
+    json: Json = False,
+) -> None:
+    """Write CSV with a line for each row: the predicted label, then each label's probability.
+
+    Parameters
+    ----------
+    model
+        A model that train saved.
+    file
+        The rows to predict. The target may be absent.
+    output
+        Where to write, instead of standard output.
+    json
+        Print the number of rows as a JSON object. Needs --output.
+    """
+    from widemargin.io.atomic import replacing
+    from widemargin.io.predictions import write_predictions
+
+    if output is not None:
+        options.check_output(output, model, file)
+    elif json:
+        raise InputError("--json needs standard output, so send the predictions to a file with -o.")
+    trained = _load(model)
+    names, batches = trained.labels.names, trained.stream(file, encoding)
+    if output is None:
+        shown = list(map(terminal.printable, names)) if sys.stdout.isatty() else names
+        write_predictions(sys.stdout.buffer, shown, batches)
+        return
+    with replacing(output) as sink:
+        rows = write_predictions(sink, names, batches)
+    if json:
+        terminal.print_json({"rows": rows})
+
+
+@app.command(sort_key=3)
+def evaluate(
+    model: Path,
+    file: Path,
+    /,
+    *,
+    map_label: Repeated = None,
+    encoding: Encoding = None,
+    json: Json = False,
+) -> None:
+    """Measure a model on labelled rows, beside the trivial baseline.
+
+    Parameters
+    ----------
+    model
+        A model that train saved.
+    file
+        Rows with their labels.
+    map_label
+        OLD=NEW respells a label, and OLD= leaves its rows out. May be repeated.
+    """
+    respellings = options.parse_respellings(map_label or ())
+    metrics = _load(model).evaluate(file, map_label=respellings, encoding=encoding)
+    if json:
+        terminal.print_json(terminal.metrics_document(metrics))
+    else:
+        terminal.print_facts([("Rows", f"{metrics.rows:,}"), *terminal.describe_metrics(metrics)])
+
+
+def _load(path: Path) -> "TrainedModel":
+    model = widemargin.load(path)
+    if not isinstance(model, widemargin.TrainedModel):
+        raise InputError(
+            f"{path} holds a bare {type(model).__name__}, which takes arrays and not files. "
+            "Use it from Python, or make a model with `widemargin train`."
+        )
+    return model

@@ -1,0 +1,180 @@
+"""The user's labels: which spellings are one class, and how to spell it back.
+
+Spellings that differ only by letter case, by spaces, or as ways to write one number (``-1.0`` and
+``-1``) are one class, which goes by its commonest spelling.
+"""
+
+import difflib
+import logging
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from widemargin.core.arrays import Integers
+from widemargin.core.classes import MAX_CLASSES, one_class, too_many_classes
+from widemargin.core.errors import InputError
+from widemargin.io.table import listing
+
+Key: TypeAlias = tuple[bool, Decimal | str]
+"""Equal for the spellings of one class. Numbers sort first, and by value."""
+
+LabelType: TypeAlias = Literal["string", "integer", "float", "boolean"]
+
+MISSING, UNKNOWN = -1, -2
+"""The codes of a row without a label, and of a label that training never saw."""
+
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,3})?")
+_FEW = 20  # so many distinct values may be classes, whatever they look like
+_ALPHABET = 10  # with so many letters in both cases, the case is what is being told apart
+_RARE = 0.05
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The classes, in the order of their codes."""
+
+    names: tuple[str, ...]
+    type: LabelType
+    case_matters: bool
+    renamed: dict[str, str]
+    """The respellings of training, which hold for new data too."""
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(self._codes) == len(self.values):
+            raise ValueError("a model needs two labels or more, all distinct")
+
+    @cached_property
+    def values(self) -> NDArray[Any]:
+        """The labels as the type that they had in a frame, or would have in one."""
+        match self.type:
+            case "integer":
+                return np.array([int(Decimal(name)) for name in self.names], np.int64)
+            case "float":
+                return np.array([float(name) for name in self.names])
+            case "boolean":
+                return np.array([name.lower() == "true" for name in self.names])
+        return np.array(self.names, object)
+
+    def code_of(self, label: object) -> int:
+        return self._codes.get(_key(str(label), self.case_matters), UNKNOWN)
+
+    def encode(self, column: pl.Series, renamed: Mapping[str, str]) -> Integers:
+        """Return each row's code, after the respellings of training and then ``renamed``."""
+        names = _respell(_respell(column, self.renamed), renamed)
+        codes = {name: self.code_of(name) for name in names.drop_nulls().unique()}
+        return names.replace_strict(codes, default=MISSING, return_dtype=pl.Int64).to_numpy()
+
+    def check_unknown(self, counts: Mapping[str, int], rows: int, source: str) -> None:
+        """Refuse labels that training never saw, unless they are plainly a rare, new class."""
+        bare = {_letters(name): name for name in self.names if _letters(name)}
+        twins = {label: bare[_letters(label)] for label in counts if _letters(label) in bare}
+        found = f"{source} has labels that the model never saw: {listing(list(counts))}."
+        if not twins and len(self.names) > 2 and sum(counts.values()) < _RARE * rows:
+            _log.warning("%s Their rows (%d) count as mistakes.", found, sum(counts.values()))
+            return
+        joins = []
+        for label in list(counts)[:_FEW]:
+            close = difflib.get_close_matches(label, self.names, 1)
+            name = twins.get(label) or (close[0] if close else "LABEL")
+            joins.append(f"--map-label={shlex.quote(f'{label}={name}')}")
+        raise InputError(
+            f"{found} The model's are {listing(list(self.names))}. Join them with "
+            f"{' '.join(joins)}; or put nothing after the last = to leave those rows out."
+        )
+
+    @cached_property
+    def _codes(self) -> dict[Key, int]:
+        return {_key(name, self.case_matters): code for code, name in enumerate(self.names)}
+
+
+def find_labels(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -> Labels:
+    """Find the classes of a training column. It is ``typed`` if its strings are meant as such.
+
+    >>> labels = find_labels(pl.Series("y", ["+1", "-1.0", "-1", "-1", None]), {}, typed=False)
+    >>> labels.names, labels.values
+    (('-1', '+1'), array([-1,  1]))
+    """
+    target = f"The target {column.name!r}"
+    names = _respell(column, renamed).drop_nulls()
+    counts = names.alias("name").value_counts().sort("count", "name", descending=[True, False])
+    if not len(counts):
+        raise InputError(f"{target} is empty in every row.")
+    if len(counts) > MAX_CLASSES or len(counts) > max(_FEW, 0.9 * len(names)):
+        raise too_many_classes(target, len(counts), len(names))
+    _check_used(renamed, column)
+
+    spellings = counts["name"].to_list()
+    case_matters = _case_matters(spellings)
+    commonest: dict[Key, str] = {}
+    for spelling in spellings:
+        if (name := commonest.setdefault(_key(spelling, case_matters), spelling)) != spelling:
+            _log.warning("The label %r is read as %r", spelling, name)
+    if len(commonest) < 2:
+        raise one_class(target, spellings[0])
+    numbers = [value for _, value in commonest if isinstance(value, Decimal)]
+    if len(numbers) == len(commonest) and _are_measurements(numbers):
+        raise too_many_classes(target, len(commonest), len(names))
+    ordered = tuple(commonest[key] for key in sorted(commonest))
+    kind = "string" if typed and column.dtype == pl.String else _type_of(ordered)
+    return Labels(ordered, kind, case_matters, dict(renamed))
+
+
+def _key(spelling: str, case_matters: bool = False) -> Key:
+    words = " ".join(spelling.split())
+    if _NUMBER.fullmatch(words.lower()):
+        return False, Decimal(words)
+    return True, words if case_matters else words.casefold()
+
+
+def _letters(spelling: str) -> str:
+    return re.sub(r"^\W+(?=[^\W\d])|\W+$", "", spelling).casefold()
+
+
+def _respell(column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
+    """Return the labels as strings. An exact spelling wins, and an empty new one means none."""
+    names = column.cast(pl.String)
+    if not renamed:
+        return names
+    alike = {_key(old): new for old, new in renamed.items()}
+    distinct = names.drop_nulls().unique()
+    new = {old: renamed.get(old, alike.get(_key(old), old)) or None for old in distinct}
+    return names.replace_strict(new, default=None, return_dtype=pl.String)
+
+
+def _check_used(renamed: Mapping[str, str], column: pl.Series) -> None:
+    found = column.cast(pl.String).drop_nulls().unique().sort().to_list() if renamed else []
+    keys = set(map(_key, found))
+    if unused := [old for old in renamed if _key(old) not in keys]:
+        raise InputError(f"--map-label: no row has the label {unused[0]!r}, only {listing(found)}.")
+
+
+def _case_matters(spellings: Collection[str]) -> bool:
+    letters = {name for name in spellings if len(name) == 1}
+    in_both_cases = sum(name.islower() and name.upper() in letters for name in letters)
+    is_all_that_differs = len(set(map(_key, spellings))) == 1 and len(spellings) > 2  # AA, Aa, aa
+    return in_both_cases >= _ALPHABET or is_all_that_differs
+
+
+def _are_measurements(numbers: Collection[Decimal]) -> bool:
+    """Class numbers are whole, and when there are hundreds they leave few gaps."""
+    if any(number != int(number) for number in numbers):
+        return len(numbers) > _FEW
+    return len(numbers) > 10 * _FEW and max(numbers) - min(numbers) > 10 * len(numbers)
+
+
+def _type_of(names: Collection[str]) -> LabelType:
+    if all(re.fullmatch(r"[-+]?[0-9]{1,18}", name) for name in names):
+        return "integer"
+    if all(_NUMBER.fullmatch(name.lower()) and len(name) < 19 for name in names):
+        return "float"
+    return "boolean" if {name.lower() for name in names} == {"true", "false"} else "string"

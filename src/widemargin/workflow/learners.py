@@ -1,0 +1,42 @@
+"""The learners that `train` offers, by the names that ``--model`` takes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from widemargin.core.arrays import Integers, Matrix
+from widemargin.core.errors import InputError
+from widemargin.estimators.linear_svc import LinearSVC
+from widemargin.features.numbers import NumberRecipe
+from widemargin.workflow.linear_search import search_linear
+from widemargin.workflow.validation import Search
+
+
+@dataclass(frozen=True)
+class Learner:
+    """An estimator, the features that suit it, and the way to tune it."""
+
+    estimator: type[Any]
+    numbers: NumberRecipe
+    tune: Callable[[Any, Matrix, Integers, set[str], Search], None]
+    """Lets the search judge settings of the parameters that are not in the fixed set."""
+
+    def make(self, parameters: Mapping[str, Any]) -> Any:
+        """Return the estimator, or say at once which parameter is wrong."""
+        known = self.estimator().get_params()
+        for name in parameters.keys() - known.keys():
+            alike = [other for other in known if other.lower() == name.lower().replace("-", "_")]
+            hint = f"Did you mean {alike[0]}?" if alike else f"It has {', '.join(known)}."
+            raise InputError(f"{self.estimator.__name__} has no parameter {name!r}. {hint}")
+        estimator = self.estimator(**parameters)
+        estimator._check_parameters()
+        return estimator
+
+
+LEARNERS = {"linear-svm": Learner(LinearSVC, "ramps", search_linear)}
+
+
+def find_learner(name: str) -> Learner:
+    if name not in LEARNERS:
+        raise InputError(f"There is no model {name!r}. Choose from: {', '.join(LEARNERS)}.")
+    return LEARNERS[name]

@@ -1,0 +1,88 @@
+"""Save and load trained models and bare estimators."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+import widemargin
+from widemargin.core.errors import ModelFileError
+from widemargin.io import model_file
+from widemargin.workflow.trained import TrainedModel
+
+_MODULES = {
+    "core.certificates": ["GapCertificate"],
+    "features.categories": ["CategoryColumn"],
+    "features.numbers": ["NumberColumn"],
+    "features.table": ["LeftOut", "TableEncoder", "TextColumn"],
+    "features.text": ["TextEncoder"],
+    "io.layout": ["Column", "Layout"],
+    "linear.model": ["LinearModel"],
+    "workflow.calibration": ["Calibration"],
+    "workflow.labels": ["Labels"],
+    "workflow.metrics": ["Metrics"],
+    "workflow.persistence": ["SavedEstimator"],
+    "workflow.trained": ["TrainedModel", "Training", "Trial"],
+}
+KINDS = {kind: f"widemargin.{module}" for module, kinds in _MODULES.items() for kind in kinds}
+"""All that a model file may hold. These names and their fields are the format."""
+
+
+@dataclass(frozen=True)
+class SavedEstimator:
+    """An estimator's state is the attributes, ending in an underscore, that its class annotates."""
+
+    name: str
+    parameters: dict[str, Any]
+    state: dict[str, Any]
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Save what `train` returned, or a fitted estimator. A failure leaves ``path`` as it was."""
+    model_file.write(model if isinstance(model, TrainedModel) else _take_apart(model), path, KINDS)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Load what `save` wrote. No code in the file is run, and its content is checked."""
+    match model_file.read(path, KINDS):
+        case TrainedModel() as model:
+            return model
+        case SavedEstimator() as saved:
+            try:
+                return _put_together(saved)
+            except (ValueError, TypeError, LookupError) as error:
+                raise model_file.damaged(path, error) from error
+    raise model_file.damaged(path, "it holds no model")
+
+
+def _take_apart(estimator: Any) -> SavedEstimator:
+    kind = type(estimator)
+    if _find_estimator(kind.__name__) is not kind:
+        raise ModelFileError(
+            f"Cannot save a {kind.__module__}.{kind.__qualname__}: a model file holds what train() "
+            "returns, or one of widemargin's own estimators. Pickle can save it."
+        )
+    state = {name: vars(estimator)[name] for name in _annotations(kind) if name in vars(estimator)}
+    if _annotations(kind).keys() - state.keys() - {"feature_names_in_"}:
+        raise ModelFileError(f"Cannot save this {kind.__name__}: it has not been fitted.")
+    return SavedEstimator(kind.__name__, estimator.get_params(deep=False), state)
+
+
+def _put_together(saved: SavedEstimator) -> Any:
+    kind = _find_estimator(saved.name)
+    if kind is None:
+        raise ValueError(f"it holds a {saved.name!r}, which this release does not know")
+    estimator = kind(**saved.parameters)
+    for name, annotation in _annotations(kind).items():
+        if name in saved.state or name != "feature_names_in_":
+            setattr(estimator, name, model_file.conform(saved.state[name], annotation))
+    estimator._check_state()
+    return estimator
+
+
+def _find_estimator(name: str) -> Any:
+    kind = getattr(widemargin, name) if name in widemargin.__all__ else None
+    return kind if hasattr(kind, "_check_state") else None
+
+
+def _annotations(kind: type) -> dict[str, Any]:
+    return {name: hint for name, hint in get_type_hints(kind).items() if name.endswith("_")}

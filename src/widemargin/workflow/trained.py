@@ -1,0 +1,165 @@
+"""A model that takes raw files: all that lies between a file and a decision."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from widemargin.core.arrays import Floats, Integers
+from widemargin.core.certificates import GapCertificate
+from widemargin.core.classes import count_scores
+from widemargin.core.errors import InputError
+from widemargin.core.model import Model
+from widemargin.features.table import TableEncoder
+from widemargin.io.layout import Layout
+from widemargin.io.read import Source, read_batches
+from widemargin.workflow.calibration import Calibration
+from widemargin.workflow.labels import MISSING, UNKNOWN, Labels
+from widemargin.workflow.metrics import Metrics, measure
+
+_CELLS = 2**23  # features and scores that are held at once
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting that cross-validation tried, and its log loss on the rows held out."""
+
+    parameters: dict[str, float]
+    loss: float
+
+
+@dataclass(frozen=True)
+class Training:
+    """The record of how a model was made."""
+
+    learner: str
+    rows: int
+    parameters: dict[str, Any]
+    """Those that were set, and those that were tuned."""
+    trials: tuple[Trial, ...]
+    estimate: Metrics
+    """From cross-validation on the training rows."""
+    certificate: GapCertificate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainedModel:
+    """What `train` returns. Its methods take a path, or a pandas or Polars frame."""
+
+    layout: Layout
+    encoder: TableEncoder | None
+    """None for a LIBSVM file, which holds features already."""
+    labels: Labels
+    model: Model
+    calibration: Calibration
+    training: Training
+
+    def __post_init__(self) -> None:
+        if (self.encoder is None) != (self.layout.format == "libsvm"):
+            raise ValueError("a table needs an encoder, and a LIBSVM file has none")
+        if self.model.width != (self.encoder or self.layout).width:
+            raise ValueError("the model does not have one weight for each feature")
+        if self.model.n_scores != count_scores(len(self.labels.names)):
+            raise ValueError("the model does not have one score for each class")
+        if not {column.name for column in self.layout.columns}.issuperset(self._columns):
+            raise ValueError("the features need a column that the table lacks")
+
+    def __repr__(self) -> str:
+        return f"<TrainedModel: {self.training.learner} for {self.layout.target!r}>"
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, in the order of the columns of `predict_proba`."""
+        return self.labels.values
+
+    @property
+    def certificate_(self) -> GapCertificate:
+        return self.training.certificate
+
+    def predict(self, source: Source, *, encoding: str | None = None) -> NDArray[Any]:
+        """Return the likeliest label for each row."""
+        return self.classes_.take(np.concatenate([c for c, _ in self.stream(source, encoding)]))
+
+    def predict_proba(self, source: Source, *, encoding: str | None = None) -> Floats:
+        """Return each row's probability for each of `classes_`."""
+        return np.concatenate([probabilities for _, probabilities in self.stream(source, encoding)])
+
+    def stream(
+        self, source: Source, encoding: str | None = None
+    ) -> Iterator[tuple[Integers, Floats]]:
+        """Yield the predicted codes and the probabilities, batch by batch, in bounded memory."""
+        for scores, _ in self._score(source, encoding):
+            yield self.calibration.decide(scores)
+
+    def evaluate(
+        self,
+        source: Source,
+        *,
+        map_label: Mapping[Any, Any] | None = None,
+        encoding: str | None = None,
+    ) -> Metrics:
+        """Measure the model on the labelled rows of a source."""
+        name, renamed = name_of(source), spelt(map_label)
+        batches, unknown = [], Counter[str]()
+        for scores, labels in self._score(source, encoding):
+            if labels is not None:
+                codes = self.labels.encode(labels, renamed)
+                unknown.update(labels.filter(codes == UNKNOWN).cast(pl.String))
+                batches.append((codes, self.calibration.decide(scores)[0], scores[:, 0].copy()))
+        if not any((codes != MISSING).any() for codes, _, _ in batches):
+            raise InputError(f"{name} has no labels: evaluating needs {self.layout.target!r}.")
+        codes, predicted, ranking = map(np.concatenate, zip(*batches, strict=True))
+        kept = keep_labelled(codes, name)
+        if unknown:
+            self.labels.check_unknown(dict(unknown.most_common()), int(kept.sum()), name)
+        is_binary = self.model.n_scores == 1
+        return measure(codes[kept], predicted[kept], ranking[kept] if is_binary else None)
+
+    @property
+    def _columns(self) -> tuple[str, ...]:
+        return self.encoder.columns if self.encoder else ()
+
+    def _score(
+        self, source: Source, encoding: str | None
+    ) -> Iterator[tuple[Floats, pl.Series | None]]:
+        dense_width = self.encoder.width if self.encoder and not self.encoder.is_sparse else 0
+        height = 1 + _CELLS // (dense_width + self.model.n_scores)
+        unseen = Counter[str]()
+        for batch in read_batches(source, self.layout, columns=self._columns, encoding=encoding):
+            for start in range(0, batch.inputs.shape[0], height):
+                rows = slice(start, start + height)
+                inputs: Any = batch.inputs[rows]
+                if self.encoder:
+                    unseen.update(self.encoder.count_unseen(inputs))
+                    inputs = self.encoder.transform(inputs)
+                yield (
+                    self.model.scores(inputs),
+                    None if batch.labels is None else batch.labels[rows],
+                )
+        for column, count in unseen.items():
+            _log.warning("Rows whose %r is a category that training never saw: %d", column, count)
+
+
+def name_of(source: Source) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "The data frame"
+
+
+def spelt(map_label: Mapping[Any, Any] | None) -> dict[str, str]:
+    """Return respellings as strings, with an empty one for None."""
+    return {str(old): "" if new is None else str(new) for old, new in (map_label or {}).items()}
+
+
+def keep_labelled(codes: Integers, name: str) -> NDArray[np.bool_]:
+    """Mark the rows that have a label, and say how many do not."""
+    kept: NDArray[np.bool_] = codes != MISSING
+    if not kept.all():
+        _log.warning("%s: rows left out because they have no label: %d", name, (~kept).sum())
+    return kept
