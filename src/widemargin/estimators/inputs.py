@@ -1,5 +1,6 @@
 """From what scikit-learn's users pass to what the learners take."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -63,9 +64,9 @@ def class_weights(
     if class_weight is None:
         return np.ones(classes.count)
     if isinstance(class_weight, dict):
+        if not all(isinstance(f, Real) and 0 <= float(f) < np.inf for f in class_weight.values()):
+            raise InputError("class_weight must give each label a finite number, 0 or more.")
         factors: Floats = compute_class_weight(class_weight, classes=labels, y=labels)
-        if not (np.isfinite(factors) & (factors >= 0)).all():
-            raise InputError(f"class_weight must be finite and not negative: {class_weight!r}.")
         return factors
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
         raise InputError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")

@@ -47,9 +47,9 @@ def jobs(n_jobs: Any) -> int | None:
 
 
 def seed(random_state: Any) -> int:
-    if isinstance(random_state, Integral):  # making a generator takes longer than a small fit
-        return whole("random_state", random_state, 0) % 2**63
-    return int(check_random_state(random_state).randint(2**31 - 1))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    return whole("random_state", random_state, 0) % 2**63
 
 
 def limits(estimator: Any) -> Limits:

@@ -9,7 +9,7 @@ rows of each class so that the two means coincide, which proves that the classes
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,7 +38,10 @@ class HardMarginProblem(Problem):
         _, mass, margin = sum_terms(self.terms, scores, point.multipliers)
         if mass > 0 and (np.abs(image) <= mass * self._resolution).all():
             raise NotSeparableError(f"No plane separates the classes, so C=inf fails. {ADVICE}")
-        bound = 0.5 * float(1 / np.linalg.norm(image / mass)) ** 2 if mass > 0 else 0.0
+        bound = 0.0
+        if mass > 0:
+            bound = 0.5 * float(1 / np.linalg.norm(image / mass)) ** 2
+            point = replace(point, multipliers=point.multipliers * (2 * bound / mass))
         return stretch(point, margin, bound) if margin > 0 else Iterate(point, math.inf, bound)
 
     @cached_property

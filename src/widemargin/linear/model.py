@@ -1,7 +1,6 @@
 """The fitted linear model."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -47,11 +46,9 @@ class LinearModel:
                 block = slice(start, start + height)
                 np.matmul(X[block], self.weights.T, out=scores[block])
         else:
-            scores[:] = np.asarray(X @ self._weights_by_column)
+            # A product with all the planes at once would first copy them into column order.
+            wide = X.astype(np.float64, copy=False)
+            for k, plane in enumerate(self.weights):
+                scores[:, k] = wide @ plane
         scores += self.intercepts
         return scores
-
-    @cached_property
-    def _weights_by_column(self) -> Floats:
-        """The order that SciPy's product wants, and would otherwise make on every call."""
-        return np.ascontiguousarray(self.weights.T)

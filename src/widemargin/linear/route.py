@@ -92,7 +92,7 @@ def _plan(problem: Problem, settings: Settings) -> list[_Leg]:
     if settings.solver != "auto":
         return [_Leg(settings.solver, patience=100)]
     cheap = passes_to_factorise(problem.rows) <= _TO_COORDINATE_DESCENT
-    legs = [_Leg("dual_cd", 3 if _factorises(problem) else 20), _Leg("newton", 40)]
+    legs = [_Leg("dual_cd", 3 if _factorises(problem) else 60), _Leg("newton", 40)]
     if width <= MAX_FACTORISED_WIDTH:
         legs.append(_Leg("interior_point", 100))
     first = settings.first or (

@@ -1,0 +1,127 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import widemargin
+from widemargin.cli.main import run
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch, loans):
+    """Run a command in a folder that holds loans.csv and a model of it, and return what it says."""
+
+    def call(*arguments, status=0):
+        assert run(arguments) == status
+        return capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    loans.write_csv("loans.csv")
+    call("train", "loans.csv", "--target", "outcome", "-o", "loans.wm")
+    return call
+
+
+def test_train_says_what_it_did(cli):
+    printed = cli("train", "loans.csv", "--target", "4", "--set", "C=2", "-o", "m.wm").out
+    for fact in ("300 rows: comma-separated", "Categories: home", "C=2", "converged", "Accuracy"):
+        assert fact in printed
+
+
+def test_json_is_one_object(cli):
+    options = ["--target", "outcome", "--set", "loss=hinge", "--set", "C=1", "--json"]
+    trained = json.loads(cli("train", "loans.csv", *options, "-o", "m.wm").out)
+    assert (trained["rows"], trained["parameters"]) == (300, {"loss": "hinge", "C": 1})
+    assert trained["certificate"]["gap"] <= 1e-4
+    measured = json.loads(cli("evaluate", "m.wm", "loans.csv", "--json").out)
+    assert measured["roc_auc"] == widemargin.load("m.wm").evaluate("loans.csv").roc_auc
+
+
+def test_predict_writes_a_line_for_each_row(cli, loans):
+    loans.select("age", "home", "debt").write_csv("new.csv", separator=";")
+    printed = cli("predict", "loans.wm", "new.csv").out
+    assert cli("predict", "loans.wm", "new.csv", "-o", "out.csv", "--json").out == '{"rows": 300}\n'
+    table, model = pl.read_csv("out.csv"), widemargin.load("loans.wm")
+    assert Path("out.csv").read_text() == printed
+    assert table.columns == ["prediction", "probability_bad", "probability_good"]
+    assert table["prediction"].to_list() == model.predict(loans).tolist()
+    assert table["probability_bad"].to_list() == model.predict_proba(loans)[:, 0].tolist()
+
+
+def test_a_users_text_stays_text(cli, loans):
+    labels = {"bad": "=2+2", "good": "\x1b[31m[b]"}
+    loans.with_columns(pl.col("outcome").replace(labels)).write_parquet("odd")
+    printed = cli("train", "odd", "--target", "outcome", "-o", "m.wm").out
+    assert r"\x1b[31m[b]" in printed
+    rows = csv.DictReader(io.StringIO(cli("predict", "m.wm", "odd").out))
+    assert {row["prediction"] for row in rows} == {"'=2+2", "\x1b[31m[b]"}
+
+
+def test_a_label_may_begin_with_a_sign(cli, loans):
+    loans.with_columns(pl.col("outcome").replace({"bad": "-1", "good": "<=1"})).write_csv("new.csv")
+    joins = ["--map-label", "-1=bad", "--map-label", "<=1=good"]
+    assert cli("evaluate", "loans.wm", "new.csv", *joins) == cli(
+        "evaluate", "loans.wm", "loans.csv"
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train absent.csv -o old", "absent.csv"),
+        ("train empty.csv -o old", "empty.csv"),
+        ("train loans.csv -o old", "Likely: 'outcome'"),
+        ("train loans.csv --target outcom -o old", "Did you mean 'outcome'"),
+        ("train one.csv --target outcome -o old", "only one class"),
+        ("train ragged.csv --target outcome -o old", "line 302"),
+        ("train loans.csv --target outcome --set c=1 -o old", "Did you mean C"),
+        ("train loans.csv --target outcome --set C=big -o old", "C must be a positive number"),
+        ("train loans.csv --target outcome --set C -o old", "like C=10"),
+        ("train loans.csv --target outcome --set random_state=x -o old", "random_state"),
+        ("train loans.csv --target outcome --set class_weight={'x':1} -o old", "class_weight"),
+        ("train loans.csv --target outcome --set class_weight={'bad':'x'} -o old", "class_weight"),
+        ("train loans.csv --target outcome --model tree -o old", "Choose from: linear-svm"),
+        ("train loans.csv --target outcome -o loans.csv", "is also an input"),
+        ("train loans.csv --target outcome -o nowhere/m.wm", "there is no folder"),
+        ("predict loans.csv loans.csv -o old", "not a widemargin model"),
+        ("predict absent.wm loans.csv -o old", "no model file absent.wm"),
+        ("predict loans.wm narrow.csv -o old", "'debt'"),
+        ("predict loans.wm ragged.csv -o old", "line 302"),
+        ("evaluate loans.wm unlabelled.csv", "needs 'outcome'"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_changes_no_file(cli, loans, command, message):
+    Path("old").write_text("old")
+    Path("empty.csv").touch()
+    Path("ragged.csv").write_text(loans.write_csv() + "1,own,2,good,3,4\n")
+    loans.filter(outcome="bad").write_csv("one.csv")
+    loans.drop("debt").write_csv("narrow.csv")
+    loans.drop("outcome").write_csv("unlabelled.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    printed = cli(*command.split(), status=1)
+    assert (printed.out, message in printed.err) == ("", True)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "spared"),
+    [(["--help"], "numpy polars"), (["predict", "loans.wm", "loans.csv"], "sklearn numba scipy")],
+)
+def test_quick_commands_do_without_the_slow_imports(cli, arguments, spared):
+    command = [sys.executable, "-X", "importtime", "-m", "widemargin", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
+    assert "widemargin.cli.commands" in imported
+    assert not imported & set(spared.split())
+
+
+def test_a_closed_pipe_is_no_error(cli, loans):
+    pl.concat([loans] * 100).write_csv("long.csv")
+    command = [sys.executable, "-m", "widemargin", "predict", "loans.wm", "long.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)

@@ -1,0 +1,39 @@
+import itertools
+
+from widemargin.core.driver import Limits, Step, drive, share_done
+
+
+def count(stop_at=None, log=None):
+    try:
+        for k in itertools.count(1):
+            yield Step(k, {"k": k}, 0.5, "converged" if k == stop_at else None)
+    finally:
+        if log is not None:
+            log.append("closed")
+
+
+def test_the_trainer_ends_its_own_run():
+    outcome = drive(count(stop_at=3), Limits(max_iter=3))
+    assert (outcome.state, outcome.stop_reason) == (3, "converged")
+    assert [(record["step"], record["k"]) for record in outcome.history] == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_a_limit_ends_the_run_and_closes_the_trainer():
+    log = []
+    outcome = drive(count(log=log), Limits(max_iter=4))
+    assert (outcome.state, outcome.stop_reason, log) == (4, "max_iter", ["closed"])
+
+
+def test_a_time_limit_still_allows_one_step():
+    outcome = drive(count(), Limits(max_time=1e-12))
+    assert (outcome.state, outcome.stop_reason) == (1, "max_time")
+
+
+def test_progress_goes_to_standard_error(capsys):
+    drive(count(stop_at=2), Limits(verbose=True))
+    printed = capsys.readouterr()
+    assert (printed.out, "k 2" in printed.err) == ("", True)
+
+
+def test_progress_follows_the_logarithm_of_the_error():
+    assert [round(share_done(error, 1e-4), 9) for error in (5, 1e-2, 1e-5)] == [0, 0.5, 1]
