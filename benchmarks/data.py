@@ -12,6 +12,7 @@ from sklearn.preprocessing import normalize
 from xopen import xopen
 
 PUBLIC = Path(os.environ.get("WIDEMARGIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+FASHION = Path(os.environ.get("WIDEMARGIN_FASHION", "/usr/share/datasets/fashion-mnist"))
 SCRATCH = platformdirs.user_cache_path("widemargin-benchmarks", ensure_exists=True)
 
 Labelled = tuple[csr_array, NDArray[np.float64]]
@@ -22,6 +23,23 @@ def libsvm(name: str) -> Labelled:
     with xopen(PUBLIC / "libsvm" / name, "rb") as file:
         X, y = load_svmlight_file(file)
     return csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape), y
+
+
+def fashion(part: str) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+    """Read Fashion-MNIST's "train" or "t10k" part, with pixels from 0 to 1."""
+
+    def read(name: str, header: int) -> NDArray[np.uint8]:
+        with xopen(FASHION / f"{part}-{name}-ubyte.gz", "rb") as file:
+            return np.frombuffer(file.read(), np.uint8, offset=header)
+
+    return read("images-idx3", 16).reshape(-1, 784) / np.float32(255), read("labels-idx1", 8)
+
+
+def letter() -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Read the usual 16,000 training rows, with columns from 0 to 1."""
+    with xopen(PUBLIC / "dense" / "letter-recognition.data.xz") as file:
+        table = np.loadtxt(file, delimiter=",", converters={0: ord}, max_rows=16_000)
+    return table[:, 1:] / 15, table[:, 0].astype(np.int64)
 
 
 def rcv1_shaped() -> Labelled:

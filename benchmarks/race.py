@@ -65,7 +65,12 @@ def _qualify(
     contender: Contender, judge: Callable[[Any], tuple[str, bool]]
 ) -> tuple[Any, str, str]:
     for setting in contender.settings:
+        started = time.perf_counter()
         result, megabytes = with_peak_memory(contender.run, setting)
+        seconds = time.perf_counter() - started
+        contender.seconds = (
+            [seconds] if seconds > ENOUGH_SECONDS else []
+        )  # too long to need warming
         quality, enough = judge(result)
         if enough:
             return setting, quality, megabytes

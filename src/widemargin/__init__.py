@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from widemargin.core.errors import InputError as InputError
     from widemargin.core.errors import ModelFileError as ModelFileError
     from widemargin.core.errors import NotSeparableError as NotSeparableError
+    from widemargin.estimators.grid_search import grid_search as grid_search
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
+    from widemargin.estimators.svc import SVC as SVC
+    from widemargin.estimators.svr import SVR as SVR
     from widemargin.estimators.table_features import TableFeatures as TableFeatures
     from widemargin.estimators.text_features import TextFeatures as TextFeatures
     from widemargin.workflow.persistence import load as load
@@ -23,9 +26,12 @@ _HOMES = {
     "LinearSVC": "estimators.linear_svc",
     "ModelFileError": "core.errors",
     "NotSeparableError": "core.errors",
+    "SVC": "estimators.svc",
+    "SVR": "estimators.svr",
     "TableFeatures": "estimators.table_features",
     "TextFeatures": "estimators.text_features",
     "TrainedModel": "workflow.trained",
+    "grid_search": "estimators.grid_search",
     "load": "workflow.persistence",
     "save": "workflow.persistence",
     "train": "workflow.training",

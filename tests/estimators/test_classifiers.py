@@ -42,8 +42,9 @@ def test_weights_are_repeats(make, noisy):
 
 def test_class_weights_are_row_weights(make, noisy):
     X, y = noisy(classes=3)
-    by_class = make(class_weight={1: 5}).fit(X, y)
-    by_row = make().fit(X, y, np.where(y == 1, 5, 1))
+    gamma = {"gamma": 0.2} if "gamma" in make().get_params() else {}  # "scale" follows row weights
+    by_class = make(class_weight={1: 5}, **gamma).fit(X, y)
+    by_row = make(**gamma).fit(X, y, np.where(y == 1, 5, 1))
     assert_allclose(by_class.decision_function(X), by_row.decision_function(X), atol=1e-4)
 
 

@@ -34,6 +34,6 @@ def test_four_rows_never_give_certainty_or_a_reversed_slope(scores):
 
 def test_folds_share_out_each_class_and_keep_a_lone_row_in_training():
     codes = np.repeat([0, 1, 2], [10, 20, 1])
-    folds = make_folds(Classes(codes, 3), np.ones(31), 0)
+    folds = make_folds(Classes(codes, 3), np.ones(31), 0, enough=100)
     assert sorted(np.concatenate(folds)) == list(range(30))
     assert [np.bincount(codes[fold]).tolist() for fold in folds] == [[2, 4]] * 5

@@ -52,7 +52,7 @@ def train(
     target
         The column to predict: a name, or a position from 1. Needed if the file has a header.
     model
-        The learner: linear-svm.
+        The learner: linear-svm, or svm for a kernel.
     settings
         NAME=VALUE fixes a parameter of the learner, such as C=10. May be repeated.
     ignore
@@ -72,6 +72,8 @@ def train(
         verbose=sys.stderr.isatty(),
     )
     widemargin.save(trained, output)
+    if kept := len(getattr(trained.model, "support", ())):
+        print(f"The model holds the features of {kept:,} training rows.", file=sys.stderr)
     if json:
         terminal.print_json(terminal.training_document(trained))
     else:

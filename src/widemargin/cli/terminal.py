@@ -75,7 +75,7 @@ def training_document(model: "TrainedModel") -> dict[str, Any]:
         "model": training.learner,
         "parameters": training.parameters,
         "trials": [asdict(trial) for trial in training.trials],
-        "certificate": asdict(training.certificate),
+        "certificate": vars(training.certificate),
     }
 
 

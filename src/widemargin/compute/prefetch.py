@@ -20,7 +20,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        _hint(builder, builder.gep(data, [arguments[1]]))
+        hint(builder, builder.gep(data, [arguments[1]]))
         return context.get_dummy_value()
 
     return types.void(array, types.int64), emit
@@ -36,7 +36,7 @@ def prefetch_run(_: Any, array: Any, start: Any, count: Any) -> Any:
         first = arguments[1]
         stop = builder.add(builder.add(first, arguments[2]), first.type(step - 1))
         with cgutils.for_range_slice(builder, first, stop, first.type(step)) as (index, _):
-            _hint(builder, builder.gep(data, [index]))
+            hint(builder, builder.gep(data, [index]))
             body = builder.block
         _forbid_unrolling(builder.module, body.terminator)
         return context.get_dummy_value()
@@ -44,7 +44,8 @@ def prefetch_run(_: Any, array: Any, start: Any, count: Any) -> Any:
     return types.void(array, types.int64, types.int64), emit
 
 
-def _hint(builder: Any, address: Any) -> None:
+def hint(builder: Any, address: Any) -> None:
+    """Emit a prefetch, for use within another intrinsic."""
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
     hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     manner = map(cgutils.int32_t, (_READ, _KEEP_CLOSE, _DATA))

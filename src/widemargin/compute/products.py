@@ -6,7 +6,7 @@ from operator import iadd
 
 import numpy as np
 
-from widemargin.compute.jit import jit
+from widemargin.compute.jit import inline_sum, jit
 from widemargin.compute.rows import Rows, add_scaled, dot, entry, prefetch_row, span
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats, Integers
@@ -84,6 +84,10 @@ class WeightedRows:
         """Return Σ θᵢxᵢ², column by column."""
         return self._total(_add_squares)
 
+    def scatter_about(self, centre: float) -> float:
+        """Return Σ θᵢ‖xᵢ − centre‖², with the same centre for every column."""
+        return float(self._total(_add_scatter, centre)[0])
+
     def gram_times(self, vector: Floats, shift: float) -> Floats:
         """Return Σ θᵢ(xᵢ·vector − shift)·xᵢ."""
         return self._total(_add_projections, vector, shift)
@@ -151,6 +155,23 @@ def _add_squares(rows: Rows, chosen: Integers, weights: Floats, sums: Floats) ->
         for k in range(count):
             j, x = entry(rows, start, k)
             sums[j] += weights[i] * x * x
+
+
+@jit
+def _add_scatter(
+    rows: Rows, chosen: Integers, weights: Floats, centre: float, sums: Floats
+) -> None:
+    for i in chosen:
+        sums[0] += weights[i] * _scatter(rows, i, centre)
+
+
+@inline_sum
+def _scatter(rows: Rows, i: int, centre: float) -> float:
+    start, count = span(rows, i)
+    total = (rows.width - count) * centre**2
+    for k in range(count):
+        total += (entry(rows, start, k)[1] - centre) ** 2
+    return total
 
 
 @jit

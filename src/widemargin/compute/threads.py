@@ -74,6 +74,11 @@ class Team:
             return map(run, items)
         return self._pool.map(run, items)
 
+    def run(self, job: Callable[[slice], None], count: int, work: float) -> None:
+        """Let ``job`` do each share of ``count`` items, which cost ``work`` in all."""
+        for _ in self.map(job, self.split(count, work)):
+            pass
+
     def split(self, count: int, work: float) -> list[slice]:
         """Cut ``count`` items, which cost ``work`` in all, into even shares of bounded work."""
         threads = max(1, min(self.workers, int(work // _WORK_PER_THREAD)))

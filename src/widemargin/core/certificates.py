@@ -4,12 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-StopReason: TypeAlias = Literal["converged", "max_iter", "max_time", "stalled"]
+StopReason: TypeAlias = Literal["converged", "max_iter", "max_time", "stalled", "precision"]
 
 
-@dataclass(frozen=True)
 class Certificate:
-    """How a fit ended. Each family of learners adds what its theory can prove."""
+    """How a fit ended. Each family has a frozen dataclass that adds what its theory can prove."""
 
     converged: bool
     stop_reason: StopReason
@@ -18,7 +17,9 @@ class Certificate:
     def advice(self) -> str:
         """What to do about a fit that did not converge."""
         if self.stop_reason == "stalled":
-            return "No solver could get closer: scale the columns, lower C or raise tol."
+            return "Progress had all but stopped: scale the columns, lower C or raise tol."
+        if self.stop_reason == "precision":
+            return "Precision was lost, even in float64: scale the columns, lower C or raise tol."
         return "" if self.converged else f"Raise {self.stop_reason} to get closer."
 
 
@@ -30,6 +31,8 @@ class GapCertificate(Certificate):
     at a feasible point of the dual. With one problem for each class, both are sums over classes.
     """
 
+    converged: bool
+    stop_reason: StopReason
     objective: float
     lower_bound: float
     gap: float
@@ -40,6 +43,30 @@ class GapCertificate(Certificate):
         return (
             f"{ending}; objective {self.objective:.8g}, lower bound {self.lower_bound:.8g}, "
             f"gap {self.gap:.1e}"
+        )
+
+
+@dataclass(frozen=True)
+class KernelCertificate(GapCertificate):
+    """A kernel machine's. ``lower_bound`` is the dual objective, which LIBSVM prints negated."""
+
+    kkt_violation: float
+    """The largest, over all machines."""
+    margin: float
+    """2/‖w‖ in the kernel's space: the narrowest, over all machines."""
+    n_free: int
+    n_bounded: int
+    """Support vectors whose multiplier has reached its cost, in any machine."""
+    is_convex: bool | None
+    """``lower_bound`` is a bound only if so. None for a user's kernel, which cannot be known."""
+
+    def __str__(self) -> str:
+        caveat = "" if self.is_convex else " (no bound: the kernel is not positive semi-definite)"
+        if self.is_convex is None:
+            caveat = " (a bound if the kernel is positive semi-definite)"
+        return (
+            f"{super().__str__()}{caveat}; KKT violation {self.kkt_violation:.1e}; "
+            f"{self.n_free:,} free and {self.n_bounded:,} bounded support vectors"
         )
 
 

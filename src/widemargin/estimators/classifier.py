@@ -1,11 +1,9 @@
 """What all classifiers share once they are fitted."""
 
-import warnings
 from typing import Any
 
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.core.arrays import Floats
 from widemargin.core.certificates import Certificate
@@ -23,10 +21,6 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     classes_: NDArray[Any]
     certificate_: Certificate
     history_: list[Record]
-
-    @property
-    def n_iter_(self) -> int:
-        return len(self.history_)
 
     def decision_function(self, X: Any) -> Floats:
         """Return a score for each row and class; for two classes, that of the second alone."""
@@ -52,11 +46,3 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def warn_unless_converged(estimator: Any) -> None:
-    """Tell the caller of ``fit`` that the certificate falls short of ``tol``."""
-    certificate = estimator.certificate_
-    if not certificate.converged:
-        message = f"{type(estimator).__name__}: {certificate}. {certificate.advice}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -35,6 +35,12 @@ def classified(estimator: Any, X: Any, y: Any) -> tuple[Matrix, NDArray[Any], Cl
     return X, labels, classes
 
 
+def measured(estimator: Any, X: Any, y: Any) -> tuple[Matrix, Floats]:
+    """Return the training matrix and the numbers to predict."""
+    X, y = validate_data(estimator, X, y, y_numeric=True, **_MATRIX)
+    return X, y.astype(np.float64)
+
+
 def queries(estimator: Any, X: Any) -> Matrix:
     """Return a checked matrix of rows for a fitted estimator to predict."""
     check_is_fitted(estimator)

@@ -8,7 +8,8 @@ from widemargin.compute.threads import assemble
 from widemargin.core.arrays import Floats
 from widemargin.core.certificates import GapCertificate
 from widemargin.estimators import inputs, parameters
-from widemargin.estimators.classifier import Classifier, warn_unless_converged
+from widemargin.estimators.base import warn_unless_converged
+from widemargin.estimators.classifier import Classifier
 from widemargin.linear.classifier import Objective, fit_classifier
 from widemargin.linear.model import LinearModel
 from widemargin.linear.problem import Point
@@ -131,6 +132,10 @@ class LinearSVC(Classifier):
     @property
     def intercept_(self) -> Floats:
         return self.model_.intercepts
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self.history_)
 
     def _check_parameters(self) -> None:
         self._objective(), self._settings(), parameters.limits(self), parameters.jobs(self.n_jobs)

@@ -35,6 +35,12 @@ def positive(name: str, value: Any, *, infinite: bool = False) -> float:
     return float(value)
 
 
+def finite(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}.")
+    return float(value)
+
+
 def whole(name: str, value: Any, least: float = 1) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         bound = f" of at least {least}" if math.isfinite(least) else ""

@@ -5,6 +5,7 @@ The document is a tree of frozen dataclasses. What JSON cannot say is an object 
     {"$kind": "LinearModel", ...}         a dataclass, and its fields
     {"$array": "3"}                       the tensor of that name
     {"$strings": [...], "objects": true}  an array of strings
+    {"$csr": [data, indices, indptr], "shape": [2, 3]}
     {"$float": "inf"}                     a number that is not finite
     {"$pairs": [[key, value], ...]}       a mapping whose keys are not all plain strings
 
@@ -114,6 +115,9 @@ class _Encoder:
                 return {"$array": key}
             case np.ndarray() if value.ndim == 1 and all(isinstance(s, str) for s in value):
                 return {"$strings": value.tolist(), "objects": value.dtype == object}
+            case _ if getattr(value, "format", None) == "csr":
+                parts = [value.data, value.indices, value.indptr]
+                return {"$csr": self.encode(parts, name), "shape": self.encode(value.shape, name)}
             case _ if is_dataclass(value) and self._kinds.get(kind.__name__) == kind.__module__:
                 content = {field.name: getattr(value, field.name) for field in fields(value)}
                 return {"$kind": kind.__name__, **self.encode(content, name)}
@@ -133,6 +137,12 @@ def _decode(node: dict[str, Any], tensors: dict[str, NDArray[Any]], kinds: Kinds
             return tensors.pop(name)
         case {"$strings": strings, "objects": objects}:
             return np.array(conform(strings, list[str]), object if objects else str)
+        case {"$csr": [data, indices, starts], "shape": [height, width]}:
+            from scipy.sparse import csr_array  # slow to import, and few models need it
+
+            matrix = csr_array((data, indices, starts), (height, width))
+            matrix.check_format(full_check=True)
+            return matrix
         case {"$float": number}:
             return float(number)
         case {"$pairs": pairs}:

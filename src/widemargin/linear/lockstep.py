@@ -6,11 +6,11 @@ fit that is cut short has trained all classes alike. Objectives and bounds are s
 
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
 from widemargin.compute.threads import Team
+from widemargin.compute.turns import take_turns
 from widemargin.core.certificates import StopReason, relative_gap
 from widemargin.core.driver import Record, Step, share_done
 from widemargin.linear.problem import Iterate
@@ -27,16 +27,10 @@ def lockstep(
     keep_multipliers: bool,
 ) -> Generator[Step[list[Iterate]], None, None]:
     """Follow ``count`` routes, at most ``window`` at a time to bound the memory that they hold."""
-    waiting = enumerate(routes)
-    running: dict[int, Iterator[Standing]] = {}
     standings: dict[int, Standing] = {}
-    while True:
-        running.update(islice(waiting, window - len(running)))
-        moved = dict(zip(running, team.map(next, list(running.values())), strict=True))
+    for moved in take_turns(routes, lambda standing: standing.stop_reason, window, team):
         for k, standing in moved.items():
             standings[k] = standing if keep_multipliers else _without_multipliers(standing)
-            if standing.stop_reason:
-                del running[k]
 
         best = [standing.best for standing in standings.values()]
         objective, lower_bound = add_up(best)
@@ -49,7 +43,7 @@ def lockstep(
             "gap": gap,
         }
         reason: StopReason | None = None
-        if not running and len(best) == count:
+        if len(best) == count and all(standing.stop_reason for standing in moved.values()):
             reason = "converged" if gap <= tol else "stalled"
         done = sum(share_done(iterate.gap, tol) for iterate in best) / count
         yield Step(best, facts, done, reason)

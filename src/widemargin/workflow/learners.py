@@ -7,7 +7,9 @@ from typing import Any
 from widemargin.core.arrays import Integers, Matrix
 from widemargin.core.errors import InputError
 from widemargin.estimators.linear_svc import LinearSVC
+from widemargin.estimators.svc import SVC
 from widemargin.features.numbers import NumberRecipe
+from widemargin.workflow.kernel_search import ENOUGH_ROWS, search_kernel
 from widemargin.workflow.linear_search import search_linear
 from widemargin.workflow.validation import Search
 
@@ -18,6 +20,9 @@ class Learner:
 
     estimator: type[Any]
     numbers: NumberRecipe
+    """If they are "scaled", so are the features of a LIBSVM file."""
+    enough_rows: int
+    """How many rows cross-validation need hold out."""
     tune: Callable[[Any, Matrix, Integers, set[str], Search], None]
     """Lets the search judge settings of the parameters that are not in the fixed set."""
 
@@ -30,10 +35,17 @@ class Learner:
             raise InputError(f"{self.estimator.__name__} has no parameter {name!r}. {hint}")
         estimator = self.estimator(**parameters)
         estimator._check_parameters()
+        if parameters.get("kernel") == "precomputed" or callable(parameters.get("kernel")):
+            raise InputError(
+                "train makes its own features, so the kernel must be a formula's name."
+            )
         return estimator
 
 
-LEARNERS = {"linear-svm": Learner(LinearSVC, "ramps", search_linear)}
+LEARNERS = {
+    "linear-svm": Learner(LinearSVC, "ramps", 50_000, search_linear),
+    "svm": Learner(SVC, "scaled", ENOUGH_ROWS, search_kernel),
+}
 
 
 def find_learner(name: str) -> Learner:

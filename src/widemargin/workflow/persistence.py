@@ -10,13 +10,16 @@ from widemargin.io import model_file
 from widemargin.workflow.trained import TrainedModel
 
 _MODULES = {
-    "core.certificates": ["GapCertificate"],
+    "compute.kernels": ["Kernel"],
+    "core.certificates": ["GapCertificate", "KernelCertificate"],
     "features.categories": ["CategoryColumn"],
     "features.numbers": ["NumberColumn"],
+    "features.scaling": ["Scaling"],
     "features.table": ["LeftOut", "TableEncoder", "TextColumn"],
     "features.text": ["TextEncoder"],
     "io.layout": ["Column", "Layout"],
     "linear.model": ["LinearModel"],
+    "svm.model": ["KernelModel"],
     "workflow.calibration": ["Calibration"],
     "workflow.labels": ["Labels"],
     "workflow.metrics": ["Metrics"],

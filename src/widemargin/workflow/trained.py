@@ -12,10 +12,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.arrays import Floats, Integers
-from widemargin.core.certificates import GapCertificate
+from widemargin.core.certificates import Certificate
 from widemargin.core.classes import count_scores
 from widemargin.core.errors import InputError
 from widemargin.core.model import Model
+from widemargin.features.scaling import Scaling
 from widemargin.features.table import TableEncoder
 from widemargin.io.layout import Layout
 from widemargin.io.read import Source, read_batches
@@ -47,7 +48,7 @@ class Training:
     trials: tuple[Trial, ...]
     estimate: Metrics
     """From cross-validation on the training rows."""
-    certificate: GapCertificate
+    certificate: Certificate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,13 +58,17 @@ class TrainedModel:
     layout: Layout
     encoder: TableEncoder | None
     """None for a LIBSVM file, which holds features already."""
+    scaling: Scaling | None
+    """For a LIBSVM file, if the learner goes by distances."""
     labels: Labels
     model: Model
     calibration: Calibration
     training: Training
 
     def __post_init__(self) -> None:
-        if (self.encoder is None) != (self.layout.format == "libsvm"):
+        if (self.encoder is None) != (self.layout.format == "libsvm") or (
+            self.encoder and self.scaling
+        ):
             raise ValueError("a table needs an encoder, and a LIBSVM file has none")
         if self.model.width != (self.encoder or self.layout).width:
             raise ValueError("the model does not have one weight for each feature")
@@ -81,7 +86,7 @@ class TrainedModel:
         return self.labels.values
 
     @property
-    def certificate_(self) -> GapCertificate:
+    def certificate_(self) -> Certificate:
         return self.training.certificate
 
     def predict(self, source: Source, *, encoding: str | None = None) -> NDArray[Any]:
@@ -140,6 +145,8 @@ class TrainedModel:
                 if self.encoder:
                     unseen.update(self.encoder.count_unseen(inputs))
                     inputs = self.encoder.transform(inputs)
+                elif self.scaling:
+                    inputs = self.scaling.transform(inputs)
                 yield (
                     self.model.scores(inputs),
                     None if batch.labels is None else batch.labels[rows],

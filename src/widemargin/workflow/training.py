@@ -14,6 +14,7 @@ from widemargin.core.errors import InputError
 from widemargin.core.progress import progress_bar
 from widemargin.estimators.inputs import class_weights
 from widemargin.estimators.parameters import seed
+from widemargin.features.scaling import fit_scaling
 from widemargin.features.table import TableEncoder, fit_table
 from widemargin.io.layout import Batch
 from widemargin.io.read import Source, read_training
@@ -81,6 +82,8 @@ def train(
     classes = Classes(codes[kept], len(labels.names))
     encoder, X = _make_features(batch, kept, learner)
     del batch
+    scaling = fit_scaling(X) if encoder is None and learner.numbers == "scaled" else None
+    X = scaling.transform(X) if scaling else X
 
     factors = _weigh_classes(estimator, labels, classes)
     with progress_bar("Tuning", verbose) as show, warnings.catch_warnings():
@@ -90,7 +93,8 @@ def train(
             setting = "  ".join(f"{name} {value:.3g}" for name, value in trial.parameters.items())
             show(None, f"{setting}  held-out log loss {trial.loss:.4f}")
 
-        search = Search(classes, factors[classes.codes], seed(estimator.random_state), report)
+        weights, state = factors[classes.codes], seed(estimator.random_state or 0)
+        search = Search(classes, weights, state, learner.enough_rows, report)
         learner.tune(estimator, X, classes.codes, set(fixed), search)
     best = search.best
     estimator.set_params(**best.trial.parameters, verbose=verbose).fit(X, classes.codes)
@@ -104,7 +108,9 @@ def train(
         estimate=measure(search.codes, best.calibration.decide(best.scores)[0], ranking),
         certificate=estimator.certificate_,
     )
-    return TrainedModel(layout, encoder, labels, estimator.model_, best.calibration, training)
+    return TrainedModel(
+        layout, encoder, scaling, labels, estimator.model_, best.calibration, training
+    )
 
 
 def _make_features(batch: Batch, kept: Any, learner: Learner) -> tuple[TableEncoder | None, Matrix]:

@@ -18,14 +18,14 @@ from widemargin.workflow.trained import Trial
 
 FOLDS = 5
 
-_ENOUGH_ROWS = 50_000  # once so many are held out, further folds would change no choice
 _NOISE = 1e-3  # a smaller gain in log loss does not justify a more flexible model
 
 
-def make_folds(classes: Classes, weights: Floats, seed: int) -> list[Integers]:
+def make_folds(classes: Classes, weights: Floats, seed: int, enough: int) -> list[Integers]:
     """Return the rows that each fold holds out: its share of each class.
 
-    The only row of a class is never held out, so that every fold trains on every class.
+    The only row of a class is never held out, so that every fold trains on every class. Once
+    ``enough`` rows are held out, further folds would change no choice, and are not made.
     """
     sizes = np.bincount(classes.codes[weights > 0], minlength=classes.count)
     if np.count_nonzero(sizes > 1) < 2:
@@ -36,7 +36,7 @@ def make_folds(classes: Classes, weights: Floats, seed: int) -> list[Integers]:
     eligible = np.flatnonzero((sizes > 1)[classes.codes] & (weights > 0))
     shuffled = np.random.default_rng(seed).permutation(eligible)
     dealt = shuffled[np.argsort(classes.codes[shuffled], kind="stable")]
-    count = min(FOLDS, len(dealt), math.ceil(FOLDS * _ENOUGH_ROWS / len(dealt)))
+    count = min(FOLDS, len(dealt), math.ceil(FOLDS * enough / len(dealt)))
     return [np.sort(dealt[k::FOLDS]) for k in range(count)]
 
 
@@ -63,9 +63,15 @@ class Search:
     """Judges settings, and keeps the best. Of two that are as good, the earlier stays."""
 
     def __init__(
-        self, classes: Classes, weights: Floats, seed: int, show: Callable[[Trial], None]
+        self,
+        classes: Classes,
+        weights: Floats,
+        seed: int,
+        enough: int,
+        show: Callable[[Trial], None],
     ) -> None:
-        self.folds = make_folds(classes, weights, seed)
+        self.folds = make_folds(classes, weights, seed, enough)
+        self._everything = classes, weights, seed
         held_out = np.concatenate(self.folds)
         self.codes, self._weights, self._show = classes.codes[held_out], weights[held_out], show
         self.trials: list[Trial] = []
@@ -75,6 +81,15 @@ class Search:
     def best(self) -> Choice:
         assert self._best is not None
         return self._best
+
+    def sample(self, count: int) -> tuple[Integers, "Search"]:
+        """Return about ``count`` rows, with several of each class, and a search over them."""
+        classes, weights, seed = self._everything
+        sizes = np.bincount(classes.codes)
+        chances = np.maximum(count / len(weights), 4 * FOLDS / sizes)[classes.codes]
+        rows = np.flatnonzero(np.random.default_rng(seed).random(len(weights)) < chances)
+        some = Classes(classes.codes[rows], classes.count)
+        return rows, Search(some, weights[rows], seed, len(rows), self._show)
 
     def judge(self, parameters: dict[str, float], fold_scores: Iterable[Floats]) -> float:
         """Take each fold's held-out scores, and return their loss over that of the best so far."""

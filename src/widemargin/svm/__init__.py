@@ -1,0 +1,1 @@
+"""Kernel machines, for classes and for quantities, over one SMO solver."""

@@ -1,0 +1,205 @@
+"""The mathematics: certificates are true, and no route through the solver changes the answer."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+from sklearn.exceptions import ConvergenceWarning
+
+from widemargin import SVC, SVR, InputError, LinearSVC, NotSeparableError
+from widemargin.compute import memory
+from widemargin.svm import machine
+
+
+def rings(height, width=4, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((height, width))
+    radii = np.linalg.norm(X, axis=1) + 0.1 * random.standard_normal(height)
+    return X, radii, np.searchsorted(np.quantile(radii, [0.3, 0.6]), radii)
+
+
+def check_certificate(svm, X, y, weights=1.0):
+    """Recompute it over all the rows, from the public attributes alone."""
+    beta, costs = np.zeros(len(y)), svm.C * weights * np.ones(len(y))
+    beta[svm.support_] = svm.dual_coef_[0]
+    sums = np.exp(-svm.gamma * cdist(X, svm.support_vectors_, "sqeuclidean")) @ svm.dual_coef_[0]
+    if isinstance(svm, SVC):
+        y, epsilon = np.where(y == svm.classes_[1], 1, -1), 0
+        low, high = np.minimum(y * costs, 0), np.maximum(y * costs, 0)
+        losses = 1 - y * (sums + svm.intercept_)
+    else:
+        low, high, epsilon = -costs, costs, svm.epsilon
+        losses = np.abs(y - sums - svm.intercept_) - epsilon
+    assert ((low <= beta) & (beta <= high)).all()
+    assert abs(beta.sum()) <= 1e-9 * np.abs(beta).sum()
+    up = (y - sums - np.where(beta >= 0, epsilon, -epsilon))[beta < high].max()
+    down = (y - sums - np.where(beta > 0, epsilon, -epsilon))[beta > low].min()
+    norm, certificate = beta @ sums, svm.certificate_
+    assert certificate.kkt_violation == pytest.approx(max(0, up - down), abs=1e-9)
+    assert certificate.objective == pytest.approx(norm / 2 + costs @ losses.clip(0), rel=1e-9)
+    dual = y @ beta - epsilon * np.abs(beta).sum() - norm / 2
+    assert certificate.lower_bound == pytest.approx(dual, rel=1e-9)
+    assert certificate.margin == pytest.approx(2 / math.sqrt(norm))
+    assert certificate.n_bounded == ((np.abs(beta) == costs) & (costs > 0)).sum()
+    assert certificate.n_free + certificate.n_bounded == len(svm.support_)
+
+
+@given(st.integers(0, 10**6), st.integers(12, 200), st.integers(-2, 4), st.integers(-3, 1))
+def test_certificates_are_true(seed, height, log_cost, log_gamma):
+    X, radii, classes = rings(height, seed=seed)
+    weights = (np.arange(height) + 1.0) % 12 / 4
+    for kind, y in ((SVC, classes > 0), (SVR, radii)):
+        svm = kind(C=10.0**log_cost, gamma=10.0**log_gamma).fit(X, y, weights)
+        assert svm.certificate_.kkt_violation <= 1e-3
+        check_certificate(svm, X, y, weights)
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR])
+@pytest.mark.parametrize(
+    "route",
+    [{}, {"shrinking": False}, {"cache_size": 1e-9}, {"cache_size": 1, "n_jobs": 1}, {"tol": 1e-9}],
+)
+def test_working_sets_shrinking_and_the_cache_keep_it_true(kind, route):
+    X, radii, classes = rings(5000)
+    y = classes > 0 if kind is SVC else radii
+    svm = kind(C=3, gamma=0.3, **route).fit(X, y)
+    assert svm.certificate_.kkt_violation <= svm.tol
+    check_certificate(svm, X, y)
+
+
+@pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
+def test_classes_that_share_a_cache_get_their_own_optima(multi_class):
+    X, _, y = rings(6600, width=3)
+    X = np.hstack([X, np.random.default_rng(1).normal(0, 0.01, (6600, 150))])
+    shape = {"multi_class": multi_class, "decision_function_shape": multi_class}
+    together = SVC(gamma=0.3, cache_size=10, **shape).fit(X, y).decision_function(X[:50])
+    rows = y > 0 if multi_class == "ovo" else y >= 0
+    alone = SVC(gamma=0.3).fit(X[rows], y[rows] == (1 if multi_class == "ovo" else 2))
+    assert_allclose(together[:, 2], alone.decision_function(X[:50]), atol=5e-3)
+
+
+@pytest.mark.parametrize("limit", [{"max_iter": 40}, {"max_time": 1e-9}])
+def test_a_limit_leaves_a_true_certificate(limit):
+    X, _, y = rings(8000)
+    with pytest.warns(ConvergenceWarning, match=f"Raise {next(iter(limit))}"):
+        svm = SVC(C=1000, gamma=0.3, **limit).fit(X, y > 0)
+    assert (svm.certificate_.stop_reason, svm.fit_status_) == (next(iter(limit)), 1)
+    check_certificate(svm, X, y > 0)
+
+
+def test_a_time_limit_trains_every_pair():
+    X, _, y = rings(8000)
+    with pytest.warns(ConvergenceWarning):
+        assert SVC(C=1000, max_time=1e-9).fit(X, y).n_iter_.all()
+
+
+@pytest.mark.parametrize("change", [{"C": 12}, {"C": 8}, {"gamma": 0.32}])
+def test_a_warm_start_saves_iterations(change):
+    X, _, y = rings(1000)
+    cold = SVC(C=10, gamma=0.3).set_params(**change).fit(X, y)
+    warm = SVC(C=10, gamma=0.3, warm_start=True).fit(X, y).set_params(**change).fit(X, y)
+    assert warm.n_iter_.sum() < cold.n_iter_.sum()
+    assert warm.certificate_.lower_bound == pytest.approx(cold.certificate_.lower_bound, rel=1e-5)
+
+
+@pytest.mark.parametrize("height", [100, 400])
+def test_a_warm_start_survives_other_data(height):
+    X, _, y = rings(height, seed=1)
+    svm = SVC(gamma=0.3, warm_start=True).fit(rings(200)[0], rings(200)[2] > 0).fit(X, y > 1)
+    check_certificate(svm, X, y > 1)
+
+
+def test_the_textbook_hard_margin():
+    svm = SVC(kernel="linear", C=math.inf).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    assert_allclose([*svm.coef_[0], *svm.intercept_], [0.5, 0.5, -2], atol=1e-6)
+    assert svm.support_.tolist() == [2, 0]
+    assert_allclose(svm.dual_coef_, [[-0.25, 0.25]], atol=1e-6)
+    assert svm.certificate_.margin == pytest.approx(2 * math.sqrt(2))
+
+
+def test_a_hard_margin_separates_what_the_kernel_can():
+    X, _, y = rings(300)
+    svm = SVC(C=math.inf, gamma=1).fit(X, y)
+    assert (svm.score(X, y), svm.certificate_.n_bounded) == (1, 0)
+    with pytest.raises(NotSeparableError):
+        SVC(C=math.inf).fit([[0], [1], [1]], [0, 0, 1])
+    for kernel in ({"kernel": "linear"}, {"kernel": "poly", "degree": 1}):
+        with pytest.raises(NotSeparableError):
+            SVC(C=math.inf, **kernel).fit(X, y)
+
+
+def test_a_row_of_weight_zero_is_no_support_vector():
+    svm = SVC(kernel="linear", C=10).fit([[-5], [-1], [1]], [0, 0, 1], [0, 1, 1])
+    assert svm.support_.tolist() == [1, 2]
+    assert_allclose([svm.coef_[0, 0], svm.intercept_[0]], [1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("gamma", ["scale", 1.0])
+def test_huge_kernel_values_end_at_once(gamma):
+    svm = SVC(kernel="poly", degree=2, gamma=gamma).fit([[1, 99999], [2, 99999]], [0, 1])
+    assert svm.n_iter_[0] < 10
+    assert svm.predict([[1, 99999], [2, 99999]]).tolist() == [0, 1]
+
+
+def test_lost_precision_and_overflow_are_named():
+    X, y = [[1, 1e9], [2, 1e9]], [0, 1]
+    with pytest.warns(ConvergenceWarning, match="Precision was lost"):
+        assert (
+            SVC(kernel="poly", degree=2, gamma=1).fit(X, y).certificate_.stop_reason == "precision"
+        )
+    with pytest.raises(InputError, match="too large"):
+        SVC(kernel="poly", degree=30, gamma=1).fit(X, y)
+
+
+def test_a_fit_that_cannot_converge_ends_by_itself(monkeypatch):
+    monkeypatch.setattr(machine, "_PATIENCE", 10**5)
+    X, _, y = rings(200)
+    with pytest.warns(ConvergenceWarning, match="scale the columns"):
+        svm = SVC(kernel="poly", degree=1, gamma=1).fit(X * [1, 10, 1e3, 1e4], y > 0)
+    assert svm.certificate_.stop_reason == "stalled"
+
+
+def test_a_linear_kernel_reaches_the_optimum_on_unscaled_columns(noisy):
+    X, y = noisy(2000, 4)
+    X *= [1, 10, 100, 1000]
+    optimum = LinearSVC(loss="hinge", tol=1e-8).fit(X, y).certificate_.objective
+    assert SVC(kernel="linear").fit(X, y).certificate_.objective == pytest.approx(optimum, rel=1e-4)
+
+
+@pytest.mark.parametrize("store", [np.asarray, csr_array])
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_an_offset_changes_nothing(store, kernel):
+    X, _, y = rings(200)
+    X = (X * 1024).round() / 1024
+    far = store(X + np.array([1.7e9, 0, 0, 0]))
+    scores = [
+        SVC(kernel=kernel, gamma=0.3, tol=1e-6).fit(M, X[:, 0] + y > 1).decision_function(M)
+        for M in (X, far)
+    ]
+    assert_allclose(*scores, atol=1e-4)
+
+
+def test_neighbouring_float32_values_stay_apart():
+    X = np.array([[10000], [10001]], np.float32)
+    assert_allclose(
+        SVC(gamma=1).fit(X, [0, 1]).decision_function(X), np.array([-1, 1]) * (1 - math.exp(-1))
+    )
+
+
+def test_a_problem_too_large_for_memory_is_refused_before_it_starts(monkeypatch):
+    monkeypatch.setattr(memory, "free_bytes", lambda: 10**8)
+    with pytest.raises(InputError, match=r"needs about .* GB"):
+        SVC().fit(np.ones((10**6, 1)), np.arange(10**6) % 2)
+    with pytest.raises(InputError, match="each pair of 2,000 classes"):
+        SVC().fit(np.ones((8000, 1)), np.arange(8000) % 2000)
+
+
+def test_the_certificate_says_when_it_is_no_bound():
+    X, _, y = rings(100)
+    assert "no bound" in str(SVC(kernel="sigmoid").fit(X, y).certificate_)
+    assert "a bound if" in str(SVC(kernel="precomputed").fit(X @ X.T, y).certificate_)
