@@ -34,6 +34,8 @@ class Traits:
     """No value is larger."""
     error: float
     """An estimate, on the high side, of what rounding can do to one value."""
+    is_linear: bool = False
+    """If so, `combine` costs a pass over the points, and no block is worth storing."""
 
 
 @dataclass(frozen=True, eq=False)

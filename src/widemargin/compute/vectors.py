@@ -18,6 +18,7 @@ from widemargin.compute.kernels import Kernel, Reals
 from widemargin.compute.pairs import recompute_rbf, sparse_products
 from widemargin.compute.panels import multiply, pack
 from widemargin.compute.points import Index, Numbered, Points, Traits
+from widemargin.compute.products import WeightedRows, score
 from widemargin.compute.rows import Dense, Rows, Sparse
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats, Integers, Matrix
@@ -56,6 +57,11 @@ class DenseVectors(Points):
         else:
             self.kernel.finish(block, self.squared_norms, other.squared_norms[run])
 
+    def combine(self, weights: Floats, other: Self, team: Team) -> Floats:
+        if not self.traits.is_linear:
+            return super().combine(weights, other, team)
+        return weights @ self.matrix @ other.matrix.T
+
     def _rows(self) -> tuple[Rows, Integers]:
         values, (height, width) = read_only(self.matrix).reshape(-1), self.matrix.shape
         return Dense(values, height, width, np.asarray(self.squared_norms)), np.arange(height)
@@ -76,6 +82,13 @@ class SparseVectors(Numbered):
             )
         else:
             self.kernel.finish(block, self._squared_norms(), other._squared_norms())
+
+    def combine(self, weights: Floats, other: Self, team: Team) -> Floats:
+        if not self.traits.is_linear:
+            return super().combine(weights, other, team)
+        spread = (np.bincount(self.numbers, line, self.rows.height) for line in weights)
+        planes = (WeightedRows(self.rows, line.astype(float), team).sum() for line in spread)
+        return np.array([score(other.rows, plane, 0.0, team)[other.numbers] for plane in planes])
 
     def _squared_norms(self) -> Reals:
         return self.rows.squared_norms[self.numbers].astype(self.traits.dtype)
@@ -180,7 +193,9 @@ class Frame:
             error = math.inf
         products = 0.04 * self._terms if self._is_sparse else 0.01 * self._width
         cost = (0.4 + products) * np.dtype(dtype).itemsize / 4
-        return Traits(dtype, cost, size, 1e-13 if careful else error), careful
+        return Traits(
+            dtype, cost, size, 1e-13 if careful else error, self._kernel.name == "linear"
+        ), careful
 
 
 def _used_columns(X: Any) -> Integers:

@@ -82,10 +82,11 @@ class Proof:
     """‖w‖² = βᵀKβ."""
 
 
-def prove(dual: Dual, beta: Floats, residual: Floats) -> Proof:
+def prove(dual: Dual, beta: Floats, residual: Floats, noise: float) -> Proof:
     """Evaluate the primal, ½‖w‖² + Σ cost·loss, and the dual.
 
-    A hard margin's primal is that of the plane stretched until no row falls short.
+    A hard margin's primal is that of the plane stretched until no row falls short. The dual is
+    lowered by what ``noise`` in the residuals could add to it, so that it stays a bound.
     """
     slopes = Slopes(dual, beta, residual)
     intercept, (gain, squared_norm) = slopes.intercept(), gain_and_norm(dual, beta, residual)
@@ -96,7 +97,8 @@ def prove(dual: Dual, beta: Floats, residual: Floats) -> Proof:
     else:
         under, over = np.maximum(errors - dual.epsilon, 0), np.maximum(-errors - dual.epsilon, 0)
         objective = 0.5 * squared_norm + float(dual.high @ under - dual.low @ over)
-    return Proof(intercept, objective, gain - 0.5 * squared_norm, slopes.violation, squared_norm)
+    bound = gain - 0.5 * (squared_norm + noise * float(np.linalg.norm(beta)))
+    return Proof(intercept, objective, bound, slopes.violation, squared_norm)
 
 
 def gain_and_norm(dual: Dual, beta: Floats, residual: Floats) -> tuple[float, float]:

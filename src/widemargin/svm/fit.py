@@ -165,8 +165,11 @@ def _is_solved(state: Machine | Solution) -> bool:
 
 
 def _rough_points(space: Space, order: Integers, C: float, team: Team) -> Points:
-    """Use float32 unless it is too coarse. Multipliers without a bound magnify any error."""
-    if math.isfinite(C):
+    """Use float32 unless it is too coarse. Multipliers without a bound magnify any error.
+
+    The linear kernel's start is already closer to the optimum than float32 could tell.
+    """
+    if math.isfinite(C) and not space.is_linear:
         points = space.points(order, team, np.float32)
         if points.traits.error < _ROUGHEST * points.traits.size:
             return points

@@ -41,6 +41,9 @@ class Lines:
 
     def subtract(self, numbers: Integers, weights: Floats, sums: Floats, team: Team) -> None:
         """Subtract a weighted sum of some points' lines, those in store first."""
+        if self._points.traits.is_linear:
+            sums -= self._points[numbers].combine(weights[None], self._points[self.group], team)[0]
+            return
         self._clock += 1
         slots = self._slots[numbers]
         stored = slots >= 0

@@ -137,7 +137,8 @@ class Machine:
         return beta
 
     def _solution(self, reason: StopReason | None) -> Solution:
-        proof = prove(self._dual.restrict(self._near), *self._stage.settle(self._team))
+        beta, residual = self._stage.settle(self._team)
+        proof = prove(self._dual.restrict(self._near), beta, residual, self._stage.noise)
         if max(proof.violation, self._stage.noise) <= self._settings.tol:
             reason = "converged"
         return Solution(self._multipliers(), proof, self.iterations, reason)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from widemargin.compute.kernels import Kernel
+from widemargin.compute.panels import ALIGNMENT
 from widemargin.compute.points import Points
 from widemargin.compute.threads import Team, assemble
 from widemargin.core.arrays import Floats, Integers, Matrix
@@ -111,13 +112,22 @@ class KernelModel:
         else:
             space, support = self._support_points
             queries = space.place(X, np.arange(X.shape[0]), team)
-            parts = [support[g].combine(self.coefficients[:, g], queries, team) for g in groups]
+            if len(queries) < ALIGNMENT // 2:  # too few to fill the lanes of a panel
+                block = queries.block(self._prepared_support, team)
+                parts = [self.coefficients[:, g] @ block[:, g].T for g in groups]
+            else:
+                queries = queries.prepared(team)
+                parts = [support[g].combine(self.coefficients[:, g], queries, team) for g in groups]
         return _add_pairs(parts).T + self.intercepts
 
     @cached_property
     def _support_points(self) -> tuple[Space, Points]:
         space = Space.of(self.kernel, self.vectors)
         return space, space.points(np.arange(len(self.support)), Team())
+
+    @cached_property
+    def _prepared_support(self) -> Points:
+        return self._support_points[1].prepared(Team())
 
 
 def linear_weights(coefficients: Floats, vectors: Matrix, group_sizes: Integers) -> Floats:
