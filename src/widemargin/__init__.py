@@ -12,12 +12,20 @@ if TYPE_CHECKING:
     from widemargin.core.errors import NotSeparableError as NotSeparableError
     from widemargin.estimators.grid_search import grid_search as grid_search
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
+    from widemargin.estimators.perceptron import Perceptron as Perceptron
+    from widemargin.estimators.polar_features import PolarFeatures as PolarFeatures
+    from widemargin.estimators.separable import separability as separability
+    from widemargin.estimators.sgd import SGDClassifier as SGDClassifier
+    from widemargin.estimators.sgd import SGDRegressor as SGDRegressor
     from widemargin.estimators.svc import SVC as SVC
     from widemargin.estimators.svr import SVR as SVR
     from widemargin.estimators.table_features import TableFeatures as TableFeatures
     from widemargin.estimators.text_features import TextFeatures as TextFeatures
+    from widemargin.estimators.threshold_network import ThresholdNetwork as ThresholdNetwork
+    from widemargin.estimators.winnow import Winnow as Winnow
     from widemargin.workflow.persistence import load as load
     from widemargin.workflow.persistence import save as save
+    from widemargin.workflow.streaming import learn as learn
     from widemargin.workflow.trained import TrainedModel as TrainedModel
     from widemargin.workflow.training import train as train
 
@@ -26,14 +34,22 @@ _HOMES = {
     "LinearSVC": "estimators.linear_svc",
     "ModelFileError": "core.errors",
     "NotSeparableError": "core.errors",
+    "Perceptron": "estimators.perceptron",
+    "PolarFeatures": "estimators.polar_features",
+    "SGDClassifier": "estimators.sgd",
+    "SGDRegressor": "estimators.sgd",
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
     "TableFeatures": "estimators.table_features",
     "TextFeatures": "estimators.text_features",
+    "ThresholdNetwork": "estimators.threshold_network",
     "TrainedModel": "workflow.trained",
+    "Winnow": "estimators.winnow",
     "grid_search": "estimators.grid_search",
+    "learn": "workflow.streaming",
     "load": "workflow.persistence",
     "save": "workflow.persistence",
+    "separability": "estimators.separable",
     "train": "workflow.training",
 }
 __all__ = list(_HOMES)

@@ -3,40 +3,60 @@
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin
 from widemargin import InputError
 
 EXPORTS = [getattr(widemargin, name) for name in widemargin.__all__]
-CLASSIFIERS = [e for e in EXPORTS if isinstance(e, type) and issubclass(e, ClassifierMixin)]
+ESTIMATORS = [
+    kind
+    for kind in EXPORTS
+    if hasattr(kind, "fit") and kind.__name__ not in ("TableFeatures", "TextFeatures")
+]
+CLASSIFIERS = [kind for kind in ESTIMATORS if issubclass(kind, ClassifierMixin)]
+
+BY_ROW_ORDER = "The fit depends on the order of the rows, so a weight is not the same as repeats."
+
+
+def is_convex(kind):
+    return kind.__name__ in ("LinearSVC", "LogisticRegression", "LinearRegressor", "SVC", "SVR")
 
 
 @pytest.fixture(params=CLASSIFIERS)
 def make(request):
     """Make each classifier, with a tolerance under which equal problems give equal answers."""
-    return lambda **parameters: request.param(tol=1e-11, **parameters)
+    return partial(request.param, **({"tol": 1e-11} if is_convex(request.param) else {}))
 
 
-@parametrize_with_checks([kind() for kind in CLASSIFIERS])
+def declared_failures(estimator):
+    if is_convex(type(estimator)) or not hasattr(estimator, "partial_fit"):
+        return {}
+    names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    return dict.fromkeys(names, BY_ROW_ORDER)
+
+
+@parametrize_with_checks([kind() for kind in ESTIMATORS], expected_failed_checks=declared_failures)
 def test_scikit_learn_contract(estimator, check):
-    if "sample_weight_equivalence" in check.func.__name__:
+    if "sample_weight_equivalence" in check.func.__name__ and is_convex(type(estimator)):
         estimator.set_params(tol=1e-13)
     check(estimator)
 
 
-def test_weights_are_repeats(make, noisy):
+@pytest.mark.parametrize("kind", [k for k in CLASSIFIERS if is_convex(k)])
+def test_weights_are_repeats(kind, noisy):
     X, y = noisy(classes=3)
     weights = np.arange(len(y)) % 4
     for class_weight in (None, "balanced"):
-        weighted = make(class_weight=class_weight).fit(X, y, weights)
-        repeated = make(class_weight=class_weight).fit(X.repeat(weights, 0), y.repeat(weights))
+        weighted = kind(tol=1e-11, class_weight=class_weight).fit(X, y, weights)
+        repeated = clone(weighted).fit(X.repeat(weights, 0), y.repeat(weights))
         assert_allclose(weighted.decision_function(X), repeated.decision_function(X), atol=1e-4)
 
 
@@ -132,7 +152,10 @@ def test_ctrl_c_ends_a_long_fit_and_its_threads(make, classes):
     X = sparse.random_array((40_000, 5000), density=0.01, rng=random, format="csr")
     X = X @ sparse.diags_array(10 ** random.uniform(0, 4, 5000))
     y = random.integers(0, classes, 40_000)
-    model, threads = make(C=1e4), threading.active_count()
+    model, threads = make(), threading.active_count()
+    endless = {"C": 1e4} if is_convex(type(model)) else {"tol": None, "max_iter": 10**9}
+    endless |= {"max_units": 10**6, "n_estimators": 10**9}
+    model.set_params(**{name: endless[name] for name in endless.keys() & model.get_params()})
     main = threading.main_thread().ident
     timer = threading.Timer(0.5, signal.pthread_kill, [main, signal.SIGINT])
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,6 +1,7 @@
 """The commands: a thin layer over the Python calls, each importing only what it needs."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,7 +53,7 @@ def train(
     target
         The column to predict: a name, or a position from 1. Needed if the file has a header.
     model
-        The learner: linear-svm, or svm for a kernel.
+        The learner: linear-svm, svm, sgd, perceptron, winnow or network.
     settings
         NAME=VALUE fixes a parameter of the learner, such as C=10. May be repeated.
     ignore
@@ -151,11 +152,76 @@ def evaluate(
         terminal.print_facts([("Rows", f"{metrics.rows:,}"), *terminal.describe_metrics(metrics)])
 
 
-def _load(path: Path) -> "TrainedModel":
-    model = widemargin.load(path)
-    if not isinstance(model, widemargin.TrainedModel):
-        raise InputError(
-            f"{path} holds a bare {type(model).__name__}, which takes arrays and not files. "
-            "Use it from Python, or make a model with `widemargin train`."
+@app.command(sort_key=4)
+def learn(
+    model: Path,
+    file: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    target: str | None = None,
+    learner: Annotated[str | None, Parameter(name="--model")] = None,
+    settings: Annotated[Repeated, Parameter(name="--set")] = None,
+    ignore: Repeated = None,
+    bits: int | None = None,
+    map_label: Repeated = None,
+    checkpoint: float = 60,
+    output: Annotated[Path | None, Output] = None,
+    encoding: Encoding = None,
+    json: Json = False,
+) -> None:
+    """Predict each row, then learn from it. Ctrl-C saves the model.
+
+    Parameters
+    ----------
+    model
+        A linear model to go on with. If there is no such file, one is started.
+    file
+        Rows of any length, or - for standard input.
+    target
+        For a new model, the column to predict: a name, or a position from 1.
+    learner
+        For a new model: sgd (the default), perceptron or winnow.
+    settings
+        For a new model, NAME=VALUE sets a parameter of the learner. May be repeated.
+    ignore
+        A column to keep out of a new model. May be repeated.
+    bits
+        A new model hashes a table into 2^BITS features. The default is 18.
+    map_label
+        OLD=NEW respells a label, and OLD= only predicts its rows. May be repeated.
+    checkpoint
+        Seconds between saves.
+    output
+        Where to write, as CSV, what was predicted for each row before it was learnt from.
+    """
+    from widemargin.io.predictions import appending_labels
+
+    if output is not None:
+        options.check_output(output, model, file)
+    with appending_labels(output) if output else nullcontext() as on_predictions:
+        tally = widemargin.learn(
+            model,
+            file,
+            target,
+            model=learner,
+            parameters=options.parse_settings(settings or ()),
+            ignore=ignore or (),
+            bits=bits,
+            map_label=options.parse_respellings(map_label or ()),
+            encoding=encoding,
+            checkpoint=checkpoint,
+            on_predictions=on_predictions,
         )
-    return model
+    if json:
+        terminal.print_json(vars(tally) | ({"accuracy": tally.accuracy} if tally.rows else {}))
+    elif tally.rows:
+        accuracy = f"{tally.accuracy:.4f}, each row being predicted before it was learnt from"
+        terminal.print_facts(
+            [("Rows", f"{tally.rows:,}"), ("Accuracy", accuracy), ("Saved", str(model))]
+        )
+
+
+def _load(path: Path) -> "TrainedModel":
+    from widemargin.workflow.persistence import load_trained
+
+    return load_trained(path)

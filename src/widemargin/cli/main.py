@@ -43,7 +43,7 @@ def run(arguments: Sequence[str] | None) -> int:
         _log.error("There is not enough memory. %s", error)
         return 1
     except KeyboardInterrupt:
-        _log.error("Interrupted. No file was changed.")
+        _log.error("Interrupted.")
         return 130
     finally:
         _log.removeHandler(handler)

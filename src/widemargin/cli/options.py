@@ -34,7 +34,8 @@ def check_output(output: Path, *inputs: Path) -> None:
     """Refuse an output that cannot be written, or that would destroy an input."""
     check_writable(output)
     for source in inputs:
-        if output.is_file() and source.is_file() and output.samefile(source):
+        is_same = output.is_file() and source.is_file() and output.samefile(source)
+        if is_same or (not output.exists() and output.resolve() == source.resolve()):
             raise InputError(f"The output {output} is also an input. Choose another name.")
 
 

@@ -35,6 +35,7 @@ def print_json(document: dict[str, Any]) -> None:
 
 def describe_training(model: "TrainedModel") -> list[tuple[str, str]]:
     training, names = model.training, model.labels.names
+    assert training.estimate is not None
     shown = ", ".join(names[:_LABELS_SHOWN]) + (", ..." if len(names) > _LABELS_SHOWN else "")
     settings = [f"{name}={value}" for name, value in training.parameters.items()]
     tuned = f" (best of {len(training.trials)} tried)" if len(training.trials) > 1 else ""
@@ -64,6 +65,7 @@ def describe_metrics(metrics: "Metrics") -> list[tuple[str, str]]:
 def training_document(model: "TrainedModel") -> dict[str, Any]:
     """The metrics at the top are those of cross-validation."""
     training = model.training
+    assert training.estimate is not None
     return metrics_document(training.estimate) | {
         "rows": training.rows,
         "held_out_rows": training.estimate.rows,

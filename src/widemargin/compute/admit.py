@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from widemargin.compute.jit import jit
 from widemargin.compute.rows import Dense, Rows, Sparse, count_disorder, squared_norm
 from widemargin.compute.threads import Team
-from widemargin.core.arrays import Matrix
+from widemargin.core.arrays import Integers, Matrix
 from widemargin.core.errors import InputError
 
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -31,6 +31,19 @@ def as_rows(matrix: Matrix, team: Team) -> Rows:
     if not rows.squared_norms.max(initial=0.0) <= MAX_ROW_LENGTH**2:
         raise InputError(_describe_bad_value(rows))
     return rows
+
+
+def excerpt(rows: Rows, chosen: Integers) -> Rows:
+    """Copy some rows, without the sparse columns that they do not use."""
+    if isinstance(rows, Dense):
+        return as_rows(rows.values.reshape(rows.height, -1)[chosen], Team())
+    lengths = rows.starts[chosen + 1] - rows.starts[chosen]
+    starts = np.append(0, lengths.cumsum())
+    stored = np.repeat(rows.starts[chosen] - starts[:-1], lengths) + np.arange(starts[-1])
+    used, columns = np.unique(rows.columns[stored], return_inverse=True)
+    values, columns = read_only(rows.values[stored]), read_only(columns.astype(rows.columns.dtype))
+    norms = rows.squared_norms[chosen]
+    return Sparse(values, len(chosen), len(used), norms, columns, read_only(starts))
 
 
 def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:

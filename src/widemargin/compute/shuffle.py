@@ -6,7 +6,7 @@ thread, under which a seed would not fix the result.
 
 import numpy as np
 
-from widemargin.compute.jit import jit
+from widemargin.compute.jit import inline, jit
 from widemargin.core.arrays import Integers
 
 # Knuth's 64-bit linear congruential generator. Only its high bits, the good ones, are used.
@@ -31,3 +31,12 @@ def shuffle(order: Integers, state: int) -> int:
             a, b = np.uint64(last * run + k), np.uint64(other * run + k)
             order[a], order[b] = order[b], order[a]
     return state
+
+
+@inline
+def chance(number: int) -> float:
+    """Return a random value in [0, 1) that depends on the number alone."""
+    for _ in range(3):
+        number = number * _MULTIPLIER + _INCREMENT
+        number ^= number >> 32 & (2**32 - 1)
+    return (number >> 11 & (2**53 - 1)) * 2.0**-53

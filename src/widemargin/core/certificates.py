@@ -4,7 +4,24 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-StopReason: TypeAlias = Literal["converged", "max_iter", "max_time", "stalled", "precision"]
+StopReason: TypeAlias = Literal[
+    "converged",
+    # A limit that the user can raise.
+    "max_iter",
+    "max_time",
+    # An exact solver can do no more.
+    "stalled",
+    "precision",
+    # A learner's own rule for data on which it would never converge.
+    "max_passes",
+    "max_units",
+    "max_updates",
+    "no_improvement",
+    "rate_vanished",
+    "validation",
+    # More rows may come.
+    "stream",
+]
 
 
 class Certificate:
@@ -15,12 +32,17 @@ class Certificate:
 
     @property
     def advice(self) -> str:
-        """What to do about a fit that did not converge."""
+        """What to do about a fit that fell short. A fit that ended as it should needs none."""
         if self.stop_reason == "stalled":
             return "Progress had all but stopped: scale the columns, lower C or raise tol."
         if self.stop_reason == "precision":
             return "Precision was lost, even in float64: scale the columns, lower C or raise tol."
-        return "" if self.converged else f"Raise {self.stop_reason} to get closer."
+        is_limit = self.stop_reason in ("max_iter", "max_time")
+        return f"Raise {self.stop_reason} to get closer." if is_limit else ""
+
+    @property
+    def _ending(self) -> str:
+        return "converged" if self.converged else f"not converged ({self.stop_reason})"
 
 
 @dataclass(frozen=True)
@@ -39,9 +61,8 @@ class GapCertificate(Certificate):
     """(objective − lower_bound) / objective."""
 
     def __str__(self) -> str:
-        ending = "converged" if self.converged else f"not converged ({self.stop_reason})"
         return (
-            f"{ending}; objective {self.objective:.8g}, lower bound {self.lower_bound:.8g}, "
+            f"{self._ending}; objective {self.objective:.8g}, lower bound {self.lower_bound:.8g}, "
             f"gap {self.gap:.1e}"
         )
 
@@ -68,6 +89,56 @@ class KernelCertificate(GapCertificate):
             f"{super().__str__()}{caveat}; KKT violation {self.kkt_violation:.1e}; "
             f"{self.n_free:,} free and {self.n_bounded:,} bounded support vectors"
         )
+
+
+@dataclass(frozen=True)
+class MistakeCertificate(Certificate):
+    """A perceptron's or Winnow's. It converged if a whole cycle of the rows had no mistake."""
+
+    converged: bool
+    stop_reason: StopReason
+    updates: int
+    training_errors: int
+    """Of the returned weights. With several planes, it and the bound are sums."""
+    radius: float
+    """R: the length of the longest row, with the constant 1 if there is an intercept."""
+    margin: float | None
+    """That of the returned weights as a unit vector, if they separate the rows."""
+    mistake_bound: float | None
+    """Novikoff's bound on the updates from that margin, where his theorem applies."""
+
+    def __str__(self) -> str:
+        bound = f" against a bound of {self.mistake_bound:,.0f}" if self.mistake_bound else ""
+        errors = f"{self.training_errors:,} training errors"
+        return f"{self._ending}; {self.updates:,} updates{bound}; {errors}"
+
+
+@dataclass(frozen=True)
+class NetworkCertificate(Certificate):
+    """A threshold network's. It converged if it gets every training row right."""
+
+    converged: bool
+    stop_reason: StopReason
+    units: int
+    training_errors: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self._ending}; {self.units:,} half-spaces; {self.training_errors:,} training errors"
+        )
+
+
+@dataclass(frozen=True)
+class StreamCertificate(Certificate):
+    """What a learner can say in the middle of a stream."""
+
+    rows: int
+    updates: int
+    converged: bool = False
+    stop_reason: StopReason = "stream"
+
+    def __str__(self) -> str:
+        return f"still learning; {self.updates:,} updates in {self.rows:,} rows"
 
 
 def relative_gap(objective: float, lower_bound: float) -> float:

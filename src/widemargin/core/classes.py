@@ -52,6 +52,20 @@ class Classes:
         """Return +1 for the rows of one class, and −1 for the rest."""
         return np.where(self.codes == code, 1.0, -1.0)
 
+    def signs_for_score(self, k: int) -> Floats:
+        """Return the signs that score ``k`` should have."""
+        return self.signs(1 if self.count == 2 else k)
+
+
+def binary_code(count: int) -> Floats:
+    """Return each class's binary digits as ±1, the highest first.
+
+    >>> binary_code(3).tolist()
+    [[-1.0, -1.0], [-1.0, 1.0], [1.0, -1.0]]
+    """
+    digits = np.arange(count)[:, None] >> np.arange((count - 1).bit_length())[::-1] & 1
+    return np.where(digits, 1.0, -1.0)
+
 
 def count_scores(n_classes: int) -> int:
     """Two classes need one score, that of the second. More need one each."""

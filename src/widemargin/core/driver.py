@@ -36,7 +36,7 @@ class Step(Generic[State]):
     """What the fit returns if this step is the last."""
     facts: Record
     """The step's line in the history."""
-    done: float
+    done: float | None
     """An estimate of the share of the work that is done."""
     stop_reason: StopReason | None = None
 

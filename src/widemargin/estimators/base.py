@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
+from widemargin.core.certificates import Certificate
+from widemargin.core.driver import Record
+
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """An estimator that a model file can hold: `save` writes the attributes annotated here."""
@@ -21,9 +24,21 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise ValueError("the number of feature names is wrong")
 
 
+class Learner(Estimator):
+    """An estimator that takes dense or sparse rows and a target, and certifies its fit."""
+
+    certificate_: Certificate
+    history_: list[Record]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
 def warn_unless_converged(estimator: Any) -> None:
     """Tell the caller of ``fit`` that the certificate falls short of ``tol``."""
     certificate = estimator.certificate_
-    if not certificate.converged:
+    if certificate.advice:
         message = f"{type(estimator).__name__}: {certificate}. {certificate.advice}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -6,21 +6,17 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from widemargin.core.arrays import Floats
-from widemargin.core.certificates import Certificate
 from widemargin.core.classes import count_scores, decide
-from widemargin.core.driver import Record
 from widemargin.core.model import Model
 from widemargin.estimators import inputs
-from widemargin.estimators.base import Estimator
+from widemargin.estimators.base import Learner
 
 
-class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
     """A classifier that predicts the class with the highest score."""
 
     model_: Model
     classes_: NDArray[Any]
-    certificate_: Certificate
-    history_: list[Record]
 
     def decision_function(self, X: Any) -> Floats:
         """Return a score for each row and class; for two classes, that of the second alone."""
@@ -30,7 +26,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """Return a label for each row."""
         codes = decide(self._scores(X))
-        return self.classes_[codes]
+        return self.classes_.take(codes, mode="clip")  # a stream may have shown only one class
 
     def _scores(self, X: Any) -> Floats:
         matrix = inputs.queries(self, X)
@@ -39,10 +35,5 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _check_state(self) -> None:
         super()._check_state()
         shape = self.classes_.ndim, count_scores(len(self.classes_)), self.n_features_in_
-        if shape != (1, self.model_.n_scores, self.model_.width) or len(self.classes_) < 2:
+        if shape != (1, self.model_.n_scores, self.model_.width):
             raise ValueError("the model does not match the classes or the features")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from widemargin.compute.admit import as_rows
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats, Matrix
-from widemargin.core.classes import Classes, encode
+from widemargin.core.classes import MAX_CLASSES, Classes, encode, too_many_classes
 from widemargin.core.errors import InputError
 
 # NaN and ∞ are left to `as_rows`, which finds them in a pass that it makes anyway, and says where.
@@ -27,17 +27,47 @@ _MATRIX = {
 
 def classified(estimator: Any, X: Any, y: Any) -> tuple[Matrix, NDArray[Any], Classes]:
     """Return the training matrix, the sorted labels and each row's class."""
-    X, y = validate_data(estimator, X, y, **_MATRIX)
+    X, y = labelled(estimator, X, y, reset=True)
+    return X, *encode(y, "y")
+
+
+def labelled(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, NDArray[Any]]:
+    """Return the training matrix and its labels."""
+    X, y = validate_data(estimator, X, y, reset=reset, **_MATRIX)
     if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
         raise InputError("Unknown label type: y mixes kinds of value, or has missing labels.")
-    labels, classes = encode(y, "y")
-    check_classification_targets(labels[[0, 0, -1]] if y.dtype.kind != "f" else labels.repeat(3))
-    return X, labels, classes
+    # The check is slow, and one fraction is all that it needs to see.
+    check_classification_targets(y[[(y % 1).argmax() if y.dtype.kind == "f" else 0]])
+    return X, y
 
 
-def measured(estimator: Any, X: Any, y: Any) -> tuple[Matrix, Floats]:
+def all_labels(*groups: Any) -> NDArray[Any]:
+    """Return the sorted distinct labels of several arrays."""
+    arrays = [np.asarray(group).ravel() for group in groups]
+    if len({array.dtype.kind in "OUS" for array in arrays}) > 1:
+        raise InputError("The labels mix strings and numbers.")
+    labels = np.unique(np.concatenate(arrays))
+    if len(labels) > MAX_CLASSES:
+        raise too_many_classes("y", len(labels), sum(map(len, arrays)))
+    return labels
+
+
+def shaped(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
+    """Return a copy of finite numbers in the given shape. Dimensions of 1 may be left out."""
+    array = np.array(value, np.float64)
+    if (
+        array.squeeze().shape != tuple(size for size in shape if size != 1)
+        or not np.isfinite(array).all()
+    ):
+        raise InputError(
+            f"{name} must be finite, and of shape {shape}; its shape is {array.shape}."
+        )
+    return array.reshape(shape)
+
+
+def measured(estimator: Any, X: Any, y: Any, *, reset: bool = True) -> tuple[Matrix, Floats]:
     """Return the training matrix and the numbers to predict."""
-    X, y = validate_data(estimator, X, y, y_numeric=True, **_MATRIX)
+    X, y = validate_data(estimator, X, y, reset=reset, y_numeric=True, **_MATRIX)
     return X, y.astype(np.float64)
 
 
@@ -61,6 +91,31 @@ def row_weights(sample_weight: Any, height: int) -> Floats:
     if weights.min() < 0:
         raise InputError(f"sample_weight is negative at row {weights.argmin()} (counting from 0).")
     return weights
+
+
+def classified_weights(
+    estimator: Any, sample_weight: Any, labels: NDArray[Any], classes: Classes
+) -> Floats:
+    """Return each row's weight times its class's. Two classes must have some."""
+    weights = row_weights(sample_weight, len(classes.codes))
+    weights = (
+        weights * class_weights(estimator.class_weight, labels, classes, weights)[classes.codes]
+    )
+    classes.present(weights)
+    return weights
+
+
+def label_weights(class_weight: Any, y: NDArray[Any]) -> Floats:
+    """Return each row's class weight, in a batch that may lack some of the classes."""
+    if not isinstance(class_weight, dict | None):
+        raise InputError(
+            "partial_fit cannot know the classes' sizes, so class_weight must be a dict."
+        )
+    labels, codes = np.unique(y, return_inverse=True)
+    here = {label: (class_weight or {}).get(label, 1.0) for label in labels.tolist()}
+    return class_weights(
+        class_weight and here, labels, Classes(codes, len(labels)), np.ones(len(y))
+    )[codes]
 
 
 def class_weights(

@@ -14,10 +14,9 @@ from widemargin.compute.rows import Rows
 from widemargin.compute.threads import Team, assemble
 from widemargin.core.arrays import Floats, Integers, Matrix
 from widemargin.core.certificates import KernelCertificate
-from widemargin.core.driver import Record
 from widemargin.core.errors import InputError
 from widemargin.estimators import inputs, parameters
-from widemargin.estimators.base import Estimator
+from widemargin.estimators.base import Learner
 from widemargin.svm.fit import fit_machines
 from widemargin.svm.formulation import Formulation
 from widemargin.svm.machine import Settings
@@ -26,12 +25,11 @@ from widemargin.svm.path import Fold, Verdict, follow_path
 from widemargin.svm.space import AnyKernel, Space
 
 
-class KernelMachine(Estimator, ABC):
+class KernelMachine(Learner, ABC):
     """An estimator whose decisions are sums of kernel values."""
 
     model_: KernelModel
     certificate_: KernelCertificate
-    history_: list[Record]
     n_iter_: Any
 
     @property

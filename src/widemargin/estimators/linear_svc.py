@@ -1,5 +1,6 @@
 """The linear support vector classifier."""
 
+from dataclasses import replace
 from typing import Any, Self, get_args
 
 from widemargin.compute.admit import as_rows
@@ -14,6 +15,10 @@ from widemargin.linear.classifier import Objective, fit_classifier
 from widemargin.linear.model import LinearModel
 from widemargin.linear.problem import Point
 from widemargin.linear.route import Settings, Solver
+from widemargin.online.sgd import SgdRule
+from widemargin.online.sgd_fit import find_delay, usual_rate
+
+_GENTLE = 0.1  # exact weights should be nudged by new rows, not shaken
 
 
 class LinearSVC(Classifier):
@@ -114,9 +119,7 @@ class LinearSVC(Classifier):
         if parameters.flag("warm_start", self.warm_start):
             starts = getattr(self, "_points", {})
         X, labels, classes = inputs.classified(self, X, y)
-        weights = inputs.row_weights(sample_weight, len(classes.codes))
-        factors = inputs.class_weights(self.class_weight, labels, classes, weights)
-        weights = weights * factors[classes.codes]
+        weights = inputs.classified_weights(self, sample_weight, labels, classes)
         with assemble(parameters.jobs(self.n_jobs)) as team:
             rows = as_rows(X, team)
             fit = fit_classifier(rows, classes, weights, objective, settings, limits, team, starts)
@@ -139,6 +142,15 @@ class LinearSVC(Classifier):
 
     def _check_parameters(self) -> None:
         self._objective(), self._settings(), parameters.limits(self), parameters.jobs(self.n_jobs)
+
+    def _rule_for_stream(self, squared_length: float, width: int, height: int) -> SgdRule:
+        """Return the stochastic rule for the same objective over so many rows."""
+        objective = self._objective()
+        rule = SgdRule(
+            objective.loss, 0.0, 1 / (objective.C * height), 1.0, 1.0, 1.0, objective.fit_intercept
+        )
+        rule = replace(rule, rate=_GENTLE * usual_rate(rule, squared_length))
+        return replace(rule, delay=find_delay(rule, height))
 
     def _objective(self) -> Objective:
         parameters.one_of("penalty", self.penalty, ["l2"])

@@ -41,6 +41,18 @@ def finite(name: str, value: Any) -> float:
     return float(value)
 
 
+def non_negative(name: str, value: Any) -> float:
+    if finite(name, value) < 0:
+        raise InputError(f"{name} must be 0 or more, not {value!r}.")
+    return float(value)
+
+
+def fraction(name: str, value: Any) -> float:
+    if not 0 <= finite(name, value) <= 1:
+        raise InputError(f"{name} must be from 0 to 1, not {value!r}.")
+    return float(value)
+
+
 def whole(name: str, value: Any, least: float = 1) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         bound = f" of at least {least}" if math.isfinite(least) else ""
@@ -59,8 +71,8 @@ def seed(random_state: Any) -> int:
 
 
 def limits(estimator: Any) -> Limits:
-    """Read ``max_iter``, ``max_time`` and ``verbose``, which every learner has."""
-    max_iter, max_time = estimator.max_iter, estimator.max_time
+    """Read ``max_iter``, ``max_time`` and ``verbose``, as far as a learner has them."""
+    max_iter, max_time = getattr(estimator, "max_iter", None), estimator.max_time
     return Limits(
         None if max_iter in (None, -1) else whole("max_iter", max_iter),
         None if max_time is None else positive("max_time", max_time, infinite=True),

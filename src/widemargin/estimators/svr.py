@@ -8,7 +8,6 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from widemargin.core.arrays import Floats, Integers, Matrix
-from widemargin.core.errors import InputError
 from widemargin.estimators import inputs, parameters
 from widemargin.estimators.base import warn_unless_converged
 from widemargin.estimators.kernel_machine import KernelMachine
@@ -84,8 +83,7 @@ class SVR(RegressorMixin, KernelMachine):  # type: ignore[misc]
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if parameters.finite("epsilon", self.epsilon) < 0:
-            raise InputError(f"epsilon must be 0 or more, not {self.epsilon!r}.")
+        parameters.non_negative("epsilon", self.epsilon)
 
     def _check_state(self) -> None:
         super()._check_state()

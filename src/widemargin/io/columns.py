@@ -4,7 +4,7 @@ import logging
 
 import polars as pl
 
-from widemargin.core.errors import InputError
+from widemargin.core.errors import LineError
 from widemargin.io.layout import Column, DecimalMark
 from widemargin.io.numerals import MISSING, Reading, respell, spell
 from widemargin.io.table import Cells
@@ -57,10 +57,11 @@ def to_numbers(column: pl.Series | Reading, decimal: DecimalMark, cells: Cells) 
     faults = (given.is_not_null() & numbers.is_null()) | numbers.is_infinite()
     if faults.any():
         row = faults.arg_true()[0]
-        raise InputError(
+        raise LineError(
             f"{cells.place(row)}: the column {given.name!r} holds numbers, but "
             f"{str(given[row])[:40]!r} is not a finite number. "
-            "Correct it, or leave it empty if it is unknown."
+            "Correct it, or leave it empty if it is unknown.",
+            cells.numbers[row],
         )
     return numbers.fill_nan(None)
 

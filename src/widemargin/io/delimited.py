@@ -11,7 +11,7 @@ from functools import partial
 
 import polars as pl
 
-from widemargin.core.errors import InputError
+from widemargin.core.errors import LineError
 from widemargin.io.dialect import Dialect, QuoteError
 from widemargin.io.header import Shape
 from widemargin.io.layout import SEPARATORS
@@ -50,13 +50,14 @@ def _read(
             if bare := rows.select((blank & (pl.col("width") > 1)).sum()).item():
                 _log.warning("%s: left out %d rows of nothing but separators", source, bare)
             rows = rows.filter(~blank)
-        ragged = rows.filter(~pl.col("width").is_between(shape.fewest, shape.most))
-        if len(ragged):
-            line, width = ragged.select("line", "width").row(0)
-            raise InputError(f"{source}, line {line}: {_explain_width(width, dialect, shape)}")
-        if len(rows):
-            columns = [rows.to_series(position) for position in positions]
-            yield Cells(columns, f"{source}, line", rows["line"])
+        fits = rows["width"].is_between(shape.fewest, shape.most)
+        good = rows.head(len(rows) if fits.all() else fits.arg_min() or 0)
+        if len(good):
+            columns = [good.to_series(position) for position in positions]
+            yield Cells(columns, f"{source}, line", good["line"])
+        if len(good) < len(rows):
+            line, width = rows.select("line", "width").row(len(good))
+            raise LineError(f"{source}, line {line}: {_explain_width(width, dialect, shape)}", line)
 
 
 def _explain_width(width: int, dialect: Dialect, shape: Shape) -> str:
@@ -75,23 +76,30 @@ def _split(
     """Yield the rows from line ``start`` on: ``width`` cells, their line and their true width."""
     line, unclosed = 1, ""
     for block in blocks:
-        text, unclosed = unclosed + block, ""
+        text, unclosed, is_broken = unclosed + block, "", False
         if line < start:
             *passed, text = text.split("\n", start - line)
             line += len(passed)
         if dialect.quoted and '"' in text:
             lines = text.split("\n")[:-1]
-            rows, count = _split_quoted(lines, source, dialect, line, width)
+            rows, count, is_broken = _split_quoted(lines, dialect, width)
             unclosed = "".join(rest + "\n" for rest in lines[count:])
         else:
             rows = _split_plain(text, dialect.separator, width)
             count = len(rows)
         yield rows.with_columns(pl.col("line") + line)
         line += count
+        if is_broken:
+            raise LineError(
+                f"{source}, line {line}: text follows the quote mark that closes a cell. "
+                'Inside quotes, write a quote mark twice: "a ""big"" win".',
+                line,
+            )
         if len(unclosed) > MAX_LINE_BYTES:
             break
     if unclosed:
-        raise InputError(f"{source}, line {line}: a quote mark opens a cell, and none closes it.")
+        message = f"{source}, line {line}: a quote mark opens a cell, and none closes it."
+        raise LineError(message, line)
 
 
 def _split_plain(text: str, separator: str, width: int) -> pl.DataFrame:
@@ -108,26 +116,19 @@ def _split_plain(text: str, separator: str, width: int) -> pl.DataFrame:
     )
 
 
-def _split_quoted(
-    lines: list[str], source: str, dialect: Dialect, first_line: int, width: int
-) -> tuple[pl.DataFrame, int]:
-    """Return the rows, and the number of lines used: a cell may go on in the next block."""
+def _split_quoted(lines: list[str], dialect: Dialect, width: int) -> tuple[pl.DataFrame, int, bool]:
+    """Return the rows, the lines used, and whether the next is at fault or only goes on later."""
     # One flat list of strings, since a list for each row would keep the garbage collector busy.
     flat: list[str] = []
-    starts, widths, used = [], [], len(lines)
+    starts, widths, used, is_broken = [], [], len(lines), False
     try:
         for before, cells in dialect.split(lines, strict=True):
             starts.append(before)
             widths.append(len(cells) or 1)
             flat += cells if len(cells) == width else (cells + [""] * width)[:width]
     except QuoteError as error:
-        used = error.lines_before
-        if not error.unclosed:
-            raise InputError(
-                f"{source}, line {first_line + used}: text follows the quote mark that closes a "
-                'cell. Inside quotes, write a quote mark twice: "a ""big"" win".'
-            ) from None
+        used, is_broken = error.lines_before, not error.unclosed
     cells_in_order = pl.Series(flat, dtype=pl.String)
     columns = {f"field_{at}": cells_in_order.gather_every(width, at) for at in range(width)}
     places = {"line": pl.Series(starts, dtype=pl.Int64), "width": pl.Series(widths, dtype=pl.Int64)}
-    return pl.DataFrame(columns | places), used
+    return pl.DataFrame(columns | places), used, is_broken

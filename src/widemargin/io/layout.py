@@ -64,6 +64,11 @@ class Layout:
             raise ValueError("the index base or the width is out of range")
 
     @property
+    def is_typed(self) -> bool:
+        """Whether the source tells strings from numbers."""
+        return self.format in ("parquet", "frame")
+
+    @property
     def target_position(self) -> int:
         """The target's place among the columns, from 0."""
         return [column.name for column in self.columns].index(self.target)

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from widemargin.compute.threads import count_workers
 from widemargin.core.arrays import Floats
-from widemargin.core.errors import InputError
+from widemargin.core.errors import InputError, LineError
 from widemargin.io.layout import MAX_INDEX, Batch, Layout
 from widemargin.io.libsvm_scan import count_lines_and_pairs, scan
 from widemargin.io.stream import peek, undecodable
@@ -40,12 +40,13 @@ class _BlockError(Exception):
 
     def __init__(self, block: bytes, at: int, cause: str) -> None:
         self.lines_before, self.cause = block.count(b"\n", 0, at), cause
+        self.sound = block[: block.rfind(b"\n", 0, at) + 1]
 
 
-def read_training(blocks: Iterator[bytes], name: str) -> tuple[Layout, Batch]:
-    """Read a whole file. Its indices count from 1 unless one of them is 0."""
+def read_training(blocks: Iterator[bytes], name: str, *, live: bool) -> tuple[Layout, Batch]:
+    """Read a whole file. Its indices count from 1 unless one of them is 0, or one may yet be."""
     parts = list(_parse_blocks(blocks, name, lowest=0))
-    base = min(int(part.indices.min(initial=1)) for part in parts)
+    base = min(int(part.indices.min(initial=0 if live else 1)) for part in parts)
     batch = _assemble(parts, base, least_width=0)
     if batch.labels is None:
         raise InputError(f"{name} has no labels. Begin each line with one, as in '+1 3:0.5'.")
@@ -54,14 +55,18 @@ def read_training(blocks: Iterator[bytes], name: str) -> tuple[Layout, Batch]:
     ), batch
 
 
-def read_batches(blocks: Iterator[bytes], name: str, layout: Layout) -> Iterator[Batch]:
+def read_batches(
+    blocks: Iterator[bytes], name: str, layout: Layout, *, live: bool
+) -> Iterator[Batch]:
     """Read new rows. A batch is as wide as the training file, or wider if its indices need it."""
-    for part in _parse_blocks(blocks, name, lowest=layout.index_base):
+    for part in _parse_blocks(blocks, name, lowest=layout.index_base, live=live):
         if len(part.lengths):
             yield _assemble([part], layout.index_base, layout.width)
 
 
-def _parse_blocks(blocks: Iterator[bytes], name: str, lowest: int) -> Iterator[_Rows]:
+def _parse_blocks(
+    blocks: Iterator[bytes], name: str, lowest: int, *, live: bool = False
+) -> Iterator[_Rows]:
     first, blocks = peek(blocks, name)
     # Without its label, a row of zeros is a blank line.
     keep_blank_lines = _LABELLED_LINE.search(first) is None
@@ -71,13 +76,15 @@ def _parse_blocks(blocks: Iterator[bytes], name: str, lowest: int) -> Iterator[_
         while (block := next(blocks, None)) or running:
             if block:
                 running.append(pool.submit(_parse, block, lowest, keep_blank_lines))
-            if block and len(running) <= 2 * workers:
+            if block and len(running) <= (0 if live else 2 * workers):
                 continue
             try:
                 part = running.popleft().result()
             except _BlockError as error:
-                place = f"{name}, line {line + error.lines_before}"
-                raise InputError(f"{place}: {error.cause}") from None
+                if error.sound:
+                    yield _parse(error.sound, lowest, keep_blank_lines)
+                line += error.lines_before
+                raise LineError(f"{name}, line {line}: {error.cause}", line) from None
             except UnicodeDecodeError:
                 raise undecodable(name, "utf-8") from None
             line += part.lines

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from widemargin.core.errors import InputError
+from widemargin.core.errors import InputError, LineError
 from widemargin.io import columns as convert
 from widemargin.io.dialect import (
     LINES,
@@ -28,7 +28,7 @@ from widemargin.io.header import (
 from widemargin.io.layout import Batch, Column, DecimalMark, Layout
 from widemargin.io.numerals import Reading, choose_decimal
 from widemargin.io.stream import peek
-from widemargin.io.table import Table, default_name, find_columns, listing, name_key
+from widemargin.io.table import Cells, Table, default_name, find_columns, listing, name_key
 
 _log = logging.getLogger(__name__)
 
@@ -177,7 +177,9 @@ def read_matched(
     target = layout.columns[layout.target_position]
     names = [column.name for column in (*needed, target) if column.name in positions]
     _, batches = peek(table.read([positions[name] for name in names]), table.source)
-    for cells in batches:
+
+    def to_batch(cells: Cells) -> Batch:
+        nonlocal decimal
         height = len(cells.numbers)
         given = {
             name: column.alias(name) for name, column in zip(names, cells.columns, strict=True)
@@ -202,4 +204,15 @@ def read_matched(
         labels = (
             convert.to_labels(given[target.name], target, decimal) if target.name in given else None
         )
-        yield Batch(pl.DataFrame(inputs or None, height=height), labels)
+        return Batch(pl.DataFrame(inputs or None, height=height), labels)
+
+    def up_to_any_fault(cells: Cells) -> Iterator[Batch]:
+        try:
+            yield to_batch(cells)
+        except LineError as error:
+            if len((sound := cells.before(error.line)).numbers):
+                yield from up_to_any_fault(sound)
+            raise
+
+    for cells in batches:
+        yield from up_to_any_fault(cells)

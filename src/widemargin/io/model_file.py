@@ -16,7 +16,7 @@ against its annotation, and leaves each dataclass to check its own shapes and in
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -43,20 +43,45 @@ _MARK, _DOCUMENT = "widemargin_format", "document"
 
 def write(value: object, path: str | os.PathLike[str], kinds: Kinds) -> None:
     """Save a tree of dataclasses, atomically."""
-    encoder = _Encoder(kinds)
-    document = json.dumps(encoder.encode(value, "the model"), separators=(",", ":"))
-    tensors = {_DOCUMENT: np.frombuffer(document.encode(), np.uint8), **encoder.tensors}
+    content = to_bytes(value, kinds)
     with replacing(path) as file:
-        file.write(safetensors.numpy.save(tensors, {_MARK: str(FORMAT_VERSION)}))
+        file.write(content)
 
 
 def read(path: str | os.PathLike[str], kinds: Kinds) -> object:
     """Load and check what `write` saved."""
-    tensors = _read_tensors(Path(path).expanduser())
+    return _assemble(lambda: _read_tensors(Path(path).expanduser()), kinds, path)
+
+
+def to_bytes(value: object, kinds: Kinds) -> bytes:
+    encoder = _Encoder(kinds)
+    document = json.dumps(encoder.encode(value, "the model"), separators=(",", ":"))
+    tensors = {_DOCUMENT: np.frombuffer(document.encode(), np.uint8), **encoder.tensors}
+    return safetensors.numpy.save(tensors, {_MARK: str(FORMAT_VERSION)})
+
+
+def from_bytes(content: bytes, kinds: Kinds) -> object:
+    """Load a file that lay within another, and so has its version."""
+    return _assemble(lambda: safetensors.numpy.load(content), kinds, "This")
+
+
+def _assemble(
+    load: Callable[[], dict[str, NDArray[Any]]], kinds: Kinds, path: str | os.PathLike[str]
+) -> object:
     try:
+        tensors = load()
         document = tensors.pop(_DOCUMENT).tobytes()
         return json.loads(document, object_hook=lambda node: _decode(node, tensors, kinds))
-    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+    except ModelFileError:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        ArithmeticError,
+        RecursionError,
+        safetensors.SafetensorError,
+    ) as error:
         raise damaged(path, error) from error
 
 

@@ -1,7 +1,9 @@
 """Predictions as CSV in UTF-8."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
@@ -26,6 +28,23 @@ def write_predictions(
         file.write(text.encode())
         rows += len(codes)
     return rows
+
+
+@contextmanager
+def appending_labels(path: Path) -> Iterator[Callable[[pl.Series], None]]:
+    """Yield a function that writes labels at once. The file is not touched until there are some."""
+    with ExitStack() as stack:
+        files: list[BinaryIO] = []
+
+        def append(labels: pl.Series) -> None:
+            cells = labels.replace({label: as_text(label) for label in labels.unique()})
+            text = cells.to_frame("prediction").write_csv(include_header=not files)
+            if not files:
+                files.append(stack.enter_context(path.open("wb")))
+            files[0].write(text.encode())
+            files[0].flush()
+
+        yield append
 
 
 def as_text(cell: str) -> str:

@@ -7,16 +7,28 @@ brings Numba and SciPy, which take longer to load than a small table takes to pr
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from widemargin.core.errors import InputError
+import polars as pl
+
+from widemargin.core.errors import InputError, LineError
 from widemargin.io import delimited, frames, matching, training
 from widemargin.io.dialect import Record, guess_dialect, looks_like_libsvm, sample_lines
 from widemargin.io.header import find_shape, looks_like_header
 from widemargin.io.layout import Batch, Layout
-from widemargin.io.stream import CHUNK_BYTES, line_blocks, peek, read_chunks, to_utf8
+from widemargin.io.live import gather, whole_lines
+from widemargin.io.stream import (
+    CHUNK_BYTES,
+    STANDARD_INPUT,
+    line_blocks,
+    peek,
+    read_chunks,
+    to_utf8,
+)
 from widemargin.io.table import Table, name_key
 
 Source: TypeAlias = str | os.PathLike[str] | Any
@@ -24,6 +36,7 @@ Source: TypeAlias = str | os.PathLike[str] | Any
 
 TABLE_BLOCK_BYTES = 2**23
 
+_FIRST_LINES = 1000
 _PARQUET = b"PAR1\x15"  # the format's mark, and the first byte of the record that follows it
 _ONLY_LABELS = re.compile(rb"([ \t]*+[-+.\deE]*+[ \t]*+(#.*)?\n)*+")
 
@@ -36,15 +49,16 @@ class _Text:
     encoding: str
     is_libsvm: bool
     chunks: Iterator[bytes]
+    live: bool
 
-    def libsvm_blocks(self) -> Iterator[bytes]:
-        return line_blocks(self.chunks, self.name, CHUNK_BYTES)
+    def blocks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+        if self.live:
+            return whole_lines(self.chunks, self.name)
+        return line_blocks(self.chunks, self.name, size)
 
     def table_blocks(self) -> tuple[str, Iterator[str]]:
         """Return the first block, and all of them."""
-        return peek(
-            map(bytes.decode, line_blocks(self.chunks, self.name, TABLE_BLOCK_BYTES)), self.name
-        )
+        return peek(map(bytes.decode, self.blocks(TABLE_BLOCK_BYTES)), self.name)
 
 
 def read_training(
@@ -59,7 +73,41 @@ def read_training(
     ``target`` is a column's name, or else its position from 1. The columns in ``ignore`` are left
     out unchecked, so that a fault in a column that will not be used stops nothing.
     """
-    opened = _open(source, encoding, trained=None)
+    return _read_training(_open(source, encoding, None, live=False), target, ignore)
+
+
+def follow_new(
+    source: Source, *, target: str | int | None, encoding: str | None, ignore: Sequence[str | int]
+) -> tuple[Layout, Batch, Iterator[Batch]]:
+    """Return the layout of a stream's first lines, their rows, and then all rows as they arrive."""
+    opened = _open(source, encoding, None, live=True)
+    if isinstance(opened, Table):
+        head = replace(opened, read=lambda positions: islice(opened.read(positions), 1))
+        layout, sample = training.read_table(head, target, ignore)
+    else:
+        first, blocks = peek(opened.blocks(), opened.name)
+        lines = first.splitlines(keepends=True)[:_FIRST_LINES]
+        layout, sample = _read_first_lines(opened, lines, target, ignore)
+        opened = replace(opened, chunks=blocks)
+    columns = sample.inputs.columns if isinstance(sample.inputs, pl.DataFrame) else []
+    return layout, sample, _read_batches(opened, layout, columns)
+
+
+def _read_first_lines(
+    opened: _Text, lines: list[bytes], target: str | int | None, ignore: Sequence[str | int]
+) -> tuple[Layout, Batch]:
+    """Stop short of a bad line. It is met again, once the rows before it have been used."""
+    try:
+        return _read_training(replace(opened, chunks=iter([b"".join(lines)])), target, ignore)
+    except LineError as error:
+        with suppress(InputError):
+            return _read_first_lines(opened, lines[: error.line - 1], target, ignore)
+        raise
+
+
+def _read_training(
+    opened: Table | _Text, target: str | int | None, ignore: Sequence[str | int]
+) -> tuple[Layout, Batch]:
     if isinstance(opened, Table):
         return training.read_table(opened, target, ignore)
     if opened.is_libsvm:
@@ -71,7 +119,7 @@ def read_training(
             )
         if ignore:
             raise InputError(f"{opened.name} is a LIBSVM file, which has no columns to --ignore.")
-        return libsvm.read_training(opened.libsvm_blocks(), opened.name)
+        return libsvm.read_training(opened.blocks(), opened.name, live=opened.live)
 
     def is_header(row: list[str], body: Sequence[Record]) -> bool:
         is_named = isinstance(target, str) and not target.strip().isdecimal()
@@ -97,14 +145,23 @@ def read_training(
 
 
 def read_batches(
-    source: Source, layout: Layout, *, columns: Sequence[str], encoding: str | None = None
+    source: Source,
+    layout: Layout,
+    *,
+    columns: Sequence[str],
+    encoding: str | None = None,
+    live: bool = False,
 ) -> Iterator[Batch]:
     """Read new data for a trained model, in batches of bounded size.
 
     Each batch holds exactly ``columns``, with the kinds that they had in training, and the labels
-    if the source has the target.
+    if the source has the target. The rows before a bad line come before its error. From a ``live``
+    source, rows come as soon as they arrive.
     """
-    opened = _open(source, encoding, trained=layout)
+    yield from _read_batches(_open(source, encoding, layout, live=live), layout, columns)
+
+
+def _read_batches(opened: Table | _Text, layout: Layout, columns: Sequence[str]) -> Iterator[Batch]:
     if layout.format == "libsvm":
         yield from _read_libsvm(opened, layout)
         return
@@ -134,31 +191,37 @@ def _read_libsvm(opened: Table | _Text, layout: Layout) -> Iterator[Batch]:
     from widemargin.io import libsvm
 
     if isinstance(opened, _Text):
-        first, blocks = peek(opened.libsvm_blocks(), opened.name)
+        first, blocks = peek(opened.blocks(), opened.name)
         # Any word can be a label, so a table's lines would pass for rows of zeros.
         if b":" in first or _ONLY_LABELS.fullmatch(first):
-            return peek(libsvm.read_batches(blocks, opened.name, layout), opened.name)[1]
+            batches = libsvm.read_batches(blocks, opened.name, layout, live=opened.live)
+            return peek(batches, opened.name)[1]
     name = opened.name if isinstance(opened, _Text) else opened.source
     raise InputError(
         f"{name} is a table, but the model was trained on a LIBSVM file and needs one."
     )
 
 
-def _open(source: Source, encoding: str | None, trained: Layout | None) -> Table | _Text:
+def _open(
+    source: Source, encoding: str | None, trained: Layout | None, *, live: bool
+) -> Table | _Text:
     if not isinstance(source, str | os.PathLike):
         return frames.open_frame(source)
     path, name = Path(source).expanduser(), os.fspath(source)
-    head, chunks = peek(read_chunks(path), name)
+    name = "standard input" if path == STANDARD_INPUT else name
+    head, chunks = peek(gather(read_chunks(path, live=True)) if live else read_chunks(path), name)
     if head.startswith(_PARQUET):
         # Polars seeks in a Parquet file, which it cannot do in a pipe or through compression.
         return frames.open_parquet(path if _begins_with(path, _PARQUET) else b"".join(chunks), name)
     # What reads as LIBSVM is ASCII where it matters, and decoding would take longer than parsing.
     may_be_libsvm = encoding is None and (trained is None or trained.format == "libsvm")
     if may_be_libsvm and looks_like_libsvm(head) and head.isascii():
-        return _Text(name, "utf-8", True, chunks)
-    encoding, chunks = to_utf8(chunks, name, encoding, trained.encoding if trained else "utf-8")
+        return _Text(name, "utf-8", True, chunks, live)
+    encoding, chunks = to_utf8(
+        chunks, name, encoding, trained.encoding if trained else "utf-8", live=live
+    )
     head, chunks = peek(chunks, name)
-    return _Text(name, encoding, looks_like_libsvm(head), chunks)
+    return _Text(name, encoding, looks_like_libsvm(head), chunks, live)
 
 
 def _begins_with(path: Path, mark: bytes) -> bool:

@@ -15,6 +15,7 @@ from widemargin.core.errors import InputError
 
 Item = TypeVar("Item")
 
+STANDARD_INPUT = Path("-")
 CHUNK_BYTES = 2**19
 MAX_LINE_BYTES = 2**28
 _CHUNKS_FOR_ENCODING = 64
@@ -23,16 +24,17 @@ _LEGACY = ("cp1252", "gb18030", "big5hkscs")
 _NAME_THE_ENCODING = "Give its encoding with --encoding, or save it as UTF-8."
 
 
-def read_chunks(path: Path) -> Iterator[bytes]:
-    """Yield a file's bytes, decompressed if need be."""
+def read_chunks(path: Path, *, live: bool = False) -> Iterator[bytes]:
+    """Yield a file's bytes, decompressed if need be. If it is ``live``, wait for no full chunk."""
     try:
         # xopen trusts a file's name over its content, so it is given a file without one.
         with (
-            path.open("rb") as named,
+            open(0, "rb", closefd=False) if path == STANDARD_INPUT else path.open("rb") as named,
             open(named.fileno(), "rb", closefd=False) as nameless,
             xopen(nameless, "rb", threads=0) as file,
         ):
-            while chunk := file.read(CHUNK_BYTES):
+            read = getattr(file, "read1", file.read) if live else file.read
+            while chunk := read(CHUNK_BYTES):
                 yield chunk
     except Exception as error:  # each decompressor has errors of its own
         if isinstance(error, OSError) and error.strerror:
@@ -48,11 +50,16 @@ def peek(items: Iterator[Item], name: str) -> tuple[Item, Iterator[Item]]:
 
 
 def to_utf8(
-    chunks: Iterator[bytes], name: str, encoding: str | None, trained_on: str = "utf-8"
+    chunks: Iterator[bytes],
+    name: str,
+    encoding: str | None,
+    trained_on: str = "utf-8",
+    *,
+    live: bool = False,
 ) -> tuple[str, Iterator[bytes]]:
     """Return the encoding, given or detected, and the chunks in UTF-8."""
     if encoding is None:
-        head = list(islice(chunks, _CHUNKS_FOR_ENCODING))
+        head = list(islice(chunks, 1 if live else _CHUNKS_FOR_ENCODING))
         encoding = _detect(b"".join(head), name, trained_on)
         chunks = chain(head, chunks)
     try:
@@ -94,6 +101,7 @@ def _transcode(chunks: Iterable[bytes], name: str, encoding: str) -> Iterator[by
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):
                 line += error.object.count(b"\n", 0, error.start)
+                yield error.object[: error.start].decode(encoding, "replace").encode()
             raise undecodable(f"{name}, line {line}", encoding) from None
         line += utf8.count(b"\n")
         yield utf8
@@ -120,14 +128,18 @@ def line_blocks(chunks: Iterable[bytes], name: str, size: int) -> Iterator[bytes
         end = _end_of_text(pending)
         cut = max(pending.rfind(b"\n", 0, end), pending.rfind(b"\r", 0, end)) + 1
         if cut:
-            yield _unix_lines(bytes(memoryview(pending)[:cut]))
+            yield unix_lines(bytes(memoryview(pending)[:cut]))
             del pending[:cut]
         elif len(pending) > MAX_LINE_BYTES:
-            raise InputError(f"{name} has a line longer than {MAX_LINE_BYTES >> 20} MB, the limit.")
+            raise too_long(name)
         # Doubling keeps the search through a very long line linear.
         wanted = max(size, min(2 * len(pending), MAX_LINE_BYTES))
     if end := _end_of_text(pending):
-        yield _unix_lines(bytes(pending[:end]) + b"\n")
+        yield unix_lines(bytes(pending[:end]) + b"\n")
+
+
+def too_long(name: str) -> InputError:
+    return InputError(f"{name} has a line longer than {MAX_LINE_BYTES >> 20} MB, the limit.")
 
 
 def _end_of_text(data: bytearray) -> int:
@@ -136,5 +148,5 @@ def _end_of_text(data: bytearray) -> int:
     return max(len(data) - 256, 0) + len(tail) if tail else len(data.rstrip(b" \r\n"))
 
 
-def _unix_lines(block: bytes) -> bytes:
+def unix_lines(block: bytes) -> bytes:
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block

@@ -30,6 +30,10 @@ class Cells:
     def place(self, row: int) -> str:
         return f"{self.origin} {self.numbers[row]}"
 
+    def before(self, line: int) -> "Cells":
+        count = int(self.numbers.search_sorted(line))
+        return Cells([column[:count] for column in self.columns], self.origin, self.numbers[:count])
+
 
 @dataclass(frozen=True)
 class Table:

@@ -18,7 +18,7 @@ from widemargin.compute.products import WeightedRows
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats
 from widemargin.core.errors import NotSeparableError
-from widemargin.linear.problem import Iterate, Point, Problem, stretch, sum_terms
+from widemargin.linear.problem import Iterate, Point, Problem, sum_terms
 
 _TOUCHING = 1e-8  # two means coincide when this close, in units of each column's spread
 _ROUNDING = 1e-13  # or this close in units of its size, which is all that float64 can tell
@@ -37,12 +37,15 @@ class HardMarginProblem(Problem):
     def _bracket(self, point: Point, scores: Floats, image: Floats) -> Iterate:
         _, mass, margin = sum_terms(self.terms, scores, point.multipliers)
         if mass > 0 and (np.abs(image) <= mass * self._resolution).all():
-            raise NotSeparableError(f"No plane separates the classes, so C=inf fails. {ADVICE}")
+            message = f"No plane separates the classes, so C=inf fails. {ADVICE}"
+            raise NotSeparableError(message, multipliers=point.multipliers)
         bound = 0.0
         if mass > 0:
             bound = 0.5 * float(1 / np.linalg.norm(image / mass)) ** 2
             point = replace(point, multipliers=point.multipliers * (2 * bound / mass))
-        return stretch(point, margin, bound) if margin > 0 else Iterate(point, math.inf, bound)
+        return (
+            self._stretch(point, margin, bound) if margin > 0 else Iterate(point, math.inf, bound)
+        )
 
     @cached_property
     def _resolution(self) -> Floats:

@@ -123,4 +123,4 @@ class _Method:
 @jit
 def _fill_ridges_and_caps(terms: Terms, ridges: Floats, caps: Floats) -> None:
     for i, cost in enumerate(terms.costs):
-        ridges[i], caps[i] = losses.ridge_and_cap(terms.loss, cost)
+        ridges[i], _, caps[i] = losses.box(terms.loss, 1.0, cost)

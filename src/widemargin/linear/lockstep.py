@@ -49,10 +49,10 @@ def lockstep(
         yield Step(best, facts, done, reason)
 
 
-def add_up(iterates: list[Iterate]) -> tuple[float, float]:
+def add_up(iterates: Iterable[Iterate]) -> tuple[float, float]:
     """Return the summed objective and lower bound. Rounding cannot put the second on top."""
-    objective = sum(iterate.objective for iterate in iterates)
-    return objective, min(objective, sum(iterate.lower_bound for iterate in iterates))
+    objective, bound = map(sum, zip(*((i.objective, i.lower_bound) for i in iterates), strict=True))
+    return objective, min(objective, bound)
 
 
 def _without_multipliers(standing: Standing) -> Standing:

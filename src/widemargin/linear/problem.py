@@ -1,20 +1,21 @@
 """The regularised risk that every linear solver minimises, and its dual.
 
-    primal    P(w, b) = ½‖w‖² + Σ cᵢ·loss(yᵢ, w·xᵢ + b)
-    dual      D(β) = Σ dual_value(yᵢ, cᵢ, βᵢ) − ½‖Σ βᵢxᵢ‖²,    with Σ βᵢ = 0 if b is free
+    primal    P(w, b) = l1·‖w‖₁ + ½·l2·‖w‖² + Σ cᵢ·loss(yᵢ, w·xᵢ + b)
+    dual      D(β) = Σ dual_value(yᵢ, cᵢ, βᵢ) − Σⱼ max(0, |vⱼ| − l1)² / (2·l2),    v = Σ βᵢxᵢ
 
-P at any point is at least D at any feasible point, so the two bracket the optimum whatever solver
-found them. The intercept b is never penalised.
+The dual needs Σ βᵢ = 0 if b is free, and ‖v‖∞ ≤ l1 if l2 is zero. P at any point is at least D at
+any feasible point, so the two bracket the optimum whatever solver found them. The intercept b is
+never penalised.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.compute import losses
 from widemargin.compute.jit import jit
-from widemargin.compute.products import multiply
+from widemargin.compute.products import WeightedRows, multiply
 from widemargin.compute.rows import Rows
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats
@@ -58,7 +59,7 @@ class Assessment(NamedTuple):
     iterate: Iterate
     scores: Floats
     image: Floats
-    """Σ βᵢxᵢ, which equals w at the optimum."""
+    """Σ βᵢxᵢ, which equals w at the optimum under the plain L2 penalty."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class Problem:
     rows: Rows
     terms: Terms
     fit_intercept: bool
+    l1: float = 0.0
+    l2: float = 1.0
 
     def origin(self) -> Point:
         """Return the start of a fit that has nothing better."""
@@ -86,25 +89,52 @@ class Problem:
         snapshot = Point(point.weights.copy(), point.intercept, multipliers)
         return Assessment(self._bracket(snapshot, scores, image), scores, image)
 
+    def assess_scored(self, point: Point, scores: Floats, team: Team) -> Iterate:
+        """Do the same for exactly this point, whose scores are known."""
+        multipliers = self.feasible(point.multipliers)
+        image = WeightedRows(self.rows, multipliers, team).sum()
+        return self._measure(replace(point, multipliers=multipliers), scores, image)[0]
+
+    def penalty(self, weights: Floats) -> float:
+        sparse = self.l1 * float(np.abs(weights).sum()) if self.l1 else 0.0
+        return sparse + 0.5 * self.l2 * float(weights @ weights)
+
     def _bracket(self, point: Point, scores: Floats, image: Floats) -> Iterate:
-        risk, dual_sum, margin = sum_terms(self.terms, scores, point.multipliers)
-        # β = 0 is always feasible, and gives the bound 0.
-        lower_bound = max(0.0, dual_sum - 0.5 * float(image @ image))
-        as_it_is = Iterate(point, _penalty(point) + risk, lower_bound)
+        as_it_is, margin = self._measure(point, scores, image)
         # Under a large C the least shortfall is dear, and it pays to stretch it away.
-        if 0 < margin < 1 and _penalty(point) < as_it_is.objective * margin**2:
-            return stretch(point, margin, lower_bound)
+        if 1e-30 < margin < 1 and losses.has_margin(self.terms.loss):
+            stretched = self._stretch(point, margin, as_it_is.lower_bound)
+            return stretched if stretched.objective < as_it_is.objective else as_it_is
         return as_it_is
 
+    def _measure(self, point: Point, scores: Floats, image: Floats) -> tuple[Iterate, float]:
+        """Also return the least y·score. β = 0 is always feasible, and gives the bound 0."""
+        risk, dual_sum, margin = sum_terms(self.terms, scores, point.multipliers)
+        excess = np.maximum(np.abs(image) - self.l1, 0) if self.l1 else image
+        bounds = [0.0, dual_sum - 0.5 * float(excess @ excess) / self.l2 if self.l2 else 0.0]
+        if self.l1:  # scaled until there is no excess
+            largest = max(float(np.abs(image).max()), self.l1)
+            bounds.append(sum_terms(self.terms, scores, point.multipliers * (self.l1 / largest))[1])
+        return Iterate(point, self.penalty(point.weights) + risk, max(bounds)), margin
 
-def stretch(point: Point, margin: float, lower_bound: float) -> Iterate:
-    """Scale a separating plane until its nearest row scores 1 and no loss is left."""
-    scaled = Point(point.weights / margin, point.intercept / margin, point.multipliers)
-    return Iterate(scaled, _penalty(scaled), lower_bound)
+    def _stretch(self, point: Point, margin: float, lower_bound: float) -> Iterate:
+        """Scale a separating plane until its nearest row scores 1 and no loss is left."""
+        scaled = Point(point.weights / margin, point.intercept / margin, point.multipliers)
+        return Iterate(scaled, self.penalty(scaled.weights), lower_bound)
 
 
-def _penalty(point: Point) -> float:
-    return 0.5 * float(point.weights @ point.weights)
+def pulls(terms: Terms, scores: Floats) -> Floats:
+    """Return the multipliers that would be optimal if the scores were."""
+    multipliers = np.empty(len(scores))
+    _fill_pulls(terms, scores, multipliers)
+    return multipliers
+
+
+@jit
+def _fill_pulls(terms: Terms, scores: Floats, multipliers: Floats) -> None:
+    loss, y, c = terms
+    for i in range(len(y)):
+        multipliers[i] = c[i] * losses.pull(loss, y[i], scores[i])
 
 
 @jit

@@ -9,7 +9,7 @@ import logging
 import re
 import shlex
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -50,8 +50,8 @@ class Labels:
     """The respellings of training, which hold for new data too."""
 
     def __post_init__(self) -> None:
-        if not 2 <= len(self._codes) == len(self.values):
-            raise ValueError("a model needs two labels or more, all distinct")
+        if not 1 <= len(self._codes) == len(self.values):
+            raise ValueError("a model needs labels, all distinct")
 
     @cached_property
     def values(self) -> NDArray[Any]:
@@ -68,9 +68,21 @@ class Labels:
     def code_of(self, label: object) -> int:
         return self._codes.get(_key(str(label), self.case_matters), UNKNOWN)
 
+    def respell(self, column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
+        """Apply the respellings of training, and then any others of ``renamed``."""
+        others = {old: new for old, new in renamed.items() if self.renamed.get(old) != new}
+        return _respell(_respell(column, self.renamed), others)
+
+    def including(self, name: str) -> "Labels":
+        """Return these labels and a new one."""
+        names = tuple(sorted([*self.names, name], key=lambda n: _key(n, self.case_matters)))
+        return replace(
+            self, names=names, type="string" if self.type == "string" else _type_of(names)
+        )
+
     def encode(self, column: pl.Series, renamed: Mapping[str, str]) -> Integers:
-        """Return each row's code, after the respellings of training and then ``renamed``."""
-        names = _respell(_respell(column, self.renamed), renamed)
+        """Return each row's code."""
+        names = self.respell(column, renamed)
         codes = {name: self.code_of(name) for name in names.drop_nulls().unique()}
         return names.replace_strict(codes, default=MISSING, return_dtype=pl.Int64).to_numpy()
 
@@ -129,6 +141,17 @@ def find_labels(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -
     return Labels(ordered, kind, case_matters, dict(renamed))
 
 
+def first_label(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -> Labels:
+    """Start the classes of a stream with its first label."""
+    names = _respell(column, renamed).drop_nulls()
+    if not len(names):
+        raise InputError(f"The target {column.name!r} is empty in the first rows.")
+    if (count := names.n_unique()) > max(_FEW, 0.9 * len(names)):
+        raise too_many_classes(f"The target {column.name!r}", count, len(names))
+    kind = "string" if typed and column.dtype == pl.String else _type_of(names[:1].to_list())
+    return Labels((names[0],), kind, False, dict(renamed))
+
+
 def _key(spelling: str, case_matters: bool = False) -> Key:
     words = " ".join(spelling.split())
     if _NUMBER.fullmatch(words.lower()):
@@ -177,4 +200,4 @@ def _type_of(names: Collection[str]) -> LabelType:
         return "integer"
     if all(_NUMBER.fullmatch(name.lower()) and len(name) < 19 for name in names):
         return "float"
-    return "boolean" if {name.lower() for name in names} == {"true", "false"} else "string"
+    return "boolean" if {name.lower() for name in names} <= {"true", "false"} else "string"

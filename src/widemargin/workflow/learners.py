@@ -7,10 +7,14 @@ from typing import Any
 from widemargin.core.arrays import Integers, Matrix
 from widemargin.core.errors import InputError
 from widemargin.estimators.linear_svc import LinearSVC
+from widemargin.estimators.perceptron import Perceptron
+from widemargin.estimators.sgd import SGDClassifier
 from widemargin.estimators.svc import SVC
+from widemargin.estimators.threshold_network import ThresholdNetwork
+from widemargin.estimators.winnow import Winnow
 from widemargin.features.numbers import NumberRecipe
 from widemargin.workflow.kernel_search import ENOUGH_ROWS, search_kernel
-from widemargin.workflow.linear_search import search_linear
+from widemargin.workflow.path_search import only_validate, search_linear, search_network, search_sgd
 from widemargin.workflow.validation import Search
 
 
@@ -45,6 +49,10 @@ class Learner:
 LEARNERS = {
     "linear-svm": Learner(LinearSVC, "ramps", 50_000, search_linear),
     "svm": Learner(SVC, "scaled", ENOUGH_ROWS, search_kernel),
+    "sgd": Learner(SGDClassifier, "ramps", 50_000, search_sgd),
+    "perceptron": Learner(Perceptron, "ramps", 50_000, only_validate),
+    "winnow": Learner(Winnow, "ramps", 50_000, only_validate),
+    "network": Learner(ThresholdNetwork, "scaled", ENOUGH_ROWS, search_network),
 }
 
 

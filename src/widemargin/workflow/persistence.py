@@ -5,26 +5,40 @@ from dataclasses import dataclass
 from typing import Any, get_type_hints
 
 import widemargin
-from widemargin.core.errors import ModelFileError
+from widemargin.core.errors import InputError, ModelFileError
 from widemargin.io import model_file
 from widemargin.workflow.trained import TrainedModel
 
 _MODULES = {
     "compute.kernels": ["Kernel"],
-    "core.certificates": ["GapCertificate", "KernelCertificate"],
+    "core.certificates": [
+        "GapCertificate",
+        "KernelCertificate",
+        "MistakeCertificate",
+        "NetworkCertificate",
+        "StreamCertificate",
+    ],
     "features.categories": ["CategoryColumn"],
+    "features.hashing": ["HashEncoder"],
     "features.numbers": ["NumberColumn"],
     "features.scaling": ["Scaling"],
     "features.table": ["LeftOut", "TableEncoder", "TextColumn"],
     "features.text": ["TextEncoder"],
     "io.layout": ["Column", "Layout"],
     "linear.model": ["LinearModel"],
+    "online.learning": ["Learning"],
+    "online.mistakes": ["MistakeRule"],
+    "online.network": ["NetworkModel"],
+    "online.plane": ["Plane"],
+    "online.rehearsal": ["Rehearsal"],
+    "online.sgd": ["SgdRule"],
     "svm.model": ["KernelModel"],
     "workflow.calibration": ["Calibration"],
     "workflow.labels": ["Labels"],
     "workflow.metrics": ["Metrics"],
     "workflow.persistence": ["SavedEstimator"],
-    "workflow.trained": ["TrainedModel", "Training", "Trial"],
+    "workflow.sequel": ["StreamState"],
+    "workflow.trained": ["Sequel", "TrainedModel", "Training", "Trial"],
 }
 KINDS = {kind: f"widemargin.{module}" for module, kinds in _MODULES.items() for kind in kinds}
 """All that a model file may hold. These names and their fields are the format."""
@@ -55,6 +69,17 @@ def load(path: str | os.PathLike[str]) -> Any:
             except (ValueError, TypeError, LookupError) as error:
                 raise model_file.damaged(path, error) from error
     raise model_file.damaged(path, "it holds no model")
+
+
+def load_trained(path: str | os.PathLike[str]) -> TrainedModel:
+    """Load a model that takes files."""
+    model = load(path)
+    if not isinstance(model, TrainedModel):
+        raise InputError(
+            f"{path} holds a bare {type(model).__name__}, which takes arrays and not files. "
+            "Use it from Python, or make a model with `widemargin train`."
+        )
+    return model
 
 
 def _take_apart(estimator: Any) -> SavedEstimator:
@@ -88,4 +113,5 @@ def _find_estimator(name: str) -> Any:
 
 
 def _annotations(kind: type) -> dict[str, Any]:
-    return {name: hint for name, hint in get_type_hints(kind).items() if name.endswith("_")}
+    hints = get_type_hints(kind).items()
+    return {name: hint for name, hint in hints if name.endswith("_") and not hasattr(kind, name)}

@@ -5,19 +5,18 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from widemargin.core.arrays import Floats, Integers
+from widemargin.core.arrays import Floats, Integers, Matrix
 from widemargin.core.certificates import Certificate
 from widemargin.core.classes import count_scores
 from widemargin.core.errors import InputError
 from widemargin.core.model import Model
 from widemargin.features.scaling import Scaling
-from widemargin.features.table import TableEncoder
 from widemargin.io.layout import Layout
 from widemargin.io.read import Source, read_batches
 from widemargin.workflow.calibration import Calibration
@@ -46,9 +45,31 @@ class Training:
     parameters: dict[str, Any]
     """Those that were set, and those that were tuned."""
     trials: tuple[Trial, ...]
-    estimate: Metrics
-    """From cross-validation on the training rows."""
+    estimate: Metrics | None
+    """From cross-validation on the training rows, if there was any."""
     certificate: Certificate
+
+
+@dataclass(frozen=True)
+class Sequel:
+    """A rule and a state, kept as the bytes of a model file: predicting then needs no compiler."""
+
+    content: NDArray[np.uint8]
+
+
+@runtime_checkable
+class Encoder(Protocol):
+    """What makes features of a table."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def is_sparse(self) -> bool: ...
+    def transform(self, frame: pl.DataFrame) -> Matrix: ...
+    def describe(self) -> list[str]: ...
+    def count_unseen(self, frame: pl.DataFrame) -> dict[str, int]: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +77,7 @@ class TrainedModel:
     """What `train` returns. Its methods take a path, or a pandas or Polars frame."""
 
     layout: Layout
-    encoder: TableEncoder | None
+    encoder: Encoder | None
     """None for a LIBSVM file, which holds features already."""
     scaling: Scaling | None
     """For a LIBSVM file, if the learner goes by distances."""
@@ -64,6 +85,8 @@ class TrainedModel:
     model: Model
     calibration: Calibration
     training: Training
+    sequel: Sequel | None
+    """What `learn` needs in order to go on. None if the learner cannot."""
 
     def __post_init__(self) -> None:
         if (self.encoder is None) != (self.layout.format == "libsvm") or (
@@ -74,7 +97,7 @@ class TrainedModel:
             raise ValueError("the model does not have one weight for each feature")
         if self.model.n_scores != count_scores(len(self.labels.names)):
             raise ValueError("the model does not have one score for each class")
-        if not {column.name for column in self.layout.columns}.issuperset(self._columns):
+        if not {column.name for column in self.layout.columns}.issuperset(self.columns):
             raise ValueError("the features need a column that the table lacks")
 
     def __repr__(self) -> str:
@@ -102,7 +125,7 @@ class TrainedModel:
     ) -> Iterator[tuple[Integers, Floats]]:
         """Yield the predicted codes and the probabilities, batch by batch, in bounded memory."""
         for scores, _ in self._score(source, encoding):
-            yield self.calibration.decide(scores)
+            yield self._decide(scores)
 
     def evaluate(
         self,
@@ -118,7 +141,7 @@ class TrainedModel:
             if labels is not None:
                 codes = self.labels.encode(labels, renamed)
                 unknown.update(labels.filter(codes == UNKNOWN).cast(pl.String))
-                batches.append((codes, self.calibration.decide(scores)[0], scores[:, 0].copy()))
+                batches.append((codes, self._decide(scores)[0], scores[:, 0].copy()))
         if not any((codes != MISSING).any() for codes, _, _ in batches):
             raise InputError(f"{name} has no labels: evaluating needs {self.layout.target!r}.")
         codes, predicted, ranking = map(np.concatenate, zip(*batches, strict=True))
@@ -129,8 +152,14 @@ class TrainedModel:
         return measure(codes[kept], predicted[kept], ranking[kept] if is_binary else None)
 
     @property
-    def _columns(self) -> tuple[str, ...]:
+    def columns(self) -> tuple[str, ...]:
+        """The columns of a table that the model needs."""
         return self.encoder.columns if self.encoder else ()
+
+    def _decide(self, scores: Floats) -> tuple[Integers, Floats]:
+        if len(self.labels.names) == 1:  # all that a stream has shown so far
+            return np.zeros(len(scores), np.int64), np.ones((len(scores), 1))
+        return self.calibration.decide(scores)
 
     def _score(
         self, source: Source, encoding: str | None
@@ -138,7 +167,7 @@ class TrainedModel:
         dense_width = self.encoder.width if self.encoder and not self.encoder.is_sparse else 0
         height = 1 + _CELLS // (dense_width + self.model.n_scores)
         unseen = Counter[str]()
-        for batch in read_batches(source, self.layout, columns=self._columns, encoding=encoding):
+        for batch in read_batches(source, self.layout, columns=self.columns, encoding=encoding):
             for start in range(0, batch.inputs.shape[0], height):
                 rows = slice(start, start + height)
                 inputs: Any = batch.inputs[rows]

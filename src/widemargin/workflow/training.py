@@ -21,6 +21,8 @@ from widemargin.io.read import Source, read_training
 from widemargin.workflow.labels import UNKNOWN, Labels, find_labels
 from widemargin.workflow.learners import Learner, find_learner
 from widemargin.workflow.metrics import measure
+from widemargin.workflow.path_search import mean_squared_length
+from widemargin.workflow.sequel import StreamState
 from widemargin.workflow.trained import (
     TrainedModel,
     Training,
@@ -74,9 +76,7 @@ def train(
     ignore = [ignore] if isinstance(ignore, str | int) else ignore
     layout, batch = read_training(source, target=target, encoding=encoding, ignore=ignore)
     assert batch.labels is not None
-    labels = find_labels(
-        batch.labels, spelt(map_label), typed=layout.format in ("frame", "parquet")
-    )
+    labels = find_labels(batch.labels, spelt(map_label), typed=layout.is_typed)
     codes = labels.encode(batch.labels, {})
     kept = keep_labelled(codes, name_of(source))
     classes = Classes(codes[kept], len(labels.names))
@@ -108,8 +108,12 @@ def train(
         estimate=measure(search.codes, best.calibration.decide(best.scores)[0], ranking),
         certificate=estimator.certificate_,
     )
+    sequel = None
+    if hasattr(estimator, "_rule_for_stream") and fixed.get("multi_class") != "code":
+        rule = estimator._rule_for_stream(mean_squared_length(X), X.shape[1], X.shape[0])
+        sequel = StreamState(rule).packed()
     return TrainedModel(
-        layout, encoder, scaling, labels, estimator.model_, best.calibration, training
+        layout, encoder, scaling, labels, estimator.model_, best.calibration, training, sequel
     )
 
 

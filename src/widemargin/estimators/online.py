@@ -1,0 +1,220 @@
+"""What the estimators with ``partial_fit`` share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.compute.admit import as_rows
+from widemargin.compute.rows import Rows
+from widemargin.compute.shuffle import shuffle
+from widemargin.compute.threads import Team, assemble
+from widemargin.core.arrays import Floats, Integers, Matrix
+from widemargin.core.certificates import StreamCertificate
+from widemargin.core.classes import NEVER, Classes
+from widemargin.core.errors import InputError
+from widemargin.estimators import inputs, parameters
+from widemargin.estimators.base import Learner, warn_unless_converged
+from widemargin.estimators.classifier import Classifier
+from widemargin.linear.model import LinearModel
+from widemargin.online.learning import Learning
+from widemargin.online.passes import Schedule, hold_out
+from widemargin.online.plane import STEPS, Lesson, Rule
+
+Targets: TypeAlias = Callable[[int], Floats]
+"""Gives a plane's target for each row."""
+
+
+class OnlineLearner(Learner, ABC):
+    """An estimator that can go on learning, also after it has been saved and loaded."""
+
+    learning_: Learning
+    kept_: LinearModel | None
+    """The planes that `fit` chose. None after `partial_fit`, when they are read from the state."""
+    n_iter_: int
+
+    @property
+    def coef_(self) -> Floats:
+        return self._planes.weights
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._planes.intercepts
+
+    @property
+    def n_updates_(self) -> int:
+        return self.learning_.updates
+
+    @property
+    def t_(self) -> float:
+        return 1 + max(float(plane.numbers[STEPS]) for plane in self.learning_.planes)
+
+    @abstractmethod
+    def _make_rule(self, rows: Rows, lesson: Lesson, height: float | None) -> Rule:
+        """Return the rule for these rows. ``height`` is None if more may come."""
+
+    @abstractmethod
+    def _run(
+        self, rows: Rows, lesson: Callable[[int], Lesson], schedule: Schedule, team: Team
+    ) -> None:
+        """Train the planes of ``learning_``, and set the other fitted attributes."""
+
+    @abstractmethod
+    def _check_parameters(self) -> None: ...
+
+    @property
+    def _planes(self) -> LinearModel:
+        # Read only when asked for, or a step on one row would cost as much as all the columns.
+        self.kept_ = self.kept_ or self.learning_.model()
+        return self.kept_
+
+    def _fit(
+        self,
+        X: Matrix,
+        targets: Targets,
+        count: int,
+        weights: Floats,
+        strata: Integers,
+        start: tuple[Any, Any],
+    ) -> None:
+        """Fit ``count`` planes, from given weights and intercepts if there are any."""
+        if not weights.any():
+            raise InputError("The weights are zero for every row. Training needs weight on some.")
+        held_out = None
+        if parameters.flag("early_stopping", self.early_stopping):
+            share = parameters.fraction("validation_fraction", self.validation_fraction)
+            weights, held_out = hold_out(weights, strata, share, parameters.seed(self.random_state))
+        height = int(np.count_nonzero(weights))
+        weights = weights * (height / weights.sum())
+        with assemble(parameters.jobs(self.n_jobs)) as team:
+            rows = as_rows(X, team)
+            rule = self._make_rule(rows, Lesson(targets(0), weights), height)
+            self.learning_ = self._begin(rule, (count, rows.width), *start)
+            self._run(
+                rows, lambda k: Lesson(targets(k), weights), self._schedule(height, held_out), team
+            )
+
+    def _begin(self, rule: Rule, shape: tuple[int, int], coef: Any, intercept: Any) -> Learning:
+        is_warm = parameters.flag("warm_start", self.warm_start) and hasattr(self, "learning_")
+        if coef is None and is_warm and self._planes.weights.shape == shape:
+            coef, intercept = (
+                self._planes.weights,
+                self.intercept_ if intercept is None else intercept,
+            )
+        fresh = Learning.start(rule, *shape)
+        if coef is None and intercept is None:
+            return fresh
+        model = fresh.model()
+        weights = model.weights if coef is None else inputs.shaped("coef_init", coef, shape)
+        intercepts = (
+            model.intercepts
+            if intercept is None
+            else inputs.shaped("intercept_init", intercept, shape[:1])
+        )
+        return Learning.adopt(rule, LinearModel(weights, intercepts))
+
+    def _schedule(self, height: int, held_out: Floats | None) -> Schedule:
+        patience = self.n_iter_no_change
+        return Schedule(
+            shuffle=self.shuffle,
+            seed=parameters.seed(self.random_state),
+            tol=None if self.tol is None else parameters.non_negative("tol", self.tol),
+            # A pass over a few rows is cheap, and says little.
+            patience=int(np.clip(100_000 // height, 5, 200))
+            if patience == "auto"
+            else parameters.whole("n_iter_no_change", patience),
+            max_passes=parameters.limits(self).max_iter,
+            held_out=held_out,
+        )
+
+    def _learn(self, X: Matrix, targets: Targets, count: int, weights: Floats) -> None:
+        """Make one pass over a batch."""
+        order = np.flatnonzero(weights > 0)
+        with assemble(parameters.jobs(self.n_jobs) if count > 1 else 1) as team:
+            rows = as_rows(X, team)
+            if not hasattr(self, "learning_"):
+                rule = self._make_rule(rows, Lesson(targets(0), weights), None)
+                self.learning_, self.history_ = Learning.start(rule, count, rows.width), []
+            if self.shuffle:
+                shuffle(order, (parameters.seed(self.random_state) + int(self.t_)) % 2**63)
+            self.learning_.learn(rows, targets, weights, order, team)
+        self.kept_, self.n_iter_ = None, 1
+        self.certificate_ = StreamCertificate(int(self.t_) - 1, self.n_updates_)
+
+
+class OnlineClassifier(OnlineLearner, Classifier):  # type: ignore[misc]
+    """A class that has had no weight keeps its column of scores, and is never predicted."""
+
+    class_totals_: Floats
+
+    @property
+    def model_(self) -> LinearModel:  # type: ignore[override]
+        planes, absent = self._class_planes(), self.class_totals_ == 0
+        if len(absent) > 2 and absent.any():
+            return LinearModel(planes.weights, np.where(absent, NEVER, planes.intercepts))
+        return planes
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Make passes over the rows until a stopping rule holds. Weights scale the steps."""
+        self._check_parameters()
+        X, labels, classes = inputs.classified(self, X, y)
+        weights = inputs.classified_weights(self, sample_weight, labels, classes)
+        self._fit(X, *self._targets(classes), weights, classes.codes, (coef_init, intercept_init))
+        self.classes_, self.class_totals_ = labels, classes.weigh(weights)
+        warn_unless_converged(self)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Make one pass over a batch. A class that is new, in ``y`` or ``classes``, is added."""
+        self._check_parameters()
+        parameters.one_of("early_stopping", self.early_stopping, [False], "A stream has no end.")
+        is_first = not hasattr(self, "learning_")
+        X, y = inputs.labelled(self, X, y, reset=is_first)
+        weights = inputs.row_weights(sample_weight, len(y)) * inputs.label_weights(
+            self.class_weight, y
+        )
+        if not weights.any():
+            return self
+        known = [] if is_first else [self.classes_]
+        labels = inputs.all_labels(*known, y[weights > 0], *([] if classes is None else [classes]))
+        if is_first:
+            self.class_totals_ = np.zeros(len(labels))
+        elif len(labels) > len(self.classes_):
+            self._add_classes(labels)
+        self.classes_ = labels
+        batch = Classes(np.searchsorted(labels, y).clip(max=len(labels) - 1), len(labels))
+        self._learn(X, *self._targets(batch), weights)
+        self.class_totals_ = self.class_totals_ + batch.weigh(weights)
+        return self
+
+    def _targets(self, classes: Classes) -> tuple[Targets, int]:
+        """Return the planes' targets, and how many planes there are."""
+        return classes.signs_for_score, classes.n_scores
+
+    def _class_planes(self) -> LinearModel:
+        return self._planes
+
+    def _add_classes(self, labels: NDArray[Any]) -> None:
+        places = np.searchsorted(labels, self.classes_)
+        self.learning_ = self.learning_.with_classes(places, len(labels))
+        self.class_totals_ = np.bincount(places, self.class_totals_, len(labels)).astype(float)
+
+    def _check_state(self) -> None:
+        count = self._targets(Classes(np.arange(0), len(self.classes_)))[1]
+        shapes = {(len(self.learning_.planes), self.learning_.width), self._planes.weights.shape}
+        if (
+            shapes != {(count, self.n_features_in_)}
+            or self.class_totals_.shape != self.classes_.shape
+        ):
+            raise ValueError("the planes do not match the classes or the features")
+        super()._check_state()

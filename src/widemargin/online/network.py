@@ -1,0 +1,98 @@
+"""Three layers of step units: half-spaces, AND for convex cells, and OR for their union.
+
+A unit fires, giving 1 and not 0, when its weighted inputs and its bias add up to at least zero.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from widemargin.core.arrays import Floats, Matrix
+from widemargin.core.errors import InputError
+from widemargin.linear.model import LinearModel
+
+_JUST_ABOVE_ZERO = 1e-300
+_OUTSIDE = -1e6  # the depth of a row in a union of no cells
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkModel:
+    """One output unit for two classes, else one for each class."""
+
+    half_spaces: LinearModel
+    cells: LinearModel
+    unions: LinearModel
+
+    def __post_init__(self) -> None:
+        if (self.cells.width, self.unions.width) != (
+            self.half_spaces.n_scores,
+            self.cells.n_scores,
+        ):
+            raise ValueError("each layer needs a weight for each unit of the layer before")
+
+    @property
+    def width(self) -> int:
+        return self.half_spaces.width
+
+    @property
+    def n_scores(self) -> int:
+        return self.unions.n_scores
+
+    def scores(self, X: Matrix) -> Floats:
+        """Return a score that is above zero exactly where an output fires.
+
+        In an OR of ANDs, its size is how deep the row lies in its best cell, or how far outside.
+        """
+        sides = self.half_spaces.scores(X)
+        inside = self.cells.scores((sides >= 0).astype(np.float64)) >= 0
+        outputs = self.unions.scores(inside.astype(np.float64))
+        sizes = np.abs(self._depths(sides) if self._is_or_of_ands else outputs)
+        return np.where(outputs >= 0, 1.0, -1.0) * np.maximum(sizes, _JUST_ABOVE_ZERO)
+
+    def rules(self, names: Sequence[str]) -> list[str]:
+        """Spell out each output as an OR of ANDs of half-spaces."""
+        if not self._is_or_of_ands:
+            raise InputError("These layers are not an OR of ANDs, so there is no rule to print.")
+        cells = [
+            " and ".join(self._condition(k, line[k] > 0, names) for k in np.flatnonzero(line))
+            or "always"
+            for line in self.cells.weights
+        ]
+        return [
+            " or ".join(f"({cells[k]})" for k in np.flatnonzero(line)) or "never"
+            for line in self.unions.weights
+        ]
+
+    @cached_property
+    def _is_or_of_ands(self) -> bool:
+        """A cell must fire with all its inputs at their best and no fewer; a union with any one."""
+        for weights, bias in zip(self.cells.weights, self.cells.intercepts, strict=True):
+            spare = weights[weights > 0].sum() + bias
+            if not 0 <= spare < np.abs(weights[weights != 0]).min(initial=np.inf):
+                return False
+        weights, biases = self.unions.weights, self.unions.intercepts[:, None]
+        return bool((biases < 0).all() and ((weights == 0) | (weights + biases >= 0)).all())
+
+    def _depths(self, sides: Floats) -> Floats:
+        cells = np.column_stack(
+            [
+                (sides[:, line != 0] * np.sign(line[line != 0])).min(axis=1, initial=-_OUTSIDE)
+                for line in self.cells.weights
+            ]
+        )
+        return np.column_stack(
+            [cells[:, line != 0].max(axis=1, initial=_OUTSIDE) for line in self.unions.weights]
+        )
+
+    def _condition(self, unit: int, fires: bool, names: Sequence[str]) -> str:
+        weights, bias = self.half_spaces.weights[unit], self.half_spaces.intercepts[unit]
+        used = np.flatnonzero(weights)
+        scale = weights[used[np.abs(weights[used]).argmax()]] if len(used) else 1.0
+        terms = [(weights[j] / scale, names[j]) for j in used]
+        text = (
+            " + ".join(name if size == 1 else f"{size:.6g}·{name}" for size, name in terms) or "0"
+        )
+        relation = ("≥" if scale > 0 else "≤") if fires else ("<" if scale > 0 else ">")
+        return f"{text.replace('+ -', '− ')} {relation} {-bias / scale + 0.0:.10g}"

@@ -1,0 +1,188 @@
+"""Stochastic gradient descent on mean loss + l1·‖w‖₁ + ½·l2·‖w‖² (Bottou, 2012).
+
+A step on one row, at the rate η = rate/(1 + t/delay)^power, has three parts. None costs more than
+the row's non-zeros.
+
+    L2      w ← (1 − η·l2)·w changes the plane's scale. The factor stops at zero.
+    loss    w ← w + η·pull·x, and the same for the intercept.
+    L1      Each weight owes η·l1 more. It pays when a row next meets it, as far as zero, and what
+            it cannot pay stays owed (Tsuruoka, Tsujii and Ananiadou, 2009). The plane's spare
+            number is the debt so far, and its spare vector what each weight has paid, with signs.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute import losses
+from widemargin.compute.jit import inline, jit
+from widemargin.compute.prefetch import prefetch
+from widemargin.compute.rows import Rows, add_scaled, dot, entry, span
+from widemargin.core.arrays import Floats, Integers
+from widemargin.online.plane import (
+    AVERAGED,
+    INTERCEPT,
+    MASS,
+    SCALE,
+    SPARE,
+    STEPS,
+    UPDATES,
+    Lesson,
+    Plane,
+    end_step,
+    forecast,
+    look_ahead,
+    negated,
+)
+
+_LEAST_SCALE = 1e-5  # below this, the sums would lose too many digits
+
+
+class _Constants(NamedTuple):
+    loss: int
+    l1: float
+    l2: float
+    rate: float
+    delay: float
+    power: float
+    learns_intercept: bool
+    cautious: bool
+    average_from: int
+    loss_factor: float
+
+
+@dataclass(frozen=True)
+class SgdRule:
+    loss: int
+    l1: float
+    l2: float
+    rate: float
+    delay: float
+    power: float = 1.0
+    learns_intercept: bool = True
+    cautious: bool = True
+    """Cut short any step beyond Polyak's, twice the loss over its squared gradient.
+
+    A rate that was tried on a sample may be far too high for a rare, long row. Under a squared loss
+    this is the step that just fits the row. It binds ever less as the rate falls.
+    """
+    average_from: int = 0
+    """The step, from 1, at which averaging begins. 0 means never."""
+    intercept: float = 0.0
+    """Where it starts."""
+
+    @property
+    def loss_factor(self) -> float:
+        """SGD halves the squared error, as scikit-learn's does."""
+        return 0.5 if self.loss == losses.SQUARED_ERROR else 1.0
+
+    def start(self, width: int) -> Plane:
+        return Plane.of(
+            np.zeros(width), self.intercept, averaged=self.average_from > 0, spare=self.l1 > 0
+        )
+
+    def adopt(self, weights: Floats, intercept: float) -> Plane:
+        return Plane.of(
+            weights.copy(), intercept, averaged=self.average_from > 0, spare=self.l1 > 0
+        )
+
+    def mirror(self, plane: Plane) -> Plane:
+        return negated(plane)
+
+    def train(
+        self, plane: Plane, rows: Rows, lesson: Lesson, order: Integers, scores: Floats
+    ) -> float:
+        constants = _Constants(*(getattr(self, name) for name in _Constants._fields))
+        return _train(rows, lesson, order, constants, *plane.arrays, scores)
+
+    def read(self, plane: Plane) -> tuple[Floats, float]:
+        if not len(plane.spare):
+            return plane.mean()
+        settled = Plane(*(array.copy() for array in plane.arrays))
+        _settle_all(*settled.arrays)
+        return settled.mean()
+
+
+@jit
+def _train(
+    rows: Rows,
+    lesson: Lesson,
+    order: Integers,
+    rule: _Constants,
+    v: Floats,
+    sums: Floats,
+    paid: Floats,
+    numbers: Floats,
+    scores: Floats,
+) -> float:
+    (y, s), total = lesson, 0.0
+    for position, i in enumerate(order):
+        look_ahead(rows, lesson, order, position)
+        prefetch(rows.squared_norms, i)
+        if len(paid) and s[i] != 0.0:
+            _settle_row(rows, i, v, sums, paid, numbers)
+        product = dot(rows, i, v)
+        if len(scores):
+            scores[position] = forecast(rows, i, product, sums, numbers)
+        if s[i] == 0.0:
+            continue
+        score = numbers[SCALE] * product + numbers[INTERCEPT]
+        loss, pull = losses.value(rule.loss, y[i], score), losses.pull(rule.loss, y[i], score)
+        total += rule.loss_factor * s[i] * loss
+
+        age = 1.0 + numbers[STEPS] / rule.delay
+        rate = rule.rate / (age if rule.power == 1.0 else age**rule.power)
+        numbers[SCALE] *= max(0.0, 1.0 - rate * rule.l2)
+        if numbers[SCALE] < _LEAST_SCALE:
+            _fold_scale(v, sums, paid, numbers)
+        if pull != 0.0:
+            length = rate * rule.loss_factor * s[i]
+            if rule.cautious:
+                length = min(
+                    length, 2 * loss / (pull**2 * (rows.squared_norms[i] + rule.learns_intercept))
+                )
+            add_scaled(rows, i, length * pull / numbers[SCALE], v)
+            if numbers[AVERAGED]:
+                add_scaled(rows, i, -numbers[MASS] * length * pull / numbers[SCALE], sums)
+            numbers[INTERCEPT] += length * pull * rule.learns_intercept
+            numbers[UPDATES] += 1
+        numbers[SPARE] += rate * rule.l1 / numbers[SCALE]
+        end_step(numbers, len(sums) > 0 and numbers[STEPS] + 1 >= rule.average_from)
+    return total
+
+
+@inline
+def _settle(j: int, v: Floats, sums: Floats, paid: Floats, numbers: Floats) -> None:
+    old, debt = v[j], numbers[SPARE]
+    v[j] = max(0.0, old - debt - paid[j]) if old > 0.0 else min(0.0, old + debt - paid[j])
+    paid[j] += v[j] - old
+    if len(sums):
+        sums[j] -= numbers[MASS] * (v[j] - old)
+
+
+@inline
+def _settle_row(rows: Rows, i: int, v: Floats, sums: Floats, paid: Floats, numbers: Floats) -> None:
+    start, count = span(rows, i)
+    for k in range(count):
+        j, x = entry(rows, start, k)
+        if x != 0.0:
+            _settle(j, v, sums, paid, numbers)
+
+
+@jit
+def _settle_all(v: Floats, sums: Floats, paid: Floats, numbers: Floats) -> None:
+    for j in range(len(v)):
+        _settle(j, v, sums, paid, numbers)
+
+
+@inline
+def _fold_scale(v: Floats, sums: Floats, paid: Floats, numbers: Floats) -> None:
+    for j in range(len(sums)):
+        sums[j] += numbers[MASS] * v[j]
+    for j in range(len(v)):
+        v[j] *= numbers[SCALE]
+    for j in range(len(paid)):
+        paid[j] *= numbers[SCALE]
+    numbers[SPARE] *= numbers[SCALE]
+    numbers[SCALE], numbers[MASS] = 1.0, 0.0

@@ -1,0 +1,109 @@
+"""Fit one plane by SGD: find its rate by trial, make passes, and certify the result."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from widemargin.compute import losses
+from widemargin.compute.admit import excerpt
+from widemargin.compute.products import score
+from widemargin.compute.rows import Rows
+from widemargin.compute.shuffle import shuffle
+from widemargin.compute.threads import Team
+from widemargin.core.arrays import Floats
+from widemargin.linear.problem import Iterate, Point, Problem, Terms, pulls, sum_terms
+from widemargin.online.learning import NO_SCORES, bounded_runs, overflow
+from widemargin.online.passes import Patience, Progress, Schedule
+from widemargin.online.plane import UPDATES, Lesson, Plane
+from widemargin.online.sgd import SgdRule
+
+_TRIAL_ROWS, _FEWEST_TRIAL_ROWS = 1000, 20
+_TRIAL_RATES = 2.0 ** np.arange(-8, 6)  # times the rate at which a typical row moves its score by 1
+_PASSES_TO_HALVE, _STREAM_ROWS_TO_HALVE = 3, 100_000
+
+
+def usual_rate(rule: SgdRule, squared_length: float) -> float:
+    """Return the rate at which a step moves the score of a row this long by its pull."""
+    rate = 1 / (squared_length + rule.learns_intercept or 1.0)
+    return min(rate, _highest_rate(rule))
+
+
+def find_rate(rule: SgdRule, rows: Rows, lesson: Lesson, seed: int) -> float:
+    """Return the rate at which a pass over a sample meets the least loss, each row being new."""
+    counted = np.flatnonzero(lesson.weights > 0)
+    sample = np.random.default_rng(seed).choice(
+        counted, min(len(counted), _TRIAL_ROWS), replace=False
+    )
+    usual = usual_rate(rule, float(rows.squared_norms[sample].mean()))
+    if len(sample) < _FEWEST_TRIAL_ROWS:
+        return usual
+    some = excerpt(rows, sample)
+    lesson, order = Lesson(*(part[sample] for part in lesson)), np.arange(len(sample))
+
+    def loss_met(rate: float) -> float:
+        trial = replace(rule, rate=rate, power=0.0, average_from=0, cautious=False)
+        met = trial.train(trial.start(some.width), some, lesson, order, NO_SCORES)
+        return met if math.isfinite(met) else math.inf
+
+    # A loss with a bounded slope needs steps in the units of the targets.
+    reach = (
+        1.0
+        if losses.is_smooth(rule.loss)
+        else float(np.abs(lesson.targets - rule.intercept).mean()) or 1.0
+    )
+    rates = (min(float(rate), _highest_rate(rule)) for rate in usual * reach * _TRIAL_RATES)
+    return min(rates, key=loss_met)
+
+
+def find_delay(rule: SgdRule, height: float | None) -> float:
+    """Return t₀. In theory the rate tends to 1/(l2·t), but it must fall under any penalty."""
+    latest = _PASSES_TO_HALVE * height if height else _STREAM_ROWS_TO_HALVE
+    return min(1 / (rule.l2 * rule.rate) if rule.l2 else math.inf, latest)
+
+
+def constant_fit(rule: SgdRule, lesson: Lesson) -> tuple[float, float]:
+    """Return the mean of a quantity, and the mean loss of always predicting it."""
+    mean = float(np.average(lesson.targets, weights=lesson.weights))
+    zeros = np.zeros(len(lesson.targets))
+    return mean, sum_terms(_terms(rule, lesson), zeros + mean, zeros)[0]
+
+
+def _highest_rate(rule: SgdRule) -> float:
+    return 0.5 / rule.l2 if rule.l2 else math.inf
+
+
+def descend(
+    rule: SgdRule, plane: Plane, rows: Rows, lesson: Lesson, schedule: Schedule, team: Team
+) -> Iterator[Progress]:
+    """Yield after each pass. The error is the mean loss met on it, or the held-out loss."""
+    order, seed = np.flatnonzero(lesson.weights > 0), schedule.seed
+    patience, mass = Patience(schedule), float(lesson.weights.sum())
+    while True:
+        if schedule.shuffle:
+            seed = shuffle(order, seed)
+        runs = bounded_runs(rows, len(order), team)
+        error = sum(rule.train(plane, rows, lesson, order[run], NO_SCORES) for run in runs) / mass
+        if not math.isfinite(error):
+            raise overflow()
+        if schedule.held_out is not None:
+            terms = _terms(rule, Lesson(lesson.targets, schedule.held_out))
+            error = sum_terms(terms, score(rows, *rule.read(plane), team), np.zeros(rows.height))[0]
+        reason = patience.verdict(error)
+        yield Progress(patience.passes, int(plane.numbers[UPDATES]), error, reason)
+
+
+def bracket(
+    rule: SgdRule, line: tuple[Floats, float], rows: Rows, lesson: Lesson, team: Team
+) -> Iterate:
+    """Return the objective at some weights, and the bound that their pulls give as multipliers."""
+    problem = Problem(rows, _terms(rule, lesson), rule.learns_intercept, rule.l1, rule.l2)
+    scores = score(rows, *line, team)
+    return problem.assess_scored(Point(*line, pulls(problem.terms, scores)), scores, team)
+
+
+def _terms(rule: SgdRule, lesson: Lesson) -> Terms:
+    return Terms(
+        rule.loss, lesson.targets, lesson.weights * (rule.loss_factor / lesson.weights.sum())
+    )

@@ -1,0 +1,113 @@
+"""A model that has learnt nothing yet, set up from the first rows of a stream."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from widemargin.core.certificates import StreamCertificate
+from widemargin.core.errors import InputError
+from widemargin.features.hashing import MAX_BITS, HashEncoder
+from widemargin.io.layout import Batch, Layout
+from widemargin.io.table import name_key
+from widemargin.online.learning import Learning
+from widemargin.workflow.calibration import Calibration
+from widemargin.workflow.labels import first_label
+from widemargin.workflow.sequel import StreamState
+from widemargin.workflow.trained import TrainedModel, Training
+
+BITS = 18
+
+_LEARNERS = ("sgd", "perceptron", "winnow")
+_FOR_PASSES = {
+    *("tol", "n_iter_no_change", "early_stopping", "validation_fraction", "shuffle", "record"),
+    *("max_iter", "max_updates", "max_time", "multi_class", "class_weight", "warm_start"),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user said about a new model. None and empty mean that they did not say."""
+
+    target: str | int | None
+    learner: str | None
+    parameters: dict[str, Any]
+    ignore: tuple[str | int, ...]
+    bits: int | None
+
+    def check_against(self, model: TrainedModel, path: Path) -> None:
+        """Refuse to go on with a model that was set up otherwise."""
+        names, training = (
+            [column.name for column in model.layout.columns] or ["label"],
+            model.training,
+        )
+
+        def means(column: str | int, name: str) -> bool:
+            return name_key(str(column)) in (name_key(name), str(names.index(name) + 1))
+
+        conflicts = {
+            "--target": self.target is not None and not means(self.target, model.layout.target),
+            "--model": self.learner not in (None, training.learner),
+            "--set": any(
+                training.parameters.get(name, ...) != value
+                for name, value in self.parameters.items()
+            ),
+            "--ignore": any(
+                means(column, name) for column in self.ignore for name in model.columns
+            ),
+            "--bits": self.bits not in (None, getattr(model.encoder, "bits", None)),
+        }
+        for option in filter(conflicts.get, conflicts):
+            raise InputError(
+                f"{path} was started with another {option}. Leave it out, or name a new model."
+            )
+
+
+def blank_model(
+    request: Request, layout: Layout, sample: Batch, renamed: dict[str, str]
+) -> TrainedModel:
+    from widemargin.workflow.learners import LEARNERS  # scikit-learn, which later runs do without
+
+    name = request.learner or _LEARNERS[0]
+    if name not in _LEARNERS:
+        raise InputError(
+            f"learn cannot start a model {name!r}. Choose from: {', '.join(_LEARNERS)}."
+        )
+    if unusable := sorted(_FOR_PASSES & request.parameters.keys()) or ["keep"] * (
+        request.parameters.get("keep") == "pocket"
+    ):
+        raise InputError(
+            f"--set {unusable[0]} needs all the rows at once. Use train, and then learn."
+        )
+    assert sample.labels is not None
+    encoder, learner = _encoder(request, sample), LEARNERS[name]
+    X: Any = encoder.transform(sample.inputs) if encoder else sample.inputs
+    # A hashed column has length 1, so a table's rate depends on no row.
+    length = len(encoder.columns) if encoder else float(X.data @ X.data) / X.shape[0]
+    rule = learner.make(request.parameters)._rule_for_stream(length, X.shape[1], 0)
+    learning = Learning.start(rule, 1, X.shape[1])
+    training = Training(name, 0, request.parameters, (), None, StreamCertificate(0, 0))
+    labels = first_label(sample.labels, renamed, typed=layout.is_typed)
+    state = StreamState(rule, learning, None, np.empty(0)).packed()
+    return TrainedModel(
+        layout, encoder, None, labels, learning.model(), Calibration(1.0, 0.0), training, state
+    )
+
+
+def _encoder(request: Request, sample: Batch) -> HashEncoder | None:
+    if not isinstance(sample.inputs, pl.DataFrame):
+        if request.bits is not None:
+            raise InputError("--bits is for tables. A LIBSVM file's features are used as they are.")
+        return None
+    bits = BITS if request.bits is None else request.bits
+    if not 1 <= bits <= MAX_BITS or not sample.inputs.width:
+        raise InputError(
+            f"learn needs a column besides the target, and --bits from 1 to {MAX_BITS}."
+        )
+    # A column that is empty so far is read as strings, which any value can be.
+    strings = tuple(column.name for column in sample.inputs if column.dtype == pl.String)
+    return HashEncoder(
+        tuple(name for name in sample.inputs.columns if name not in strings), strings, bits
+    )

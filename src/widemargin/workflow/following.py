@@ -1,0 +1,156 @@
+"""Follow a stream: predict each row, then learn from it.
+
+Nothing here depends on where one batch ends and the next begins, so to stop, save and go on gives
+the same bits as one run.
+"""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from widemargin.compute.admit import as_rows
+from widemargin.compute.threads import Team
+from widemargin.core.arrays import Floats, Integers
+from widemargin.core.certificates import StreamCertificate
+from widemargin.core.classes import Classes, decide
+from widemargin.core.errors import InputError, ModelFileError
+from widemargin.io.layout import Batch
+from widemargin.linear.model import LinearModel
+from widemargin.online.learning import Learning
+from widemargin.online.rehearsal import Rehearsal
+from widemargin.workflow.calibration import calibrate
+from widemargin.workflow.labels import UNKNOWN
+from widemargin.workflow.sequel import StreamState
+from widemargin.workflow.trained import TrainedModel
+
+MAX_STREAM_CLASSES = 1000
+
+_RECENT = 2000
+
+_log = logging.getLogger(__name__)
+
+
+class Follower:
+    """A model in the middle of a stream, with the tally of this run."""
+
+    def __init__(self, model: TrainedModel, *, is_blank: bool) -> None:
+        """A model that ``is_blank`` has yet to see its first row."""
+        if model.sequel is None or not isinstance(model.model, LinearModel):
+            raise InputError(
+                f"Only a linear model can go on learning, and this is {model.training.learner!r}."
+            )
+        state = StreamState.unpacked(model.sequel)
+        self._model, self._state, self.labels = model, state, model.labels
+        self._learning = state.learning or Learning.adopt(
+            state.rule, model.model, model.training.rows
+        )
+        self._rehearsal, self._margins = state.rehearsal or Rehearsal.empty(), state.margins
+        shape = len(self._learning.planes), self._learning.width
+        if (
+            shape != model.model.weights.shape
+            or not np.isin(self._rehearsal.codes, range(len(self.labels.names))).all()
+        ):
+            raise ModelFileError("The model's state for learning does not match its weights.")
+        self._is_blank = is_blank
+        self.rows = self.mistakes = 0
+
+    def follow(self, batch: Batch, renamed: dict[str, str], team: Team) -> pl.Series:
+        """Return what was predicted for each row. Those without a label teach nothing."""
+        X: Any = (
+            self._model.encoder.transform(batch.inputs) if self._model.encoder else batch.inputs
+        )
+        if X.shape[1] > self._learning.width:
+            self._learning = self._learning.widened(X.shape[1])
+        X = csr_array(X)
+        X.resize(X.shape[0], self._learning.width)
+        given = (
+            pl.Series([None] * X.shape[0], dtype=pl.String)
+            if batch.labels is None
+            else batch.labels
+        )
+        predicted: list[pl.Series] = []
+        while len(given):
+            codes = self.labels.encode(given, renamed)
+            stop = int((codes == UNKNOWN).argmax()) if UNKNOWN in codes else len(codes)
+            if stop:
+                predicted.append(
+                    pl.Series(self.labels.names).gather(self._learn(X[:stop], codes[:stop], team))
+                )
+            else:  # the newcomer is predicted as it would have been, and then learnt
+                predicted.append(
+                    pl.Series(self.labels.names).gather(self._learn(X[:1], np.full(1, -1), team))
+                )
+                self._add_class(self.labels.respell(given[:1], renamed)[0])
+                self._learn(X[:1], self.labels.encode(given[:1], renamed), team, is_new=True)
+            X, given = X[stop or 1 :], given[stop or 1 :]
+        return pl.concat(predicted)
+
+    def model(self) -> TrainedModel:
+        """Return the model as it stands."""
+        old, calibration = self._model, self._model.calibration
+        if self._margins is not None and len(self._margins):
+            both = np.concatenate([-self._margins, self._margins])[:, None]
+            fitted, _ = calibrate(both, np.repeat([0, 1], len(self._margins)), np.ones(len(both)))
+            calibration = replace(fitted, offset=0.0)
+        elif len(self.labels.names) > 2:
+            calibration = replace(calibration, offset=0.0)
+        certificate = StreamCertificate(old.training.rows + self.rows, self._learning.updates)
+        width = self._learning.width if old.encoder is None else old.layout.width
+        state = StreamState(self._state.rule, self._learning, self._rehearsal, self._margins)
+        return replace(
+            old,
+            layout=replace(old.layout, width=width),
+            labels=self.labels,
+            model=self._learning.model(),
+            calibration=calibration,
+            training=replace(old.training, rows=certificate.rows, certificate=certificate),
+            sequel=state.packed(),
+        )
+
+    def _learn(self, X: Any, codes: Integers, team: Team, *, is_new: bool = False) -> Integers:
+        earlier = len(self._rehearsal.codes)
+        rows, all_codes, order, self._rehearsal = self._rehearsal.plan(X, codes)
+        classes, weights = Classes(all_codes, len(self.labels.names)), (all_codes >= 0) * 1.0
+        scores = self._learning.learn(
+            as_rows(rows, team), classes.signs_for_score, weights, order, team
+        )
+        # A row's first visit is the one that comes after those of all the rows before it.
+        scores = scores[np.diff(np.maximum.accumulate(order), prepend=earlier - 1) > 0]
+        if classes.count == 2 and self._margins is None:
+            scores = scores + self._model.calibration.offset / self._model.calibration.slope
+        predicted, labelled = decide(scores).clip(max=classes.count - 1), codes >= 0
+        wrong = (predicted != codes)[labelled] | is_new
+        self.rows += len(wrong)
+        self.mistakes += int(wrong.sum()) + (self._is_blank and len(wrong) > 0)
+        self._is_blank &= not len(wrong)
+        if self._margins is not None and classes.count > 1 and not is_new:
+            margins = np.where(wrong, -1, 1) * _lead(scores[labelled])
+            self._margins = np.append(self._margins, margins)[-_RECENT:]
+        return predicted
+
+    def _add_class(self, name: str) -> None:
+        if len(self.labels.names) >= MAX_STREAM_CLASSES:
+            raise InputError(
+                f"The target {self._model.layout.target!r} has over {MAX_STREAM_CLASSES:,} values, "
+                "too many to be classes. Choose another column."
+            )
+        _log.info("A new class: %r", name)
+        labels = self.labels.including(name)
+        places = np.array([labels.code_of(old) for old in self.labels.names])
+        self._learning, sample = (
+            self._learning.with_classes(places, len(labels.names)),
+            self._rehearsal,
+        )
+        self._rehearsal = replace(sample, codes=places[sample.codes], last_code=-1)
+        self.labels = labels
+
+
+def _lead(scores: Floats) -> Floats:
+    """Return how far the predicted class is ahead of the next."""
+    if scores.shape[1] == 1:
+        return np.abs(scores[:, 0])
+    return np.ptp(np.partition(scores, -2, axis=1)[:, -2:], axis=1)
