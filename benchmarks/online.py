@@ -60,13 +60,20 @@ def _race_passes(X: csr_array, y: Any) -> None:
 
     for name, judge in (("SGDClassifier", excess), ("Perceptron", accuracy)):
         for passes in (1, 5):
-            ours, theirs = (getattr(m, name)(max_iter=passes, tol=None) for m in (widemargin, linear_model))
+            ours, theirs = (
+                getattr(m, name)(max_iter=passes, tol=None) for m in (widemargin, linear_model)
+            )
             contenders = [
                 Contender("widemargin", lambda _, m=ours: m.fit(X, y)),
                 Contender("widemargin, 100 times the columns", lambda _, m=ours: m.fit(wide, y)),
                 Contender("scikit-learn", lambda _, m=theirs: m.fit(X, y)),
             ]
-            race(f"{name}, generated rows in the shape of RCV1: max_iter={passes}", contenders, judge, 3)
+            race(
+                f"{name}, generated rows in the shape of RCV1: max_iter={passes}",
+                contenders,
+                judge,
+                3,
+            )
 
 
 def _race_stream() -> None:
@@ -91,12 +98,21 @@ def _race_stream() -> None:
             started = time.perf_counter()
             report, kilobytes = learn(None)
             seconds, tally = time.perf_counter() - started, json.loads(report)
-            print(f"| {tally['rows']:,} | {seconds:.1f} | {int(kilobytes) / 1000:.0f} | {tally['accuracy']:.4f} |")
+            print(
+                f"| {tally['rows']:,} | {seconds:.1f} | {int(kilobytes) / 1000:.0f} | {tally['accuracy']:.4f} |"
+            )
         contenders = [
             Contender("widemargin", learn),
-            Contender("Vowpal Wabbit, reading the file itself", lambda _: _python(_VOWPAL_WABBIT, theirs)),
+            Contender(
+                "Vowpal Wabbit, reading the file itself", lambda _: _python(_VOWPAL_WABBIT, theirs)
+            ),
         ]
-        race(f"{len(lines) * REPEATS:,} messages, whole processes", contenders, lambda _: ("", True), 3)
+        race(
+            f"{len(lines) * REPEATS:,} messages, whole processes",
+            contenders,
+            lambda _: ("", True),
+            3,
+        )
 
 
 def _python(program: str, *arguments: object) -> list[str]:

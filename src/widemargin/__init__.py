@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from widemargin.core.errors import ModelFileError as ModelFileError
     from widemargin.core.errors import NotSeparableError as NotSeparableError
     from widemargin.estimators.grid_search import grid_search as grid_search
+    from widemargin.estimators.linear_regressor import LinearRegressor as LinearRegressor
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
+    from widemargin.estimators.logistic_regression import LogisticRegression as LogisticRegression
+    from widemargin.estimators.path import regularisation_path as regularisation_path
     from widemargin.estimators.perceptron import Perceptron as Perceptron
     from widemargin.estimators.polar_features import PolarFeatures as PolarFeatures
     from widemargin.estimators.separable import separability as separability
@@ -31,7 +34,9 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "InputError": "core.errors",
+    "LinearRegressor": "estimators.linear_regressor",
     "LinearSVC": "estimators.linear_svc",
+    "LogisticRegression": "estimators.logistic_regression",
     "ModelFileError": "core.errors",
     "NotSeparableError": "core.errors",
     "Perceptron": "estimators.perceptron",
@@ -48,6 +53,7 @@ _HOMES = {
     "grid_search": "estimators.grid_search",
     "learn": "workflow.streaming",
     "load": "workflow.persistence",
+    "regularisation_path": "estimators.path",
     "save": "workflow.persistence",
     "separability": "estimators.separable",
     "train": "workflow.training",

@@ -46,7 +46,7 @@ def declared_failures(estimator):
 @parametrize_with_checks([kind() for kind in ESTIMATORS], expected_failed_checks=declared_failures)
 def test_scikit_learn_contract(estimator, check):
     if "sample_weight_equivalence" in check.func.__name__ and is_convex(type(estimator)):
-        estimator.set_params(tol=1e-13)
+        estimator = clone(estimator).set_params(tol=1e-13)
     check(estimator)
 
 

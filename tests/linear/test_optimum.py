@@ -102,7 +102,7 @@ def test_the_textbook_hard_margin(solver):
     svm = LinearSVC(C=math.inf, solver=solver, tol=1e-10, warm_start=True)
     svm.fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
     assert_allclose([*svm.coef_[0], *svm.intercept_], [0.5, 0.5, -2], atol=1e-4)
-    assert_allclose(abs(svm._points[1].multipliers), [0.25, 0, 0.25], atol=1e-4)
+    assert_allclose(abs(svm._points[0].multipliers), [0.25, 0, 0.25], atol=1e-4)
     assert 2 / np.linalg.norm(svm.coef_) == pytest.approx(2 * math.sqrt(2))
 
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from widemargin.core.classes import Classes
 from widemargin.workflow.calibration import calibrate
 from widemargin.workflow.validation import make_folds
 
@@ -34,6 +33,6 @@ def test_four_rows_never_give_certainty_or_a_reversed_slope(scores):
 
 def test_folds_share_out_each_class_and_keep_a_lone_row_in_training():
     codes = np.repeat([0, 1, 2], [10, 20, 1])
-    folds = make_folds(Classes(codes, 3), np.ones(31), 0, enough=100)
+    folds = make_folds(codes, np.ones(31), 0, enough=100)
     assert sorted(np.concatenate(folds)) == list(range(30))
     assert [np.bincount(codes[fold]).tolist() for fold in folds] == [[2, 4]] * 5

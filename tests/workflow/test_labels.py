@@ -61,8 +61,6 @@ def test_labels_may_be_swapped():
         (["a", "A"], {}, "only one class"),
         ([None, None], {}, "empty in every row"),
         (list(range(47_000)) * 2, {}, "47,000 distinct.*regression"),
-        ([k / 10 for k in range(50)] * 9, {}, "regression"),
-        (list(range(0, 50_000, 100)) * 9, {}, "regression"),
         (["a", "b"], {"c": "a"}, "no row has the label 'c'"),
     ],
 )

@@ -118,9 +118,9 @@ def test_a_later_format_asks_for_an_upgrade(saved):
     "change",
     [
         lambda document, _: document["model"].update({"$kind": "Popen"}),
-        lambda document, _: document["labels"]["names"].append("2"),
+        lambda document, _: document["task"]["labels"]["names"].append("2"),
         lambda document, _: document.update(encoder=None),
-        lambda document, _: document.update(model=document["calibration"]),
+        lambda document, _: document.update(model=document["task"]),
         lambda _, tensors: tensors.update({k: v[..., 1:].copy() for k, v in tensors.items()}),
         lambda _, tensors: tensors.update({k: v.astype(np.int8) for k, v in tensors.items()}),
     ],

@@ -20,7 +20,9 @@ LINES = {
 
 def start(path, *options):
     command = [sys.executable, "-m", "widemargin", "learn", path, "-", *options]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
 
 
 def wait_for(condition):
@@ -41,7 +43,10 @@ def test_stopping_and_going_on_gives_the_same_bytes(loans, tmp_path, learner, st
     late = loans[:50].with_columns(outcome=pl.lit("awful"))
     rows = pl.concat([loans[:100], late, loans[100:]])
     whole = learn(tmp_path / "whole.wm", rows, "outcome", model=learner, bits=12)
-    parts = [learn(tmp_path / "parts.wm", part, "outcome", model=learner, bits=12) for part in (rows[:stop], rows[stop:])]
+    parts = [
+        learn(tmp_path / "parts.wm", part, "outcome", model=learner, bits=12)
+        for part in (rows[:stop], rows[stop:])
+    ]
     one, two = load(tmp_path / "whole.wm"), load(tmp_path / "parts.wm")
     assert_array_equal(one.predict_proba(loans), two.predict_proba(loans))
     assert_array_equal(one.sequel.content, two.sequel.content)
@@ -50,7 +55,9 @@ def test_stopping_and_going_on_gives_the_same_bytes(loans, tmp_path, learner, st
 
 def test_each_row_is_predicted_by_the_model_of_the_rows_before_it(loans, tmp_path):
     predictions = []
-    tally = learn(tmp_path / "all.wm", loans[:40], "outcome", bits=10, on_predictions=predictions.extend)
+    tally = learn(
+        tmp_path / "all.wm", loans[:40], "outcome", bits=10, on_predictions=predictions.extend
+    )
     learn(tmp_path / "one.wm", loans[:10], "outcome", bits=10)
     for i in range(10, 40):
         assert load(tmp_path / "one.wm").predict(loans[i])[0] == predictions[i]
@@ -63,7 +70,9 @@ def test_a_stream_sorted_by_label_is_about_as_good_as_a_shuffled_one(noisy, tmp_
     table = pl.DataFrame(X).with_columns(y=y)
     learn(tmp_path / "mixed.wm", table[:10_000], "y")
     learn(tmp_path / "sorted.wm", table[:10_000].sort("y"), "y")
-    mixed, ordered = (load(tmp_path / f"{name}.wm").evaluate(table[10_000:]) for name in ("mixed", "sorted"))
+    mixed, ordered = (
+        load(tmp_path / f"{name}.wm").evaluate(table[10_000:]) for name in ("mixed", "sorted")
+    )
     assert ordered.accuracy > mixed.accuracy - 0.04 > mixed.baseline_accuracy
 
 
@@ -99,7 +108,12 @@ def test_a_bad_line_is_named_and_the_rows_before_it_are_kept(tmp_path, kind, lin
     lines = [text.encode() for text in LINES[kind]]
     (tmp_path / "rows").write_bytes(b"".join([*lines[:41], line, *lines[41:]]))
     with pytest.raises(InputError, match="line 42"):
-        learn(tmp_path / "model.wm", tmp_path / "rows", "y" if kind == "table" else None, encoding="utf-8")
+        learn(
+            tmp_path / "model.wm",
+            tmp_path / "rows",
+            "y" if kind == "table" else None,
+            encoding="utf-8",
+        )
     assert load(tmp_path / "model.wm").training.rows == 41 - (kind == "table")
 
 
@@ -111,7 +125,16 @@ def test_a_libsvm_stream_may_grow_wider(tmp_path):
     assert (model.model.width, model.evaluate(tmp_path / "first").accuracy) == (65, 1)
 
 
-@pytest.mark.parametrize("change", [{"target": "home"}, {"model": "winnow"}, {"bits": 5}, {"ignore": ["age"]}, {"parameters": {"alpha": 1}}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"target": "home"},
+        {"model": "winnow"},
+        {"bits": 5},
+        {"ignore": ["age"]},
+        {"parameters": {"alpha": 1}},
+    ],
+)
 def test_an_option_that_an_old_model_cannot_honour_is_refused(loans, tmp_path, change):
     learn(tmp_path / "model.wm", loans, "outcome", bits=8)
     with pytest.raises(InputError, match="was started with another"):
@@ -119,8 +142,18 @@ def test_an_option_that_an_old_model_cannot_honour_is_refused(loans, tmp_path, c
 
 
 def test_hashes_never_change():
-    row = pl.DataFrame({"age": [42.0], "note": ["Hello, hello"]})
-    assert HashEncoder(("age",), ("note",), 18).transform(row).indices.tolist() == HASHES
+    row = pl.DataFrame({"age": [42.0], "note": ["Hello, hello 12"]})
+    assert HashEncoder(("age",), ("note",), 18).transform(row).indices.tolist() == [
+        1501,
+        4159,
+        17064,
+        85219,
+        103986,
+        107603,
+        135074,
+        159743,
+        243548,
+    ]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -129,7 +162,12 @@ def test_a_signal_saves_what_has_come_through_an_open_pipe(tmp_path, number):
     with start(tmp_path / "model.wm", "--target", "y", "-o", tmp_path / "out.csv") as process:
         for count, lines in ((31, LINES["table"][:31]), (32, LINES["table"][31:32])):
             print(*lines, sep="", end="", file=process.stdin, flush=True)
-            wait_for(lambda n=count: (tmp_path / "out.csv").exists() and (tmp_path / "out.csv").read_text().count("\n") == n)
+            wait_for(
+                lambda n=count: (
+                    (tmp_path / "out.csv").exists()
+                    and (tmp_path / "out.csv").read_text().count("\n") == n
+                )
+            )
         process.send_signal(number)
         assert (process.wait(60), "Traceback" in process.stderr.read()) == (128 + number, False)
     assert load(tmp_path / "model.wm").training.rows == 31

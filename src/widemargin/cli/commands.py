@@ -35,7 +35,8 @@ def train(
     *,
     output: Annotated[Path, Output],
     target: str | None = None,
-    model: str = "linear-svm",
+    model: str | None = None,
+    task: str | None = None,
     settings: Annotated[Repeated, Parameter(name="--set")] = None,
     ignore: Repeated = None,
     map_label: Repeated = None,
@@ -53,7 +54,10 @@ def train(
     target
         The column to predict: a name, or a position from 1. Needed if the file has a header.
     model
-        The learner: linear-svm, svm, sgd, perceptron, winnow or network.
+        The learner: linear-svm (the default), logistic, linear-regression (the default for a
+        quantity), sgd, svm, perceptron, winnow or network.
+    task
+        What the target is, if the guess is wrong: classification, multilabel or regression.
     settings
         NAME=VALUE fixes a parameter of the learner, such as C=10. May be repeated.
     ignore
@@ -66,6 +70,7 @@ def train(
         file,
         target,
         model=model,
+        task=task,
         parameters=options.parse_settings(settings or ()),
         ignore=ignore or (),
         map_label=options.parse_respellings(map_label or ()),
@@ -91,7 +96,7 @@ def predict(
     encoding: Encoding = None,
     json: Json = False,
 ) -> None:
-    """Write CSV with a line for each row: the predicted label, then each label's probability.
+    """Write CSV with a line for each row: the prediction, then each label's probability.
 
     Parameters
     ----------
@@ -105,22 +110,19 @@ def predict(
         Print the number of rows as a JSON object. Needs --output.
     """
     from widemargin.io.atomic import replacing
-    from widemargin.io.predictions import write_predictions
+    from widemargin.io.predictions import PredictionWriter
 
     if output is not None:
         options.check_output(output, model, file)
     elif json:
         raise InputError("--json needs standard output, so send the predictions to a file with -o.")
-    trained = _load(model)
-    names, batches = trained.labels.names, trained.stream(file, encoding)
-    if output is None:
-        shown = list(map(terminal.printable, names)) if sys.stdout.isatty() else names
-        write_predictions(sys.stdout.buffer, shown, batches)
-        return
-    with replacing(output) as sink:
-        rows = write_predictions(sink, names, batches)
+    tables = _load(model).predict_tables(file, encoding=encoding)
+    with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as sink:
+        writer = PredictionWriter(sink, terminal.printable if sink.isatty() else str)
+        for table in tables:
+            writer.write(table)
     if json:
-        terminal.print_json({"rows": rows})
+        terminal.print_json({"rows": writer.rows})
 
 
 @app.command(sort_key=3)
@@ -180,7 +182,7 @@ def learn(
     target
         For a new model, the column to predict: a name, or a position from 1.
     learner
-        For a new model: sgd (the default), perceptron or winnow.
+        For a new model: perceptron (the default), sgd or winnow.
     settings
         For a new model, NAME=VALUE sets a parameter of the learner. May be repeated.
     ignore

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 # Control characters, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_LABELS_SHOWN = 8
 
 
 def printable(text: str) -> str:
@@ -34,15 +33,14 @@ def print_json(document: dict[str, Any]) -> None:
 
 
 def describe_training(model: "TrainedModel") -> list[tuple[str, str]]:
-    training, names = model.training, model.labels.names
+    training = model.training
     assert training.estimate is not None
-    shown = ", ".join(names[:_LABELS_SHOWN]) + (", ..." if len(names) > _LABELS_SHOWN else "")
     settings = [f"{name}={value}" for name, value in training.parameters.items()]
     tuned = f" (best of {len(training.trials)} tried)" if len(training.trials) > 1 else ""
     columns = model.encoder.describe() if model.encoder else []
     return [
         ("Read", f"{training.rows:,} rows: {model.layout.describe()}"),
-        ("Target", f"{model.layout.target}, {len(names):,} classes: {shown}"),
+        ("Target", f"{model.layout.target}: {model.task.describe()}"),
         ("Features", f"{model.model.width:,}"),
         *(("", line) for line in columns),
         ("Model", ", ".join([training.learner, *settings]) + tuned),
@@ -53,13 +51,24 @@ def describe_training(model: "TrainedModel") -> list[tuple[str, str]]:
 
 
 def describe_metrics(metrics: "Metrics") -> list[tuple[str, str]]:
-    low, high = metrics.accuracy_interval
-    accuracy = (
-        f"{metrics.accuracy:.4f} (95% interval {low:.4f} to {high:.4f}); "
-        f"always the commonest label: {metrics.baseline_accuracy:.4f}"
-    )
-    auc = [] if metrics.roc_auc is None else [("ROC AUC", f"{metrics.roc_auc:.4f}; chance: 0.5")]
-    return [("Accuracy", accuracy), *auc]
+    facts = []
+    if metrics.accuracy_interval:
+        low, high = metrics.accuracy_interval
+        accuracy = f"{metrics.accuracy:.4f} (95% interval {low:.4f} to {high:.4f})"
+        baseline = f"always the commonest label: {metrics.baseline_accuracy:.4f}"
+        facts.append(("Accuracy", f"{accuracy}; {baseline}"))
+    if metrics.roc_auc is not None:
+        facts.append(("ROC AUC", f"{metrics.roc_auc:.4f}; chance: 0.5"))
+    if metrics.micro_f1 is not None:
+        baseline = f"always the commonest topic: {metrics.baseline_micro_f1:.4f}"
+        facts += [
+            ("Micro-F1", f"{metrics.micro_f1:.4f}; {baseline}"),
+            ("Macro-F1", f"{metrics.macro_f1:.4f}"),
+        ]
+    if metrics.rmse is not None:
+        baseline = f"always the mean: {metrics.baseline_rmse:.6g}"
+        facts += [("RMSE", f"{metrics.rmse:.6g}; {baseline}"), ("MAE", f"{metrics.mae:.6g}")]
+    return facts
 
 
 def training_document(model: "TrainedModel") -> dict[str, Any]:
@@ -71,7 +80,8 @@ def training_document(model: "TrainedModel") -> dict[str, Any]:
         "held_out_rows": training.estimate.rows,
         "read": model.layout.describe(),
         "target": model.layout.target,
-        "classes": model.classes_.tolist(),
+        "task": model.task.name,
+        "classes": model.classes_.tolist() if hasattr(model, "classes_") else None,
         "features": model.model.width,
         "columns": model.encoder.describe() if model.encoder else [],
         "model": training.learner,

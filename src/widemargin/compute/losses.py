@@ -30,9 +30,9 @@ def is_smooth(loss: int) -> bool:
     return loss not in (HINGE, ABSOLUTE_ERROR)
 
 
-def is_quadratic(loss: int) -> bool:
-    """Say whether `box` tells all about the dual value."""
-    return loss != LOG_LOSS
+def is_boxed(loss: int) -> bool:
+    """Say whether the dual value is quadratic, within a box that has at least one end."""
+    return loss not in (LOG_LOSS, SQUARED_ERROR)
 
 
 def has_margin(loss: int) -> bool:
@@ -123,7 +123,7 @@ def leeway(loss: int, y: float, cost: float, beta: float, score: float) -> float
 
 @inline
 def _is_squared(loss: int) -> bool:
-    return loss == SQUARED_HINGE or loss == SQUARED_ERROR  # noqa: SIM109  # `in` compiles to a loop
+    return loss == SQUARED_HINGE or loss == SQUARED_ERROR  # `in` compiles to a loop
 
 
 @inline

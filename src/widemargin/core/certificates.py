@@ -108,7 +108,7 @@ class MistakeCertificate(Certificate):
     """Novikoff's bound on the updates from that margin, where his theorem applies."""
 
     def __str__(self) -> str:
-        bound = f" against a bound of {self.mistake_bound:,.0f}" if self.mistake_bound else ""
+        bound = f" against a bound of {self.mistake_bound:,.6g}" if self.mistake_bound else ""
         errors = f"{self.training_errors:,} training errors"
         return f"{self._ending}; {self.updates:,} updates{bound}; {errors}"
 

@@ -89,7 +89,7 @@ def one_class(name: str, label: object) -> InputError:
 def too_many_classes(name: str, count: int, rows: int) -> InputError:
     return InputError(
         f"{name} holds {count:,} distinct values in {rows:,} rows, too many to be classes. "
-        "A quantity calls for regression; otherwise choose another column."
+        "A quantity calls for a regression model; otherwise choose another column."
     )
 
 

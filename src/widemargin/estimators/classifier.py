@@ -32,8 +32,11 @@ class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
         matrix = inputs.queries(self, X)
         return self.model_.scores(matrix)
 
+    def _count_scores(self) -> int:
+        return count_scores(len(self.classes_))
+
     def _check_state(self) -> None:
         super()._check_state()
-        shape = self.classes_.ndim, count_scores(len(self.classes_)), self.n_features_in_
+        shape = self.classes_.ndim, self._count_scores(), self.n_features_in_
         if shape != (1, self.model_.n_scores, self.model_.width):
             raise ValueError("the model does not match the classes or the features")

@@ -17,7 +17,7 @@ from widemargin.core.classes import MAX_CLASSES, Classes, encode, too_many_class
 from widemargin.core.errors import InputError
 
 # NaN and ∞ are left to `as_rows`, which finds them in a pass that it makes anyway, and says where.
-_MATRIX = {
+MATRIX = {
     "accept_sparse": "csr",
     "dtype": [np.float64, np.float32],
     "order": "C",
@@ -33,12 +33,31 @@ def classified(estimator: Any, X: Any, y: Any) -> tuple[Matrix, NDArray[Any], Cl
 
 def labelled(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, NDArray[Any]]:
     """Return the training matrix and its labels."""
-    X, y = validate_data(estimator, X, y, reset=reset, **_MATRIX)
+    X, y = validate_data(estimator, X, y, reset=reset, **MATRIX)
     if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
         raise InputError("Unknown label type: y mixes kinds of value, or has missing labels.")
     # The check is slow, and one fraction is all that it needs to see.
     check_classification_targets(y[[(y % 1).argmax() if y.dtype.kind == "f" else 0]])
     return X, y
+
+
+def is_indicator(y: Any) -> bool:
+    """Say whether y has a column for each of several labels."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
+def multilabelled(estimator: Any, X: Any, y: Any) -> tuple[Matrix, NDArray[np.bool_]]:
+    """Return the training matrix, and whether each row has each label."""
+    X, y = validate_data(estimator, X, y, multi_output=True, **MATRIX)
+    y = (
+        y
+        if isinstance(y, np.ndarray)
+        else y.astype(np.int8 if np.isin(y.data, (0, 1)).all() else float).toarray()
+    )
+    if not ((y == 0) | (y == 1)).all():
+        raise InputError("Unknown label type: a y with several columns must hold only 0 and 1.")
+    return X, y.astype(bool)
 
 
 def all_labels(*groups: Any) -> NDArray[Any]:
@@ -67,14 +86,14 @@ def shaped(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
 
 def measured(estimator: Any, X: Any, y: Any, *, reset: bool = True) -> tuple[Matrix, Floats]:
     """Return the training matrix and the numbers to predict."""
-    X, y = validate_data(estimator, X, y, reset=reset, y_numeric=True, **_MATRIX)
+    X, y = validate_data(estimator, X, y, reset=reset, y_numeric=True, **MATRIX)
     return X, y.astype(np.float64)
 
 
 def queries(estimator: Any, X: Any) -> Matrix:
     """Return a checked matrix of rows for a fitted estimator to predict."""
     check_is_fitted(estimator)
-    matrix: Matrix = validate_data(estimator, X, reset=False, **_MATRIX)
+    matrix: Matrix = validate_data(estimator, X, reset=False, **MATRIX)
     as_rows(matrix, Team())
     return matrix
 
@@ -90,6 +109,14 @@ def row_weights(sample_weight: Any, height: int) -> Floats:
         raise InputError(f"sample_weight has shape {weights.shape}, but X has {height} rows.")
     if weights.min() < 0:
         raise InputError(f"sample_weight is negative at row {weights.argmin()} (counting from 0).")
+    return weights
+
+
+def some_weights(sample_weight: Any, height: int) -> Floats:
+    """Return each row's weight, which must not be zero for all."""
+    weights = row_weights(sample_weight, height)
+    if not weights.any():
+        raise InputError("The weights are zero for every row. Training needs weight on some.")
     return weights
 
 

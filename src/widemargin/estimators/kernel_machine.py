@@ -70,7 +70,7 @@ class KernelMachine(Learner, ABC):
         """Fit, and return each machine's iterations."""
         self._check_parameters()
         X, formulate = self._read(X, y)
-        weights = inputs.row_weights(sample_weight, X.shape[0])
+        weights = inputs.some_weights(sample_weight, X.shape[0])
         formulation, limits = formulate(weights), parameters.limits(self)
         earlier = getattr(self, "model_", None) if self.warm_start else None
         with self._assemble() as team:

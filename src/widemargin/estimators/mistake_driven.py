@@ -39,6 +39,9 @@ class MistakeDriven(OnlineClassifier):
     def _make_rule(self, rows: Rows, lesson: Lesson, height: float | None) -> MistakeRule:
         return self._rule_for_stream(1.0, rows.width, rows.height)
 
+    def _leaning(self, rule: Any, lesson: Lesson) -> float:
+        return float(self.eta0) * super()._leaning(rule, lesson)
+
     def _rule_with(
         self, kind: int, unit: float, intercept: float, learns_intercept: bool
     ) -> MistakeRule:

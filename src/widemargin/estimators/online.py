@@ -6,6 +6,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 
 from widemargin.compute.admit import as_rows
 from widemargin.compute.rows import Rows
@@ -14,7 +15,6 @@ from widemargin.compute.threads import Team, assemble
 from widemargin.core.arrays import Floats, Integers, Matrix
 from widemargin.core.certificates import StreamCertificate
 from widemargin.core.classes import NEVER, Classes
-from widemargin.core.errors import InputError
 from widemargin.estimators import inputs, parameters
 from widemargin.estimators.base import Learner, warn_unless_converged
 from widemargin.estimators.classifier import Classifier
@@ -80,8 +80,6 @@ class OnlineLearner(Learner, ABC):
         start: tuple[Any, Any],
     ) -> None:
         """Fit ``count`` planes, from given weights and intercepts if there are any."""
-        if not weights.any():
-            raise InputError("The weights are zero for every row. Training needs weight on some.")
         held_out = None
         if parameters.flag("early_stopping", self.early_stopping):
             share = parameters.fraction("validation_fraction", self.validation_fraction)
@@ -90,13 +88,19 @@ class OnlineLearner(Learner, ABC):
         weights = weights * (height / weights.sum())
         with assemble(parameters.jobs(self.n_jobs)) as team:
             rows = as_rows(X, team)
-            rule = self._make_rule(rows, Lesson(targets(0), weights), height)
-            self.learning_ = self._begin(rule, (count, rows.width), *start)
-            self._run(
-                rows, lambda k: Lesson(targets(k), weights), self._schedule(height, held_out), team
-            )
 
-    def _begin(self, rule: Rule, shape: tuple[int, int], coef: Any, intercept: Any) -> Learning:
+            def lesson(k: int) -> Lesson:
+                return Lesson(targets(k), weights)
+
+            rule = self._make_rule(rows, lesson(0), height)
+            leanings = np.array([self._leaning(rule, lesson(k)) for k in range(count)])
+            self.learning_ = self._begin(rule, rows.width, leanings, *start)
+            self._run(rows, lesson, self._schedule(height, held_out), team)
+
+    def _begin(
+        self, rule: Rule, width: int, leanings: Floats, coef: Any, intercept: Any
+    ) -> Learning:
+        shape = len(leanings), width
         is_warm = parameters.flag("warm_start", self.warm_start) and hasattr(self, "learning_")
         if coef is None and is_warm and self._planes.weights.shape == shape:
             coef, intercept = (
@@ -104,16 +108,26 @@ class OnlineLearner(Learner, ABC):
                 self.intercept_ if intercept is None else intercept,
             )
         fresh = Learning.start(rule, *shape)
-        if coef is None and intercept is None:
+        if coef is None and intercept is None and not leanings.any():
             return fresh
         model = fresh.model()
-        weights = model.weights if coef is None else inputs.shaped("coef_init", coef, shape)
-        intercepts = (
-            model.intercepts
-            if intercept is None
-            else inputs.shaped("intercept_init", intercept, shape[:1])
-        )
+        weights, intercepts = model.weights, model.intercepts + leanings * (coef is None)
+        if coef is not None:
+            weights = inputs.shaped("coef_init", coef, shape)
+        if intercept is not None:
+            intercepts = inputs.shaped("intercept_init", intercept, shape[:1])
         return Learning.adopt(rule, LinearModel(weights, intercepts))
+
+    def _leaning(self, rule: Any, lesson: Lesson) -> float:
+        """Return a head start for the intercept: a step towards the side that the weights favour.
+
+        A row of little weight takes little steps, and would need many passes to give way.
+        """
+        weights, targets = lesson.weights, lesson.targets
+        counted = weights[weights > 0]
+        if not rule.learns_intercept or counted.min() == counted.max() or not is_classifier(self):
+            return 0.0
+        return float(np.average(targets, weights=weights) * (1 - counted.min() / counted.max()))
 
     def _schedule(self, height: int, held_out: Floats | None) -> Schedule:
         patience = self.n_iter_no_change

@@ -29,8 +29,8 @@ class Perceptron(MistakeDriven):
     margin : float
         A row with y·score up to this is a mistake too.
     learning_rate : "constant" or "falling"
-        η is ``eta0``, or ``eta0 / (t + t0)`` after t updates. A falling rate ends the fit when a
-        pass moves the weights by less than ``tol`` of their length.
+        η is ``eta0``, or ``eta0 / (t + t0)`` after t updates. A falling rate ends the fit when it
+        is down to ``tol`` of its first value.
     tol, n_iter_no_change
         End the fit when the error rate has not fallen by ``tol`` in so many passes. "auto" is 5,
         or up to 200 for few rows. ``tol=None`` goes on to a clean cycle or a cap.

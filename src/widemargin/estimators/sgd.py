@@ -293,7 +293,7 @@ class SGDRegressor(RegressorMixin, _Descent):  # type: ignore[misc]
         self._check_parameters()
         X, targets = inputs.measured(self, X, y)
         weights, strata = (
-            inputs.row_weights(sample_weight, len(targets)),
+            inputs.some_weights(sample_weight, len(targets)),
             np.zeros(len(targets), int),
         )
         self._fit(X, lambda _: targets, 1, weights, strata, (coef_init, intercept_init))

@@ -10,6 +10,7 @@ from widemargin.core.errors import InputError
 from widemargin.estimators import parameters
 from widemargin.estimators.mistake_driven import MistakeDriven
 from widemargin.online.mistakes import BALANCED, POSITIVE, MistakeRule
+from widemargin.online.plane import Lesson
 
 
 class Winnow(MistakeDriven):
@@ -98,6 +99,9 @@ class Winnow(MistakeDriven):
         threshold = usual if self.threshold in (None, "learn") else float(self.threshold)
         learns = self.threshold == "learn" or (self.threshold is None and bool(self.balanced))
         return self._rule_with(kind, math.log2(self.alpha), 0.0 - threshold, learns)
+
+    def _leaning(self, rule: Any, lesson: Lesson) -> float:
+        return super()._leaning(rule, lesson) if self.balanced else 0.0
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

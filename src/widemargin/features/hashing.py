@@ -1,9 +1,12 @@
 """A table as hashed features, which need no look at the data and so suit a stream.
 
-A string is cut into terms, as text is, each weighing 1 + ln(count). A number is the five nested
-intervals that hold it, from a factor of 16 down to one part in 500, so that any curve can be learnt
-at any scale. Each column's features have length 1. Their places come from CRC-32 and arithmetic
-alone, which are the same on every machine and in every version.
+A string is cut into terms, as text is, each weighing (1 + ln count)/4. A term with digits also
+counts as its shape, with each digit as 0, since a price or a telephone number seldom comes twice. A
+number is the five nested intervals that hold it, from a factor of 16 down to one part in 500, so
+that any curve can be learnt at any scale. A number, or a short text, then has a length of about 1.
+
+Places come from CRC-32 and arithmetic alone, which are the same on every machine and in every
+version.
 """
 
 import zlib
@@ -16,7 +19,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.features.sparse import Sparse, from_rows, one_below_another
-from widemargin.features.text import to_unit_rows
 from widemargin.features.tokens import Counts, count_terms
 
 MAX_BITS = 28
@@ -63,10 +65,19 @@ class HashEncoder:
 
     def _hash_terms(self, counts: Counts, name: str) -> Sparse:
         terms, matrix = counts
+        matrix.data = (1 + np.log(matrix.data)) / 4
+        shaped = terms.str.contains("[0-9]").arg_true()
+        shapes = terms[shaped].str.replace_all("[0-9]", "0") + "#"
+        return self._hash(terms, matrix, name) + self._hash(
+            shapes, matrix[:, shaped.to_numpy()], name
+        )
+
+    def _hash(self, terms: pl.Series, weights: Sparse, name: str) -> Sparse:
         salt = zlib.crc32(name.encode())
         keys = np.array([zlib.crc32(term, salt) for term in terms.cast(pl.Binary)], np.uint64)
-        weights = to_unit_rows(1 + np.log(matrix.data, dtype=np.float64), matrix.indptr)
-        return self._rows(weights, self._place(keys).take(matrix.indices), np.diff(matrix.indptr))
+        return self._rows(
+            weights.data, self._place(keys).take(weights.indices), np.diff(weights.indptr)
+        )
 
     def _hash_numbers(self, frame: pl.DataFrame) -> Sparse:
         values = frame.to_numpy().astype(np.float64, order="C") + 0.0  # so that −0 is 0
@@ -84,7 +95,7 @@ class HashEncoder:
         return (mixed * _SCRAMBLER >> np.uint64(64 - self.bits)).astype(np.int32)
 
     def _rows(
-        self, weights: NDArray[np.float64], places: NDArray[np.int32], lengths: NDArray[np.integer]
+        self, weights: NDArray[np.floating], places: NDArray[np.int32], lengths: NDArray[np.integer]
     ) -> Sparse:
         matrix = from_rows(weights.astype(np.float32), places, lengths, self.width)
         matrix.sum_duplicates()

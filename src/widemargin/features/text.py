@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from widemargin.core.arrays import Floats
 from widemargin.core.errors import InputError
@@ -60,18 +59,10 @@ class TextEncoder:
         columns, lengths = positions.take(matrix.indices), np.diff(matrix.indptr)
         weights = self.idf.take(columns)
         weights *= 1 + np.log(matrix.data)
-        weights = to_unit_rows(weights, matrix.indptr)
+        filled = lengths > 0
+        norms = np.sqrt(np.add.reduceat(weights * weights, matrix.indptr[:-1][filled]))
+        weights /= np.repeat(norms, lengths[filled])
         return from_rows(weights.astype(np.float32), columns, lengths, self.width)
-
-
-def to_unit_rows(values: Floats, starts: NDArray[np.integer]) -> Floats:
-    """Scale, in place, the stored values of each CSR row to length 1."""
-    lengths = np.diff(starts)
-    filled = lengths > 0
-    values /= np.repeat(
-        np.sqrt(np.add.reduceat(values * values, starts[:-1][filled])), lengths[filled]
-    )
-    return values
 
 
 def fit_text(texts: pl.Series) -> tuple[TextEncoder, Sparse]:

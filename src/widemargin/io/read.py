@@ -51,7 +51,7 @@ class _Text:
     chunks: Iterator[bytes]
     live: bool
 
-    def blocks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+    def blocks(self, size: int) -> Iterator[bytes]:
         if self.live:
             return whole_lines(self.chunks, self.name)
         return line_blocks(self.chunks, self.name, size)
@@ -85,7 +85,7 @@ def follow_new(
         head = replace(opened, read=lambda positions: islice(opened.read(positions), 1))
         layout, sample = training.read_table(head, target, ignore)
     else:
-        first, blocks = peek(opened.blocks(), opened.name)
+        first, blocks = peek(opened.blocks(CHUNK_BYTES), opened.name)
         lines = first.splitlines(keepends=True)[:_FIRST_LINES]
         layout, sample = _read_first_lines(opened, lines, target, ignore)
         opened = replace(opened, chunks=blocks)
@@ -119,7 +119,7 @@ def _read_training(
             )
         if ignore:
             raise InputError(f"{opened.name} is a LIBSVM file, which has no columns to --ignore.")
-        return libsvm.read_training(opened.blocks(), opened.name, live=opened.live)
+        return libsvm.read_training(opened.blocks(CHUNK_BYTES), opened.name, live=opened.live)
 
     def is_header(row: list[str], body: Sequence[Record]) -> bool:
         is_named = isinstance(target, str) and not target.strip().isdecimal()
@@ -191,7 +191,7 @@ def _read_libsvm(opened: Table | _Text, layout: Layout) -> Iterator[Batch]:
     from widemargin.io import libsvm
 
     if isinstance(opened, _Text):
-        first, blocks = peek(opened.blocks(), opened.name)
+        first, blocks = peek(opened.blocks(CHUNK_BYTES), opened.name)
         # Any word can be a label, so a table's lines would pass for rows of zeros.
         if b":" in first or _ONLY_LABELS.fullmatch(first):
             batches = libsvm.read_batches(blocks, opened.name, layout, live=opened.live)

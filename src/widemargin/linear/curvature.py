@@ -12,6 +12,9 @@ only through products.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -55,18 +58,7 @@ class Factorised(System):
 
     def __init__(self, problem: Problem, curvatures: Floats, team: Team) -> None:
         super().__init__(problem, curvatures, team)
-        hessian = self._rows.gram(self._centre)
-        diagonal = 1 + np.abs(hessian.diagonal())
-        # Rounding can swallow the identity beside huge, dependent columns. A slightly heavier
-        # diagonal then still gives a direction of descent.
-        for excess in (0.0, *np.logspace(-14, 4, 10)):
-            np.fill_diagonal(hessian, diagonal * (1 + excess))
-            try:
-                self._factor = cho_factor(hessian, lower=True, check_finite=False)
-            except LinAlgError:
-                continue
-            return
-        raise FloatingPointError("the curvature is not finite")
+        self._factor = cholesky(self._rows.gram(self._centre), 1.0)
 
     def _solve_centred(self, r: Floats) -> Floats:
         return np.asarray(cho_solve(self._factor, r, check_finite=False), dtype=np.float64)
@@ -81,25 +73,51 @@ class Iterative(System):
 
     def _solve_centred(self, r: Floats) -> Floats:
         variances = np.maximum(self._rows.sum_of_squares() - self._mass * self._centre**2, 0)
-        preconditioner = 1 / (1 + _DIAGONAL_SHARE * variances)
-        step, residual = np.zeros_like(r), r.copy()
-        direction = preconditioner * residual
-        size, fall = float(residual @ direction), 0.0
-        for products in range(1, _MAX_PRODUCTS + 1):
-            if size == 0:
-                break
-            image = direction + self._rows.gram_times(direction, float(self._centre @ direction))
-            bend = float(direction @ image)
-            if not bend > 0:
-                break
-            length = size / bend
-            step += length * direction
-            fall += length * size
-            if products * length * size <= _NEGLIGIBLE_FALL * fall:
-                break
-            residual -= length * image
-            scaled = preconditioner * residual
-            size, previous = float(residual @ scaled), size
-            direction *= size / previous
-            direction += scaled
-        return step
+        factors = diagonal_preconditioner(variances)
+        return conjugate_gradients(self._multiply, lambda residual: factors * residual, r)
+
+    def _multiply(self, vector: Floats) -> Floats:
+        return vector + self._rows.gram_times(vector, float(self._centre @ vector))
+
+
+def cholesky(gram: Floats, ridge: float) -> Any:
+    """Factorise the lower triangle with a ridge added, and overwrite its diagonal."""
+    diagonal = ridge + np.abs(gram.diagonal())
+    # Rounding can swallow the ridge beside huge, dependent columns. A slightly heavier diagonal
+    # then still gives a direction of descent.
+    for excess in (0.0, *np.logspace(-14, 4, 10)):
+        np.fill_diagonal(gram, diagonal * (1 + excess))
+        with suppress(LinAlgError):
+            return cho_factor(gram, lower=True, check_finite=False)
+    raise FloatingPointError("the curvature is not finite")
+
+
+def diagonal_preconditioner(variances: Floats) -> Floats:
+    return 1 / (1 + _DIAGONAL_SHARE * variances)
+
+
+def conjugate_gradients(
+    multiply: Callable[[Floats], Floats], precondition: Callable[[Floats], Floats], r: Floats
+) -> Floats:
+    """Solve roughly for a step of any shape."""
+    step, residual = np.zeros_like(r), r.copy()
+    direction = precondition(residual)
+    size, fall = float(np.vdot(residual, direction)), 0.0
+    for products in range(1, _MAX_PRODUCTS + 1):
+        if not size > 0:
+            break
+        image = multiply(direction)
+        bend = float(np.vdot(direction, image))
+        if not bend > 0:
+            return step if products > 1 else direction  # the line search will find its length
+        length = size / bend
+        step += length * direction
+        fall += length * size
+        if products * length * size <= _NEGLIGIBLE_FALL * fall:
+            break
+        residual -= length * image
+        scaled = precondition(residual)
+        size, previous = float(np.vdot(residual, scaled)), size
+        direction *= size / previous
+        direction += scaled
+    return step

@@ -10,6 +10,10 @@ The constraint Σβ = 0 of a free intercept would forbid moving one multiplier a
 the method of multipliers. Within a sweep b acts as the weight of a constant column that is pulled
 towards its last value, b = b₀ + ρ·Σβ, and between sweeps b₀ moves to b.
 
+Under an L1 penalty the vector that is kept is v = Σ βᵢxᵢ, and w is v shrunk towards zero. The dual
+needs some L2 to be smooth, so each weight is tethered to its last value, as the intercept is, by a
+small share of its column's curvature (Shalev-Shwartz and Zhang, 2014).
+
 Threads never share a w, as the result would depend on their timing. Each of p threads sweeps its
 own rows on its own copy, counting its changes p times over in case the others make the same ones,
 and the copies are then averaged. That is CoCoA+ (Ma, Smith, Jaggi, Jordan, Richtárik and Takáč,
@@ -23,13 +27,14 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.compute import losses
-from widemargin.compute.jit import inline, jit
+from widemargin.compute.jit import inline, inline_sum, jit
 from widemargin.compute.prefetch import prefetch
 from widemargin.compute.products import WeightedRows, pass_cost
-from widemargin.compute.rows import Rows, add_scaled, dot, prefetch_row, prefetch_span
+from widemargin.compute.rows import Rows, add_scaled, dot, entry, prefetch_row, prefetch_span, span
 from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import WORK_PER_CALL, Team
 from widemargin.core.arrays import Floats, Integers
+from widemargin.linear.lasso import shrink
 from widemargin.linear.problem import Iterate, Point, Problem, Terms
 
 _ROW_AHEAD, _SPAN_AHEAD = 5, 12
@@ -39,8 +44,17 @@ _GAIN = 0.03  # the factor by which a round tries to cut the gap
 _ROUND_PASSES, _ROUND_WORK = 5, 2**18  # a round's budget is the larger of the two
 _SWEEP_OVERHEAD = 16  # what starting a sweep costs, in rows
 
+_TETHER = 1.0
+
 _MAX_COPIES = 2
 _COPY_WORK = 2**21  # less than this does not pay for a copy
+
+
+class _Shrinkage(NamedTuple):
+    """wⱼ = shrink(vⱼ, l1)·factorⱼ. With no factors, w is v."""
+
+    l1: float
+    factors: Floats
 
 
 class _Tally(NamedTuple):
@@ -85,7 +99,12 @@ class _Descent:
         self.active = np.flatnonzero(problem.terms.costs > 0)
         self._weights = WeightedRows(problem.rows, self.multipliers, team).sum()
         self._intercept, self._imbalance = start.intercept, 0.0
-        self._coupling = _coupling(problem)
+        self._shrinkage = _Shrinkage(problem.l1, np.empty(0))
+        if problem.l1:
+            self._tethers, self._anchors = _tethers(problem, team), start.weights
+            self._shrinkage = _Shrinkage(problem.l1, 1 / (problem.l2 + self._tethers))
+            self._weights += self._tethers * self._anchors
+        self._coupling = coupling(problem)
         self._row_cost = pass_cost(problem.rows) / problem.rows.height
         self._reach = math.inf
 
@@ -107,12 +126,21 @@ class _Descent:
             self.active = np.concatenate([p[: t.kept] for p, t in zip(parts, tallies, strict=True)])
             tally = _Tally(*map(sum, zip(*tallies, strict=True)))
         self._intercept += self._coupling * self._imbalance
+        if self._problem.l1:
+            weights, self._anchors = self._anchors, self._primal()
+            self._weights += self._tethers * (self._anchors - weights)
         self._reach = tally.reach
         return tally.gap
 
+    def _primal(self) -> Floats:
+        (l1, factors), kept = self._shrinkage, self._weights
+        return (kept - kept.clip(-l1, l1)) * factors if l1 else kept
+
     def review(self) -> tuple[Iterate, float]:
         """Certify the point, make active every row that is within reach, and return their gap."""
-        point = Point(self._weights, self._intercept, self.multipliers)
+        point = Point(
+            self._anchors if self._problem.l1 else self._weights, self._intercept, self.multipliers
+        )
         iterate, leeways, _ = self._problem.assess(point, self._team)
         tally = _Tally(*_survey(self._problem.terms, self.multipliers, leeways))
         self._reach = tally.reach
@@ -126,7 +154,9 @@ class _Descent:
 
         def job(k: int) -> tuple[tuple[int, float, int, float], float]:
             beta, w, b = self.multipliers, copies[k], self._intercept
-            return _descend(rows, terms, parts[k], len(parts), rho, self._reach, beta, w, b)
+            return _descend(
+                rows, terms, parts[k], len(parts), rho, self._shrinkage, self._reach, beta, w, b
+            )
 
         tallies, changes = zip(*self._team.map(job, range(len(parts))), strict=True)
         if len(parts) > 1:
@@ -136,7 +166,7 @@ class _Descent:
         return [_Tally(*tally) for tally in tallies]
 
 
-def _coupling(problem: Problem) -> float:
+def coupling(problem: Problem) -> float:
     """Choose ρ: a larger one settles the intercept sooner, but shortens every other step."""
     if not problem.fit_intercept:
         return 0.0
@@ -145,6 +175,28 @@ def _coupling(problem: Problem) -> float:
     typical = float(np.median(norms[:: 1 + len(norms) // 1000]) or norms.mean() or 1.0)
     # Under small costs Σβ is small too, and must still be able to carry b to ±1.
     return 0.1 * typical + math.sqrt(len(norms)) / float(costs.sum())
+
+
+def _tethers(problem: Problem, team: Team) -> Floats:
+    """Choose them so that a typical row's step is about as stiff as its loss."""
+    rows, costs = problem.rows, problem.terms.costs
+    squares = WeightedRows(rows, costs, team).sum_of_squares()
+    share = _TETHER * np.count_nonzero(squares) / np.count_nonzero(costs)
+    share *= 1 if losses.is_boxed(problem.terms.loss) else 0.25
+    return np.maximum(share * squares - problem.l2, 0) + (squares == 0)
+
+
+@inline_sum
+def _shrunk_dot(rows: Rows, i: int, v: Floats, shrinkage: _Shrinkage) -> tuple[float, float]:
+    """Return xᵢ·w, and the most that it can change for a unit of βᵢ."""
+    start, count = span(rows, i)
+    total = squares = 0.0
+    for k in range(count):
+        j, x = entry(rows, start, k)
+        scaled = x * shrinkage.factors[j]
+        total += scaled * shrink(v[j], shrinkage.l1)
+        squares += scaled * x
+    return total, squares
 
 
 @inline
@@ -161,6 +213,7 @@ def _descend(
     order: Integers,
     copies: int,
     rho: float,
+    shrinkage: _Shrinkage,
     reach: float,
     beta: Floats,
     w: Floats,
@@ -179,7 +232,11 @@ def _descend(
             prefetch(c, i)
             prefetch_row(rows, order[position + _ROW_AHEAD])
         i = order[position]
-        score = dot(rows, i, w) + b
+        if len(shrinkage.factors):
+            score, squared_norm = _shrunk_dot(rows, i, w, shrinkage)
+        else:
+            score, squared_norm = dot(rows, i, w), rows.squared_norms[i]
+        score += b
         leeway = losses.leeway(loss, y[i], c[i], beta[i], score)
         order[kept] = i
         kept += leeway <= reach
@@ -187,7 +244,7 @@ def _descend(
             gap += _row_gap(loss, y[i], c[i], beta[i], score)
             violators += 1
             squares += leeway * leeway
-            stiffness = copies * (rows.squared_norms[i] + rho)
+            stiffness = copies * (squared_norm + rho)
             moved, _ = losses.dual_step(loss, y[i], c[i], beta[i], score, stiffness)
             change, beta[i] = moved - beta[i], moved
             add_scaled(rows, i, copies * change, w)

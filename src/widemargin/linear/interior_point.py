@@ -1,9 +1,10 @@
 """Mehrotra's predictor-corrector method on the dual of `Problem` (Ferris and Munson, 2002).
 
-With α = y·β and z = y·score, the optimum is where
+Let α = ±(β − anchor) be a multiplier's distance from one end of its box, and cap the box's length.
+The optimum is where
 
-    z − 1 + ridge·α = surplus − slack        w = Σ βᵢxᵢ        Σ βᵢ = 0
-    α·surplus = 0                            (cap − α)·slack = 0
+    ±(score − y + ridge·β) = surplus − slack        w = Σ βᵢxᵢ        Σ βᵢ = 0
+    α·surplus = 0                                   (cap − α)·slack = 0
 
 and α, surplus, cap − α and slack are non-negative. Each step is Newton's on these equations, with
 the two products held to a small positive value that falls to zero. It takes a few dozen steps
@@ -17,13 +18,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute import losses
-from widemargin.compute.jit import jit
 from widemargin.compute.products import WeightedRows, score
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats
 from widemargin.linear.curvature import Factorised
-from widemargin.linear.problem import Iterate, Point, Problem, Terms
+from widemargin.linear.problem import Iterate, Point, Problem, boxes
 
 _TO_BOUNDARY = 0.995
 _MAX_STEPS = 500
@@ -58,17 +57,24 @@ class _Method:
         _, targets, costs = problem.terms
         self._counted = np.flatnonzero(costs > 0)
         self._y = targets[self._counted]
-        ridges, caps = np.empty_like(costs), np.empty_like(costs)
-        _fill_ridges_and_caps(problem.terms, ridges, caps)
-        self._ridges = ridges[self._counted]
-        capped = bool(np.isfinite(caps[self._counted]).all())
+        self._ridges, low, high = boxes(problem.terms)[:, self._counted]
+        self._anchors, self._sides = (
+            np.where(np.isfinite(low), low, high),
+            np.where(np.isfinite(low), 1.0, -1.0),
+        )
+        capped = bool(np.isfinite(high - low).all())
         self._signs = np.array([1.0, -1.0] if capped else [1.0])
         """How each distance changes with α."""
-        middle = 0.5 * np.where(np.isfinite(costs), costs, 1.0)[self._counted]
+        middle = 0.5 * (
+            high - low if capped else np.where(np.isfinite(costs), costs, 1.0)[self._counted]
+        )
         self._distances = np.tile(middle, (len(self._signs), 1))
-        self._prices = np.ones_like(self._distances)
-        self._weights, self._intercept = np.zeros(problem.rows.width), 0.0
-        self._scores = np.zeros(len(self._counted))
+        self._weights, self._intercept = np.zeros(problem.rows.width), problem.origin().intercept
+        self._scores = np.full(len(self._counted), self._intercept)
+        self._prices = np.full_like(self._distances, np.abs(self._y - self._scores).mean() or 1.0)
+
+    def _multipliers(self) -> Floats:
+        return np.asarray(self._anchors + self._sides * self._distances[0])
 
     def total_product(self) -> float:
         return float(np.vdot(self._distances, self._prices))
@@ -91,21 +97,21 @@ class _Method:
         prices += length * step.prices
         self._weights += length * step.weights
         self._intercept += length * step.intercept
-        point = Point(self._weights, self._intercept, self._spread(self._y * distances[0]))
+        point = Point(self._weights, self._intercept, self._spread(self._multipliers()))
         iterate, scores, _ = self._problem.assess(point, self._team)
         self._scores = scores[self._counted]
         return iterate
 
     def _find_step(self, system: Factorised, curvatures: Floats, aim: Floats | float) -> _Step:
         """Return the Newton step towards distance·price = aim."""
-        rows, y, alpha = self._problem.rows, self._y, self._distances[0]
+        rows, sides, now = self._problem.rows, self._sides, self._multipliers()
         aimed_prices = aim / self._distances
-        pull = 1 - y * self._scores - self._ridges * alpha + self._signs @ aimed_prices
-        beta = self._spread(y * (alpha + curvatures * pull))
+        pull = sides * (self._y - self._scores - self._ridges * now) + self._signs @ aimed_prices
+        beta = self._spread(now + sides * curvatures * pull)
         image = WeightedRows(rows, beta, self._team).sum()
         weights, intercept = system.solve(image - self._weights, float(beta.sum()))
         changes = score(rows, weights, intercept, self._team)[self._counted]
-        distances = np.outer(self._signs, curvatures * (pull - y * changes))
+        distances = np.outer(self._signs, curvatures * (pull - sides * changes))
         prices = aimed_prices - self._prices * (1 + distances / self._distances)
         return _Step(weights, intercept, distances, prices)
 
@@ -118,9 +124,3 @@ class _Method:
         everywhere = np.zeros(self._problem.rows.height)
         everywhere[self._counted] = values
         return everywhere
-
-
-@jit
-def _fill_ridges_and_caps(terms: Terms, ridges: Floats, caps: Floats) -> None:
-    for i, cost in enumerate(terms.costs):
-        ridges[i], _, caps[i] = losses.box(terms.loss, 1.0, cost)

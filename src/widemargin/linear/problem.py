@@ -8,8 +8,9 @@ any feasible point, so the two bracket the optimum whatever solver found them. T
 never penalised.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +37,8 @@ class Point:
     """A place in the primal and one in the dual, from which any solver can start."""
 
     weights: Floats
-    intercept: float
+    intercept: Any
+    """A float, or in a joint problem an array."""
     multipliers: Floats
 
 
@@ -74,7 +76,10 @@ class Problem:
 
     def origin(self) -> Point:
         """Return the start of a fit that has nothing better."""
-        return Point(np.zeros(self.rows.width), 0.0, np.zeros(self.rows.height))
+        loss, targets, costs = self.terms
+        is_offset = self.fit_intercept and loss in losses.FOR_QUANTITIES.values()
+        intercept = float(np.median(targets[costs > 0])) if is_offset else 0.0
+        return Point(np.zeros(self.rows.width), intercept, np.zeros(self.rows.height))
 
     def feasible(self, multipliers: Floats) -> Floats:
         """Return a copy of the multipliers that meets every constraint of the dual."""
@@ -97,7 +102,7 @@ class Problem:
 
     def penalty(self, weights: Floats) -> float:
         sparse = self.l1 * float(np.abs(weights).sum()) if self.l1 else 0.0
-        return sparse + 0.5 * self.l2 * float(weights @ weights)
+        return sparse + 0.5 * self.l2 * float(np.vdot(weights, weights))
 
     def _bracket(self, point: Point, scores: Floats, image: Floats) -> Iterate:
         as_it_is, margin = self._measure(point, scores, image)
@@ -108,14 +113,29 @@ class Problem:
         return as_it_is
 
     def _measure(self, point: Point, scores: Floats, image: Floats) -> tuple[Iterate, float]:
-        """Also return the least y·score. β = 0 is always feasible, and gives the bound 0."""
+        """Also return the least y·score."""
         risk, dual_sum, margin = sum_terms(self.terms, scores, point.multipliers)
-        excess = np.maximum(np.abs(image) - self.l1, 0) if self.l1 else image
-        bounds = [0.0, dual_sum - 0.5 * float(excess @ excess) / self.l2 if self.l2 else 0.0]
-        if self.l1:  # scaled until there is no excess
-            largest = max(float(np.abs(image).max()), self.l1)
-            bounds.append(sum_terms(self.terms, scores, point.multipliers * (self.l1 / largest))[1])
-        return Iterate(point, self.penalty(point.weights) + risk, max(bounds)), margin
+
+        def scaled_sum(factor: float) -> float:
+            return (
+                dual_sum
+                if factor == 1
+                else sum_terms(self.terms, scores, factor * point.multipliers)[1]
+            )
+
+        return Iterate(
+            point, self.penalty(point.weights) + risk, self._bound(scaled_sum, image)
+        ), margin
+
+    def _bound(self, dual_sum: Callable[[float], float], image: Floats) -> float:
+        """Return the best dual value of three multiples of β: 0, 1, and the largest with no excess."""
+        bounds = [0.0]
+        if self.l2:
+            excess = np.maximum(np.abs(image) - self.l1, 0) if self.l1 else image
+            bounds.append(dual_sum(1) - 0.5 * float(np.vdot(excess, excess)) / self.l2)
+        if self.l1:
+            bounds.append(dual_sum(self.l1 / max(float(image.max()), -float(image.min()), self.l1)))
+        return max(bounds)
 
     def _stretch(self, point: Point, margin: float, lower_bound: float) -> Iterate:
         """Scale a separating plane until its nearest row scores 1 and no loss is left."""
@@ -128,6 +148,20 @@ def pulls(terms: Terms, scores: Floats) -> Floats:
     multipliers = np.empty(len(scores))
     _fill_pulls(terms, scores, multipliers)
     return multipliers
+
+
+def boxes(terms: Terms) -> Floats:
+    """Return three lines: the rows' ridges, and their least and greatest multipliers."""
+    table = np.empty((3, len(terms.costs)))
+    _fill_boxes(terms, table)
+    return table
+
+
+@jit
+def _fill_boxes(terms: Terms, table: Floats) -> None:
+    loss, y, c = terms
+    for i in range(len(y)):
+        table[0, i], table[1, i], table[2, i] = losses.box(loss, y[i], c[i])
 
 
 @jit

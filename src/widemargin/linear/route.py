@@ -7,6 +7,7 @@ counted in steps, not seconds, so that a fit takes the same route on every run.
 """
 
 import math
+import sys
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,17 +18,31 @@ from widemargin.compute.products import passes_to_factorise
 from widemargin.compute.threads import Team
 from widemargin.core.certificates import StopReason
 from widemargin.core.errors import InputError
-from widemargin.linear import dual_cd, interior_point, newton
+from widemargin.linear import (
+    dual_cd,
+    gradient,
+    interior_point,
+    joint_cd,
+    joint_newton,
+    newton,
+    programme,
+    proximal_newton,
+)
 from widemargin.linear.curvature import MAX_FACTORISED_WIDTH, Factorised, Iterative
+from widemargin.linear.hard_margin import HardMarginProblem
+from widemargin.linear.joint_problem import JointProblem
 from widemargin.linear.problem import Iterate, Point, Problem
 
-Solver: TypeAlias = Literal["dual_cd", "newton", "interior_point"]
+Solver: TypeAlias = Literal["dual_cd", "newton", "interior_point", "linear_programme", "gradient"]
 
 # What a factorisation may cost, in passes over the rows, to be preferred...
 _TO_COORDINATE_DESCENT = 30
 _TO_CONJUGATE_GRADIENTS = 200
 _ALWAYS_FACTORISED_WIDTH = 256
 
+_TALL = 4  # rows for each column
+
+_ALONE: dict[Solver, int] = {"gradient": 1000, "linear_programme": sys.maxsize}
 _TURNS = 4  # a solver that loses its turn this often is given up
 
 
@@ -68,6 +83,7 @@ def follow(problem: Problem, start: Point, settings: Settings, team: Team) -> It
         leg.iterates = leg.iterates or _begin(leg.solver, problem, best.point, settings, team)
         milestone, waited = best, 0
         for iterate in leg.iterates:
+            team.checkpoint()
             best = _better_of(best, iterate)
             if best.gap <= settings.tol:
                 yield Standing(best, leg.solver, "converged")
@@ -83,22 +99,50 @@ def follow(problem: Problem, start: Point, settings: Settings, team: Team) -> It
 
 
 def _plan(problem: Problem, settings: Settings) -> list[_Leg]:
-    width = problem.rows.width
-    if settings.solver == "interior_point" and width > MAX_FACTORISED_WIDTH:
-        raise InputError(
-            f"solver='interior_point' takes at most {MAX_FACTORISED_WIDTH:,} columns, "
-            f"and X has {width:,}. Use solver='auto'."
-        )
     if settings.solver != "auto":
-        return [_Leg(settings.solver, patience=100)]
-    cheap = passes_to_factorise(problem.rows) <= _TO_COORDINATE_DESCENT
-    legs = [_Leg("dual_cd", 3 if _factorises(problem) else 60), _Leg("newton", 40)]
-    if width <= MAX_FACTORISED_WIDTH:
-        legs.append(_Leg("interior_point", 100))
-    first = settings.first or (
-        "newton" if cheap and losses.is_smooth(problem.terms.loss) else "dual_cd"
-    )
+        if obstacle := _obstacle(settings.solver, problem):
+            raise InputError(f"solver={settings.solver!r} {obstacle}. Use solver='auto'.")
+        return [_Leg(settings.solver, _ALONE.get(settings.solver, 100))]
+    if not _obstacle("linear_programme", problem):
+        return [_Leg("linear_programme", _ALONE["linear_programme"])]
+    patiences: dict[Solver, int] = {
+        "dual_cd": 3 if _factorises(problem) or problem.l1 else 60,
+        "newton": 40,
+        "interior_point": 100,
+    }
+    legs = [
+        _Leg(solver, patience)
+        for solver, patience in patiences.items()
+        if not _obstacle(solver, problem)
+    ]
+    first = settings.first or _likeliest(problem)
     return sorted(legs, key=lambda leg: leg.solver != first)
+
+
+def _obstacle(solver: Solver, problem: Problem) -> str | None:
+    """Say why a solver cannot take a problem."""
+    loss, is_joint = problem.terms.loss, isinstance(problem, JointProblem)
+    if is_joint and solver != "newton" and not (solver == "dual_cd" and loss == losses.HINGE):
+        return "cannot fit these classes jointly"
+    if solver == "gradient" and isinstance(problem, HardMarginProblem):
+        return "needs a finite C"
+    if solver == "linear_programme" and (problem.l2 or losses.is_smooth(loss)):
+        return "needs a pure L1 penalty, and the hinge or the absolute error"
+    if solver == "interior_point" and (problem.l1 or not losses.is_boxed(loss)):
+        return "needs the L2 penalty, and a hinge or the absolute error"
+    if solver == "interior_point" and problem.rows.width > MAX_FACTORISED_WIDTH:
+        return f"takes at most {MAX_FACTORISED_WIDTH:,} columns, and X has {problem.rows.width:,}"
+    return None
+
+
+def _likeliest(problem: Problem) -> Solver:
+    rows, is_smooth = problem.rows, losses.is_smooth(problem.terms.loss)
+    if problem.l1:
+        is_tall = rows.height > _TALL * rows.width and not _factorises(problem)
+        return "dual_cd" if is_tall or not is_smooth else "newton"
+    return (
+        "newton" if is_smooth and passes_to_factorise(rows) <= _TO_COORDINATE_DESCENT else "dual_cd"
+    )
 
 
 def _factorises(problem: Problem) -> bool:
@@ -112,15 +156,25 @@ def _factorises(problem: Problem) -> bool:
 def _begin(
     solver: Solver, problem: Problem, start: Point, settings: Settings, team: Team
 ) -> Iterator[Iterate]:
-    match solver:
-        case "dual_cd":
+    match solver, problem:
+        case "dual_cd", JointProblem():
+            return joint_cd.solve(problem, start, team, settings.seed)
+        case _, JointProblem():
+            return joint_newton.solve(problem, start, team, _factorises(problem))
+        case "dual_cd", _:
             return dual_cd.solve(problem, start, team, settings.tol, settings.seed)
-        case "newton":
+        case "newton", _ if problem.l1:
+            return proximal_newton.solve(problem, start, team)
+        case "newton", _:
             return newton.solve(
                 problem, start, team, Factorised if _factorises(problem) else Iterative
             )
-        case "interior_point":
+        case "interior_point", _:
             return interior_point.solve(problem, team)
+        case "linear_programme", _:
+            return programme.solve(problem, start, team)
+        case _:
+            return gradient.solve(problem, start, team)
 
 
 def _better_of(old: Iterate, new: Iterate) -> Iterate:

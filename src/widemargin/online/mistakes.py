@@ -10,7 +10,7 @@ by opposite factors, so they act as one weight 2ᵉ − 2⁻ᵉ, and the doubled
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,7 @@ class _Constants(NamedTuple):
     margin: float
     intercept: float
     learns_intercept: bool
+    minds_ties: bool
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,13 @@ class MistakeRule:
     ) -> int:
         """Stop after so many updates, and return the number of rows visited."""
         constants = _Constants(
-            self.kind, self.rate, self.delay, self.margin, self.intercept, self.learns_intercept
+            self.kind,
+            self.rate,
+            self.delay,
+            self.margin,
+            self.intercept,
+            self.learns_intercept,
+            self._minds_ties,
         )
         return _train(rows, lesson, order, constants, updates, *plane.arrays, scores)
 
@@ -115,15 +122,18 @@ class MistakeRule:
         return plane.mean()
 
     def is_mistake(self, targets: Floats, scores: Floats) -> Floats:
-        return _is_mistake.py_func(self.kind, self.margin, targets, scores)  # type: ignore[attr-defined, no-any-return]
+        test: Any = _is_mistake
+        return np.asarray(test.py_func(self.margin, self._minds_ties, targets, scores))
+
+    @property
+    def _minds_ties(self) -> bool:
+        """The textbook's Winnow predicts −1 on a tie, and is content if that is right."""
+        return self.kind == ADDITIVE or self.margin > 0 or self.learns_intercept
 
 
 @inline
-def _is_mistake(kind: int, margin: float, y: float, score: float) -> bool:
-    """Winnow predicts −1 on a tie, and is content if that is right."""
-    return (y * score < margin) | (
-        (y * score == margin) & ((y > 0) | (kind == ADDITIVE) | (margin > 0))
-    )
+def _is_mistake(margin: float, minds_ties: bool, y: float, score: float) -> bool:
+    return (y * score < margin) | ((y * score == margin) & ((y > 0) | minds_ties))
 
 
 @inline
@@ -158,7 +168,7 @@ def _train(
             scores[position] = forecast(rows, i, product, sums, numbers)
         if s[i] == 0.0:
             continue
-        if _is_mistake(rule.kind, rule.margin, y[i], product + numbers[INTERCEPT]):
+        if _is_mistake(rule.margin, rule.minds_ties, y[i], product + numbers[INTERCEPT]):
             step = rule.rate / (numbers[UPDATES] + rule.delay) if rule.delay else rule.rate
             step *= y[i] * s[i]
             if rule.kind == ADDITIVE:

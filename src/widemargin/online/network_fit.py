@@ -2,8 +2,8 @@
 
 A cell starts as all of space. Each new half-space cuts rows of other classes out of it, and keeps
 as many as it can of the class's rows that no earlier cell holds. The cut is the best by Quinlan's
-FOIL gain, along a few directions: that of a linear SVM, those of single columns, and those between
-pairs of rows. When a cell holds no stranger, or cutting gains nothing, the next one starts.
+FOIL gain, along a few directions: that of a linear SVM, those of single columns, those between
+pairs of rows, and a random one. When a cell holds no stranger, or cutting gains nothing, the next one starts.
 """
 
 import math
@@ -119,6 +119,11 @@ def _directions(
         pair = np.zeros(rows.height)
         pair[[random.choice(np.flatnonzero(side)) for side in (wanted, strangers)]] = 1, -1
         yield WeightedRows(rows, pair, team).sum()
+
+    # Along a random direction one row lies furthest out, and to cut it off always gains something.
+    yield random.standard_normal(rows.width) / np.where(
+        spreads[0] + spreads[1], spreads[0] + spreads[1], 1
+    )
 
 
 def _best_cut(

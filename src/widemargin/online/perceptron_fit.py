@@ -1,8 +1,8 @@
 """Fit one plane by a rule that learns from mistakes, and choose the weights to keep.
 
 Rows are visited in one cycle, again and again, until a whole cycle has no mistake. On rows that no
-plane separates that never happens, and one of four rules ends the fit: the falling rate no longer
-moves the weights; training errors have stopped falling; held-out errors have; or a cap is reached.
+plane separates that never happens, and one of four rules ends the fit: the falling rate has all but
+vanished; training errors have stopped falling; held-out errors have; or a cap is reached.
 """
 
 import math
@@ -80,7 +80,7 @@ class Trainer:
         if self._options.keep == "pocket":
             self._offer(self._plane.last())
         while True:
-            before, updates = self._plane.last() if self._rule.delay else None, self.updates
+            updates = self.updates
             work = 0
             for done in (
                 self._pick_mistakes() if self._schedule.shuffle == "mistakes" else self._go_round()
@@ -91,7 +91,7 @@ class Trainer:
             self._is_clean = self.updates == updates
             error = self._review(self.updates - updates)
             verdict = patience.verdict(error)
-            if reason := self._own_reason(before) or verdict:
+            if reason := self._own_reason() or verdict:
                 del self._lesson, self._cycle
             yield Progress(patience.passes, self.updates, error, reason)
 
@@ -156,13 +156,10 @@ class Trainer:
             )
         return self._error(self.kept())
 
-    def _own_reason(self, before: Line | None) -> StopReason | None:
+    def _own_reason(self) -> StopReason | None:
         if self._is_clean:
             return "converged"
         if not self._allowance():
             return "max_updates"
-        if before is not None and self._schedule.tol is not None:
-            old, new = np.append(*before), np.append(*self._plane.last())
-            if np.linalg.norm(new - old) <= self._schedule.tol * np.linalg.norm(new):
-                return "rate_vanished"
-        return None
+        delay, tol = self._rule.delay, self._schedule.tol
+        return "rate_vanished" if delay and tol and delay <= tol * (self.updates + delay) else None

@@ -13,6 +13,7 @@ from widemargin.compute.rows import Rows
 from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats
+from widemargin.linear.fit import Objective
 from widemargin.linear.problem import Iterate, Point, Problem, Terms, pulls, sum_terms
 from widemargin.online.learning import NO_SCORES, bounded_runs, overflow
 from widemargin.online.passes import Patience, Progress, Schedule
@@ -21,6 +22,7 @@ from widemargin.online.sgd import SgdRule
 
 _TRIAL_ROWS, _FEWEST_TRIAL_ROWS = 1000, 20
 _TRIAL_RATES = 2.0 ** np.arange(-8, 6)  # times the rate at which a typical row moves its score by 1
+_GENTLE = 0.1  # exact weights should be nudged by new rows, not shaken
 _PASSES_TO_HALVE, _STREAM_ROWS_TO_HALVE = 3, 100_000
 
 
@@ -61,6 +63,16 @@ def find_delay(rule: SgdRule, height: float | None) -> float:
     """Return t₀. In theory the rate tends to 1/(l2·t), but it must fall under any penalty."""
     latest = _PASSES_TO_HALVE * height if height else _STREAM_ROWS_TO_HALVE
     return min(1 / (rule.l2 * rule.rate) if rule.l2 else math.inf, latest)
+
+
+def continuing(objective: Objective, squared_length: float, height: int) -> SgdRule:
+    """Return the rule that goes on from the exact optimum of an objective over so many rows."""
+    alpha, ratio = 1 / (objective.C * height), objective.l1_ratio
+    rule = SgdRule(
+        objective.loss, alpha * ratio, alpha * (1 - ratio), 1.0, 1.0, 1.0, objective.fit_intercept
+    )
+    rule = replace(rule, rate=_GENTLE * usual_rate(rule, squared_length))
+    return replace(rule, delay=find_delay(rule, height))
 
 
 def constant_fit(rule: SgdRule, lesson: Lesson) -> tuple[float, float]:

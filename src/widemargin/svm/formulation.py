@@ -14,7 +14,6 @@ import numpy as np
 from widemargin.compute.memory import require
 from widemargin.core.arrays import Floats, Integers
 from widemargin.core.classes import NEVER, Classes
-from widemargin.core.errors import InputError
 from widemargin.svm.dual import Dual
 
 _BYTES_PER_TASK = 1000
@@ -103,8 +102,6 @@ def classification(classes: Classes, weights: Floats, *, in_pairs: bool) -> Form
 def regression(targets: Floats, weights: Floats, epsilon: float) -> Formulation:
     """Set up the loss max(0, |y − score| − ε). Centred targets keep their digits."""
     order = np.flatnonzero(weights > 0)
-    if not len(order):
-        raise InputError("The weights are zero for every row. Training needs weight on some.")
     offset = float(np.median(targets[order]))
     rows = order, targets[order] - offset, weights[order]
     return Formulation(

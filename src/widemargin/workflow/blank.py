@@ -13,14 +13,14 @@ from widemargin.features.hashing import MAX_BITS, HashEncoder
 from widemargin.io.layout import Batch, Layout
 from widemargin.io.table import name_key
 from widemargin.online.learning import Learning
-from widemargin.workflow.calibration import Calibration
 from widemargin.workflow.labels import first_label
 from widemargin.workflow.sequel import StreamState
+from widemargin.workflow.tasks.classification import Classification
 from widemargin.workflow.trained import TrainedModel, Training
 
 BITS = 18
 
-_LEARNERS = ("sgd", "perceptron", "winnow")
+_LEARNERS = ("perceptron", "sgd", "winnow")  # the averaged perceptron, first, needs no rate
 _FOR_PASSES = {
     *("tol", "n_iter_no_change", "early_stopping", "validation_fraction", "shuffle", "record"),
     *("max_iter", "max_updates", "max_time", "multi_class", "class_weight", "warm_start"),
@@ -84,15 +84,17 @@ def blank_model(
     assert sample.labels is not None
     encoder, learner = _encoder(request, sample), LEARNERS[name]
     X: Any = encoder.transform(sample.inputs) if encoder else sample.inputs
-    # A hashed column has length 1, so a table's rate depends on no row.
+    # A hashed column has a length of about 1, so a table's rate depends on no row.
     length = len(encoder.columns) if encoder else float(X.data @ X.data) / X.shape[0]
-    rule = learner.make(request.parameters)._rule_for_stream(length, X.shape[1], 0)
+    rule = learner.make("classification", request.parameters)._rule_for_stream(
+        length, X.shape[1], 0
+    )
     learning = Learning.start(rule, 1, X.shape[1])
     training = Training(name, 0, request.parameters, (), None, StreamCertificate(0, 0))
     labels = first_label(sample.labels, renamed, typed=layout.is_typed)
     state = StreamState(rule, learning, None, np.empty(0)).packed()
     return TrainedModel(
-        layout, encoder, None, labels, learning.model(), Calibration(1.0, 0.0), training, state
+        layout, encoder, None, Classification(labels), learning.model(), training, state
     )
 
 

@@ -34,11 +34,6 @@ class Calibration:
         """
         return np.exp(_log_softmax(_for_each_class(self.slope * scores + self.offset)))
 
-    def decide(self, scores: Floats) -> tuple[Integers, Floats]:
-        """Return each row's likeliest class, and the probabilities."""
-        probabilities = self.probabilities(scores)
-        return probabilities.argmax(axis=1), probabilities
-
 
 def calibrate(scores: Floats, codes: Integers, weights: Floats) -> tuple[Calibration, float]:
     """Return the best calibration, and its mean log loss, prior included."""

@@ -25,6 +25,7 @@ from widemargin.online.rehearsal import Rehearsal
 from widemargin.workflow.calibration import calibrate
 from widemargin.workflow.labels import UNKNOWN
 from widemargin.workflow.sequel import StreamState
+from widemargin.workflow.tasks.classification import Classification
 from widemargin.workflow.trained import TrainedModel
 
 MAX_STREAM_CLASSES = 1000
@@ -39,19 +40,22 @@ class Follower:
 
     def __init__(self, model: TrainedModel, *, is_blank: bool) -> None:
         """A model that ``is_blank`` has yet to see its first row."""
-        if model.sequel is None or not isinstance(model.model, LinearModel):
+        task, planes = model.task, model.model
+        if not (
+            model.sequel and isinstance(planes, LinearModel) and isinstance(task, Classification)
+        ):
             raise InputError(
-                f"Only a linear model can go on learning, and this is {model.training.learner!r}."
+                "Only a linear model of classes can go on learning, and this is "
+                f"{model.training.learner} for {task.name}."
             )
         state = StreamState.unpacked(model.sequel)
-        self._model, self._state, self.labels = model, state, model.labels
-        self._learning = state.learning or Learning.adopt(
-            state.rule, model.model, model.training.rows
-        )
+        self._model, self._state, self.labels = model, state, task.labels
+        self._calibration = task.calibration
+        self._learning = state.learning or Learning.adopt(state.rule, planes, model.training.rows)
         self._rehearsal, self._margins = state.rehearsal or Rehearsal.empty(), state.margins
         shape = len(self._learning.planes), self._learning.width
         if (
-            shape != model.model.weights.shape
+            shape != planes.weights.shape
             or not np.isin(self._rehearsal.codes, range(len(self.labels.names))).all()
         ):
             raise ModelFileError("The model's state for learning does not match its weights.")
@@ -91,7 +95,7 @@ class Follower:
 
     def model(self) -> TrainedModel:
         """Return the model as it stands."""
-        old, calibration = self._model, self._model.calibration
+        old, calibration = self._model, self._calibration
         if self._margins is not None and len(self._margins):
             both = np.concatenate([-self._margins, self._margins])[:, None]
             fitted, _ = calibrate(both, np.repeat([0, 1], len(self._margins)), np.ones(len(both)))
@@ -104,9 +108,8 @@ class Follower:
         return replace(
             old,
             layout=replace(old.layout, width=width),
-            labels=self.labels,
+            task=Classification(self.labels, calibration),
             model=self._learning.model(),
-            calibration=calibration,
             training=replace(old.training, rows=certificate.rows, certificate=certificate),
             sequel=state.packed(),
         )
@@ -121,7 +124,7 @@ class Follower:
         # A row's first visit is the one that comes after those of all the rows before it.
         scores = scores[np.diff(np.maximum.accumulate(order), prepend=earlier - 1) > 0]
         if classes.count == 2 and self._margins is None:
-            scores = scores + self._model.calibration.offset / self._model.calibration.slope
+            scores = scores + self._calibration.offset / self._calibration.slope
         predicted, labelled = decide(scores).clip(max=classes.count - 1), codes >= 0
         wrong = (predicted != codes)[labelled] | is_new
         self.rows += len(wrong)

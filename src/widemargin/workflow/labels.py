@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from widemargin.core.arrays import Integers
+from widemargin.core.arrays import Floats, Integers
 from widemargin.core.classes import MAX_CLASSES, one_class, too_many_classes
 from widemargin.core.errors import InputError
 from widemargin.io.table import listing
@@ -35,6 +35,7 @@ _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,3})?")
 _FEW = 20  # so many distinct values may be classes, whatever they look like
 _ALPHABET = 10  # with so many letters in both cases, the case is what is being told apart
 _RARE = 0.05
+_SHOWN = 8
 
 _log = logging.getLogger(__name__)
 
@@ -65,13 +66,23 @@ class Labels:
                 return np.array([name.lower() == "true" for name in self.names])
         return np.array(self.names, object)
 
+    def describe(self, noun: str) -> str:
+        more = ", ..." if len(self.names) > _SHOWN else ""
+        return f"{len(self.names):,} {noun}: {', '.join(self.names[:_SHOWN])}{more}"
+
+    def table(self, predictions: pl.Series, probabilities: Floats) -> pl.DataFrame:
+        table = pl.DataFrame(
+            probabilities, [f"probability_{name}" for name in self.names], orient="row"
+        )
+        return table.insert_column(0, predictions.alias("prediction"))
+
     def code_of(self, label: object) -> int:
         return self._codes.get(_key(str(label), self.case_matters), UNKNOWN)
 
     def respell(self, column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
         """Apply the respellings of training, and then any others of ``renamed``."""
         others = {old: new for old, new in renamed.items() if self.renamed.get(old) != new}
-        return _respell(_respell(column, self.renamed), others)
+        return respell(respell(column, self.renamed), others)
 
     def including(self, name: str) -> "Labels":
         """Return these labels and a new one."""
@@ -117,7 +128,7 @@ def find_labels(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -
     (('-1', '+1'), array([-1,  1]))
     """
     target = f"The target {column.name!r}"
-    names = _respell(column, renamed).drop_nulls()
+    names = respell(column, renamed).drop_nulls()
     counts = names.alias("name").value_counts().sort("count", "name", descending=[True, False])
     if not len(counts):
         raise InputError(f"{target} is empty in every row.")
@@ -133,9 +144,6 @@ def find_labels(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -
             _log.warning("The label %r is read as %r", spelling, name)
     if len(commonest) < 2:
         raise one_class(target, spellings[0])
-    numbers = [value for _, value in commonest if isinstance(value, Decimal)]
-    if len(numbers) == len(commonest) and _are_measurements(numbers):
-        raise too_many_classes(target, len(commonest), len(names))
     ordered = tuple(commonest[key] for key in sorted(commonest))
     kind = "string" if typed and column.dtype == pl.String else _type_of(ordered)
     return Labels(ordered, kind, case_matters, dict(renamed))
@@ -143,13 +151,18 @@ def find_labels(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -
 
 def first_label(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -> Labels:
     """Start the classes of a stream with its first label."""
-    names = _respell(column, renamed).drop_nulls()
+    names = respell(column, renamed).drop_nulls()
     if not len(names):
         raise InputError(f"The target {column.name!r} is empty in the first rows.")
     if (count := names.n_unique()) > max(_FEW, 0.9 * len(names)):
         raise too_many_classes(f"The target {column.name!r}", count, len(names))
     kind = "string" if typed and column.dtype == pl.String else _type_of(names[:1].to_list())
     return Labels((names[0],), kind, False, dict(renamed))
+
+
+def count_unlabelled(kept: NDArray[np.bool_], source: str) -> None:
+    if not kept.all():
+        _log.warning("%s: rows left out because they have no label: %d", source, (~kept).sum())
 
 
 def _key(spelling: str, case_matters: bool = False) -> Key:
@@ -163,7 +176,7 @@ def _letters(spelling: str) -> str:
     return re.sub(r"^\W+(?=[^\W\d])|\W+$", "", spelling).casefold()
 
 
-def _respell(column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
+def respell(column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
     """Return the labels as strings. An exact spelling wins, and an empty new one means none."""
     names = column.cast(pl.String)
     if not renamed:
@@ -186,13 +199,6 @@ def _case_matters(spellings: Collection[str]) -> bool:
     in_both_cases = sum(name.islower() and name.upper() in letters for name in letters)
     is_all_that_differs = len(set(map(_key, spellings))) == 1 and len(spellings) > 2  # AA, Aa, aa
     return in_both_cases >= _ALPHABET or is_all_that_differs
-
-
-def _are_measurements(numbers: Collection[Decimal]) -> bool:
-    """Class numbers are whole, and when there are hundreds they leave few gaps."""
-    if any(number != int(number) for number in numbers):
-        return len(numbers) > _FEW
-    return len(numbers) > 10 * _FEW and max(numbers) - min(numbers) > 10 * len(numbers)
 
 
 def _type_of(names: Collection[str]) -> LabelType:

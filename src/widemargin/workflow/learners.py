@@ -4,40 +4,50 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from widemargin.core.arrays import Integers, Matrix
+from widemargin.core.arrays import Matrix
 from widemargin.core.errors import InputError
+from widemargin.estimators.linear_regressor import LinearRegressor
 from widemargin.estimators.linear_svc import LinearSVC
+from widemargin.estimators.logistic_regression import LogisticRegression
 from widemargin.estimators.perceptron import Perceptron
-from widemargin.estimators.sgd import SGDClassifier
+from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
 from widemargin.estimators.svc import SVC
+from widemargin.estimators.svr import SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.estimators.winnow import Winnow
 from widemargin.features.numbers import NumberRecipe
 from widemargin.workflow.kernel_search import ENOUGH_ROWS, search_kernel
-from widemargin.workflow.path_search import only_validate, search_linear, search_network, search_sgd
+from widemargin.workflow.path_search import (
+    search_linear,
+    search_network,
+    search_sgd,
+    validate_directions,
+)
+from widemargin.workflow.tasks.task import TaskName
 from widemargin.workflow.validation import Search
 
 
 @dataclass(frozen=True)
 class Learner:
-    """An estimator, the features that suit it, and the way to tune it."""
+    """The estimator for each task, the features that suit it, and the way to tune it."""
 
-    estimator: type[Any]
-    numbers: NumberRecipe
-    """If they are "scaled", so are the features of a LIBSVM file."""
-    enough_rows: int
-    """How many rows cross-validation need hold out."""
-    tune: Callable[[Any, Matrix, Integers, set[str], Search], None]
+    estimators: dict[TaskName, type[Any]]
+    tune: Callable[[Any, Matrix, set[str], Search], None]
     """Lets the search judge settings of the parameters that are not in the fixed set."""
+    numbers: NumberRecipe = "ramps"
+    """If they are "scaled", so are the features of a LIBSVM file."""
+    enough_rows: int = 50_000
+    """How many rows cross-validation need hold out."""
 
-    def make(self, parameters: Mapping[str, Any]) -> Any:
-        """Return the estimator, or say at once which parameter is wrong."""
-        known = self.estimator().get_params()
+    def make(self, task: TaskName, parameters: Mapping[str, Any]) -> Any:
+        """Return the estimator, or say which parameter is wrong."""
+        kind = self.estimators[task]
+        known = kind().get_params()
         for name in parameters.keys() - known.keys():
             alike = [other for other in known if other.lower() == name.lower().replace("-", "_")]
             hint = f"Did you mean {alike[0]}?" if alike else f"It has {', '.join(known)}."
-            raise InputError(f"{self.estimator.__name__} has no parameter {name!r}. {hint}")
-        estimator = self.estimator(**parameters)
+            raise InputError(f"{kind.__name__} has no parameter {name!r}. {hint}")
+        estimator = kind(**parameters)
         estimator._check_parameters()
         if parameters.get("kernel") == "precomputed" or callable(parameters.get("kernel")):
             raise InputError(
@@ -47,16 +57,27 @@ class Learner:
 
 
 LEARNERS = {
-    "linear-svm": Learner(LinearSVC, "ramps", 50_000, search_linear),
-    "svm": Learner(SVC, "scaled", ENOUGH_ROWS, search_kernel),
-    "sgd": Learner(SGDClassifier, "ramps", 50_000, search_sgd),
-    "perceptron": Learner(Perceptron, "ramps", 50_000, only_validate),
-    "winnow": Learner(Winnow, "ramps", 50_000, only_validate),
-    "network": Learner(ThresholdNetwork, "scaled", ENOUGH_ROWS, search_network),
+    "linear-svm": Learner({"classification": LinearSVC, "multilabel": LinearSVC}, search_linear),
+    "logistic": Learner(
+        {"classification": LogisticRegression, "multilabel": LogisticRegression}, search_linear
+    ),
+    "linear-regression": Learner({"regression": LinearRegressor}, search_linear),
+    "sgd": Learner({"classification": SGDClassifier, "regression": SGDRegressor}, search_sgd),
+    "svm": Learner(
+        {"classification": SVC, "regression": SVR}, search_kernel, "scaled", ENOUGH_ROWS
+    ),
+    "perceptron": Learner({"classification": Perceptron}, validate_directions),
+    "winnow": Learner({"classification": Winnow}, validate_directions),
+    "network": Learner({"classification": ThresholdNetwork}, search_network, "scaled", ENOUGH_ROWS),
 }
 
 
-def find_learner(name: str) -> Learner:
-    if name not in LEARNERS:
-        raise InputError(f"There is no model {name!r}. Choose from: {', '.join(LEARNERS)}.")
-    return LEARNERS[name]
+def offers(model: str | None, task: str | None) -> dict[TaskName, str]:
+    """Return the tasks that the user has left open, and for each the first learner that is."""
+    if model is not None and model not in LEARNERS:
+        raise InputError(f"There is no model {model!r}. Choose from: {', '.join(LEARNERS)}.")
+    names = list(LEARNERS)[::-1] if model is None else [model]
+    choices = {kind: name for name in names for kind in LEARNERS[name].estimators}
+    if task is not None and task not in choices:
+        raise InputError(f"--task must be {' or '.join(choices)} for this model, not {task!r}.")
+    return {kind: name for kind, name in choices.items() if task in (None, kind)}

@@ -7,100 +7,85 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from widemargin.core.arrays import Integers, Matrix
-from widemargin.workflow.validation import Search, without
+from widemargin.core.arrays import Matrix
+from widemargin.estimators.path import Folds, first_cost
+from widemargin.linear.model import LinearModel
+from widemargin.workflow.validation import Search
 
 _FACTOR = 4.0
-_FIRST = 2.0**-6  # C times the mean squared length of a row
 _MOST_STEPS = 24
 _PATIENCE = 2
-_CLEARLY_WORSE = 1.005
+_CLEARLY = 1.005
 _TOL = 1e-3
 
 
-def search_linear(
-    estimator: Any, X: Matrix, codes: Integers, fixed: set[str], search: Search
-) -> None:
+def search_linear(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> None:
+    """Follow the regularisation path, each fold's fit starting from its last."""
     judge = _judging(
-        clone(estimator).set_params(warm_start=True, tol=max(estimator.tol, _TOL)), X, codes, search
+        clone(estimator).set_params(warm_start=True, tol=max(estimator.tol, _TOL)), X, search
     )
     if "C" in fixed:
-        judge({})
+        judge()
     else:
-        _walk(lambda C: judge({"C": C}), X, search)
+        _walk(lambda C: judge(C=C), X, search)
 
 
-def search_sgd(estimator: Any, X: Matrix, codes: Integers, fixed: set[str], search: Search) -> None:
+def search_sgd(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> None:
     """Walk the same path, as alpha = 1/(C·rows)."""
-    judge = _judging(estimator, X, codes, search)
+    judge = _judging(estimator, X, search)
     if "alpha" in fixed or estimator.penalty is None:
-        judge({})
+        judge()
     else:
-        _walk(lambda C: judge({"alpha": float(f"{1 / (C * len(codes)):.3g}")}), X, search)
+        _walk(lambda C: judge(alpha=float(f"{1 / (C * X.shape[0]):.3g}")), X, search)
 
 
-def search_network(
-    estimator: Any, X: Matrix, codes: Integers, fixed: set[str], search: Search
-) -> None:
+def search_network(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> None:
     """Allow more half-spaces for as long as that helps."""
-    judge = _judging(estimator, X, codes, search)
+    judge = _judging(estimator, X, search)
     for setting in [{}] if "max_units" in fixed else [{"max_units": 4**k} for k in range(4)]:
-        judge(setting)
+        judge(**setting)
         if search.best.trial not in search.trials[-2:]:
             break
 
 
-def only_validate(
-    estimator: Any, X: Matrix, codes: Integers, fixed: set[str], search: Search
-) -> None:
-    """For a learner with nothing to tune, which still needs held-out scores."""
-    _judging(estimator, X, codes, search)({})
+def validate_directions(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> None:
+    """A learner from mistakes has nothing to tune, and the length of its weights is an accident."""
+    fits = Folds(estimator, X, search.y, search.folds).fit()
+    search.judge({}, (scores / length_of(model) for model, scores in fits))
 
 
-def mean_squared_length(X: Matrix) -> float:
-    values = (X if isinstance(X, np.ndarray) else X.data).ravel()
-    return float(np.einsum("i,i", values, values, dtype=np.float64)) / int(X.shape[0])
+def length_of(model: LinearModel) -> float:
+    return float(np.linalg.norm(model.weights)) or 1.0
 
 
-def _judging(
-    estimator: Any, X: Matrix, codes: Integers, search: Search
-) -> Callable[[dict[str, float]], float]:
-    """Return a function that fits a setting to each fold, and lets the search judge it."""
-    fitters = [clone(estimator) for _ in search.folds]
-    held_out = [X[fold] for fold in search.folds]
-
-    def judge(parameters: dict[str, float]) -> float:
-        for fitter, fold in zip(fitters, search.folds, strict=True):
-            fitter.set_params(**parameters).fit(X, codes, without(fold, len(codes)))
-        pairs = zip(fitters, held_out, strict=True)
-        return search.judge(parameters, (fitter.model_.scores(rows) for fitter, rows in pairs))
-
-    return judge
+def _judging(estimator: Any, X: Matrix, search: Search) -> Callable[..., float]:
+    folds = Folds(estimator, X, search.y, search.folds)
+    return lambda **setting: search.judge(setting, (scores for _, scores in folds.fit(**setting)))
 
 
 def _walk(judge: Callable[[float], float], X: Matrix, search: Search) -> None:
     """Raise C until it has twice failed to help. If it never did, lower it instead."""
-    C = first = _first_cost(X)
+    C = first = float(_FACTOR ** round(math.log(first_cost(X), _FACTOR)))
     failures = 0
     while failures < _PATIENCE and len(search.trials) < _MOST_STEPS:
         ratio = judge(C)
+        # A level stretch may only mean that the weights, or those of the smaller columns, have yet
+        # to leave zero.
+        has_begun = C >= 1 and (
+            search.trials[0].loss > _CLEARLY * search.best.trial.loss or _is_varied(search)
+        )
         if search.best.trial is search.trials[-1]:
             failures = 0
-        # A level stretch below C = 1 may only mean that smaller columns have yet to come in.
-        elif ratio > _CLEARLY_WORSE or C >= 1:
+        elif ratio > _CLEARLY or has_begun:
             failures += 1
         C *= _FACTOR
     C, lowest = first, search.trials[0]
-    while search.best.trial is lowest and len(search.trials) < _MOST_STEPS:
+    while search.best.trial is lowest and len(search.trials) < _MOST_STEPS + _PATIENCE:
         judge(C := C / _FACTOR)
         lowest = search.trials[-1]
 
 
-def _first_cost(X: Matrix) -> float:
-    """Return a power of the factor under which the model is all but a difference of means."""
-    length = mean_squared_length(X)
-    return (
-        float(_FACTOR ** round(math.log(_FIRST / length, _FACTOR)))
-        if 0 < length < math.inf
-        else 1.0
-    )
+def _is_varied(search: Search) -> bool:
+    """Say whether the best scores so far differ from row to row by a fair share of the targets."""
+    unit = search.y.std() if search.task.name == "regression" else 1.0
+    return bool(search.best.scores.std(axis=0).max() > 0.1 * unit)

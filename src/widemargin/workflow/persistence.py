@@ -38,6 +38,9 @@ _MODULES = {
     "workflow.metrics": ["Metrics"],
     "workflow.persistence": ["SavedEstimator"],
     "workflow.sequel": ["StreamState"],
+    "workflow.tasks.classification": ["Classification"],
+    "workflow.tasks.multilabel": ["Multilabel"],
+    "workflow.tasks.regression": ["Regression"],
     "workflow.trained": ["Sequel", "TrainedModel", "Training", "Trial"],
 }
 KINDS = {kind: f"widemargin.{module}" for module, kinds in _MODULES.items() for kind in kinds}

@@ -11,17 +11,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from widemargin.core.arrays import Floats, Integers, Matrix
+from widemargin.core.arrays import Floats, Matrix
 from widemargin.core.certificates import Certificate
-from widemargin.core.classes import count_scores
 from widemargin.core.errors import InputError
 from widemargin.core.model import Model
 from widemargin.features.scaling import Scaling
 from widemargin.io.layout import Layout
 from widemargin.io.read import Source, read_batches
-from widemargin.workflow.calibration import Calibration
-from widemargin.workflow.labels import MISSING, UNKNOWN, Labels
-from widemargin.workflow.metrics import Metrics, measure
+from widemargin.workflow.metrics import Metrics
+from widemargin.workflow.tasks.task import Task
 
 _CELLS = 2**23  # features and scores that are held at once
 
@@ -30,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Trial:
-    """One setting that cross-validation tried, and its log loss on the rows held out."""
+    """One setting that cross-validation tried, and its loss on the rows held out."""
 
     parameters: dict[str, float]
     loss: float
@@ -81,9 +79,8 @@ class TrainedModel:
     """None for a LIBSVM file, which holds features already."""
     scaling: Scaling | None
     """For a LIBSVM file, if the learner goes by distances."""
-    labels: Labels
+    task: Task
     model: Model
-    calibration: Calibration
     training: Training
     sequel: Sequel | None
     """What `learn` needs in order to go on. None if the learner cannot."""
@@ -95,7 +92,7 @@ class TrainedModel:
             raise ValueError("a table needs an encoder, and a LIBSVM file has none")
         if self.model.width != (self.encoder or self.layout).width:
             raise ValueError("the model does not have one weight for each feature")
-        if self.model.n_scores != count_scores(len(self.labels.names)):
+        if self.model.n_scores != self.task.n_scores:
             raise ValueError("the model does not have one score for each class")
         if not {column.name for column in self.layout.columns}.issuperset(self.columns):
             raise ValueError("the features need a column that the table lacks")
@@ -106,26 +103,28 @@ class TrainedModel:
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels, in the order of the columns of `predict_proba`."""
-        return self.labels.values
+        values: NDArray[Any] = self.task.labels.values  # type: ignore[attr-defined]  # a quantity has none
+        return values
 
     @property
     def certificate_(self) -> Certificate:
         return self.training.certificate
 
     def predict(self, source: Source, *, encoding: str | None = None) -> NDArray[Any]:
-        """Return the likeliest label for each row."""
-        return self.classes_.take(np.concatenate([c for c, _ in self.stream(source, encoding)]))
+        """Return for each row its likeliest label, a list of its topics, or a number."""
+        return np.concatenate([self.task.predict(s) for s, _ in self._score(source, encoding)])
 
     def predict_proba(self, source: Source, *, encoding: str | None = None) -> Floats:
         """Return each row's probability for each of `classes_`."""
-        return np.concatenate([probabilities for _, probabilities in self.stream(source, encoding)])
+        return np.concatenate(
+            [self.task.probabilities(s) for s, _ in self._score(source, encoding)]
+        )
 
-    def stream(
-        self, source: Source, encoding: str | None = None
-    ) -> Iterator[tuple[Integers, Floats]]:
-        """Yield the predicted codes and the probabilities, batch by batch, in bounded memory."""
-        for scores, _ in self._score(source, encoding):
-            yield self._decide(scores)
+    def predict_tables(
+        self, source: Source, *, encoding: str | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """Yield predictions and probabilities as the command line writes them, in bounded batches."""
+        return (self.task.table(scores) for scores, _ in self._score(source, encoding))
 
     def evaluate(
         self,
@@ -135,31 +134,16 @@ class TrainedModel:
         encoding: str | None = None,
     ) -> Metrics:
         """Measure the model on the labelled rows of a source."""
-        name, renamed = name_of(source), spelt(map_label)
-        batches, unknown = [], Counter[str]()
-        for scores, labels in self._score(source, encoding):
-            if labels is not None:
-                codes = self.labels.encode(labels, renamed)
-                unknown.update(labels.filter(codes == UNKNOWN).cast(pl.String))
-                batches.append((codes, self._decide(scores)[0], scores[:, 0].copy()))
-        if not any((codes != MISSING).any() for codes, _, _ in batches):
-            raise InputError(f"{name} has no labels: evaluating needs {self.layout.target!r}.")
-        codes, predicted, ranking = map(np.concatenate, zip(*batches, strict=True))
-        kept = keep_labelled(codes, name)
-        if unknown:
-            self.labels.check_unknown(dict(unknown.most_common()), int(kept.sum()), name)
-        is_binary = self.model.n_scores == 1
-        return measure(codes[kept], predicted[kept], ranking[kept] if is_binary else None)
+        name, scored = name_of(source), self._score(source, encoding)
+        batches = ((scores, labels) for scores, labels in scored if labels is not None)
+        if metrics := self.task.evaluate(batches, spelt(map_label), name):
+            return metrics
+        raise InputError(f"{name} has no labels: evaluating needs {self.layout.target!r}.")
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns of a table that the model needs."""
         return self.encoder.columns if self.encoder else ()
-
-    def _decide(self, scores: Floats) -> tuple[Integers, Floats]:
-        if len(self.labels.names) == 1:  # all that a stream has shown so far
-            return np.zeros(len(scores), np.int64), np.ones((len(scores), 1))
-        return self.calibration.decide(scores)
 
     def _score(
         self, source: Source, encoding: str | None
@@ -191,11 +175,3 @@ def name_of(source: Source) -> str:
 def spelt(map_label: Mapping[Any, Any] | None) -> dict[str, str]:
     """Return respellings as strings, with an empty one for None."""
     return {str(old): "" if new is None else str(new) for old, new in (map_label or {}).items()}
-
-
-def keep_labelled(codes: Integers, name: str) -> NDArray[np.bool_]:
-    """Mark the rows that have a label, and say how many do not."""
-    kept: NDArray[np.bool_] = codes != MISSING
-    if not kept.all():
-        _log.warning("%s: rows left out because they have no label: %d", name, (~kept).sum())
-    return kept

@@ -1,53 +1,42 @@
 """Cross-validation: folds, and the search for the setting that predicts held-out rows best.
 
-A setting is judged by the log loss of its calibrated held-out scores. That is smoother than the
-error rate, so fewer rows tell two settings apart, and it rewards ranking as well as deciding.
+For classes and topics, a setting is judged by the log loss of its calibrated held-out scores. That
+is smoother than the error rate, so fewer rows tell two settings apart, and it rewards ranking as
+well as deciding. A quantity is judged by its mean error.
 """
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.core.arrays import Floats, Integers
-from widemargin.core.classes import Classes
-from widemargin.core.errors import InputError
-from widemargin.workflow.calibration import Calibration, calibrate
+from widemargin.workflow.metrics import Metrics
+from widemargin.workflow.tasks.task import Task
 from widemargin.workflow.trained import Trial
 
 FOLDS = 5
 
-_NOISE = 1e-3  # a smaller gain in log loss does not justify a more flexible model
+_NOISE = 1e-3  # a smaller gain does not justify a more flexible model
 
 
-def make_folds(classes: Classes, weights: Floats, seed: int, enough: int) -> list[Integers]:
-    """Return the rows that each fold holds out: its share of each class.
+def make_folds(strata: Integers, weights: Floats, seed: int, enough: int) -> list[Integers]:
+    """Return the rows that each fold holds out: its share of each stratum.
 
     The only row of a class is never held out, so that every fold trains on every class. Once
     ``enough`` rows are held out, further folds would change no choice, and are not made.
     """
-    sizes = np.bincount(classes.codes[weights > 0], minlength=classes.count)
-    if np.count_nonzero(sizes > 1) < 2:
-        raise InputError(
-            "There are too few rows: choosing a model and its probabilities needs two classes "
-            "with at least two rows each."
-        )
-    eligible = np.flatnonzero((sizes > 1)[classes.codes] & (weights > 0))
-    shuffled = np.random.default_rng(seed).permutation(eligible)
-    dealt = shuffled[np.argsort(classes.codes[shuffled], kind="stable")]
+    sizes = np.bincount(strata, weights > 0)
+    shuffled = np.random.default_rng(seed).permutation(
+        np.flatnonzero((sizes > 1)[strata] & (weights > 0))
+    )
+    dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
     count = min(FOLDS, len(dealt), math.ceil(FOLDS * enough / len(dealt)))
     return [np.sort(dealt[k::FOLDS]) for k in range(count)]
-
-
-def without(held_out: Integers, height: int) -> Floats:
-    """Return row weights that leave a fold out, with no copy of the rows.
-
-    They keep their total, so that a fold's scores have the size of the final model's.
-    """
-    weights = np.full(height, height / (height - len(held_out)))
-    weights[held_out] = 0.0
-    return weights
 
 
 @dataclass(frozen=True)
@@ -55,48 +44,63 @@ class Choice:
     """A setting, with what cross-validation made of it."""
 
     trial: Trial
-    calibration: Calibration
+    task: Task
     scores: Floats
 
 
+@dataclass
 class Search:
     """Judges settings, and keeps the best. Of two that are as good, the earlier stays."""
 
-    def __init__(
-        self,
-        classes: Classes,
-        weights: Floats,
-        seed: int,
-        enough: int,
-        show: Callable[[Trial], None],
-    ) -> None:
-        self.folds = make_folds(classes, weights, seed, enough)
-        self._everything = classes, weights, seed
-        held_out = np.concatenate(self.folds)
-        self.codes, self._weights, self._show = classes.codes[held_out], weights[held_out], show
-        self.trials: list[Trial] = []
-        self._best: Choice | None = None
+    task: Task
+    y: NDArray[Any]
+    weights: Floats
+    seed: int
+    enough: int
+    show: Callable[[Trial], None]
+    trials: list[Trial] = field(default_factory=list)
+    _best: Choice | None = None
+
+    @cached_property
+    def folds(self) -> list[tuple[Floats, Integers]]:
+        """For each fold, row weights that leave it out with no copy of the rows, and its rows.
+
+        The weights keep their total, so that a fold's scores have the size of the final model's.
+        """
+        height, folds = len(self.y), []
+        for held_out in make_folds(self.task.strata(self.y), self.weights, self.seed, self.enough):
+            kept = np.full(height, height / (height - len(held_out)))
+            kept[held_out] = 0.0
+            folds.append((kept, held_out))
+        return folds
 
     @property
     def best(self) -> Choice:
         assert self._best is not None
         return self._best
 
+    def estimate(self) -> Metrics:
+        return self.best.task.measure(self.best.scores, self.y[self._held_out])
+
     def sample(self, count: int) -> tuple[Integers, "Search"]:
         """Return about ``count`` rows, with several of each class, and a search over them."""
-        classes, weights, seed = self._everything
-        sizes = np.bincount(classes.codes)
-        chances = np.maximum(count / len(weights), 4 * FOLDS / sizes)[classes.codes]
-        rows = np.flatnonzero(np.random.default_rng(seed).random(len(weights)) < chances)
-        some = Classes(classes.codes[rows], classes.count)
-        return rows, Search(some, weights[rows], seed, len(rows), self._show)
+        strata = self.task.strata(self.y)
+        chances = np.maximum(count / len(strata), 4 * FOLDS / np.bincount(strata))[strata]
+        rows = np.flatnonzero(np.random.default_rng(self.seed).random(len(strata)) < chances)
+        return rows, replace(
+            self, y=self.y[rows], weights=self.weights[rows], enough=len(rows), trials=[]
+        )
 
     def judge(self, parameters: dict[str, float], fold_scores: Iterable[Floats]) -> float:
         """Take each fold's held-out scores, and return their loss over that of the best so far."""
-        scores = np.concatenate(list(fold_scores))
-        calibration, loss = calibrate(scores, self.codes, self._weights)
+        scores, rows = np.concatenate(list(fold_scores)), self._held_out
+        task, loss = self.task.calibrated(scores, self.y[rows], self.weights[rows])
         self.trials.append(trial := Trial(parameters, loss))
-        self._show(trial)
+        self.show(trial)
         if self._best is None or loss < (1 - _NOISE) * self._best.trial.loss:
-            self._best = Choice(trial, calibration, scores)
+            self._best = Choice(trial, task, scores)
         return loss / self._best.trial.loss
+
+    @cached_property
+    def _held_out(self) -> Integers:
+        return np.concatenate([rows for _, rows in self.folds])

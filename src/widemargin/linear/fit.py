@@ -1,0 +1,165 @@
+"""Fit a linear model: one problem for each plane, or a joint one for all the classes."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from widemargin.compute import losses
+from widemargin.compute.memory import require
+from widemargin.compute.rows import Rows
+from widemargin.compute.threads import Team
+from widemargin.core.arrays import Floats
+from widemargin.core.certificates import GapCertificate, relative_gap
+from widemargin.core.classes import NEVER, Classes
+from widemargin.core.driver import Limits, Record, drive
+from widemargin.core.errors import InputError, NotSeparableError
+from widemargin.linear.hard_margin import ADVICE, HardMarginProblem
+from widemargin.linear.joint_problem import MAX_JOINT_CLASSES, JointProblem
+from widemargin.linear.lockstep import add_up, lockstep
+from widemargin.linear.model import LinearModel
+from widemargin.linear.outputs import Outputs
+from widemargin.linear.problem import Point, Problem, Terms
+from widemargin.linear.route import Settings, Standing, follow
+
+MAX_WEIGHTS = 2**30
+"""The most weights in a model, planes times columns: 8 GB of them."""
+
+_WINDOW_CELLS = 2**20  # rows and columns, over all the planes that are being solved at once
+_JOINT_BYTES = 128  # for each class, and each row or column
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What to minimise: C·Σ sᵢ·loss + r·‖w‖₁ + (1 − r)·½‖w‖², with sᵢ the row's weight."""
+
+    loss: int
+    C: float
+    fit_intercept: bool = True
+    l1_ratio: float = 0.0
+
+    def problem(self, rows: Rows, targets: Floats, weights: Floats) -> Problem:
+        if math.isinf(self.C):  # no row may fall short, so both hinges are the same
+            terms = Terms(losses.HINGE, targets, np.where(weights > 0, math.inf, 0.0))
+            return HardMarginProblem(rows, terms, self.fit_intercept)
+        terms = Terms(self.loss, targets, self.C * weights)
+        return Problem(rows, terms, self.fit_intercept, self.l1_ratio, 1 - self.l1_ratio)
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    model: LinearModel
+    certificate: GapCertificate
+    history: list[Record]
+    points: dict[int, Point]
+    """Where each solver stopped, from which a later fit can start."""
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """All of a fit but its data. Given ``starts``, even none yet, a fit can be a start in its turn."""
+
+    objective: Objective
+    settings: Settings
+    limits: Limits
+    team: Team
+    starts: dict[int, Point] | None = None
+
+    def fit_planes(self, rows: Rows, outputs: Outputs) -> LinearFit:
+        """Fit and certify each plane on its own."""
+        _check_size(outputs.count, rows.width)
+        fitted = outputs.fitted
+        if not fitted:
+            raise InputError("No label is present in some rows and absent in others.")
+        team = self.team if len(fitted) == 1 else self.team.alone()
+        routes = (
+            self._follow(lambda k=k: self.objective.problem(rows, *outputs.lesson(k)), k, team)
+            for k in fitted
+        )
+        # A limit may end the fit at any step, and by then every plane must have begun.
+        unlimited = self.limits.max_iter is None and self.limits.max_time is None
+        window = max(self.team.workers, _WINDOW_CELLS // (rows.height + rows.width))
+        ends, certificate, history = self._drive(
+            routes, len(fitted), window if unlimited else len(fitted)
+        )
+
+        weights, intercepts = np.zeros((outputs.count, rows.width)), np.empty(outputs.count)
+        intercepts[list(outputs.constants)] = list(outputs.constants.values())
+        points = {}
+        for k, end in zip(fitted, ends, strict=True):
+            weights[k], intercepts[k] = end.weights, end.intercept
+            points[k] = replace(
+                end, weights=weights[k]
+            )  # shared, since they may be most of the memory
+        return LinearFit(
+            LinearModel(weights, intercepts),
+            certificate,
+            history,
+            {} if self.starts is None else points,
+        )
+
+    def fit_jointly(self, rows: Rows, classes: Classes, row_weights: Floats) -> LinearFit:
+        """Fit and certify one problem over all the classes that have weight."""
+        present = classes.present(row_weights)
+        if len(present) > MAX_JOINT_CLASSES:
+            raise InputError(
+                f"A joint model takes at most {MAX_JOINT_CLASSES:,} classes, and there are "
+                f"{len(present):,}. Use LinearSVC, which fits each against the rest."
+            )
+        size = _JOINT_BYTES * len(present) * (rows.height + rows.width)
+        require(size, f"A joint model of {len(present):,} classes", "Use LinearSVC's default.")
+        codes = np.searchsorted(present, classes.codes).clip(max=len(present) - 1)
+        plain = self.objective.problem(rows, codes.astype(np.float64), row_weights)
+        route = self._follow(lambda: JointProblem(**vars(plain), count=len(present)), -1, self.team)
+        (end,), certificate, history = self._drive(iter([route]), 1, 1)
+
+        weights, intercepts = np.zeros((classes.count, rows.width)), np.full(classes.count, NEVER)
+        weights[present], intercepts[present] = end.weights.T, end.intercept
+        if classes.count == 2:
+            weights, intercepts = np.diff(weights, axis=0), np.diff(intercepts)
+        return LinearFit(
+            LinearModel(weights, intercepts),
+            certificate,
+            history,
+            {} if self.starts is None else {-1: end},
+        )
+
+    def _follow(self, make: Callable[[], Problem], key: int, team: Team) -> Iterator[Standing]:
+        """The problem is made only when its turn comes, and on the thread that solves it."""
+        problem = make()
+        yield from follow(
+            problem, _fitting(problem, (self.starts or {}).get(key)), self.settings, team
+        )
+
+    def _drive(
+        self, routes: Iterator[Iterator[Standing]], count: int, window: int
+    ) -> tuple[list[Point], GapCertificate, list[Record]]:
+        tol, is_warm = self.settings.tol, self.starts is not None
+        steps = lockstep(routes, count, self.team, tol=tol, window=window, keep_multipliers=is_warm)
+        outcome = drive(steps, self.limits)
+        primal, dual = add_up(outcome.state)
+        if math.isinf(primal) and outcome.stop_reason == "stalled":
+            raise NotSeparableError(f"No plane was found that separates the classes. {ADVICE}")
+        gap = relative_gap(primal, dual)
+        reason = "converged" if gap <= tol else outcome.stop_reason
+        certificate = GapCertificate(reason == "converged", reason, primal, dual, gap)
+        return [iterate.point for iterate in outcome.state], certificate, outcome.history
+
+
+def _check_size(count: int, width: int) -> None:
+    if count * width > MAX_WEIGHTS:
+        raise InputError(
+            f"{count:,} classes and {width:,} columns need more than the limit of "
+            f"{MAX_WEIGHTS:,} weights. Number the features more densely, or use fewer classes."
+        )
+
+
+def _fitting(problem: Problem, start: Point | None) -> Point:
+    """Keep what fits of an earlier point: its weights still do when the rows have changed."""
+    origin = problem.origin()
+    if start is None or start.weights.shape != origin.weights.shape:
+        return origin
+    if start.multipliers.shape != origin.multipliers.shape:
+        start = replace(start, multipliers=origin.multipliers)
+    return start if problem.fit_intercept else replace(start, intercept=origin.intercept)

@@ -1,0 +1,206 @@
+"""Newton's method on the primal of `JointProblem`.
+
+Under both losses, a row's curvature is diag(q) − q·qᵀ/Σq for some q ≥ 0. Its diagonal gives each
+class a system like that of two classes, and those do the work. Under the L2 penalty they
+precondition conjugate gradients; under L1 the classes take turns to solve theirs.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.special import softmax
+
+from widemargin.compute.columns import Transposer
+from widemargin.compute.jit import jit
+from widemargin.compute.losses import LOG_LOSS
+from widemargin.compute.products import WeightedRows
+from widemargin.compute.threads import Team
+from widemargin.core.arrays import Floats
+from widemargin.linear.curvature import Factorised, conjugate_gradients, diagonal_preconditioner
+from widemargin.linear.joint_problem import JointProblem, hinge_step
+from widemargin.linear.lasso import Lasso, Penalty, WorkingSet
+from widemargin.linear.problem import Iterate, Point, Terms
+from widemargin.linear.proximal_newton import choose_columns, penalty_along
+from widemargin.linear.smoothing import SmoothedRisk
+
+_MOST_TURNS = 30
+_STEP_GAIN = 0.1
+
+
+class _Risk(SmoothedRisk):
+    def differentiate(self, scores: Floats) -> tuple[Floats, Floats]:
+        loss, targets, costs = self._terms
+        multipliers, q = np.zeros((2, *scores.shape))
+        if loss == LOG_LOSS:
+            q = costs[:, None] * softmax(scores, axis=1)
+            multipliers -= q
+            multipliers[np.arange(len(q)), targets.astype(np.int64)] += costs
+        else:
+            _differentiate_hinge(self._terms, self._centre, self._stiffness, scores, multipliers, q)
+        return multipliers, q
+
+    def _differentiate_along(
+        self, scores: Floats, changes: Floats, length: float
+    ) -> tuple[float, float]:
+        multipliers, q = self.differentiate(scores + length * changes)
+        return -float(np.vdot(multipliers, changes)), float(np.vdot(changes, _bend(q, changes)))
+
+
+@jit
+def _differentiate_hinge(
+    terms: Terms, centre: Floats, stiffness: float, scores: Floats, beta: Floats, q: Floats
+) -> None:
+    _, targets, costs = terms
+    for i, cost in enumerate(costs):
+        if cost > 0.0:
+            y = int(targets[i])
+            hinge_step(y, cost, centre[i], scores[i], stiffness, beta[i])
+            for k in range(q.shape[1]):
+                q[i, k] = (beta[i, k] < (cost if k == y else 0.0)) / stiffness
+
+
+def _shares(q: Floats) -> Floats:
+    return q / np.maximum(q.sum(axis=1, keepdims=True), 1e-300)
+
+
+def _bend(q: Floats, changes: Floats) -> Floats:
+    """Multiply each row's changes by its curvature."""
+    means = np.einsum("ik,ik->i", q, changes) / np.maximum(q.sum(axis=1), 1e-300)
+    return q * (changes - means[:, None])
+
+
+def solve(problem: JointProblem, start: Point, team: Team, factorise: bool) -> Iterator[Iterate]:
+    """Yield an iterate after each Newton step."""
+    weights, intercepts, penalty = start.weights, start.intercept, Penalty(problem.l1, problem.l2)
+    iterate, scores, _ = problem.assess(start, team)
+    risk, turns = _Risk(problem.terms, iterate), _Turns(problem, team) if problem.l1 else None
+    while not risk.is_spent:
+        multipliers, q = risk.differentiate(scores)
+        pull, imbalances = (
+            problem.image(multipliers, team),
+            multipliers.sum(axis=0) * problem.fit_intercept,
+        )
+        if turns:
+            step, shifts = turns.find_step(weights, pull, multipliers, q)
+        else:
+            both = _solve_system(
+                problem, np.vstack([pull - weights, imbalances]), q, factorise, team
+            )
+            step, shifts = both[:-1], both[-1]
+
+        changes = problem.scores(step, shifts, team)
+        along, squared = penalty_along(penalty, weights, step)
+        decrement = float(np.vdot(pull, step) + imbalances @ shifts) - along
+        length = risk.search_line(
+            scores, changes, along, squared, decrement, 1.0 if turns else np.inf
+        )
+        weights, intercepts = weights + length * step, intercepts + length * shifts
+        weights = _least_penalised(weights, penalty) if turns else weights
+        multipliers, _ = risk.differentiate(scores + length * changes)
+        point = Point(weights, intercepts - np.mean(intercepts), multipliers)
+        iterate, scores, image = problem.assess(point, team)
+        yield iterate
+        risk.after_step(
+            multipliers, decrement, 0.0 if turns else float(((image - weights) ** 2).sum())
+        )
+
+
+def _solve_system(
+    problem: JointProblem, downhill: Floats, q: Floats, factorise: bool, team: Team
+) -> Floats:
+    """The last line is the intercepts'. The step sums to zero over the classes, as the optimum does."""
+    free = problem.fit_intercept
+    diagonals = np.ascontiguousarray((q * (1 - _shares(q))).T)
+
+    def multiply(direction: Floats) -> Floats:
+        bent = _bend(q, problem.scores(direction[:-1], direction[-1], team))
+        return np.vstack([direction[:-1] + problem.image(bent, team), bent.sum(axis=0) * free])
+
+    divide: Callable[[Floats], Floats]
+    if factorise:
+        systems = list(
+            team.map(lambda theta: Factorised(problem, theta, team.alone()), list(diagonals))
+        )
+
+        def divide(r: Floats) -> Floats:
+            return np.column_stack(
+                [
+                    np.append(*s.solve(line[:-1], line[-1]))
+                    for s, line in zip(systems, r.T, strict=True)
+                ]
+            )
+    else:
+        squares = team.map(
+            lambda theta: WeightedRows(problem.rows, theta, team.alone()).sum_of_squares(),
+            list(diagonals),
+        )
+        factors = diagonal_preconditioner(
+            np.vstack([np.column_stack(list(squares)), diagonals.sum(axis=1)])
+        )
+        divide = factors.__mul__
+
+    def precondition(residual: Floats) -> Floats:
+        scaled = divide(residual)
+        scaled -= scaled.mean(axis=1, keepdims=True)
+        return scaled
+
+    return conjugate_gradients(
+        multiply, precondition, downhill - downhill.mean(axis=1, keepdims=True)
+    )
+
+
+class _Turns:
+    """Finds a proximal Newton step, one class at a time, each on a working set of its own."""
+
+    def __init__(self, problem: JointProblem, team: Team) -> None:
+        self._problem, self._team, self._columns = problem, team, Transposer(problem.rows)
+        self._sets: dict[int, WorkingSet] = {}
+
+    def find_step(
+        self, weights: Floats, pull: Floats, multipliers: Floats, q: Floats
+    ) -> tuple[Floats, Floats]:
+        problem, team, classes = self._problem, self._team, range(self._problem.count)
+        penalty, shares = Penalty(problem.l1, problem.l2), _shares(q).T.copy()
+        q, multipliers, lassos = q.T.copy(), multipliers.T.copy(), []
+        for k in classes:
+            self._sets[k], _ = choose_columns(
+                self._columns, penalty, weights[:, k], pull[:, k], self._sets.get(k), team
+            )
+            lassos.append(
+                Lasso(self._sets[k], q[k] * (1 - shares[k]), penalty, problem.fit_intercept, team)
+            )
+
+        step, shifts = np.zeros_like(weights), np.zeros(problem.count)
+        changes, mean_change, goal = np.zeros_like(q), np.zeros(problem.rows.height), 0.0
+        for _ in range(_MOST_TURNS):
+            worst = 0.0
+            for k, working in self._sets.items():
+                left = multipliers[k] - q[k] * (changes[k] - mean_change)
+                z, urge = weights[working.numbers, k] + step[working.numbers, k], working.pull(left)
+                imbalance = float(left.sum()) * problem.fit_intercept
+                violation = max(float(penalty.violations(z, urge).max()), abs(imbalance))
+                if violation > goal:
+                    more, shift = lassos[k].solve(z, urge, imbalance, _STEP_GAIN * violation)
+                    step[working.numbers, k] = z + more - weights[working.numbers, k]
+                    shifts[k] += shift
+                    changes[k] += (change := working.times(more) + shift)
+                    mean_change += shares[k] * change
+                worst = max(worst, violation)
+            if worst <= goal:
+                break
+            goal = goal or _STEP_GAIN * worst
+        return step, shifts
+
+
+def _least_penalised(weights: Floats, penalty: Penalty) -> Floats:
+    """Shift each column's weights alike, which changes no loss, to where the penalty is least."""
+    used = np.flatnonzero(
+        np.count_nonzero(weights, axis=1) > (0 if penalty.l2 else weights.shape[1] // 2)
+    )
+    lines, count = weights[used], weights.shape[1]
+    # The best shift is the median of the weights and of the places where each slope would vanish.
+    slopes = penalty.l1 * (count - 2 * np.arange(count + 1)) / (count * penalty.l2 or 1e-200)
+    shifts = np.median(np.hstack([lines, lines.mean(axis=1, keepdims=True) + slopes]), axis=1)
+    shifted = weights.copy()
+    shifted[used] -= shifts[:, None]
+    return shifted

@@ -1,0 +1,145 @@
+"""Many classes in one problem: multinomial logistic regression, and Crammer and Singer's SVM.
+
+Weights have a column for each class. With s a row's scores and y its class, its loss is
+
+    log loss    ln Σₖ exp(sₖ) − s_y             hinge    maxₖ (sₖ + [k ≠ y]) − s_y
+
+Its multipliers are c·(e_y − p), for a distribution p over the classes. They add c times the entropy
+of p to the dual, or c·(1 − p_y). The penalty and its part of the dual are those of `Problem`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import iadd
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import entr, log_softmax
+
+from widemargin.compute.columns import as_matrix
+from widemargin.compute.jit import inline
+from widemargin.compute.losses import LOG_LOSS
+from widemargin.compute.threads import Team
+from widemargin.core.arrays import Floats, Integers
+from widemargin.linear.problem import Assessment, Iterate, Point, Problem
+
+MAX_JOINT_CLASSES = 2000
+"""Balancing the multipliers takes time in the cube of the classes."""
+
+
+@dataclass(frozen=True)
+class JointProblem(Problem):
+    """Its targets are class codes, and a point's intercept has an entry for each class."""
+
+    count: int = 2
+
+    @cached_property
+    def own(self) -> tuple[Integers, Integers]:
+        """The place of each row's own class in a table of scores."""
+        return np.arange(self.rows.height), self.terms.targets.astype(np.int64)
+
+    def origin(self) -> Point:
+        height, width = self.rows.height, self.rows.width
+        return Point(
+            np.zeros((width, self.count)), np.zeros(self.count), np.zeros((height, self.count))
+        )
+
+    def scores(self, weights: Floats, intercepts: Any, team: Team) -> Floats:
+        return np.vstack(
+            list(team.map(lambda part: part[1] @ weights + intercepts, self._parts(team)))
+        )
+
+    def image(self, multipliers: Floats, team: Team) -> Floats:
+        images = team.map(lambda part: part[1].T @ multipliers[part[0]], self._parts(team))
+        return np.asarray(reduce(iadd, images))
+
+    def feasible(self, multipliers: Floats) -> Floats:
+        """With free intercepts, as much must flow out of each class as into it."""
+        flows, costs = np.maximum(-multipliers, 0), self.terms.costs
+        flows[self.own] = 0
+        flows *= (costs / np.maximum(flows.sum(axis=1), np.maximum(costs, 1e-300)))[:, None]
+        flows[self.own] = -flows.sum(axis=1)
+        if self.fit_intercept:
+            members = csr_array((np.ones(len(costs)), self.own[::-1]), (self.count, len(costs)))
+            flows *= _balancing_factors(members @ flows)[self.own[1], None]
+        return -flows
+
+    def assess(self, point: Point, team: Team) -> Assessment:
+        multipliers, costs = self.feasible(point.multipliers), self.terms.costs
+        scores, image = (
+            self.scores(point.weights, point.intercept, team),
+            self.image(multipliers, team),
+        )
+        if self.terms.loss == LOG_LOSS:
+            risks = -log_softmax(scores, axis=1)[self.own]
+        else:
+            rivals = scores + 1
+            rivals[self.own] -= 1
+            risks = rivals.max(axis=1) - scores[self.own]
+        bound = self._bound(lambda factor: self._dual_sum(factor * multipliers), image)
+        snapshot = Point(point.weights.copy(), np.copy(point.intercept), multipliers)
+        return Assessment(
+            Iterate(snapshot, self.penalty(point.weights) + float(costs @ risks), bound),
+            scores,
+            image,
+        )
+
+    def _dual_sum(self, multipliers: Floats) -> float:
+        if self.terms.loss != LOG_LOSS:
+            return float(multipliers[self.own].sum())
+        shares = -multipliers / np.maximum(self.terms.costs, 1e-300)[:, None]
+        shares[self.own] = np.maximum(1 + shares[self.own], 0)
+        return float(self.terms.costs @ entr(shares).sum(axis=1))
+
+    def _parts(self, team: Team) -> list[tuple[slice, Any]]:
+        if not self._cut:
+            matrix = as_matrix(self.rows).astype(np.float64, copy=False)
+            shares = team.split(
+                self.rows.height, min(self.rows.values.size * self.count / 4, 2**24)
+            )
+            self._cut.extend(
+                (share, matrix[share] if len(shares) > 1 else matrix) for share in shares
+            )
+        return self._cut
+
+    @cached_property
+    def _cut(self) -> list[tuple[slice, Any]]:
+        return []
+
+
+def _balancing_factors(flows: Floats) -> Floats:
+    """Return a factor for each class's multipliers, at most 1, that makes all flows balance.
+
+    That is a stationary distribution of the chain with these rates: the one nearest to uniform.
+    """
+    ones = np.ones(len(flows))
+    factors = np.maximum(ones - np.linalg.lstsq(flows.T, ones @ flows, rcond=1e-13)[0], 0)
+    factors /= factors.max() or 1.0
+    is_balanced = np.abs(factors @ flows).max() <= 1e-11 * np.abs(flows).max()
+    return factors if is_balanced else 0 * ones
+
+
+@inline
+def hinge_step(
+    y: int, cost: float, beta: Floats, scores: Floats, stiffness: float, moved: Floats
+) -> None:
+    """Set ``moved`` to the b that maximises b_y − scores·b − ½·stiffness·‖b − β‖².
+
+    It is a projection on the simplex, by Michelot's method of raising a level until it holds.
+    """
+    for k in range(len(beta)):
+        moved[k] = (scores[k] - scores[y] + 1.0) / stiffness - beta[k]
+    moved[y] = cost - beta[y]
+    level, above = -np.inf, -1
+    while True:
+        total, count = 0.0, 0
+        for value in moved:
+            total += value if value > level else 0.0
+            count += value > level
+        if count in (above, 0):
+            break
+        level, above = max(level, (total - cost) / count), count
+    for k in range(len(beta)):
+        moved[k] = -max(moved[k] - level, 0.0)
+    moved[y] += cost

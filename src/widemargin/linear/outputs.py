@@ -1,0 +1,50 @@
+"""What each plane of a linear model is to learn: a class against the rest, a label, or a quantity."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.core.arrays import Floats
+from widemargin.core.classes import NEVER, Classes
+
+
+@dataclass(frozen=True)
+class Outputs:
+    count: int
+    lesson: Callable[[int], tuple[Floats, Floats]]
+    """Gives a plane's targets and row weights."""
+    constants: dict[int, float] = field(default_factory=dict)
+    """The intercepts of planes that have nothing to learn, since all their rows are on one side."""
+
+    @property
+    def fitted(self) -> list[int]:
+        return [k for k in range(self.count) if k not in self.constants]
+
+
+def for_classes(classes: Classes, weights: Floats) -> Outputs:
+    absent = np.flatnonzero(classes.weigh(weights) == 0).tolist()
+    return Outputs(
+        classes.n_scores,
+        lambda k: (classes.signs_for_score(k), weights),
+        dict.fromkeys(absent, NEVER),
+    )
+
+
+def for_labels(indicator: NDArray[np.bool_], weights: Floats, *, balanced: bool) -> Outputs:
+    """Set up several labels, of which a row may have any number."""
+
+    def lesson(k: int) -> tuple[Floats, Floats]:
+        sides = Classes(indicator[:, k].astype(np.int64), 2)
+        return sides.signs(1), weights * sides.balancing(weights)[
+            sides.codes
+        ] if balanced else weights
+
+    counts = indicator[weights > 0].sum(axis=0).tolist()
+    ends = {0: NEVER, int(np.count_nonzero(weights)): -NEVER}
+    return Outputs(len(counts), lesson, {k: ends[n] for k, n in enumerate(counts) if n in ends})
+
+
+def for_quantity(targets: Floats, weights: Floats) -> Outputs:
+    return Outputs(1, lambda _: (targets, weights))

@@ -1,0 +1,1 @@
+"""What a target can be: one of some classes, any number of topics, or a quantity."""

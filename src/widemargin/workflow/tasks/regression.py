@@ -1,0 +1,80 @@
+"""A target that is a quantity."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from widemargin.core.arrays import Floats, Integers
+from widemargin.core.errors import InputError
+from widemargin.workflow.labels import count_unlabelled, respell
+from widemargin.workflow.metrics import Metrics, measure_numbers
+from widemargin.workflow.tasks.task import TaskName
+
+_LARGEST = 1e100
+
+
+@dataclass(frozen=True)
+class Regression:
+    name: ClassVar[TaskName] = "regression"
+
+    renamed: dict[str, str]
+    is_robust: bool = False
+    """Whether settings are judged by the absolute error, not the squared."""
+
+    @property
+    def n_scores(self) -> int:
+        return 1
+
+    def describe(self) -> str:
+        return "regression"
+
+    def encode(self, column: pl.Series) -> tuple[NDArray[Any], NDArray[Any]]:
+        numbers = to_numbers(respell(column, self.renamed) if self.renamed else column)
+        return numbers.drop_nulls().to_numpy(), numbers.is_not_null().to_numpy()
+
+    def strata(self, y: NDArray[Any]) -> Integers:
+        if len(y) < 3:
+            raise InputError("There are too few rows: choosing a model needs at least three.")
+        return np.zeros(len(y), np.int64)
+
+    def calibrated(self, scores: Floats, y: NDArray[Any], weights: Floats) -> tuple[Self, float]:
+        errors = np.abs(scores[:, 0] - y) ** (1 if self.is_robust else 2)
+        return self, max(float(np.average(errors, weights=weights)), 1e-300)
+
+    def predict(self, scores: Floats) -> NDArray[Any]:
+        return scores[:, 0]
+
+    def probabilities(self, scores: Floats) -> Floats:
+        raise InputError("This model predicts a quantity, so it has no probabilities.")
+
+    def table(self, scores: Floats) -> pl.DataFrame:
+        return pl.DataFrame({"prediction": scores[:, 0]})
+
+    def measure(self, scores: Floats, y: NDArray[Any]) -> Metrics:
+        return measure_numbers(y, scores[:, 0])
+
+    def evaluate(
+        self, batches: Iterable[tuple[Floats, pl.Series]], renamed: Mapping[str, str], source: str
+    ) -> Metrics | None:
+        task = Regression(self.renamed | dict(renamed))
+        parts = [(scores[:, 0], *task.encode(column)) for scores, column in batches]
+        if not any(len(y) for _, y, _ in parts):
+            return None
+        predicted, y, kept = map(np.concatenate, zip(*parts, strict=True))
+        count_unlabelled(kept, source)
+        return measure_numbers(y, predicted[kept])
+
+
+def to_numbers(column: pl.Series) -> pl.Series:
+    numbers = column.cast(pl.Float64, strict=False)
+    faults = column.is_not_null() & ~(numbers.abs() <= _LARGEST).fill_null(False)
+    if faults.any():
+        raise InputError(
+            f"The target {column.name!r} should hold numbers up to {_LARGEST:g}, but holds "
+            f"{str(column.filter(faults)[0])[:40]!r}. Correct it, or leave it empty if it is unknown."
+        )
+    return numbers
