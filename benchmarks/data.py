@@ -8,6 +8,7 @@ import platformdirs
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, load_npz, save_npz, vstack
 from sklearn.datasets import load_svmlight_file
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 from xopen import xopen
 
@@ -23,6 +24,15 @@ def libsvm(name: str) -> Labelled:
     with xopen(PUBLIC / "libsvm" / name, "rb") as file:
         X, y = load_svmlight_file(file)
     return csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape), y
+
+
+def newsgroups() -> Labelled:
+    """Return the 20 Newsgroups training posts as scikit-learn's tf-idf, and each post's group."""
+    with xopen(PUBLIC / "text" / "20news_train.tsv.xz") as file:
+        groups, posts = zip(*(line.split("\t", 1) for line in file), strict=True)
+    X = csr_array(TfidfVectorizer().fit_transform(posts))
+    X.sort_indices()
+    return X, np.unique(groups, return_inverse=True)[1].astype(np.float64)
 
 
 def fashion(part: str) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:

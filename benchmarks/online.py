@@ -98,9 +98,8 @@ def _race_stream() -> None:
             started = time.perf_counter()
             report, kilobytes = learn(None)
             seconds, tally = time.perf_counter() - started, json.loads(report)
-            print(
-                f"| {tally['rows']:,} | {seconds:.1f} | {int(kilobytes) / 1000:.0f} | {tally['accuracy']:.4f} |"
-            )
+            rows, accuracy, peak = tally["rows"], tally["accuracy"], int(kilobytes) / 1000
+            print(f"| {rows:,} | {seconds:.1f} | {peak:.0f} | {accuracy:.4f} |")
         contenders = [
             Contender("widemargin", learn),
             Contender(

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-ENOUGH_SECONDS = 30
+ENOUGH_SECONDS = 20
 """A contender that has run this long in all is not run again."""
 
 
@@ -68,13 +68,14 @@ def _qualify(
         started = time.perf_counter()
         result, megabytes = with_peak_memory(contender.run, setting)
         seconds = time.perf_counter() - started
-        contender.seconds = (
-            [seconds] if seconds > ENOUGH_SECONDS else []
-        )  # too long to need warming
+        is_long = seconds > ENOUGH_SECONDS  # too long to need warming, or to try a stricter setting
+        contender.seconds = [seconds] if is_long else []
         quality, enough = judge(result)
         if enough:
             return setting, quality, megabytes
-    return setting, f"{quality}: **never enough**", megabytes
+        if is_long:
+            break
+    return setting, f"{quality}: **not enough**", megabytes
 
 
 def with_peak_memory(run: Callable[[Any], Any], setting: Any) -> tuple[Any, str]:

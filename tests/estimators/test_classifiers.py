@@ -146,6 +146,7 @@ def test_fits_in_two_threads_equal_their_solo_runs(make, noisy):
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("classes", [2, 5])
 def test_ctrl_c_ends_a_long_fit_and_its_threads(make, classes):
     random = np.random.default_rng(0)
@@ -156,14 +157,26 @@ def test_ctrl_c_ends_a_long_fit_and_its_threads(make, classes):
     endless = {"C": 1e4} if is_convex(type(model)) else {"tol": None, "max_iter": 10**9}
     endless |= {"max_units": 10**6, "n_estimators": 10**9}
     model.set_params(**{name: endless[name] for name in endless.keys() & model.get_params()})
-    main = threading.main_thread().ident
-    timer = threading.Timer(0.5, signal.pthread_kill, [main, signal.SIGINT])
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(X, y)
-    signal.signal(signal.SIGINT, handler)
-    timer.join()
+    caught = threading.Event()
+
+    def press():
+        """Python drops an interrupt that lands in a garbage collector's callback."""
+        while not caught.wait(0.5):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    def interrupt(*_):
+        if not caught.is_set():
+            raise KeyboardInterrupt
+
+    presser, handler = threading.Thread(target=press), signal.signal(signal.SIGINT, interrupt)
+    presser.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, y)
+    finally:
+        caught.set()
+        presser.join()
+        signal.signal(signal.SIGINT, handler)
     assert threading.active_count() == threads
     assert not hasattr(model, "certificate_")
 

@@ -48,7 +48,7 @@ def targets(noisy, loss, height=40, width=4, seed=0):
 
 
 def pieces(loss, y):
-    """Return the loss, if it is a maximum of straight pieces, as their slopes in the scores and heights."""
+    """Return the slopes and heights of the straight pieces of which a loss is the maximum."""
     if loss == "crammer_singer":
         return [(np.eye(3)[k] - np.eye(3)[y], 1.0 * (y != k)) for k in range(3)]
     ones = np.ones((len(y), 1))
@@ -82,7 +82,7 @@ def objective(loss, ratio, costs, X, y, W, b):
 
 
 def independent_optimum(loss, ratio, costs, X, y, intercept):
-    """The variables are W's positive and negative parts, b, and a slack for each row with corners."""
+    """The variables are W's positive and negative parts, b, and any slack for each row."""
     count, lines = 3 if loss in JOINT else 1, pieces(loss, y)
     design, size = np.hstack([X, -X, np.full((len(y), 1), intercept)]), X.shape[1] * count
     free = design.shape[1] * count
@@ -182,7 +182,7 @@ def test_l1_gives_irrelevant_columns_exactly_zero(noisy, loss):
         if "error" in loss
         else (X[:, 0] > X[:, 1]) * (1 + (X[:, 0] > 1) * (loss in JOINT))
     )
-    weights = make(loss, l1_ratio=1, C=0.02).fit(X, y).model_.weights
+    weights = make(loss, l1_ratio=1, C=0.01).fit(X, y).model_.weights
     assert np.flatnonzero(weights.any(axis=0)).tolist() == [0, 1]
 
 

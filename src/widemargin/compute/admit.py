@@ -40,8 +40,8 @@ def excerpt(rows: Rows, chosen: Integers) -> Rows:
     lengths = rows.starts[chosen + 1] - rows.starts[chosen]
     starts = np.append(0, lengths.cumsum())
     stored = np.repeat(rows.starts[chosen] - starts[:-1], lengths) + np.arange(starts[-1])
-    used, columns = np.unique(rows.columns[stored], return_inverse=True)
-    values, columns = read_only(rows.values[stored]), read_only(columns.astype(rows.columns.dtype))
+    used, places = np.unique(rows.columns[stored], return_inverse=True)
+    values, columns = read_only(rows.values[stored]), read_only(places.astype(rows.columns.dtype))
     norms = rows.squared_norms[chosen]
     return Sparse(values, len(chosen), len(used), norms, columns, read_only(starts))
 

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from widemargin.compute.admit import read_only
 from widemargin.compute.jit import jit
 from widemargin.compute.rows import Dense, Rows, Sparse, entry, span
+from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats, Integers, Matrix
 
 
@@ -24,13 +25,12 @@ def as_matrix(rows: Rows) -> Matrix:
 class Transposer:
     """Takes out columns again and again, counting their values only once."""
 
-    def __init__(self, rows: Rows) -> None:
-        self._rows, self._counts = (
-            rows,
-            np.zeros(rows.width if isinstance(rows, Sparse) else 0, np.int64),
+    def __init__(self, rows: Rows, team: Team) -> None:
+        self._rows, self._team = rows, team
+        self._shares = team.split(
+            rows.height, min(rows.values.size, rows.values.size**2 / rows.width / 4)
         )
-        if isinstance(rows, Sparse):
-            _count(rows, self._counts)
+        self._counts = list(team.map(self._count, self._shares)) if isinstance(rows, Sparse) else []
 
     def take(self, chosen: Integers) -> Rows:
         """Return the chosen columns as rows. Their ``squared_norms`` are not filled in."""
@@ -38,33 +38,79 @@ class Transposer:
         if isinstance(rows, Dense):
             values = read_only(rows.values.reshape(rows.height, -1).T[chosen]).reshape(-1)
             return Dense(values, len(chosen), rows.height, unknown)
-        starts = np.append(0, self._counts[chosen].cumsum())
-        # All the other columns go to one cell past the end, which spares the loop a branch.
-        cursors = np.append(starts[:-1], starts[-1])
-        places = np.full(rows.width, len(chosen), np.uint32)
+        # Each share of the rows has its own stretch of each column.
+        sizes = np.column_stack([counts[chosen] for counts in self._counts])
+        bounds = np.append(0, sizes.cumsum())
+        places = np.full(rows.width, -1, np.int32)
         places[chosen] = np.arange(len(chosen))
-        values = np.empty(starts[-1] + 1, rows.values.dtype)
-        owners = np.empty(len(values), np.uint32 if rows.height < 2**31 else np.uint64)
-        _deal(rows, places, cursors, values, owners)
-        parts = read_only(owners[:-1]), read_only(starts)
-        return Sparse(read_only(values[:-1]), len(chosen), rows.height, unknown, *parts)
+        values = np.empty(bounds[-1], rows.values.dtype)
+        owners: Any = np.empty(len(values), np.uint32 if rows.height < 2**31 else np.uint64)
+
+        def job(k: int) -> None:
+            share, cursors = self._shares[k], bounds[k : -1 : len(self._shares)].copy()
+            found = np.empty(len(chosen) + 1, np.int64)
+            _deal(rows, share.start, share.stop, places, cursors, found, values, owners)
+
+        list(self._team.map(job, range(len(self._shares))))
+        parts = read_only(owners), read_only(bounds[:: len(self._shares)])
+        return Sparse(read_only(values), len(chosen), rows.height, unknown, *parts)
+
+    def _count(self, share: slice) -> Integers:
+        rows, counts = self._rows, np.zeros(self._rows.width, np.int64)
+        assert isinstance(rows, Sparse)
+        _tally(rows.columns[rows.starts[share.start] : rows.starts[share.stop]], counts)
+        return counts
+
+
+def without_rows(columns: Rows, weights: Floats) -> Rows:
+    """Drop from sparse columns the values of the rows of weight zero, if that saves a third."""
+    if isinstance(columns, Dense) or 3 * np.count_nonzero(weights != 0) > 2 * len(weights):
+        return columns
+    values, owners = np.empty_like(columns.values), np.empty_like(columns.columns)
+    starts = np.empty_like(columns.starts)
+    _keep(columns, weights, values, owners, starts)
+    values, owners = read_only(values[: starts[-1]]), read_only(owners[: starts[-1]])
+    return columns._replace(values=values, columns=owners, starts=read_only(starts))
 
 
 @jit
-def _count(rows: Sparse, counts: Integers) -> None:
-    for j in rows.columns[: rows.starts[-1]]:
+def _keep(columns: Sparse, weights: Floats, values: Any, owners: Any, starts: Integers) -> None:
+    starts[0] = kept = 0
+    for j in range(columns.height):
+        start, count = span(columns, j)
+        for k in range(count):
+            i, x = entry(columns, start, k)
+            values[np.uint64(kept)], owners[np.uint64(kept)] = x, i
+            kept += weights[i] != 0.0
+        starts[j + 1] = kept
+
+
+@jit
+def _tally(columns: Any, counts: Integers) -> None:
+    for j in columns:
         counts[j] += 1
 
 
 @jit
 def _deal(
-    rows: Sparse, places: NDArray[np.uint32], cursors: Integers, values: Floats, owners: Any
+    rows: Sparse,
+    first: int,
+    last: int,
+    places: NDArray[np.int32],
+    cursors: Integers,
+    found: Integers,
+    values: Any,
+    owners: Any,
 ) -> None:
-    for i in range(rows.height):
+    for i in range(first, last):
         start, count = span(rows, i)
-        for k in range(count):
+        hits = 0
+        for k in range(count):  # with no branch, which would be mispredicted half the time
+            found[np.uint64(hits)] = k
+            hits += places[entry(rows, start, k)[0]] >= 0
+        for k in found[:hits]:
             j, x = entry(rows, start, k)
-            place = places[j]
+            place = np.uint32(places[j])
             at = np.uint64(cursors[place])
             values[at], owners[at] = x, i
-            cursors[place] += place < len(cursors) - 1
+            cursors[place] += 1

@@ -71,7 +71,7 @@ class LinearLearner(Learner, ABC):
 
 
 class LinearClassifier(LinearLearner, Classifier):  # type: ignore[misc]
-    """Takes a label for each row, or a matrix of 0 and 1 with a column for each of several labels."""
+    """Takes a label for each row, or a matrix of 0 and 1 with a column for each label."""
 
     multilabel_: bool
 

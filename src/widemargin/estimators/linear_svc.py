@@ -13,8 +13,9 @@ from widemargin.linear.fit import Objective
 class LinearSVC(LinearClassifier):
     """A linear support vector machine that stops on the duality gap.
 
-    Minimises C·Σ sᵢ·loss(yᵢ, w·xᵢ + b) + penalty(w), where sᵢ is the row's weight times its class's.
-    The intercept b is not penalised. y may also be a matrix of 0 and 1, for several labels.
+    Minimises C·Σ sᵢ·loss(yᵢ, w·xᵢ + b) + penalty(w), where sᵢ is the row's weight times its
+    class's. The intercept b is not penalised. y may also be a matrix of 0 and 1, for several
+    labels.
 
     Parameters
     ----------

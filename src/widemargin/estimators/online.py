@@ -158,7 +158,7 @@ class OnlineLearner(Learner, ABC):
         self.certificate_ = StreamCertificate(int(self.t_) - 1, self.n_updates_)
 
 
-class OnlineClassifier(OnlineLearner, Classifier):  # type: ignore[misc]
+class OnlineClassifier(OnlineLearner, Classifier):
     """A class that has had no weight keeps its column of scores, and is never predicted."""
 
     class_totals_: Floats

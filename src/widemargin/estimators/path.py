@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
 from scipy.stats import binomtest
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
@@ -22,6 +21,7 @@ from widemargin.core.progress import progress_bar
 from widemargin.estimators import inputs, parameters
 from widemargin.estimators.linear import LinearLearner
 from widemargin.linear.model import LinearModel
+from widemargin.linear.problem import Point
 
 _FIRST = 2.0**-6  # C times the mean squared length of a row
 _SPAN = 1e4
@@ -98,7 +98,7 @@ def regularisation_path(
             f"A path needs LinearSVC, LogisticRegression or LinearRegressor, not {estimator!r}."
         )
     X = check_array(X, **inputs.MATRIX)
-    X, y = csr_array(X) if issparse(X) else X, y.toarray() if issparse(y) else np.asarray(y)
+    y = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
     weights, costs = inputs.some_weights(sample_weight, X.shape[0]), _costs(Cs, X)
     whole = clone(estimator).set_params(warm_start=True, verbose=False)
     splits = (
@@ -117,10 +117,14 @@ def regularisation_path(
     )
     held_out = np.concatenate([rows for _, rows in splits] or [np.arange(0)])
 
-    models, certificates, lines = [], [], []
+    models, certificates, lines, earlier = [], [], [], dict[int, Point]()
     with progress_bar("Path", bool(estimator.verbose)) as show:
         for done, C in enumerate(costs):
             show(done / len(costs), f"C {C:.3g}")
+            if done > 1:
+                earlier = _foresee(whole, earlier, np.diff(np.log(costs[done - 2 : done + 1])))
+            elif done:
+                earlier = whole._points
             models.append(whole.set_params(C=C).fit(X, y, weights).model_)
             certificates.append(whole.certificate_)
             line = [
@@ -135,9 +139,17 @@ def regularisation_path(
             lines.append(line)
     table = np.array(lines)
     counts = np.array([np.count_nonzero(model.weights) for model in models])
-    validation = (table[:, 3], table[:, 4:]) if splits else (None, None)
+    cv_error, interval = (table[:, 3], table[:, 4:]) if splits else (None, None)
     return RegularisationPath(
-        costs, table[:, 0], table[:, 1], table[:, 2], *validation, counts, models, certificates
+        costs,
+        table[:, 0],
+        table[:, 1],
+        table[:, 2],
+        cv_error,
+        interval,
+        counts,
+        models,
+        certificates,
     )
 
 
@@ -150,6 +162,14 @@ def first_cost(X: Matrix) -> float:
     """Return a C under which a model is all but a difference of means."""
     length = mean_squared_length(X)
     return _FIRST / length if 0 < length < math.inf else 1.0
+
+
+def _foresee(fitted: Any, earlier: dict[int, Point], strides: Floats) -> dict[int, Point]:
+    """Move an estimator's start on along the path, and return where its last fit ended."""
+    latest: dict[int, Point] = fitted._points
+    share = min(1.0, strides[1] / strides[0]) if strides[0] else 0.0
+    fitted._points = {k: point.beyond(earlier[k], share) for k, point in latest.items()}
+    return latest
 
 
 def _costs(Cs: int | Sequence[float], X: Matrix) -> Floats:

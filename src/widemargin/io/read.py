@@ -82,7 +82,8 @@ def follow_new(
     """Return the layout of a stream's first lines, their rows, and then all rows as they arrive."""
     opened = _open(source, encoding, None, live=True)
     if isinstance(opened, Table):
-        head = replace(opened, read=lambda positions: islice(opened.read(positions), 1))
+        read = opened.read
+        head = replace(opened, read=lambda positions: islice(read(positions), 1))
         layout, sample = training.read_table(head, target, ignore)
     else:
         first, blocks = peek(opened.blocks(CHUNK_BYTES), opened.name)

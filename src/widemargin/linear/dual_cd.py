@@ -34,7 +34,7 @@ from widemargin.compute.rows import Rows, add_scaled, dot, entry, prefetch_row, 
 from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import WORK_PER_CALL, Team
 from widemargin.core.arrays import Floats, Integers
-from widemargin.linear.lasso import shrink
+from widemargin.linear.lasso import shrink, shrink_all
 from widemargin.linear.problem import Iterate, Point, Problem, Terms
 
 _ROW_AHEAD, _SPAN_AHEAD = 5, 12
@@ -43,8 +43,6 @@ _REACH = 0.7  # in typical violations
 _GAIN = 0.03  # the factor by which a round tries to cut the gap
 _ROUND_PASSES, _ROUND_WORK = 5, 2**18  # a round's budget is the larger of the two
 _SWEEP_OVERHEAD = 16  # what starting a sweep costs, in rows
-
-_TETHER = 1.0
 
 _MAX_COPIES = 2
 _COPY_WORK = 2**21  # less than this does not pay for a copy
@@ -134,7 +132,7 @@ class _Descent:
 
     def _primal(self) -> Floats:
         (l1, factors), kept = self._shrinkage, self._weights
-        return (kept - kept.clip(-l1, l1)) * factors if l1 else kept
+        return np.multiply(shrink_all(kept, l1), factors) if l1 else kept
 
     def review(self) -> tuple[Iterate, float]:
         """Certify the point, make active every row that is within reach, and return their gap."""
@@ -181,8 +179,8 @@ def _tethers(problem: Problem, team: Team) -> Floats:
     """Choose them so that a typical row's step is about as stiff as its loss."""
     rows, costs = problem.rows, problem.terms.costs
     squares = WeightedRows(rows, costs, team).sum_of_squares()
-    share = _TETHER * np.count_nonzero(squares) / np.count_nonzero(costs)
-    share *= 1 if losses.is_boxed(problem.terms.loss) else 0.25
+    share = np.count_nonzero(squares) / np.count_nonzero(costs)
+    share *= 0.25 if problem.terms.loss == losses.LOG_LOSS else 1
     return np.maximum(share * squares - problem.l2, 0) + (squares == 0)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class LinearFit:
 
 @dataclass(frozen=True)
 class Fitter:
-    """All of a fit but its data. Given ``starts``, even none yet, a fit can be a start in its turn."""
+    """All of a fit but its data. Given ``starts``, even none yet, it keeps its own ends."""
 
     objective: Objective
     settings: Settings
@@ -73,10 +74,11 @@ class Fitter:
         if not fitted:
             raise InputError("No label is present in some rows and absent in others.")
         team = self.team if len(fitted) == 1 else self.team.alone()
-        routes = (
-            self._follow(lambda k=k: self.objective.problem(rows, *outputs.lesson(k)), k, team)
-            for k in fitted
-        )
+
+        def problem(k: int) -> Problem:
+            return self.objective.problem(rows, *outputs.lesson(k))
+
+        routes = (self._follow(partial(problem, k), k, team) for k in fitted)
         # A limit may end the fit at any step, and by then every plane must have begun.
         unlimited = self.limits.max_iter is None and self.limits.max_time is None
         window = max(self.team.workers, _WINDOW_CELLS // (rows.height + rows.width))

@@ -2,8 +2,8 @@
 
 Each step goes down the gradient of the risk over all the rows, and then applies the penalty by its
 proximal map, which is what gives exact zeros. For a smooth loss the rate is found by backtracking.
-For one with corners the gradient is a subgradient, the rate falls as 1/√t, and the lower bound comes
-from a running mean of the multipliers.
+For one with corners the gradient is a subgradient, the rate falls as 1/√t, and the lower bound
+comes from a running mean of the multipliers.
 """
 
 import math
@@ -16,6 +16,7 @@ from widemargin.compute import losses
 from widemargin.compute.products import WeightedRows, score
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats
+from widemargin.linear.lasso import shrink_all
 from widemargin.linear.problem import Iterate, Point, Problem, pulls, sum_terms
 
 
@@ -56,4 +57,4 @@ def solve(problem: Problem, start: Point, team: Team) -> Iterator[Iterate]:
 
 
 def _apply_penalty(problem: Problem, weights: Floats, rate: float) -> Floats:
-    return (weights - weights.clip(-rate * problem.l1, rate * problem.l1)) / (1 + rate * problem.l2)
+    return shrink_all(weights, rate * problem.l1) / (1 + rate * problem.l2)

@@ -60,12 +60,12 @@ def _differentiate_hinge(
 
 
 def _shares(q: Floats) -> Floats:
-    return q / np.maximum(q.sum(axis=1, keepdims=True), 1e-300)
+    return np.asarray(q / np.maximum(q.sum(axis=1, keepdims=True), 1e-300))
 
 
 def _bend(q: Floats, changes: Floats) -> Floats:
     """Multiply each row's changes by its curvature."""
-    means = np.einsum("ik,ik->i", q, changes) / np.maximum(q.sum(axis=1), 1e-300)
+    means: Floats = np.einsum("ik,ik->i", q, changes) / np.maximum(q.sum(axis=1), 1e-300)
     return q * (changes - means[:, None])
 
 
@@ -108,7 +108,7 @@ def solve(problem: JointProblem, start: Point, team: Team, factorise: bool) -> I
 def _solve_system(
     problem: JointProblem, downhill: Floats, q: Floats, factorise: bool, team: Team
 ) -> Floats:
-    """The last line is the intercepts'. The step sums to zero over the classes, as the optimum does."""
+    """The last line is the intercepts'. Each line sums to zero, as it does at the optimum."""
     free = problem.fit_intercept
     diagonals = np.ascontiguousarray((q * (1 - _shares(q))).T)
 
@@ -153,7 +153,7 @@ class _Turns:
     """Finds a proximal Newton step, one class at a time, each on a working set of its own."""
 
     def __init__(self, problem: JointProblem, team: Team) -> None:
-        self._problem, self._team, self._columns = problem, team, Transposer(problem.rows)
+        self._problem, self._team, self._columns = problem, team, Transposer(problem.rows, team)
         self._sets: dict[int, WorkingSet] = {}
 
     def find_step(
@@ -180,7 +180,7 @@ class _Turns:
                 imbalance = float(left.sum()) * problem.fit_intercept
                 violation = max(float(penalty.violations(z, urge).max()), abs(imbalance))
                 if violation > goal:
-                    more, shift = lassos[k].solve(z, urge, imbalance, _STEP_GAIN * violation)
+                    more, shift = lassos[k].solve(z, urge, imbalance, violation, 1.0)
                     step[working.numbers, k] = z + more - weights[working.numbers, k]
                     shifts[k] += shift
                     changes[k] += (change := working.times(more) + shift)

@@ -5,8 +5,8 @@ Over some of the columns, with curvatures θ, it finds the weights z and the shi
     −pull·Δw − imbalance·Δb + ½·Σ θᵢ(xᵢ·Δw + Δb)² + l1·‖z‖₁ + ½·l2·‖z‖²,    where Δw = z − w.
 
 Δb is eliminated, which centres the columns. The rest is coordinate descent. Over many columns it
-goes by their values, with Anderson's extrapolation (Bertrand and Massias, 2021). Over few it goes by
-their Gram matrix, and solves exactly for the weights that are not zero, whatever their scales.
+goes by their values, with Anderson's extrapolation (Bertrand and Massias, 2021). Over few it goes
+by their Gram matrix, and solves exactly for the weights that are not zero, whatever their scales.
 """
 
 import math
@@ -18,10 +18,11 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from widemargin.compute.admit import as_rows
-from widemargin.compute.columns import as_matrix
+from widemargin.compute.columns import as_matrix, without_rows
 from widemargin.compute.jit import inline, inline_sum, jit
 from widemargin.compute.products import WeightedRows, score
 from widemargin.compute.rows import Rows, dot, entry, span
+from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats, Integers
 from widemargin.linear.curvature import cholesky
@@ -29,6 +30,7 @@ from widemargin.linear.curvature import cholesky
 _ALWAYS_GRAM, _NEVER_GRAM = 64, 2048
 _MEMORY = 5  # sweeps between extrapolations
 _MOST_ROUNDS = 20
+_GAIN = 0.1
 _DAMPING = 1e-12
 
 
@@ -49,7 +51,11 @@ class WorkingSet:
 
     def __init__(self, numbers: Integers, columns: Rows, team: Team) -> None:
         self.numbers, self.columns, self._team = numbers, columns, team
+        self._seed = 0
         self.wants_gram = len(numbers) <= _ALWAYS_GRAM
+
+    def shuffle(self, order: Integers) -> None:
+        self._seed = shuffle(order, self._seed)
 
     def pull(self, multipliers: Floats) -> Floats:
         return score(self.columns, multipliers, 0.0, self._team)
@@ -86,34 +92,38 @@ class Lasso:
         )
         self._mass = (float(curvatures.sum()) or 1.0) if free_intercept else math.inf
         self._sums, squares = np.empty((2, len(working.numbers)))
-        _sum_columns(working.columns, curvatures, self._sums, squares)
+        self._columns = without_rows(working.columns, curvatures)
+        _sum_columns(self._columns, curvatures, self._sums, squares)
         self._centre = self._sums / self._mass
         # Where the risk is flat, a weight takes a long step, and the line search cuts it short.
         self._least_bends = _DAMPING * (squares + squares.mean()) + 1e-100
         self._bends = np.maximum(squares - self._sums * self._centre, self._least_bends)
 
     def solve(
-        self, weights: Floats, pull: Floats, imbalance: float, goal: float
+        self, weights: Floats, pull: Floats, imbalance: float, violation: float, gap: float
     ) -> tuple[Floats, float]:
-        """Return Δw and Δb, once no violation is above the goal or patience has run out."""
+        """Return Δw and Δb, the more exactly the smaller the fit's ``gap`` already is."""
         pull, moved = pull - imbalance * self._centre, weights.copy()
         if self._working.wants_gram:
-            self._by_gram(moved, pull, goal)
-        elif not self._by_columns(weights, moved, pull, goal):
+            self._by_gram(moved, pull, _GAIN * violation)
+        elif not self._by_columns(weights, moved, pull, min(max(0.4 * gap, 0.02), 0.3)):
             self._working.wants_gram = len(weights) <= _NEVER_GRAM
         step = moved - weights
         return step, imbalance / self._mass - float(self._centre @ step)
 
-    def _by_columns(self, weights: Floats, z: Floats, pull: Floats, goal: float) -> bool:
-        columns, theta = self._working.columns, self._curvatures
+    def _by_columns(self, weights: Floats, z: Floats, pull: Floats, looseness: float) -> bool:
+        """Sweep until the gains dwindle, by Nash's test, and say whether they did."""
+        columns, theta = self._columns, self._curvatures
         bent, trail = np.zeros(columns.width), np.empty((_MEMORY + 1, len(z)))
-        everyone = np.arange(len(z))
+        fall, sweeps = 0.0, 0
         for _ in range(_MOST_ROUNDS):
             self._team.checkpoint()
-            chosen = everyone
+            chosen = np.arange(len(z))
             for sweep in range(len(trail)):
+                if sweep < 2:  # the sweeps that are extrapolated must share one order
+                    self._working.shuffle(chosen)
                 shift = float(self._centre @ (z - weights))
-                worst = _sweep(
+                gain = _sweep(
                     columns,
                     chosen,
                     theta,
@@ -126,13 +136,11 @@ class Lasso:
                     bent,
                     shift,
                 )
-                if worst <= goal and sweep == 0:
+                fall, sweeps = fall + gain, sweeps + 1
+                if sweeps * gain <= looseness * fall:
                     return True
-                if worst <= goal:
-                    break
-                trail[sweep], chosen = z, np.flatnonzero(z != 0) if sweep else everyone
-            else:
-                self._extrapolate(trail, weights, pull, z, bent)
+                trail[sweep], chosen = z, chosen[z[chosen] != 0] if sweep == 0 else chosen
+            self._extrapolate(trail, weights, pull, z, bent)
         return False
 
     def _extrapolate(
@@ -145,7 +153,7 @@ class Lasso:
             guess = mix / mix.sum() @ trail[1:]
             guess[~(guess * z > 0)] = 0
             leap = guess - z
-            changes = self._working.times(leap)
+            changes = WeightedRows(self._columns, leap, self._team).sum()
             shift, further = float(self._centre @ (z - weights)), float(self._sums @ leap)
             rise = changes @ (bent + 0.5 * self._curvatures * changes) - pull @ leap
             rise -= further * (shift + 0.5 * further / self._mass)
@@ -184,6 +192,10 @@ def shrink(value: float, l1: float) -> float:
     return value - min(max(value, -l1), l1)
 
 
+def shrink_all(values: Floats, l1: float) -> Floats:
+    return np.asarray(values - values.clip(-l1, l1))
+
+
 @inline
 def _best_weight(penalty: Penalty, z: float, pull: float, bend: float) -> float:
     return shrink(bend * z + pull, penalty.l1) / (bend + penalty.l2)
@@ -220,20 +232,20 @@ def _sweep(
     bent: Floats,
     shift: float,
 ) -> float:
-    """Keep ``bent`` = θ·XΔw and ``shift`` = centre·Δw, and return the largest violation met."""
-    worst = 0.0
+    """Keep ``bent`` = θ·XΔw and ``shift`` = centre·Δw, and return the least that was gained."""
+    gain = 0.0
     for j in chosen:
         left = pull[j] - dot(columns, j, bent) + sums[j] * shift
         change = _best_weight(penalty, z[j], left, bends[j]) - z[j]
         if change != 0.0:
             z[j] += change
             shift += centre[j] * change
-            worst = max(worst, abs(change) * (bends[j] + penalty.l2))
+            gain += 0.5 * change * change * (bends[j] + penalty.l2)
             start, count = span(columns, j)
             for k in range(count):
                 i, x = entry(columns, start, k)
                 bent[i] += change * x * theta[i]
-    return worst
+    return gain
 
 
 @jit

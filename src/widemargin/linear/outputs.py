@@ -1,4 +1,4 @@
-"""What each plane of a linear model is to learn: a class against the rest, a label, or a quantity."""
+"""What each plane of a model is to learn: a class against the rest, a label, or a quantity."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -41,6 +41,20 @@ class Point:
     """A float, or in a joint problem an array."""
     multipliers: Floats
 
+    def beyond(self, earlier: "Point", share: float) -> "Point":
+        """Go on from an earlier point through this one, by a share of the way between them.
+
+        Multipliers go on by their ratios, as C does along a path. A zero weight stays zero.
+        """
+        weights = self.weights + share * (self.weights - earlier.weights)
+        weights[weights * self.weights <= 0] = 0
+        alike = self.multipliers * earlier.multipliers > 0
+        ratios = np.divide(
+            self.multipliers, earlier.multipliers, out=np.ones(alike.shape), where=alike
+        )
+        intercept = self.intercept + share * (self.intercept - earlier.intercept)
+        return Point(weights, intercept, self.multipliers * np.minimum(ratios, 4) ** share)
+
 
 @dataclass(frozen=True)
 class Iterate:
@@ -128,7 +142,7 @@ class Problem:
         ), margin
 
     def _bound(self, dual_sum: Callable[[float], float], image: Floats) -> float:
-        """Return the best dual value of three multiples of β: 0, 1, and the largest with no excess."""
+        """Return the best dual value at 0, at β, and at its largest multiple with no excess."""
         bounds = [0.0]
         if self.l2:
             excess = np.maximum(np.abs(image) - self.l1, 0) if self.l1 else image

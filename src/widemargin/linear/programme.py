@@ -26,13 +26,15 @@ MAX_VALUES = 5_000_000
 
 _FIRST_COLUMNS = 256
 _HEARTBEAT = 0.25
+_ROUNDING = 1e-13
 
 
 def _check_size(problem: Problem) -> None:
     if (size := np.count_nonzero(problem.rows.values)) > MAX_VALUES:
         raise InputError(
             f"This loss under a pure L1 penalty is a linear programme, which takes at most "
-            f"{MAX_VALUES:,} non-zero values, and X has {size:,}. Use a squared loss, or l1_ratio=0.99."
+            f"{MAX_VALUES:,} non-zero values, and X has {size:,}. "
+            "Use a squared loss, or l1_ratio=0.99."
         )
 
 
@@ -40,22 +42,23 @@ def solve(problem: Problem, start: Point, team: Team) -> Iterator[Iterate]:
     """Yield an iterate after each round, and the last one again while HiGHS works."""
     _check_size(problem)
     iterate, scores, _ = problem.assess(start, team)
+    yield iterate
     image = WeightedRows(problem.rows, pulls(problem.terms, scores), team).sum()
-    columns, chosen = Transposer(problem.rows), np.flatnonzero(start.weights)
+    columns, chosen = Transposer(problem.rows, team), np.flatnonzero(start.weights)
     while True:
         urges = np.abs(image)
         urges[chosen] = 0
         new = np.argsort(-urges)[: max(_FIRST_COLUMNS, len(chosen))]
         chosen = np.union1d(chosen, new)
-        answer = _in_background(
-            problem, csr_array(as_matrix(columns.take(chosen)), dtype=np.float64)
-        )
+        some = csr_array(as_matrix(columns.take(chosen))).astype(np.float64)
+        answer = _in_background(problem, some)
         while not wait([answer], _HEARTBEAT).done:
             yield iterate
         if (result := answer.result()).status != 0:
             return
         weights, prices = np.zeros(problem.rows.width), -result.eqlin.marginals
-        weights[chosen] = prices[:-1]
+        effects = np.abs(prices[:-1]) * abs(some).sum(axis=1)
+        weights[chosen] = np.where(effects > _ROUNDING * effects.max(), prices[:-1], 0.0)
         point = Point(
             weights, float(prices[-1]) * problem.fit_intercept, result.x[: problem.rows.height]
         )
@@ -70,9 +73,10 @@ def _in_background(problem: Problem, columns: Any) -> Future[Any]:
     _, low, high = boxes(problem.terms)
     count = columns.shape[0]
     balance = np.full((1, len(low)), float(problem.fit_intercept))
-    equations = block_array([[columns, -eye_array(count)], [csr_array(balance), None]])
+    blocks: Any = [[columns, -eye_array(count)], [csr_array(balance), None]]
+    equations: Any = block_array(blocks)
     gains: Floats = np.append(problem.terms.targets, np.zeros(count))
-    bounds = np.vstack(
+    bounds: Any = np.vstack(
         [np.column_stack([low, high]), np.tile([-problem.l1, problem.l1], (count, 1))]
     )
     answer = Future[Any]()

@@ -17,14 +17,14 @@ from widemargin.linear.lasso import Lasso, Penalty, WorkingSet
 from widemargin.linear.problem import Iterate, Point, Problem
 from widemargin.linear.smoothing import SmoothedRisk
 
-_FIRST_COLUMNS = 1000
-_MOST_STEPS = 6
-_STEP_GAIN, _RUN_GAIN = 0.1, 0.01
+_FIRST_COLUMNS = 4000
+_MOST_STEPS = 3
+_RUN_GAIN = 0.01
 
 
 def solve(problem: Problem, start: Point, team: Team) -> Iterator[Iterate]:
     """Yield an iterate after each run of steps."""
-    penalty, columns = Penalty(problem.l1, problem.l2), Transposer(problem.rows)
+    penalty, columns = Penalty(problem.l1, problem.l2), Transposer(problem.rows, team)
     weights, intercept, working = start.weights.copy(), start.intercept, None
     iterate, scores, _ = problem.assess(start, team)
     risk = SmoothedRisk(problem.terms, iterate)
@@ -41,8 +41,9 @@ def solve(problem: Problem, start: Point, team: Team) -> Iterator[Iterate]:
             if goal is not None and worst <= goal:
                 break
             goal = goal or max(_RUN_GAIN * worst, 0.3 * outside)
+            curvatures += risk.least_curvature * (problem.terms.costs > 0)
             lasso = Lasso(working, curvatures, penalty, problem.fit_intercept, team)
-            step, shift = lasso.solve(z, pull, imbalance, _STEP_GAIN * worst)
+            step, shift = lasso.solve(z, pull, imbalance, worst, iterate.gap)
 
             changes = working.times(step) + shift
             along, squared = penalty_along(penalty, z, step)
@@ -87,7 +88,7 @@ def choose_columns(
 
 
 def penalty_along(penalty: Penalty, weights: Floats, step: Floats) -> tuple[float, float]:
-    """Return the penalty's slope and curvature on a step. L1 counts by its chord, which is above it."""
+    """Return the penalty's slope and curvature on a step. L1 counts by its chord, above it."""
     chord = penalty.l1 * float((np.abs(weights + step) - np.abs(weights)).sum())
     return chord + penalty.l2 * float(np.vdot(weights, step)), penalty.l2 * float(
         np.vdot(step, step)

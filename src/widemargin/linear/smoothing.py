@@ -19,6 +19,7 @@ _SHARP = 100
 _SOFTENING = 0.3
 _QUICK_STEPS = 5  # a smoothed problem that took longer than this is hard enough as it is
 _IDLE_STEPS = 10
+_FLATTEST = 1e-6
 
 
 class SmoothedRisk:
@@ -33,6 +34,11 @@ class SmoothedRisk:
     def is_spent(self) -> bool:
         """Whether steps no longer change the objective in float64."""
         return self._idle_steps >= _IDLE_STEPS
+
+    @property
+    def least_curvature(self) -> float:
+        """Add this where there is no L2 penalty to limit a step along the straight pieces."""
+        return _FLATTEST / self._stiffness if self._stiffness else 0.0
 
     def differentiate(self, scores: Floats) -> tuple[Floats, Floats]:
         """Return the multipliers, which are the downward slopes, and the curvatures."""

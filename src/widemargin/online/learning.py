@@ -75,9 +75,15 @@ class Learning:
     def widened(self, width: int) -> "Learning":
         """Make room for new columns."""
         _require(len(self.planes), width)
-        extra = self.rule.start(width - self.width).arrays[:3]
+        new = self.rule.start(width - self.width)
         planes = (
-            Plane(*map(np.append, plane.arrays[:3], extra), plane.numbers) for plane in self.planes
+            Plane(
+                np.append(old.vector, new.vector),
+                np.append(old.sums, new.sums),
+                np.append(old.spare, new.spare),
+                old.numbers,
+            )
+            for old in self.planes
         )
         return replace(self, planes=tuple(planes))
 

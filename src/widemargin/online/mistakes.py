@@ -121,7 +121,7 @@ class MistakeRule:
     def read(self, plane: Plane) -> tuple[Floats, float]:
         return plane.mean()
 
-    def is_mistake(self, targets: Floats, scores: Floats) -> Floats:
+    def is_mistake(self, targets: Floats, scores: Floats) -> Any:
         test: Any = _is_mistake
         return np.asarray(test.py_func(self.margin, self._minds_ties, targets, scores))
 

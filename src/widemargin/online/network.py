@@ -56,7 +56,9 @@ class NetworkModel:
         if not self._is_or_of_ands:
             raise InputError("These layers are not an OR of ANDs, so there is no rule to print.")
         cells = [
-            " and ".join(self._condition(k, line[k] > 0, names) for k in np.flatnonzero(line))
+            " and ".join(
+                self._condition(k, line[k] > 0, names) for k in np.flatnonzero(line).tolist()
+            )
             or "always"
             for line in self.cells.weights
         ]
@@ -90,7 +92,7 @@ class NetworkModel:
         weights, bias = self.half_spaces.weights[unit], self.half_spaces.intercepts[unit]
         used = np.flatnonzero(weights)
         scale = weights[used[np.abs(weights[used]).argmax()]] if len(used) else 1.0
-        terms = [(weights[j] / scale, names[j]) for j in used]
+        terms = [(weights[j] / scale, names[j]) for j in used.tolist()]
         text = (
             " + ".join(name if size == 1 else f"{size:.6g}·{name}" for size, name in terms) or "0"
         )

@@ -3,7 +3,8 @@
 A cell starts as all of space. Each new half-space cuts rows of other classes out of it, and keeps
 as many as it can of the class's rows that no earlier cell holds. The cut is the best by Quinlan's
 FOIL gain, along a few directions: that of a linear SVM, those of single columns, those between
-pairs of rows, and a random one. When a cell holds no stranger, or cutting gains nothing, the next one starts.
+pairs of rows, and a random one. When a cell holds no stranger, or cutting gains nothing, the next
+one starts.
 """
 
 import math

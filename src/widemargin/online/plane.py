@@ -126,9 +126,9 @@ def look_ahead(rows: Rows, lesson: Lesson, order: Integers, position: int) -> No
 def forecast(rows: Rows, i: int, product: float, sums: Floats, numbers: Floats) -> float:
     """Return the score that would predict row i, given the row's product with the vector."""
     if numbers[AVERAGED] == 0:
-        return numbers[SCALE] * product + numbers[INTERCEPT]
+        return float(numbers[SCALE] * product + numbers[INTERCEPT])
     total = dot(rows, i, sums) + numbers[MASS] * product + numbers[INTERCEPT_SUM]
-    return total / numbers[AVERAGED]
+    return float(total / numbers[AVERAGED])
 
 
 @inline

@@ -86,8 +86,8 @@ def _overlap(X: Matrix, signs: Floats, weights: Floats) -> Separability:
     """Bring the two means together as far as rounding allows, by least changes to the weights."""
     proofs = [_as_proof(X, signs, weights)]
     used = np.flatnonzero(weights)
-    signed = csr_array(X[used], dtype=np.float64).multiply((signs * weights)[used, None])
-    equations = hstack([signed, csr_array((signs * weights)[used, None])]).T.tocsr()
+    signed: Any = csr_array(X[used]).multiply((signs * weights)[used, None])
+    equations: Any = hstack([signed, csr_array((signs * weights)[used, None])]).T.tocsr()
     sizes = np.sqrt(equations.power(2).sum(axis=1))
     equations = equations.multiply(1 / np.where(sizes > 0, sizes, 1)[:, None]).tocsr()
     changes = lsmr(equations, -equations.sum(axis=1), atol=1e-12, btol=1e-12, maxiter=500)[0]

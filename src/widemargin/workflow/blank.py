@@ -83,7 +83,8 @@ def blank_model(
         )
     assert sample.labels is not None
     encoder, learner = _encoder(request, sample), LEARNERS[name]
-    X: Any = encoder.transform(sample.inputs) if encoder else sample.inputs
+    X: Any = sample.inputs
+    X = encoder.transform(X) if encoder else X
     # A hashed column has a length of about 1, so a table's rate depends on no row.
     length = len(encoder.columns) if encoder else float(X.data @ X.data) / X.shape[0]
     rule = learner.make("classification", request.parameters)._rule_for_stream(

@@ -35,6 +35,9 @@ class Calibration:
         return np.exp(_log_softmax(_for_each_class(self.slope * scores + self.offset)))
 
 
+UNCALIBRATED = Calibration(1.0, 0.0)
+
+
 def calibrate(scores: Floats, codes: Integers, weights: Floats) -> tuple[Calibration, float]:
     """Return the best calibration, and its mean log loss, prior included."""
     from scipy.optimize import minimize  # prediction needs this module, and must start quickly

@@ -64,9 +64,8 @@ class Follower:
 
     def follow(self, batch: Batch, renamed: dict[str, str], team: Team) -> pl.Series:
         """Return what was predicted for each row. Those without a label teach nothing."""
-        X: Any = (
-            self._model.encoder.transform(batch.inputs) if self._model.encoder else batch.inputs
-        )
+        X: Any = batch.inputs
+        X = self._model.encoder.transform(X) if self._model.encoder else X
         if X.shape[1] > self._learning.width:
             self._learning = self._learning.widened(X.shape[1])
         X = csr_array(X)
@@ -117,7 +116,10 @@ class Follower:
     def _learn(self, X: Any, codes: Integers, team: Team, *, is_new: bool = False) -> Integers:
         earlier = len(self._rehearsal.codes)
         rows, all_codes, order, self._rehearsal = self._rehearsal.plan(X, codes)
-        classes, weights = Classes(all_codes, len(self.labels.names)), (all_codes >= 0) * 1.0
+        classes, weights = (
+            Classes(all_codes, len(self.labels.names)),
+            (all_codes >= 0).astype(np.float64),
+        )
         scores = self._learning.learn(
             as_rows(rows, team), classes.signs_for_score, weights, order, team
         )
@@ -156,4 +158,4 @@ def _lead(scores: Floats) -> Floats:
     """Return how far the predicted class is ahead of the next."""
     if scores.shape[1] == 1:
         return np.abs(scores[:, 0])
-    return np.ptp(np.partition(scores, -2, axis=1)[:, -2:], axis=1)
+    return np.asarray(np.ptp(np.partition(scores, -2, axis=1)[:, -2:], axis=1))

@@ -1,6 +1,7 @@
 """How good predictions are, beside those of a model that ignores its input.
 
-scikit-learn and SciPy are imported on use, since prediction needs this module and must start quickly.
+scikit-learn and SciPy are imported on use, since prediction needs this module and must start
+quickly.
 """
 
 from dataclasses import dataclass

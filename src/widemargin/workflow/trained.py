@@ -123,7 +123,7 @@ class TrainedModel:
     def predict_tables(
         self, source: Source, *, encoding: str | None = None
     ) -> Iterator[pl.DataFrame]:
-        """Yield predictions and probabilities as the command line writes them, in bounded batches."""
+        """Yield predictions and probabilities as the command line writes them, in batches."""
         return (self.task.table(scores) for scores, _ in self._score(source, encoding))
 
     def evaluate(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from widemargin.core.arrays import Floats, Integers
 from widemargin.core.classes import count_scores
 from widemargin.core.errors import InputError
-from widemargin.workflow.calibration import Calibration, calibrate
+from widemargin.workflow.calibration import UNCALIBRATED, Calibration, calibrate
 from widemargin.workflow.labels import MISSING, UNKNOWN, Labels, count_unlabelled
 from widemargin.workflow.metrics import Metrics, measure_classes
 from widemargin.workflow.tasks.task import TaskName
@@ -23,7 +23,7 @@ class Classification:
     name: ClassVar[TaskName] = "classification"
 
     labels: Labels
-    calibration: Calibration = Calibration(1.0, 0.0)
+    calibration: Calibration = UNCALIBRATED
 
     @property
     def n_scores(self) -> int:

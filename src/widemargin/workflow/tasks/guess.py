@@ -24,7 +24,7 @@ def find_task(
     is_guess: bool,
     typed: bool,
 ) -> Task:
-    """Return the likeliest of the allowed tasks. Only if it ``is_guess`` can a quantity be refused."""
+    """Return the likeliest of the allowed tasks. Only a guess refuses one that fits badly."""
     values = respell(column, renamed).drop_nulls() if renamed else column.drop_nulls()
     if not len(values):
         raise InputError(f"The target {column.name!r} is empty in every row.")
@@ -49,8 +49,9 @@ def find_task(
             return Multilabel(labels, separator, at_least_one=rows.n_unique() == len(column))
         if is_guess:
             raise InputError(
-                f"The target {column.name!r} lists several topics in a cell, which only linear-svm and "
-                "logistic can learn. To take each list as a class, give --task classification."
+                f"The target {column.name!r} lists several topics in a cell, which only "
+                "linear-svm and logistic can learn. To take each list as a class, give "
+                "--task classification."
             )
     return Classification(find_labels(column, renamed, typed=typed))
 

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.arrays import Floats, Integers
-from widemargin.workflow.calibration import Calibration, calibrate
+from widemargin.workflow.calibration import UNCALIBRATED, Calibration, calibrate
 from widemargin.workflow.labels import UNKNOWN, Labels
 from widemargin.workflow.metrics import Metrics, measure_topics
 from widemargin.workflow.tasks.task import TaskName
@@ -40,7 +40,7 @@ class Multilabel:
     separator: str
     at_least_one: bool
     """Whether every training row had a topic. If so, every row gets at least its likeliest."""
-    calibration: Calibration = Calibration(1.0, 0.0)
+    calibration: Calibration = UNCALIBRATED
 
     def __post_init__(self) -> None:
         if len(self.separator) != 1:

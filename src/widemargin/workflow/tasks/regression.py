@@ -75,6 +75,6 @@ def to_numbers(column: pl.Series) -> pl.Series:
     if faults.any():
         raise InputError(
             f"The target {column.name!r} should hold numbers up to {_LARGEST:g}, but holds "
-            f"{str(column.filter(faults)[0])[:40]!r}. Correct it, or leave it empty if it is unknown."
+            f"{str(column.filter(faults)[0])[:40]!r}. Correct it, or leave it empty."
         )
     return numbers

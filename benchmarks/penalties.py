@@ -1,0 +1,158 @@
+"""Logistic and L1 models against LIBLINEAR, scikit-learn and skglm: C = 1, no intercept.
+
+Everyone, ourselves included, gets the loosest setting that comes within 0.1% of the optimum. Our
+time to prove that stands beside it. Peers are not charged for converting the data to their form.
+"""
+
+import timeit
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import skglm
+from liblinear import liblinearutil
+from matplotlib.figure import Figure
+from scipy.sparse import csc_matrix, csr_array, csr_matrix
+from sklearn import linear_model, svm
+
+import widemargin
+from benchmarks import data
+from benchmarks.linear import QUALITY, Array
+from benchmarks.race import Contender, race
+
+GAPS = (0.9, 0.5, 0.3, 0.1, 0.03, 0.01, QUALITY)
+TOLERANCES = (
+    3,
+    1,
+    0.5,
+    0.3,
+    0.1,
+    0.05,
+    0.03,
+    0.01,
+    5e-3,
+    3e-3,
+    1e-3,
+    3e-4,
+    1e-4,
+    3e-5,
+    1e-5,
+    1e-6,
+    1e-7,
+    1e-8,
+)
+
+OURS: dict[str, Callable[..., Any]] = {
+    "L2 logistic": widemargin.LogisticRegression,
+    "L1 logistic": partial(widemargin.LogisticRegression, l1_ratio=1),
+    "L1 squared hinge": partial(widemargin.LinearSVC, "l1"),
+}
+LIBLINEAR_SOLVERS = {"L2 logistic": (0, 7), "L1 logistic": (6,), "L1 squared hinge": (5,)}
+
+
+def run() -> None:
+    warnings.simplefilter("ignore")
+    X, groups = data.newsgroups()
+    halves = np.where(groups < 10, 1.0, -1.0)
+    for model in OURS:
+        _race("20 Newsgroups, the first ten against the rest", X, halves, model)
+    _time_paths(X, halves)
+    _plot_convergence(*data.libsvm("a9a.xz"))
+    for model in OURS:
+        _race("Generated, in the shape of RCV1", *data.rcv1_shaped(), model)
+
+
+def _race(title: str, X: csr_array, y: Array, model: str) -> None:
+    def fit(tol: float) -> Any:
+        return OURS[model](tol=tol, fit_intercept=False).fit(X, y)
+
+    optimum = fit(1e-5).certificate_.lower_bound
+
+    def judge(w: Array) -> tuple[str, bool]:
+        margins = y * (X @ w)
+        risk = np.logaddexp(0, -margins) if "logistic" in model else np.maximum(0, 1 - margins) ** 2
+        excess = (risk.sum() + (np.abs(w).sum() if "L1" in model else w @ w / 2)) / optimum - 1
+        return f"{excess:.3%} above the optimum", excess <= QUALITY
+
+    contenders = [
+        Contender("widemargin", lambda tol: fit(tol).coef_[0], GAPS, "tol"),
+        Contender("widemargin, with proof", lambda _: fit(QUALITY).coef_[0]),
+        *_peers(X, y, model),
+    ]
+    race(f"{title}: {model}", contenders, judge, repeats=5)
+
+
+def _peers(X: csr_array, y: Array, model: str) -> list[Contender]:
+    problem, is_large = liblinearutil.problem(y, csr_matrix(X)), X.nnz > 10**7
+
+    def liblinear(solver: int, tol: float) -> Array:
+        fitted = liblinearutil.train(problem, f"-s {solver} -c 1 -e {tol} -q")
+        return np.ctypeslib.as_array(fitted.w, X.shape[1:]) * fitted.get_labels()[0]
+
+    def estimator(name: str, make: Callable[..., Any], rows: Any = X) -> Contender:
+        def fit(tol: float) -> Array:
+            return np.ravel(make(tol=tol, fit_intercept=False).fit(rows, y).coef_)
+
+        return Contender(name, fit, TOLERANCES, "tol")
+
+    peers = [
+        Contender(f"LIBLINEAR -s {solver}", partial(liblinear, solver), TOLERANCES, "-e")
+        for solver in LIBLINEAR_SOLVERS[model]
+    ]
+    logistic = partial(linear_model.LogisticRegression, max_iter=10_000, random_state=0)
+    if model == "L2 logistic":
+        solvers = ("lbfgs", "newton-cg") if is_large else ("lbfgs", "newton-cg", "sag", "liblinear")
+        return peers + [
+            estimator(f"scikit-learn, {name}", partial(logistic, solver=name)) for name in solvers
+        ]
+    if model == "L1 squared hinge":  # which skglm does not have
+        return [*peers, estimator("scikit-learn", partial(svm.LinearSVC, "l1", max_iter=10_000))]
+    lasso = partial(skglm.SparseLogisticRegression, 1 / len(y), max_iter=100)
+    saga = estimator("scikit-learn, saga", partial(logistic, l1_ratio=1, solver="saga"))
+    return [*peers, saga, estimator("skglm", lasso, csc_matrix(X))]
+
+
+def _time_paths(X: csr_array, y: Array) -> None:
+    print("\n### A path of 20 values of C from 0.01, on the same halves of 20 Newsgroups\n")
+    print("| Model | Last C | Path, seconds | Cold fit at that C | Ratio |")
+    print("| --- | --- | --- | --- | --- |")
+    for name, make in (OURS | {"L2 squared hinge": widemargin.LinearSVC}).items():
+        for last in (10, 100):
+            costs = np.geomspace(0.01, last, 20)
+            path = _least_seconds(
+                partial(widemargin.regularisation_path, make(), X, y, costs, cv=None)
+            )
+            cold = _least_seconds(partial(make(C=last).fit, X, y))
+            print(f"| {name} | {last} | {path:.2f} | {cold:.2f} | {path / cold:.1f} |", flush=True)
+
+
+def _least_seconds(job: Callable[[], object]) -> float:
+    first = timeit.timeit(job, number=1)
+    return first if first > 3 else min(timeit.repeat(job, number=1, repeat=3))
+
+
+def _plot_convergence(X: csr_array, y: Array) -> None:
+    figure = Figure((10, 4), layout="constrained")
+    for axes, loss in zip(
+        figure.subplots(1, 2, sharey=True), ("hinge", "squared_hinge"), strict=True
+    ):
+        optimum = widemargin.LinearSVC(loss=loss, tol=1e-9).fit(X, y).certificate_.lower_bound
+        curves = {}
+        for solver in ("gradient", "dual_cd", "newton", "interior_point"):
+            exact = widemargin.LinearSVC(loss=loss, solver=solver, tol=1e-7, max_time=3)
+            history = exact.fit(X, y).fit(X, y).history_  # the first fit may compile
+            curves[solver] = [(step["seconds"], step["objective"]) for step in history]
+        for passes in 2 ** np.arange(10):
+            sgd = widemargin.SGDClassifier(loss, alpha=1 / len(y), tol=None, max_iter=int(passes))
+            seconds = _least_seconds(partial(sgd.fit, X, y))
+            curves.setdefault("SGD", []).append((seconds, sgd.certificate_.objective * len(y)))
+        for name, curve in curves.items():
+            seconds, objectives = np.transpose(curve)
+            axes.loglog(seconds, np.maximum(objectives / optimum - 1, 1e-8), label=name)
+        axes.set(title=f"a9a, {loss.replace('_', ' ')}, C = 1", xlabel="seconds")
+    figure.axes[0].set_ylabel("objective above the optimum, as a share of it")
+    figure.axes[0].legend()
+    figure.savefig(path := data.SCRATCH / "convergence.png", dpi=90)
+    print(f"\nObjective against time is drawn in {path}")
