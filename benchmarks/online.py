@@ -21,7 +21,7 @@ from benchmarks import data
 from benchmarks.race import Contender, race
 
 ALPHA = 1e-4
-REPEATS = 400
+REPEATS = 2000
 
 # The peak is read from /proc, since a child's own figure starts from its parent's.
 _LEARN = """

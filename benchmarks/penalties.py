@@ -23,26 +23,7 @@ from benchmarks.linear import QUALITY, Array
 from benchmarks.race import Contender, race
 
 GAPS = (0.9, 0.5, 0.3, 0.1, 0.03, 0.01, QUALITY)
-TOLERANCES = (
-    3,
-    1,
-    0.5,
-    0.3,
-    0.1,
-    0.05,
-    0.03,
-    0.01,
-    5e-3,
-    3e-3,
-    1e-3,
-    3e-4,
-    1e-4,
-    3e-5,
-    1e-5,
-    1e-6,
-    1e-7,
-    1e-8,
-)
+TOLERANCES = [digit * 10.0**power for power in range(1, -9, -1) for digit in (5, 3, 1)]
 
 OURS: dict[str, Callable[..., Any]] = {
     "L2 logistic": widemargin.LogisticRegression,

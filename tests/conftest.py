@@ -63,3 +63,18 @@ def loans():
     age = random.integers(18, 80, 300)
     outcome = np.where(risk > 3, "bad", "good")
     return pl.DataFrame({"debt": debt, "home": home, "age": age, "outcome": outcome})
+
+
+@pytest.fixture
+def fifths(tmp_path):
+    """Split a file into its every fifth row, for testing, and the rest."""
+
+    def split(path, *, header):
+        with xopen(path, "rb") as file:
+            top, rows = file.readline() if header else b"", file.readlines()
+        (tmp_path / "test").write_bytes(top + b"".join(rows[4::5]))
+        del rows[4::5]
+        (tmp_path / "train").write_bytes(top + b"".join(rows))
+        return tmp_path / "train", tmp_path / "test"
+
+    return split

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from widemargin.core.errors import InputError as InputError
     from widemargin.core.errors import ModelFileError as ModelFileError
     from widemargin.core.errors import NotSeparableError as NotSeparableError
+    from widemargin.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from widemargin.estimators.grid_search import grid_search as grid_search
     from widemargin.estimators.linear_regressor import LinearRegressor as LinearRegressor
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from widemargin.workflow.training import train as train
 
 _HOMES = {
+    "AdaBoostClassifier": "estimators.adaboost",
     "InputError": "core.errors",
     "LinearRegressor": "estimators.linear_regressor",
     "LinearSVC": "estimators.linear_svc",

@@ -1,7 +1,6 @@
 """What the default reaches on public data, tuned on the training rows alone."""
 
 import pytest
-from xopen import xopen
 
 from widemargin import train
 
@@ -17,13 +16,9 @@ from widemargin import train
         ("text/waimai_10k.csv.xz", "label", "accuracy", 0.890),
     ],
 )
-def test_every_fifth_row_held_out(data_file, tmp_path, name, target, metric, least):
-    with xopen(data_file(name), "rb") as file:
-        header, rows = file.readline() if target else b"", file.readlines()
-    (tmp_path / "test").write_bytes(header + b"".join(rows[4::5]))
-    del rows[4::5]
-    (tmp_path / "train").write_bytes(header + b"".join(rows))
-    metrics = train(tmp_path / "train", target).evaluate(tmp_path / "test")
+def test_every_fifth_row_held_out(data_file, fifths, name, target, metric, least):
+    training, test = fifths(data_file(name), header=bool(target))
+    metrics = train(training, target).evaluate(test)
     assert getattr(metrics, metric) >= least
 
 

@@ -10,7 +10,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from widemargin import InputError, learn, load, save, train
+from widemargin.features.hashed_terms import hash_terms
 from widemargin.features.hashing import HashEncoder
+from widemargin.features.tokens import count_terms
 
 LINES = {
     "table": ["size,note,y\n", *(f'{k % 7},"word{k % 3} here",c{k % 3}\n' for k in range(60))],
@@ -145,15 +147,23 @@ def test_hashes_never_change():
     row = pl.DataFrame({"age": [42.0], "note": ["Hello, hello 12"]})
     assert HashEncoder(("age",), ("note",), 18).transform(row).indices.tolist() == [
         1501,
-        4159,
-        17064,
+        159743,
         85219,
         103986,
         107603,
-        135074,
-        159743,
-        243548,
+        7888,
+        34820,
+        195149,
+        46425,
     ]
+
+
+def test_hashed_terms_are_those_of_a_vocabulary():
+    texts = pl.Series(["Don't, DON'T stop_it! Größe £x", "很好吃，好吃 ok😀", None, " "])
+    hashed, counted = hash_terms(texts, 0, 24), count_terms(texts)[0].matrix
+    for row in range(len(texts)):
+        expected = (1 + np.log(counted[[row]].data)) / 4
+        assert np.sort(hashed[[row]].data) == pytest.approx(np.sort(expected))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

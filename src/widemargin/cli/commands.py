@@ -55,7 +55,7 @@ def train(
         The column to predict: a name, or a position from 1. Needed if the file has a header.
     model
         The learner: linear-svm (the default), logistic, linear-regression (the default for a
-        quantity), sgd, svm, perceptron, winnow or network.
+        quantity), sgd, svm, perceptron, winnow, network or adaboost.
     task
         What the target is, if the guess is wrong: classification, multilabel or regression.
     settings

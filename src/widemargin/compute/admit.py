@@ -18,19 +18,37 @@ MAX_ROW_LENGTH = 1e100
 """Solvers multiply squared lengths by costs and add them up, which must not overflow."""
 
 
-def as_rows(matrix: Matrix, team: Team) -> Rows:
+def as_rows(matrix: Matrix, team: Team, *, allow_missing: bool = False) -> Rows:
     """Check a matrix and view it as rows.
 
     It is copied only if it is dense and not in C order, or sparse with unsorted or repeated
     columns. The caller's matrix is never changed.
     """
+    return _admit(matrix, team, allow_missing)[1]
+
+
+def as_unsorted_rows(matrix: Matrix) -> Rows:
+    """View rows that we made, and so trust, for a learner that needs no order in their columns."""
+    rows = _view(matrix)
+    _inspect(rows, 0, rows.height)
+    if not rows.squared_norms.max(initial=0.0) <= MAX_ROW_LENGTH**2:
+        _refuse_bad_value(rows, allow_missing=False)
+    return rows
+
+
+def tidy(matrix: Matrix, *, allow_missing: bool) -> Matrix:
+    """Check a matrix, and return it or a copy with each row's columns sorted and distinct."""
+    return _admit(matrix, Team(), allow_missing)[0]
+
+
+def _admit(matrix: Matrix, team: Team, allow_missing: bool) -> tuple[Matrix, Rows]:
     rows = _view(matrix)
     shares = team.split(rows.height, rows.values.size)
     if sum(team.map(lambda share: _inspect(rows, share.start, share.stop), shares)):
-        return as_rows(_tidy(matrix), team)
+        return _admit(_sorted_copy(matrix), team, allow_missing)
     if not rows.squared_norms.max(initial=0.0) <= MAX_ROW_LENGTH**2:
-        raise InputError(_describe_bad_value(rows))
-    return rows
+        _refuse_bad_value(rows, allow_missing)
+    return matrix, rows
 
 
 def excerpt(rows: Rows, chosen: Integers) -> Rows:
@@ -75,29 +93,33 @@ def _inspect(rows: Rows, start: int, stop: int) -> int:
     return faults
 
 
-def _tidy(matrix: Any) -> Matrix:
+def _sorted_copy(matrix: Any) -> Matrix:
     columns = matrix.indices[: matrix.indptr[-1]]
     if columns.min() < 0 or columns.max() >= matrix.shape[1]:
         raise InputError(
             f"X is a damaged sparse matrix: it has {matrix.shape[1]} columns, "
             f"but its indices run from {columns.min()} to {columns.max()}."
         )
-    tidy = csr_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
-    tidy.sum_duplicates()
-    return tidy
+    copy = csr_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
+    copy.sum_duplicates()
+    return copy
 
 
-def _describe_bad_value(rows: Rows) -> str:
-    i = int(np.argmin(rows.squared_norms <= MAX_ROW_LENGTH**2))
+def _refuse_bad_value(rows: Rows, allow_missing: bool) -> None:
+    values = rows.values if isinstance(rows, Dense) else rows.values[: rows.starts[-1]]
+    faults = np.isinf(values) if allow_missing else ~np.isfinite(values)
+    if (
+        allow_missing and not faults.any()
+    ):  # such a learner only compares values, so any size will do
+        return
+    at = int((faults if faults.any() else np.abs(values)).argmax())
     if isinstance(rows, Dense):
-        values, columns = rows.values.reshape(rows.height, -1)[i], np.arange(rows.width)
+        i, j = divmod(at, rows.width)
     else:
-        stored = slice(rows.starts[i], rows.starts[i + 1])
-        values, columns = rows.values[stored], rows.columns[stored].astype(np.int64)
-    k = int(np.argmax(np.abs(values)))  # NaN counts as the largest
-    place = f"at row {i}, column {columns[k]} (counting from 0)"
-    if np.isnan(values[k]):
-        return f"X contains NaN {place}. Fill in missing values first, as TableFeatures does."
-    if np.isinf(values[k]):
-        return f"X contains infinity {place}. Replace it, or leave the row out."
-    return f"X contains {values[k]:g} {place}, too large to compute with. Rescale the column."
+        i, j = int(np.searchsorted(rows.starts, at, "right")) - 1, int(rows.columns[at])
+    found, fix = f"{values[at]:g}", "It is too large to compute with: rescale the column."
+    if np.isnan(values[at]):
+        found, fix = "NaN", "Fill in missing values first, as TableFeatures does."
+    elif np.isinf(values[at]):
+        found, fix = "infinity", "Replace it, or leave the row out."
+    raise InputError(f"X contains {found} at row {i}, column {j} (counting from 0). {fix}")

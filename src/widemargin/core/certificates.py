@@ -14,11 +14,14 @@ StopReason: TypeAlias = Literal[
     "precision",
     # A learner's own rule for data on which it would never converge.
     "max_passes",
+    "max_rounds",
     "max_units",
     "max_updates",
     "no_improvement",
     "rate_vanished",
+    "useless_learner",
     "validation",
+    "weights_vanished",
     # More rows may come.
     "stream",
 ]
@@ -126,6 +129,33 @@ class NetworkCertificate(Certificate):
         return (
             f"{self._ending}; {self.units:,} half-spaces; {self.training_errors:,} training errors"
         )
+
+
+@dataclass(frozen=True)
+class BoostingCertificate(Certificate):
+    """AdaBoost's. It converged if it gets every training row right."""
+
+    converged: bool
+    stop_reason: StopReason
+    rounds: int
+    training_error: float
+    hamming_loss: float
+    """The share of scores on the wrong side of zero. For two classes, the training error."""
+    error_bound: float | None
+    """ΠZ, which that cannot exceed. SAMME has no such bound for more than two classes."""
+
+    def __str__(self) -> str:
+        facts = (
+            f"{self.rounds:,} rounds ({self.stop_reason}); training error {self.training_error:.4g}"
+        )
+        if self.error_bound is None:
+            return facts
+        hamming = (
+            ""
+            if self.hamming_loss == self.training_error
+            else f"; Hamming loss {self.hamming_loss:.4g}"
+        )
+        return f"{facts}{hamming}, against a bound of {self.error_bound:.4g}"
 
 
 @dataclass(frozen=True)

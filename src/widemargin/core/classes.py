@@ -102,3 +102,8 @@ def decide(scores: Floats) -> Integers:
     if scores.shape[1] == 1:
         return (scores[:, 0] > 0).astype(np.int64)
     return np.asarray(scores.argmax(axis=1), dtype=np.int64)
+
+
+def leads_of(scores: Floats) -> Floats:
+    """Return how far the highest of each line of scores is above the lowest."""
+    return np.asarray(np.abs(scores[:, 0]) if scores.shape[1] == 1 else np.ptp(scores, axis=1))

@@ -1,17 +1,17 @@
 """From what scikit-learn's users pass to what the learners take."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_array
+from sklearn.utils import check_array, get_tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from widemargin.compute.admit import as_rows
-from widemargin.compute.threads import Team
+from widemargin.compute.admit import tidy
 from widemargin.core.arrays import Floats, Matrix
 from widemargin.core.classes import MAX_CLASSES, Classes, encode, too_many_classes
 from widemargin.core.errors import InputError
@@ -93,9 +93,17 @@ def measured(estimator: Any, X: Any, y: Any, *, reset: bool = True) -> tuple[Mat
 def queries(estimator: Any, X: Any) -> Matrix:
     """Return a checked matrix of rows for a fitted estimator to predict."""
     check_is_fitted(estimator)
-    matrix: Matrix = validate_data(estimator, X, reset=False, **MATRIX)
-    as_rows(matrix, Team())
-    return matrix
+    matrix = validate_data(estimator, X, reset=False, **MATRIX)
+    return tidy(matrix, allow_missing=get_tags(estimator).input_tags.allow_nan)
+
+
+def feature_names(estimator: Any, given: Sequence[str] | None) -> Sequence[str]:
+    """Return the given names, or those seen in training, or x0, x1 and so on."""
+    width = estimator.n_features_in_
+    names = getattr(estimator, "feature_names_in_", None) if given is None else given
+    if names is not None and len(names) != width:
+        raise InputError(f"Expected {width} feature names, not {len(names)}.")
+    return [f"x{j}" for j in range(width)] if names is None else list(names)
 
 
 def row_weights(sample_weight: Any, height: int) -> Floats:

@@ -15,12 +15,13 @@ from widemargin.compute.threads import Team, assemble
 from widemargin.core.arrays import Floats, Integers, Matrix
 from widemargin.core.certificates import StreamCertificate
 from widemargin.core.classes import NEVER, Classes
+from widemargin.core.sampling import hold_out
 from widemargin.estimators import inputs, parameters
 from widemargin.estimators.base import Learner, warn_unless_converged
 from widemargin.estimators.classifier import Classifier
 from widemargin.linear.model import LinearModel
 from widemargin.online.learning import Learning
-from widemargin.online.passes import Schedule, hold_out
+from widemargin.online.passes import Schedule
 from widemargin.online.plane import STEPS, Lesson, Rule
 
 Targets: TypeAlias = Callable[[int], Floats]

@@ -31,6 +31,7 @@ from widemargin.online.sgd_fit import (
     find_delay,
     find_rate,
     usual_rate,
+    with_gain,
 )
 
 
@@ -41,6 +42,8 @@ class _Descent(OnlineLearner):
         rule, seed = self._plain_rule(), parameters.seed(self.random_state)
         if self._losses is losses.FOR_QUANTITIES and self.fit_intercept and self.eta0 is None:
             rule = replace(rule, intercept=constant_fit(rule, lesson)[0])
+        if self.eta0 is None:
+            rule = with_gain(rule, float(np.median(rows.squared_norms[lesson.weights > 0][:1000])))
         return self._with_rate(rule, lambda: find_rate(rule, rows, lesson, seed), height)
 
     def _rule_for_stream(self, squared_length: float, width: int, height: int) -> SgdRule:
@@ -79,7 +82,7 @@ class _Descent(OnlineLearner):
             rate=1.0 if self.eta0 is None else parameters.positive("eta0", self.eta0),
             delay=1.0 if self.t0 is None else parameters.positive("t0", self.t0),
             power=powers[parameters.one_of("learning_rate", self.learning_rate, powers)],
-            learns_intercept=parameters.flag("fit_intercept", self.fit_intercept),
+            intercept_gain=float(parameters.flag("fit_intercept", self.fit_intercept)),
             cautious=self.eta0 is None,
             average_from=parameters.whole("average", self.average, 0),
         )

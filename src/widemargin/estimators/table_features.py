@@ -26,9 +26,9 @@ class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    numbers : {"ramps", "scaled"}
+    numbers : {"ramps", "scaled", "raw"}
         Ramps let a linear model fit a curve to each number. Kernel and neighbour models do
-        better with one feature for each, scaled by its range to [0, 1].
+        better with one feature for each, scaled by its range to [0, 1]. Trees can take them raw.
 
     Attributes
     ----------

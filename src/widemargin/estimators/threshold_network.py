@@ -111,11 +111,7 @@ class ThresholdNetwork(Classifier):
 
     def rule(self, feature_names: Sequence[str] | None = None) -> str:
         """Spell out, in a line for each output, the OR of ANDs under which it fires."""
-        usual = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        names = list(usual if feature_names is None else feature_names)
-        if len(names) != self.n_features_in_:
-            raise InputError(f"Expected {self.n_features_in_} feature names, not {len(names)}.")
-        rules = self.model_.rules(names)
+        rules = self.model_.rules(inputs.feature_names(self, feature_names))
         labels = self.classes_[-len(rules) :]
         return "\n".join(f"{label} if {rule}" for label, rule in zip(labels, rules, strict=True))
 

@@ -16,7 +16,7 @@ from widemargin.core.arrays import Floats
 from widemargin.core.errors import InputError
 from widemargin.features.sparse import Dense
 
-NumberRecipe: TypeAlias = Literal["ramps", "scaled"]
+NumberRecipe: TypeAlias = Literal["ramps", "scaled", "raw"]
 
 # Up to here the difference of any two values is finite.
 _LARGEST = 1e307
@@ -31,6 +31,8 @@ class NumberColumn:
     knots: Floats
     median: float
     has_flag: bool
+    is_raw: bool = False
+    """If so, the one feature is the value itself in float64, and NaN where it is missing."""
 
     def __post_init__(self) -> None:
         if self.knots.ndim != 1 or not self.knots.size or not self.width:
@@ -42,10 +44,12 @@ class NumberColumn:
 
     @property
     def width(self) -> int:
-        return len(self.knots) - 1 + self.has_flag
+        return 1 if self.is_raw else len(self.knots) - 1 + self.has_flag
 
     def dense(self, values: pl.Series) -> Dense:
         """Make the ramps, then the flag. The arithmetic is float64, so an offset costs nothing."""
+        if self.is_raw:
+            return values.to_numpy()[:, None]
         filled = values.fill_null(self.median).to_numpy()
         features = np.empty((self.width, len(values)), np.float32)
         for ramp, (low, high) in zip(features, pairwise(self.knots), strict=False):
@@ -58,6 +62,8 @@ class NumberColumn:
 
     def name_endings(self) -> list[str]:
         """What follows the column's name in each feature's. A lone ramp is the column itself."""
+        if self.is_raw:
+            return [""]
         ends = [repr(knot).removesuffix(".0") for knot in self.knots.tolist()]
         ramps = [""] if len(ends) == 2 else [f" from {a} to {b}" for a, b in pairwise(ends)]
         return [*ramps, " is missing"] if self.has_flag else ramps
@@ -75,14 +81,16 @@ def fit_number(values: pl.Series, recipe: NumberRecipe) -> NumberColumn:
     ordered = np.sort(values.drop_nulls().to_numpy())
     if max(-ordered[0], ordered[-1]) > _LARGEST:
         raise InputError(f"Column {values.name!r} holds a number beyond ±{_LARGEST}: rescale it.")
-    if recipe == "scaled":
+    if recipe != "ramps":
         knots = np.unique(ordered[[0, -1]])
     else:
         # The eighths of the rows alone would collapse a column that is mostly one value.
         distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
         knots = np.union1d(_eighths(ordered), _eighths(distinct))
     middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
-    return NumberColumn(values.name, knots, float(middle.mean()), values.has_nulls())
+    return NumberColumn(
+        values.name, knots, float(middle.mean()), values.has_nulls(), recipe == "raw"
+    )
 
 
 def _eighths(ordered: Floats) -> Floats:

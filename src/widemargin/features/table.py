@@ -119,7 +119,8 @@ class TableEncoder:
             one_hot = (c.sparse(_column(frame, c.name, pl.String())) for c in self.categories)
             return side_by_side(chain(numbers, one_hot, texts))
         categories = (c.dense(_column(frame, c.name, pl.String())) for c in self.categories)
-        features = np.empty((frame.height, self.width), np.float32)
+        dtype = np.float64 if any(c.is_raw for c in self.numbers) else np.float32
+        features = np.empty((frame.height, self.width), dtype)
         start = 0
         for block in chain(numbers, categories):
             features[:, start : start + block.shape[1]] = block
@@ -140,7 +141,7 @@ def fit_table(
     (['age', 'home = a', 'home = b'], [0.25, 0.0, 1.0])
     """
     if numbers not in get_args(NumberRecipe):
-        raise InputError(f"numbers must be 'ramps' or 'scaled', not {numbers!r}.")
+        raise InputError(f"numbers must be 'ramps', 'scaled' or 'raw', not {numbers!r}.")
     number_columns, categories, texts, text_features, left_out = [], [], [], [], []
     for column in frame:
         match kind := kind_of(column, alone=frame.width == 1):

@@ -4,44 +4,67 @@ import codecs
 import queue
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Generic, TypeVar
 
 from widemargin.io.stream import MAX_LINE_BYTES, too_long, unix_lines
 
-BLOCK_BYTES = 2**20
+Item = TypeVar("Item")
 
-_WAITING_PIECES = 32
+BLOCK_BYTES = 2**21
+
+_WAITING_PIECES = 16
 _FIRST_PAUSE = 1.0  # seconds of silence before the format is guessed from only a few lines
 
 
-def gather(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """Read ahead on a thread, and yield all that has come, up to a block."""
-    waiting = queue.Queue[bytes | Exception](_WAITING_PIECES)
+class _Reader(Generic[Item]):
+    """Takes items from an iterator on a daemon thread, which may wait for input for ever."""
 
-    def read() -> None:
+    def __init__(self, items: Iterator[Item], most: int) -> None:
+        self._waiting = queue.Queue[tuple[Item] | Exception](most)
+        threading.Thread(target=self._read, args=[items], daemon=True).start()
+
+    def take(self, timeout: float | None = None) -> Item:
+        """Raises what the iterator did, StopIteration included, or queue.Empty on a timeout."""
+        if isinstance(entry := self._waiting.get(timeout=timeout), Exception):
+            raise entry
+        return entry[0]
+
+    def _read(self, items: Iterator[Item]) -> None:
         try:
-            for piece in pieces:
-                waiting.put(piece)
-            waiting.put(b"")
+            while True:
+                self._waiting.put((next(items),))
         except Exception as error:
-            waiting.put(error)
+            self._waiting.put(error)
 
-    threading.Thread(target=read, daemon=True).start()
-    block, pause = bytearray(), _FIRST_PAUSE
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Yield the same items, making the next on another thread while this one is used."""
+    reader = _Reader(items, 1)
+    with suppress(StopIteration):
+        while True:
+            yield reader.take()
+
+
+def gather(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield all that has come, up to a block."""
+    reader, block, pause = _Reader(pieces, _WAITING_PIECES), bytearray(), _FIRST_PAUSE
     while True:
+        can_wait = not block or (pause and block.count(b"\n") < 2)
         try:
-            can_wait = not block or (pause and block.count(b"\n") < 2)
-            piece = waiting.get(timeout=None if can_wait else pause)
+            block += reader.take(None if can_wait else pause)
+            if len(block) < BLOCK_BYTES:
+                continue
         except queue.Empty:
-            piece = None
-        if isinstance(piece, bytes):
-            block += piece
-        if block and (not isinstance(piece, bytes) or not piece or len(block) >= BLOCK_BYTES):
-            yield bytes(block)
-            block, pause = bytearray(), 0.0
-        if isinstance(piece, Exception):
-            raise piece
-        if piece == b"":
-            return
+            pass
+        except Exception as error:
+            if block:
+                yield bytes(block)
+            if isinstance(error, StopIteration):
+                return
+            raise
+        yield bytes(block)
+        block, pause = bytearray(), 0.0
 
 
 def whole_lines(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:

@@ -106,7 +106,7 @@ def _plan(problem: Problem, settings: Settings) -> list[_Leg]:
     if not _obstacle("linear_programme", problem):
         return [_Leg("linear_programme", _ALONE["linear_programme"])]
     patiences: dict[Solver, int] = {
-        "dual_cd": 3 if _factorises(problem) or problem.l1 else 60,
+        "dual_cd": 3 if _factorises(problem) else 12 if problem.l1 else 60,
         "newton": 40,
         "interior_point": 100,
     }

@@ -29,6 +29,7 @@ from widemargin.linear.route import Settings, follow
 from widemargin.online.network import NetworkModel
 
 _COLUMNS, _PAIRS, _SVM_STEPS = 8, 4, 20
+_NEGLIGIBLE = 1e-6
 
 HalfSpace = tuple[Floats, float]
 
@@ -40,6 +41,8 @@ class Cover:
     wanted: Floats
     """The weight of each row of the class that no cell holds yet."""
     strangers: Floats
+    negligible: float
+    """A gain in weight that is not worth a unit."""
     cells: list[list[HalfSpace]] = field(default_factory=list)
 
     @property
@@ -52,8 +55,11 @@ def grow(
 ) -> Generator[Step[NetworkModel], None, None]:
     """Yield the network after each round, in which each class gains a cell."""
     rows, random = as_rows(X, team), np.random.default_rng(seed)
+    least = weights.sum() * min(_NEGLIGIBLE, 0.01 / np.count_nonzero(weights))
     codes = [1] if classes.count == 2 else range(classes.count)
-    covers = [Cover(weights * (classes.codes == k), weights * (classes.codes != k)) for k in codes]
+    covers = [
+        Cover(weights * (classes.codes == k), weights * (classes.codes != k), least) for k in codes
+    ]
     growing = [cover for cover in covers if cover.wanted.any()]
     while True:
         growing = [cover for cover in growing if _add_cell(rows, cover, max_units, random, team)]
@@ -79,12 +85,12 @@ def _add_cell(
             for direction in _directions(rows, wanted, strangers, random, team)
         )
         gain, half_space = max(cuts, key=lambda cut: cut[0])
-        if gain <= 0:
+        if gain <= cover.negligible:
             break
         cell.append(half_space)
         kept = score(rows, *half_space, team) >= 0
         wanted, strangers = wanted * kept, strangers * kept
-    if wanted.sum() <= strangers.sum():
+    if wanted.sum() - strangers.sum() <= cover.negligible:
         return False
     cover.cells.append(cell)
     cover.wanted = cover.wanted - wanted

@@ -8,10 +8,9 @@ import numpy as np
 
 from widemargin.compute.threads import Team
 from widemargin.compute.turns import take_turns
-from widemargin.core.arrays import Floats, Integers
+from widemargin.core.arrays import Floats
 from widemargin.core.certificates import StopReason
 from widemargin.core.driver import Limits, Outcome, Record, Step, drive
-from widemargin.core.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -55,19 +54,6 @@ class Patience:
         if self.passes == schedule.max_passes:
             return "max_passes" if schedule.tol is None else "max_iter"
         return None
-
-
-def hold_out(weights: Floats, strata: Integers, share: float, seed: int) -> tuple[Floats, Floats]:
-    """Split the weights in two, holding out a share of each stratum but never all of one."""
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(weights > 0))
-    order = order[np.argsort(strata[order], kind="stable")]
-    ranks = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
-    sizes = np.bincount(strata[order])[strata[order]]
-    held = np.zeros(len(weights), bool)
-    held[order] = ranks < np.minimum(np.ceil(share * sizes), sizes - 1)
-    if not held.any():
-        raise InputError("There are too few rows to hold some out. Set early_stopping=False.")
-    return weights * ~held, weights * held
 
 
 def run_passes(

@@ -4,7 +4,7 @@ A step on one row, at the rate η = rate/(1 + t/delay)^power, has three parts. N
 the row's non-zeros.
 
     L2      w ← (1 − η·l2)·w changes the plane's scale. The factor stops at zero.
-    loss    w ← w + η·pull·x, and the same for the intercept.
+    loss    w ← w + η·pull·x, and the same for the intercept, times its gain.
     L1      Each weight owes η·l1 more. It pays when a row next meets it, as far as zero, and what
             it cannot pay stays owed (Tsuruoka, Tsujii and Ananiadou, 2009). The plane's spare
             number is the debt so far, and its spare vector what each weight has paid, with signs.
@@ -46,10 +46,10 @@ class _Constants(NamedTuple):
     rate: float
     delay: float
     power: float
-    learns_intercept: bool
     cautious: bool
     average_from: int
     loss_factor: float
+    intercept_gain: float
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,6 @@ class SgdRule:
     rate: float
     delay: float
     power: float = 1.0
-    learns_intercept: bool = True
     cautious: bool = True
     """Cut short any step beyond Polyak's, twice the loss over its squared gradient.
 
@@ -71,6 +70,12 @@ class SgdRule:
     """The step, from 1, at which averaging begins. 0 means never."""
     intercept: float = 0.0
     """Where it starts."""
+    intercept_gain: float = 1.0
+    """Its rate over that of the weights. Zero holds it still."""
+
+    @property
+    def learns_intercept(self) -> bool:
+        return self.intercept_gain > 0
 
     @property
     def loss_factor(self) -> float:
@@ -140,12 +145,12 @@ def _train(
             length = rate * rule.loss_factor * s[i]
             if rule.cautious:
                 length = min(
-                    length, 2 * loss / (pull**2 * (rows.squared_norms[i] + rule.learns_intercept))
+                    length, 2 * loss / (pull**2 * (rows.squared_norms[i] + rule.intercept_gain))
                 )
             add_scaled(rows, i, length * pull / numbers[SCALE], v)
             if numbers[AVERAGED]:
                 add_scaled(rows, i, -numbers[MASS] * length * pull / numbers[SCALE], sums)
-            numbers[INTERCEPT] += length * pull * rule.learns_intercept
+            numbers[INTERCEPT] += length * pull * rule.intercept_gain
             numbers[UPDATES] += 1
         numbers[SPARE] += rate * rule.l1 / numbers[SCALE]
         end_step(numbers, len(sums) > 0 and numbers[STEPS] + 1 >= rule.average_from)

@@ -26,9 +26,14 @@ _GENTLE = 0.1  # exact weights should be nudged by new rows, not shaken
 _PASSES_TO_HALVE, _STREAM_ROWS_TO_HALVE = 3, 100_000
 
 
+def with_gain(rule: SgdRule, squared_length: float) -> SgdRule:
+    """Let the intercept count as a tenth of a row. More is noise, since every row moves it."""
+    return replace(rule, intercept_gain=rule.intercept_gain * (0.1 * squared_length or 1.0))
+
+
 def usual_rate(rule: SgdRule, squared_length: float) -> float:
     """Return the rate at which a step moves the score of a row this long by its pull."""
-    rate = 1 / (squared_length + rule.learns_intercept or 1.0)
+    rate = 1 / (squared_length + rule.intercept_gain or 1.0)
     return min(rate, _highest_rate(rule))
 
 
@@ -68,9 +73,8 @@ def find_delay(rule: SgdRule, height: float | None) -> float:
 def continuing(objective: Objective, squared_length: float, height: int) -> SgdRule:
     """Return the rule that goes on from the exact optimum of an objective over so many rows."""
     alpha, ratio = 1 / (objective.C * height), objective.l1_ratio
-    rule = SgdRule(
-        objective.loss, alpha * ratio, alpha * (1 - ratio), 1.0, 1.0, 1.0, objective.fit_intercept
-    )
+    l1, l2, gain = alpha * ratio, alpha * (1 - ratio), float(objective.fit_intercept)
+    rule = with_gain(SgdRule(objective.loss, l1, l2, 1.0, 1.0, intercept_gain=gain), squared_length)
     rule = replace(rule, rate=_GENTLE * usual_rate(rule, squared_length))
     return replace(rule, delay=find_delay(rule, height))
 

@@ -13,6 +13,8 @@ from widemargin.features.hashing import MAX_BITS, HashEncoder
 from widemargin.io.layout import Batch, Layout
 from widemargin.io.table import name_key
 from widemargin.online.learning import Learning
+from widemargin.online.mistakes import ADDITIVE, MistakeRule
+from widemargin.online.plane import Rule
 from widemargin.workflow.labels import first_label
 from widemargin.workflow.sequel import StreamState
 from widemargin.workflow.tasks.classification import Classification
@@ -68,8 +70,6 @@ class Request:
 def blank_model(
     request: Request, layout: Layout, sample: Batch, renamed: dict[str, str]
 ) -> TrainedModel:
-    from widemargin.workflow.learners import LEARNERS  # scikit-learn, which later runs do without
-
     name = request.learner or _LEARNERS[0]
     if name not in _LEARNERS:
         raise InputError(
@@ -82,14 +82,12 @@ def blank_model(
             f"--set {unusable[0]} needs all the rows at once. Use train, and then learn."
         )
     assert sample.labels is not None
-    encoder, learner = _encoder(request, sample), LEARNERS[name]
+    encoder = _encoder(request, sample)
     X: Any = sample.inputs
     X = encoder.transform(X) if encoder else X
     # A hashed column has a length of about 1, so a table's rate depends on no row.
     length = len(encoder.columns) if encoder else float(X.data @ X.data) / X.shape[0]
-    rule = learner.make("classification", request.parameters)._rule_for_stream(
-        length, X.shape[1], 0
-    )
+    rule = _rule(name, request.parameters, length, X.shape[1])
     learning = Learning.start(rule, 1, X.shape[1])
     training = Training(name, 0, request.parameters, (), None, StreamCertificate(0, 0))
     labels = first_label(sample.labels, renamed, typed=layout.is_typed)
@@ -97,6 +95,17 @@ def blank_model(
     return TrainedModel(
         layout, encoder, None, Classification(labels), learning.model(), training, state
     )
+
+
+def _rule(name: str, parameters: dict[str, Any], squared_length: float, width: int) -> Rule:
+    if name == "perceptron" and not parameters:  # no need to wait for scikit-learn to load
+        return MistakeRule(ADDITIVE, rate=1.0, averaged=True)
+    from widemargin.workflow.learners import LEARNERS
+
+    rule: Rule = (
+        LEARNERS[name].make("classification", parameters)._rule_for_stream(squared_length, width, 0)
+    )
+    return rule
 
 
 def _encoder(request: Request, sample: Batch) -> HashEncoder | None:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from widemargin.compute.admit import as_rows
+from widemargin.compute.admit import as_unsorted_rows
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats, Integers
 from widemargin.core.certificates import StreamCertificate
@@ -59,29 +59,34 @@ class Follower:
             or not np.isin(self._rehearsal.codes, range(len(self.labels.names))).all()
         ):
             raise ModelFileError("The model's state for learning does not match its weights.")
+        if self._rehearsal.rows.shape[1] > self._learning.width:
+            raise ModelFileError("The model's sample of rows is wider than its weights.")
         self._is_blank = is_blank
         self.rows = self.mistakes = 0
 
-    def follow(self, batch: Batch, renamed: dict[str, str], team: Team) -> pl.Series:
+    def make_features(self, batch: Batch) -> Any:
+        """This changes nothing, so it may run on another thread, a batch ahead."""
+        inputs: Any = batch.inputs
+        return self._model.encoder.transform(inputs) if self._model.encoder else inputs
+
+    def follow(
+        self, X: Any, labels: pl.Series | None, renamed: dict[str, str], team: Team
+    ) -> pl.Series:
         """Return what was predicted for each row. Those without a label teach nothing."""
-        X: Any = batch.inputs
-        X = self._model.encoder.transform(X) if self._model.encoder else X
         if X.shape[1] > self._learning.width:
             self._learning = self._learning.widened(X.shape[1])
         X = csr_array(X)
         X.resize(X.shape[0], self._learning.width)
-        given = (
-            pl.Series([None] * X.shape[0], dtype=pl.String)
-            if batch.labels is None
-            else batch.labels
-        )
+        given = pl.Series([None] * X.shape[0], dtype=pl.String) if labels is None else labels
         predicted: list[pl.Series] = []
         while len(given):
             codes = self.labels.encode(given, renamed)
             stop = int((codes == UNKNOWN).argmax()) if UNKNOWN in codes else len(codes)
             if stop:
                 predicted.append(
-                    pl.Series(self.labels.names).gather(self._learn(X[:stop], codes[:stop], team))
+                    pl.Series(self.labels.names).gather(
+                        self._learn(X if stop == len(codes) else X[:stop], codes[:stop], team)
+                    )
                 )
             else:  # the newcomer is predicted as it would have been, and then learnt
                 predicted.append(
@@ -121,7 +126,7 @@ class Follower:
             (all_codes >= 0).astype(np.float64),
         )
         scores = self._learning.learn(
-            as_rows(rows, team), classes.signs_for_score, weights, order, team
+            as_unsorted_rows(rows), classes.signs_for_score, weights, order, team
         )
         # A row's first visit is the one that comes after those of all the rows before it.
         scores = scores[np.diff(np.maximum.accumulate(order), prepend=earlier - 1) > 0]

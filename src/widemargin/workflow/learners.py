@@ -1,11 +1,12 @@
 """The learners that `train` offers, by the names that ``--model`` takes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from widemargin.core.arrays import Matrix
 from widemargin.core.errors import InputError
+from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.linear_regressor import LinearRegressor
 from widemargin.estimators.linear_svc import LinearSVC
 from widemargin.estimators.logistic_regression import LogisticRegression
@@ -20,6 +21,7 @@ from widemargin.workflow.kernel_search import ENOUGH_ROWS, search_kernel
 from widemargin.workflow.path_search import (
     search_linear,
     search_network,
+    search_rounds,
     search_sgd,
     validate_directions,
 )
@@ -38,6 +40,8 @@ class Learner:
     """If they are "scaled", so are the features of a LIBSVM file."""
     enough_rows: int = 50_000
     """How many rows cross-validation need hold out."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Parameters for which `train` departs from the estimator's defaults."""
 
     def make(self, task: TaskName, parameters: Mapping[str, Any]) -> Any:
         """Return the estimator, or say which parameter is wrong."""
@@ -56,6 +60,8 @@ class Learner:
         return estimator
 
 
+_BOOSTING = {"algorithm": "MH"}
+
 LEARNERS = {
     "linear-svm": Learner({"classification": LinearSVC, "multilabel": LinearSVC}, search_linear),
     "logistic": Learner(
@@ -68,6 +74,9 @@ LEARNERS = {
     ),
     "perceptron": Learner({"classification": Perceptron}, validate_directions),
     "winnow": Learner({"classification": Winnow}, validate_directions),
+    "adaboost": Learner(
+        {"classification": AdaBoostClassifier}, search_rounds, "raw", ENOUGH_ROWS, _BOOSTING
+    ),
     "network": Learner({"classification": ThresholdNetwork}, search_network, "scaled", ENOUGH_ROWS),
 }
 

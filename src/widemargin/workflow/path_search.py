@@ -17,6 +17,7 @@ _MOST_STEPS = 24
 _PATIENCE = 2
 _CLEARLY = 1.005
 _TOL = 1e-3
+_ROUNDS = [25 * 2**k for k in range(8)]
 
 
 def search_linear(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> None:
@@ -45,6 +46,15 @@ def search_network(estimator: Any, X: Matrix, fixed: set[str], search: Search) -
     for setting in [{}] if "max_units" in fixed else [{"max_units": 4**k} for k in range(4)]:
         judge(**setting)
         if search.best.trial not in search.trials[-2:]:
+            break
+
+
+def search_rounds(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> None:
+    """Double the rounds of boosting, each fold going on from its last, while that helps."""
+    judge = _judging(clone(estimator).set_params(warm_start=True), X, search)
+    for setting in [{}] if "n_estimators" in fixed else [{"n_estimators": n} for n in _ROUNDS]:
+        ratio = judge(**setting)
+        if ratio > _CLEARLY or search.best.trial not in search.trials[-2:]:
             break
 
 

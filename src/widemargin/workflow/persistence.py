@@ -10,8 +10,12 @@ from widemargin.io import model_file
 from widemargin.workflow.trained import TrainedModel
 
 _MODULES = {
+    "boosting.committee": ["Committee"],
+    "boosting.forest": ["Forest"],
+    "boosting.model": ["Boosted"],
     "compute.kernels": ["Kernel"],
     "core.certificates": [
+        "BoostingCertificate",
         "GapCertificate",
         "KernelCertificate",
         "MistakeCertificate",
@@ -95,19 +99,33 @@ def _take_apart(estimator: Any) -> SavedEstimator:
     state = {name: vars(estimator)[name] for name in _annotations(kind) if name in vars(estimator)}
     if _annotations(kind).keys() - state.keys() - {"feature_names_in_"}:
         raise ModelFileError(f"Cannot save this {kind.__name__}: it has not been fitted.")
-    return SavedEstimator(kind.__name__, estimator.get_params(deep=False), state)
+    return SavedEstimator(kind.__name__, _parameters(estimator), state)
 
 
 def _put_together(saved: SavedEstimator) -> Any:
-    kind = _find_estimator(saved.name)
-    if kind is None:
-        raise ValueError(f"it holds a {saved.name!r}, which this release does not know")
-    estimator = kind(**saved.parameters)
-    for name, annotation in _annotations(kind).items():
+    estimator = _make(saved)
+    for name, annotation in _annotations(type(estimator)).items():
         if name in saved.state or name != "feature_names_in_":
             setattr(estimator, name, model_file.conform(saved.state[name], annotation))
     estimator._check_state()
     return estimator
+
+
+def _parameters(estimator: Any) -> dict[str, Any]:
+    """A parameter that is one of our estimators is saved by its own parameters."""
+    parameters: dict[str, Any] = estimator.get_params(deep=False)
+    for name, value in parameters.items():
+        if _find_estimator(kind := type(value).__name__) is type(value):
+            parameters[name] = SavedEstimator(kind, _parameters(value), {})
+    return parameters
+
+
+def _make(saved: SavedEstimator) -> Any:
+    kind = _find_estimator(saved.name)
+    if kind is None:
+        raise ValueError(f"it holds a {saved.name!r}, which this release does not know")
+    given = saved.parameters.items()
+    return kind(**{name: _make(v) if isinstance(v, SavedEstimator) else v for name, v in given})
 
 
 def _find_estimator(name: str) -> Any:

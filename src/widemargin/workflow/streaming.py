@@ -15,6 +15,7 @@ from widemargin.compute.threads import assemble
 from widemargin.core.errors import InputError
 from widemargin.io.atomic import check_writable
 from widemargin.io.layout import Batch
+from widemargin.io.live import ahead
 from widemargin.io.read import Source, follow_new, read_batches
 from widemargin.workflow.blank import Request, blank_model
 from widemargin.workflow.following import Follower
@@ -88,6 +89,13 @@ def learn(
     return tally
 
 
+def _made_ahead(
+    follower: Follower, batches: Iterator[Batch]
+) -> Iterator[tuple[Any, pl.Series | None]]:
+    """Reading, hashing and learning each have a thread."""
+    return ahead((follower.make_features(batch), batch.labels) for batch in ahead(batches))
+
+
 class _Run:
     """Learning has a thread of its own, so a signal never lands in the middle of an update."""
 
@@ -135,11 +143,11 @@ class _Run:
 
     def _follow(self, follower: Follower, batches: Iterator[Batch]) -> None:
         self._follower, reported = follower, Tally(0, 0)
-        for batch in batches:
+        for features, labels in _made_ahead(follower, batches):
             with self._between_batches, assemble(None) as team:
                 if self._stopped:
                     return
-                predictions = follower.follow(batch, self._renamed, team)
+                predictions = follower.follow(features, labels, self._renamed, team)
                 if self._on_predictions:
                     self._on_predictions(predictions)
             if follower.rows > _REPORT_FACTOR * reported.rows:

@@ -81,6 +81,7 @@ def train(
         batch.labels, spelt(map_label), choices, is_guess=task is None, typed=layout.is_typed
     )
     learner = LEARNERS[choices[found.name]]
+    fixed = {**learner.defaults, **fixed}
     estimator = learner.make(found.name, fixed)
     if isinstance(found, Regression):
         found = replace(found, is_robust=fixed.get("loss") == "absolute_error")
@@ -151,9 +152,11 @@ def _make_features(batch: Batch, kept: Any, learner: Learner) -> tuple[TableEnco
 
 def _weigh_classes(estimator: Any, labels: Labels, codes: Any) -> Any:
     """Restate ``class_weight`` for codes, and return each row's factor."""
-    if isinstance(given := estimator.class_weight, dict):
+    if isinstance(given := getattr(estimator, "class_weight", None), dict):
         estimator.class_weight = {labels.code_of(label): given[label] for label in given}
         if UNKNOWN in estimator.class_weight:
             raise InputError(f"class_weight={given} names a label that is not in {labels.names}.")
     classes, ones = Classes(codes, len(labels.names)), np.ones(len(codes))
-    return class_weights(estimator.class_weight, np.arange(classes.count), classes, ones)[codes]
+    return class_weights(
+        getattr(estimator, "class_weight", None), np.arange(classes.count), classes, ones
+    )[codes]

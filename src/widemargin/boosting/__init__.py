@@ -1,0 +1,1 @@
+"""AdaBoost, with exact stumps and shallow trees of its own."""

@@ -1,0 +1,51 @@
+"""The fitted model: an ensemble over the classes that had weight, among all the classes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from widemargin.boosting.committee import Committee
+from widemargin.boosting.forest import Forest
+from widemargin.core.arrays import Floats, Integers, Matrix
+from widemargin.core.classes import MAX_CLASSES, NEVER, count_scores
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted:
+    ensemble: Any
+    """A `Forest` or a `Committee`."""
+    present: Integers
+    count: int
+    is_real: bool
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.ensemble, Forest | Committee) or not 2 <= self.count <= MAX_CLASSES:
+            raise ValueError("a boosted model needs an ensemble and its classes")
+        is_subset = np.array_equal(self.present, np.intersect1d(self.present, range(self.count)))
+        if (
+            not is_subset
+            or self.present.size < 2
+            or self.ensemble.n_scores != count_scores(self.present.size)
+        ):
+            raise ValueError("the ensemble does not match the classes")
+
+    @property
+    def width(self) -> int:
+        return int(self.ensemble.width)
+
+    @property
+    def n_scores(self) -> int:
+        return count_scores(self.count)
+
+    def scores(self, X: Matrix) -> Floats:
+        """Return Σ α·G for two classes, and otherwise each class's total vote."""
+        return self.spread(self.ensemble.scores(X))
+
+    def spread(self, scores: Floats) -> Floats:
+        """Give the ensemble's scores their places among all the classes."""
+        if len(self.present) == self.count:
+            return scores
+        spread = np.full((len(scores), self.count), NEVER)
+        spread[:, self.present] = scores * [-1, 1] if scores.shape[1] == 1 else scores
+        return spread
