@@ -77,7 +77,7 @@ def test_storage_does_not_change_a_regression():
     X, y = np.arange(4.0)[:, None], 100 + np.arange(4.0)
     dense, sparse = (SGDRegressor().fit(M, y) for M in (X, csr_array(X)))
     assert_array_equal(dense.predict(X), sparse.predict(X))
-    assert_allclose(dense.predict(X), y, atol=0.5)
+    assert_allclose(dense.predict(X), y, atol=0.25)
 
 
 @pytest.mark.parametrize("loss", FOR_QUANTITIES)

@@ -56,11 +56,11 @@ class CutFinder:
         self._masses = np.full(len(columns.features), np.inf)
 
     def least_error(self, signed: Floats, totals: Floats, growth: float) -> Cut:
-        """Find it for two classes, given y times the weights, none more than ``growth`` times its last."""
+        """Find it for two classes from y·weight, none more than ``growth`` times its last."""
         balance, none = float(totals[1] - totals[0]), Cut(float(totals.min()), -1, 0.0, EITHER)
         self._masses *= growth
         arguments = self.columns, signed, balance, float(totals.sum()), self._masses, none
-        return _best(self._team.map(lambda share: _scan_signed(*share, *arguments), self._shares))
+        return _best(self._team.map(lambda s: _scan_signed(s[0], s[1], *arguments), self._shares))
 
     def least_cost(self, weights: Weights, totals: Floats, criterion: int) -> Cut:
         """``totals`` has each class's own weight, then any weight that it has in other rows."""

@@ -118,7 +118,7 @@ class Booster:
     def steps(
         self, start: Ensemble, learn: WeakLearner, count: int
     ) -> Generator[Step[list[Round]], None, None]:
-        """Add up to ``count`` rounds, at least one. With held-out rows, keep those up to the best."""
+        """Add up to ``count`` rounds. With held-out rows, keep those up to the best."""
         sample, rounds, waited = self.sample, list[Round](), list[Round]()
         watch = self._watch(start) if self.held_out else None
         scores = (

@@ -43,7 +43,7 @@ class Scorecard(NamedTuple):
 
     def lines(self) -> list[tuple[int, str, Floats]]:
         """Return each line's column, its interval in words, and its points."""
-        lines = []
+        lines: list[tuple[int, str, Floats]] = []
         for feature, (start, stop) in zip(
             self.features.tolist(), pairwise(self.starts), strict=True
         ):
@@ -105,8 +105,8 @@ def _add_points(
 
 
 @inline
-def _find_line(ceilings: Floats, line: int, missing: int, x: float) -> Any:
-    """Search by halves, with arithmetic on signs in place of branches that would be mispredicted."""
+def _find_line(ceilings: Floats, line: Any, missing: int, x: float) -> Any:
+    """Search by halves, with arithmetic on signs, since a branch would be mispredicted."""
     count = missing - line
     while count > 1:
         half = count >> 1

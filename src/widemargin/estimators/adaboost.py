@@ -22,7 +22,7 @@ from widemargin.boosting.rounds import WeakLearner
 from widemargin.compute.admit import tidy
 from widemargin.compute.threads import Team, assemble
 from widemargin.core.arrays import Floats, Integers
-from widemargin.core.certificates import BoostingCertificate
+from widemargin.core.certificates import BoostingCertificate, StopReason
 from widemargin.core.classes import NEVER, Classes, decide
 from widemargin.core.driver import drive
 from widemargin.core.errors import InputError
@@ -132,7 +132,8 @@ class AdaBoostClassifier(Classifier):
             )
         else:
             self.estimator_errors_ = self.estimator_weights_ = np.empty(0)
-        rounds, reason, self.history_ = [], "max_rounds", []
+        reason: StopReason = "max_rounds"
+        rounds, self.history_ = [], []
         if len(start) < self.n_estimators:
             with assemble(parameters.jobs(self.n_jobs)) as team:
                 steps = booster.steps(
@@ -143,7 +144,7 @@ class AdaBoostClassifier(Classifier):
 
         ensemble, self.certificate_, scores = booster.finish(
             boosting.extended(start, rounds), reason
-        )  # type: ignore[arg-type]
+        )
         self.classes_, self.model_ = (
             labels,
             Boosted(ensemble, present, len(labels), booster.is_real),
@@ -166,7 +167,7 @@ class AdaBoostClassifier(Classifier):
 
     @property
     def estimators_(self) -> list[Any]:
-        """Each round's weak learner, over class codes: another library's as it is, ours as a model."""
+        """Each round's learner of class codes: another library's as it is, ours as a model."""
         if isinstance(self._ensemble, Forest):
             return [replace(self._ensemble, roots=root[None]) for root in self._ensemble.roots]
         return [getattr(member, "estimator", member) for member in self._ensemble.members]
@@ -208,7 +209,7 @@ class AdaBoostClassifier(Classifier):
             yield accuracy_score(y, labels, sample_weight=sample_weight)
 
     def scorecard(self, feature_names: Sequence[str] | None = None) -> pl.DataFrame:
-        """Return a model of stumps as points. A row's add up, with the base, to ``model_.scores``."""
+        """Return stumps as points. A row's add up, with the base, to ``model_.scores``."""
         card = self._ensemble.scorecard if isinstance(self._ensemble, Forest) else None
         if card is None:
             raise InputError("Only a model of stumps, with max_depth=1, is a scorecard.")

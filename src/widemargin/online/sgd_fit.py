@@ -28,7 +28,10 @@ _PASSES_TO_HALVE, _STREAM_ROWS_TO_HALVE = 3, 100_000
 
 def with_gain(rule: SgdRule, squared_length: float) -> SgdRule:
     """Let the intercept count as a tenth of a row. More is noise, since every row moves it."""
-    return replace(rule, intercept_gain=rule.intercept_gain * (0.1 * squared_length or 1.0))
+    gain = 0.1 * squared_length or 1.0
+    if rule.loss in losses.FOR_QUANTITIES.values():  # where it may have far to go
+        gain = max(gain, min(squared_length, 1.0))
+    return replace(rule, intercept_gain=rule.intercept_gain * gain)
 
 
 def usual_rate(rule: SgdRule, squared_length: float) -> float:
