@@ -12,9 +12,13 @@ if TYPE_CHECKING:
     from widemargin.core.errors import NotSeparableError as NotSeparableError
     from widemargin.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from widemargin.estimators.grid_search import grid_search as grid_search
+    from widemargin.estimators.kernel_regressor import KernelRegressor as KernelRegressor
     from widemargin.estimators.linear_regressor import LinearRegressor as LinearRegressor
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
     from widemargin.estimators.logistic_regression import LogisticRegression as LogisticRegression
+    from widemargin.estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
+    from widemargin.estimators.neighbors import KNeighborsRegressor as KNeighborsRegressor
+    from widemargin.estimators.neighbors import NearestNeighbors as NearestNeighbors
     from widemargin.estimators.path import regularisation_path as regularisation_path
     from widemargin.estimators.perceptron import Perceptron as Perceptron
     from widemargin.estimators.polar_features import PolarFeatures as PolarFeatures
@@ -36,10 +40,14 @@ if TYPE_CHECKING:
 _HOMES = {
     "AdaBoostClassifier": "estimators.adaboost",
     "InputError": "core.errors",
+    "KNeighborsClassifier": "estimators.neighbors",
+    "KNeighborsRegressor": "estimators.neighbors",
+    "KernelRegressor": "estimators.kernel_regressor",
     "LinearRegressor": "estimators.linear_regressor",
     "LinearSVC": "estimators.linear_svc",
     "LogisticRegression": "estimators.logistic_regression",
     "ModelFileError": "core.errors",
+    "NearestNeighbors": "estimators.neighbors",
     "NotSeparableError": "core.errors",
     "Perceptron": "estimators.perceptron",
     "PolarFeatures": "estimators.polar_features",

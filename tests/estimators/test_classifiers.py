@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin
 from widemargin import InputError
+from widemargin.estimators.classifier import Classifier
 
 EXPORTS = [getattr(widemargin, name) for name in widemargin.__all__]
 ESTIMATORS = [
@@ -22,7 +23,7 @@ ESTIMATORS = [
     for kind in EXPORTS
     if hasattr(kind, "fit") and kind.__name__ not in ("TableFeatures", "TextFeatures")
 ]
-CLASSIFIERS = [kind for kind in ESTIMATORS if issubclass(kind, ClassifierMixin)]
+CLASSIFIERS = [kind for kind in ESTIMATORS if issubclass(kind, Classifier)]
 
 BY_ROW_ORDER = "The fit depends on the order of the rows, so a weight is not the same as repeats."
 

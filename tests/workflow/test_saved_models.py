@@ -29,7 +29,7 @@ TABLE = pl.DataFrame(
         "topics": [["a", "a,b", "b"][k] for k in CLASSES],
     }
 )
-LEARNERS = ["linear-svm", "svm", "sgd", "winnow", "network", "adaboost"]
+LEARNERS = ["linear-svm", "svm", "sgd", "winnow", "network", "adaboost", "knn"]
 
 
 def outputs(model):
@@ -37,6 +37,8 @@ def outputs(model):
         return (
             model.predict(TABLE) if model.task.name == "regression" else model.predict_proba(TABLE)
         )
+    if isinstance(model, widemargin.NearestNeighbors):
+        return model.kneighbors(NUMBERS)[0]
     methods = (getattr(model, name, None) for name in ("decision_function", "predict", "transform"))
     return next(filter(None, methods))(NUMBERS)
 

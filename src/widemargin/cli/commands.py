@@ -55,7 +55,7 @@ def train(
         The column to predict: a name, or a position from 1. Needed if the file has a header.
     model
         The learner: linear-svm (the default), logistic, linear-regression (the default for a
-        quantity), sgd, svm, perceptron, winnow, network or adaboost.
+        quantity), sgd, svm, perceptron, winnow, network, adaboost, knn or kernel-regression.
     task
         What the target is, if the guess is wrong: classification, multilabel or regression.
     settings
@@ -78,7 +78,7 @@ def train(
         verbose=sys.stderr.isatty(),
     )
     widemargin.save(trained, output)
-    if kept := len(getattr(trained.model, "support", ())):
+    if kept := getattr(trained.model, "rows_kept", 0):
         print(f"The model holds the features of {kept:,} training rows.", file=sys.stderr)
     if json:
         terminal.print_json(terminal.training_document(trained))

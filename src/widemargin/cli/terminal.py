@@ -44,7 +44,7 @@ def describe_training(model: "TrainedModel") -> list[tuple[str, str]]:
         ("Features", f"{model.model.width:,}"),
         *(("", line) for line in columns),
         ("Model", ", ".join([training.learner, *settings]) + tuned),
-        ("Certificate", str(training.certificate)),
+        ("Certificate", str(training.certificate or "none, since this model solves nothing")),
         ("Estimate", f"by cross-validation, on {training.estimate.rows:,} held-out rows"),
         *describe_metrics(training.estimate),
     ]
@@ -87,7 +87,7 @@ def training_document(model: "TrainedModel") -> dict[str, Any]:
         "model": training.learner,
         "parameters": training.parameters,
         "trials": [asdict(trial) for trial in training.trials],
-        "certificate": vars(training.certificate),
+        "certificate": training.certificate and vars(training.certificate),
     }
 
 

@@ -105,12 +105,13 @@ def recompute_rbf(
             lengths = a.squared_norms[i] + b.squared_norms[j]
             exponent, error = gamma * (lengths - 2 * block[p, q]), gamma * doubt * lengths
             if error > 1e-13 and exponent - error < 50:
-                exponent = gamma * _squared_distance(a, i, b, j)
+                exponent = gamma * merged_distance(a, i, b, j, False)
             block[p, q] = np.exp(-max(exponent, 0.0)) if exponent < 600 else 0.0
 
 
 @inline
-def _squared_distance(a: Rows, i: int, b: Rows, j: int) -> float:
+def merged_distance(a: Rows, i: int, b: Rows, j: int, is_manhattan: bool) -> float:
+    """Return the Manhattan distance between two rows, or the square of the Euclidean one."""
     (start_a, count_a), (start_b, count_b) = span(a, i), span(b, j)
     total, p, q = 0.0, 0, 0
     while p < count_a or q < count_b:
@@ -120,5 +121,5 @@ def _squared_distance(a: Rows, i: int, b: Rows, j: int) -> float:
             from_a, from_b = column_a <= column_b, column_b <= column_a
         x = entry(a, start_a, p)[1] if from_a else 0.0
         z = entry(b, start_b, q)[1] if from_b else 0.0
-        total, p, q = total + (x - z) ** 2, p + from_a, q + from_b
+        total, p, q = total + (abs(x - z) if is_manhattan else (x - z) ** 2), p + from_a, q + from_b
     return total

@@ -140,9 +140,9 @@ def count_disorder(rows: Rows, i: int) -> int:
 
 
 @inline
-def prefetch_row(rows: Rows, i: int) -> None:
+def prefetch_row(rows: Rows, i: int, most: int = _PREFETCHED_VALUES) -> None:
     """Start loading row ``i``. A loop in random order waits on memory, not on arithmetic."""
     start, count = span(rows, i)
-    count = min(count, _PREFETCHED_VALUES)
+    count = min(count, most)
     prefetch_run(rows.values, start, count)
     _prefetch_columns(rows, start, count)

@@ -81,7 +81,7 @@ class SparseVectors(Numbered):
                 self.kernel, self.rows, self.numbers, other.rows, other.numbers, block
             )
         else:
-            self.kernel.finish(block, self._squared_norms(), other._squared_norms())
+            self.kernel.finish(block, self.squared_norms, other.squared_norms)
 
     def combine(self, weights: Floats, other: Self, team: Team) -> Floats:
         if not self.traits.is_linear:
@@ -90,7 +90,8 @@ class SparseVectors(Numbered):
         planes = (WeightedRows(self.rows, line.astype(float), team).sum() for line in spread)
         return np.array([score(other.rows, plane, 0.0, team)[other.numbers] for plane in planes])
 
-    def _squared_norms(self) -> Reals:
+    @property
+    def squared_norms(self) -> Reals:
         return self.rows.squared_norms[self.numbers].astype(self.traits.dtype)
 
 

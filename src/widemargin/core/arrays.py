@@ -1,6 +1,6 @@
 """Names for the array types that cross module borders."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,5 +10,5 @@ if TYPE_CHECKING:
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
-Matrix: TypeAlias = "NDArray[np.floating[Any]] | csr_array[np.floating[Any], tuple[int, int]]"
+Matrix: TypeAlias = Union[NDArray[np.floating[Any]], "csr_array[np.floating[Any], tuple[int, int]]"]
 """One row an example: float32 or float64, dense or CSR."""

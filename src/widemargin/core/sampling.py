@@ -17,3 +17,10 @@ def hold_out(weights: Floats, strata: Integers, share: float, seed: int) -> tupl
     if not held.any():
         raise InputError("There are too few rows to hold some out. Set early_stopping=False.")
     return weights * ~held, weights * held
+
+
+def some_rows(height: int, seed: int, most: int = 20_000) -> Integers:
+    """Return all the row numbers, or a sample of them if they are too many."""
+    if height <= most:
+        return np.arange(height)
+    return np.sort(np.random.default_rng(seed).choice(height, most, replace=False))

@@ -132,7 +132,8 @@ class _Descent:
 
     def _primal(self) -> Floats:
         (l1, factors), kept = self._shrinkage, self._weights
-        return np.asarray(shrink_all(kept, l1) * factors) if l1 else kept
+        weights: Floats = shrink_all(kept, l1) * factors
+        return weights
 
     def review(self) -> tuple[Iterate, float]:
         """Certify the point, make active every row that is within reach, and return their gap."""

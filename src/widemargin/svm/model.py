@@ -77,6 +77,10 @@ class KernelModel:
         return len(self.group_sizes) > 1
 
     @property
+    def rows_kept(self) -> int:
+        return len(self.support)
+
+    @property
     def n_scores(self) -> int:
         return len(self.group_sizes) if self.in_pairs else len(self.intercepts)
 

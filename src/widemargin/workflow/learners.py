@@ -7,9 +7,11 @@ from typing import Any
 from widemargin.core.arrays import Matrix
 from widemargin.core.errors import InputError
 from widemargin.estimators.adaboost import AdaBoostClassifier
+from widemargin.estimators.kernel_regressor import KernelRegressor
 from widemargin.estimators.linear_regressor import LinearRegressor
 from widemargin.estimators.linear_svc import LinearSVC
 from widemargin.estimators.logistic_regression import LogisticRegression
+from widemargin.estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.perceptron import Perceptron
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
 from widemargin.estimators.svc import SVC
@@ -18,6 +20,7 @@ from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.estimators.winnow import Winnow
 from widemargin.features.numbers import NumberRecipe
 from widemargin.workflow.kernel_search import ENOUGH_ROWS, search_kernel
+from widemargin.workflow.neighbor_search import search_bandwidth, search_neighbors
 from widemargin.workflow.path_search import (
     search_linear,
     search_network,
@@ -76,6 +79,15 @@ LEARNERS = {
     "winnow": Learner({"classification": Winnow}, validate_directions),
     "adaboost": Learner(
         {"classification": AdaBoostClassifier}, search_rounds, "raw", ENOUGH_ROWS, _BOOSTING
+    ),
+    "knn": Learner(
+        {"classification": KNeighborsClassifier, "regression": KNeighborsRegressor},
+        search_neighbors,
+        "scaled",
+        ENOUGH_ROWS,
+    ),
+    "kernel-regression": Learner(
+        {"regression": KernelRegressor}, search_bandwidth, "scaled", ENOUGH_ROWS
     ),
     "network": Learner({"classification": ThresholdNetwork}, search_network, "scaled", ENOUGH_ROWS),
 }

@@ -45,7 +45,8 @@ class Training:
     trials: tuple[Trial, ...]
     estimate: Metrics | None
     """From cross-validation on the training rows, if there was any."""
-    certificate: Certificate
+    certificate: Certificate | None
+    """None for a learner that only keeps its rows, and so solves nothing."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class TrainedModel:
         return values
 
     @property
-    def certificate_(self) -> Certificate:
+    def certificate_(self) -> Certificate | None:
         return self.training.certificate
 
     def predict(self, source: Source, *, encoding: str | None = None) -> NDArray[Any]:

@@ -94,8 +94,9 @@ def train(
 
     search = _tune(learner, estimator, X, y, found, set(fixed), verbose)
     chosen = search.best.trial.parameters
-    estimator.set_params(**chosen, verbose=verbose).fit(X, y)
-    trials, certificate = tuple(search.trials), estimator.certificate_
+    shown = {"verbose": verbose} if hasattr(estimator, "verbose") else {}
+    estimator.set_params(**chosen, **shown).fit(X, y)
+    trials, certificate = tuple(search.trials), getattr(estimator, "certificate_", None)
     training = Training(
         choices[found.name], len(y), fixed | chosen, trials, search.estimate(), certificate
     )

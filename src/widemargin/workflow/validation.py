@@ -80,7 +80,7 @@ class Search:
         return self._best
 
     def estimate(self) -> Metrics:
-        return self.best.task.measure(self.best.scores, self.y[self._held_out])
+        return self.best.task.measure(self.best.scores, self.y[self.held_out])
 
     def sample(self, count: int) -> tuple[Integers, "Search"]:
         """Return about ``count`` rows, with several of each class, and a search over them."""
@@ -93,7 +93,7 @@ class Search:
 
     def judge(self, parameters: dict[str, float], fold_scores: Iterable[Floats]) -> float:
         """Take each fold's held-out scores, and return their loss over that of the best so far."""
-        scores, rows = np.concatenate(list(fold_scores)), self._held_out
+        scores, rows = np.concatenate(list(fold_scores)), self.held_out
         task, loss = self.task.calibrated(scores, self.y[rows], self.weights[rows])
         self.trials.append(trial := Trial(parameters, loss))
         self.show(trial)
@@ -102,5 +102,6 @@ class Search:
         return loss / self._best.trial.loss
 
     @cached_property
-    def _held_out(self) -> Integers:
+    def held_out(self) -> Integers:
+        """The rows of all the folds, in the order in which their scores are to come."""
         return np.concatenate([rows for _, rows in self.folds])

@@ -1,0 +1,1 @@
+"""Learners that keep their rows: three indexes, nearest neighbours and kernel regression."""
