@@ -125,15 +125,9 @@ class _Descent:
             tally = _Tally(*map(sum, zip(*tallies, strict=True)))
         self._intercept += self._coupling * self._imbalance
         if self._problem.l1:
-            weights, self._anchors = self._anchors, self._primal()
-            self._weights += self._tethers * (self._anchors - weights)
+            self._move_anchors()
         self._reach = tally.reach
         return tally.gap
-
-    def _primal(self) -> Floats:
-        (l1, factors), kept = self._shrinkage, self._weights
-        weights: Floats = shrink_all(kept, l1) * factors
-        return weights
 
     def review(self) -> tuple[Iterate, float]:
         """Certify the point, make active every row that is within reach, and return their gap."""
@@ -145,6 +139,11 @@ class _Descent:
         self._reach = tally.reach
         self.active = np.flatnonzero(leeways <= self._reach)
         return iterate, tally.gap
+
+    def _move_anchors(self) -> None:
+        weights = shrink_all(self._weights, self._problem.l1) * self._shrinkage.factors
+        self._weights += self._tethers * (weights - self._anchors)
+        self._anchors = weights
 
     def _visit(self, parts: list[Integers]) -> list[_Tally]:
         """Sweep each part on a copy of w, and average the copies."""
@@ -182,7 +181,7 @@ def _tethers(problem: Problem, team: Team) -> Floats:
     squares = WeightedRows(rows, costs, team).sum_of_squares()
     share = np.count_nonzero(squares) / np.count_nonzero(costs)
     share *= 0.25 if problem.terms.loss == losses.LOG_LOSS else 1
-    return np.maximum(share * squares - problem.l2, 0) + (squares == 0)
+    return np.where(squares > 0, np.maximum(share * squares - problem.l2, 0), 1.0)
 
 
 @inline_sum
