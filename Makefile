@@ -11,7 +11,7 @@ demo: $(VENV)/.package
 	$(BIN)/widemargin evaluate build/demo/model.wm build/demo/test.csv
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(TESTS)
+	$(BIN)/pytest -n auto --maxprocesses 4 $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

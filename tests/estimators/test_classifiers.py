@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -143,6 +144,14 @@ def test_one_class_and_too_many_are_refused(make):
         make().fit([[0], [1]], ["a", "a"])
     with pytest.raises(InputError, match=r"47,000 distinct.*regression"):
         make().fit(np.ones((47_000, 1)), np.arange(47_000))
+
+
+def test_a_fit_that_failed_leaves_nothing_to_predict_wrongly_with(make, noisy):
+    model, (X, y) = make().fit(*noisy()), noisy(width=8)
+    with pytest.raises(InputError):
+        model.fit(X, 0 * y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
 
 
 def test_fits_in_two_threads_equal_their_solo_runs(make, noisy):

@@ -17,6 +17,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     n_features_in_: int
     feature_names_in_: NDArray[Any]
 
+    @property
+    def _width(self) -> int | None:
+        """The fitted model's columns. A fit that failed may have changed ``n_features_in_``."""
+        return getattr(getattr(self, "model_", None), "width", None)
+
     def _check_state(self) -> None:
         """Raise ValueError if the attributes that were loaded from a file disagree."""
         names = getattr(self, "feature_names_in_", None)

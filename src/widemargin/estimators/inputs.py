@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -94,6 +95,8 @@ def queries(estimator: Any, X: Any) -> Matrix:
     """Return a checked matrix of rows for a fitted estimator to predict."""
     check_is_fitted(estimator)
     matrix = validate_data(estimator, X, reset=False, **MATRIX)
+    if matrix.shape[1] != estimator._width:
+        raise NotFittedError(f"The last fit of this {type(estimator).__name__} did not finish.")
     return tidy(matrix, allow_missing=get_tags(estimator).input_tags.allow_nan)
 
 

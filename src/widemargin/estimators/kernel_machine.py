@@ -69,10 +69,11 @@ class KernelMachine(Learner, ABC):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Integers:
         """Fit, and return each machine's iterations."""
         self._check_parameters()
+        earlier = vars(self).pop("model_", None)  # which would not suit the new classes
         X, formulate = self._read(X, y)
         weights = inputs.some_weights(sample_weight, X.shape[0])
         formulation, limits = formulate(weights), parameters.limits(self)
-        earlier = getattr(self, "model_", None) if self.warm_start else None
+        earlier = earlier if self.warm_start else None
         with self._assemble() as team:
             space = self._space(X, weights, team)
             fit = fit_machines(

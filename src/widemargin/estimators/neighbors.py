@@ -189,6 +189,10 @@ class NearestNeighbors(_Lookup):
         return self.store_
 
     @property
+    def _width(self) -> int | None:
+        return int(self.store_.rows.shape[1]) if hasattr(self, "store_") else None
+
+    @property
     def _count(self) -> int:
         return parameters.whole("n_neighbors", self.n_neighbors)
 
