@@ -283,3 +283,8 @@ def test_lines_are_counted_across_blocks(write, tiny_blocks):
     content = "x,text,y\r\n" + '1,"a\r\nb",k\r\n\r\n2,c,k\r\n' * 50 + "oops,c,k\r\n"
     with pytest.raises(InputError, match="line 202: the column 'x'"):
         read_training(write(content), target="y")
+
+
+def test_points_mark_thousands_beside_plain_hundreds_between_semicolons(write):
+    path = write("amount;y\n500;low\n975;low\n1.000;high\n1.475;high\n")
+    assert read_training(path, target="y")[1].inputs["amount"].to_list() == [500, 975, 1000, 1475]

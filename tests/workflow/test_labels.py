@@ -16,6 +16,7 @@ def labels_of(values, renamed=None, typed=False):
     [
         (["10", "9", "9.0", "9"], ("9", "10"), [9, 10]),
         (["Yes", "no", "yes", "Yes", "NO", "no"], ("no", "Yes"), ["no", "Yes"]),
+        (["é", "e\u0301", "é", "a"], ("a", "é"), ["a", "é"]),
         (["TRUE", "FALSE"], ("FALSE", "TRUE"), [False, True]),
         ([True, False], ("false", "true"), [False, True]),
         ([0.5, 1.0], ("0.5", "1.0"), [0.5, 1.0]),

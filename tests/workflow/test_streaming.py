@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.datasets import dump_svmlight_file
 
 from widemargin import InputError, learn, load, save, train
 from widemargin.features.hashed_terms import hash_terms
@@ -198,3 +199,42 @@ def test_a_kill_during_a_save_leaves_a_model_that_loads(tmp_path):
     assert load(path).training.rows >= 60
     with start(path, "--json") as process:
         assert json.loads(process.communicate("".join(LINES["table"]))[0])["rows"] == 60
+
+
+def test_a_few_more_rows_do_not_shake_a_trained_model(data_file, tmp_path):
+    table = pl.read_csv(data_file("credit/german_credit.csv"))
+    trained = train(table, "default")
+    save(trained, tmp_path / "model.wm")
+    for part in (table[:50], table[50:200], table[200:700]):
+        learn(tmp_path / "model.wm", part)
+        drift = load(tmp_path / "model.wm").predict_proba(table) - trained.predict_proba(table)
+        assert np.abs(drift).mean() < 0.03
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_default_learner_keeps_its_threshold_on_sorted_rows(noisy, tmp_path, classes):
+    X, y = noisy(3000, 4, classes)
+    dump_svmlight_file(X[np.argsort(y)] + 3, np.sort(y), str(tmp_path / "sorted"))
+    dump_svmlight_file(X + 3, y, str(tmp_path / "mixed"))
+    scores = []
+    for name in ("sorted", "mixed"):
+        learn(tmp_path / f"{name}.wm", tmp_path / name)
+        scores.append(load(tmp_path / f"{name}.wm").evaluate(tmp_path / "mixed").accuracy)
+    assert scores[0] > scores[1] - 0.1
+
+
+def test_a_target_that_is_not_classes_is_refused(loans, tmp_path):
+    with pytest.raises(InputError, match="regression, which needs train"):
+        learn(tmp_path / "model.wm", loans, "debt")
+    learn(tmp_path / "model.wm", loans[:2], "outcome", bits=4)
+    with pytest.raises(InputError, match="too many to be classes"):
+        learn(tmp_path / "model.wm", loans.with_columns(outcome=pl.int_range(300).cast(pl.String)))
+    assert load(tmp_path / "model.wm").training.rows == 2
+
+
+def test_a_column_that_is_empty_at_first_may_prove_to_be_numbers(tmp_path):
+    (tmp_path / "first").write_text("age,income,y\n30,,a\n")
+    learn(tmp_path / "model.wm", tmp_path / "first", "y")
+    incomes = np.random.default_rng(0).integers(1000, 9000, 2000)
+    rows = pl.DataFrame({"age": 30, "income": incomes, "y": np.where(incomes > 5000, "a", "b")})
+    assert learn(tmp_path / "model.wm", rows).accuracy > 0.95

@@ -12,11 +12,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.boosting.sorted_columns import SortedColumns
 from widemargin.compute.jit import inline, inline_sum, jit
 from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats, Integers
+from widemargin.core.arrays import Floats
 
 ERROR, GINI, NORMALISER = range(3)
 """What a side costs: its weighted error, its impurity, or its share of AdaBoost.MH's Z."""
@@ -30,8 +31,10 @@ _RUN = 64
 class Weights(NamedTuple):
     """The distribution over the rows, or under AdaBoost.MH over pairs of a row and a class."""
 
-    codes: Integers
+    codes: NDArray[np.int16]
     own: Floats
+    signed: Floats
+    """For two classes, y times that."""
     others: Floats
     """For each row and each class but its own. It has no columns unless they count."""
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import logsumexp
 
 from widemargin.boosting.committee import Committee
 from widemargin.boosting.cuts import Weights
@@ -47,7 +46,12 @@ def trees(sample: Sample, max_depth: int, is_real: bool, team: Team) -> WeakLear
 
     def learn(weights: Weights, totals: Floats, growth: float) -> Any:
         nodes, leaves = grower.grow(weights, totals, growth)
-        return nodes, np.array([node.sums * (node.feature < 0) for node in nodes]), leaves, None
+        return (
+            nodes,
+            np.array([node.sums if node.feature < 0 else 0 * totals for node in nodes]),
+            leaves,
+            None,
+        )
 
     return learn
 
@@ -59,7 +63,7 @@ def members(sample: Sample, fit: Callable[[Floats], Model]) -> WeakLearner:
     def learn(weights: Weights, totals: Floats, growth: float) -> Any:
         member = fit(weights.own * sample.weights.sum())
         leaves = decide(member.scores(sample.X))
-        sums = np.bincount(leaves * count + weights.codes, weights.own, count**2)
+        sums = np.bincount(leaves * count + sample.classes.codes, weights.own, count**2)
         return member, sums.reshape(count, count), leaves.astype(np.int32), np.arange(count)
 
     return learn
@@ -159,9 +163,8 @@ class Booster:
         scores = model.scores(self.sample.X)
         error, bound = self.sample.error(scores), None
         if self.is_real or classes.count == 2:
-            bound = float(
-                np.exp(min(logsumexp(log_weights(scores, classes, weights, self.is_real)), 700))
-            )
+            logs = log_weights(scores, classes, weights, self.is_real)
+            bound = float(np.exp(np.minimum(logs, 600)).sum())
         hamming = error
         if classes.count > 2:
             wrong = (scores > 0) != (classes.codes[:, None] == np.arange(classes.count))

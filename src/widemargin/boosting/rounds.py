@@ -18,7 +18,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp
 
 from widemargin.boosting.cuts import Weights, add_row
 from widemargin.compute.jit import inline_sum, jit
@@ -75,12 +74,18 @@ def boost(
 ) -> Iterator[Round]:
     """Yield round after round, from the scores so far."""
     logs = log_weights(scores, classes, row_weights, is_real)
-    table, rows = np.exp(logs - logsumexp(logs)), np.arange(len(logs))
+    table, rows, codes = (
+        np.exp(logs - logs.max()),
+        np.arange(len(logs)),
+        classes.codes.astype(np.int16),
+    )
+    table /= table.sum()
     if table.shape[1] == 1:
-        weights = Weights(classes.codes, table[:, 0].copy(), np.empty((len(rows), 0)))
+        own = table.reshape(-1)
+        weights = Weights(codes, own, own * (2 * codes - 1), np.empty((len(rows), 0)))
     else:
-        weights = Weights(classes.codes, table[rows, classes.codes], table)
-        table[rows, classes.codes] = 0
+        weights = Weights(codes, table[rows, codes], np.empty(0), table)
+        table[rows, codes] = 0
     totals, growth = np.append(classes.weigh(weights.own), weights.others.sum(axis=0)), 1.0
     smoothing = 0.5 / (row_weights.sum() / min(row_weights.mean(), 1) * table.shape[1])
     so_far = 2 * float(np.abs(scores).max())
@@ -168,10 +173,11 @@ def _reweigh_two_classes(
     weights: Weights, leaves: NDArray[np.int32], factors: Floats, totals: Floats
 ) -> None:
     """Two sums can stay in registers."""
-    codes, own, _ = weights
+    codes, own, signed, _ = weights
     first = second = 0.0
     for i in range(len(leaves)):
         own[i] = weight = own[i] * factors[np.uint32(leaves[i]), np.uint64(codes[i])]
+        signed[i] = weight * (2 * codes[i] - 1)
         first, second = first + weight * (1 - codes[i]), second + weight * codes[i]
     totals[0], totals[1] = first, second
 

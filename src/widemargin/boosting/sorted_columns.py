@@ -31,16 +31,13 @@ class SortedColumns(NamedTuple):
 def sort_columns(X: Matrix, team: Team) -> SortedColumns:
     """A sparse matrix must have no repeated entries."""
     if isinstance(X, np.ndarray):
-        parts = list(team.map(lambda j: _sort_dense(X[:, j]), range(X.shape[1])))
-        values, rows = (np.concatenate(part) for part in zip(*parts, strict=True))
-        features, sizes = np.arange(X.shape[1]), np.array([len(part) for part, _ in parts])
-    else:
-        entries = X.tocoo()
-        order = _rising(entries.data)
-        owners = entries.col.astype(np.min_scalar_type(X.shape[1]))  # 16 bits get a radix sort
-        order = order[np.argsort(owners[order], kind="stable")]
-        values, rows = entries.data[order].astype(np.float64), entries.row[order].astype(np.uint32)
-        features, sizes = np.unique(entries.col[order], return_counts=True)
+        return _sort_dense(X, team)
+    entries = X.tocoo()
+    order = _rising(entries.data)
+    owners = entries.col.astype(np.min_scalar_type(X.shape[1]))  # 16 bits get a radix sort
+    order = order[np.argsort(owners[order], kind="stable")]
+    values, rows = entries.data[order].astype(np.float64), entries.row[order].astype(np.uint32)
+    features, sizes = np.unique(entries.col[order], return_counts=True)
     return _mark(features.astype(np.int64), values, rows, np.append(0, sizes.cumsum()), X.shape[0])
 
 
@@ -52,10 +49,18 @@ def restrict(columns: SortedColumns, kept: NDArray[np.bool_]) -> SortedColumns:
     return _mark(columns.features, values, rows, starts, int(np.count_nonzero(kept)))
 
 
-def _sort_dense(column: Any) -> tuple[Floats, NDArray[np.uint32]]:
-    values = column.astype(np.float64)
-    order = _rising(values)
-    return values[order], order.astype(np.uint32)
+def _sort_dense(X: Any, team: Team) -> SortedColumns:
+    starts = np.append(0, np.count_nonzero(X, axis=0).cumsum())
+    values, rows = np.empty(starts[-1]), np.empty(starts[-1], np.uint32)
+
+    def job(share: slice) -> None:
+        for j in range(share.start, share.stop):
+            column, place = X[:, j].astype(np.float64), slice(starts[j], starts[j + 1])
+            rows[place] = order = _rising(column)
+            column.take(order, out=values[place], mode="clip")
+
+    team.run(job, X.shape[1], 16 * X.size)
+    return _mark(np.arange(X.shape[1]), values, rows, starts, len(X))
 
 
 def _rising(values: Any) -> Integers:

@@ -49,7 +49,6 @@ class TreeGrower:
             is_real,
             team,
         )
-        self._signed = np.empty(columns.height)
         self._sides = np.empty(columns.height, np.int8)
 
     def grow(
@@ -57,8 +56,6 @@ class TreeGrower:
     ) -> tuple[list[Node], NDArray[np.int32]]:
         """Return the nodes, and each row's leaf. No weight is over ``growth`` times its last."""
         nodes, leaves = [Node(totals)], np.zeros(len(weights.own), np.int32)
-        if len(totals) == 2 and not self._is_real:
-            _sign(weights, self._signed)
         waiting = [(0, 1, self._root)]
         while waiting:
             self._team.checkpoint()
@@ -66,8 +63,9 @@ class TreeGrower:
             criterion = NORMALISER if self._is_real else ERROR if depth == self._max_depth else GINI
             node = nodes[at]
             if criterion == ERROR and len(totals) == 2:
-                cut = finder.least_error(self._signed, node.sums, growth)
+                uncut, cut = min(node.sums), finder.least_error(weights.signed, node.sums, growth)
             else:
+                uncut = cost_of(node.sums, weights, criterion)
                 cut = finder.least_cost(weights, node.sums, criterion)
             if cut.column < 0:
                 continue
@@ -79,7 +77,7 @@ class TreeGrower:
                 if cut.missing == EITHER
                 else cut.missing != LEFT
             )
-            node.gain = max(cost_of(node.sums, weights, criterion) - cut.cost, 0.0)
+            node.gain = max(uncut - cut.cost, 0.0)
             nodes += map(Node, sums)
             for child in (node.left, node.left + 1) if depth < self._max_depth else ():
                 if cost_of(nodes[child].sums, weights, criterion) > 0:
@@ -91,12 +89,6 @@ class TreeGrower:
                         )
                     )
         return nodes, leaves
-
-
-@jit
-def _sign(weights: Weights, signed: Floats) -> None:
-    for i in range(len(signed)):
-        signed[i] = weights.own[i] * (2 * weights.codes[i] - 1)
 
 
 @jit
@@ -137,7 +129,7 @@ def _divide_two_classes(
     weights: Weights, node: int, left: int, leaves: Any, sides: Any, sums: Floats
 ) -> None:
     """Four sums can stay in vector registers."""
-    codes, own, _ = weights
+    codes, own = weights.codes, weights.own
     a = b = c = d = 0.0
     for i in range(len(leaves)):
         leaf, side, weight = leaves[i], sides[i], own[i]

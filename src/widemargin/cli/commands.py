@@ -162,6 +162,7 @@ def learn(
     *,
     target: str | None = None,
     learner: Annotated[str | None, Parameter(name="--model")] = None,
+    task: str | None = None,
     settings: Annotated[Repeated, Parameter(name="--set")] = None,
     ignore: Repeated = None,
     bits: int | None = None,
@@ -183,6 +184,8 @@ def learn(
         For a new model, the column to predict: a name, or a position from 1.
     learner
         For a new model: perceptron (the default), sgd or winnow.
+    task
+        Give classification if the target is classes that look like a quantity.
     settings
         For a new model, NAME=VALUE sets a parameter of the learner. May be repeated.
     ignore
@@ -206,6 +209,7 @@ def learn(
             file,
             target,
             model=learner,
+            task=task,
             parameters=options.parse_settings(settings or ()),
             ignore=ignore or (),
             bits=bits,

@@ -69,7 +69,7 @@ class KernelMachine(Learner, ABC):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Integers:
         """Fit, and return each machine's iterations."""
         self._check_parameters()
-        earlier = vars(self).pop("model_", None)  # which would not suit the new classes
+        earlier = self.__dict__.pop("model_", None)  # which would not suit the new classes
         X, formulate = self._read(X, y)
         weights = inputs.some_weights(sample_weight, X.shape[0])
         formulation, limits = formulate(weights), parameters.limits(self)

@@ -104,7 +104,7 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
             sample = some_rows(len(targets), parameters.seed(self.random_state), _LEFT_OUT)
             with assemble(parameters.jobs(self.n_jobs)) as team:
                 self.model_ = replace(
-                    self.model_, bandwidth=choose_bandwidth(self.model_, sample, team)[0]
+                    self.model_, bandwidth=choose_bandwidth(self.model_, sample, team)
                 )
         return self
 

@@ -71,5 +71,5 @@ def fit_category(values: pl.Series) -> CategoryColumn:
 
 
 def level_key(spellings: pl.Series) -> pl.Series:
-    """Spellings that differ only by letter case or spaces share a key."""
-    return spellings.str.replace_all(r"\s", "").str.to_lowercase()
+    """Spellings that differ only by letter case, spaces or how accents are encoded share a key."""
+    return spellings.str.normalize("NFC").str.replace_all(r"\s", "").str.to_lowercase()

@@ -29,9 +29,15 @@ class HashEncoder:
     numbers: tuple[str, ...]
     strings: tuple[str, ...]
     bits: int
+    undecided: tuple[str, ...] = ()
+    """Those of the strings that were empty at first. Their values count as numbers too."""
 
     def __post_init__(self) -> None:
-        if not self.columns or not 1 <= self.bits <= MAX_BITS:
+        if (
+            not self.columns
+            or set(self.undecided) - set(self.strings)
+            or not 1 <= self.bits <= MAX_BITS
+        ):
             raise ValueError(f"hashing needs a column, and from 1 to {MAX_BITS} bits")
 
     @property
@@ -48,7 +54,10 @@ class HashEncoder:
 
     def transform(self, frame: pl.DataFrame) -> Sparse:
         """Make float32 features, unsorted. A row gets the same ones alone as in any batch."""
-        blocks = [self._hash_numbers(frame.select(self.numbers))] if self.numbers else []
+        numbers = frame.select(
+            frame[name].cast(pl.Float64, strict=False) for name in self.numbers + self.undecided
+        )
+        blocks = [self._hash_numbers(numbers)] if numbers.width else []
         blocks += [
             hash_terms(frame[name], zlib.crc32(name.encode()), self.bits) for name in self.strings
         ]

@@ -73,7 +73,7 @@ def _tally(lists: pl.Series) -> tuple[pl.Series, Sparse]:
 
 
 def _terms_of(pieces: pl.Series) -> pl.Series:
-    lowered = pieces.str.to_lowercase()
+    lowered = pieces.str.normalize("NFC").str.to_lowercase()
     singles = lowered.str.extract_all(rf"[\w--{UNSPACED}]+|\S")
     if not lowered.str.contains(UNSPACED).any():
         return singles

@@ -8,6 +8,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import zip_longest
 
 import polars as pl
 
@@ -27,14 +28,25 @@ def open_table(blocks: Iterator[str], source: str, dialect: Dialect, shape: Shap
     names = [default_name(position) for position in range(shape.most)]
     if shape.header is not None:
         names = name_columns(shape.header + [""] * (shape.most - len(shape.header)))
-    has_commas = any(re.search(r"\d,\d", cell) for _, row in shape.body for cell in row)
     return Table(
         source,
         "delimited",
         names,
         partial(_read, blocks, source, dialect, shape),
         header=shape.header is not None,
-        decimal="," if dialect.separator == ";" and has_commas else ".",
+        decimal="," if dialect.separator == ";" and _is_continental(shape) else ".",
+    )
+
+
+def _is_continental(shape: Shape) -> bool:
+    """Look for decimal commas, or for points that mark thousands, as in 975 beside 1.000."""
+    columns = [
+        "\n".join(cells) for cells in zip_longest(*(row for _, row in shape.body), fillvalue="")
+    ]
+    return any(
+        re.search(r"\d,\d", column)
+        or (re.search(r"(?m)^-?\d{3}$", column) and re.search(r"(?m)^-?[1-9]\d?\.\d{3}$", column))
+        for column in columns
     )
 
 

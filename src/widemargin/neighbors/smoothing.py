@@ -14,12 +14,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
 
 from widemargin.compute.admit import as_rows
 from widemargin.compute.bits import exp_negative
-from widemargin.compute.jit import inline_sum, jit
+from widemargin.compute.jit import inline, inline_sum, jit
 from widemargin.compute.kernels import Kernel
 from widemargin.compute.threads import Team, assemble
 from widemargin.compute.vectors import Frame
@@ -32,6 +31,7 @@ MAX_TREE_WIDTH = 6
 _LEAF = 128
 _BLOCK_CELLS = 2**19
 _FEW_COLUMNS = 16
+_FINE = math.log(2) / 4
 _MOST_DOUBT = 1e-10
 
 
@@ -119,7 +119,14 @@ class Smoother:
                     doubt if doubt * gammas.max() < _MOST_DOUBT else math.inf,
                     squares,
                 )
-                _average(squares, sums, gammas, skip, means[start : start + len(numbers)])
+                _average(
+                    squares,
+                    sums,
+                    gammas,
+                    skip,
+                    np.empty(rows.height),
+                    means[start : start + len(numbers)],
+                )
 
         team.run(
             job, asked.height, asked.height * (rows.height * len(gammas) + rows.values.size / 16)
@@ -148,7 +155,7 @@ class Smoother:
         order, share_left_out = in_leaf_order(tree, asked, team), self.tol / self.row_weights.sum()
 
         def job(share: slice) -> None:
-            stack, scratch = np.empty(MAX_DEPTH, np.int64), np.empty((3, max(_LEAF, MAX_DEPTH)))
+            stack, scratch = np.empty(MAX_DEPTH, np.int64), np.empty((4, max(_LEAF, MAX_DEPTH)))
             for k, gamma in enumerate(gammas):
                 waiting = order[share]
                 while len(waiting):
@@ -171,8 +178,8 @@ class Smoother:
         team.run(job, len(asked), min(len(asked) * 10_000, team.workers * 2**24))
 
 
-def choose_bandwidth(smoother: Smoother, sample: Integers, team: Team) -> tuple[float, float]:
-    """Return the bandwidth with the least leave-one-out error on some rows, and that error.
+def choose_bandwidth(smoother: Smoother, sample: Integers, team: Team) -> float:
+    """Return the bandwidth with the least leave-one-out error on some rows.
 
     A row's exact copies are left out with it. Otherwise they would predict one another, and the
     bandwidth would collapse to zero.
@@ -185,17 +192,17 @@ def choose_bandwidth(smoother: Smoother, sample: Integers, team: Team) -> tuple[
 
     spread = _spread(smoother.rows)
     if not spread > 0:
-        return 1.0, float(np.average((y - np.average(y, weights=weights)) ** 2, weights=weights))
+        return 1.0
     # From below the spacing of rows along a line, up to where all rows weigh alike.
     logs = math.log(spread) + math.log(2) * np.arange(-len(smoother.targets).bit_length() - 2, 4)
     found = _rising_until_worse(errors, logs) if smoother.tol else errors(logs)
-    best = int(np.flatnonzero(found <= found.min() * (1 + 1e-9))[-1])
-    ends = logs[max(best - 1, 0)], logs[min(best + 1, len(logs) - 1)]
-    fine = minimize_scalar(
-        lambda log: errors(log)[0], bounds=ends, method="bounded", options={"xatol": 0.01}
-    )
-    log, error = (fine.x, fine.fun) if fine.fun < found[best] else (logs[best], found[best])
-    return math.exp(log), float(error)
+    best = logs[np.flatnonzero(found <= found.min() * (1 + 1e-9))[-1]]
+    logs = best + _FINE * np.arange(-3, 4)
+    at = int((found := errors(logs)).argmin().clip(1, len(logs) - 2))
+    before, least, after = found[at - 1 : at + 2]
+    bend = before - 2 * least + after  # of the parabola through the best three
+    shift = np.clip(0.5 * (before - after) / bend, -1, 1) if bend > 1e-12 * least else 0.0
+    return math.exp(logs[at] + _FINE * shift)
 
 
 def _rising_until_worse(errors: Any, logs: Floats) -> Floats:
@@ -223,11 +230,14 @@ def _measure_below(asked: Any, first: int, rows: Any, limit: float, squares: Flo
 
 
 @jit
-def _average(squares: Floats, sums: Floats, gammas: Floats, skip: bool, means: Floats) -> None:
+def _average(
+    squares: Floats, sums: Floats, gammas: Floats, skip: bool, weights: Floats, means: Floats
+) -> None:
     for q, line in enumerate(squares):
         nearest = _least(line, skip)
         for k, gamma in enumerate(gammas):
-            mass, total = _weigh(line, nearest, gamma, sums[0], sums[1])
+            _fade(line, nearest, gamma, weights)
+            mass, total = _add_up(weights, sums[0], sums[1])
             means[q, k] = total / mass
 
 
@@ -241,14 +251,18 @@ def _least(squares: Floats, skip: bool) -> float:
     return least
 
 
-@inline_sum
-def _weigh(
-    squares: Floats, nearest: float, gamma: float, weights: Floats, products: Floats
-) -> tuple[float, float]:
-    mass = total = 0.0
+@inline
+def _fade(squares: Floats, nearest: float, gamma: float, weights: Floats) -> None:
+    """This has a loop of its own, since within a sum it would not use vector instructions."""
     for j in range(len(squares)):
-        weight = exp_negative(gamma * (squares[j] - nearest))
-        mass, total = mass + weight * weights[j], total + weight * products[j]
+        weights[j] = exp_negative(gamma * (squares[j] - nearest))
+
+
+@inline_sum
+def _add_up(weights: Floats, row_weights: Floats, products: Floats) -> tuple[float, float]:
+    mass = total = 0.0
+    for j in range(len(weights)):
+        mass, total = mass + weights[j] * row_weights[j], total + weights[j] * products[j]
     return mass, total
 
 
@@ -294,7 +308,9 @@ def _walk(
                 fading = exp_negative(gamma * (nearest - least))
                 nearest, mass, total = least, mass * fading, total * fading
             if nearest < np.inf:
-                more_mass, more = _weigh(squares, nearest, gamma, sums[0, start:], sums[1, start:])
+                weights = scratch[3, : stop - start]
+                _fade(squares, nearest, gamma, weights)
+                more_mass, more = _add_up(weights, sums[0, start:], sums[1, start:])
                 mass, total = mass + more_mass, total + more
                 reach = nearest - math.log(share_left_out * mass) / gamma
         means[q] = total / mass

@@ -63,6 +63,8 @@ class Learning:
     def with_classes(self, places: Integers, count: int) -> "Learning":
         """Make room for new classes. ``places`` are the old classes' codes among ``count``."""
         _require(count, self.width)
+        if len(places) == 1:  # the steps so far had nothing to tell apart
+            self.planes[0].restart_mean()
         planes = dict(zip(places[::-1].tolist(), self.planes[::-1], strict=False))
         if len(places) == 2 or count == 2:  # one plane stood, or will stand, for two classes
             (code, plane), *_ = planes.items()

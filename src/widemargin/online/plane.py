@@ -62,6 +62,9 @@ class Plane:
             return self.last()
         return (self.sums + mass * self.vector) / count, float(intercept_sum / count)
 
+    def restart_mean(self) -> None:
+        self.sums[:] = self.numbers[[AVERAGED, MASS, INTERCEPT_SUM]] = 0
+
     def age(self, steps: float) -> None:
         """Let new weights count as if they had stood for so many steps."""
         self.numbers[STEPS] = steps

@@ -38,6 +38,10 @@ class Rehearsal:
         if not 0 <= self.run <= self.seen < 2**62:
             raise ValueError("the sample's counts are out of range")
 
+    @property
+    def is_dwelling(self) -> bool:
+        return self.run > _LONG_RUN
+
     @classmethod
     def empty(cls) -> "Rehearsal":
         return cls(csr_array((0, 1), dtype=np.float32), np.arange(0))

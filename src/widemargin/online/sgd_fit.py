@@ -22,7 +22,7 @@ from widemargin.online.sgd import SgdRule
 
 _TRIAL_ROWS, _FEWEST_TRIAL_ROWS = 1000, 20
 _TRIAL_RATES = 2.0 ** np.arange(-8, 6)  # times the rate at which a typical row moves its score by 1
-_GENTLE = 0.1  # exact weights should be nudged by new rows, not shaken
+_GENTLE = 0.03  # exact weights should be nudged by new rows, not shaken
 _PASSES_TO_HALVE, _STREAM_ROWS_TO_HALVE = 3, 100_000
 
 
@@ -74,10 +74,16 @@ def find_delay(rule: SgdRule, height: float | None) -> float:
 
 
 def continuing(objective: Objective, squared_length: float, height: int) -> SgdRule:
-    """Return the rule that goes on from the exact optimum of an objective over so many rows."""
+    """Return the rule that goes on from the exact optimum of an objective over so many rows.
+
+    It averages, and `Plane.age` lets the optimum count for those rows.
+    """
     alpha, ratio = 1 / (objective.C * height), objective.l1_ratio
     l1, l2, gain = alpha * ratio, alpha * (1 - ratio), float(objective.fit_intercept)
-    rule = with_gain(SgdRule(objective.loss, l1, l2, 1.0, 1.0, intercept_gain=gain), squared_length)
+    rule = with_gain(
+        SgdRule(objective.loss, l1, l2, 1.0, 1.0, average_from=1, intercept_gain=gain),
+        squared_length,
+    )
     rule = replace(rule, rate=_GENTLE * usual_rate(rule, squared_length))
     return replace(rule, delay=find_delay(rule, height))
 

@@ -1,5 +1,6 @@
 """A model that has learnt nothing yet, set up from the first rows of a stream."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from widemargin.online.plane import Rule
 from widemargin.workflow.labels import first_label
 from widemargin.workflow.sequel import StreamState
 from widemargin.workflow.tasks.classification import Classification
+from widemargin.workflow.tasks.guess import guess_task
 from widemargin.workflow.trained import TrainedModel, Training
 
 BITS = 18
@@ -27,6 +29,8 @@ _FOR_PASSES = {
     *("tol", "n_iter_no_change", "early_stopping", "validation_fraction", "shuffle", "record"),
     *("max_iter", "max_updates", "max_time", "multi_class", "class_weight", "warm_start"),
 }
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Request:
     parameters: dict[str, Any]
     ignore: tuple[str | int, ...]
     bits: int | None
+    task: str | None
 
     def check_against(self, model: TrainedModel, path: Path) -> None:
         """Refuse to go on with a model that was set up otherwise."""
@@ -59,6 +64,7 @@ class Request:
             "--ignore": any(
                 means(column, name) for column in self.ignore for name in model.columns
             ),
+            "--task": self.task not in (None, model.task.name),
             "--bits": self.bits not in (None, getattr(model.encoder, "bits", None)),
         }
         for option in filter(conflicts.get, conflicts):
@@ -82,6 +88,12 @@ def blank_model(
             f"--set {unusable[0]} needs all the rows at once. Use train, and then learn."
         )
     assert sample.labels is not None
+    _log.info("Read as %s, with the target %r", layout.describe(), layout.target)
+    if (task := request.task or guess_task(sample.labels, renamed)) != "classification":
+        raise InputError(
+            f"The target {layout.target!r} looks like one for {task}, which needs train: learn "
+            "takes classes. If they are, give --task classification; or choose another --target."
+        )
     encoder = _encoder(request, sample)
     X: Any = sample.inputs
     X = encoder.transform(X) if encoder else X
@@ -118,8 +130,8 @@ def _encoder(request: Request, sample: Batch) -> HashEncoder | None:
         raise InputError(
             f"learn needs a column besides the target, and --bits from 1 to {MAX_BITS}."
         )
-    # A column that is empty so far is read as strings, which any value can be.
-    strings = tuple(column.name for column in sample.inputs if column.dtype == pl.String)
+    numbers = tuple(column.name for column in sample.inputs if column.dtype != pl.String)
+    strings = tuple(name for name in sample.inputs.columns if name not in numbers)
     return HashEncoder(
-        tuple(name for name in sample.inputs.columns if name not in strings), strings, bits
+        numbers, strings, bits, tuple(n for n in strings if not sample.inputs[n].count())
     )

@@ -16,14 +16,14 @@ from widemargin.compute.admit import as_unsorted_rows
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats, Integers
 from widemargin.core.certificates import StreamCertificate
-from widemargin.core.classes import Classes, decide
+from widemargin.core.classes import Classes, decide, too_many_classes
 from widemargin.core.errors import InputError, ModelFileError
 from widemargin.io.layout import Batch
 from widemargin.linear.model import LinearModel
 from widemargin.online.learning import Learning
 from widemargin.online.rehearsal import Rehearsal
 from widemargin.workflow.calibration import calibrate
-from widemargin.workflow.labels import UNKNOWN
+from widemargin.workflow.labels import UNKNOWN, look_like_ids
 from widemargin.workflow.sequel import StreamState
 from widemargin.workflow.tasks.classification import Classification
 from widemargin.workflow.trained import TrainedModel
@@ -78,6 +78,7 @@ class Follower:
         X = csr_array(X)
         X.resize(X.shape[0], self._learning.width)
         given = pl.Series([None] * X.shape[0], dtype=pl.String) if labels is None else labels
+        self._check_classes(given, renamed)
         predicted: list[pl.Series] = []
         while len(given):
             codes = self.labels.encode(given, renamed)
@@ -142,6 +143,15 @@ class Follower:
             self._margins = np.append(self._margins, margins)[-_RECENT:]
         return predicted
 
+    def _check_classes(self, given: pl.Series, renamed: dict[str, str]) -> None:
+        """Refuse, before any is learnt, a batch whose labels are nearly all new."""
+        names = self.labels.respell(given.unique(), renamed).drop_nulls()
+        count = sum(self.labels.code_of(name) == UNKNOWN for name in names)
+        if look_like_ids(count, given.count()):
+            raise too_many_classes(
+                f"The target {self._model.layout.target!r}", count, given.count()
+            )
+
     def _add_class(self, name: str) -> None:
         if len(self.labels.names) >= MAX_STREAM_CLASSES:
             raise InputError(
@@ -149,6 +159,9 @@ class Follower:
                 "too many to be classes. Choose another column."
             )
         _log.info("A new class: %r", name)
+        if self._rehearsal.is_dwelling:  # in a sorted stream, the mean so far would shut it out
+            for plane in self._learning.planes:
+                plane.restart_mean()
         labels = self.labels.including(name)
         places = np.array([labels.code_of(old) for old in self.labels.names])
         self._learning, sample = (

@@ -1,13 +1,14 @@
 """The user's labels: which spellings are one class, and how to spell it back.
 
-Spellings that differ only by letter case, by spaces, or as ways to write one number (``-1.0`` and
-``-1``) are one class, which goes by its commonest spelling.
+Spellings that differ only by letter case, by spaces, by how accents are encoded, or as ways to
+write one number (``-1.0`` and ``-1``) are one class, which goes by its commonest spelling.
 """
 
 import difflib
 import logging
 import re
 import shlex
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -132,7 +133,7 @@ def find_labels(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -
     counts = names.alias("name").value_counts().sort("count", "name", descending=[True, False])
     if not len(counts):
         raise InputError(f"{target} is empty in every row.")
-    if len(counts) > MAX_CLASSES or len(counts) > max(_FEW, 0.9 * len(names)):
+    if len(counts) > MAX_CLASSES or look_like_ids(len(counts), len(names)):
         raise too_many_classes(target, len(counts), len(names))
     _check_used(renamed, column)
 
@@ -154,10 +155,12 @@ def first_label(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -
     names = respell(column, renamed).drop_nulls()
     if not len(names):
         raise InputError(f"The target {column.name!r} is empty in the first rows.")
-    if (count := names.n_unique()) > max(_FEW, 0.9 * len(names)):
-        raise too_many_classes(f"The target {column.name!r}", count, len(names))
     kind = "string" if typed and column.dtype == pl.String else _type_of(names[:1].to_list())
     return Labels((names[0],), kind, False, dict(renamed))
+
+
+def look_like_ids(distinct: int, rows: int) -> bool:
+    return distinct > max(_FEW, 0.9 * rows)
 
 
 def count_unlabelled(kept: NDArray[np.bool_], source: str) -> None:
@@ -166,7 +169,7 @@ def count_unlabelled(kept: NDArray[np.bool_], source: str) -> None:
 
 
 def _key(spelling: str, case_matters: bool = False) -> Key:
-    words = " ".join(spelling.split())
+    words = " ".join(unicodedata.normalize("NFC", spelling).split())
     if _NUMBER.fullmatch(words.lower()):
         return False, Decimal(words)
     return True, words if case_matters else words.casefold()

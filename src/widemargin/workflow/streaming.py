@@ -45,6 +45,7 @@ def learn(
     target: str | int | None = None,
     *,
     model: str | None = None,
+    task: str | None = None,
     parameters: Mapping[str, Any] | None = None,
     ignore: Sequence[str | int] = (),
     bits: int | None = None,
@@ -61,13 +62,14 @@ def learn(
 
     ``target``, ``model`` ("sgd", "perceptron" or "winnow"), ``parameters``, ``ignore`` and ``bits``
     (2 to this power is the number of hashed features) set up a new model. Later runs may repeat
-    them, but not change them.
+    them, but not change them. A target that looks like a quantity or a list of topics is refused,
+    unless ``task`` is "classification".
     """
     path, renamed = Path(path).expanduser(), spelt(map_label)
     check_writable(path)
     if not checkpoint > 0:
         raise InputError(f"--checkpoint must be a positive number of seconds, not {checkpoint}.")
-    request = Request(target, model, dict(parameters or {}), tuple(ignore), bits)
+    request = Request(target, model, dict(parameters or {}), tuple(ignore), bits, task)
 
     def begin() -> tuple[Follower, Iterator[Batch]]:
         if path.exists():
@@ -86,6 +88,8 @@ def learn(
     tally = run.until_the_end(begin, checkpoint)
     if not tally.rows and on_predictions is None:
         raise InputError(f"{name_of(source)} has no labels to learn from.")
+    if not tally.rows:
+        _log.warning("%s has no labels, so its rows were only predicted", name_of(source))
     return tally
 
 

@@ -56,6 +56,16 @@ def find_task(
     return Classification(find_labels(column, renamed, typed=typed))
 
 
+def guess_task(column: pl.Series, renamed: dict[str, str]) -> TaskName:
+    """Return the likeliest task for the first rows of a stream, which may be very few."""
+    values = respell(column, renamed).drop_nulls()
+    numbers = values.cast(pl.Float64, strict=False)
+    if numbers.has_nulls():
+        return "multilabel" if _find_separator(values) else "classification"
+    is_quantity = numbers.n_unique() > _FEW_FRACTIONS and _is_quantity(values, numbers, True)
+    return "regression" if is_quantity else "classification"
+
+
 def _is_quantity(values: pl.Series, numbers: pl.Series, is_numeric: bool) -> bool:
     """A few words among many numbers are faults in a quantity, which will be named as such."""
     if not is_numeric:
