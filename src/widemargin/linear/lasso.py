@@ -251,7 +251,8 @@ def _sweep(
 @jit
 def _sweep_gram(gram: Floats, penalty: Penalty, pull: Floats, z: Floats) -> float:
     worst = 0.0
-    for j, line in enumerate(gram):
+    for j in range(len(gram)):
+        line = gram[j]
         change = _best_weight(penalty, z[j], pull[j], line[j]) - z[j]
         if change != 0.0:
             z[j] += change

@@ -223,7 +223,8 @@ def _spread(X: Any) -> float:
 
 @jit
 def _measure_below(asked: Any, first: int, rows: Any, limit: float, squares: Floats) -> None:
-    for q, line in enumerate(squares):
+    for q in range(len(squares)):
+        line = squares[q]
         for j in range(len(line)):
             if line[j] <= limit:
                 line[j] = distance(asked, first + q, rows, j, False)
@@ -233,10 +234,10 @@ def _measure_below(asked: Any, first: int, rows: Any, limit: float, squares: Flo
 def _average(
     squares: Floats, sums: Floats, gammas: Floats, skip: bool, weights: Floats, means: Floats
 ) -> None:
-    for q, line in enumerate(squares):
-        nearest = _least(line, skip)
+    for q in range(len(squares)):  # iterating over lines would hide that they are contiguous
+        nearest = _least(squares[q], skip)
         for k, gamma in enumerate(gammas):
-            _fade(line, nearest, gamma, weights)
+            _fade(squares[q], nearest, gamma, weights)
             mass, total = _add_up(weights, sums[0], sums[1])
             means[q, k] = total / mass
 
