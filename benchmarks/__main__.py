@@ -6,7 +6,17 @@ from importlib import import_module
 
 from widemargin.compute.threads import count_workers
 
-RACES = ("linear", "penalties", "kernel", "online", "boosting", "neighbors", "reading", "startup")
+RACES = (
+    "linear",
+    "penalties",
+    "kernel",
+    "online",
+    "boosting",
+    "neighbors",
+    "reading",
+    "text",
+    "startup",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("races", nargs="*", help=f"any of: {', '.join(RACES)}")

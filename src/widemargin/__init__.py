@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from widemargin.estimators.text_features import TextFeatures as TextFeatures
     from widemargin.estimators.threshold_network import ThresholdNetwork as ThresholdNetwork
     from widemargin.estimators.winnow import Winnow as Winnow
+    from widemargin.report.page import write_report as write_report
+    from widemargin.report.plane import animate_updates as animate_updates
+    from widemargin.report.plane import plot_boundary as plot_boundary
     from widemargin.workflow.persistence import load as load
     from widemargin.workflow.persistence import save as save
     from widemargin.workflow.streaming import learn as learn
@@ -60,15 +63,18 @@ _HOMES = {
     "ThresholdNetwork": "estimators.threshold_network",
     "TrainedModel": "workflow.trained",
     "Winnow": "estimators.winnow",
+    "animate_updates": "report.plane",
     "grid_search": "estimators.grid_search",
     "learn": "workflow.streaming",
     "load": "workflow.persistence",
+    "plot_boundary": "report.plane",
     "regularisation_path": "estimators.path",
     "save": "workflow.persistence",
     "separability": "estimators.separable",
     "train": "workflow.training",
+    "write_report": "report.page",
 }
-__all__ = list(_HOMES)
+__all__ = [name for name, home in _HOMES.items() if "report" not in home]  # which needs an extra
 
 
 def __getattr__(name: str) -> Any:
@@ -78,4 +84,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return list(_HOMES)

@@ -125,3 +125,55 @@ def test_a_closed_pipe_is_no_error(cli, loans):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_costed_and_explained_decision(cli):
+    options = ["--target", "outcome", "--cost", "bad=5", "--model", "auto", "--ignore", "age"]
+    printed = cli("train", "loans.csv", *options, "-o", "m.wm").out
+    assert all(fact in printed for fact in ("Mean cost", "Ranking", "kept"))
+    printed = cli("evaluate", "m.wm", "loans.csv", "--by", "age").out
+    assert all(fact in printed for fact in ("Confusion matrix", "Brier", "The label good, by age"))
+    measured = json.loads(
+        cli("evaluate", "loans.wm", "loans.csv", "--cost", "bad=5", "--by", "2", "--json").out
+    )
+    assert measured["groups"]["home"]["rent"]["mean_cost"] < measured["baseline_cost"]
+    assert "Points towards outcome = good" in cli("explain", "m.wm").out
+    assert "Row 300, age" in cli("explain", "m.wm", "loans.csv", "--keep", "age").out
+    assert json.loads(cli("explain", "m.wm", "loans.csv", "--json").out)["rows"] == 300
+    assert "Saved" in cli("report", "m.wm", "loans.csv", "-o", "report.html").out
+
+
+def test_guesses_can_be_overridden(cli, loans):
+    loans.write_csv("bare.csv", include_header=False, separator="|")
+    options = ["--separator", "pipe", "--no-header", "--skip", "100", "--type", "3=category"]
+    printed = cli(
+        "train", "bare.csv", *options, "--max-false-positives", "bad=5%", "-o", "m.wm"
+    ).out
+    assert all(fact in printed for fact in ("200 rows", "column 2, column 3", "at most 5%"))
+
+
+def test_a_cell_stays_text_in_every_output(cli, loans):
+    rows = loans.with_columns(
+        home=pl.col("home").replace("rent", "=[red]\x1b[2Jrent"), pad=pl.lit("x" * 40)
+    ).rename({"home": "@home"})
+    rows.write_csv("odd.csv")
+    cli("train", "odd.csv", "--target", "outcome", "-o", "m.wm")
+    for command in (
+        ["explain", "m.wm"],
+        ["explain", "m.wm", "odd.csv"],
+        ["evaluate", "m.wm", "odd.csv", "--by", "2"],
+    ):
+        printed = cli(*command).out
+        assert "\x1b" not in printed
+        assert "=[red]\\x1b[2Jrent" in printed
+    for command in (
+        ["explain", "m.wm"],
+        ["explain", "m.wm", "odd.csv"],
+        ["predict", "m.wm", "odd.csv", "--keep", "2"],
+    ):
+        cli(*command, "-o", "out.csv")
+        cells = {
+            cell for row in csv.reader(io.StringIO(Path("out.csv").read_text())) for cell in row
+        }
+        assert "'@home" in cells
+        assert not any(cell.startswith(("=", "@")) for cell in cells)

@@ -69,4 +69,4 @@ def test_numbers_whose_range_overflows_are_refused():
 )
 def test_an_unsound_column_cannot_be_built(knots, median):
     with pytest.raises(ValueError, match="'x'"):
-        NumberColumn("x", np.array(knots, float), median, has_flag=False)
+        NumberColumn("x", np.array(knots, float), median, missing=0.0, quantiles=np.zeros(1))

@@ -144,7 +144,7 @@ def test_an_unknown_recipe_is_refused():
 @pytest.mark.parametrize("levels", [(), ("b", "a"), ("A", "a")])
 def test_unsound_levels_cannot_be_built(levels):
     with pytest.raises(ValueError, match="sorted and distinct"):
-        CategoryColumn("home", levels)
+        CategoryColumn("home", levels, np.ones(len(levels), int))
 
 
 def test_a_column_cannot_be_used_twice():

@@ -40,5 +40,5 @@ def tiny_blocks(monkeypatch):
     """Make every few lines a block, so that small files cross the borders between blocks."""
     monkeypatch.setattr("widemargin.io.stream.CHUNK_BYTES", 31)
     monkeypatch.setattr("widemargin.io.read.CHUNK_BYTES", 31)
-    monkeypatch.setattr("widemargin.io.read.TABLE_BLOCK_BYTES", 150)
+    monkeypatch.setattr("widemargin.io.sources.TABLE_BLOCK_BYTES", 150)
     monkeypatch.setattr("widemargin.io.frames.BATCH_ROWS", 2)

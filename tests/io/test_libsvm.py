@@ -10,6 +10,7 @@ from scipy.sparse import vstack
 
 from widemargin.core.errors import InputError
 from widemargin.io.read import read_batches, read_training
+from widemargin.io.training import Roles
 
 CLEAN = "+1 1:0.5 3:-2\n-1\n1,5 2:1e-3\n"
 DENSE = [[0.5, 0, -2], [0, 0, 0], [0, 0.001, 0]]
@@ -140,4 +141,4 @@ def test_training_needs_labels_and_no_target(write):
     with pytest.raises(InputError, match="has no labels"):
         read_training(write("1:1 2:1\n"))
     with pytest.raises(InputError, match="Leave out --target"):
-        read_training(write(CLEAN), target="y")
+        read_training(write(CLEAN), Roles("y"))

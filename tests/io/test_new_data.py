@@ -6,7 +6,9 @@ import sys
 import pytest
 
 from widemargin.core.errors import InputError
+from widemargin.io.hints import Hints
 from widemargin.io.read import read_batches, read_training
+from widemargin.io.training import Roles
 
 NAMED = "age,home town,debt,paid\n31,Rome,1.5,yes\n45,Oslo,2.25,no\n"
 UNNAMED = "T,2,8\nI,5,12\n"
@@ -16,7 +18,7 @@ REVIEWS = 'label,review\n1,"good, and cheap"\n0,cold and late\n'
 
 @pytest.fixture
 def train(write):
-    return lambda content, target=None: read_training(write(content), target=target)[0]
+    return lambda content, target=None: read_training(write(content), Roles(target))[0]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +119,7 @@ def test_the_spill_of_broken_rows_may_be_absent(train, read_new):
 
 def test_a_legacy_encoding_is_remembered(write, read_new):
     path = write("x,y\nда,1\nнет,2\n".encode("cp1251"))
-    layout, _ = read_training(path, target="y", encoding="cp1251")
+    layout, _ = read_training(path, Roles("y"), Hints(encoding="cp1251"))
     assert read_new("x\nда\n".encode("cp1251"), layout)[0] == [("да",)]
     assert read_new("x\nда\n", layout)[0] == [("да",)]
 
@@ -148,8 +150,8 @@ def test_batches_come_before_the_file_is_read_to_its_end(train, write, tiny_bloc
 
 def test_a_table_is_read_without_the_heavy_imports(write):
     script = (
-        "import sys; from widemargin.io.read import read_batches, read_training\n"
-        "layout, _ = read_training(sys.argv[1], target='paid')\n"
+        "import sys; from widemargin.io.read import Roles, read_batches, read_training\n"
+        "layout, _ = read_training(sys.argv[1], Roles('paid'))\n"
         "list(read_batches(sys.argv[1], layout, columns=['age']))\n"
         "print({'numba', 'scipy', 'narwhals', 'pandas', 'pyarrow'} & set(sys.modules))"
     )

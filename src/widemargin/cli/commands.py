@@ -1,17 +1,23 @@
 """The commands: a thin layer over the Python calls, each importing only what it needs."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 import widemargin
 from widemargin.cli import options, terminal
+from widemargin.cli.documents import print_json, training_document
 from widemargin.core.errors import InputError
+from widemargin.io.hints import NO_HINTS, Hints
+from widemargin.report import facts
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from widemargin.workflow.trained import TrainedModel
 
 app = App(
@@ -22,68 +28,114 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 
+_REASONS = 5
+
 Output = Parameter(alias="-o")
-Encoding = Annotated[str | None, Parameter(help="The file's encoding, if the guess is wrong.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object instead of text.", show_default=False)]
 Repeated = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)]
+Reading = Annotated[
+    Hints,
+    Parameter(
+        name="*",
+        negative_bool="no-",
+        negative=None,
+        group=Group("If a guess about the file is wrong"),
+    ),
+]
+Cost = Annotated[
+    Repeated,
+    Parameter(
+        help="LABEL=5: getting a row of that true class wrong costs 5, and any other 1. The "
+        "decision is then the one of least expected cost. May be repeated."
+    ),
+]
+MapLabel = Annotated[
+    Repeated,
+    Parameter(help="OLD=NEW respells a label, and OLD= leaves its rows out. May be repeated."),
+]
+By = Annotated[Repeated, Parameter(help="Also measure each group of a column. May be repeated.")]
+Keep = Annotated[Repeated, Parameter(help="A column to copy to the output. May be repeated.")]
 
 
 @app.command(sort_key=1)
 def train(
     file: Path,
     /,
-    *,
+    *more: Path,
     output: Annotated[Path, Output],
     target: str | None = None,
     model: str | None = None,
     task: str | None = None,
     settings: Annotated[Repeated, Parameter(name="--set")] = None,
+    cost: Cost = None,
+    max_false_positives: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     ignore: Repeated = None,
-    map_label: Repeated = None,
-    encoding: Encoding = None,
+    types: Annotated[Repeated, Parameter(name="--type")] = None,
+    map_label: MapLabel = None,
     json: Json = False,
+    hints: Reading = NO_HINTS,
 ) -> None:
     """Read a file, make features, tune by cross-validation, fit, and save the model.
 
     Parameters
     ----------
     file
-        A delimited table, label-and-text, LIBSVM or Parquet file, compressed or not.
+        A delimited table, label-and-text, LIBSVM, Parquet or mbox file, compressed or not; a
+        workbook; or a folder of mail, with a folder or an mbox for each class.
+    more
+        More of the same.
     output
         Where to save the model.
     target
         The column to predict: a name, or a position from 1. Needed if the file has a header.
     model
         The learner: linear-svm (the default), logistic, linear-regression (the default for a
-        quantity), sgd, svm, perceptron, winnow, network, adaboost, knn or kernel-regression.
+        quantity), sgd, svm, perceptron, winnow, network, adaboost, knn or kernel-regression; or
+        auto, to compare those that suit the data.
     task
         What the target is, if the guess is wrong: classification, multilabel or regression.
     settings
         NAME=VALUE fixes a parameter of the learner, such as C=10. May be repeated.
+    max_false_positives
+        LABEL=0.01: give that label to at most this share of the other rows. A bare share is for
+        the rarer of two labels.
     ignore
         A column to keep out of the model. May be repeated.
-    map_label
-        OLD=NEW respells a label, and OLD= leaves its rows out. May be repeated.
+    types
+        COLUMN=number, category, text or date, if the guess is wrong. May be repeated.
     """
-    options.check_output(output, file)
+    options.check_output(output, file, *more)
     trained = widemargin.train(
-        file,
+        [file, *more],
         target,
         model=model,
         task=task,
         parameters=options.parse_settings(settings or ()),
+        cost=options.parse_costs(cost or ()),
+        max_false_positives=options.parse_ceiling(max_false_positives),
         ignore=ignore or (),
+        types=options.parse_types(types or ()),
         map_label=options.parse_respellings(map_label or ()),
-        encoding=encoding,
         verbose=sys.stderr.isatty(),
+        **vars(hints),
     )
     widemargin.save(trained, output)
     if kept := getattr(trained.model, "rows_kept", 0):
         print(f"The model holds the features of {kept:,} training rows.", file=sys.stderr)
     if json:
-        terminal.print_json(terminal.training_document(trained))
-    else:
-        terminal.print_facts([*terminal.describe_training(trained), ("Saved", str(output))])
+        print_json(training_document(trained))
+        return
+    estimate = trained.training.estimate
+    assert estimate is not None
+    terminal.print_facts(
+        [
+            *facts.describe_training(trained),
+            ("Estimate", f"by cross-validation, on {estimate.rows:,} held-out rows"),
+            *facts.describe_metrics(estimate),
+            ("Saved", str(output)),
+        ]
+    )
+    terminal.print_grids(facts.tabulate_ranking(trained.training))
 
 
 @app.command(sort_key=2)
@@ -91,10 +143,12 @@ def predict(
     model: Path,
     file: Path,
     /,
-    *,
+    *more: Path,
     output: Annotated[Path | None, Output] = None,
-    encoding: Encoding = None,
+    keep: Keep = None,
+    cost: Cost = None,
     json: Json = False,
+    hints: Reading = NO_HINTS,
 ) -> None:
     """Write CSV with a line for each row: the prediction, then each label's probability.
 
@@ -104,25 +158,21 @@ def predict(
         A model that train saved.
     file
         The rows to predict. The target may be absent.
+    more
+        More of the same.
     output
         Where to write, instead of standard output.
     json
         Print the number of rows as a JSON object. Needs --output.
     """
-    from widemargin.io.atomic import replacing
-    from widemargin.io.predictions import PredictionWriter
-
     if output is not None:
-        options.check_output(output, model, file)
+        options.check_output(output, model, file, *more)
     elif json:
         raise InputError("--json needs standard output, so send the predictions to a file with -o.")
-    tables = _load(model).predict_tables(file, encoding=encoding)
-    with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as sink:
-        writer = PredictionWriter(sink, terminal.printable if sink.isatty() else str)
-        for table in tables:
-            writer.write(table)
+    tables = _load(model, cost).predict_tables([file, *more], keep=keep or (), **vars(hints))
+    rows = _write(tables, output)
     if json:
-        terminal.print_json({"rows": writer.rows})
+        print_json({"rows": rows})
 
 
 @app.command(sort_key=3)
@@ -130,10 +180,12 @@ def evaluate(
     model: Path,
     file: Path,
     /,
-    *,
-    map_label: Repeated = None,
-    encoding: Encoding = None,
+    *more: Path,
+    by: By = None,
+    cost: Cost = None,
+    map_label: MapLabel = None,
     json: Json = False,
+    hints: Reading = NO_HINTS,
 ) -> None:
     """Measure a model on labelled rows, beside the trivial baseline.
 
@@ -143,18 +195,114 @@ def evaluate(
         A model that train saved.
     file
         Rows with their labels.
-    map_label
-        OLD=NEW respells a label, and OLD= leaves its rows out. May be repeated.
+    more
+        More of the same.
     """
-    respellings = options.parse_respellings(map_label or ())
-    metrics = _load(model).evaluate(file, map_label=respellings, encoding=encoding)
+    trained, respellings = _load(model, cost), options.parse_respellings(map_label or ())
+    metrics = trained.evaluate([file, *more], by=by or (), map_label=respellings, **vars(hints))
     if json:
-        terminal.print_json(terminal.metrics_document(metrics))
-    else:
-        terminal.print_facts([("Rows", f"{metrics.rows:,}"), *terminal.describe_metrics(metrics)])
+        print_json(metrics)
+        return
+    rows = ("Rows", f"{metrics.rows:,}")
+    terminal.print_facts(
+        [rows, *facts.describe_decision(trained), *facts.describe_metrics(metrics)]
+    )
+    terminal.print_grids(facts.tabulate_metrics(metrics))
 
 
 @app.command(sort_key=4)
+def explain(
+    model: Path,
+    /,
+    *files: Path,
+    top: int | None = None,
+    output: Annotated[Path | None, Output] = None,
+    keep: Keep = None,
+    cost: Cost = None,
+    json: Json = False,
+    hints: Reading = NO_HINTS,
+) -> None:
+    """Print the model as a scorecard, or each row's reasons.
+
+    Parameters
+    ----------
+    model
+        A model that train saved.
+    files
+        The rows to explain.
+    top
+        How many reasons to give for a row: by default 5 in text, and otherwise all. For a
+        scorecard, how many words for and against: by default 20.
+    output
+        Write CSV there instead.
+    """
+    if output is not None:
+        options.check_output(output, model, *files)
+    trained, is_text = _load(model, cost), not (json or output)
+    if files:
+        top = _REASONS if is_text and top is None else top
+        tables = trained.explain_tables(files, top=top, keep=keep or (), **vars(hints))
+    elif keep or hints != NO_HINTS:
+        raise InputError("Those options are about a file's rows. Give the file, or leave them out.")
+    else:
+        tables = iter([trained.explain(top=top)])
+    if output is not None:
+        written = _write(tables, output)
+        if json:
+            print_json({"lines": written})
+    elif json:
+        lines = [line for table in tables for line in table.to_dicts()]
+        print_json({"rows": lines[-1]["row"], "reasons": lines} if files else {"scorecard": lines})
+    else:
+        print(terminal.printable(facts.describe_explanation(trained, of_rows=bool(files))))
+        for table in tables:
+            (terminal.print_reasons if files else terminal.print_scorecard)(
+                table, trained.layout.target
+            )
+
+
+@app.command(sort_key=5)
+def report(
+    model: Path,
+    file: Path,
+    /,
+    *more: Path,
+    output: Annotated[Path, Output],
+    by: By = None,
+    cost: Cost = None,
+    map_label: MapLabel = None,
+    json: Json = False,
+    hints: Reading = NO_HINTS,
+) -> None:
+    """Write one offline page of metrics, plots and the worst mistakes.
+
+    Parameters
+    ----------
+    model
+        A model that train saved.
+    file
+        Rows with their labels.
+    more
+        More of the same.
+    output
+        Where to write the HTML.
+    """
+    options.check_output(output, model, file, *more)
+    metrics = widemargin.write_report(
+        _load(model, cost),
+        [file, *more],
+        output,
+        by=by or (),
+        map_label=options.parse_respellings(map_label or ()),
+        **vars(hints),
+    )
+    if json:
+        print_json(metrics)
+    else:
+        terminal.print_facts([("Rows", f"{metrics.rows:,}"), ("Saved", str(output))])
+
+
+@app.command(sort_key=6)
 def learn(
     model: Path,
     file: Annotated[Path, Parameter(allow_leading_hyphen=True)],
@@ -169,8 +317,8 @@ def learn(
     map_label: Repeated = None,
     checkpoint: float = 60,
     output: Annotated[Path | None, Output] = None,
-    encoding: Encoding = None,
     json: Json = False,
+    hints: Reading = NO_HINTS,
 ) -> None:
     """Predict each row, then learn from it. Ctrl-C saves the model.
 
@@ -214,12 +362,12 @@ def learn(
             ignore=ignore or (),
             bits=bits,
             map_label=options.parse_respellings(map_label or ()),
-            encoding=encoding,
             checkpoint=checkpoint,
             on_predictions=on_predictions,
+            **vars(hints),
         )
     if json:
-        terminal.print_json(vars(tally) | ({"accuracy": tally.accuracy} if tally.rows else {}))
+        print_json(vars(tally) | ({"accuracy": tally.accuracy} if tally.rows else {}))
     elif tally.rows:
         accuracy = f"{tally.accuracy:.4f}, each row being predicted before it was learnt from"
         terminal.print_facts(
@@ -227,7 +375,20 @@ def learn(
         )
 
 
-def _load(path: Path) -> "TrainedModel":
+def _load(path: Path, cost: list[str] | None) -> "TrainedModel":
     from widemargin.workflow.persistence import load_trained
 
-    return load_trained(path)
+    trained = load_trained(path)
+    return trained.with_cost(options.parse_costs(cost)) if cost else trained
+
+
+def _write(tables: Iterable["pl.DataFrame"], output: Path | None) -> int:
+    """Write CSV, and return its number of rows."""
+    from widemargin.io.atomic import replacing
+    from widemargin.io.predictions import TableWriter
+
+    with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as sink:
+        writer = TableWriter(sink, terminal.printable if sink.isatty() else None)
+        for table in tables:
+            writer.write(table)
+    return writer.rows

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,34 @@ def parse_respellings(respellings: Sequence[str]) -> dict[str, str]:
     return dict(_split("--map-label", respelling, "OLD=NEW") for respelling in respellings)
 
 
+def parse_costs(costs: Sequence[str]) -> dict[str, Any]:
+    """Read ``--cost``.
+
+    >>> parse_costs(["bad=5", "<=50K=0.5"])
+    {'bad': 5, '<=50K': 0.5}
+    """
+    return {label: _value(cost) for label, cost in _split_last("--cost", costs, "LABEL=5")}
+
+
+def parse_ceiling(text: str | None) -> Any:
+    """Read ``--max-false-positives``.
+
+    >>> parse_ceiling("0.01"), parse_ceiling("spam=0.5%")
+    (0.01, {'spam': 0.005})
+    """
+    if text is None:
+        return None
+    label, _, rate = text.rpartition("=")
+    share = _value(rate.strip().removesuffix("%"))
+    share = share / 100 if "%" in rate and isinstance(share, int | float) else share
+    return {label.strip(): share} if label else share
+
+
+def parse_types(types: Sequence[str]) -> dict[str | int, str]:
+    """Read ``--type``."""
+    return {name: kind.lower() for name, kind in _split_last("--type", types, "COLUMN=category")}
+
+
 def check_output(output: Path, *inputs: Path) -> None:
     """Refuse an output that cannot be written, or that would destroy an input."""
     check_writable(output)
@@ -44,6 +72,14 @@ def _split(option: str, text: str, example: str) -> tuple[str, str]:
     if sign is None:
         raise InputError(f"{option} takes a form like {example}, not {text!r}.")
     return text[: sign.start()].strip(), text[sign.end() :].strip()
+
+
+def _split_last(option: str, texts: Sequence[str], example: str) -> Iterator[tuple[str, str]]:
+    for text in texts:
+        name, _, value = text.rpartition("=")
+        if not name:
+            raise InputError(f"{option} takes a form like {example}, not {text!r}.")
+        yield name.strip(), value.strip()
 
 
 def _value(text: str) -> Any:

@@ -1,17 +1,19 @@
-"""What the commands print."""
+"""What the commands print for people."""
 
-import json
-import math
 import re
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
+
+from widemargin.report.facts import Facts, Grid
 
 if TYPE_CHECKING:
-    from widemargin.workflow.metrics import Metrics
-    from widemargin.workflow.trained import TrainedModel
+    import polars as pl
 
 # Control characters, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_REASON = "row", "prediction", "against", "score", "column", "value", "points", "training_row"
 
 
 def printable(text: str) -> str:
@@ -23,80 +25,66 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def print_facts(facts: list[tuple[str, str]]) -> None:
+def print_facts(facts: Facts) -> None:
     for heading, fact in facts:
         print(f"{heading:<13}{printable(fact)}")
 
 
-def print_json(document: dict[str, Any]) -> None:
-    print(json.dumps(_finite(document)))
+def print_grids(grids: Iterable[Grid]) -> None:
+    for grid in grids:
+        lines = [list(map(printable, line)) for line in (grid.header, *grid.lines)]
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+        print(f"\n{printable(grid.title)}")
+        for line in lines:
+            gaps = [
+                " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
+            ]
+            others = (gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True))
+            print("  ".join(["", line[0] + gaps[0], *others]).rstrip())
 
 
-def describe_training(model: "TrainedModel") -> list[tuple[str, str]]:
-    training = model.training
-    assert training.estimate is not None
-    settings = [f"{name}={value}" for name, value in training.parameters.items()]
-    tuned = f" (best of {len(training.trials)} tried)" if len(training.trials) > 1 else ""
-    columns = model.encoder.describe() if model.encoder else []
-    return [
-        ("Read", f"{training.rows:,} rows: {model.layout.describe()}"),
-        ("Target", f"{model.layout.target}: {model.task.describe()}"),
-        ("Features", f"{model.model.width:,}"),
-        *(("", line) for line in columns),
-        ("Model", ", ".join([training.learner, *settings]) + tuned),
-        ("Certificate", str(training.certificate or "none, since this model solves nothing")),
-        ("Estimate", f"by cross-validation, on {training.estimate.rows:,} held-out rows"),
-        *describe_metrics(training.estimate),
-    ]
+def print_scorecard(card: "pl.DataFrame", target: str) -> None:
+    for (label,), own in card.group_by("label", maintain_order=True):
+        print(printable(f"Points towards {target} = {label}" if label else "Points").join("\n\n"))
+        for (column, importance), lines in own.group_by(
+            "column", "importance", maintain_order=True
+        ):
+            if len(lines) == 1 and importance is None:
+                _print_points(lines["points"][0], f"{column} {lines['value'][0] or ''}")
+                continue
+            weight = (
+                "" if importance is None else f" (importance {_amount(importance).lstrip('+')})"
+            )
+            print(printable(column + weight))
+            for value, points in lines.select("value", "points").rows():
+                _print_points(points, value)
 
 
-def describe_metrics(metrics: "Metrics") -> list[tuple[str, str]]:
-    facts = []
-    if metrics.accuracy_interval:
-        low, high = metrics.accuracy_interval
-        accuracy = f"{metrics.accuracy:.4f} (95% interval {low:.4f} to {high:.4f})"
-        baseline = f"always the commonest label: {metrics.baseline_accuracy:.4f}"
-        facts.append(("Accuracy", f"{accuracy}; {baseline}"))
-    if metrics.roc_auc is not None:
-        facts.append(("ROC AUC", f"{metrics.roc_auc:.4f}; chance: 0.5"))
-    if metrics.micro_f1 is not None:
-        baseline = f"always the commonest topic: {metrics.baseline_micro_f1:.4f}"
-        facts += [
-            ("Micro-F1", f"{metrics.micro_f1:.4f}; {baseline}"),
-            ("Macro-F1", f"{metrics.macro_f1:.4f}"),
-        ]
-    if metrics.rmse is not None:
-        baseline = f"always the mean: {metrics.baseline_rmse:.6g}"
-        facts += [("RMSE", f"{metrics.rmse:.6g}; {baseline}"), ("MAE", f"{metrics.mae:.6g}")]
-    return facts
+def print_reasons(table: "pl.DataFrame", target: str) -> None:
+    """Print whole rows' reasons."""
+    claim = None
+    for line in table.iter_rows(named=True):
+        if claim != (claim := (line["row"], line["prediction"])):
+            kept = "".join(f", {name} {line[name]}" for name in line if name not in _REASON)
+            verdict = _amount(line["score"]).lstrip("+")
+            if isinstance(line["prediction"], str):
+                against = f" against {line['against']}" if "against" in line else ""
+                verdict = f"{line['prediction']}{against}, {_amount(line['score'])} points"
+            print("\n" + printable(f"Row {line['row']}{kept}: {target} = {verdict}"))
+        name = f"training row {row}" if (row := line.get("training_row")) else line["column"]
+        _print_points(line["points"], f"{name}: {line['value']}" if line["value"] else name)
 
 
-def training_document(model: "TrainedModel") -> dict[str, Any]:
-    """The metrics at the top are those of cross-validation."""
-    training = model.training
-    assert training.estimate is not None
-    return metrics_document(training.estimate) | {
-        "rows": training.rows,
-        "held_out_rows": training.estimate.rows,
-        "read": model.layout.describe(),
-        "target": model.layout.target,
-        "task": model.task.name,
-        "classes": model.classes_.tolist() if hasattr(model, "classes_") else None,
-        "features": model.model.width,
-        "columns": model.encoder.describe() if model.encoder else [],
-        "model": training.learner,
-        "parameters": training.parameters,
-        "trials": [asdict(trial) for trial in training.trials],
-        "certificate": training.certificate and vars(training.certificate),
-    }
+def _print_points(points: float, reason: str) -> None:
+    print(f"{_amount(points):>11}  {printable(reason)}".rstrip())
 
 
-def metrics_document(metrics: "Metrics") -> dict[str, Any]:
-    return {name: value for name, value in asdict(metrics).items() if value is not None}
+def _amount(points: float) -> str:
+    """Show four digits or more, and no exponent for a sum of money.
 
-
-def _finite(value: Any) -> Any:
-    """JSON has no infinity, so it becomes the string that ``--set`` takes."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    >>> [_amount(points) for points in (0.0, -0.012345, 12.3, 123456.7)]
+    ['0', '-0.01235', '+12.30', '+123,457']
+    """
+    if abs(points) < 1:
+        return f"{points:+.4g}" if points else "0"
+    return f"{points:+,.{2 if abs(points) < 1000 else 0}f}"

@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
@@ -17,6 +16,7 @@ from widemargin.core.arrays import Floats, Integers, Matrix
 from widemargin.core.certificates import GapCertificate
 from widemargin.core.classes import decide, encode
 from widemargin.core.errors import InputError
+from widemargin.core.intervals import mean_and_interval
 from widemargin.core.progress import progress_bar
 from widemargin.estimators import inputs, parameters
 from widemargin.estimators.linear import LinearLearner
@@ -135,18 +135,19 @@ def regularisation_path(
                 errors = _errors(
                     whole, np.vstack([scores for _, scores in folds.fit(C=C)]), y[held_out]
                 )
-                line += _mean_and_interval(errors, weights[held_out])
+                mean, interval = mean_and_interval(errors, weights[held_out])
+                line += [mean, *interval]
             lines.append(line)
     table = np.array(lines)
     counts = np.array([np.count_nonzero(model.weights) for model in models])
-    cv_error, interval = (table[:, 3], table[:, 4:]) if splits else (None, None)
+    cv_error, ends = (table[:, 3], table[:, 4:]) if splits else (None, None)
     return RegularisationPath(
         costs,
         table[:, 0],
         table[:, 1],
         table[:, 2],
         cv_error,
-        interval,
+        ends,
         counts,
         models,
         certificates,
@@ -198,18 +199,3 @@ def _risks(fitted: Any, y: Any, weights: Floats) -> tuple[float, float]:
         weights = inputs.classified_weights(fitted, weights, *encode(y.ravel(), "y"))
     objective, scale = fitted.certificate_.objective, fitted.C * weights.sum()
     return max(0.0, objective - penalty) / scale, objective / scale
-
-
-def _mean_and_interval(errors: Floats, weights: Floats) -> list[float]:
-    """Use Wilson's interval for errors of 0 and 1, and otherwise the normal one."""
-    mean, count = (
-        float(np.average(errors, weights=weights)),
-        weights.sum() ** 2 / (weights @ weights),
-    )
-    if np.isin(errors, (0, 1)).all():
-        low, high = binomtest(round(mean * round(count)), round(count)).proportion_ci(
-            method="wilson"
-        )
-        return [mean, min(low, mean), max(high, mean)]
-    reach = 1.96 * math.sqrt(np.average((errors - mean) ** 2, weights=weights) / max(count - 1, 1))
-    return [mean, max(0.0, mean - reach), mean + reach]

@@ -7,22 +7,31 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from widemargin.core.arrays import Integers
 from widemargin.features.sparse import Dense, Sparse, from_rows
 from widemargin.features.strings import factorize, is_ascending, locate
 
 _MISSING = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CategoryColumn:
     """The levels of a column, each in its commonest spelling. The empty level means missing."""
 
     name: str
     levels: tuple[str, ...]
+    counts: Integers
+    """The training rows of each."""
 
     def __post_init__(self) -> None:
         if not self.levels or not is_ascending(self._keys):
             raise ValueError(f"column {self.name!r} needs levels, sorted and distinct")
+        if self.counts.shape != (self.width,) or self.counts.min() < 1:
+            raise ValueError(f"each level of column {self.name!r} needs a count")
+
+    @property
+    def commonest(self) -> str:
+        return self.levels[int(self.counts.argmax())]
 
     @property
     def width(self) -> int:
@@ -65,9 +74,11 @@ def fit_category(values: pl.Series) -> CategoryColumn:
     levels = (
         spellings.with_columns(key=level_key(spellings["spelling"]))
         .sort("key", "count", "spelling", descending=[False, True, False])
-        .unique("key", keep="first", maintain_order=True)
+        .group_by("key", maintain_order=True)
+        .agg(pl.col("spelling").first(), pl.col("count").sum().cast(pl.Int64))
     )
-    return CategoryColumn(values.name, tuple(levels["spelling"].to_list()))
+    names, counts = tuple(levels["spelling"].to_list()), levels["count"].to_numpy()
+    return CategoryColumn(values.name, names, counts)
 
 
 def level_key(spellings: pl.Series) -> pl.Series:

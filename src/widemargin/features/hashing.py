@@ -68,6 +68,12 @@ class HashEncoder:
             joined.data, joined.indices % self.width, np.diff(joined.indptr), self.width
         )
 
+    def only(self, name: str) -> "HashEncoder":
+        """Return the encoder of one column, whose features lie where they do in this one's."""
+        parts = self.numbers, self.strings, self.undecided
+        numbers, strings, undecided = ((name,) * (name in part) for part in parts)
+        return HashEncoder(numbers, strings, self.bits, undecided)
+
     def describe(self) -> list[str]:
         return [f"Hashed: {len(self.numbers)} columns of numbers, {len(self.strings)} of strings"]
 

@@ -39,7 +39,7 @@ _TIME = r"[t, ]+\d\d?:\d\d[-+:.\d a-z]{0,24}"
 _DATE = rf"(?i)^({_WEEKDAY})?({'|'.join(_DAY_SPELLINGS)})({_TIME})?$"
 
 
-def kind_of(column: pl.Series, *, alone: bool = False) -> Kind:
+def kind_of(column: pl.Series, given: Kind | None = None, *, alone: bool = False) -> Kind:
     """Name a column's kind. One that is `alone` in its table is an id only if its name says so.
 
     >>> kind_of(pl.Series("x", [1.0, 2.0, 3.0])), kind_of(pl.Series("LoanID", [1.0, 2.0, 3.0]))
@@ -54,8 +54,12 @@ def kind_of(column: pl.Series, *, alone: bool = False) -> Kind:
         return "empty"
     if not column.has_nulls() and _is_constant(values):
         return "constant"
+    if given:
+        return given
     if values.dtype == pl.String:
         return _kind_of_strings(values)
+    if _are_packed_dates(values):
+        return "date"
     return "id" if _is_numeric_id(values, alone) else "number"
 
 
@@ -64,6 +68,14 @@ def _is_constant(values: pl.Series) -> bool:
         return values.min() == values.max()
     # The first rows settle nearly every column, and spare a long text the folding of its case.
     return all(level_key(part.unique()).n_unique() == 1 for part in (values.head(_FEW), values))
+
+
+def _are_packed_dates(values: pl.Series) -> bool:
+    """Such as 20240315. Only one amount in 27 passes for one, so a few rows tell."""
+    if len(values) < 5 or not values.is_between(1900_01_01, 2099_12_31).all():
+        return False
+    digits = values.unique().cast(pl.String).str.strip_suffix(".0")
+    return not digits.str.to_date("%Y%m%d", strict=False).has_nulls()
 
 
 def _is_numeric_id(values: pl.Series, alone: bool) -> bool:

@@ -5,6 +5,7 @@ is thus any piecewise-linear curve with these knots, and no outlier can move a f
 Scaling by the range is the case of two knots, the least value and the greatest.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, TypeAlias
@@ -21,6 +22,7 @@ NumberRecipe: TypeAlias = Literal["ramps", "scaled", "raw"]
 # Up to here the difference of any two values is finite.
 _LARGEST = 1e307
 _STEPS = 8
+_QUANTILES = 50
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ class NumberColumn:
     name: str
     knots: Floats
     median: float
-    has_flag: bool
+    missing: float
+    """The share of training rows without a value."""
+    quantiles: Floats
+    """Values that stand for equal shares of the other training rows."""
     is_raw: bool = False
     """If so, the one feature is the value itself in float64, and NaN where it is missing."""
 
@@ -41,6 +46,12 @@ class NumberColumn:
             raise ValueError(f"the knots of column {self.name!r} must be finite and rising")
         if not self.knots[0] <= self.median <= self.knots[-1]:
             raise ValueError(f"the median of column {self.name!r} lies outside its knots")
+        if not (0 <= self.missing < 1 and self.quantiles.ndim == 1 and self.quantiles.size):
+            raise ValueError(f"column {self.name!r} needs a summary of its training values")
+
+    @property
+    def has_flag(self) -> bool:
+        return self.missing > 0
 
     @property
     def width(self) -> int:
@@ -59,6 +70,14 @@ class NumberColumn:
         if self.has_flag:
             features[-1] = values.is_null().to_numpy()
         return features.T
+
+    def decode(self, features: Floats) -> float | None:
+        """Return the value that gave one row's ramps, as nearly as float32 kept it."""
+        if self.has_flag and features[-1]:
+            return None
+        rises = np.diff(self.knots)
+        value = float(self.knots[0] + features[: len(rises)] @ rises)
+        return round(value, 6 - math.ceil(math.log10(rises.max(initial=0) or 1)))
 
     def name_endings(self) -> list[str]:
         """What follows the column's name in each feature's. A lone ramp is the column itself."""
@@ -88,8 +107,10 @@ def fit_number(values: pl.Series, recipe: NumberRecipe) -> NumberColumn:
         distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
         knots = np.union1d(_eighths(ordered), _eighths(distinct))
     middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
+    quantiles = ordered[(2 * np.arange(_QUANTILES) + 1) * len(ordered) // (2 * _QUANTILES)]
+    missing = values.null_count() / len(values)
     return NumberColumn(
-        values.name, knots, float(middle.mean()), values.has_nulls(), recipe == "raw"
+        values.name, knots, float(middle.mean()), missing, quantiles, recipe == "raw"
     )
 
 

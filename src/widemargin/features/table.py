@@ -6,8 +6,8 @@ of the numbers come first, then those of the categories, then those of the texts
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import get_args
+from itertools import accumulate, chain, pairwise
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
@@ -80,6 +80,18 @@ class TableEncoder:
         most_entries = sum(column.width for column in self.numbers) + len(self.categories)
         return bool(self.texts) or self.width > 4 * most_entries
 
+    @property
+    def spans(self) -> list[tuple[NumberColumn | CategoryColumn | TextColumn, slice]]:
+        """Each column, and where its features lie."""
+        ends = pairwise(accumulate((column.width for column in self._used), initial=0))
+        return [(column, slice(*span)) for column, span in zip(self._used, ends, strict=True)]
+
+    def typical(self) -> pl.DataFrame:
+        """Return a row of each number's median, each category's commonest level, and no text."""
+        row: dict[str, Any] = {column.name: [column.median] for column in self.numbers}
+        row |= {column.name: [column.commonest] for column in self.categories}
+        return pl.DataFrame(row | {column.name: [""] for column in self.texts})
+
     def transform(self, frame: pl.DataFrame) -> Matrix:
         """Make float32 features. Columns are found by name, and others are ignored."""
         texts = [c.encoder.transform(_column(frame, c.name, pl.String())) for c in self.texts]
@@ -129,9 +141,11 @@ class TableEncoder:
 
 
 def fit_table(
-    frame: pl.DataFrame, *, numbers: NumberRecipe = "ramps"
+    frame: pl.DataFrame, *, numbers: NumberRecipe = "ramps", kinds: Mapping[str, Any] | None = None
 ) -> tuple[TableEncoder, Matrix]:
     """Choose each column's encoding, and return the encoder with the frame's own features.
+
+    ``kinds`` says, for any column, whether it is a "number", a "category" or "text".
 
     >>> frame = pl.DataFrame({"id": [1.0, 2, 3], "age": [20.0, 30, 60], "home": ["a", "b", "a"]})
     >>> encoder, features = fit_table(frame, numbers="scaled")
@@ -144,7 +158,7 @@ def fit_table(
         raise InputError(f"numbers must be 'ramps', 'scaled' or 'raw', not {numbers!r}.")
     number_columns, categories, texts, text_features, left_out = [], [], [], [], []
     for column in frame:
-        match kind := kind_of(column, alone=frame.width == 1):
+        match kind := kind_of(column, (kinds or {}).get(column.name), alone=frame.width == 1):
             case "number":
                 number_columns.append(fit_number(column, numbers))
             case "category":

@@ -28,7 +28,7 @@ class TextEncoder:
     idf: Floats
 
     def __post_init__(self) -> None:
-        if not self.terms or not is_ascending(self._vocabulary):
+        if not self.terms or not is_ascending(self.vocabulary):
             raise ValueError("a vocabulary needs terms, sorted and distinct")
         # No count of texts gives a logarithm near 100; the bound keeps float32 from overflowing.
         if self.idf.shape != (self.width,) or not np.all((self.idf >= 1) & (self.idf < 100)):
@@ -43,7 +43,7 @@ class TextEncoder:
         return self._weigh(count_terms(texts))
 
     @cached_property
-    def _vocabulary(self) -> pl.Series:
+    def vocabulary(self) -> pl.Series:
         return pl.Series(self.terms, dtype=pl.String)
 
     def _weigh(self, slices: list[Counts]) -> Sparse:
@@ -52,7 +52,7 @@ class TextEncoder:
     def _weigh_slice(self, counts: Counts) -> Sparse:
         terms, matrix = counts
         # Both lists of terms are sorted, so renumbering keeps each row's indices in order.
-        positions = locate(terms, self._vocabulary)
+        positions = locate(terms, self.vocabulary)
         known = positions >= 0
         if not known.all():
             positions, matrix = positions[known], matrix[:, np.flatnonzero(known)]

@@ -30,6 +30,16 @@ def mostly_numbers(column: pl.Series) -> Reading | None:
     )
 
 
+def as_numbers(column: pl.Series, decimal: DecimalMark) -> pl.Series | None:
+    """Return a column as numbers, if every value is one."""
+    if column.dtype.is_numeric():
+        return column.cast(pl.Float64)
+    if not (reading := mostly_numbers(column)):
+        return None
+    numbers = reading.values(reading.best_mark(decimal))
+    return numbers if numbers.is_finite().sum() == reading.cells.count() else None
+
+
 def is_number_column(reading: Reading, decimal: DecimalMark, cells: Cells) -> bool:
     """Decide over a whole training column. Words among numbers never pass in silence."""
     numbers = reading.values(reading.best_mark(decimal))

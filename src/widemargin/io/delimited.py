@@ -17,7 +17,7 @@ from widemargin.io.dialect import Dialect, QuoteError
 from widemargin.io.header import Shape
 from widemargin.io.layout import SEPARATORS
 from widemargin.io.stream import MAX_LINE_BYTES
-from widemargin.io.table import Cells, Table, check_width, default_name, name_columns, tidy
+from widemargin.io.table import Cells, Table, check_width, tidy
 
 _log = logging.getLogger(__name__)
 
@@ -25,13 +25,10 @@ _log = logging.getLogger(__name__)
 def open_table(blocks: Iterator[str], source: str, dialect: Dialect, shape: Shape) -> Table:
     """Open a file, given as blocks of whole lines, whose dialect and shape are known."""
     check_width(shape.most, source)
-    names = [default_name(position) for position in range(shape.most)]
-    if shape.header is not None:
-        names = name_columns(shape.header + [""] * (shape.most - len(shape.header)))
     return Table(
         source,
         "delimited",
-        names,
+        shape.names(shape.most),
         partial(_read, blocks, source, dialect, shape),
         header=shape.header is not None,
         decimal="," if dialect.separator == ";" and _is_continental(shape) else ".",

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from widemargin.io.hints import Hints
 from widemargin.io.layout import SEPARATORS
 from widemargin.io.stream import MAX_LINE_BYTES
 
 LINES = "\n"
 """The separator of a file in which each line is one cell."""
 
-_SAMPLE_LINES = 1000
+SAMPLE_LINES = 1000
 _SAMPLE_CHARACTERS = 2**17
 _FEWEST_LINES = 20
 
@@ -23,7 +24,9 @@ _NUMBER = re.compile(
 _QUOTED = re.compile(r'"[^"]*(""[^"]*)*"')
 _HINT = re.compile(r'"?sep=([\t;,| ])"?[\t;,| ]*')  # Excel's way to name the separator
 _PAIR = re.compile(rb"(\d+|qid):[^,;:]*")
-_LABEL = re.compile(rb"[^,;|]+|[-+.\d]+(,[-+.\d]+)+")
+_LABEL = re.compile(
+    rb"(?!\d+[-/.]\d+[-/.]\d)[^,;|]+|[-+.\d]+(,[-+.\d]+)+"
+)  # a date's time is no pair
 
 
 class Record(NamedTuple):
@@ -96,12 +99,13 @@ def looks_like_libsvm(head: bytes) -> bool:
     return 2 * labels > len(rows) and 2 * sum(pairs) >= len(pairs)
 
 
-def sample_lines(text: str) -> list[str]:
-    """Return enough lines to guess from. A line that names the separator is left blank."""
-    lines = text.split("\n", _SAMPLE_LINES)[:-1]
+def sample_lines(text: str, skip: int = 0) -> list[str]:
+    """Return enough lines to guess from. Any to skip, or that names the separator, is blank."""
+    lines = text.split("\n", SAMPLE_LINES + skip)[:-1]
+    lines[:skip] = [""] * len(lines[:skip])
     size = 0
     for count, line in enumerate(lines):
-        if count >= _FEWEST_LINES and size > _SAMPLE_CHARACTERS:
+        if count >= skip + _FEWEST_LINES and size > _SAMPLE_CHARACTERS:
             del lines[count:]
             break
         size += len(line)
@@ -116,7 +120,15 @@ def usual_width(records: Sequence[Record]) -> tuple[int, float]:
     return (counts[0][0], counts[0][1] / len(widths)) if counts else (1, 0.0)
 
 
-def guess_dialect(text: str, lines: Sequence[str], widths: Sequence[int] = ()) -> Dialect:
+def guess_dialect(
+    text: str, lines: Sequence[str], hints: Hints, widths: Sequence[int] = ()
+) -> Dialect:
+    """Guess what the hints leave open."""
+    dialect = with_quoting(hints.mark, lines) if hints.mark else _guess(text, lines, widths)
+    return dialect if hints.quotes is None else Dialect(dialect.separator, hints.quotes)
+
+
+def _guess(text: str, lines: Sequence[str], widths: Sequence[int]) -> Dialect:
     """Choose the separator that gives the most lines one width; in a tie, one of ``widths``."""
     if hint := _HINT.fullmatch(text[: text.index("\n")]):
         return with_quoting(hint[1], lines)

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
 
+from widemargin.core.errors import InputError
 from widemargin.io.dialect import Record, looks_like_number, usual_width
+from widemargin.io.hints import Hints
 from widemargin.io.numerals import MISSING_NUMBER
-from widemargin.io.table import name_key
+from widemargin.io.table import name_columns, name_key
 from widemargin.io.target import TARGET_NAMES
 
 HeaderTest = Callable[[list[str], Sequence[Record]], bool]
@@ -36,14 +38,25 @@ class Shape:
         breaks = "".join(self.header or ()).count("\n")
         return self.first_line + (self.header is not None) + breaks
 
+    def names(self, width: int) -> list[str]:
+        header = self.header or []
+        return name_columns(header + [""] * (width - len(header)))
 
-def find_shape(records: Sequence[Record], is_header: HeaderTest, *, spaced: bool) -> Shape:
+
+def find_shape(
+    records: Sequence[Record], is_header: HeaderTest, hints: Hints, source: str, *, spaced: bool
+) -> Shape:
     """Pass over titles and comments; over a row that could be data, only to reach a header."""
+    records = [record for record in records if record.line > (hints.skip or 0)]
+    if not records:
+        raise InputError(f"{source} has no rows.")
     width, _ = usual_width(records)
     reach = median_low(_reach(cells) for _, cells in records[len(records) // 2 :])
 
     def is_remark(at: int) -> bool:
         line, cells = records[at]
+        if hints.skip is not None:
+            return False
         if cells[0].startswith("#") and (spaced or _reach(cells) != width):
             return True
         stands_apart = len(cells) == 1 or (width > 2 and records[at + 1].line > line + 1)
@@ -55,9 +68,9 @@ def find_shape(records: Sequence[Record], is_header: HeaderTest, *, spaced: bool
     full = (
         at for at in range(top, last) if _reach(records[at].cells) >= reach and not is_remark(at)
     )
-    for at in dict.fromkeys([next(full, top), top]):
+    for at in dict.fromkeys([next(full, top) if hints.skip is None else top, top]):
         (line, header), body = records[at], records[at + 1 :]
-        if is_header(header, body):
+        if is_header(header, body) if hints.header is None else hints.header:
             padded = body and _reach(header) <= reach < width  # rows end in a separator
             return Shape(line, header, body, _reach(header), max(len(header), width * bool(padded)))
     body = records[top:]

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-import polars as pl
-
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the command line's help imports this module
     import numpy as np
+    import polars as pl
     from scipy.sparse import csr_array
 
 DecimalMark: TypeAlias = Literal[".", ","]
+Format: TypeAlias = Literal["delimited", "libsvm", "workbook", "mail", "parquet", "frame"]
+ColumnType: TypeAlias = Literal["number", "category", "text", "date", "date-dmy", "date-mdy"]
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "space"}
 """In the order in which ties are settled: a comma may be a decimal mark, a tab is never data."""
@@ -17,6 +18,7 @@ SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "sp
 MAX_INDEX = 2**28
 """The largest LIBSVM feature index. One vector of weights this long takes 2 GB."""
 
+_FORMAT_NAMES = {"parquet": "Parquet", "frame": "data frame", "mail": "mail"}
 _ENCODING_NAMES = {"cp1252": "Windows-1252", "utf-8-sig": "UTF-8", "big5hkscs": "Big5"}
 
 
@@ -30,13 +32,19 @@ class Column:
     """Unnamed and nearly empty, as the spill of a few broken rows is. New data may lack it."""
     spellings: tuple[str, ...] = ()
     """Strings such as ``007`` that a frame would hold as numbers, and so spell another way."""
+    type: ColumnType | None = None
+    """If it was not left to be guessed. A date is a string in a file, and a number in a batch."""
+
+    @property
+    def is_date(self) -> bool:
+        return self.type in ("date-dmy", "date-mdy")
 
 
 @dataclass(frozen=True)
 class Layout:
     """How a training file was read. New data is read in its light, so one row is enough."""
 
-    format: Literal["delimited", "libsvm", "parquet", "frame"]
+    format: Format
     target: str
     columns: tuple[Column, ...] = ()
     """All of a table's columns in their order, the target too."""
@@ -48,6 +56,7 @@ class Layout:
     quoted: bool = True
     decimal: DecimalMark = "."
     encoding: str = "utf-8"
+    sheet: str = ""
     index_base: int = 1
     width: int = 0
     """The number of features of a LIBSVM file."""
@@ -77,10 +86,12 @@ class Layout:
         """Say in one line how the file was read, so that a wrong guess can be seen."""
         if self.format == "libsvm":
             return f"LIBSVM, indices from {self.index_base}"
-        facts = [{"parquet": "Parquet", "frame": "data frame"}.get(self.format, "")]
+        facts = [_FORMAT_NAMES.get(self.format, "")]
+        start = "header on" if self.header else "no header, data from"
         if self.format == "delimited":
-            start = "header on" if self.header else "no header, data from"
             facts = [f"{SEPARATORS[self.separator]}-separated", f"{start} line {self.first_line}"]
+        if self.format == "workbook":
+            facts = [f"sheet {self.sheet!r}", f"{start} row {self.first_line}"]
         if self.decimal == ",":
             facts.append("decimal commas")
         if self.format == "delimited":
@@ -94,5 +105,9 @@ class Batch:
 
     inputs: "pl.DataFrame | csr_array[np.float64, tuple[int, int]]"
     """Float64 (always finite) and String columns with null for missing, or LIBSVM features."""
-    labels: pl.Series | None
+    labels: "pl.Series | None"
     """Null where a row has no label; None where the source has no target."""
+    extras: "pl.DataFrame | None" = None
+    """Any columns that were asked for besides, as the source has them."""
+    names: "pl.Series | None" = None
+    """Where each row came from, if its place in the order does not tell."""

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -43,13 +43,20 @@ class _BlockError(Exception):
         self.sound = block[: block.rfind(b"\n", 0, at) + 1]
 
 
-def read_training(blocks: Iterator[bytes], name: str, *, live: bool) -> tuple[Layout, Batch]:
-    """Read a whole file. Its indices count from 1 unless one of them is 0, or one may yet be."""
-    parts = list(_parse_blocks(blocks, name, lowest=0))
+def read_training(
+    files: Iterable[tuple[Iterator[bytes], str]], *, live: bool
+) -> tuple[Layout, Batch]:
+    """Read whole files, given as blocks with a name.
+
+    Indices count from 1 unless one of them is 0, or in a ``live`` stream may yet be.
+    """
+    parts = []
+    for blocks, name in files:
+        parts += (own := list(_parse_blocks(blocks, name, lowest=0)))
+        if not any(part.labels.strip() for part in own):
+            raise InputError(f"{name} has no labels. Begin each line with one, as in '+1 3:0.5'.")
     base = min(int(part.indices.min(initial=0 if live else 1)) for part in parts)
     batch = _assemble(parts, base, least_width=0)
-    if batch.labels is None:
-        raise InputError(f"{name} has no labels. Begin each line with one, as in '+1 3:0.5'.")
     return Layout(
         "libsvm", TARGET, header=False, index_base=base, width=batch.inputs.shape[1]
     ), batch

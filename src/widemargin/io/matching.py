@@ -1,12 +1,10 @@
 """Read new data in the light of the training file, so that one row is read as a million are."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
-import polars as pl
-
-from widemargin.core.errors import InputError, LineError
-from widemargin.io import columns as convert
+from widemargin.core.errors import InputError
 from widemargin.io.dialect import (
     LINES,
     Dialect,
@@ -19,41 +17,58 @@ from widemargin.io.dialect import (
 )
 from widemargin.io.header import (
     TEXT_NAMES,
+    HeaderTest,
     Shape,
     find_shape,
     heads_numbers,
     is_missing,
     looks_like_header,
 )
-from widemargin.io.layout import Batch, Column, DecimalMark, Layout
-from widemargin.io.numerals import Reading, choose_decimal
-from widemargin.io.stream import peek
-from widemargin.io.table import Cells, Table, default_name, find_columns, listing, name_key
+from widemargin.io.hints import Hints
+from widemargin.io.layout import Column, Layout
+from widemargin.io.table import Table, default_name, find_columns, listing, name_key
+from widemargin.io.target import find_column
 
 _log = logging.getLogger(__name__)
 
 
 def recognise(
-    text: str, source: str, layout: Layout, needed: Sequence[Column]
+    text: str, source: str, layout: Layout, needed: Sequence[Column], hints: Hints
 ) -> tuple[Dialect, Shape]:
     """Find the dialect and the shape of a new file from its first block of lines."""
-    lines, width = sample_lines(text), len(layout.columns)
-    dialect = guess_dialect(text, lines, widths=(width, width - 1))
-    if dialect.separator == layout.separator == "\t" and not layout.quoted and not layout.header:
-        # Quote marks were text in training, and stay so unless even the first cell has them.
-        dialect = Dialect("\t", quoted=dialect.quoted and lines[0].startswith('"'))
+    lines = sample_lines(text, hints.skip or 0)
+    dialect = _find_dialect(text, lines, layout, hints)
     records = dialect.records(lines)
-    if not records:
-        raise InputError(f"{source} has no rows.")
-    shape = find_shape(
-        records, lambda row, body: _is_header(row, body, layout), spaced=dialect.separator == " "
-    )
+    shape = find_shape(records, header_test(layout), hints, source, spaced=dialect.separator == " ")
     required = [column for column in needed if not column.optional]
-    if len(required) == 1 and not _is_table(shape, dialect, layout, required[0]):
-        return _one_column(lines, required[0], layout)
+    if len(required) == 1 and not (hints.mark or _is_table(shape, dialect, layout, required[0])):
+        return _one_column(lines, required[0], layout, hints)
     if shape.header is None and records[0].line < shape.first_line:
         _log.warning("%s: what is above line %d was taken for a title", source, shape.first_line)
     return dialect, shape
+
+
+def _find_dialect(text: str, lines: list[str], layout: Layout, hints: Hints) -> Dialect:
+    widths = len(layout.columns), len(layout.columns) - 1
+    dialect = guess_dialect(text, lines, hints, widths)
+    if layout.format != "delimited":
+        return dialect
+    if hints.mark is None and dialect.separator != layout.separator:
+        # Training may have been told its separator, because the same guess was wrong then.
+        trained = Dialect(layout.separator, layout.quoted if hints.quotes is None else hints.quotes)
+        width, share = usual_width(records := trained.records(lines))
+        fits_alone = width in widths and usual_width(dialect.records(lines))[0] not in widths
+        if share == 1 and (fits_alone or records[0].cells in _headers(layout)):
+            return trained
+    were_text = not layout.quoted and (layout.separator != "\t" or not layout.header)
+    if hints.quotes is None and dialect.separator == layout.separator and were_text:
+        # Quote marks were text in training, and stay so unless even the first cell has them.
+        return Dialect(dialect.separator, dialect.quoted and lines[0].startswith('"'))
+    return dialect
+
+
+def header_test(layout: Layout) -> HeaderTest:
+    return lambda row, body: _is_header(row, body, layout)
 
 
 def _is_header(row: list[str], body: Sequence[Record], layout: Layout) -> bool:
@@ -107,14 +122,20 @@ def _is_table(shape: Shape, dialect: Dialect, layout: Layout, only: Column) -> b
     return share == 1 and 1 < inputs <= width <= len(layout.columns)
 
 
-def _one_column(lines: list[str], only: Column, layout: Layout) -> tuple[Dialect, Shape]:
+def _one_column(
+    lines: list[str], only: Column, layout: Layout, hints: Hints
+) -> tuple[Dialect, Shape]:
     """Each line is one value. A header is the column's own name, or a name like ``text``."""
     line, top = next((at + 1, line) for at, line in enumerate(lines) if line.strip())
     name = top.strip().strip('"')
     has_header = name_key(name) in (name_key(only.name), *TEXT_NAMES)
+    has_header = has_header if hints.header is None else hints.header
     # Under a header the lines are a CSV file's. Without one they are as typed, quotes and all.
     dialect = with_quoting(LINES, lines) if has_header or layout.quoted else Dialect(LINES, False)
-    return dialect, Shape(line if has_header else 1, [only.name] if has_header else None, (), 1, 1)
+    dialect = dialect if hints.quotes is None else Dialect(LINES, hints.quotes)
+    if has_header:
+        return dialect, Shape(line, [only.name], (), 1, 1)
+    return dialect, Shape(1 + (hints.skip or 0), None, (), 1, 1)
 
 
 def locate(
@@ -166,53 +187,13 @@ def _by_position(
     )
 
 
-def read_matched(
-    table: Table,
-    layout: Layout,
-    needed: Sequence[Column],
-    positions: dict[str, int],
-    decimal: DecimalMark,
-) -> Iterator[Batch]:
-    """Yield the needed columns with the kinds that they had in training, and any labels."""
-    target = layout.columns[layout.target_position]
-    names = [column.name for column in (*needed, target) if column.name in positions]
-    _, batches = peek(table.read([positions[name] for name in names]), table.source)
-
-    def to_batch(cells: Cells) -> Batch:
-        nonlocal decimal
-        height = len(cells.numbers)
-        given = {
-            name: column.alias(name) for name, column in zip(names, cells.columns, strict=True)
-        }
-        readings = {
-            column.name: Reading(given[column.name])
-            for column in needed
-            if column.kind == "number"
-            and column.name in given
-            and given[column.name].dtype == pl.String
-        }
-        decimal = choose_decimal(list(readings.values()), decimal)
-        inputs = []
-        for column in needed:
-            values = given.get(column.name)
-            if values is None:
-                values = pl.Series(column.name).clear(height)
-            if column.kind == "number":
-                inputs.append(convert.to_numbers(readings.get(column.name, values), decimal, cells))
-            else:
-                inputs.append(convert.to_strings(values, column))
-        labels = (
-            convert.to_labels(given[target.name], target, decimal) if target.name in given else None
-        )
-        return Batch(pl.DataFrame(inputs or None, height=height), labels)
-
-    def up_to_any_fault(cells: Cells) -> Iterator[Batch]:
-        try:
-            yield to_batch(cells)
-        except LineError as error:
-            if len((sound := cells.before(error.line)).numbers):
-                yield from up_to_any_fault(sound)
-            raise
-
-    for cells in batches:
-        yield from up_to_any_fault(cells)
+def locate_extras(
+    table: Table, layout: Layout, positions: dict[str, int], wanted: Sequence[str | int]
+) -> dict[str, int]:
+    """Find columns that the model may not need. Under no header, they go by training's names."""
+    names = list(table.names)
+    if not table.header:
+        for name, at in positions.items() if layout.header else ():
+            names[at] = name
+    named = replace(table, names=names, header=table.header or layout.header)
+    return {names[at]: at for at in (find_column(column, named) for column in wanted)}

@@ -1,6 +1,5 @@
-"""Predictions as CSV in UTF-8."""
+"""Predictions and their reasons as CSV in UTF-8."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -9,40 +8,44 @@ from typing import BinaryIO
 
 import polars as pl
 
-# A sign alone, or a signed number, is no formula.
-_FORMULA = re.compile(r"\s*(?![-+]([0-9]*\.?[0-9]*(e[-+]?[0-9]+)?)\Z)[-+=@]", re.IGNORECASE)
+_FORMULA = r"^\s*[-+=@＝＋－＠]"
+_NUMBER = r"(?i)^[-+]([0-9]*\.?[0-9]*(e[-+]?[0-9]+)?)$"  # or a sign alone: neither is a formula
 
 
-class PredictionWriter:
-    """Writes tables, whose first column is the prediction, one below another."""
+class TableWriter:
+    """Writes tables one below another."""
 
-    def __init__(self, file: BinaryIO, escape: Callable[[str], str] = str) -> None:
+    def __init__(self, file: BinaryIO, escape: Callable[[str], str] | None = None) -> None:
         self._file, self._escape, self.rows = file, escape, 0
 
     def write(self, table: pl.DataFrame) -> None:
-        if (cells := table.to_series()).dtype == pl.String:
-            safe = {cell: self._escape(as_text(cell)) for cell in cells.drop_nulls().unique()}
-            table = table.with_columns(cells.replace(safe))
+        table = table.with_columns(self._safe(cells) for cells in table if cells.dtype == pl.String)
+        table.columns = self._safe(pl.Series(table.columns)).to_list()
         # By way of a string, since Polars hides which error a write met, such as a closed pipe.
-        self._file.write(
-            table.rename(self._escape).write_csv(include_header=not self.rows).encode()
-        )
+        self._file.write(table.write_csv(include_header=not self.rows).encode())
         self._file.flush()
         self.rows += len(table)
+
+    def _safe(self, cells: pl.Series) -> pl.Series:
+        cells = as_text(cells)
+        if self._escape is None:
+            return cells
+        return cells.replace({cell: self._escape(cell) for cell in cells.drop_nulls().unique()})
 
 
 @contextmanager
 def appending_labels(path: Path) -> Iterator[Callable[[pl.Series], None]]:
     """Yield a function that writes labels at once. The file is not touched until there are some."""
     with ExitStack() as stack:
-        writer = cache(lambda: PredictionWriter(stack.enter_context(path.open("wb"))))
+        writer = cache(lambda: TableWriter(stack.enter_context(path.open("wb"))))
         yield lambda labels: writer().write(labels.to_frame("prediction"))
 
 
-def as_text(cell: str) -> str:
+def as_text(cells: pl.Series) -> pl.Series:
     """Keep a spreadsheet from running a cell as a formula.
 
-    >>> [as_text(cell) for cell in ["=1+1", "-2+3", "@x", "-1", "+", "bad"]]
-    ["'=1+1", "'-2+3", "'@x", '-1', '+', 'bad']
+    >>> as_text(pl.Series(["=1+1", "-2+3", "@x", "-1", "+", "bad", None])).to_list()
+    ["'=1+1", "'-2+3", "'@x", '-1', '+', 'bad', None]
     """
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+    is_formula = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
+    return ("'" + cells).zip_with(is_formula.fill_null(False), cells).alias(cells.name)

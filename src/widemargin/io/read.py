@@ -1,148 +1,153 @@
-"""Read a file or a frame, whatever its format, for training or for a trained model.
+"""Read a source, whatever its format, for training or for a trained model.
 
-Formats are told apart by content. The LIBSVM reader is imported only when it is needed, since it
-brings Numba and SciPy, which take longer to load than a small table takes to predict.
+The LIBSVM reader is imported only when it is needed, since it brings Numba and SciPy, which take
+longer to load than a small table takes to predict.
 """
 
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import islice
-from pathlib import Path
-from typing import Any, TypeAlias
+from dataclasses import replace
+from itertools import chain
+from typing import Any
 
 import polars as pl
 
 from widemargin.core.errors import InputError, LineError
-from widemargin.io import delimited, frames, matching, training
-from widemargin.io.dialect import Record, guess_dialect, looks_like_libsvm, sample_lines
+from widemargin.io import delimited, matching, training
+from widemargin.io.conforming import Conformer
+from widemargin.io.dialect import Record, guess_dialect, sample_lines
 from widemargin.io.header import find_shape, looks_like_header
+from widemargin.io.hints import NO_HINTS, Hints
 from widemargin.io.layout import Batch, Layout
-from widemargin.io.live import gather, whole_lines
-from widemargin.io.stream import (
-    CHUNK_BYTES,
-    STANDARD_INPUT,
-    line_blocks,
-    peek,
-    read_chunks,
-    to_utf8,
-)
-from widemargin.io.table import Table, name_key
-
-Source: TypeAlias = str | os.PathLike[str] | Any
-"""A path, or a pandas or Polars frame."""
-
-TABLE_BLOCK_BYTES = 2**23
+from widemargin.io.sources import Opened, Source, Text, name_of, open_source, parts_of
+from widemargin.io.stream import CHUNK_BYTES, peek
+from widemargin.io.table import Cells, Table, name_key
+from widemargin.io.training import NO_ROLES, Roles
 
 _FIRST_LINES = 1000
-_PARQUET = b"PAR1\x15"  # the format's mark, and the first byte of the record that follows it
 _ONLY_LABELS = re.compile(rb"([ \t]*+[-+.\deE]*+[ \t]*+(#.*)?\n)*+")
 
 
-@dataclass(frozen=True)
-class _Text:
-    """An open text file, as chunks of UTF-8."""
-
-    name: str
-    encoding: str
-    is_libsvm: bool
-    chunks: Iterator[bytes]
-    live: bool
-
-    def blocks(self, size: int) -> Iterator[bytes]:
-        if self.live:
-            return whole_lines(self.chunks, self.name)
-        return line_blocks(self.chunks, self.name, size)
-
-    def table_blocks(self) -> tuple[str, Iterator[str]]:
-        """Return the first block, and all of them."""
-        return peek(map(bytes.decode, self.blocks(TABLE_BLOCK_BYTES)), self.name)
-
-
 def read_training(
-    source: Source,
-    *,
-    target: str | int | None = None,
-    encoding: str | None = None,
-    ignore: Sequence[str | int] = (),
+    source: Source, roles: Roles = NO_ROLES, hints: Hints = NO_HINTS
 ) -> tuple[Layout, Batch]:
-    """Read a whole source, and record how it was read.
+    """Read a whole source, and record how it was read. Of several tables, the first decides."""
+    first, *others = parts_of(source)
+    opened = open_source(first, hints, None, roles.target, (), live=False)
+    if isinstance(opened, Text) and opened.is_libsvm:
+        return _read_libsvm_training(opened, roles, (_open_libsvm(part, hints) for part in others))
+    layout, batch = _read_training(opened, roles, hints)
+    if not others:
+        return layout, batch
+    assert isinstance(batch.inputs, pl.DataFrame)
+    batches = [batch, *read_labelled(others, layout, batch.inputs.columns, hints)]
+    return training.join_tables(layout, batches)
 
-    ``target`` is a column's name, or else its position from 1. The columns in ``ignore`` are left
-    out unchecked, so that a fault in a column that will not be used stops nothing.
-    """
-    return _read_training(_open(source, encoding, None, live=False), target, ignore)
+
+def read_labelled(
+    parts: Sequence[Source], layout: Layout, columns: Sequence[str], hints: Hints
+) -> Iterator[Batch]:
+    """Read more training data, every part of which must have the target."""
+    for part in parts:
+        for batch in read_batches(part, layout, columns=columns, hints=hints):
+            if batch.labels is None:
+                raise InputError(f"{name_of(part)} lacks the target {layout.target!r}.")
+            yield batch
 
 
-def follow_new(
-    source: Source, *, target: str | int | None, encoding: str | None, ignore: Sequence[str | int]
-) -> tuple[Layout, Batch, Iterator[Batch]]:
+def _open_libsvm(part: Source, hints: Hints) -> Text:
+    opened = open_source(part, hints, None, None, (), live=False)
+    if not (isinstance(opened, Text) and opened.is_libsvm):
+        raise InputError(f"{opened.source} is not a LIBSVM file, as the first one is.")
+    return opened
+
+
+def follow_new(source: Source, roles: Roles, hints: Hints) -> tuple[Layout, Batch, Iterator[Batch]]:
     """Return the layout of a stream's first lines, their rows, and then all rows as they arrive."""
-    opened = _open(source, encoding, None, live=True)
-    if isinstance(opened, Table):
-        read = opened.read
-        head = replace(opened, read=lambda positions: islice(read(positions), 1))
-        layout, sample = training.read_table(head, target, ignore)
-    else:
-        first, blocks = peek(opened.blocks(CHUNK_BYTES), opened.name)
+    first_part, *others = parts_of(source)
+    opened = open_source(first_part, hints, None, roles.target, (), live=True)
+    if isinstance(opened, Text):
+        first, blocks = peek(opened.blocks(CHUNK_BYTES), opened.source)
         lines = first.splitlines(keepends=True)[:_FIRST_LINES]
-        layout, sample = _read_first_lines(opened, lines, target, ignore)
+        layout, sample = _read_first_lines(opened, lines, roles, hints)
         opened = replace(opened, chunks=blocks)
+    elif isinstance(opened, Table):
+        head, opened = _with_first_batch(opened)
+        layout, sample = _read_training(head, roles, hints)
+    else:
+        layout, sample = _read_training(opened, roles, hints)
     columns = sample.inputs.columns if isinstance(sample.inputs, pl.DataFrame) else []
-    return layout, sample, _read_batches(opened, layout, columns)
+    later = (read_batches(part, layout, columns=columns, hints=hints, live=True) for part in others)
+    batches = _read_batches(opened, layout, columns, (), hints)
+    return layout, sample, chain(batches, chain.from_iterable(later))
+
+
+def _with_first_batch(table: Table) -> tuple[Table, Table]:
+    """Return a table of only the first batch, and one of all, though the source is read once."""
+    first, batches = peek(table.read(range(len(table.names))), table.source)
+
+    def of(batches: Iterator[Cells]) -> Table:
+        return replace(table, read=lambda positions: (b.select(positions) for b in batches))
+
+    return of(iter([first])), of(batches)
 
 
 def _read_first_lines(
-    opened: _Text, lines: list[bytes], target: str | int | None, ignore: Sequence[str | int]
+    opened: Text, lines: list[bytes], roles: Roles, hints: Hints
 ) -> tuple[Layout, Batch]:
     """Stop short of a bad line. It is met again, once the rows before it have been used."""
     try:
-        return _read_training(replace(opened, chunks=iter([b"".join(lines)])), target, ignore)
+        return _read_training(replace(opened, chunks=iter([b"".join(lines)])), roles, hints)
     except LineError as error:
         with suppress(InputError):
-            return _read_first_lines(opened, lines[: error.line - 1], target, ignore)
+            return _read_first_lines(opened, lines[: error.line - 1], roles, hints)
         raise
 
 
-def _read_training(
-    opened: Table | _Text, target: str | int | None, ignore: Sequence[str | int]
-) -> tuple[Layout, Batch]:
+def _read_training(opened: Opened, roles: Roles, hints: Hints) -> tuple[Layout, Batch]:
     if isinstance(opened, Table):
-        return training.read_table(opened, target, ignore)
-    if opened.is_libsvm:
-        from widemargin.io import libsvm
-
-        if target not in (None, 1, "1", libsvm.TARGET):
-            raise InputError(
-                f"{opened.name} is a LIBSVM file, so its labels come first. Leave out --target."
-            )
-        if ignore:
-            raise InputError(f"{opened.name} is a LIBSVM file, which has no columns to --ignore.")
-        return libsvm.read_training(opened.blocks(CHUNK_BYTES), opened.name, live=opened.live)
+        if opened.format == "mail":
+            place, *texts, target = opened.names
+            types = dict.fromkeys(texts, "text") | dict(roles.types)
+            roles = Roles(target, [place, *roles.ignore], types)
+        return training.read_table(opened, roles, hints.decimal)
+    if isinstance(opened, Text) and opened.is_libsvm:
+        return _read_libsvm_training(opened, roles)
 
     def is_header(row: list[str], body: Sequence[Record]) -> bool:
-        is_named = isinstance(target, str) and not target.strip().isdecimal()
-        return (is_named and name_key(str(target)) in map(name_key, row)) or looks_like_header(
-            row, body
-        )
+        names_target = isinstance(target := roles.target, str) and not target.strip().isdecimal()
+        is_named = names_target and name_key(str(target)) in map(name_key, row)
+        return is_named or looks_like_header(row, body)
 
-    first, blocks = opened.table_blocks()
-    lines = sample_lines(first)
-    dialect = guess_dialect(first, lines)
-    if not (records := dialect.records(lines)):
-        raise InputError(f"{opened.name} has no rows.")
-    shape = find_shape(records, is_header, spaced=dialect.separator == " ")
-    table = delimited.open_table(blocks, opened.name, dialect, shape)
-    layout, batch = training.read_table(table, target, ignore)
-    return replace(
-        layout,
-        first_line=shape.first_line,
-        separator=dialect.separator,
-        quoted=dialect.quoted,
-        encoding=opened.encoding,
-    ), batch
+    facts: dict[str, Any]
+    if isinstance(opened, Text):
+        first, blocks = opened.table_blocks()
+        lines = sample_lines(first, hints.skip or 0)
+        dialect = guess_dialect(first, lines, hints)
+        records, spaced = dialect.records(lines), dialect.separator == " "
+        shape = find_shape(records, is_header, hints, opened.source, spaced=spaced)
+        table = delimited.open_table(blocks, opened.source, dialect, shape)
+        facts = {**vars(dialect), "encoding": opened.encoding}
+    else:
+        shape = find_shape(opened.records(), is_header, hints, opened.source, spaced=False)
+        table, facts = opened.table(shape), {"sheet": opened.name}
+    layout, batch = training.read_table(table, roles, hints.decimal)
+    return replace(layout, first_line=shape.first_line, **facts), batch
+
+
+def _read_libsvm_training(
+    opened: Text, roles: Roles, others: Iterable[Text] = ()
+) -> tuple[Layout, Batch]:
+    from widemargin.io import libsvm
+
+    is_libsvm = f"{opened.source} is a LIBSVM file"
+    if roles.target not in (None, 1, "1", libsvm.TARGET):
+        raise InputError(f"{is_libsvm}, so its labels come first. Leave out --target.")
+    if roles.ignore or roles.types:
+        raise InputError(f"{is_libsvm}, which has no columns to --ignore or to give a --type.")
+    files = ((text.blocks(CHUNK_BYTES), text.source) for text in chain([opened], others))
+    return libsvm.read_training(files, live=opened.live)
 
 
 def read_batches(
@@ -150,7 +155,8 @@ def read_batches(
     layout: Layout,
     *,
     columns: Sequence[str],
-    encoding: str | None = None,
+    extras: Sequence[str | int] = (),
+    hints: Hints = NO_HINTS,
     live: bool = False,
 ) -> Iterator[Batch]:
     """Read new data for a trained model, in batches of bounded size.
@@ -159,74 +165,62 @@ def read_batches(
     if the source has the target. The rows before a bad line come before its error. From a ``live``
     source, rows come as soon as they arrive.
     """
-    yield from _read_batches(_open(source, encoding, layout, live=live), layout, columns)
+    for part in parts_of(source, layout):
+        opened = open_source(part, hints, layout, layout.target, columns, live=live)
+        yield from _read_batches(opened, layout, columns, extras, hints)
 
 
-def _read_batches(opened: Table | _Text, layout: Layout, columns: Sequence[str]) -> Iterator[Batch]:
+def _read_batches(
+    opened: Opened,
+    layout: Layout,
+    columns: Sequence[str],
+    extras: Sequence[str | int],
+    hints: Hints,
+) -> Iterator[Batch]:
     if layout.format == "libsvm":
-        yield from _read_libsvm(opened, layout)
-        return
+        if extras:
+            raise InputError(f"A LIBSVM file has no column {extras[0]!r}.")
+        return _read_libsvm(opened, layout)
     trained = {column.name: column for column in layout.columns}
     needed = [trained[name] for name in columns]
+    shape, decimal = None, layout.decimal
     if isinstance(opened, Table):
-        table, shape, decimal = opened, None, layout.decimal
-    else:
+        table = opened
+    elif isinstance(opened, Text):
         if opened.is_libsvm and any(column.kind == "number" for column in needed):
             raise InputError(
-                f"{opened.name} is a LIBSVM file, but the model was trained on a table."
+                f"{opened.source} is a LIBSVM file, but the model was trained on a table."
             )
         first, blocks = opened.table_blocks()
-        dialect, shape = matching.recognise(first, opened.name, layout, needed)
-        table = delimited.open_table(blocks, opened.name, dialect, shape)
+        dialect, shape = matching.recognise(first, opened.source, layout, needed, hints)
+        table = delimited.open_table(blocks, opened.source, dialect, shape)
         # Another separator means another program's habits. A lone column has none to go by.
-        decimal = (
-            layout.decimal
-            if shape.most == 1 or dialect.separator == layout.separator
-            else table.decimal
-        )
+        if shape.most > 1 and dialect.separator != layout.separator:
+            decimal = table.decimal
+    else:
+        is_header = matching.header_test(layout)
+        shape = find_shape(opened.records(), is_header, hints, opened.source, spaced=False)
+        table, decimal = opened.table(shape), "."
     positions = matching.locate(table, layout, needed, shape)
-    yield from matching.read_matched(table, layout, needed, positions, decimal)
+    return Conformer(
+        needed,
+        layout.columns[layout.target_position],
+        positions,
+        matching.locate_extras(table, layout, positions, extras),
+        hints.decimal or decimal,
+        hints.decimal is not None,
+    ).read(table)
 
 
-def _read_libsvm(opened: Table | _Text, layout: Layout) -> Iterator[Batch]:
+def _read_libsvm(opened: Opened, layout: Layout) -> Iterator[Batch]:
     from widemargin.io import libsvm
 
-    if isinstance(opened, _Text):
-        first, blocks = peek(opened.blocks(CHUNK_BYTES), opened.name)
+    if isinstance(opened, Text):
+        first, blocks = peek(opened.blocks(CHUNK_BYTES), opened.source)
         # Any word can be a label, so a table's lines would pass for rows of zeros.
         if b":" in first or _ONLY_LABELS.fullmatch(first):
-            batches = libsvm.read_batches(blocks, opened.name, layout, live=opened.live)
-            return peek(batches, opened.name)[1]
-    name = opened.name if isinstance(opened, _Text) else opened.source
+            batches = libsvm.read_batches(blocks, opened.source, layout, live=opened.live)
+            return peek(batches, opened.source)[1]
     raise InputError(
-        f"{name} is a table, but the model was trained on a LIBSVM file and needs one."
+        f"{opened.source} is a table, but the model was trained on a LIBSVM file and needs one."
     )
-
-
-def _open(
-    source: Source, encoding: str | None, trained: Layout | None, *, live: bool
-) -> Table | _Text:
-    if not isinstance(source, str | os.PathLike):
-        return frames.open_frame(source)
-    path, name = Path(source).expanduser(), os.fspath(source)
-    name = "standard input" if path == STANDARD_INPUT else name
-    head, chunks = peek(gather(read_chunks(path, live=True)) if live else read_chunks(path), name)
-    if head.startswith(_PARQUET):
-        # Polars seeks in a Parquet file, which it cannot do in a pipe or through compression.
-        return frames.open_parquet(path if _begins_with(path, _PARQUET) else b"".join(chunks), name)
-    # What reads as LIBSVM is ASCII where it matters, and decoding would take longer than parsing.
-    may_be_libsvm = encoding is None and (trained is None or trained.format == "libsvm")
-    if may_be_libsvm and looks_like_libsvm(head) and head.isascii():
-        return _Text(name, "utf-8", True, chunks, live)
-    encoding, chunks = to_utf8(
-        chunks, name, encoding, trained.encoding if trained else "utf-8", live=live
-    )
-    head, chunks = peek(chunks, name)
-    return _Text(name, encoding, looks_like_libsvm(head), chunks, live)
-
-
-def _begins_with(path: Path, mark: bytes) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(mark)) == mark

@@ -4,7 +4,7 @@ A file is read once and forwards, so a pipe will do, and memory does not grow wi
 """
 
 import codecs
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
@@ -24,7 +24,7 @@ _LEGACY = ("cp1252", "gb18030", "big5hkscs")
 _NAME_THE_ENCODING = "Give its encoding with --encoding, or save it as UTF-8."
 
 
-def read_chunks(path: Path, *, live: bool = False) -> Iterator[bytes]:
+def read_chunks(path: Path, *, live: bool = False) -> Generator[bytes, None, None]:
     """Yield a file's bytes, decompressed if need be. If it is ``live``, wait for no full chunk."""
     try:
         # xopen trusts a file's name over its content, so it is given a file without one.
@@ -60,35 +60,45 @@ def to_utf8(
     """Return the encoding, given or detected, and the chunks in UTF-8."""
     if encoding is None:
         head = list(islice(chunks, 1 if live else _CHUNKS_FOR_ENCODING))
-        encoding = _detect(b"".join(head), name, trained_on)
+        encoding = _detect(b"".join(head), trained_on)
         chunks = chain(head, chunks)
+    if encoding is None:
+        raise InputError(
+            f"{name} is not text, a workbook or Parquet. Save the data as CSV; "
+            "or, if it is text after all, give its encoding with --encoding."
+        )
+    encoding = _known(encoding)
+    return encoding, _transcode(chunks, name, encoding)
+
+
+def decode(content: bytes, encoding: str | None, declared: str) -> str:
+    """Return the text of a message, which nobody can be asked to mend. Binary data has none."""
+    encoding = encoding or _detect(content, declared)
+    return content.decode(_known(encoding), "replace") if encoding else ""
+
+
+def _known(encoding: str) -> str:
     try:
         "".encode(encoding)  # refuses codecs that are not for text, too
     except LookupError:
         raise InputError(f"--encoding: {encoding!r} is not a known encoding.") from None
-    encoding = codecs.lookup(encoding).name
-    return encoding, _transcode(chunks, name, encoding)
+    return codecs.lookup(encoding).name
 
 
-def _detect(head: bytes, name: str, trained_on: str) -> str:
+def _detect(head: bytes, expected: str) -> str | None:
     import chardet  # here, because LIBSVM and Parquet files do without it
     from chardet.registry import lookup_encoding
 
-    # One row is too little to tell legacy encodings apart, so the training file's has no rival.
-    known = lookup_encoding(trained_on)
+    # One row is too little to tell legacy encodings apart, so the expected one has no rival.
+    known = lookup_encoding(expected)
     legacy = _LEGACY if known is None or known in _UNICODE else (known,)
     encoding = chardet.detect(
         head,
-        max_bytes=len(head),
+        max_bytes=max(len(head), 1),
         include_encodings=_UNICODE + legacy,
         no_match_encoding="utf-8",
         compat_names=False,
     )["encoding"]
-    if encoding is None:
-        raise InputError(
-            f"{name} is not text or Parquet. Save the data as CSV; "
-            "or, if it is text after all, give its encoding with --encoding."
-        )
     return "utf-8" if encoding == "ascii" else encoding
 
 

@@ -4,12 +4,11 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import polars as pl
 
 from widemargin.core.errors import InputError
-from widemargin.io.layout import DecimalMark
+from widemargin.io.layout import DecimalMark, Format
 
 MAX_COLUMNS = 100_000
 
@@ -30,6 +29,9 @@ class Cells:
     def place(self, row: int) -> str:
         return f"{self.origin} {self.numbers[row]}"
 
+    def select(self, positions: Sequence[int]) -> "Cells":
+        return Cells([self.columns[at] for at in positions], self.origin, self.numbers)
+
     def before(self, line: int) -> "Cells":
         count = int(self.numbers.search_sorted(line))
         return Cells([column[:count] for column in self.columns], self.origin, self.numbers[:count])
@@ -40,7 +42,7 @@ class Table:
     """An open table."""
 
     source: str
-    format: Literal["delimited", "parquet", "frame"]
+    format: Format
     names: list[str]
     read: Callable[[Sequence[int]], Iterator[Cells]]
     """Yields the columns at these positions, in batches that are never empty. Call it once."""

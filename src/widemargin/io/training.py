@@ -1,13 +1,16 @@
 """Read a whole table, and make the decisions that all later data will be held to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
 
 import polars as pl
 
 from widemargin.core.errors import InputError
 from widemargin.io import columns as convert
-from widemargin.io.layout import Batch, Column, Layout
-from widemargin.io.numerals import choose_decimal
+from widemargin.io.dates import is_day_first, to_years
+from widemargin.io.layout import Batch, Column, ColumnType, DecimalMark, Layout
+from widemargin.io.numerals import Reading, choose_decimal
 from widemargin.io.stream import peek
 from widemargin.io.table import Cells, Table, default_name
 from widemargin.io.target import ask_for_target, find_column, guess_target
@@ -16,19 +19,35 @@ _KNOWN_LABELS = 200
 _TOTALS = ("total", "totals", "total:", "grand total", "sum", "合计", "总计")
 
 
-def read_table(
-    table: Table, target: str | int | None, ignore: Sequence[str | int]
-) -> tuple[Layout, Batch]:
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about columns, each of which is a name or else a position from 1."""
+
+    target: str | int | None = None
+    ignore: Sequence[str | int] = ()
+    """These are left out unchecked, so that a fault in one of them stops nothing."""
+    types: Mapping[str | int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for wrong in set(self.types.values()).difference(get_args(ColumnType)):
+            raise InputError(f"--type takes {', '.join(get_args(ColumnType))}, not {wrong!r}.")
+
+
+NO_ROLES = Roles()
+
+
+def read_table(table: Table, roles: Roles, given_mark: DecimalMark | None) -> tuple[Layout, Batch]:
     """Choose the target and the kind of each column, and return all the rows."""
     if not table.names:
         raise InputError(f"{table.source} has no columns.")
-    chosen = None if target is None else find_column(target, table)
-    ignored = {find_column(column, table) for column in ignore}
+    chosen = None if roles.target is None else find_column(roles.target, table)
+    ignored = {find_column(column, table) for column in roles.ignore}
+    types: dict[int, Any] = {find_column(name, table): kind for name, kind in roles.types.items()}
     cells = _read_whole(table, keep=chosen or 0)
     readings = {
         at: reading
         for at, column in enumerate(cells.columns)
-        if at != chosen and at not in ignored and (reading := convert.mostly_numbers(column))
+        if at != chosen and at not in ignored and (reading := _read_numbers(column, types.get(at)))
     }
     if chosen is None:
         if table.header:
@@ -38,24 +57,33 @@ def read_table(
         readings.pop(chosen, None)
     if chosen in ignored:
         raise InputError(f"{table.names[chosen]!r} is the target, so it cannot be ignored.")
-    decimal = choose_decimal(list(readings.values()), table.decimal)
+    if chosen in types:
+        raise InputError(f"{table.names[chosen]!r} is the target. Say what it is with --task.")
+    decimal = given_mark or choose_decimal(list(readings.values()), table.decimal)
 
     columns, inputs = [], []
     for at, given in enumerate(cells.columns):
         is_spill = table.header and _is_unnamed(given, at) and given.count() < 0.05 * len(given)
         if at == chosen:
-            kind = convert.are_numeric_labels(given, decimal)
-            column = Column(given.name, "number" if kind else "string")
+            is_numeric = convert.are_numeric_labels(given, decimal)
+            column = Column(given.name, "number" if is_numeric else "string")
             labels = convert.to_labels(given, column, decimal)
-        elif (given.dtype.is_numeric() and at not in ignored) or (
-            at in readings and convert.is_number_column(readings[at], decimal, cells)
+        elif at in ignored:
+            column = Column(given.name, "string", is_spill)
+        elif (kind := types.get(at)) == "number" or (
+            kind is None
+            and (
+                given.dtype.is_numeric()
+                or (at in readings and convert.is_number_column(readings[at], decimal, cells))
+            )
         ):
-            column = Column(given.name, "number", is_spill)
+            column = Column(given.name, "number", is_spill, type=kind)
             inputs.append(convert.to_numbers(readings.get(at, given), decimal, cells))
         else:
-            strings = convert.to_strings(given, Column(given.name, "string"))
-            column = Column(given.name, "string", is_spill, convert.odd_spellings(strings))
-            inputs += [] if at in ignored else [strings]
+            column, values = _read_strings(
+                given, Column(given.name, "string", is_spill), kind, cells
+            )
+            inputs.append(values)
         columns.append(column)
 
     layout = Layout(
@@ -67,6 +95,36 @@ def read_table(
         decimal=decimal,
     )
     return layout, Batch(pl.DataFrame(inputs or None, height=len(labels)), labels)
+
+
+def join_tables(layout: Layout, batches: Sequence[Batch]) -> tuple[Layout, Batch]:
+    """Put later files under the first. They decide a column that was empty in that one."""
+    frames: list[Any] = [batch.inputs for batch in batches]
+    inputs, columns = pl.concat(frames), {column.name: column for column in layout.columns}
+    for name in inputs.columns:
+        if not (frames[0][name].count() or columns[name].type):
+            numbers = convert.as_numbers(inputs[name], layout.decimal)
+            if numbers is not None:
+                inputs, columns[name] = inputs.with_columns(numbers), Column(name, "number")
+    labels = pl.concat([pl.DataFrame([b.labels]) for b in batches], how="vertical_relaxed")
+    return replace(layout, columns=tuple(columns.values())), Batch(inputs, labels.to_series())
+
+
+def _read_numbers(column: pl.Series, kind: ColumnType | None) -> Reading | None:
+    if kind is None:
+        return convert.mostly_numbers(column)
+    return Reading(column) if kind == "number" and column.dtype == pl.String else None
+
+
+def _read_strings(
+    given: pl.Series, column: Column, kind: ColumnType | None, cells: Cells
+) -> tuple[Column, pl.Series]:
+    strings = convert.to_strings(given, column)
+    if kind == "date":
+        kind = "date-dmy" if is_day_first(strings, cells) else "date-mdy"
+    if (column := replace(column, type=kind)).is_date:
+        return column, to_years(strings, kind == "date-dmy", cells)
+    return replace(column, spellings=convert.odd_spellings(strings)), strings
 
 
 def _read_whole(table: Table, keep: int) -> Cells:

@@ -60,19 +60,21 @@ class NeighborsModel:
             for start in range(0, len(rows), height):
                 yield self.combine(distances[start : start + height], rows[start : start + height])
 
+    def shares(self, distances: Floats) -> Floats:
+        """Return each neighbour's say. By distance, exact matches have it all."""
+        weights = np.ones(distances.shape)
+        if self.by_distance:
+            nearest = distances[:, :1]
+            np.divide(nearest, distances, out=weights, where=distances > nearest)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
+
     def combine(self, distances: Floats, rows: Integers) -> Floats:
         """Return each query's weighted mean, or its shares of the vote.
 
-        A tied vote goes to the class with the nearest row, which gains a sliver of the share. Under
-        weights by distance, rows that match the query exactly have the whole vote.
+        A tied vote goes to the class with the nearest row, which gains a sliver of the share.
         """
-        weights = np.ones(rows.shape)
-        if self.by_distance:
-            nearest = distances[:, :1]
-            weights *= np.divide(
-                nearest, distances, out=np.ones_like(distances), where=distances > nearest
-            )
-        weights /= weights.sum(axis=1, keepdims=True)
+        weights = self.shares(distances)
         if not self.n_classes:
             return np.asarray((weights * self.targets[rows]).sum(axis=1, keepdims=True))
         lines, codes = np.arange(len(rows))[:, None], self.targets[rows].astype(np.int64)

@@ -84,12 +84,24 @@ class Smoother:
         self, X: Any, bandwidths: Floats, team: Team, *, leave_out_matches: bool = False
     ) -> Floats:
         """Return a column for each bandwidth. Without a row's exact matches, it may be NaN."""
-        X = X[:, : self.width] if X.shape[1] > self.width else X  # that adds alike to every d²
-        if isinstance(self.rows, np.ndarray) != isinstance(X, np.ndarray):
-            X = csr_array(X) if isinstance(X, np.ndarray) else X.toarray()
+        X = self._like_rows(X)
         means, gammas = np.empty((X.shape[0], len(bandwidths))), 0.5 / bandwidths**2
         (self._by_tree if self.tol else self._by_blocks)(X, gammas, leave_out_matches, means, team)
         return means
+
+    def shares(self, X: Matrix) -> Floats:
+        """Return for each query the part that each row has in its mean."""
+        weights, team = np.zeros((X.shape[0], len(self.targets))), Team()
+        _measure_below(as_rows(self._like_rows(X), team), 0, as_rows(self.rows, team), 0.0, weights)
+        _fade_lines(weights, 0.5 / self.bandwidth**2)
+        weights *= self.row_weights
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def _like_rows(self, X: Any) -> Any:
+        X = X[:, : self.width] if X.shape[1] > self.width else X  # that adds alike to every d²
+        if isinstance(self.rows, np.ndarray) == isinstance(X, np.ndarray):
+            return X
+        return csr_array(X) if isinstance(X, np.ndarray) else X.toarray()
 
     def _by_blocks(self, X: Matrix, gammas: Floats, skip: bool, means: Floats, team: Team) -> None:
         rows, asked, height = (
@@ -240,6 +252,12 @@ def _average(
             _fade(squares[q], nearest, gamma, weights)
             mass, total = _add_up(weights, sums[0], sums[1])
             means[q, k] = total / mass
+
+
+@jit
+def _fade_lines(squares: Floats, gamma: float) -> None:
+    for q in range(len(squares)):
+        _fade(squares[q], _least(squares[q], False), gamma, squares[q])
 
 
 @inline_sum

@@ -15,7 +15,7 @@ from widemargin.compute.panels import ALIGNMENT
 from widemargin.compute.points import Points
 from widemargin.compute.threads import Team, assemble
 from widemargin.core.arrays import Floats, Integers, Matrix
-from widemargin.core.classes import NEVER
+from widemargin.core.classes import NEVER, decide
 from widemargin.linear.model import LinearModel
 from widemargin.svm.space import Space
 from widemargin.svm.voting import least_margins
@@ -99,6 +99,31 @@ class KernelModel:
         with nullcontext(Team()) if is_small else assemble(n_jobs) as team:
             for start in range(0, X.shape[0], height):
                 yield self._decide(X if height >= X.shape[0] else X[start : start + height], team)
+
+    def block(self, X: Matrix) -> Floats:
+        """Return the kernel between each row and each support vector."""
+        with assemble(None) as team:
+            queries = self._support_points[0].place(X, np.arange(X.shape[0]), team)
+            return np.asarray(queries.block(self._prepared_support, team), np.float64)
+
+    def classes(self) -> Floats:
+        """Return the code of each support vector's class, if the machine is a classifier."""
+        if self.in_pairs:
+            return np.arange(len(self.group_sizes), dtype=np.float64).repeat(self.group_sizes)
+        return decide(self.coefficients.T).astype(np.float64)
+
+    def contrast(self, first: Integers, second: Integers | None) -> Floats:
+        """Return the support vectors' coefficients in each ``first`` score less each ``second``.
+
+        Between pairs that is their own contest, which counts for the one and against the other.
+        """
+        if second is None or not self.in_pairs:
+            return self.coefficients[first] - (0 if second is None else self.coefficients[second])
+        own, first, second = self.classes(), first[:, None], second[:, None]
+        rivals = np.where(own == first, second, first)
+        lines = (rivals - (rivals > own)).clip(max=len(self.coefficients) - 1)
+        sizes = np.abs(self.coefficients[lines, np.arange(len(own))])
+        return np.asarray(2 * sizes * (1.0 * (own == first) - (own == second)))
 
     @cached_property
     def planes(self) -> LinearModel:

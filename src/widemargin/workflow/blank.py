@@ -17,10 +17,11 @@ from widemargin.online.learning import Learning
 from widemargin.online.mistakes import ADDITIVE, MistakeRule
 from widemargin.online.plane import Rule
 from widemargin.workflow.labels import first_label
+from widemargin.workflow.records import Training
 from widemargin.workflow.sequel import StreamState
 from widemargin.workflow.tasks.classification import Classification
 from widemargin.workflow.tasks.guess import guess_task
-from widemargin.workflow.trained import TrainedModel, Training
+from widemargin.workflow.trained import TrainedModel
 
 BITS = 18
 

@@ -48,9 +48,14 @@ class Follower:
                 "Only a linear model of classes can go on learning, and this is "
                 f"{model.training.learner} for {task.name}."
             )
+        if task.decision.ceiling:
+            raise InputError(
+                "This model has a ceiling on false positives, which would not hold once its "
+                "scores had moved. Train it with --cost instead."
+            )
         state = StreamState.unpacked(model.sequel)
         self._model, self._state, self.labels = model, state, task.labels
-        self._calibration = task.calibration
+        self._calibration, self._decision = task.calibration, task.decision
         self._learning = state.learning or Learning.adopt(state.rule, planes, model.training.rows)
         self._rehearsal, self._margins = state.rehearsal or Rehearsal.empty(), state.margins
         shape = len(self._learning.planes), self._learning.width
@@ -84,15 +89,10 @@ class Follower:
             codes = self.labels.encode(given, renamed)
             stop = int((codes == UNKNOWN).argmax()) if UNKNOWN in codes else len(codes)
             if stop:
-                predicted.append(
-                    pl.Series(self.labels.names).gather(
-                        self._learn(X if stop == len(codes) else X[:stop], codes[:stop], team)
-                    )
-                )
+                known = X if stop == len(codes) else X[:stop]
+                predicted.append(self.labels.spell(self._learn(known, codes[:stop], team)))
             else:  # the newcomer is predicted as it would have been, and then learnt
-                predicted.append(
-                    pl.Series(self.labels.names).gather(self._learn(X[:1], np.full(1, -1), team))
-                )
+                predicted.append(self.labels.spell(self._learn(X[:1], np.full(1, -1), team)))
                 self._add_class(self.labels.respell(given[:1], renamed)[0])
                 self._learn(X[:1], self.labels.encode(given[:1], renamed), team, is_new=True)
             X, given = X[stop or 1 :], given[stop or 1 :]
@@ -113,7 +113,7 @@ class Follower:
         return replace(
             old,
             layout=replace(old.layout, width=width),
-            task=Classification(self.labels, calibration),
+            task=Classification(self.labels, calibration, self._decision),
             model=self._learning.model(),
             training=replace(old.training, rows=certificate.rows, certificate=certificate),
             sequel=state.packed(),
@@ -134,13 +134,16 @@ class Follower:
         if classes.count == 2 and self._margins is None:
             scores = scores + self._calibration.offset / self._calibration.slope
         predicted, labelled = decide(scores).clip(max=classes.count - 1), codes >= 0
+        if self._margins is not None and classes.count > 1 and not is_new:
+            margins = np.where(predicted == codes, 1, -1)[labelled] * _lead(scores[labelled])
+            self._margins = np.append(self._margins, margins)[-_RECENT:]
+        if self._decision.costs:
+            logs = replace(self._calibration, offset=0.0).logs(scores)
+            predicted = self._decision.decide(logs, self.labels)
         wrong = (predicted != codes)[labelled] | is_new
         self.rows += len(wrong)
         self.mistakes += int(wrong.sum()) + (self._is_blank and len(wrong) > 0)
         self._is_blank &= not len(wrong)
-        if self._margins is not None and classes.count > 1 and not is_new:
-            margins = np.where(wrong, -1, 1) * _lead(scores[labelled])
-            self._margins = np.append(self._margins, margins)[-_RECENT:]
         return predicted
 
     def _check_classes(self, given: pl.Series, renamed: dict[str, str]) -> None:

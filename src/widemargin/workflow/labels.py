@@ -80,6 +80,16 @@ class Labels:
     def code_of(self, label: object) -> int:
         return self._codes.get(_key(str(label), self.case_matters), UNKNOWN)
 
+    def name_of(self, label: object, option: str) -> str:
+        """Return the model's spelling of a label that an option names."""
+        code = int(self.encode(pl.Series([str(label)]), {})[0])
+        if code < 0:
+            raise InputError(f"{option}: there is no label {label!r}, only {listing(self.names)}.")
+        return self.names[code]
+
+    def spell(self, codes: Integers) -> pl.Series:
+        return pl.Series(self.names).gather(codes)
+
     def respell(self, column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
         """Apply the respellings of training, and then any others of ``renamed``."""
         others = {old: new for old, new in renamed.items() if self.renamed.get(old) != new}

@@ -63,6 +63,8 @@ class Learner:
         return estimator
 
 
+AUTO = "auto"
+
 _BOOSTING = {"algorithm": "MH"}
 
 LEARNERS = {
@@ -95,9 +97,9 @@ LEARNERS = {
 
 def offers(model: str | None, task: str | None) -> dict[TaskName, str]:
     """Return the tasks that the user has left open, and for each the first learner that is."""
-    if model is not None and model not in LEARNERS:
-        raise InputError(f"There is no model {model!r}. Choose from: {', '.join(LEARNERS)}.")
-    names = list(LEARNERS)[::-1] if model is None else [model]
+    if model not in (None, AUTO, *LEARNERS):
+        raise InputError(f"There is no model {model!r}. Choose from: {', '.join(LEARNERS)}, auto.")
+    names = list(LEARNERS)[::-1] if model is None or model == AUTO else [model]
     choices = {kind: name for name in names for kind in LEARNERS[name].estimators}
     if task is not None and task not in choices:
         raise InputError(f"--task must be {' or '.join(choices)} for this model, not {task!r}.")

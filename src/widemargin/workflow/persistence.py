@@ -42,13 +42,15 @@ _MODULES = {
     "svm.model": ["KernelModel"],
     "workflow.calibration": ["Calibration"],
     "workflow.labels": ["Labels"],
-    "workflow.metrics": ["Metrics"],
+    "workflow.decision": ["Ceiling", "Decision"],
+    "workflow.metrics": ["LabelMetrics", "Metrics"],
+    "workflow.records": ["Standing", "Training", "Trial"],
     "workflow.persistence": ["SavedEstimator"],
     "workflow.sequel": ["StreamState"],
     "workflow.tasks.classification": ["Classification"],
     "workflow.tasks.multilabel": ["Multilabel"],
     "workflow.tasks.regression": ["Regression"],
-    "workflow.trained": ["Sequel", "TrainedModel", "Training", "Trial"],
+    "workflow.trained": ["Sequel", "TrainedModel"],
 }
 KINDS = {kind: f"widemargin.{module}" for module, kinds in _MODULES.items() for kind in kinds}
 """All that a model file may hold. These names and their fields are the format."""

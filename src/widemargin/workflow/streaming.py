@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +14,16 @@ import polars as pl
 from widemargin.compute.threads import assemble
 from widemargin.core.errors import InputError
 from widemargin.io.atomic import check_writable
+from widemargin.io.hints import Hints
 from widemargin.io.layout import Batch
 from widemargin.io.live import ahead
-from widemargin.io.read import Source, follow_new, read_batches
+from widemargin.io.read import follow_new, read_batches
+from widemargin.io.sources import Source, name_of
+from widemargin.io.training import Roles
 from widemargin.workflow.blank import Request, blank_model
 from widemargin.workflow.following import Follower
 from widemargin.workflow.persistence import load_trained, save
-from widemargin.workflow.trained import name_of, spelt
+from widemargin.workflow.trained import Columns, listed, spelt
 
 _REPORT_FACTOR = 2
 
@@ -47,12 +50,12 @@ def learn(
     model: str | None = None,
     task: str | None = None,
     parameters: Mapping[str, Any] | None = None,
-    ignore: Sequence[str | int] = (),
+    ignore: Columns = (),
     bits: int | None = None,
     map_label: Mapping[Any, Any] | None = None,
-    encoding: str | None = None,
     checkpoint: float = 60.0,
     on_predictions: Callable[[pl.Series], None] | None = None,
+    **hints: Any,
 ) -> Tally:
     """Predict each row of a source, learn from it, and save the model at ``path``.
 
@@ -63,25 +66,23 @@ def learn(
     ``target``, ``model`` ("sgd", "perceptron" or "winnow"), ``parameters``, ``ignore`` and ``bits``
     (2 to this power is the number of hashed features) set up a new model. Later runs may repeat
     them, but not change them. A target that looks like a quantity or a list of topics is refused,
-    unless ``task`` is "classification".
+    unless ``task`` is "classification". Other keywords override guesses about the file, as in
+    `train`.
     """
     path, renamed = Path(path).expanduser(), spelt(map_label)
     check_writable(path)
     if not checkpoint > 0:
         raise InputError(f"--checkpoint must be a positive number of seconds, not {checkpoint}.")
-    request = Request(target, model, dict(parameters or {}), tuple(ignore), bits, task)
+    request = Request(target, model, dict(parameters or {}), tuple(listed(ignore)), bits, task)
+    given = Hints(**hints)
 
     def begin() -> tuple[Follower, Iterator[Batch]]:
         if path.exists():
             old = load_trained(path)
             request.check_against(old, path)
-            batches = read_batches(
-                source, old.layout, columns=old.columns, encoding=encoding, live=True
-            )
+            batches = read_batches(source, old.layout, columns=old.columns, hints=given, live=True)
             return Follower(old, is_blank=False), batches
-        layout, sample, batches = follow_new(
-            source, target=target, encoding=encoding, ignore=ignore
-        )
+        layout, sample, batches = follow_new(source, Roles(target, request.ignore), given)
         return Follower(blank_model(request, layout, sample, renamed), is_blank=True), batches
 
     run = _Run(path, renamed, on_predictions)

@@ -1,11 +1,10 @@
 """A model that takes raw files: all that lies between a file and a decision."""
 
 import logging
-import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -16,37 +15,25 @@ from widemargin.core.certificates import Certificate
 from widemargin.core.errors import InputError
 from widemargin.core.model import Model
 from widemargin.features.scaling import Scaling
+from widemargin.io.hints import NO_HINTS, Hints
 from widemargin.io.layout import Layout
-from widemargin.io.read import Source, read_batches
+from widemargin.io.read import read_batches
+from widemargin.io.sources import Source, name_of
+from widemargin.io.table import name_columns
+from widemargin.workflow.decision import read_costs
+from widemargin.workflow.evaluation import compare
 from widemargin.workflow.metrics import Metrics
+from widemargin.workflow.records import Training
+from widemargin.workflow.scored import Scored
+from widemargin.workflow.tasks.classification import Classification
 from widemargin.workflow.tasks.task import Task
+
+Columns: TypeAlias = str | int | Sequence[str | int]
+"""One column or several, each a name or else a position from 1."""
 
 _CELLS = 2**23  # features and scores that are held at once
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One setting that cross-validation tried, and its loss on the rows held out."""
-
-    parameters: dict[str, float]
-    loss: float
-
-
-@dataclass(frozen=True)
-class Training:
-    """The record of how a model was made."""
-
-    learner: str
-    rows: int
-    parameters: dict[str, Any]
-    """Those that were set, and those that were tuned."""
-    trials: tuple[Trial, ...]
-    estimate: Metrics | None
-    """From cross-validation on the training rows, if there was any."""
-    certificate: Certificate | None
-    """None for a learner that only keeps its rows, and so solves nothing."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +60,12 @@ class Encoder(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedModel:
-    """What `train` returns. Its methods take a path, or a pandas or Polars frame."""
+    """What `train` returns.
+
+    Its methods take a path, a list of paths, or a pandas or Polars frame. Their other keywords
+    override guesses about a file: ``encoding``, ``separator``, ``decimal``, ``header``, ``skip``,
+    ``quotes`` and ``sheet``.
+    """
 
     layout: Layout
     encoder: Encoder | None
@@ -111,66 +103,122 @@ class TrainedModel:
     def certificate_(self) -> Certificate | None:
         return self.training.certificate
 
-    def predict(self, source: Source, *, encoding: str | None = None) -> NDArray[Any]:
-        """Return for each row its likeliest label, a list of its topics, or a number."""
-        return np.concatenate([self.task.predict(s) for s, _ in self._score(source, encoding)])
-
-    def predict_proba(self, source: Source, *, encoding: str | None = None) -> Floats:
-        """Return each row's probability for each of `classes_`."""
-        return np.concatenate(
-            [self.task.probabilities(s) for s, _ in self._score(source, encoding)]
-        )
-
-    def predict_tables(
-        self, source: Source, *, encoding: str | None = None
-    ) -> Iterator[pl.DataFrame]:
-        """Yield predictions and probabilities as the command line writes them, in batches."""
-        return (self.task.table(scores) for scores, _ in self._score(source, encoding))
-
-    def evaluate(
-        self,
-        source: Source,
-        *,
-        map_label: Mapping[Any, Any] | None = None,
-        encoding: str | None = None,
-    ) -> Metrics:
-        """Measure the model on the labelled rows of a source."""
-        name, scored = name_of(source), self._score(source, encoding)
-        batches = ((scores, labels) for scores, labels in scored if labels is not None)
-        if metrics := self.task.evaluate(batches, spelt(map_label), name):
-            return metrics
-        raise InputError(f"{name} has no labels: evaluating needs {self.layout.target!r}.")
-
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns of a table that the model needs."""
         return self.encoder.columns if self.encoder else ()
 
-    def _score(
-        self, source: Source, encoding: str | None
-    ) -> Iterator[tuple[Floats, pl.Series | None]]:
+    def with_cost(self, cost: Mapping[Any, float]) -> Self:
+        """Return the same model, deciding by other costs. Any ceiling still holds."""
+        task = deciding(self.task, "--cost")
+        decision = replace(task.decision, costs=read_costs(cost, task.labels))
+        return replace(self, task=replace(task, decision=decision))
+
+    def predict(self, source: Source, **hints: Any) -> NDArray[Any]:
+        """Return for each row its label, a list of its topics, or a number."""
+        batches = self.score_batches(source, Hints(**hints))
+        return np.concatenate([self.task.predict(batch.scores) for batch in batches])
+
+    def predict_proba(self, source: Source, **hints: Any) -> Floats:
+        """Return each row's probability for each of `classes_`."""
+        batches = self.score_batches(source, Hints(**hints))
+        return np.concatenate([self.task.probabilities(batch.scores) for batch in batches])
+
+    def predict_tables(
+        self, source: Source, *, keep: Columns = (), **hints: Any
+    ) -> Iterator[pl.DataFrame]:
+        """Yield predictions and probabilities as the command line writes them, in batches.
+
+        The columns in ``keep`` are copied from the source.
+        """
+        for batch in self.score_batches(source, Hints(**hints), keep, identify=True):
+            yield side_by_side(self.task.table(batch.scores), batch.extras)
+
+    def evaluate(
+        self,
+        source: Source,
+        *,
+        by: Columns = (),
+        map_label: Mapping[Any, Any] | None = None,
+        **hints: Any,
+    ) -> Metrics:
+        """Measure the model on a source's labelled rows, and on each group of ``by``."""
+        batches = self.score_batches(source, Hints(**hints), by)
+        found = compare(self.task, batches, spelt(map_label), name_of(source), self.layout.target)
+        return found.measure(self.layout.decimal)
+
+    def explain(
+        self, source: Source | None = None, *, top: int | None = None, **hints: Any
+    ) -> pl.DataFrame:
+        """Return each row's reasons, or with no source the whole model as a scorecard.
+
+        A row's "points" add up to its "score". Reasons beyond the ``top`` ones share a line. In a
+        scorecard, ``top`` is the number of words or LIBSVM features on each side of each label.
+        """
+        if source is not None:
+            return pl.concat(self.explain_tables(source, top=top, **hints))
+        from widemargin.workflow.explain.scorecard import scorecard
+
+        return scorecard(self, top)
+
+    def explain_tables(
+        self, source: Source, *, top: int | None = None, keep: Columns = (), **hints: Any
+    ) -> Iterator[pl.DataFrame]:
+        """Yield the rows' reasons in batches."""
+        from widemargin.workflow.explain.reasons import Explainer
+
+        explainer = Explainer(self, top)
+        for batch in self.score_batches(source, Hints(**hints), keep, identify=True):
+            yield from explainer.explain(batch)
+
+    def score_batches(
+        self,
+        source: Source,
+        hints: Hints = NO_HINTS,
+        extras: Columns = (),
+        *,
+        identify: bool = False,
+    ) -> Iterator[Scored]:
+        """Yield a source's rows with their features and scores, a bounded number at a time."""
         dense_width = self.encoder.width if self.encoder and not self.encoder.is_sparse else 0
-        height = 1 + _CELLS // (dense_width + self.model.n_scores)
+        height, done = 1 + _CELLS // (dense_width + self.model.n_scores), 0
         unseen = Counter[str]()
-        for batch in read_batches(source, self.layout, columns=self.columns, encoding=encoding):
+        for batch in read_batches(
+            source, self.layout, columns=self.columns, extras=listed(extras), hints=hints
+        ):
+            given = pl.DataFrame() if batch.extras is None else batch.extras
+            if identify and batch.names is not None and batch.names.name not in given:
+                given = pl.DataFrame([*given, batch.names])
             for start in range(0, batch.inputs.shape[0], height):
                 rows = slice(start, start + height)
-                inputs: Any = batch.inputs[rows]
+                features: Any = (inputs := batch.inputs[rows])
                 if self.encoder:
-                    unseen.update(self.encoder.count_unseen(inputs))
-                    inputs = self.encoder.transform(inputs)
+                    unseen.update(self.encoder.count_unseen(features))
+                    features = self.encoder.transform(features)
                 elif self.scaling:
-                    inputs = self.scaling.transform(inputs)
-                yield (
-                    self.model.scores(inputs),
-                    None if batch.labels is None else batch.labels[rows],
-                )
+                    features = self.scaling.transform(features)
+                labels = None if batch.labels is None else batch.labels[rows]
+                scores = self.model.scores(features)
+                yield Scored(done, inputs, features, scores, labels, given[rows])
+                done += len(scores)
         for column, count in unseen.items():
             _log.warning("Rows whose %r is a category that training never saw: %d", column, count)
 
 
-def name_of(source: Source) -> str:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else "The data frame"
+def deciding(task: Task, option: str) -> Classification:
+    if not isinstance(task, Classification):
+        raise InputError(f"{option} is for a target of classes, and this one is for {task.name}.")
+    return task
+
+
+def side_by_side(table: pl.DataFrame, extras: pl.DataFrame) -> pl.DataFrame:
+    """Add the user's columns to ours, under other names if need be."""
+    names = name_columns([*table.columns, *extras.columns])[table.width :]
+    return table.hstack([column.alias(name) for column, name in zip(extras, names, strict=True)])
+
+
+def listed(columns: Columns) -> Sequence[str | int]:
+    return [columns] if isinstance(columns, str | int) else columns
 
 
 def spelt(map_label: Mapping[Any, Any] | None) -> dict[str, str]:

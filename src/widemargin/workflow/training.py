@@ -1,36 +1,41 @@
 """From a raw file to a model: read, make features, tune, calibrate and fit."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.core.arrays import Matrix
-from widemargin.core.classes import Classes
+from widemargin.core.driver import Record
 from widemargin.core.errors import InputError
-from widemargin.core.progress import progress_bar
-from widemargin.estimators.inputs import class_weights
 from widemargin.estimators.mistake_driven import MistakeDriven
-from widemargin.estimators.parameters import seed
 from widemargin.estimators.path import mean_squared_length
-from widemargin.features.scaling import fit_scaling
-from widemargin.features.table import TableEncoder, fit_table
-from widemargin.io.layout import Batch
-from widemargin.io.read import Source, read_training
-from widemargin.workflow.labels import UNKNOWN, Labels, count_unlabelled
-from widemargin.workflow.learners import LEARNERS, Learner, offers
+from widemargin.io.hints import Hints
+from widemargin.io.read import read_training
+from widemargin.io.sources import Source, name_of
+from widemargin.io.training import Roles
+from widemargin.workflow.choosing import Entrant, choose
+from widemargin.workflow.decision import Decision, fit_ceiling, lead, read_ceiling, read_costs
+from widemargin.workflow.fitting import fit_features, tune
+from widemargin.workflow.giveaways import find_giveaways
+from widemargin.workflow.labels import count_unlabelled
+from widemargin.workflow.learners import AUTO, LEARNERS, offers
 from widemargin.workflow.path_search import length_of
+from widemargin.workflow.records import Standing, Training
 from widemargin.workflow.sequel import StreamState
 from widemargin.workflow.tasks.classification import Classification
 from widemargin.workflow.tasks.guess import find_task
 from widemargin.workflow.tasks.regression import Regression
 from widemargin.workflow.tasks.task import Task
-from widemargin.workflow.trained import Sequel, TrainedModel, Training, Trial, name_of, spelt
+from widemargin.workflow.trained import Columns, Sequel, TrainedModel, deciding, listed, spelt
 from widemargin.workflow.validation import Search
+
+_STEPS_KEPT = 200
+
+_log = logging.getLogger(__name__)
 
 
 def train(
@@ -40,32 +45,42 @@ def train(
     model: str | None = None,
     task: str | None = None,
     parameters: Mapping[str, Any] | None = None,
-    ignore: str | Sequence[str | int] = (),
+    cost: Mapping[Any, float] | None = None,
+    max_false_positives: float | Mapping[Any, float] | None = None,
+    ignore: Columns = (),
+    types: Mapping[str | int, str] | None = None,
     map_label: Mapping[Any, Any] | None = None,
-    encoding: str | None = None,
     verbose: bool = False,
+    **hints: Any,
 ) -> TrainedModel:
     """Train on a file or a frame. The same data and options give the same model.
 
     Parameters
     ----------
-    source : path, or pandas or Polars frame
+    source : path, list of paths, or pandas or Polars frame
     target : str or int
         The column to predict: its name, or its position from 1. Needed if the table has names.
     model : str
-        The learner. By default "linear-svm", or "linear-regression" for a quantity.
+        The learner. By default "linear-svm", or "linear-regression" for a quantity. "auto"
+        compares those that suit the data.
     task : "classification", "multilabel" or "regression"
         What the target is, if the guess is wrong.
     parameters : dict
         Parameters of the learner's estimator. Cross-validation tunes what they leave open.
+    cost : dict
+        What it costs to get a row of each true class wrong. Any other costs 1.
+    max_false_positives : float, or dict of one label
+        The largest share of the other rows that may be given that label, or the rarer of two.
     ignore : list of str or int
         Columns to keep out of the model.
+    types : dict
+        For any column that is guessed wrong: "number", "category", "text" or "date".
     map_label : dict
         Old labels and their new spellings. None leaves a label's rows out.
-    encoding : str
-        The file's encoding, if the guess is wrong.
     verbose : bool
         Show progress on standard error.
+    **hints
+        Override guesses about a file: encoding, separator, decimal, header, skip, quotes, sheet.
 
     Examples
     --------
@@ -74,60 +89,97 @@ def train(
     ['yes', 'no']
     """
     choices, fixed = offers(model, task), dict(parameters or {})
-    ignore = [ignore] if isinstance(ignore, str | int) else ignore
-    layout, batch = read_training(source, target=target, encoding=encoding, ignore=ignore)
+    if model == AUTO and fixed:
+        raise InputError("--set is for one learner's parameters, so name it with --model.")
+    layout, batch = read_training(
+        source, Roles(target, listed(ignore), types or {}), Hints(**hints)
+    )
     assert batch.labels is not None
     found = find_task(
         batch.labels, spelt(map_label), choices, is_guess=task is None, typed=layout.is_typed
     )
-    learner = LEARNERS[choices[found.name]]
-    fixed = {**learner.defaults, **fixed}
-    estimator = learner.make(found.name, fixed)
     if isinstance(found, Regression):
         found = replace(found, is_robust=fixed.get("loss") == "absolute_error")
     y, kept = found.encode(batch.labels)
     count_unlabelled(kept, name_of(source))
-    encoder, X = _make_features(batch, kept, learner)
+    found, ceiling = _read_decision(found, y, cost, max_false_positives)
+    inputs: Any = batch.inputs if kept.all() else batch.inputs[np.flatnonzero(kept)]
     del batch
-    scaling = fit_scaling(X) if encoder is None and learner.numbers == "scaled" else None
-    X = scaling.transform(X) if scaling else X
 
-    search = _tune(learner, estimator, X, y, found, set(fixed), verbose)
-    chosen = search.best.trial.parameters
-    shown = {"verbose": verbose} if hasattr(estimator, "verbose") else {}
-    estimator.set_params(**chosen, **shown).fit(X, y)
-    trials, certificate = tuple(search.trials), getattr(estimator, "certificate_", None)
+    ranking: tuple[Standing, ...] = ()
+    if model == AUTO:
+        entrant, ranking = choose(inputs, layout, y, found, verbose)
+    else:
+        learner = LEARNERS[name := choices[found.name]]
+        features = fit_features(inputs, layout, learner.numbers)
+        entrant = Entrant(name, features, *tune(learner, features.X, y, found, fixed, verbose))
+    features, estimator, search = entrant.features, entrant.estimator, entrant.search
+    giveaways = _point_out_giveaways(inputs, entrant, y)
+    found = _with_ceiling(search, *ceiling) if ceiling else search.best.task
+    estimate = found.measure(found.outcomes(search.best.scores, y[search.held_out]))
+
+    estimator.set_params(**({"verbose": verbose} if hasattr(estimator, "verbose") else {}))
+    estimator.fit(features.X, y)
     training = Training(
-        choices[found.name], len(y), fixed | chosen, trials, search.estimate(), certificate
+        entrant.name,
+        len(y),
+        {**LEARNERS[entrant.name].defaults, **fixed, **search.best.trial.parameters},
+        tuple(search.trials),
+        estimate,
+        getattr(estimator, "certificate_", None),
+        _thin(getattr(estimator, "history_", [])),
+        ranking,
+        giveaways,
+        tuple(np.flatnonzero(~kept).tolist()) if hasattr(estimator.model_, "rows_kept") else (),
     )
-    found, sequel = search.best.task, None
+    sequel = None
     if isinstance(found, Classification):
-        sequel = _make_sequel(estimator, X)
+        sequel = _make_sequel(estimator, features.X)
         if isinstance(estimator, MistakeDriven):  # whose folds were scored by weights of length 1
             slope = found.calibration.slope / length_of(estimator.model_)
             found = replace(found, calibration=replace(found.calibration, slope=slope))
-    return TrainedModel(layout, encoder, scaling, found, estimator.model_, training, sequel)
-
-
-def _tune(
-    learner: Learner, estimator: Any, X: Matrix, y: Any, task: Task, fixed: set[str], verbose: bool
-) -> Search:
-    weights = (
-        _weigh_classes(estimator, task.labels, y)
-        if isinstance(task, Classification)
-        else np.ones(len(y))
+    return TrainedModel(
+        layout, features.encoder, features.scaling, found, estimator.model_, training, sequel
     )
-    with progress_bar("Tuning", verbose) as show, warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # only the final fit is certified
 
-        def report(trial: Trial) -> None:
-            setting = "  ".join(f"{name} {value:.3g}" for name, value in trial.parameters.items())
-            show(None, f"{setting}  held-out loss {trial.loss:.4g}")
 
-        state = seed(getattr(estimator, "random_state", 0) or 0)
-        search = Search(task, y, weights, state, learner.enough_rows, report)
-        learner.tune(estimator, X, fixed, search)
-    return search
+def _read_decision(
+    task: Task, y: Any, cost: Mapping[Any, float] | None, rate: float | Mapping[Any, float] | None
+) -> tuple[Task, tuple[str, float] | None]:
+    """Return the task with its costs, and the label and rate of any ceiling."""
+    if not cost and rate is None:
+        return task, None
+    task = deciding(task, "--cost" if cost else "--max-false-positives")
+    ceiling = None if rate is None else read_ceiling(rate, task.labels, y)
+    return replace(task, decision=Decision(read_costs(cost or {}, task.labels))), ceiling
+
+
+def _with_ceiling(search: Search, label: str, rate: float) -> Task:
+    task = search.best.task
+    assert isinstance(task, Classification)
+    code = task.labels.names.index(label)
+    others = search.best.scores[search.y[search.held_out] != code]
+    ceiling = fit_ceiling(label, rate, lead(task.logs(others), code))
+    return replace(task, decision=replace(task.decision, ceiling=ceiling))
+
+
+def _point_out_giveaways(inputs: Any, entrant: Entrant, y: Any) -> tuple[str, ...]:
+    if not (isinstance(inputs, pl.DataFrame) and (encoder := entrant.features.encoder)):
+        return ()
+    names = find_giveaways(inputs, encoder, y, is_quantity=entrant.search.task.name == "regression")
+    for name in names:
+        _log.warning(
+            "The column %r gives the target away. If it is only known afterwards, keep it out "
+            "with --ignore.",
+            name,
+        )
+    return names
+
+
+def _thin(history: list[Record]) -> tuple[Record, ...]:
+    """Times are dropped, so that the same data give the same file."""
+    steps = np.unique(np.linspace(0, len(history) - 1, min(len(history), _STEPS_KEPT), dtype=int))
+    return tuple({k: fact for k, fact in history[at].items() if k != "seconds"} for at in steps)
 
 
 def _make_sequel(estimator: Any, X: Matrix) -> Sequel | None:
@@ -141,23 +193,3 @@ def _make_sequel(estimator: Any, X: Matrix) -> Sequel | None:
     return StreamState(
         rule, margins=np.empty(0) if isinstance(estimator, MistakeDriven) else None
     ).packed()
-
-
-def _make_features(batch: Batch, kept: Any, learner: Learner) -> tuple[TableEncoder | None, Matrix]:
-    if isinstance(batch.inputs, pl.DataFrame):
-        return fit_table(batch.inputs.filter(kept), numbers=learner.numbers)
-    if not batch.inputs.shape[1]:
-        raise InputError("The file has labels but no features.")
-    return None, batch.inputs if kept.all() else batch.inputs[kept]
-
-
-def _weigh_classes(estimator: Any, labels: Labels, codes: Any) -> Any:
-    """Restate ``class_weight`` for codes, and return each row's factor."""
-    if isinstance(given := getattr(estimator, "class_weight", None), dict):
-        estimator.class_weight = {labels.code_of(label): given[label] for label in given}
-        if UNKNOWN in estimator.class_weight:
-            raise InputError(f"class_weight={given} names a label that is not in {labels.names}.")
-    classes, ones = Classes(codes, len(labels.names)), np.ones(len(codes))
-    return class_weights(
-        getattr(estimator, "class_weight", None), np.arange(classes.count), classes, ones
-    )[codes]

@@ -15,9 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.core.arrays import Floats, Integers
-from widemargin.workflow.metrics import Metrics
+from widemargin.workflow.records import Trial
 from widemargin.workflow.tasks.task import Task
-from widemargin.workflow.trained import Trial
 
 FOLDS = 5
 
@@ -78,9 +77,6 @@ class Search:
     def best(self) -> Choice:
         assert self._best is not None
         return self._best
-
-    def estimate(self) -> Metrics:
-        return self.best.task.measure(self.best.scores, self.y[self.held_out])
 
     def sample(self, count: int) -> tuple[Integers, "Search"]:
         """Return about ``count`` rows, with several of each class, and a search over them."""

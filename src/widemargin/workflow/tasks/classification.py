@@ -1,8 +1,7 @@
 """A target that is one of some classes."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,9 +12,13 @@ from widemargin.core.arrays import Floats, Integers
 from widemargin.core.classes import count_scores
 from widemargin.core.errors import InputError
 from widemargin.workflow.calibration import UNCALIBRATED, Calibration, calibrate
-from widemargin.workflow.labels import MISSING, UNKNOWN, Labels, count_unlabelled
+from widemargin.workflow.decision import Decision
+from widemargin.workflow.labels import MISSING, UNKNOWN, Labels
 from widemargin.workflow.metrics import Metrics, measure_classes
-from widemargin.workflow.tasks.task import TaskName
+from widemargin.workflow.tasks.task import POINTS, Claims, Comparison, TaskName
+
+MAX_RANKED = 32
+"""With more classes there is no ROC AUC, which needs every probability of every row at once."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,12 @@ class Classification:
 
     labels: Labels
     calibration: Calibration = UNCALIBRATED
+    decision: Decision = field(default_factory=Decision)
+
+    def __post_init__(self) -> None:
+        ceiling = self.decision.ceiling
+        if ceiling and (ceiling.label not in self.labels.names or len(self.labels.names) < 2):
+            raise ValueError("the ceiling is for a label that the model lacks")
 
     @property
     def n_scores(self) -> int:
@@ -48,42 +57,72 @@ class Classification:
         calibration, loss = calibrate(scores, y, weights)
         return replace(self, calibration=calibration), loss
 
+    def losses(self, scores: Floats, y: NDArray[Any]) -> Floats:
+        return np.asarray(-self.logs(scores)[np.arange(len(y)), y])
+
+    def logs(self, scores: Floats) -> Floats:
+        """Return the logarithms of the probabilities."""
+        if len(self.labels.names) == 1:  # all that a stream has shown so far
+            return np.zeros((len(scores), 1))
+        return self.calibration.logs(scores)
+
+    def decide(self, scores: Floats) -> Integers:
+        return self.decision.decide(self.logs(scores), self.labels)
+
     def predict(self, scores: Floats) -> NDArray[Any]:
-        return self.labels.values.take(self._decide(scores))
+        return self.labels.values.take(self.decide(scores))
 
     def probabilities(self, scores: Floats) -> Floats:
-        if len(self.labels.names) == 1:  # all that a stream has shown so far
-            return np.ones((len(scores), 1))
-        return self.calibration.probabilities(scores)
+        return np.exp(self.logs(scores))
 
     def table(self, scores: Floats) -> pl.DataFrame:
-        probabilities = self.probabilities(scores)
-        predictions = pl.Series(self.labels.names).gather(probabilities.argmax(axis=1))
-        return self.labels.table(predictions, probabilities)
+        logs = self.logs(scores)
+        predictions = self.labels.spell(self.decision.decide(logs, self.labels))
+        return self.labels.table(predictions, np.exp(logs))
 
-    def measure(self, scores: Floats, y: NDArray[Any]) -> Metrics:
-        return measure_classes(
-            y, self._decide(scores), scores[:, 0] if self.n_scores == 1 else None
-        )
+    def outcomes(self, scores: Floats, y: NDArray[Any]) -> pl.DataFrame:
+        logs, rows = self.logs(scores), np.arange(len(y))
+        predicted, chances = self.decision.decide(logs, self.labels), np.exp(logs)
+        brier = np.einsum("ij,ij->i", chances, chances) + 1
+        brier -= 2 * np.where(y >= 0, chances[rows, y.clip(min=0)], 0.0)
+        columns = {
+            "truth": y,
+            "predicted": predicted,
+            "chance": chances[rows, predicted],
+            "brier": brier.clip(min=0) / (2 if logs.shape[1] == 2 else 1),
+            "blunder": brier * (predicted != y),
+        }
+        if logs.shape[1] <= MAX_RANKED:
+            columns["ranks"] = np.diff(logs) if logs.shape[1] == 2 else logs
+        return pl.DataFrame(columns)
 
-    def evaluate(
-        self, batches: Iterable[tuple[Floats, pl.Series]], renamed: Mapping[str, str], source: str
-    ) -> Metrics | None:
-        parts, unknown = [], Counter[str]()
-        for scores, column in batches:
-            codes = self.labels.encode(column, renamed)
-            unknown.update(column.filter(codes == UNKNOWN).cast(pl.String))
-            parts.append((codes, self._decide(scores), scores[:, 0].copy()))
-        if not any((codes != MISSING).any() for codes, _, _ in parts):
-            return None
-        codes, predicted, ranking = map(np.concatenate, zip(*parts, strict=True))
+    def compare(self, scores: Floats, column: pl.Series, renamed: Mapping[str, str]) -> Comparison:
+        codes = self.labels.encode(column, renamed)
         kept = codes != MISSING
-        count_unlabelled(kept, source)
-        if unknown:
-            self.labels.check_unknown(dict(unknown.most_common()), int(kept.sum()), source)
-        return measure_classes(
-            codes[kept], predicted[kept], ranking[kept] if self.n_scores == 1 else None
-        )
+        unknown = column.filter(codes == UNKNOWN).cast(pl.String)
+        return Comparison(kept, self.outcomes(scores, codes).filter(kept), unknown)
 
-    def _decide(self, scores: Floats) -> Integers:
-        return np.asarray(self.probabilities(scores).argmax(axis=1))
+    def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:
+        self.labels.check_unknown(counts, len(outcomes), source)
+
+    def measure(self, outcomes: pl.DataFrame) -> Metrics:
+        codes, predicted, brier = (outcomes[c].to_numpy() for c in ("truth", "predicted", "brier"))
+        ranks = outcomes["ranks"].to_numpy() if "ranks" in outcomes else None
+        costs = self.decision.stakes(self.labels) if self.decision.costs else None
+        return measure_classes(self.labels.names, codes, predicted, brier, ranks, costs)
+
+    def claims(self, scores: Floats) -> Claims:
+        (_, scale, offset), logs, rows = self.units(), self.logs(scores), np.arange(len(scores))
+        predicted = self.decision.decide(logs, self.labels)
+        names = self.labels.spell(predicted).to_frame("prediction")
+        if self.n_scores == 1:
+            signs = 2.0 * predicted - 1
+            return Claims(rows, np.zeros_like(rows), None, signs * scale, signs * offset, names)
+        logs[rows, predicted] = -np.inf
+        rivals, ones = logs.argmax(axis=1), np.ones(len(rows))
+        names = names.with_columns(against=self.labels.spell(rivals))
+        return Claims(rows, predicted, rivals, scale * ones, 0 * ones, names)
+
+    def units(self) -> tuple[list[str | None], float, float]:
+        labels: list[str | None] = [*self.labels.names[-self.n_scores :]]
+        return labels, POINTS * self.calibration.slope, POINTS * self.calibration.offset

@@ -1,7 +1,6 @@
 """A target that lists any number of topics, such as ``grain,wheat``. An empty cell lists none."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, ClassVar, Self
@@ -14,7 +13,7 @@ from widemargin.core.arrays import Floats, Integers
 from widemargin.workflow.calibration import UNCALIBRATED, Calibration, calibrate
 from widemargin.workflow.labels import UNKNOWN, Labels
 from widemargin.workflow.metrics import Metrics, measure_topics
-from widemargin.workflow.tasks.task import TaskName
+from widemargin.workflow.tasks.task import POINTS, Claims, Comparison, TaskName
 
 SEPARATORS = ",;|"
 
@@ -66,6 +65,11 @@ class Multilabel:
         calibration, loss = calibrate(scores[learnt][:, None], y[learnt].astype(np.int64), weights)
         return replace(self, calibration=calibration), loss
 
+    def losses(self, scores: Floats, y: NDArray[Any]) -> Floats:
+        logs = self.calibration.logs(scores.reshape(-1, 1))
+        losses = -np.where(y.ravel(), logs[:, 1], logs[:, 0]).reshape(y.shape)
+        return np.asarray(np.where(np.abs(scores) < _FAR, losses, 0.0).mean(axis=1))
+
     def predict(self, scores: Floats) -> NDArray[Any]:
         values = self.labels.values.tolist()
         return np.fromiter((list(compress(values, row)) for row in self._decide(scores)), object)
@@ -79,25 +83,41 @@ class Multilabel:
         ]
         return self.labels.table(pl.Series(cells).replace("", None), self.probabilities(scores))
 
-    def measure(self, scores: Floats, y: NDArray[Any]) -> Metrics:
-        return measure_topics(y, self._decide(scores), np.zeros(len(y), np.int64))
+    def outcomes(self, scores: Floats, y: NDArray[Any]) -> pl.DataFrame:
+        predicted = self._decide(scores)
+        blunders = (np.abs(self.probabilities(scores) - y) * (predicted != y)).sum(axis=1)
+        columns = {"truth": y, "predicted": predicted, "blunder": blunders}
+        return pl.DataFrame(columns).with_columns(missed=0)
 
-    def evaluate(
-        self, batches: Iterable[tuple[Floats, pl.Series]], renamed: Mapping[str, str], source: str
-    ) -> Metrics | None:
-        parts, unknown = [], Counter[str]()
-        for scores, column in batches:
-            y, strangers = self._indicate(column, renamed)
-            unknown.update(strangers["topic"])
-            parts.append((y, self._decide(scores), np.bincount(strangers["row"], minlength=len(y))))
-        if not (unknown or any(y.any() for y, _, _ in parts)):
-            return None
-        y, predicted, missed = map(np.concatenate, zip(*parts, strict=True))
-        if unknown:
-            self.labels.check_unknown(
-                dict(unknown.most_common()), int(y.sum() + missed.sum()), source
-            )
-        return measure_topics(y, predicted, missed)
+    def compare(self, scores: Floats, column: pl.Series, renamed: Mapping[str, str]) -> Comparison:
+        y, strangers = self._indicate(column, renamed)
+        missed = np.bincount(strangers["row"], minlength=len(y))
+        outcomes = self.outcomes(scores, y).with_columns(missed=missed)
+        return Comparison(np.ones(len(y), bool), outcomes, strangers["topic"])
+
+    def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:
+        known = int(outcomes["truth"].to_numpy().sum())
+        self.labels.check_unknown(counts, known + sum(counts.values()), source)
+
+    def measure(self, outcomes: pl.DataFrame) -> Metrics:
+        columns = (outcomes[name].to_numpy() for name in ("truth", "predicted", "missed"))
+        return measure_topics(self.labels.names, *columns)
+
+    def claims(self, scores: Floats) -> Claims:
+        """Each topic that a row was given; for a row with none, the one that came closest."""
+        chosen, (_, scale, offset) = self._decide(scores), self.units()
+        is_bare = chosen.sum(axis=1) == 0
+        chosen[is_bare, scores[is_bare].argmax(axis=1)] = True
+        rows, topics = np.nonzero(chosen)
+        signs, names = np.where(is_bare[rows], -1.0, 1.0), self.labels.spell(topics)
+        names = ("not " + names).zip_with(pl.Series(is_bare[rows]), names)
+        return Claims(
+            rows, topics, None, signs * scale, signs * offset, names.to_frame("prediction")
+        )
+
+    def units(self) -> tuple[list[str | None], float, float]:
+        slope, offset = self.calibration.slope, self.calibration.offset
+        return [*self.labels.names], POINTS * slope, POINTS * offset
 
     def _indicate(
         self, column: pl.Series, renamed: Mapping[str, str]

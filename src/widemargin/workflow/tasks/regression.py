@@ -1,6 +1,6 @@
 """A target that is a quantity."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from widemargin.core.arrays import Floats, Integers
 from widemargin.core.errors import InputError
-from widemargin.workflow.labels import count_unlabelled, respell
+from widemargin.workflow.labels import respell
 from widemargin.workflow.metrics import Metrics, measure_numbers
-from widemargin.workflow.tasks.task import TaskName
+from widemargin.workflow.tasks.task import Claims, Comparison, TaskName
 
 _LARGEST = 1e100
 
@@ -42,8 +42,10 @@ class Regression:
         return np.zeros(len(y), np.int64)
 
     def calibrated(self, scores: Floats, y: NDArray[Any], weights: Floats) -> tuple[Self, float]:
-        errors = np.abs(scores[:, 0] - y) ** (1 if self.is_robust else 2)
-        return self, max(float(np.average(errors, weights=weights)), 1e-300)
+        return self, max(float(np.average(self.losses(scores, y), weights=weights)), 1e-300)
+
+    def losses(self, scores: Floats, y: NDArray[Any]) -> Floats:
+        return np.asarray(np.abs(scores[:, 0] - y) ** (1 if self.is_robust else 2))
 
     def predict(self, scores: Floats) -> NDArray[Any]:
         return scores[:, 0]
@@ -54,19 +56,26 @@ class Regression:
     def table(self, scores: Floats) -> pl.DataFrame:
         return pl.DataFrame({"prediction": scores[:, 0]})
 
-    def measure(self, scores: Floats, y: NDArray[Any]) -> Metrics:
-        return measure_numbers(y, scores[:, 0])
+    def outcomes(self, scores: Floats, y: NDArray[Any]) -> pl.DataFrame:
+        predicted = scores[:, 0]
+        return pl.DataFrame({"truth": y, "predicted": predicted, "blunder": np.abs(predicted - y)})
 
-    def evaluate(
-        self, batches: Iterable[tuple[Floats, pl.Series]], renamed: Mapping[str, str], source: str
-    ) -> Metrics | None:
-        task = Regression(self.renamed | dict(renamed))
-        parts = [(scores[:, 0], *task.encode(column)) for scores, column in batches]
-        if not any(len(y) for _, y, _ in parts):
-            return None
-        predicted, y, kept = map(np.concatenate, zip(*parts, strict=True))
-        count_unlabelled(kept, source)
-        return measure_numbers(y, predicted[kept])
+    def compare(self, scores: Floats, column: pl.Series, renamed: Mapping[str, str]) -> Comparison:
+        y, kept = Regression(self.renamed | dict(renamed)).encode(column)
+        return Comparison(kept, self.outcomes(scores[kept], y), pl.Series())
+
+    def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:
+        """Any number is a target, and `compare` refuses anything else."""
+
+    def measure(self, outcomes: pl.DataFrame) -> Metrics:
+        return measure_numbers(outcomes["truth"].to_numpy(), outcomes["predicted"].to_numpy())
+
+    def claims(self, scores: Floats) -> Claims:
+        rows, ones = np.arange(len(scores)), np.ones(len(scores))
+        return Claims(rows, np.zeros_like(rows), None, ones, 0 * ones, self.table(scores))
+
+    def units(self) -> tuple[list[str | None], float, float]:
+        return [None], 1.0, 0.0
 
 
 def to_numbers(column: pl.Series) -> pl.Series:

@@ -1,0 +1,114 @@
+"""Plots of how well a model predicts."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+from sklearn.metrics import roc_curve
+
+from widemargin.core.arrays import Floats
+from widemargin.core.intervals import share_interval
+from widemargin.report.drawing import ACCENT, FAINT, INK, Picture, drawing
+from widemargin.workflow.evaluation import Evaluation
+from widemargin.workflow.tasks.classification import Classification
+
+_POINTS = 1500
+_BINS = 10
+
+
+def plot_quality(evaluation: Evaluation) -> Iterator[Picture]:
+    task, outcomes = evaluation.task, evaluation.outcomes
+    truth, predicted = outcomes["truth"].to_numpy(), outcomes["predicted"].to_numpy()
+    if task.name == "regression":
+        yield from (_predictions(truth, predicted), _errors(predicted - truth))
+    if not isinstance(task, Classification):
+        return
+    if "ranks" in outcomes and len(np.unique(truth[truth >= 0])) > 1:
+        yield _roc(task, truth, outcomes["ranks"].to_numpy())
+    if len(task.labels.names) == 2:
+        chances, label = expit(outcomes["ranks"].to_numpy()[:, 0]), task.labels.names[1]
+        yield _calibration(chances, truth == 1, f"rows given a probability of {label} are {label}")
+        yield _costs(task, chances, truth, predicted)
+    else:
+        chances = outcomes["chance"].to_numpy()
+        yield _calibration(chances, truth == predicted, "predictions of a probability are right")
+        yield _coverage(outcomes)
+
+
+def _roc(task: Classification, truth: Any, ranks: Floats) -> Picture:
+    is_binary = ranks.shape[1] == 1
+    subject = task.labels.names[1] if is_binary else "each class, against the rest"
+    picture = Picture("ROC curve", f"Finding {subject}. The diagonal is chance.")
+    with drawing(picture, "False positive rate", "Recall") as axes:
+        axes.plot([0, 1], [0, 1], ":", color=FAINT)
+        for code in [1] if is_binary else np.unique(truth[truth >= 0]):
+            false, true, _ = roc_curve(truth == code, ranks[:, 0 if is_binary else code])
+            some = _thin(len(false), _POINTS // ranks.shape[1] + 100)
+            axes.plot(false[some], true[some], color=INK, alpha=1 if is_binary else 0.4)
+    return picture
+
+
+def _calibration(chances: Floats, happened: Any, event: str) -> Picture:
+    picture = Picture(
+        "Calibration", f"How often {event}, with 95% intervals. The diagonal is ideal."
+    )
+    bins = np.minimum((chances * _BINS).astype(int), _BINS - 1)
+    with drawing(picture, "Predicted probability", "Observed share") as axes:
+        axes.plot([0, 1], [0, 1], ":", color=FAINT)
+        for rows in (bins == k for k in np.unique(bins)):
+            x, share = chances[rows].mean(), happened[rows].mean()
+            axes.plot([x, x], share_interval(share, rows.sum()), color=INK, alpha=0.4)
+            axes.plot(x, share, "o", color=INK, markersize=4)
+    return picture
+
+
+def _costs(task: Classification, chances: Floats, truth: Any, predicted: Any) -> Picture:
+    picture = Picture(
+        "Cost",
+        f"The mean cost of answering {task.labels.names[1]} above each probability"
+        f"{'' if task.decision.costs else ', each mistake costing 1'}. The dashed line is the "
+        "cost of the model's own rule.",
+    )
+    stakes, thresholds = task.decision.stakes(task.labels), np.linspace(0, 1, 201)
+    below = [np.sort(chances[truth == k]).searchsorted(thresholds, "right") for k in (0, 1)]
+    costs = (stakes[0] * ((truth == 0).sum() - below[0]) + stakes[1] * below[1]) / len(truth)
+    with drawing(picture, "Threshold", "Mean cost") as axes:
+        axes.plot(thresholds, costs, color=INK)
+        axes.axhline((stakes[truth] * (truth != predicted)).mean(), linestyle="--", color=ACCENT)
+        axes.set_ylim(bottom=0)
+    return picture
+
+
+def _coverage(outcomes: pl.DataFrame) -> Picture:
+    picture = Picture("Cost of deciding", "The error rate, if only the surest rows are decided.")
+    ordered = outcomes.sort("chance", descending=True)
+    counts, some = np.arange(1, len(ordered) + 1), _thin(len(ordered), 300)
+    errors = (ordered["truth"] != ordered["predicted"]).to_numpy().cumsum() / counts
+    with drawing(picture, "Share of rows decided", "Error rate") as axes:
+        axes.plot(counts[some] / len(counts), errors[some], color=INK)
+    return picture
+
+
+def _predictions(truth: Floats, predicted: Floats) -> Picture:
+    some = _thin(len(truth), _POINTS)
+    picture = Picture("Predictions", f"{len(some):,} rows. The diagonal is ideal.")
+    with drawing(picture, "True value", "Prediction") as axes:
+        axes.plot(truth[some], predicted[some], ".", color=INK, alpha=0.35, markersize=3)
+        axes.plot(*[[truth.min(), truth.max()]] * 2, ":", color=ACCENT)
+        axes.locator_params(nbins=5)
+    return picture
+
+
+def _errors(errors: Floats) -> Picture:
+    picture = Picture("Errors", "The prediction less the true value.")
+    with drawing(picture, "Error", "Rows") as axes:
+        reach = float(np.abs(errors).max()) or 1.0
+        axes.hist(errors, np.linspace(-reach, reach, 62), color=INK)
+        axes.locator_params(nbins=5)
+    return picture
+
+
+def _thin(count: int, most: int) -> Any:
+    return np.linspace(0, count - 1, min(count, most)).astype(int)

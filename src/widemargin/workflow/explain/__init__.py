@@ -1,0 +1,1 @@
+"""Why a model decides as it does, in the user's own columns and words."""

@@ -1,0 +1,32 @@
+"""Rows of new data, at each stage on their way through a model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from widemargin.core.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Consecutive rows of a source."""
+
+    start: int
+    """How many came before."""
+    inputs: Any
+    """As in `Batch`."""
+    features: Any
+    scores: Floats
+    labels: pl.Series | None
+    extras: pl.DataFrame
+
+    def __getitem__(self, rows: slice) -> "Scored":
+        return Scored(
+            self.start + rows.start,
+            self.inputs[rows],
+            self.features[rows],
+            self.scores[rows],
+            None if self.labels is None else self.labels[rows],
+            self.extras[rows],
+        )

@@ -1,0 +1,83 @@
+import datetime
+import zipfile
+
+import pytest
+import xlsxwriter
+
+from widemargin import InputError
+from widemargin.io.hints import Hints
+from widemargin.io.read import read_training
+from widemargin.io.training import Roles
+
+HEADER = ["debt", "home", "zip", "paid"]
+ROWS = [[0.1234567890123, "own", "007", 1], [3e-12, None, "A1", 0], [None, "rent", "B2", 1]]
+INPUTS = [tuple(row[:3]) for row in ROWS]
+TABLE = [HEADER, *ROWS]
+NOTES = [["Column", "Meaning"], *([name, "as the bank has it"] for name in HEADER)]
+
+
+@pytest.fixture
+def book(tmp_path):
+    def book(**sheets):
+        options = {"default_date_format": "dd/mm/yy"}
+        with xlsxwriter.Workbook(tmp_path / "book.xlsx", options) as workbook:
+            for name, rows in sheets.items():
+                sheet = workbook.add_worksheet(name)
+                for at, row in enumerate(rows):
+                    sheet.write_row(at, 0, row)
+        return tmp_path / "book.xlsx"
+
+    return book
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        {"Loans": TABLE},
+        {"Loans": [["Loans of 2024"], [], *TABLE]},
+        {"Loans": [[], [], *([None, *row] for row in TABLE)]},
+        {"Loans": [["Loans"], ["Made on", "Monday"], [], *([None, *row] for row in TABLE)]},
+        {"Loans": [HEADER, [], ROWS[0], [" "], *ROWS[1:]]},
+        {"Loans": [HEADER, ["0,1234567890123", " own ", "007", "1"], *ROWS[1:]]},
+        {"Loans": [*TABLE[:3], ["N/A", *ROWS[2][1:]]]},
+        {"Empty": [], "Notes": NOTES, "Loans": TABLE},
+    ],
+)
+def test_every_way_to_lay_out_a_sheet_reads_alike(book, write, read_new, sheets):
+    layout, batch = read_training(book(**sheets), Roles("paid"))
+    assert batch.inputs.select(HEADER[:3]).rows() == INPUTS
+    assert (batch.labels.to_list(), layout.sheet) == (["1", "0", "1"], "Loans")
+    trained = read_training(write("debt,home,zip,paid\n1.5,own,X,1\n"), Roles("paid"))[0]
+    assert read_new(book(**sheets), trained)[0] == INPUTS
+
+
+def test_two_tables_need_a_choice(book):
+    path = book(Old=TABLE[:3], New=TABLE)
+    with pytest.raises(InputError, match=r"'Old', 'New'\. Choose one with --sheet"):
+        read_training(path, Roles("paid"))
+    for sheet in ("new", "2"):
+        assert len(read_training(path, Roles("paid"), Hints(sheet=sheet))[1].labels) == 3
+    with pytest.raises(InputError, match="no sheet 'Older'"):
+        read_training(path, Roles("paid"), Hints(sheet="Older"))
+
+
+def test_dates_and_booleans(book):
+    rows = [["on", "ok", "y"], [datetime.date(2024, 7, 2), True, "a"], [None, False, "b"]]
+    _, batch = read_training(book(Loans=rows), Roles("y", types={"on": "date"}))
+    assert batch.inputs.rows() == [(2024.5, "true"), (None, "false")]
+
+
+def test_a_fault_is_placed_by_the_sheets_own_row(book):
+    rows = [[], ["Loans"], ["debt", "paid"], *[[1.5, 1]] * 5, ["lots", 0]]
+    with pytest.raises(InputError, match=r"sheet 'Loans', row 9: .*'lots'"):
+        read_training(book(Loans=rows), Roles("paid"))
+
+
+def test_what_is_no_workbook(book, write, tmp_path):
+    with zipfile.ZipFile(tmp_path / "loans.zip", "w") as archive:
+        archive.writestr("loans.csv", "a,b\n1,2\n")
+    for path in (tmp_path / "loans.zip", write(book(Loans=TABLE).read_bytes()[:2000])):
+        with pytest.raises(InputError, match="not a workbook"):
+            read_training(path, Roles(1))
+    with pytest.raises(InputError, match="has no rows"):
+        read_training(book(Empty=[]), Roles(1))

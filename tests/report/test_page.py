@@ -1,0 +1,124 @@
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.datasets import dump_svmlight_file
+
+import widemargin
+
+MARKUP = "</td><img src=x onerror=alert(1)><script>alert(1)</script>$\\x${{7*7}}"
+
+
+@pytest.fixture
+def rows(loans):
+    is_bad = (pl.col("outcome") == "bad") ^ (pl.col("age") % 7 == 0)
+    return loans.with_columns(
+        review=pl.when(is_bad)
+        .then(pl.lit("送餐太慢了，很难吃"))
+        .otherwise(pl.lit("味道很好，送餐很快")),
+        topics=pl.when(is_bad).then(pl.lit("x,y")).otherwise(pl.col("home")),
+    )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("there is no Chromium on the path")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def look(browser, tmp_path):
+    """Open a model's report, check what must hold of any, and return the page."""
+
+    def look(model, source, **options):
+        widemargin.write_report(model, source, tmp_path / "report.html", **options)
+        page, trouble = browser.new_page(viewport={"width": 400, "height": 800}), []
+        for event in ("console", "dialog", "pageerror"):
+            page.on(event, lambda found: trouble.append(found))
+        page.on(
+            "request",
+            lambda request: request.resource_type == "document" or trouble.append(request),
+        )
+        page.goto((tmp_path / "report.html").as_uri())
+        assert not trouble
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        return page
+
+    return look
+
+
+def titles(page):
+    return set(page.locator("figure h3").all_inner_texts())
+
+
+def test_a_credit_model(look, loans):
+    model = widemargin.train(loans, "outcome", cost={"bad": 5})
+    page = look(model, loans, by="home")
+    assert titles(page) >= {
+        "ROC curve",
+        "Calibration",
+        "Cost",
+        "Convergence",
+        "Regularisation path",
+        "debt",
+        "home",
+    }
+    for fact in (
+        f"{model.evaluate(loans).mean_cost:.4f}",
+        "lower bound",
+        "By home",
+        "and was given",
+    ):
+        assert fact in page.inner_text("body")
+
+
+def test_a_model_of_chinese_text(look, rows):
+    page = look(
+        widemargin.train(rows["review", "outcome"], "outcome", types={"review": "text"}), rows
+    )
+    assert "难吃" in page.locator(".bars th").all_inner_texts()
+
+
+def test_a_regression(look, loans):
+    assert titles(look(widemargin.train(loans, "debt"), loans)) >= {"Predictions", "Errors", "age"}
+
+
+def test_markup_stays_text(look, loans):
+    rows = loans.with_columns(pl.col("home", "outcome") + MARKUP).rename(lambda name: name + MARKUP)
+    page = look(widemargin.train(rows, 4), rows, by=2)
+    assert page.locator("script, img[src=x]").count() == 0
+    assert f"rent{MARKUP}" in page.locator(".bars th").all_inner_texts()
+    assert page.title().startswith(f"outcome{MARKUP}")
+
+
+@pytest.mark.parametrize(
+    ("learner", "target"),
+    [
+        *((name, "home") for name in ("svm", "knn", "adaboost", "perceptron", "network", "auto")),
+        ("kernel-regression", "debt"),
+        ("logistic", "topics"),
+    ],
+)
+def test_every_kind_of_model_has_a_page(rows, tmp_path, learner, target):
+    rows = rows.drop({"topics"} - {target})
+    model = widemargin.train(rows, target, model=learner)
+    assert widemargin.write_report(model, rows, tmp_path / "a.html") == model.evaluate(rows)
+    assert "Importance of each column" in (tmp_path / "a.html").read_text("utf-8")
+
+
+def test_files_without_columns_and_rows_of_one_class(noisy, loans, tmp_path):
+    dump_svmlight_file(*noisy(), str(tmp_path / "rows"), zero_based=False)
+    widemargin.learn(tmp_path / "hashed.wm", loans, "outcome")
+    cases = [
+        (widemargin.train(tmp_path / "rows"), tmp_path / "rows"),
+        (widemargin.load(tmp_path / "hashed.wm"), loans[:1]),
+    ]
+    for model, source in cases:
+        assert np.isfinite(widemargin.write_report(model, source, tmp_path / "a.html").brier)
+        assert str(tmp_path) not in (tmp_path / "a.html").read_text("utf-8")
