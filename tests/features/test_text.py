@@ -1,6 +1,7 @@
 import lzma
 import re
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -106,3 +107,18 @@ def test_chinese_headlines_are_sorted_well(data_file):
     (train, labels), (test, truth) = read("dev"), read("test")
     encoder, features = fit_text(train)
     assert LinearSVC().fit(features, labels).score(encoder.transform(test), truth) >= 0.86
+
+
+@given(
+    st.lists(
+        st.text("aB_1,.'= \t\n\x0b\x1c\x00éJ\u030c\u0338Σ吃饭\u00a0", max_size=30),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_long_texts_get_the_same_terms_as_short_ones(texts):
+    ((terms, counts),) = tokens.count_terms(pl.Series(texts))
+    with mock.patch.object(tokens, "_WORTH_COMPILED_CODE", 0):
+        ((same_terms, same_counts),) = tokens.count_terms(pl.Series(texts))
+    assert terms.to_list() == same_terms.to_list()
+    assert counts.toarray().tolist() == same_counts.toarray().tolist()

@@ -13,6 +13,7 @@ import polars as pl
 
 from widemargin.compute.jit import inline, jit
 from widemargin.features.sparse import Sparse, from_rows
+from widemargin.features.strings import utf8
 
 _SPACE, _MARK, _LETTER, _DIGIT, _UNSPACED = range(5)
 _PRIME, _SCRAMBLER = 0x100000001B3, 0x1E3779B97F4A7C15
@@ -32,9 +33,7 @@ for _kind, _ends in _RANGES:
 
 def hash_terms(texts: pl.Series, salt: int, bits: int) -> Sparse:
     """Return a row for each text, with (1 + ln count)/4 for each term, in order of first use."""
-    lowered = texts.fill_null("").str.to_lowercase()
-    text = np.frombuffer(lowered.str.join("").cast(pl.Binary).item(), np.uint8)
-    ends = lowered.str.len_bytes().to_numpy().cumsum(dtype=np.int64)
+    text, ends = utf8(texts.fill_null("").str.to_lowercase())
     most = 2 * len(text) + 1
     columns, weights, lengths = (
         np.empty(most, np.int32),

@@ -1,4 +1,4 @@
-"""Strings to integers: the two look-ups that categories and text are built on."""
+"""Strings to integers: the look-ups that categories and text are built on."""
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,12 @@ def factorize(strings: pl.Series) -> tuple[NDArray[np.uint32], pl.Series]:
     rows = np.empty(int(codes.max()) + 1 if len(codes) else 0, np.uint32)
     rows[codes] = np.arange(len(codes), dtype=np.uint32)
     return codes, strings.gather(rows)
+
+
+def utf8(strings: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """Return the bytes of strings with no nulls, end to end, and where each ends."""
+    joined = np.frombuffer(strings.str.join("").cast(pl.Binary).item(), np.uint8)
+    return joined, strings.str.len_bytes().to_numpy().cumsum(dtype=np.int64)
 
 
 def locate(strings: pl.Series, known: pl.Series) -> NDArray[np.int32]:

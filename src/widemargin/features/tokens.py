@@ -18,7 +18,8 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 """A character of a script that puts no spaces between words."""
 
 # Small slices repeat work on the same words; in large ones the tokens take too much memory.
-_SLICE_BYTES = 1 << 22
+_SLICE_BYTES = 12 << 20
+_WORTH_COMPILED_CODE = 1 << 19  # loading it takes longer than a few texts do
 
 _Slice = TypeVar("_Slice")
 _Result = TypeVar("_Result")
@@ -49,15 +50,23 @@ def map_slices(work: Callable[[_Slice], _Result], slices: Iterable[_Slice]) -> l
 
 def _slices(texts: pl.Series) -> Iterator[pl.Series]:
     ends = np.cumsum(texts.str.len_bytes().to_numpy() + 1, dtype=np.int64)
-    cuts = (np.flatnonzero(np.diff(ends // _SLICE_BYTES)) + 1).tolist()
+    total, threads = int(ends[-1]) if len(ends) else 0, pl.thread_pool_size()
+    # Equal slices, and as many for each thread, if there is enough to share.
+    count = min(threads * (1 + total // (threads * _SLICE_BYTES)), 1 + 16 * total // _SLICE_BYTES)
+    cuts = (np.flatnonzero(np.diff((ends - 1) * count // max(total, 1))) + 1).tolist()
     for start, stop in zip([0, *cuts], [*cuts, len(texts)], strict=True):
         yield texts[start:stop]
 
 
 def _count_slice(texts: pl.Series) -> Counts:
-    # Splitting at spaces is many times as fast as a regular expression, and most pieces repeat,
-    # so only the distinct ones are cut further: (texts × pieces) @ (pieces × terms).
-    pieces, pieces_in_texts = _tally(texts.str.split(" "))
+    # Most pieces repeat, so only the distinct ones meet the regular expressions, which are slow:
+    # (texts × pieces) @ (pieces × terms).
+    if texts.str.len_bytes().sum() < _WORTH_COMPILED_CODE:
+        pieces, pieces_in_texts = _tally(texts.str.split(" "))
+    else:
+        from widemargin.features.pieces import tally_pieces
+
+        pieces, pieces_in_texts = tally_pieces(texts)
     terms, terms_in_pieces = _tally(_terms_of(pieces))
     order = terms.arg_sort()
     # Going through CSC both orders the columns and sorts each row's indices, in linear time.

@@ -42,10 +42,8 @@ def plot_drivers(trained: TrainedModel) -> Iterator[Picture | Bars]:
             "How many points a training row gets from it, on average, above or below the mean."
         )
         yield Bars("Importance of each column", caption, [(c.name, size) for c, size in ranking])
-    for column, _ in ranking:
-        yield (
-            _curve(curves, column) if isinstance(column, NumberColumn) else _levels(curves, column)
-        )
+    yield from (_curve(curves, c) for c, _ in ranking if isinstance(c, NumberColumn))
+    yield from (_levels(curves, c) for c, _ in ranking if isinstance(c, CategoryColumn))
     table = curves.probe.table
     if table is None or table.texts:
         yield from _strongest(trained, len(curves.labels) == 1)
@@ -96,11 +94,11 @@ def _strongest(trained: TrainedModel, both_sides: bool) -> Iterator[Bars]:
         if label is None or label in shown:
             strongest = own.top_k(2 * _WORDS, by=pl.col("points").abs())
             lines = strongest.sort("points", descending=True).select("value", "points").rows()
-            caption = f"The strongest, in points{f' towards {label}' if label else ''}."
+            caption = f"The strongest, in points{f' towards “{label}”' if label else ''}."
             yield Bars(f"{column}: {label}" if label else column, caption, lines)
 
 
 def _towards(curves: Curves) -> str:
     if len(curves.labels) > 1:
         return "with a line for each label"
-    return f"towards {curves.labels[0]}" if curves.labels[0] else "in the target's units"
+    return f"towards “{curves.labels[0]}”" if curves.labels[0] else "in the target's units"

@@ -29,17 +29,21 @@ def plot_quality(evaluation: Evaluation) -> Iterator[Picture]:
         yield _roc(task, truth, outcomes["ranks"].to_numpy())
     if len(task.labels.names) == 2:
         chances, label = expit(outcomes["ranks"].to_numpy()[:, 0]), task.labels.names[1]
-        yield _calibration(chances, truth == 1, f"rows given a probability of {label} are {label}")
+        yield _calibration(
+            chances, truth == 1, f"“{label}” is true, at each probability given to it"
+        )
         yield _costs(task, chances, truth, predicted)
     else:
         chances = outcomes["chance"].to_numpy()
-        yield _calibration(chances, truth == predicted, "predictions of a probability are right")
+        yield _calibration(
+            chances, truth == predicted, "the prediction is right, at each probability"
+        )
         yield _coverage(outcomes)
 
 
 def _roc(task: Classification, truth: Any, ranks: Floats) -> Picture:
     is_binary = ranks.shape[1] == 1
-    subject = task.labels.names[1] if is_binary else "each class, against the rest"
+    subject = f"“{task.labels.names[1]}”" if is_binary else "each class, against the rest"
     picture = Picture("ROC curve", f"Finding {subject}. The diagonal is chance.")
     with drawing(picture, "False positive rate", "Recall") as axes:
         axes.plot([0, 1], [0, 1], ":", color=FAINT)
@@ -67,7 +71,7 @@ def _calibration(chances: Floats, happened: Any, event: str) -> Picture:
 def _costs(task: Classification, chances: Floats, truth: Any, predicted: Any) -> Picture:
     picture = Picture(
         "Cost",
-        f"The mean cost of answering {task.labels.names[1]} above each probability"
+        f"The mean cost of answering “{task.labels.names[1]}” above each probability"
         f"{'' if task.decision.costs else ', each mistake costing 1'}. The dashed line is the "
         "cost of the model's own rule.",
     )
