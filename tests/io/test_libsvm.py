@@ -104,7 +104,7 @@ def test_blocks_are_joined_in_order(write, tiny_blocks):
     layout, batch = read_training(path)
     assert (batch.inputs.toarray() == np.diag(range(200))).all()
     assert batch.labels.to_list() == [str(row) for row in range(200)]
-    parts = [part.inputs for part in read_batches(path, layout, columns=[])]
+    parts = [part.inputs for part in read_batches(path, layout, columns=[], block_bytes=31)]
     assert len(parts) > 10
     assert (vstack(parts) != batch.inputs).nnz == 0
 

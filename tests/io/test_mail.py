@@ -29,6 +29,7 @@ def samples(label):
 def folders(tmp_path):
     for label in WORDS:
         (folder := tmp_path / "mail" / label / "cur").mkdir(parents=True)
+        (folder.parent / "dovecot-uidlist").write_bytes(b"3 V1")
         (folder / ".DS_Store").write_bytes(b"\0\1")
         for k, raw in enumerate(samples(label)):
             (folder / f"{k}.eml").write_bytes(raw)
@@ -42,7 +43,12 @@ def test_folders_and_mboxes_read_alike(folders, tmp_path):
     _, expected = read_training(folders)
     assert expected.inputs.row(0) == ("sender@example.com", "Number 0", f"{WORDS['ham']} 0")
     assert expected.labels.to_list() == ["ham"] * 6 + ["spam"] * 6
-    for source in (boxes, sorted(boxes.iterdir()), [folders / "ham", folders / "spam"]):
+    for source in (
+        boxes,
+        sorted(boxes.iterdir()),
+        folders / "*" / "cur",
+        folders / "*" / "cur" / "*.eml",
+    ):
         _, batch = read_training(source)
         assert batch.inputs.equals(expected.inputs)
         assert batch.labels.equals(expected.labels)
@@ -67,6 +73,12 @@ def test_folders_and_mboxes_read_alike(folders, tmp_path):
             "a",
             "Via & x.test go",
         ),
+        (b"Subject: a\nContent-Type: multipart/mixed; boundary=x\n\nbuy now", "a", "buy now"),
+        (b"Subject: a\nContent-Type: text/plain; name=m.txt\n\nbuy", "a", "buy\nm.txt"),
+        (b"Subject: a\nContent-Type: text/plain; name*0*=utf-8''a; name*=b\n\nbuy", "a", "buy"),
+        (message("a", "<![ endif]>buy <![foo x]>now", subtype="html"), "a", "buy now"),
+        ("Subject: né\n\nbuy".encode("utf-16"), "né", "buy"),
+        ("Subject: né\n\nbuy".encode("utf-8-sig"), "né", "buy"),
         (b"Note: only a text\nwith two lines", None, "Note: only a text\nwith two lines"),
     ],
 )
@@ -83,6 +95,11 @@ def test_plain_text_wins_and_attachments_give_their_names(tmp_path):
     mail.add_attachment(b"\0\1", "application", "zip", filename="bill.zip")
     (tmp_path / "1").write_bytes(mail.as_bytes())
     assert read_training(tmp_path)[1].inputs["body"][0] == "plain\nbill.zip"
+
+
+def test_a_maildirs_own_folders_are_classes(folders):
+    (folders / "spam").rename(folders / "ham" / ".Junk")
+    assert read_training(folders / "ham")[1].labels.to_list() == ["Junk"] * 6 + ["ham"] * 6
 
 
 def test_a_header_can_be_the_target(write):

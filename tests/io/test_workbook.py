@@ -81,3 +81,43 @@ def test_what_is_no_workbook(book, write, tmp_path):
             read_training(path, Roles(1))
     with pytest.raises(InputError, match="has no rows"):
         read_training(book(Empty=[]), Roles(1))
+
+
+def test_true_numbers_never_depend_on_the_decimal_mark(book):
+    rows = [["a", "b", "y"], [1.125, "2,5", 0], [2.375, 0.125, 1]]
+    for hints in (Hints(), Hints(decimal=",")):
+        assert read_training(book(A=rows), Roles("y"), hints)[1].inputs.rows() == [
+            (1.125, 2.5),
+            (2.375, 0.125),
+        ]
+
+
+def test_a_sheet_reads_as_its_own_export_does(tmp_path, write, read_new):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as workbook:
+        workbook.add_chartsheet().set_chart(chart := workbook.add_chart({"type": "line"}))
+        sheet = workbook.add_worksheet("A")
+        chart.add_series({"values": "=A!$A$2:$A$3"})
+        sheet.write_row(0, 0, ["rate", "home", "y"])
+        sheet.write_column(1, 0, [0.0925, 0.125], workbook.add_format({"num_format": "0.00%"}))
+        sheet.write_formula(3, 0, "=1/0", value="#DIV/0!")
+        sheet.merge_range(1, 1, 3, 1, "own")
+        sheet.write_column(1, 2, [0, 1, 0])
+    export = write("rate,home,y\n9.25%,own,0\n12.5%,own,1\n#DIV/0!,own,0\n")
+    for training, new in ((path, export), (export, path)):
+        layout, batch = read_training(training, Roles("y"))
+        assert (
+            batch.inputs.rows()
+            == read_new(new, layout)[0]
+            == [(0.0925, "own"), (0.125, "own"), (None, "own")]
+        )
+    with pytest.raises(InputError, match="would be 925%"):
+        read_new("rate,home\n9.25,own\n", layout)
+    layout, _ = read_training(write("rate,y\n9.25,0\n12.5%,1\n"), Roles("y"))
+    assert read_new("rate\n7%\n", layout)[0] == [(7,)]
+
+
+def test_the_sheet_of_training_settles_a_choice(book, read_new):
+    layout, _ = read_training(
+        path := book(Old=TABLE[:3], New=TABLE), Roles("paid"), Hints(sheet="New")
+    )
+    assert read_new(path, layout)[0] == INPUTS

@@ -53,6 +53,10 @@ MapLabel = Annotated[
     Repeated,
     Parameter(help="OLD=NEW respells a label, and OLD= leaves its rows out. May be repeated."),
 ]
+Cluster = Annotated[
+    str | None,
+    Parameter(help="local, to start Dask workers on this machine, or the address of a scheduler."),
+]
 By = Annotated[Repeated, Parameter(help="Also measure each group of a column. May be repeated.")]
 Keep = Annotated[Repeated, Parameter(help="A column to copy to the output. May be repeated.")]
 
@@ -72,6 +76,8 @@ def train(
     ignore: Repeated = None,
     types: Annotated[Repeated, Parameter(name="--type")] = None,
     map_label: MapLabel = None,
+    memory: str | None = None,
+    cluster: Cluster = None,
     json: Json = False,
     hints: Reading = NO_HINTS,
 ) -> None:
@@ -103,8 +109,12 @@ def train(
         A column to keep out of the model. May be repeated.
     types
         COLUMN=number, category, text or date, if the guess is wrong. May be repeated.
+    memory
+        A budget, such as 500MB, for the data held at once. Beyond it a linear model is solved over
+        blocks on disk, and an interrupted run resumes from OUTPUT.checkpoint.
     """
     options.check_output(output, file, *more)
+    is_stream = output.exists() and not output.is_file()
     trained = widemargin.train(
         [file, *more],
         target,
@@ -116,6 +126,9 @@ def train(
         ignore=ignore or (),
         types=options.parse_types(types or ()),
         map_label=options.parse_respellings(map_label or ()),
+        memory=memory,
+        cluster=cluster,
+        checkpoint=None if is_stream else f"{output}.checkpoint",
         verbose=sys.stderr.isatty(),
         **vars(hints),
     )
@@ -147,6 +160,7 @@ def predict(
     output: Annotated[Path | None, Output] = None,
     keep: Keep = None,
     cost: Cost = None,
+    cluster: Cluster = None,
     json: Json = False,
     hints: Reading = NO_HINTS,
 ) -> None:
@@ -169,7 +183,9 @@ def predict(
         options.check_output(output, model, file, *more)
     elif json:
         raise InputError("--json needs standard output, so send the predictions to a file with -o.")
-    tables = _load(model, cost).predict_tables([file, *more], keep=keep or (), **vars(hints))
+    tables = _load(model, cost).predict_tables(
+        [file, *more], keep=keep or (), cluster=cluster, **vars(hints)
+    )
     rows = _write(tables, output)
     if json:
         print_json({"rows": rows})
@@ -184,6 +200,7 @@ def evaluate(
     by: By = None,
     cost: Cost = None,
     map_label: MapLabel = None,
+    cluster: Cluster = None,
     json: Json = False,
     hints: Reading = NO_HINTS,
 ) -> None:
@@ -199,7 +216,9 @@ def evaluate(
         More of the same.
     """
     trained, respellings = _load(model, cost), options.parse_respellings(map_label or ())
-    metrics = trained.evaluate([file, *more], by=by or (), map_label=respellings, **vars(hints))
+    metrics = trained.evaluate(
+        [file, *more], by=by or (), map_label=respellings, cluster=cluster, **vars(hints)
+    )
     if json:
         print_json(metrics)
         return

@@ -61,6 +61,8 @@ def parse_types(types: Sequence[str]) -> dict[str | int, str]:
 def check_output(output: Path, *inputs: Path) -> None:
     """Refuse an output that cannot be written, or that would destroy an input."""
     check_writable(output)
+    if output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
+        raise InputError(f"Cannot write {output}: tables are written as CSV, so name it that way.")
     for source in inputs:
         is_same = output.is_file() and source.is_file() and output.samefile(source)
         if is_same or (not output.exists() and output.resolve() == source.resolve()):

@@ -76,6 +76,15 @@ class WeightedRows:
         self.share = len(self._chosen) / rows.height
         """The part of a pass over all rows that one product costs."""
 
+    @property
+    def width(self) -> int:
+        return self._rows.width
+
+    @property
+    def mass(self) -> float:
+        """Σ θᵢ."""
+        return float(self._weights.sum())
+
     def sum(self) -> Floats:
         """Return Σ θᵢxᵢ."""
         return self._total(_add_rows)

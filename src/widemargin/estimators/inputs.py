@@ -1,8 +1,10 @@
 """From what scikit-learn's users pass to what the learners take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import wraps
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,8 @@ from widemargin.core.arrays import Floats, Matrix
 from widemargin.core.classes import MAX_CLASSES, Classes, encode, too_many_classes
 from widemargin.core.errors import InputError
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
 # NaN and ∞ are left to `as_rows`, which finds them in a pass that it makes anyway, and says where.
 MATRIX = {
     "accept_sparse": "csr",
@@ -24,6 +28,25 @@ MATRIX = {
     "order": "C",
     "ensure_all_finite": False,
 }
+
+
+def is_dask(X: Any) -> bool:
+    """Say whether X is a Dask array, without importing Dask."""
+    return hasattr(X, "__dask_graph__") and hasattr(X, "chunks")
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """Let a method that takes rows answer a Dask array with another."""
+
+    @wraps(method)
+    def answer(estimator: Any, X: Any) -> Any:
+        if not is_dask(X):
+            return method(estimator, X)
+        from widemargin.cluster.arrays import map_rows
+
+        return map_rows(getattr(copy(estimator), method.__name__), X)
+
+    return cast(Method, answer)
 
 
 def classified(estimator: Any, X: Any, y: Any) -> tuple[Matrix, NDArray[Any], Classes]:

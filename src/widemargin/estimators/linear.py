@@ -7,6 +7,7 @@ from typing import Any, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.cluster.newton import check_objective
 from widemargin.compute.admit import as_rows
 from widemargin.compute.rows import Rows
 from widemargin.compute.threads import assemble
@@ -55,6 +56,22 @@ class LinearLearner(Learner, ABC):
         self.model_, self._points = fit.model, fit.points
         self.certificate_, self.history_ = fit.certificate, fit.history
 
+    def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> None:
+        from widemargin.estimators.dask_arrays import fit_dask
+
+        fit_dask(self, X, y, sample_weight)
+
+    def _is_joint(self, count: int) -> bool:
+        """Say whether so many classes are one problem."""
+        return False
+
+    def _check_for_blocks(self) -> None:
+        """Refuse by name what cannot be solved out of core or on a cluster."""
+        check_objective(self._objective(), self._is_joint(2))
+        if self.solver not in ("auto", "newton") or getattr(self, "dual", None) is True:
+            setting = "dual=True" if self.solver == "auto" else f"solver={self.solver!r}"
+            raise InputError(f"{setting} needs all the rows in memory, on one machine.")
+
     def _check_parameters(self) -> None:
         self._objective(), self._settings(), parameters.limits(self), parameters.jobs(self.n_jobs)
         parameters.flag("warm_start", self.warm_start)
@@ -78,22 +95,26 @@ class LinearClassifier(LinearLearner, Classifier):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
         self._check_parameters()
-        if inputs.is_indicator(y):
+        if inputs.is_dask(X):
+            self._fit_dask(X, y, sample_weight)
+        elif inputs.is_indicator(y):
             self._fit_labels(X, y, sample_weight)
         else:
             self._fit_classes(X, y, sample_weight)
         warn_unless_converged(self)
         return self
 
+    @inputs.lazy_on_dask
+    def decision_function(self, X: Any) -> Floats:
+        """Return a score for each row and class; for two classes, that of the second alone."""
+        return super().decision_function(X)
+
+    @inputs.lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """Return a label for each row, or a line of 0 and 1 if there are several labels."""
         if getattr(self, "multilabel_", False):
             return (self._scores(X) > 0).astype(np.int64)
         return super().predict(X)
-
-    @abstractmethod
-    def _is_joint(self, count: int) -> bool:
-        """Say whether so many classes are one problem."""
 
     def _fit_classes(self, X: Any, y: Any, sample_weight: Any) -> None:
         X, labels, classes = inputs.classified(self, X, y)

@@ -69,12 +69,16 @@ class LinearRegressor(RegressorMixin, LinearLearner):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
         self._check_parameters()
-        X, targets = inputs.measured(self, X, y)
-        outputs = for_quantity(targets, inputs.some_weights(sample_weight, len(targets)))
-        self._fit(X, lambda fitter, rows: fitter.fit_planes(rows, outputs))
+        if inputs.is_dask(X):
+            self._fit_dask(X, y, sample_weight)
+        else:
+            X, targets = inputs.measured(self, X, y)
+            outputs = for_quantity(targets, inputs.some_weights(sample_weight, len(targets)))
+            self._fit(X, lambda fitter, rows: fitter.fit_planes(rows, outputs))
         warn_unless_converged(self)
         return self
 
+    @inputs.lazy_on_dask
     def predict(self, X: Any) -> Floats:
         """Return a number for each row."""
         matrix = inputs.queries(self, X)

@@ -9,7 +9,7 @@ from scipy.special import log_expit, log_softmax
 from widemargin.compute.losses import LOG_LOSS
 from widemargin.core.arrays import Floats, Integers
 from widemargin.core.errors import InputError
-from widemargin.estimators import parameters
+from widemargin.estimators import inputs, parameters
 from widemargin.estimators.linear import LinearClassifier
 from widemargin.linear.fit import Objective
 
@@ -71,6 +71,7 @@ class LogisticRegression(LinearClassifier):
         """Return each row's probability for each class or label."""
         return np.exp(self.predict_log_proba(X))
 
+    @inputs.lazy_on_dask
     def predict_log_proba(self, X: Any) -> Floats:
         scores = self._scores(X)
         if self.multilabel_:

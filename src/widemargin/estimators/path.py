@@ -159,10 +159,9 @@ def mean_squared_length(X: Matrix) -> float:
     return float(np.einsum("i,i", values, values, dtype=np.float64)) / int(X.shape[0])
 
 
-def first_cost(X: Matrix) -> float:
+def first_cost(squared_length: float) -> float:
     """Return a C under which a model is all but a difference of means."""
-    length = mean_squared_length(X)
-    return _FIRST / length if 0 < length < math.inf else 1.0
+    return _FIRST / squared_length if 0 < squared_length < math.inf else 1.0
 
 
 def _foresee(fitted: Any, earlier: dict[int, Point], strides: Floats) -> dict[int, Point]:
@@ -175,7 +174,9 @@ def _foresee(fitted: Any, earlier: dict[int, Point], strides: Floats) -> dict[in
 
 def _costs(Cs: int | Sequence[float], X: Matrix) -> Floats:
     if isinstance(Cs, Integral):
-        return first_cost(X) * np.geomspace(1, _SPAN, parameters.whole("Cs", Cs))
+        return first_cost(mean_squared_length(X)) * np.geomspace(
+            1, _SPAN, parameters.whole("Cs", Cs)
+        )
     return np.sort([parameters.positive("each of Cs", C) for C in np.ravel(Cs).tolist() or [None]])
 
 

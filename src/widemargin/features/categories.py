@@ -70,15 +70,22 @@ def fit_category(values: pl.Series) -> CategoryColumn:
     >>> column.codes(pl.Series(["FOR  RENT", "boat"])).tolist()
     [1, -1]
     """
-    spellings = values.fill_null(_MISSING).rename("spelling").value_counts()
+    return from_spellings(values.name, count_spellings(values))
+
+
+def count_spellings(values: pl.Series) -> pl.DataFrame:
+    return values.fill_null(_MISSING).rename("spelling").value_counts().cast({"count": pl.Int64})
+
+
+def from_spellings(name: str, spellings: pl.DataFrame) -> CategoryColumn:
     levels = (
         spellings.with_columns(key=level_key(spellings["spelling"]))
         .sort("key", "count", "spelling", descending=[False, True, False])
         .group_by("key", maintain_order=True)
-        .agg(pl.col("spelling").first(), pl.col("count").sum().cast(pl.Int64))
+        .agg(pl.col("spelling").first(), pl.col("count").sum())
     )
     names, counts = tuple(levels["spelling"].to_list()), levels["count"].to_numpy()
-    return CategoryColumn(values.name, names, counts)
+    return CategoryColumn(name, names, counts)
 
 
 def level_key(spellings: pl.Series) -> pl.Series:

@@ -116,8 +116,11 @@ class TableEncoder:
         return lines + _describe_left_out(self.left_out)
 
     def count_unseen(self, frame: pl.DataFrame) -> dict[str, int]:
-        """Count the rows whose category training never saw, for each column that has some."""
+        """Count the rows with a category, or a gap, that training never saw, column by column."""
         unseen = {c.name: c.codes(_column(frame, c.name, pl.String())) < 0 for c in self.categories}
+        unseen |= {
+            c.name: frame[c.name].is_null().to_numpy() for c in self.numbers if not c.has_flag
+        }
         return {name: int(rows.sum()) for name, rows in unseen.items() if rows.any()}
 
     @property
@@ -156,24 +159,32 @@ def fit_table(
     """
     if numbers not in get_args(NumberRecipe):
         raise InputError(f"numbers must be 'ramps', 'scaled' or 'raw', not {numbers!r}.")
-    number_columns, categories, texts, text_features, left_out = [], [], [], [], []
+    columns: list[Any] = []
+    text_features = []
     for column in frame:
         match kind := kind_of(column, (kinds or {}).get(column.name), alone=frame.width == 1):
             case "number":
-                number_columns.append(fit_number(column, numbers))
+                columns.append(fit_number(column, numbers))
             case "category":
-                categories.append(fit_category(column))
+                columns.append(fit_category(column))
             case "text":
                 vocabulary, features = fit_text(column)
-                texts.append(TextColumn(column.name, vocabulary))
+                columns.append(TextColumn(column.name, vocabulary))
                 text_features.append(features)
             case _:
-                left_out.append(LeftOut(column.name, kind))
-    if len(left_out) == frame.width:
-        causes = _describe_left_out(left_out) or ["The table has none besides the target"]
-        raise InputError(f"No column can be learned from. {'. '.join(causes)}.")
-    encoder = TableEncoder(tuple(number_columns), tuple(categories), tuple(texts), tuple(left_out))
+                columns.append(LeftOut(column.name, kind))
+    encoder = assemble_encoder(columns)
     return encoder, encoder._assemble(frame, text_features)
+
+
+def assemble_encoder(columns: Sequence[Any]) -> TableEncoder:
+    """Sort fitted columns by their kinds."""
+    kinds = NumberColumn, CategoryColumn, TextColumn, LeftOut
+    groups: list[Any] = [tuple(c for c in columns if isinstance(c, kind)) for kind in kinds]
+    if not any(groups[:-1]):
+        causes = _describe_left_out(groups[-1]) or ["The table has none besides the target"]
+        raise InputError(f"No column can be learned from. {'. '.join(causes)}.")
+    return TableEncoder(*groups)
 
 
 def _column(frame: pl.DataFrame, name: str, dtype: pl.DataType) -> pl.Series:

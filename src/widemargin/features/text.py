@@ -75,21 +75,24 @@ def fit_text(texts: pl.Series) -> tuple[TextEncoder, Sparse]:
     [[0.63, 0.0, 0.63, 0.45], [0.0, 0.81, 0.0, 0.58]]
     """
     slices = count_terms(texts)
-    frequencies = _document_frequencies(slices)
-    if frequencies.is_empty():
-        raise InputError("Every text is empty, so there are no words to learn from.")
-    idf = 1 + np.log((1 + len(texts)) / (1 + frequencies["texts"].to_numpy()))
-    encoder = TextEncoder(tuple(frequencies["term"].to_list()), idf)
+    encoder = from_frequencies(count_texts(slices), len(texts))
     return encoder, encoder._weigh(slices)
 
 
-def _document_frequencies(slices: list[Counts]) -> pl.DataFrame:
-    parts = [
+def count_texts(slices: list[Counts]) -> list[pl.DataFrame]:
+    """Return for each slice how many of its "texts" have each "term"."""
+    return [
         pl.DataFrame({"term": terms, "texts": np.bincount(matrix.indices)})
         for terms, matrix in slices
     ]
+
+
+def from_frequencies(parts: list[pl.DataFrame], texts: int) -> TextEncoder:
     # Sorted first, equal terms are neighbours, and Polars groups them without hashing.
     totals = pl.concat(parts).sort("term").group_by("term", maintain_order=True).sum()
+    if totals.is_empty():
+        raise InputError("Every text is empty, so there are no words to learn from.")
     if len(totals) > MAX_TERMS:
-        return totals.top_k(MAX_TERMS, by=["texts", "term"]).sort("term")
-    return totals
+        totals = totals.top_k(MAX_TERMS, by=["texts", "term"]).sort("term")
+    idf = 1 + np.log((1 + texts) / (1 + totals["texts"].to_numpy()))
+    return TextEncoder(tuple(totals["term"].to_list()), idf)

@@ -1,11 +1,12 @@
 """Turn a table's cells into what a model takes: numbers, strings and labels."""
 
 import logging
+from typing import Any
 
 import polars as pl
 
 from widemargin.core.errors import LineError
-from widemargin.io.layout import Column, DecimalMark
+from widemargin.io.layout import Column, DecimalMark, Percent
 from widemargin.io.numerals import MISSING, Reading, respell, spell
 from widemargin.io.table import Cells
 
@@ -74,6 +75,39 @@ def to_numbers(column: pl.Series | Reading, decimal: DecimalMark, cells: Cells) 
             cells.numbers[row],
         )
     return numbers.fill_nan(None)
+
+
+def find_percent(cells: pl.Series, numbers: pl.Series) -> Percent:
+    """Tell what a per cent sign is worth in a training column, from the cells that have none."""
+    size = _bare_size(numbers, signs := _has_percent(cells))
+    return "signs" if size is None and signs.any() else "units" if (size or 0) > 1 else "shares"
+
+
+def apply_percent(
+    cells: pl.Series, numbers: pl.Series, percent: Percent, place: Cells
+) -> pl.Series:
+    """Make 12% the 0.12 that a spreadsheet holds, unless the column's own way to write it is 12."""
+    if percent == "units":
+        return numbers
+    signs = _has_percent(cells)
+    if percent == "signs" and (_bare_size(numbers, signs) or 0) > 2:
+        row = (~signs & (numbers.abs() > 2)).arg_true()[0]
+        raise LineError(
+            f"{place.place(row)}: the column {cells.name!r} had per cent signs in training, so "
+            f"{numbers[row]:g} would be {100 * numbers[row]:g}%. Add the sign.",
+            place.numbers[row],
+        )
+    return (numbers / 100).round_sig_figs(15).zip_with(signs, numbers) if signs.any() else numbers
+
+
+def _has_percent(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return pl.repeat(False, len(cells), eager=True)
+    return cells.str.contains("%", literal=True).fill_null(False)
+
+
+def _bare_size(numbers: pl.Series, signs: pl.Series) -> Any:
+    return numbers.filter(~signs & (numbers != 0)).abs().median()
 
 
 def to_strings(column: pl.Series, trained: Column) -> pl.Series:

@@ -60,7 +60,8 @@ class Conformer:
         for column in self.needed:
             values = given[column.name] if column.name in given else _blank(column.name, height)
             if column.kind == "number":
-                values = convert.to_numbers(readings.get(column.name, values), self.decimal, cells)
+                numbers = convert.to_numbers(readings.get(column.name, values), self.decimal, cells)
+                values = convert.apply_percent(values, numbers, column.percent, cells)
             else:
                 values = convert.to_strings(values, column)
             is_dmy = column.type == "date-dmy"

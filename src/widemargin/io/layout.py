@@ -11,6 +11,8 @@ if TYPE_CHECKING:  # the command line's help imports this module
 DecimalMark: TypeAlias = Literal[".", ","]
 Format: TypeAlias = Literal["delimited", "libsvm", "workbook", "mail", "parquet", "frame"]
 ColumnType: TypeAlias = Literal["number", "category", "text", "date", "date-dmy", "date-mdy"]
+Percent: TypeAlias = Literal["signs", "shares", "units"]
+"""Whether a column of numbers has 12% throughout, holds such as 0.12, or such as 12."""
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "space"}
 """In the order in which ties are settled: a comma may be a decimal mark, a tab is never data."""
@@ -34,6 +36,8 @@ class Column:
     """Strings such as ``007`` that a frame would hold as numbers, and so spell another way."""
     type: ColumnType | None = None
     """If it was not left to be guessed. A date is a string in a file, and a number in a batch."""
+
+    percent: Percent = "units"
 
     @property
     def is_date(self) -> bool:

@@ -4,10 +4,11 @@ A file in a folder that has no mail headers is a message with only a body, so fo
 texts are read too.
 """
 
+import codecs
 import mailbox
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from email import message_from_bytes, policy
 from email.headerregistry import HeaderRegistry
 from email.message import Message
@@ -27,7 +28,9 @@ PLACE, LABEL = "message", "label"
 TEXTS = ("sender", "subject", "body")
 
 _BATCH = 2000
-_MAILDIR = {"cur", "new", "tmp"}
+_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+_READABLE = "text", "multipart"
+_MAILDIR = {"cur", "new"}
 _MBOX = re.compile(rb"(\xef\xbb\xbf)?\s*From [^\n]*\n[!-9;-~]+:")
 _HEADERS = re.compile(rb"(?:[!-9;-~]+:.*\n(?:[ \t].*\n)*+)++")
 _USUAL_HEADER = re.compile(rb"(?im)^(from|subject|received):")
@@ -87,23 +90,32 @@ def _plain(cell: object) -> str | None:
 def _labelled_files(paths: Sequence[Path]) -> Iterator[tuple[Path, str | None]]:
     """Each of several paths is a class. So is each folder or mbox within a single folder."""
     entries = _children(paths[0]) if len(paths) == 1 and paths[0].is_dir() else []
-    classes = {entry for entry in entries if _is_class(entry)}
+    classes = {entry for entry in entries if entry.is_dir() or _is_mbox(entry)}
     for entry in entries if classes else paths:
-        stem = entry.resolve().name if entry.is_dir() else entry.name
-        label = re.sub(r"(?i)(\.(mbox|mbx|gz|bz2|xz|zst))+$", "", stem)
-        for path in _files(entry, set()):
-            yield path, label if entry in classes or not classes else None
+        label = _label(entry) if entry in classes or not classes else None
+        yield from ((path, label) for path in _files(entry, set()))
 
 
-def _is_class(entry: Path) -> bool:
-    if entry.is_dir():
-        return entry.name not in _MAILDIR
-    with closing(read_chunks(entry)) as chunks:
+def _label(entry: Path) -> str:
+    """Return the name of an mbox or a folder, or of the folder that holds a lone message."""
+    place = entry.absolute() if entry.name not in ("", "..") else entry.resolve()
+    if place.is_file() and not _is_mbox(place):
+        place = place.parent
+    name = place.parent.name if place.name in _MAILDIR else place.name
+    return re.sub(r"(?i)^\.|(\.(mbox|mbx|gz|bz2|xz|zst))+$", "", name)
+
+
+def _is_mbox(path: Path) -> bool:
+    with closing(read_chunks(path)) as chunks:
         return looks_like_mbox(next(chunks, b""))
 
 
 def _children(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    """A Maildir has its server's files beside the mail, and its other folders begin with a dot."""
+    children = sorted(folder.iterdir())
+    if (folder / "cur").is_dir():
+        return [c for c in children if c.name in _MAILDIR or (c / "cur").is_dir()]
+    return [child for child in children if not child.name.startswith(".")]
 
 
 def _files(entry: Path, seen: set[Path]) -> Iterator[Path]:
@@ -118,7 +130,8 @@ def _files(entry: Path, seen: set[Path]) -> Iterator[Path]:
 def _messages(path: Path, chunks: Iterator[bytes]) -> Iterator[tuple[str, bytes]]:
     head = next(chunks, b"")
     if not (start := _MBOX.match(head)):
-        yield str(path), b"".join([head, *chunks])
+        if head:
+            yield str(path), b"".join([head, *chunks])
         return
     # The library seeks in a file of its own opening, which neither a pipe nor compression allows.
     with TemporaryDirectory() as folder:
@@ -131,6 +144,8 @@ def _messages(path: Path, chunks: Iterator[bytes]) -> Iterator[tuple[str, bytes]
 
 
 def _parse(raw: bytes, place: str) -> Any:
+    if raw.startswith(_MARKS):  # as an editor saves it, while the parser needs bare ASCII headers
+        raw = decode(raw, None, "utf-8").encode()
     try:
         return message_from_bytes(raw if looks_like_message(raw) else b"\n" + raw, policy=_POLICY)
     except RecursionError:
@@ -139,18 +154,21 @@ def _parse(raw: bytes, place: str) -> Any:
 
 def _body(message: Message, encoding: str | None) -> str:
     """Return the plain text, or else the HTML's, and then the names of any attachments."""
-    parts: dict[str, list[Any]] = {"text/plain": [], "text/html": []}
+    plain: list[str] = []
+    pages: list[str] = []
     names = []
     for part in message.walk():
-        if name := part.get_filename():
-            names.append(name)
-        elif part.get_content_type() in parts:
+        charset, is_attached = "utf-8", part.get_content_disposition() == "attachment"
+        with suppress(TypeError, ValueError):  # which malformed parameters raise
+            names.append(part.get_filename() or "")
+            charset = part.get_content_charset(charset)
+        # A multipart whose boundary never comes is shown as text by mail readers.
+        if not (is_attached or part.is_multipart()) and part.get_content_maintype() in _READABLE:
             content: Any = part.get_payload(decode=True)
-            parts[part.get_content_type()].append(
-                decode(content, encoding, part.get_content_charset() or "utf-8")
-            )
-    plain = "\n".join(parts["text/plain"]).strip()
-    return "\n".join([plain or _Visible("\n".join(parts["text/html"])).text, *names])
+            texts = pages if part.get_content_subtype() == "html" else plain
+            texts.append(decode(content, encoding, charset))
+    body = "\n".join(plain).strip() or _Visible("\n".join(pages)).text
+    return "\n".join(filter(None, [body, *names]))
 
 
 class _Visible(HTMLParser):
@@ -162,7 +180,7 @@ class _Visible(HTMLParser):
         super().__init__()
         self._pieces: list[str] = []
         self._is_hidden = False
-        self.feed(page)
+        self.feed(page.replace("<![", "<!"))  # the parser asserts that it knows each such section
         self.close()
         self.text = " ".join("".join(self._pieces).split())
 

@@ -9,7 +9,8 @@ from widemargin.io.layout import DecimalMark
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 """Marks for a missing value in any input column."""
 
-MISSING_NUMBER = (*map(str.lower, MISSING), "none", "nil", "n.a.", "-", "--", ".")
+_ERRORS = "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"  # of a spreadsheet
+MISSING_NUMBER = (*map(str.lower, MISSING), "none", "nil", "n.a.", "-", "--", ".", *_ERRORS)
 """The same among numbers, in any letter case. Among words, "none" and "-" are values."""
 
 _OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}

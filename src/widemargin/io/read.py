@@ -20,7 +20,15 @@ from widemargin.io.dialect import Record, guess_dialect, sample_lines
 from widemargin.io.header import find_shape, looks_like_header
 from widemargin.io.hints import NO_HINTS, Hints
 from widemargin.io.layout import Batch, Layout
-from widemargin.io.sources import Opened, Source, Text, name_of, open_source, parts_of
+from widemargin.io.sources import (
+    TABLE_BLOCK_BYTES,
+    Opened,
+    Source,
+    Text,
+    name_of,
+    open_source,
+    parts_of,
+)
 from widemargin.io.stream import CHUNK_BYTES, peek
 from widemargin.io.table import Cells, Table, name_key
 from widemargin.io.training import NO_ROLES, Roles
@@ -41,11 +49,11 @@ def read_training(
     if not others:
         return layout, batch
     assert isinstance(batch.inputs, pl.DataFrame)
-    batches = [batch, *read_labelled(others, layout, batch.inputs.columns, hints)]
+    batches = [batch, *_read_labelled(others, layout, batch.inputs.columns, hints)]
     return training.join_tables(layout, batches)
 
 
-def read_labelled(
+def _read_labelled(
     parts: Sequence[Source], layout: Layout, columns: Sequence[str], hints: Hints
 ) -> Iterator[Batch]:
     """Read more training data, every part of which must have the target."""
@@ -61,6 +69,22 @@ def _open_libsvm(part: Source, hints: Hints) -> Text:
     if not (isinstance(opened, Text) and opened.is_libsvm):
         raise InputError(f"{opened.source} is not a LIBSVM file, as the first one is.")
     return opened
+
+
+def read_head(source: Source, roles: Roles, hints: Hints) -> tuple[Layout, Batch]:
+    """Return the layout that a large source's first block shows, and that block's rows.
+
+    Any LIBSVM index may yet come, so they are taken to count from 0.
+    """
+    opened = open_source(parts_of(source)[0], hints, None, roles.target, (), live=False)
+    if isinstance(opened, Text):
+        size = CHUNK_BYTES if opened.is_libsvm else TABLE_BLOCK_BYTES
+        lines = peek(opened.blocks(size), opened.source)[0].splitlines(keepends=True)
+        layout, head = _read_first_lines(opened, lines, roles, hints)
+        return replace(layout, index_base=0, width=0) if opened.is_libsvm else layout, head
+    return _read_training(
+        _with_first_batch(opened)[0] if isinstance(opened, Table) else opened, roles, hints
+    )
 
 
 def follow_new(source: Source, roles: Roles, hints: Hints) -> tuple[Layout, Batch, Iterator[Batch]]:
@@ -158,16 +182,17 @@ def read_batches(
     extras: Sequence[str | int] = (),
     hints: Hints = NO_HINTS,
     live: bool = False,
+    block_bytes: int = CHUNK_BYTES,
 ) -> Iterator[Batch]:
     """Read new data for a trained model, in batches of bounded size.
 
     Each batch holds exactly ``columns``, with the kinds that they had in training, and the labels
     if the source has the target. The rows before a bad line come before its error. From a ``live``
-    source, rows come as soon as they arrive.
+    source, rows come as soon as they arrive. ``block_bytes`` is for LIBSVM files.
     """
     for part in parts_of(source, layout):
         opened = open_source(part, hints, layout, layout.target, columns, live=live)
-        yield from _read_batches(opened, layout, columns, extras, hints)
+        yield from _read_batches(opened, layout, columns, extras, hints, block_bytes)
 
 
 def _read_batches(
@@ -176,11 +201,12 @@ def _read_batches(
     columns: Sequence[str],
     extras: Sequence[str | int],
     hints: Hints,
+    block_bytes: int = CHUNK_BYTES,
 ) -> Iterator[Batch]:
     if layout.format == "libsvm":
         if extras:
             raise InputError(f"A LIBSVM file has no column {extras[0]!r}.")
-        return _read_libsvm(opened, layout)
+        return _read_libsvm(opened, layout, block_bytes)
     trained = {column.name: column for column in layout.columns}
     needed = [trained[name] for name in columns]
     shape, decimal = None, layout.decimal
@@ -212,11 +238,11 @@ def _read_batches(
     ).read(table)
 
 
-def _read_libsvm(opened: Opened, layout: Layout) -> Iterator[Batch]:
+def _read_libsvm(opened: Opened, layout: Layout, block_bytes: int) -> Iterator[Batch]:
     from widemargin.io import libsvm
 
     if isinstance(opened, Text):
-        first, blocks = peek(opened.blocks(CHUNK_BYTES), opened.source)
+        first, blocks = peek(opened.blocks(block_bytes), opened.source)
         # Any word can be a label, so a table's lines would pass for rows of zeros.
         if b":" in first or _ONLY_LABELS.fullmatch(first):
             batches = libsvm.read_batches(blocks, opened.source, layout, live=opened.live)

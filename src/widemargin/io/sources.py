@@ -79,9 +79,16 @@ def parts_of(source: Source, trained: Layout | None = None) -> list[Source]:
             return [*parts]
     if len(paths) < 2:
         return [source]
-    first = paths[0]
-    head = next(read_chunks(first), b"") if first.is_file() else b""
-    return [source] if first.is_dir() or _is_mail(head, trained) else [*paths]
+    first = next((path for path in paths if path.is_dir() or _has_content(path)), None)
+    if first and (
+        first.is_dir() or _is_mail(next(read_chunks(first)), first, trained, is_alone=False)
+    ):
+        return [source]
+    return [*paths]
+
+
+def _has_content(path: Path) -> bool:
+    return path.is_file() and any(read_chunks(path))
 
 
 def name_of(source: Source) -> str:
@@ -117,8 +124,14 @@ def open_source(
         from widemargin.io.workbook import open_sheet
 
         hints.allow_only("decimal", "header", "skip", "sheet", source=name, kind="a workbook")
-        return open_sheet(b"".join(chunks), name, hints.sheet, [str(target), *columns])
-    if _is_mail(head, trained):
+        return open_sheet(
+            b"".join(chunks),
+            name,
+            hints,
+            [str(target), *columns],
+            trained.sheet if trained else None,
+        )
+    if _is_mail(head, path, trained, is_alone=True):
         return _open_mail(paths, name, hints, trained, target, chunks)
     hints.allow_only(*_TEXT_HINTS, source=name, kind="text")
     # What reads as LIBSVM is ASCII where it matters, and decoding would take longer than parsing.
@@ -133,9 +146,11 @@ def open_source(
     return Text(name, encoding, is_libsvm, chunks, live)
 
 
-def _is_mail(head: bytes, trained: Layout | None) -> bool:
-    """Lines of text can pass for headers, so a lone message is one only for a model of mail."""
-    expects_mail = trained is not None and trained.format == "mail"
+def _is_mail(head: bytes, path: Path, trained: Layout | None, *, is_alone: bool) -> bool:
+    """Lines of text can pass for headers, so it takes more than those to make a lone message."""
+    if path.suffix.lower() == ".eml":
+        return True
+    expects_mail = trained.format == "mail" if trained else not is_alone
     if not (expects_mail or b"From " in head[:20]):
         return False
     from widemargin.io.mail import looks_like_mbox, looks_like_message

@@ -77,8 +77,10 @@ def read_table(table: Table, roles: Roles, given_mark: DecimalMark | None) -> tu
                 or (at in readings and convert.is_number_column(readings[at], decimal, cells))
             )
         ):
-            column = Column(given.name, "number", is_spill, type=kind)
-            inputs.append(convert.to_numbers(readings.get(at, given), decimal, cells))
+            numbers = convert.to_numbers(readings.get(at, given), decimal, cells)
+            percent = convert.find_percent(given, numbers)
+            column = Column(given.name, "number", is_spill, type=kind, percent=percent)
+            inputs.append(convert.apply_percent(given, numbers, percent, cells))
         else:
             column, values = _read_strings(
                 given, Column(given.name, "string", is_spill), kind, cells
@@ -90,7 +92,7 @@ def read_table(table: Table, roles: Roles, given_mark: DecimalMark | None) -> tu
         table.format,
         labels.name,
         tuple(columns),
-        labels=_commonest(labels, columns[chosen]),
+        labels=commonest_labels(labels, columns[chosen]),
         header=table.header,
         decimal=decimal,
     )
@@ -98,16 +100,24 @@ def read_table(table: Table, roles: Roles, given_mark: DecimalMark | None) -> tu
 
 
 def join_tables(layout: Layout, batches: Sequence[Batch]) -> tuple[Layout, Batch]:
-    """Put later files under the first. They decide a column that was empty in that one."""
+    """Put later files under the first."""
     frames: list[Any] = [batch.inputs for batch in batches]
-    inputs, columns = pl.concat(frames), {column.name: column for column in layout.columns}
-    for name in inputs.columns:
-        if not (frames[0][name].count() or columns[name].type):
-            numbers = convert.as_numbers(inputs[name], layout.decimal)
-            if numbers is not None:
-                inputs, columns[name] = inputs.with_columns(numbers), Column(name, "number")
+    layout, inputs = decide_empty_columns(layout, frames[0], pl.concat(frames))
     labels = pl.concat([pl.DataFrame([b.labels]) for b in batches], how="vertical_relaxed")
-    return replace(layout, columns=tuple(columns.values())), Batch(inputs, labels.to_series())
+    return layout, Batch(inputs, labels.to_series())
+
+
+def decide_empty_columns(
+    layout: Layout, first: pl.DataFrame, rows: pl.DataFrame
+) -> tuple[Layout, pl.DataFrame]:
+    """Let more rows show which of the columns that were empty in the first ones hold numbers."""
+    columns = {column.name: column for column in layout.columns}
+    for name in rows.columns:
+        if not (first[name].count() or columns[name].type or columns[name].kind == "number"):
+            numbers = convert.as_numbers(rows[name], layout.decimal)
+            if numbers is not None:
+                rows, columns[name] = rows.with_columns(numbers), Column(name, "number")
+    return replace(layout, columns=tuple(columns.values())), rows
 
 
 def _read_numbers(column: pl.Series, kind: ColumnType | None) -> Reading | None:
@@ -161,7 +171,7 @@ def _refuse_totals(cells: Cells) -> None:
         raise InputError(f"{cells.place(-1)}: this is a row of totals, not an example. Remove it.")
 
 
-def _commonest(labels: pl.Series, target: Column) -> tuple[str, ...]:
+def commonest_labels(labels: pl.Series, target: Column) -> tuple[str, ...]:
     counts = labels.cast(pl.String).drop_nulls().str.head(100).alias("label").value_counts()
     if target.kind == "number" and len(counts) > _KNOWN_LABELS:
         return ()  # a measurement, so any number is one

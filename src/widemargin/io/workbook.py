@@ -4,20 +4,29 @@ Titles, headers and numbers are then found as in a delimited file, since a sheet
 habits: notes above the table, and numbers that were typed as text.
 """
 
+import datetime
+import io
+import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import fastexcel
 import polars as pl
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from widemargin.core.errors import InputError
 from widemargin.io.dialect import SAMPLE_LINES, Record
 from widemargin.io.header import Shape
-from widemargin.io.numerals import spell
-from widemargin.io.table import Cells, Table, listing, name_key, tidy
+from widemargin.io.hints import Hints
+from widemargin.io.table import Cells, Table, listing, name_key
 
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,(\d{1,2}|\d{4,})\s*")
 _TITLE_ROWS = 50
 
 
@@ -46,13 +55,26 @@ class Sheet:
         return Table(self.source, "workbook", names, read, header=shape.header is not None)
 
 
-def open_sheet(content: bytes, source: str, wanted: str | None, names: Collection[str]) -> Sheet:
-    """Open the sheet that is ``wanted``, or else the only one with a table of these columns."""
-    with _workbook_errors(source):
-        book = fastexcel.read_excel(content)
-        name = _choose(book, source, names) if wanted is None else _find(book, source, wanted)
-        texts, numbers = (_load(book, name, kind) for kind in ("string", "float"))
-    return Sheet(source, name, pl.DataFrame(list(map(_exact, texts, numbers))))
+def open_sheet(
+    content: bytes, source: str, hints: Hints, names: Collection[str], usual: str | None
+) -> Sheet:
+    """Open the sheet that is asked for, or else the one with a table of these columns.
+
+    Among several, the ``usual`` one wins.
+    """
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        name = (
+            _find(book, source, hints.sheet) if hints.sheet else _choose(book, source, names, usual)
+        )
+        columns = zip(*_read_cells(book, name), strict=True)
+    except CalamineError as error:
+        raise InputError(
+            f"{source} is not a workbook that can be read ({error}). "
+            "If it is an archive, unpack it; if it has a password, save it without."
+        ) from error
+    grid = {str(at): _spell_column(column, hints.decimal) for at, column in enumerate(columns)}
+    return Sheet(source, name, pl.DataFrame(grid))
 
 
 def _find(book: Any, source: str, wanted: str) -> str:
@@ -62,20 +84,26 @@ def _find(book: Any, source: str, wanted: str) -> str:
     raise InputError(f"{source} has no sheet {wanted!r}. It has {listing(book.sheet_names)}.")
 
 
-def _choose(book: Any, source: str, names: Collection[str]) -> str:
-    if len(book.sheet_names) == 1:
-        return str(book.sheet_names[0])
+def _choose(book: Any, source: str, names: Collection[str], usual: str | None) -> str:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if not sheets:
+        raise InputError(f"{source} has no rows.")
     keys, merits = set(map(name_key, names)), {}
-    for name in book.sheet_names:
-        top = _load(book, name, "string", _TITLE_ROWS)
-        rows = [[name_key(cell) for cell in row if cell] for row in top.rows()]
-        merits[name] = (
+    for sheet in sheets if len(sheets) > 1 else ():
+        top = book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
+            nrows=_TITLE_ROWS
+        )
+        rows = [[name_key(str(cell)) for cell in row if cell != ""] for row in top]
+        merits[sheet.name] = (
             # A list of the columns has their names too, but not on its first full row.
             max((len(keys.intersection(row)) for row in _first_full(rows)), default=0),
             sum(len(row) > 1 for row in rows) > 1,
+            sheet.visible == SheetVisibleEnum.Visible,
             any(rows),
         )
-    best = [name for name in merits if merits[name] == max(merits.values())]
+    best = [name for name in merits if merits[name] == max(merits.values())] or [sheets[0].name]
+    if usual in best:
+        return str(usual)
     if len(best) > 1 and merits[best[0]][-1]:
         raise InputError(f"{source} has tables on {listing(best)}. Choose one with --sheet.")
     return str(best[0])
@@ -86,23 +114,32 @@ def _first_full(rows: list[list[str]]) -> list[list[str]]:
     return [row for row in rows if 2 * len(row) > width][:1]
 
 
-def _load(book: Any, name: str, kind: str, height: int | None = None) -> pl.DataFrame:
-    sheet = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=height, dtypes=kind)
-    return pl.DataFrame(sheet) if sheet.width else pl.DataFrame()
-
-
-def _exact(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    """The library spells a number to nine places, which is not always all of it."""
-    is_cut = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    return pl.select(tidy(pl.lit(spell(numbers).zip_with(is_cut, texts)))).to_series()
-
-
-@contextmanager
-def _workbook_errors(source: str) -> Iterator[None]:
+def _read_cells(book: Any, name: str) -> list[list[Any]]:
+    """A cell that is merged down a column is the value of each of its rows."""
     try:
-        yield
-    except fastexcel.FastExcelError as error:
-        raise InputError(
-            f"{source} is not a workbook that can be read ({str(error).splitlines()[0]}). "
-            "If it is an archive, unpack it; if it has a password, save it without."
-        ) from error
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # in OpenDocument
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
+def _spell_column(cells: Sequence[Any], mark: str | None) -> pl.Series:
+    """True numbers take the decimal mark of any that were typed as text."""
+    if mark is None:
+        has_commas = any(isinstance(c, str) and _DECIMAL_COMMA.fullmatch(c) for c in cells)
+        mark = "," if has_commas else "."
+    return pl.Series([_spell(cell, mark) or None for cell in cells], dtype=pl.String)
+
+
+def _spell(cell: Any, mark: str) -> str:
+    if isinstance(cell, float):
+        digits = repr(cell).removesuffix(".0")
+        # With exactly three decimals, the mark could pass for that of thousands.
+        return (digits + "0" * (digits[-4:-3] == "." and "e" not in digits)).replace(".", mark)
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return str(cell).strip()

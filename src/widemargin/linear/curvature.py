@@ -12,17 +12,15 @@ only through products.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from widemargin.compute.products import WeightedRows
-from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats
-from widemargin.linear.problem import Problem
 
 MAX_FACTORISED_WIDTH = 4096
 """Beyond this, one Cholesky factor takes more than about half a second and 128 MB."""
@@ -32,17 +30,26 @@ _DIAGONAL_SHARE = 0.01
 _NEGLIGIBLE_FALL = 0.01
 
 
+class Curvature(Protocol):
+    """Sums over the rows, each weighted by its θ: `WeightedRows`, or the totals of many blocks."""
+
+    @property
+    def width(self) -> int: ...
+    @property
+    def mass(self) -> float: ...
+    def sum(self) -> Floats: ...
+    def sum_of_squares(self) -> Floats: ...
+    def gram(self, centre: Floats) -> Floats: ...
+
+
 class System(ABC):
     """The system for one set of curvatures, ready for any right-hand side."""
 
-    def __init__(self, problem: Problem, curvatures: Floats, team: Team) -> None:
-        self._rows = WeightedRows(problem.rows, curvatures, team)
-        self._free_intercept = problem.fit_intercept
+    def __init__(self, rows: Curvature, free_intercept: bool) -> None:
+        self._free_intercept = free_intercept
         # With no curvature at all, any length of step in b will do: a line search follows.
-        self._mass = float(curvatures.sum()) or 1.0
-        self._centre = np.zeros(problem.rows.width)
-        if self._free_intercept:
-            self._centre = self._rows.sum() / self._mass
+        self._mass = rows.mass or 1.0
+        self._centre = rows.sum() / self._mass if free_intercept else np.zeros(rows.width)
 
     def solve(self, r: Floats, s: float) -> tuple[Floats, float]:
         """Return Δw and Δb."""
@@ -56,28 +63,44 @@ class System(ABC):
 class Factorised(System):
     """Solved exactly, by Cholesky's method."""
 
-    def __init__(self, problem: Problem, curvatures: Floats, team: Team) -> None:
-        super().__init__(problem, curvatures, team)
-        self._factor = cholesky(self._rows.gram(self._centre), 1.0)
+    def __init__(self, rows: Curvature, free_intercept: bool) -> None:
+        super().__init__(rows, free_intercept)
+        self._factor = cholesky(rows.gram(self._centre), 1.0)
 
     def _solve_centred(self, r: Floats) -> Floats:
         return np.asarray(cho_solve(self._factor, r, check_finite=False), dtype=np.float64)
 
 
-class Iterative(System):
-    """Solved roughly, by preconditioned conjugate gradients.
+class Diagonal(System):
+    """Preconditioned only, by a small share of H's diagonal (Hsia, Chiang and Lin, 2018)."""
 
-    The preconditioner and the stopping rule are those of Hsia, Chiang and Lin (2018) and of Galli
-    and Lin (2021): a small share of H's diagonal, and Nash's test on the fall of the quadratic.
-    """
+    def __init__(self, rows: Curvature, free_intercept: bool) -> None:
+        super().__init__(rows, free_intercept)
+        variances = np.maximum(rows.sum_of_squares() - self._mass * self._centre**2, 0)
+        self._factors = diagonal_preconditioner(variances)
 
     def _solve_centred(self, r: Floats) -> Floats:
-        variances = np.maximum(self._rows.sum_of_squares() - self._mass * self._centre**2, 0)
-        factors = diagonal_preconditioner(variances)
-        return conjugate_gradients(self._multiply, lambda residual: factors * residual, r)
+        return self._factors * r
+
+
+class Iterative(Diagonal):
+    """Solved roughly, by conjugate gradients, which stop by Nash's test (Galli and Lin, 2021)."""
+
+    def __init__(self, rows: WeightedRows, free_intercept: bool) -> None:
+        super().__init__(rows, free_intercept)
+        self._rows = rows
+
+    def _solve_centred(self, r: Floats) -> Floats:
+        return conjugate_gradients(self._multiply, super()._solve_centred, r)
 
     def _multiply(self, vector: Floats) -> Floats:
         return vector + self._rows.gram_times(vector, float(self._centre @ vector))
+
+
+def solve_each(systems: Sequence[System], sides: Floats) -> Floats:
+    """Solve a system for each column of a table, whose last line is the intercepts'."""
+    lines = zip(systems, sides.T, strict=True)
+    return np.column_stack([np.append(*system.solve(r[:-1], r[-1])) for system, r in lines])
 
 
 def cholesky(gram: Floats, ridge: float) -> Any:

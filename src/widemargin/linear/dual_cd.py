@@ -34,7 +34,7 @@ from widemargin.compute.rows import Rows, add_scaled, dot, entry, prefetch_row, 
 from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import WORK_PER_CALL, Team
 from widemargin.core.arrays import Floats, Integers
-from widemargin.linear.lasso import shrink, shrink_all
+from widemargin.linear.penalty import shrink, shrink_all
 from widemargin.linear.problem import Iterate, Point, Problem, Terms
 
 _ROW_AHEAD, _SPAN_AHEAD = 5, 12

@@ -69,7 +69,7 @@ class Fitter:
 
     def fit_planes(self, rows: Rows, outputs: Outputs) -> LinearFit:
         """Fit and certify each plane on its own."""
-        _check_size(outputs.count, rows.width)
+        check_size(outputs.count, rows.width)
         fitted = outputs.fitted
         if not fitted:
             raise InputError("No label is present in some rows and absent in others.")
@@ -149,7 +149,7 @@ class Fitter:
         return [iterate.point for iterate in outcome.state], certificate, outcome.history
 
 
-def _check_size(count: int, width: int) -> None:
+def check_size(count: int, width: int) -> None:
     if count * width > MAX_WEIGHTS:
         raise InputError(
             f"{count:,} classes and {width:,} columns need more than the limit of "

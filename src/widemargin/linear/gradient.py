@@ -16,7 +16,7 @@ from widemargin.compute import losses
 from widemargin.compute.products import WeightedRows, score
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats
-from widemargin.linear.lasso import shrink_all
+from widemargin.linear.penalty import shrink_all
 from widemargin.linear.problem import Iterate, Point, Problem, pulls, sum_terms
 
 

@@ -83,7 +83,8 @@ class _Method:
         """Predict with the products sent to zero, then aim as low as the prediction got."""
         distances, prices = self._distances, self._prices
         curvatures = 1 / (self._ridges + (prices / distances).sum(axis=0))
-        system = Factorised(self._problem, self._spread(curvatures), self._team)
+        rows = WeightedRows(self._problem.rows, self._spread(curvatures), self._team)
+        system = Factorised(rows, self._problem.fit_intercept)
 
         guess = self._find_step(system, curvatures, 0.0)
         length = min(1.0, self._room(guess))

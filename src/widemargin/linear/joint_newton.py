@@ -1,14 +1,14 @@
 """Newton's method on the primal of `JointProblem`.
 
-Under both losses, a row's curvature is diag(q) − q·qᵀ/Σq for some q ≥ 0. Its diagonal gives each
-class a system like that of two classes, and those do the work. Under the L2 penalty they
-precondition conjugate gradients; under L1 the classes take turns to solve theirs.
+The diagonal of each row's curvature gives each class a system like that of two classes, and those
+do the work. Under the L2 penalty they precondition conjugate gradients; under L1 the classes take
+turns to solve theirs.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
-from scipy.special import softmax
 
 from widemargin.compute.columns import Transposer
 from widemargin.compute.jit import jit
@@ -16,11 +16,24 @@ from widemargin.compute.losses import LOG_LOSS
 from widemargin.compute.products import WeightedRows
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats
-from widemargin.linear.curvature import Factorised, conjugate_gradients, diagonal_preconditioner
-from widemargin.linear.joint_problem import JointProblem, hinge_step
-from widemargin.linear.lasso import Lasso, Penalty, WorkingSet
+from widemargin.linear.curvature import (
+    Factorised,
+    conjugate_gradients,
+    diagonal_preconditioner,
+    solve_each,
+)
+from widemargin.linear.joint_problem import (
+    JointProblem,
+    bend,
+    diagonal,
+    differentiate_log_loss,
+    hinge_step,
+    shares_of,
+)
+from widemargin.linear.lasso import Lasso, WorkingSet
+from widemargin.linear.penalty import Penalty
 from widemargin.linear.problem import Iterate, Point, Terms
-from widemargin.linear.proximal_newton import choose_columns, penalty_along
+from widemargin.linear.proximal_newton import choose_columns
 from widemargin.linear.smoothing import SmoothedRisk
 
 _MOST_TURNS = 30
@@ -29,21 +42,17 @@ _STEP_GAIN = 0.1
 
 class _Risk(SmoothedRisk):
     def differentiate(self, scores: Floats) -> tuple[Floats, Floats]:
-        loss, targets, costs = self._terms
+        if self._terms.loss == LOG_LOSS:
+            return differentiate_log_loss(self._terms, scores)
         multipliers, q = np.zeros((2, *scores.shape))
-        if loss == LOG_LOSS:
-            q = costs[:, None] * softmax(scores, axis=1)
-            multipliers -= q
-            multipliers[np.arange(len(q)), targets.astype(np.int64)] += costs
-        else:
-            _differentiate_hinge(self._terms, self._centre, self._stiffness, scores, multipliers, q)
+        _differentiate_hinge(self._terms, self._centre, self._stiffness, scores, multipliers, q)
         return multipliers, q
 
     def _differentiate_along(
         self, scores: Floats, changes: Floats, length: float
     ) -> tuple[float, float]:
         multipliers, q = self.differentiate(scores + length * changes)
-        return -float(np.vdot(multipliers, changes)), float(np.vdot(changes, _bend(q, changes)))
+        return -float(np.vdot(multipliers, changes)), float(np.vdot(changes, bend(q, changes)))
 
 
 @jit
@@ -59,19 +68,9 @@ def _differentiate_hinge(
                 q[i, k] = (beta[i, k] < (cost if k == y else 0.0)) / stiffness
 
 
-def _shares(q: Floats) -> Floats:
-    return np.asarray(q / np.maximum(q.sum(axis=1, keepdims=True), 1e-300))
-
-
-def _bend(q: Floats, changes: Floats) -> Floats:
-    """Multiply each row's changes by its curvature."""
-    means: Floats = np.einsum("ik,ik->i", q, changes) / np.maximum(q.sum(axis=1), 1e-300)
-    return q * (changes - means[:, None])
-
-
 def solve(problem: JointProblem, start: Point, team: Team, factorise: bool) -> Iterator[Iterate]:
     """Yield an iterate after each Newton step."""
-    weights, intercepts, penalty = start.weights, start.intercept, Penalty(problem.l1, problem.l2)
+    weights, intercepts, penalty = start.weights, start.intercept, problem.penalty
     iterate, scores, _ = problem.assess(start, team)
     risk, turns = _Risk(problem.terms, iterate), _Turns(problem, team) if problem.l1 else None
     while not risk.is_spent:
@@ -89,7 +88,7 @@ def solve(problem: JointProblem, start: Point, team: Team, factorise: bool) -> I
             step, shifts = both[:-1], both[-1]
 
         changes = problem.scores(step, shifts, team)
-        along, squared = penalty_along(penalty, weights, step)
+        along, squared = penalty.along(weights, step)
         decrement = float(np.vdot(pull, step) + imbalances @ shifts) - along
         length = risk.search_line(
             scores, changes, along, squared, decrement, 1.0 if turns else np.inf
@@ -110,25 +109,16 @@ def _solve_system(
 ) -> Floats:
     """The last line is the intercepts'. Each line sums to zero, as it does at the optimum."""
     free = problem.fit_intercept
-    diagonals = np.ascontiguousarray((q * (1 - _shares(q))).T)
+    diagonals = np.ascontiguousarray(diagonal(q).T)
 
     def multiply(direction: Floats) -> Floats:
-        bent = _bend(q, problem.scores(direction[:-1], direction[-1], team))
+        bent = bend(q, problem.scores(direction[:-1], direction[-1], team))
         return np.vstack([direction[:-1] + problem.image(bent, team), bent.sum(axis=0) * free])
 
     divide: Callable[[Floats], Floats]
     if factorise:
-        systems = list(
-            team.map(lambda theta: Factorised(problem, theta, team.alone()), list(diagonals))
-        )
-
-        def divide(r: Floats) -> Floats:
-            return np.column_stack(
-                [
-                    np.append(*s.solve(line[:-1], line[-1]))
-                    for s, line in zip(systems, r.T, strict=True)
-                ]
-            )
+        weighted = [WeightedRows(problem.rows, theta, team.alone()) for theta in diagonals]
+        divide = partial(solve_each, list(team.map(lambda rows: Factorised(rows, free), weighted)))
     else:
         squares = team.map(
             lambda theta: WeightedRows(problem.rows, theta, team.alone()).sum_of_squares(),
@@ -160,7 +150,7 @@ class _Turns:
         self, weights: Floats, pull: Floats, multipliers: Floats, q: Floats
     ) -> tuple[Floats, Floats]:
         problem, team, classes = self._problem, self._team, range(self._problem.count)
-        penalty, shares = Penalty(problem.l1, problem.l2), _shares(q).T.copy()
+        penalty, shares = problem.penalty, shares_of(q).T.copy()
         q, multipliers, lassos = q.T.copy(), multipliers.T.copy(), []
         for k in classes:
             self._sets[k], _ = choose_columns(

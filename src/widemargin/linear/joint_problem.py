@@ -6,6 +6,7 @@ Weights have a column for each class. With s a row's scores and y its class, its
 
 Its multipliers are c·(e_y − p), for a distribution p over the classes. They add c times the entropy
 of p to the dual, or c·(1 − p_y). The penalty and its part of the dual are those of `Problem`.
+Under both losses, a row's curvature is diag(q) − q·qᵀ/Σq for some q ≥ 0.
 """
 
 from dataclasses import dataclass
@@ -15,14 +16,14 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import entr, log_softmax
+from scipy.special import entr, log_softmax, softmax
 
 from widemargin.compute.columns import as_matrix
 from widemargin.compute.jit import inline
 from widemargin.compute.losses import LOG_LOSS
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats, Integers
-from widemargin.linear.problem import Assessment, Iterate, Point, Problem
+from widemargin.linear.problem import Assessment, Iterate, Point, Problem, Terms
 
 MAX_JOINT_CLASSES = 2000
 """Balancing the multipliers takes time in the cube of the classes."""
@@ -33,11 +34,6 @@ class JointProblem(Problem):
     """Its targets are class codes, and a point's intercept has an entry for each class."""
 
     count: int = 2
-
-    @cached_property
-    def own(self) -> tuple[Integers, Integers]:
-        """The place of each row's own class in a table of scores."""
-        return np.arange(self.rows.height), self.terms.targets.astype(np.int64)
 
     def origin(self) -> Point:
         height, width = self.rows.height, self.rows.width
@@ -56,41 +52,22 @@ class JointProblem(Problem):
 
     def feasible(self, multipliers: Floats) -> Floats:
         """With free intercepts, as much must flow out of each class as into it."""
-        flows, costs = np.maximum(-multipliers, 0), self.terms.costs
-        flows[self.own] = 0
+        flows, costs, own = np.maximum(-multipliers, 0), self.terms.costs, _own(self.terms)
+        flows[own] = 0
         flows *= (costs / np.maximum(flows.sum(axis=1), np.maximum(costs, 1e-300)))[:, None]
-        flows[self.own] = -flows.sum(axis=1)
+        flows[own] = -flows.sum(axis=1)
         if self.fit_intercept:
-            members = csr_array((np.ones(len(costs)), self.own[::-1]), (self.count, len(costs)))
-            flows *= _balancing_factors(members @ flows)[self.own[1], None]
+            flows *= balancing_factors(sum_by_class(self.terms, flows))[own[1], None]
         return -flows
 
     def assess(self, point: Point, team: Team) -> Assessment:
-        multipliers, costs = self.feasible(point.multipliers), self.terms.costs
-        scores, image = (
-            self.scores(point.weights, point.intercept, team),
-            self.image(multipliers, team),
-        )
-        if self.terms.loss == LOG_LOSS:
-            risks = -log_softmax(scores, axis=1)[self.own]
-        else:
-            rivals = scores + 1
-            rivals[self.own] -= 1
-            risks = rivals.max(axis=1) - scores[self.own]
-        bound = self._bound(lambda factor: self._dual_sum(factor * multipliers), image)
+        multipliers = self.feasible(point.multipliers)
+        scores = self.scores(point.weights, point.intercept, team)
+        image = self.image(multipliers, team)
+        objective = self.penalty.of(point.weights) + sum_risks(self.terms, scores)
+        bound = self.penalty.bound(lambda f: sum_dual_values(self.terms, f * multipliers), image)
         snapshot = Point(point.weights.copy(), np.copy(point.intercept), multipliers)
-        return Assessment(
-            Iterate(snapshot, self.penalty(point.weights) + float(costs @ risks), bound),
-            scores,
-            image,
-        )
-
-    def _dual_sum(self, multipliers: Floats) -> float:
-        if self.terms.loss != LOG_LOSS:
-            return float(multipliers[self.own].sum())
-        shares = -multipliers / np.maximum(self.terms.costs, 1e-300)[:, None]
-        shares[self.own] = np.maximum(1 + shares[self.own], 0)
-        return float(self.terms.costs @ entr(shares).sum(axis=1))
+        return Assessment(Iterate(snapshot, objective, bound), scores, image)
 
     def _parts(self, team: Team) -> list[tuple[slice, Any]]:
         if not self._cut:
@@ -108,7 +85,58 @@ class JointProblem(Problem):
         return []
 
 
-def _balancing_factors(flows: Floats) -> Floats:
+def _own(terms: Terms) -> tuple[Integers, Integers]:
+    """Return the place of each row's own class in a table of scores."""
+    return np.arange(len(terms.targets)), terms.targets.astype(np.int64)
+
+
+def sum_risks(terms: Terms, scores: Floats) -> float:
+    own = _own(terms)
+    if terms.loss == LOG_LOSS:
+        return -float(terms.costs @ log_softmax(scores, axis=1)[own])
+    rivals = scores + 1
+    rivals[own] -= 1
+    return float(terms.costs @ (rivals.max(axis=1) - scores[own]))
+
+
+def sum_dual_values(terms: Terms, multipliers: Floats) -> float:
+    own = _own(terms)
+    if terms.loss != LOG_LOSS:
+        return float(multipliers[own].sum())
+    shares = -multipliers / np.maximum(terms.costs, 1e-300)[:, None]
+    shares[own] = np.maximum(1 + shares[own], 0)
+    return float(terms.costs @ entr(shares).sum(axis=1))
+
+
+def sum_by_class(terms: Terms, table: Floats) -> Floats:
+    members = csr_array((np.ones(len(table)), _own(terms)[::-1]), table.shape[::-1])
+    return np.asarray(members @ table)
+
+
+def differentiate_log_loss(terms: Terms, scores: Floats) -> tuple[Floats, Floats]:
+    """Return the multipliers, and q."""
+    q = terms.costs[:, None] * softmax(scores, axis=1)
+    multipliers = -q
+    multipliers[_own(terms)] += terms.costs
+    return multipliers, q
+
+
+def shares_of(q: Floats) -> Floats:
+    return np.asarray(q / np.maximum(q.sum(axis=1, keepdims=True), 1e-300))
+
+
+def diagonal(q: Floats) -> Floats:
+    """Return the diagonal of each row's curvature."""
+    return q * (1 - shares_of(q))
+
+
+def bend(q: Floats, changes: Floats) -> Floats:
+    """Multiply each row's changes by its curvature."""
+    means: Floats = np.einsum("ik,ik->i", q, changes) / np.maximum(q.sum(axis=1), 1e-300)
+    return q * (changes - means[:, None])
+
+
+def balancing_factors(flows: Floats) -> Floats:
     """Return a factor for each class's multipliers, at most 1, that makes all flows balance.
 
     That is a stationary distribution of the chain with these rates: the one nearest to uniform.

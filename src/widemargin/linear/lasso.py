@@ -12,7 +12,7 @@ by their Gram matrix, and solves exactly for the weights that are not zero, what
 import math
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -26,24 +26,13 @@ from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats, Integers
 from widemargin.linear.curvature import cholesky
+from widemargin.linear.penalty import Penalty, shrink
 
 _ALWAYS_GRAM, _NEVER_GRAM = 64, 2048
 _MEMORY = 5  # sweeps between extrapolations
 _MOST_ROUNDS = 20
 _GAIN = 0.1
 _DAMPING = 1e-12
-
-
-class Penalty(NamedTuple):
-    l1: float
-    l2: float
-
-    def violations(self, weights: Floats, pull: Floats) -> Floats:
-        """Return how far each weight is from its optimum, as a slope. Below zero it is content."""
-        pull = pull - self.l2 * weights
-        return np.where(
-            weights == 0, np.abs(pull) - self.l1, np.abs(pull - self.l1 * np.sign(weights))
-        )
 
 
 class WorkingSet:
@@ -184,16 +173,6 @@ class Lasso:
                     step[shares.argmax()] = -z[free[shares.argmax()]]
                 z[free] += step
                 pull -= step @ gram[free]
-
-
-@inline
-def shrink(value: float, l1: float) -> float:
-    """Move a value towards zero by l1, but not past it."""
-    return value - min(max(value, -l1), l1)
-
-
-def shrink_all(values: Floats, l1: float) -> Floats:
-    return np.asarray(values - values.clip(-l1, l1))
 
 
 @inline

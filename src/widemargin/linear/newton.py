@@ -3,7 +3,7 @@
 It sees a loss only through `SmoothedRisk`, and ends when steps no longer change the objective.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from widemargin.compute.products import WeightedRows, score
 from widemargin.compute.threads import Team
@@ -12,7 +12,9 @@ from widemargin.linear.problem import Iterate, Point, Problem
 from widemargin.linear.smoothing import SmoothedRisk
 
 
-def solve(problem: Problem, start: Point, team: Team, system: type[System]) -> Iterator[Iterate]:
+def solve(
+    problem: Problem, start: Point, team: Team, system: Callable[[WeightedRows, bool], System]
+) -> Iterator[Iterate]:
     """Yield an iterate after each Newton step."""
     rows, weights, intercept = problem.rows, start.weights, start.intercept
     iterate, scores, _ = problem.assess(start, team)
@@ -21,7 +23,9 @@ def solve(problem: Problem, start: Point, team: Team, system: type[System]) -> I
         multipliers, curvatures = risk.differentiate(scores)
         downhill = WeightedRows(rows, multipliers, team).sum() - weights
         imbalance = float(multipliers.sum())
-        step, shift = system(problem, curvatures, team).solve(downhill, imbalance)
+        step, shift = system(WeightedRows(rows, curvatures, team), problem.fit_intercept).solve(
+            downhill, imbalance
+        )
         decrement = float(downhill @ step) + imbalance * shift
 
         changes = score(rows, step, shift, team)

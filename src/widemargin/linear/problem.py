@@ -8,7 +8,6 @@ any feasible point, so the two bracket the optimum whatever solver found them. T
 never penalised.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ from widemargin.compute.rows import Rows
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats
 from widemargin.core.certificates import relative_gap
+from widemargin.linear.penalty import Penalty
 
 
 class Terms(NamedTuple):
@@ -114,9 +114,9 @@ class Problem:
         image = WeightedRows(self.rows, multipliers, team).sum()
         return self._measure(replace(point, multipliers=multipliers), scores, image)[0]
 
-    def penalty(self, weights: Floats) -> float:
-        sparse = self.l1 * float(np.abs(weights).sum()) if self.l1 else 0.0
-        return sparse + 0.5 * self.l2 * float(np.vdot(weights, weights))
+    @property
+    def penalty(self) -> Penalty:
+        return Penalty(self.l1, self.l2)
 
     def _bracket(self, point: Point, scores: Floats, image: Floats) -> Iterate:
         as_it_is, margin = self._measure(point, scores, image)
@@ -138,23 +138,13 @@ class Problem:
             )
 
         return Iterate(
-            point, self.penalty(point.weights) + risk, self._bound(scaled_sum, image)
+            point, self.penalty.of(point.weights) + risk, self.penalty.bound(scaled_sum, image)
         ), margin
-
-    def _bound(self, dual_sum: Callable[[float], float], image: Floats) -> float:
-        """Return the best dual value at 0, at β, and at its largest multiple with no excess."""
-        bounds = [0.0]
-        if self.l2:
-            excess = np.maximum(np.abs(image) - self.l1, 0) if self.l1 else image
-            bounds.append(dual_sum(1) - 0.5 * float(np.vdot(excess, excess)) / self.l2)
-        if self.l1:
-            bounds.append(dual_sum(self.l1 / max(float(image.max()), -float(image.min()), self.l1)))
-        return max(bounds)
 
     def _stretch(self, point: Point, margin: float, lower_bound: float) -> Iterate:
         """Scale a separating plane until its nearest row scores 1 and no loss is left."""
         scaled = Point(point.weights / margin, point.intercept / margin, point.multipliers)
-        return Iterate(scaled, self.penalty(scaled.weights), lower_bound)
+        return Iterate(scaled, self.penalty.of(scaled.weights), lower_bound)
 
 
 def pulls(terms: Terms, scores: Floats) -> Floats:

@@ -13,7 +13,8 @@ from widemargin.compute.columns import Transposer
 from widemargin.compute.products import WeightedRows
 from widemargin.compute.threads import Team
 from widemargin.core.arrays import Floats
-from widemargin.linear.lasso import Lasso, Penalty, WorkingSet
+from widemargin.linear.lasso import Lasso, WorkingSet
+from widemargin.linear.penalty import Penalty
 from widemargin.linear.problem import Iterate, Point, Problem
 from widemargin.linear.smoothing import SmoothedRisk
 
@@ -24,7 +25,7 @@ _RUN_GAIN = 0.01
 
 def solve(problem: Problem, start: Point, team: Team) -> Iterator[Iterate]:
     """Yield an iterate after each run of steps."""
-    penalty, columns = Penalty(problem.l1, problem.l2), Transposer(problem.rows, team)
+    penalty, columns = problem.penalty, Transposer(problem.rows, team)
     weights, intercept, working = start.weights.copy(), start.intercept, None
     iterate, scores, _ = problem.assess(start, team)
     risk = SmoothedRisk(problem.terms, iterate)
@@ -46,7 +47,7 @@ def solve(problem: Problem, start: Point, team: Team) -> Iterator[Iterate]:
             step, shift = lasso.solve(z, pull, imbalance, worst, iterate.gap)
 
             changes = working.times(step) + shift
-            along, squared = penalty_along(penalty, z, step)
+            along, squared = penalty.along(z, step)
             decrement = float(pull @ step) + imbalance * shift - along
             length = risk.search_line(scores, changes, along, squared, decrement, most=1.0)
             z, intercept, scores = (
@@ -85,11 +86,3 @@ def choose_columns(
         chosen = np.sort(chosen[np.argpartition(urges[chosen], -count)[-count:]])
     urges[chosen] = 0
     return WorkingSet(chosen, columns.take(chosen), team), max(0.0, float(urges.max()) - penalty.l1)
-
-
-def penalty_along(penalty: Penalty, weights: Floats, step: Floats) -> tuple[float, float]:
-    """Return the penalty's slope and curvature on a step. L1 counts by its chord, above it."""
-    chord = penalty.l1 * float((np.abs(weights + step) - np.abs(weights)).sum())
-    return chord + penalty.l2 * float(np.vdot(weights, step)), penalty.l2 * float(
-        np.vdot(step, step)
-    )

@@ -42,9 +42,7 @@ class SmoothedRisk:
 
     def differentiate(self, scores: Floats) -> tuple[Floats, Floats]:
         """Return the multipliers, which are the downward slopes, and the curvatures."""
-        multipliers, curvatures = np.empty((2, len(scores)))
-        _differentiate(self._terms, self._centre, self._stiffness, scores, multipliers, curvatures)
-        return multipliers, curvatures
+        return differentiate(self._terms, self._centre, self._stiffness, scores)
 
     def search_line(
         self,
@@ -112,6 +110,14 @@ class SmoothedRisk:
         if losses.is_smooth(loss) and typical > cost / _SHARP:
             return 0.0
         return 1 / typical or 1.0
+
+
+def differentiate(
+    terms: Terms, centre: Floats, stiffness: float, scores: Floats
+) -> tuple[Floats, Floats]:
+    multipliers, curvatures = np.empty((2, len(scores)))
+    _differentiate(terms, centre, stiffness, scores, multipliers, curvatures)
+    return multipliers, curvatures
 
 
 @jit

@@ -68,8 +68,8 @@ def compare(
         )
     if not has_labels:
         raise InputError(f"{source} has no labels: evaluating needs {target!r}.")
-    count_unlabelled(is_kept := np.concatenate(kept), source)
-    whole = pl.concat(outcomes)
+    is_kept, whole = np.concatenate(kept), pl.concat(outcomes)
+    count_unlabelled(len(is_kept) - len(whole), source)
     if unknown:
         task.check_unknown(dict(unknown.most_common()), whole, source)
     return Evaluation(

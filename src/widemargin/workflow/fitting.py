@@ -43,8 +43,7 @@ class Features:
 
 def fit_features(inputs: Any, layout: Layout, numbers: NumberRecipe) -> Features:
     if isinstance(inputs, pl.DataFrame):
-        types = {c.name: "number" if c.is_date else c.type for c in layout.columns if c.type}
-        encoder, X = fit_table(inputs, numbers=numbers, kinds=types)
+        encoder, X = fit_table(inputs, numbers=numbers, kinds=given_kinds(layout))
         return Features(X, encoder)
     if not inputs.shape[1]:
         raise InputError("The file has labels but no features.")
@@ -54,6 +53,10 @@ def fit_features(inputs: Any, layout: Layout, numbers: NumberRecipe) -> Features
     return Features(scaling.transform(inputs), None, scaling)
 
 
+def given_kinds(layout: Layout) -> dict[str, str]:
+    return {c.name: "number" if c.is_date else c.type for c in layout.columns if c.type}
+
+
 def tune(
     learner: Learner, X: Matrix, y: Any, task: Task, fixed: Mapping[str, Any], verbose: bool
 ) -> tuple[Any, Search]:
@@ -61,7 +64,7 @@ def tune(
     estimator = learner.make(task.name, {**learner.defaults, **fixed})
     weights = np.ones(len(y))
     if isinstance(task, Classification):
-        weights = _weigh_classes(estimator, task.labels, y)
+        weights = weigh_classes(estimator, task.labels, y, weights)[y]
     with progress_bar("Tuning", verbose) as show, uncertified():
 
         def report(trial: Trial) -> None:
@@ -82,13 +85,11 @@ def uncertified() -> Iterator[None]:
         yield
 
 
-def _weigh_classes(estimator: Any, labels: Labels, codes: Any) -> Any:
-    """Restate ``class_weight`` for codes, and return each row's factor."""
+def weigh_classes(estimator: Any, labels: Labels, codes: Any, counts: Any) -> Any:
+    """Restate ``class_weight`` for codes, and return each class's factor."""
     if isinstance(given := getattr(estimator, "class_weight", None), dict):
         estimator.class_weight = {labels.code_of(label): given[label] for label in given}
         if UNKNOWN in estimator.class_weight:
             raise InputError(f"class_weight={given} names a label that is not in {labels.names}.")
-    classes, ones = Classes(codes, len(labels.names)), np.ones(len(codes))
-    return class_weights(
-        getattr(estimator, "class_weight", None), np.arange(classes.count), classes, ones
-    )[codes]
+    classes, given = Classes(codes, len(labels.names)), getattr(estimator, "class_weight", None)
+    return class_weights(given, np.arange(classes.count), classes, counts)

@@ -4,6 +4,7 @@ With the rows sorted by such a column, neighbours nearly always agree on the tar
 how much they differ, over how much any two rows do: for a quantity, 1 minus Chatterjee's ξ.
 """
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,32 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.features.table import TableEncoder
+from widemargin.workflow.tasks.task import Task
 
 _SAMPLE = 20_000
 _UNEXPLAINED = 0.04  # for two equal classes, about 1% of the rows on the wrong side
 _FEWEST_DIFFERENCES = 10  # that chance would give; with fewer, any column may seem to tell
 
+_log = logging.getLogger(__name__)
 
-def find_giveaways(
+
+def point_out_giveaways(
+    frame: pl.DataFrame, encoder: TableEncoder, y: NDArray[Any], task: Task
+) -> tuple[str, ...]:
+    """Warn of the columns of numbers or categories that do, and return their names."""
+    names = _find(frame, encoder, y, is_quantity=task.name == "regression")
+    for name in names:
+        _log.warning(
+            "The column %r gives the target away. If it is only known afterwards, keep it out "
+            "with --ignore.",
+            name,
+        )
+    return names
+
+
+def _find(
     frame: pl.DataFrame, encoder: TableEncoder, y: NDArray[Any], *, is_quantity: bool
 ) -> tuple[str, ...]:
-    """Return the names of the columns of numbers or categories that do."""
     if y.ndim > 1 or len(encoder.columns) < 2:
         return ()
     # In random order, or rows with one value would agree just because the file is sorted.

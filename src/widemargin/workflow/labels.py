@@ -173,9 +173,9 @@ def look_like_ids(distinct: int, rows: int) -> bool:
     return distinct > max(_FEW, 0.9 * rows)
 
 
-def count_unlabelled(kept: NDArray[np.bool_], source: str) -> None:
-    if not kept.all():
-        _log.warning("%s: rows left out because they have no label: %d", source, (~kept).sum())
+def count_unlabelled(count: int, source: str) -> None:
+    if count:
+        _log.warning("%s: rows left out because they have no label: %d", source, count)
 
 
 def _key(spelling: str, case_matters: bool = False) -> Key:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from widemargin.core.arrays import Matrix
-from widemargin.estimators.path import Folds, first_cost
+from widemargin.estimators.path import Folds, first_cost, mean_squared_length
 from widemargin.linear.model import LinearModel
 from widemargin.workflow.validation import Search
 
@@ -16,19 +16,19 @@ _FACTOR = 4.0
 _MOST_STEPS = 24
 _PATIENCE = 2
 _CLEARLY = 1.005
-_TOL = 1e-3
+TUNING_TOL = 1e-3
 _ROUNDS = [25 * 2**k for k in range(8)]
 
 
 def search_linear(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> None:
     """Follow the regularisation path, each fold's fit starting from its last."""
     judge = _judging(
-        clone(estimator).set_params(warm_start=True, tol=max(estimator.tol, _TOL)), X, search
+        clone(estimator).set_params(warm_start=True, tol=max(estimator.tol, TUNING_TOL)), X, search
     )
     if "C" in fixed:
         judge()
     else:
-        _walk(lambda C: judge(C=C), X, search)
+        walk(lambda C: judge(C=C), mean_squared_length(X), search)
 
 
 def search_sgd(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> None:
@@ -37,7 +37,11 @@ def search_sgd(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> No
     if "alpha" in fixed or estimator.penalty is None:
         judge()
     else:
-        _walk(lambda C: judge(alpha=float(f"{1 / (C * X.shape[0]):.3g}")), X, search)
+        walk(
+            lambda C: judge(alpha=float(f"{1 / (C * X.shape[0]):.3g}")),
+            mean_squared_length(X),
+            search,
+        )
 
 
 def search_network(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> None:
@@ -73,9 +77,9 @@ def _judging(estimator: Any, X: Matrix, search: Search) -> Callable[..., float]:
     return lambda **setting: search.judge(setting, (scores for _, scores in folds.fit(**setting)))
 
 
-def _walk(judge: Callable[[float], float], X: Matrix, search: Search) -> None:
+def walk(judge: Callable[[float], float], squared_length: float, search: Search) -> None:
     """Raise C until it has twice failed to help. If it never did, lower it instead."""
-    C = first = float(_FACTOR ** round(math.log(first_cost(X), _FACTOR)))
+    C = first = float(_FACTOR ** round(math.log(first_cost(squared_length), _FACTOR)))
     failures = 0
     while failures < _PATIENCE and len(search.trials) < _MOST_STEPS:
         ratio = judge(C)

@@ -20,6 +20,14 @@ class Scored:
     scores: Floats
     labels: pl.Series | None
     extras: pl.DataFrame
+    names: pl.Series | None
+
+    @property
+    def copied(self) -> pl.DataFrame:
+        """The columns that output takes over from the source."""
+        if self.names is None or self.names.name in self.extras:
+            return self.extras
+        return pl.DataFrame([*self.extras, self.names])
 
     def __getitem__(self, rows: slice) -> "Scored":
         return Scored(
@@ -29,4 +37,5 @@ class Scored:
             self.scores[rows],
             None if self.labels is None else self.labels[rows],
             self.extras[rows],
+            None if self.names is None else self.names[rows],
         )

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
@@ -16,7 +16,7 @@ from widemargin.core.errors import InputError
 from widemargin.core.model import Model
 from widemargin.features.scaling import Scaling
 from widemargin.io.hints import NO_HINTS, Hints
-from widemargin.io.layout import Layout
+from widemargin.io.layout import Batch, Layout
 from widemargin.io.read import read_batches
 from widemargin.io.sources import Source, name_of
 from widemargin.io.table import name_columns
@@ -64,7 +64,7 @@ class TrainedModel:
 
     Its methods take a path, a list of paths, or a pandas or Polars frame. Their other keywords
     override guesses about a file: ``encoding``, ``separator``, ``decimal``, ``header``, ``skip``,
-    ``quotes`` and ``sheet``.
+    ``quotes`` and ``sheet``. With a ``cluster``, as in `train`, its workers read and score files.
     """
 
     layout: Layout
@@ -114,25 +114,25 @@ class TrainedModel:
         decision = replace(task.decision, costs=read_costs(cost, task.labels))
         return replace(self, task=replace(task, decision=decision))
 
-    def predict(self, source: Source, **hints: Any) -> NDArray[Any]:
+    def predict(self, source: Source, *, cluster: Any = None, **hints: Any) -> NDArray[Any]:
         """Return for each row its label, a list of its topics, or a number."""
-        batches = self.score_batches(source, Hints(**hints))
+        batches = self.score_batches(source, Hints(**hints), cluster=cluster)
         return np.concatenate([self.task.predict(batch.scores) for batch in batches])
 
-    def predict_proba(self, source: Source, **hints: Any) -> Floats:
+    def predict_proba(self, source: Source, *, cluster: Any = None, **hints: Any) -> Floats:
         """Return each row's probability for each of `classes_`."""
-        batches = self.score_batches(source, Hints(**hints))
+        batches = self.score_batches(source, Hints(**hints), cluster=cluster)
         return np.concatenate([self.task.probabilities(batch.scores) for batch in batches])
 
     def predict_tables(
-        self, source: Source, *, keep: Columns = (), **hints: Any
+        self, source: Source, *, keep: Columns = (), cluster: Any = None, **hints: Any
     ) -> Iterator[pl.DataFrame]:
         """Yield predictions and probabilities as the command line writes them, in batches.
 
         The columns in ``keep`` are copied from the source.
         """
-        for batch in self.score_batches(source, Hints(**hints), keep, identify=True):
-            yield side_by_side(self.task.table(batch.scores), batch.extras)
+        for batch in self.score_batches(source, Hints(**hints), keep, cluster=cluster):
+            yield side_by_side(self.task.table(batch.scores), batch.copied)
 
     def evaluate(
         self,
@@ -140,10 +140,11 @@ class TrainedModel:
         *,
         by: Columns = (),
         map_label: Mapping[Any, Any] | None = None,
+        cluster: Any = None,
         **hints: Any,
     ) -> Metrics:
         """Measure the model on a source's labelled rows, and on each group of ``by``."""
-        batches = self.score_batches(source, Hints(**hints), by)
+        batches = self.score_batches(source, Hints(**hints), by, cluster=cluster)
         found = compare(self.task, batches, spelt(map_label), name_of(source), self.layout.target)
         return found.measure(self.layout.decimal)
 
@@ -168,27 +169,33 @@ class TrainedModel:
         from widemargin.workflow.explain.reasons import Explainer
 
         explainer = Explainer(self, top)
-        for batch in self.score_batches(source, Hints(**hints), keep, identify=True):
+        for batch in self.score_batches(source, Hints(**hints), keep):
             yield from explainer.explain(batch)
 
     def score_batches(
-        self,
-        source: Source,
-        hints: Hints = NO_HINTS,
-        extras: Columns = (),
-        *,
-        identify: bool = False,
+        self, source: Source, hints: Hints = NO_HINTS, extras: Columns = (), *, cluster: Any = None
     ) -> Iterator[Scored]:
         """Yield a source's rows with their features and scores, a bounded number at a time."""
+        unseen, extras = Counter[str](), listed(extras)
+        if cluster is None:
+            batches = read_batches(
+                source, self.layout, columns=self.columns, extras=extras, hints=hints
+            )
+            yield from self.score(batches, unseen)
+        else:
+            from widemargin.workflow.large.scoring import score_on_cluster
+
+            yield from score_on_cluster(self, source, hints, extras, cluster, unseen)
+        for column, count in unseen.items():
+            _log.warning(
+                "Rows whose %r is a category, or a gap, that training never saw: %d", column, count
+            )
+
+    def score(self, batches: Iterable[Batch], unseen: Counter[str]) -> Iterator[Scored]:
+        """Score batches, and count the categories that training never saw."""
         dense_width = self.encoder.width if self.encoder and not self.encoder.is_sparse else 0
         height, done = 1 + _CELLS // (dense_width + self.model.n_scores), 0
-        unseen = Counter[str]()
-        for batch in read_batches(
-            source, self.layout, columns=self.columns, extras=listed(extras), hints=hints
-        ):
-            given = pl.DataFrame() if batch.extras is None else batch.extras
-            if identify and batch.names is not None and batch.names.name not in given:
-                given = pl.DataFrame([*given, batch.names])
+        for batch in batches:
             for start in range(0, batch.inputs.shape[0], height):
                 rows = slice(start, start + height)
                 features: Any = (inputs := batch.inputs[rows])
@@ -197,12 +204,11 @@ class TrainedModel:
                     features = self.encoder.transform(features)
                 elif self.scaling:
                     features = self.scaling.transform(features)
-                labels = None if batch.labels is None else batch.labels[rows]
+                labels, names = (c if c is None else c[rows] for c in (batch.labels, batch.names))
+                extras = pl.DataFrame() if batch.extras is None else batch.extras[rows]
                 scores = self.model.scores(features)
-                yield Scored(done, inputs, features, scores, labels, given[rows])
+                yield Scored(done, inputs, features, scores, labels, extras, names)
                 done += len(scores)
-        for column, count in unseen.items():
-            _log.warning("Rows whose %r is a category that training never saw: %d", column, count)
 
 
 def deciding(task: Task, option: str) -> Classification:

@@ -55,8 +55,8 @@ class Explainer:
         lines = pl.concat([lines, *closing], how="diagonal").sort("claim", maintain_order=True)
         heads = claims.names.insert_column(0, pl.Series("row", batch.start + claims.rows + 1))
         table = heads.with_columns(score=scores)[lines["claim"]].hstack(lines.drop("claim"))
-        if batch.extras.width:
-            return side_by_side(table, batch.extras[claims.rows[lines["claim"].to_numpy()]])
+        if batch.copied.width:
+            return side_by_side(table, batch.copied[claims.rows[lines["claim"].to_numpy()]])
         return table
 
     def _lines(self, batch: Scored, claims: Claims) -> Iterator[pl.DataFrame]:

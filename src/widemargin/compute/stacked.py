@@ -1,0 +1,77 @@
+"""Products of the rows with many planes at once, so that each row is fetched only once.
+
+The planes are the columns of a table in C order, whose last line is the intercepts.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from widemargin.compute.admit import read_only
+from widemargin.compute.jit import inline, jit
+from widemargin.compute.rows import Rows, add_scaled, dot, entry, span
+from widemargin.core.arrays import Floats
+
+_ALL = read_only(np.empty((0, 0)))
+
+
+def project(rows: Rows, planes: Floats, wanted: Floats | None = None) -> Floats:
+    """Return a line of scores for each row; zeros for any whose line of ``wanted`` is all zero."""
+    scores = np.zeros((rows.height, planes.shape[1]))
+    mask = _ALL if wanted is None else read_only(wanted)
+    _project(rows, read_only(planes), read_only(planes).reshape(-1), mask, scores)
+    return scores
+
+
+def add_images(rows: Rows, factors: Floats, images: Floats, *, squared: bool = False) -> None:
+    """Add Σ (xᵢ, 1)·factorsᵢ to a table like that of the planes, or the same with x squared."""
+    _add_images(rows, read_only(factors), squared, images, images.reshape(-1))
+    images[-1] += factors.sum(axis=0)
+
+
+@jit
+def _project(rows: Rows, planes: Floats, flat: Floats, wanted: Floats, scores: Floats) -> None:
+    for i in range(rows.height):
+        if len(wanted) and _is_zero(wanted[i]):
+            continue
+        line = scores[i]
+        if len(line) == 1:
+            line[0] = dot(rows, i, flat) + flat[-1]
+            continue
+        _add(1.0, planes[-1], line)
+        start, count = span(rows, i)
+        for k in range(count):
+            j, x = entry(rows, start, k)
+            _add(x, planes[j], line)
+
+
+@jit
+def _add_images(rows: Rows, factors: Floats, squared: bool, images: Floats, flat: Floats) -> None:
+    for i in range(rows.height):
+        line = factors[i]
+        if _is_zero(line):
+            continue
+        if len(line) == 1 and not squared:
+            add_scaled(rows, i, line[0], flat)
+            continue
+        start, count = span(rows, i)
+        for k in range(count):
+            j, x = entry(rows, start, k)
+            if len(line) == 1:
+                flat[j] += x * x * line[0]
+            else:
+                _add(x * x if squared else x, line, images[j])
+
+
+@inline
+def _add(scale: float, line: Any, total: Any) -> None:
+    for k in range(len(line)):
+        total[k] += scale * line[k]
+
+
+@inline
+def _is_zero(line: Any) -> bool:
+    k = 0
+    while k < len(line) and line[k] == 0.0:
+        k += 1
+    return k == len(line)

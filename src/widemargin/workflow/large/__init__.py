@@ -1,0 +1,1 @@
+"""Training and predicting for data that outgrow memory, or one machine."""

@@ -1,0 +1,150 @@
+"""Parse a source once into blocks, take their census, and give their rows targets."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from widemargin.cluster.passes import Lesson
+from widemargin.cluster.pieces import Piece
+from widemargin.cluster.shards import Item
+from widemargin.compute.admit import as_rows
+from widemargin.compute.rows import Rows
+from widemargin.compute.threads import Team
+from widemargin.core.arrays import Floats
+from widemargin.core.classes import MAX_CLASSES
+from widemargin.core.errors import InputError
+from widemargin.features.table import TableEncoder
+from widemargin.io.hints import Hints
+from widemargin.io.layout import Layout
+from widemargin.io.sources import name_of
+from widemargin.workflow.tasks.task import Task
+
+Key: TypeAlias = tuple[int, ...]
+"""Sorts blocks into the order of their rows."""
+
+_STAND_IN_ROWS = 200_000
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, whose multiples spread evenly
+
+
+class Notes(NamedTuple):
+    """What a parsed block has besides its inputs, which are a frame or LIBSVM rows."""
+
+    key: Key
+    labels: pl.Series
+
+
+def parse(
+    pieces: Sequence[Piece], layout: Layout, columns: Sequence[str], hints: Hints, block_bytes: int
+) -> Iterator[Item]:
+    for piece in pieces:
+        for number, batch in piece.read(layout, columns, hints, block_bytes=block_bytes):
+            inputs: Any = batch.inputs
+            if (labels := batch.labels) is None:
+                if layout.format != "libsvm":
+                    raise InputError(f"{name_of(piece.paths)} lacks the target {layout.target!r}.")
+                labels = pl.Series(layout.target, dtype=pl.String).clear(inputs.shape[0])
+            notes = Notes((*piece.order, number), labels)
+            yield inputs if isinstance(inputs, pl.DataFrame) else _compact(inputs), notes
+
+
+def _compact(X: Any) -> Rows:
+    with np.errstate(over="ignore"):
+        narrow = X.data.astype(np.float32)
+    if np.array_equal(narrow, X.data):
+        X.data = narrow
+    return as_rows(X, Team())
+
+
+class Census(NamedTuple):
+    blocks: list[tuple[Key, int, int]]
+    """Each one's key, rows and LIBSVM width."""
+    labels: Counter[Any]
+    """Counting stops at more than could be classes."""
+    zeros: int
+    """The blocks that use the LIBSVM index 0."""
+    size: int
+    """The bytes of a table's cells."""
+
+    @property
+    def rows(self) -> int:
+        return sum(height for _, height, _ in self.blocks)
+
+    def starts(self) -> dict[Key, int]:
+        """Return the number of rows before each block."""
+        keys, heights, _ = zip(*sorted(self.blocks), strict=True)
+        return dict(zip(keys, accumulate(heights, initial=0), strict=False))
+
+    def distinct_labels(self, name: str) -> tuple[pl.Series, Floats]:
+        counts = np.array(list(self.labels.values()), np.float64)
+        return pl.Series(name, list(self.labels), strict=False), counts
+
+    def stand_in(self, name: str) -> pl.Series:
+        """Return a short column that has every label, in about its share."""
+        labels, counts = self.distinct_labels(name)
+        scaled = np.ceil(counts * min(1.0, _STAND_IN_ROWS / max(counts.sum(), 1)))
+        repeats = np.maximum(scaled, counts.clip(max=5)).astype(np.int64)  # so few are not rare
+        return labels.gather(np.arange(len(labels)).repeat(repeats))
+
+
+def take_census(blocks: Iterable[Item]) -> Census:
+    sizes, labels, zeros, size = [], Counter[Any](), 0, 0
+    for inputs, notes in blocks:
+        sizes.append((notes.key, inputs.height, inputs.width))
+        if len(labels) <= 2 * MAX_CLASSES:
+            labels.update(dict(notes.labels.drop_nulls().alias("label").value_counts().rows()))
+        if isinstance(inputs, pl.DataFrame):
+            size += int(inputs.estimated_size())
+        else:
+            zeros += not inputs.columns.min(initial=1)
+    return Census(sizes, labels, zeros, size)
+
+
+@dataclass(frozen=True)
+class Marker:
+    """Gives rows their targets, and lots that depend only on their places in the whole source."""
+
+    task: Task
+    starts: dict[Key, int]
+
+    def mark(self, notes: Notes) -> tuple[NDArray[Any], NDArray[np.bool_], Floats]:
+        """Return y for the rows that have a label, which rows those are, and every row's lot."""
+        numbers = np.arange(len(notes.labels), dtype=np.uint64) + np.uint64(self.starts[notes.key])
+        return *self.task.encode(notes.labels), (numbers * _GOLDEN >> np.uint64(11)) / 2.0**53
+
+
+def teach(
+    marker: Marker,
+    encoder: TableEncoder | None,
+    factors: Floats | None,
+    block_bytes: int,
+    block: Item,
+) -> Iterator[Item]:
+    """Make blocks of features and lessons. ``factors`` weigh the classes."""
+    inputs, notes = block
+    y, kept, lots = marker.mark(notes)
+    targets, weights = np.zeros((2, len(kept)))
+    targets[kept], weights[kept] = y, 1.0 if factors is None else factors[y]
+    if encoder is None:
+        yield inputs, Lesson(targets, weights, lots)
+        return
+    cells = sum(column.width for column in encoder.numbers) if encoder.is_sparse else encoder.width
+    height = 1 + int(block_bytes / (4 * cells + inputs.estimated_size() / len(inputs)))
+    for start in range(0, len(inputs), height):
+        rows = slice(start, start + height)
+        features = as_rows(encoder.transform(inputs[rows]), Team())
+        yield features, Lesson(targets[rows], weights[rows], lots[rows])
+
+
+def measure_lengths(blocks: Iterable[tuple[Rows, Lesson]]) -> tuple[int, float]:
+    """Return the number of rows that have weight, and the sum of their squared lengths."""
+    count, total = 0, 0.0
+    for rows, lesson in blocks:
+        count += int(np.count_nonzero(lesson.weights))
+        total += float(rows.squared_norms @ (lesson.weights > 0))
+    return count, total
