@@ -13,6 +13,7 @@ RACES = (
     "online",
     "boosting",
     "neighbors",
+    "large",
     "reading",
     "text",
     "startup",

@@ -56,19 +56,22 @@ def rcv1_shaped() -> Labelled:
     """Return 781,000 generated documents over 47,000 words, about 80 distinct words in each."""
     rows, labels = SCRATCH / "rcv1-shaped.npz", SCRATCH / "rcv1-shaped-labels.npy"
     if not labels.exists():
-        X, y = _generate_documents(781_000, 47_000, np.random.default_rng(0))
+        X, y = generate_documents(781_000, random := np.random.default_rng(0), random)
         save_npz(rows, X, compressed=False)
         np.save(labels, y)
     return csr_array(load_npz(rows)), np.load(labels)
 
 
-def _generate_documents(height: int, width: int, random: np.random.Generator) -> Labelled:
+def generate_documents(
+    height: int, language: np.random.Generator, random: np.random.Generator, width: int = 47_000
+) -> Labelled:
     """Draw words by Zipf's law, weight them by tf-idf, and label by a noisy plane.
 
     Words are numbered in random order, as in an alphabetical vocabulary, so the frequent ones do
     not share cache lines. The plane errs on about 5% of rows, as the best one does on RCV1.
+    ``language`` draws the frequencies and the plane, which the parts of one set must share.
     """
-    frequencies = 1 / (random.permutation(width) + 10.0)
+    frequencies = 1 / (language.permutation(width) + 10.0)
     frequencies /= frequencies.sum()
     blocks = []
     for block_height in np.diff(np.linspace(0, height, 41, dtype=int)):
@@ -80,6 +83,6 @@ def _generate_documents(height: int, width: int, random: np.random.Generator) ->
     rarity = np.log(height / (1 + np.bincount(X.indices, minlength=width)))
     X.data = (1 + np.log(X.data)) * rarity[X.indices]
     X = normalize(X, copy=False)
-    scores = X @ random.standard_normal(width)
+    scores = X @ language.standard_normal(width)
     noise = 0.16 * scores.std() * random.standard_normal(height)
     return X, np.where(scores + noise > np.median(scores), 1.0, -1.0)

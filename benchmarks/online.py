@@ -1,9 +1,6 @@
 """The online learners: against scikit-learn on rows, and against Vowpal Wabbit on raw messages."""
 
-import json
 import re
-import subprocess
-import sys
 import time
 import warnings
 from pathlib import Path
@@ -17,24 +14,11 @@ from sklearn.exceptions import ConvergenceWarning
 from xopen import xopen
 
 import widemargin
-from benchmarks import data
+from benchmarks import commands, data
 from benchmarks.race import Contender, race
 
 ALPHA = 1e-4
 REPEATS = 2000
-
-# The peak is read from /proc, since a child's own figure starts from its parent's.
-_LEARN = """
-import atexit, re, sys
-atexit.register(lambda: print(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0]))
-from widemargin.cli.main import main
-main()
-"""
-_VOWPAL_WABBIT = """
-import sys, vowpalwabbit
-workspace = vowpalwabbit.Workspace(f"--quiet --binary --loss_function hinge -d {sys.argv[1]}")
-workspace.finish()
-"""
 
 
 def run() -> None:
@@ -87,24 +71,28 @@ def _race_stream() -> None:
         stream, theirs, model = (Path(folder, name) for name in ("stream", "stream.vw", "model.wm"))
         theirs.write_text("".join(examples) * REPEATS)
 
-        def learn(_: None) -> list[str]:
+        def learn(_: None) -> tuple[Any, float]:
             model.unlink(missing_ok=True)
-            return _python(_LEARN, "learn", model, stream, "--json")
+            return commands.widemargin("learn", model, stream)
+
+        def wabbit(_: None) -> None:
+            commands.vowpal_wabbit(f"--binary --loss_function hinge -d {theirs}")
 
         print("\n### `widemargin learn` on the SMS Spam Collection, repeated\n")
         print("| Messages | Seconds | Peak MB | Accuracy |\n| --- | --- | --- | --- |")
         for repeats in (1, REPEATS // 10, REPEATS):
             stream.write_text("".join(lines) * repeats)
             started = time.perf_counter()
-            report, kilobytes = learn(None)
-            seconds, tally = time.perf_counter() - started, json.loads(report)
-            rows, accuracy, peak = tally["rows"], tally["accuracy"], int(kilobytes) / 1000
+            tally, peak = learn(None)
+            seconds, rows, accuracy = (
+                time.perf_counter() - started,
+                tally["rows"],
+                tally["accuracy"],
+            )
             print(f"| {rows:,} | {seconds:.1f} | {peak:.0f} | {accuracy:.4f} |")
         contenders = [
             Contender("widemargin", learn),
-            Contender(
-                "Vowpal Wabbit, reading the file itself", lambda _: _python(_VOWPAL_WABBIT, theirs)
-            ),
+            Contender("Vowpal Wabbit, reading the file itself", wabbit),
         ]
         race(
             f"{len(lines) * REPEATS:,} messages, whole processes",
@@ -112,11 +100,6 @@ def _race_stream() -> None:
             lambda _: ("", True),
             3,
         )
-
-
-def _python(program: str, *arguments: object) -> list[str]:
-    command = [sys.executable, "-c", program, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
 
 
 def _count_mistakes() -> None:

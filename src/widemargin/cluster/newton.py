@@ -27,7 +27,7 @@ from widemargin.linear.model import LinearModel
 from widemargin.linear.penalty import Penalty
 
 _LENGTHS = np.array([0.1, 0.3, 0.6, 1.0, 1.5, 3.0])
-_NARROWING, _UNSOLVED_SHARE = 0.4, 0.25
+_NARROWING, _MOSTLY = 0.3, 0.6
 _PATIENCE = 40  # steps in which the gap must halve
 
 
@@ -112,7 +112,8 @@ class BlockFitter:
         while True:
             aim, planes = self._aim(position), position.planes
             survey = self.total(partial(passes.survey, aim, planes))
-            upper, lower, unsolved = self._bracket(aim, planes, survey, penalty)
+            risk, lower = self._certify(aim, planes, survey, penalty)
+            upper = penalty.of(planes[:-1]) + risk
             if l2 * upper <= least:
                 best, least = position, l2 * upper
             bound = min(max(bound, l2 * lower), least)
@@ -132,11 +133,13 @@ class BlockFitter:
                 "converged" if gap <= tol else reason,
             )
 
+            if aim.band and _rounding(risk, planes, survey) > _MOSTLY * (upper - lower):
+                position = replace(position, band=_NARROWING * position.band)
+                aim = aim._replace(narrowing=_NARROWING)
+                survey = self.total(partial(passes.survey, aim, planes))
             is_free = self.objective.fit_intercept
             step = Quadratic(self, aim, planes, survey, is_free).minimise(penalty.l1)
-            if aim.band and unsolved < _UNSOLVED_SHARE * (upper - lower):
-                position = replace(position, band=_NARROWING * position.band)
-            length = self._search_line(aim, planes, step, survey, penalty)
+            length = self._search_line(self._aim(position), planes, step, survey, penalty)
             position = replace(position, planes=planes + length * step)
             if note:
                 note(position)
@@ -147,17 +150,16 @@ class BlockFitter:
         band = 0.0 if losses.is_smooth(loss) else position.band
         return Aim(loss, position.planes.shape[1], self.is_joint, C, self.held_out, band)
 
-    def _bracket(
+    def _certify(
         self, aim: Aim, planes: Floats, survey: passes.Survey, penalty: Penalty
-    ) -> tuple[float, float, float]:
-        """Return the objective, a bound, and the part of their gap that is not the smoothing's."""
+    ) -> tuple[float, float]:
+        """Return the true risk, and a bound on the objective."""
         is_free = self.objective.fit_intercept
         factors = risk_of(aim).balancing_factors(survey.flows) if is_free else None
         (risk, dual_sum), image = self.total(partial(passes.certify, aim, planes, factors))
         # Dual values are concave and zero at zero, so a share of β has at least that share of them.
         bound = penalty.bound(lambda share: share * float(dual_sum), image[:-1])
-        unsolved = 0.5 * float(np.square(image[:-1] - planes[:-1]).sum())
-        return penalty.of(planes[:-1]) + float(risk), bound, unsolved
+        return float(risk), bound
 
     def _search_line(
         self, aim: Aim, planes: Floats, step: Floats, survey: passes.Survey, penalty: Penalty
@@ -175,3 +177,8 @@ class BlockFitter:
                 return float(np.interp(0, slopes, lengths))
             lengths = lengths * (lengths[0] / lengths[-1])
         return 0.0
+
+
+def _rounding(risk: float, planes: Floats, survey: passes.Survey) -> float:
+    """Return the gap that solving the rounded hinge would leave: Σ loss − |β| + β·score."""
+    return risk - float(survey.flows.sum() - np.vdot(survey.image, planes))

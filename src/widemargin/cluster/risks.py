@@ -24,6 +24,8 @@ class Aim(NamedTuple):
     """The rows whose lots lie here are left out."""
     band: float = 0.0
     """The scale of scores on which the hinge's corner is rounded, or 0 for a smooth loss."""
+    narrowing: float = 1.0
+    """If the band is about to narrow by this factor, the derivatives foresee it to first order."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,10 @@ class Apart:
         if band:
             terms, cells = terms._replace(loss=losses.LOG_LOSS), (cells - terms.targets) / band
         multipliers, curvatures = differentiate(terms, np.zeros(len(cells)), 0.0, cells)
-        return multipliers.reshape(scores.shape), curvatures.reshape(scores.shape) / (band or 1)
+        if band:
+            multipliers -= (1 / self.aim.narrowing - 1) * curvatures * cells
+            curvatures /= band * self.aim.narrowing
+        return multipliers.reshape(scores.shape), curvatures.reshape(scores.shape)
 
     def measure(self, scores: Floats, multipliers: Floats) -> tuple[float, float]:
         """Return the true risk, and the sum of the multipliers' dual values."""

@@ -1,0 +1,212 @@
+"""Out of core against Vowpal Wabbit, and on Dask workers against dask-ml. All rows are generated.
+
+The files take 12 GB in the benchmarks' cache folder, and are kept for the next run.
+"""
+
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import dask
+import dask.array as da
+import distributed
+import numpy as np
+import polars as pl
+import psutil
+from dask_ml.linear_model import LogisticRegression
+
+import widemargin
+from benchmarks import commands, data
+from benchmarks.race import Contender, race
+
+PARTS, PART_ROWS, TEST_ROWS = 10, 440_000, 100_000
+C = 8
+LEARNING_RATES = (0.5, 1, 2, 4, 8, 16)
+
+_OPTIONS = "--model", "logistic", "--memory", "500MB", "--set", "tol=1e-3"
+
+
+def run() -> None:
+    with TemporaryDirectory(dir=data.SCRATCH) as folder:
+        _scale(Path(folder, "model.wm"))
+        _race_vowpal_wabbit(Path(folder))
+    with _client(1) as one, _client(2) as two:
+        _race_workers(one, two)
+        _count_rounds(two)
+        _race_dask_ml(two)
+
+
+def _scale(model: Path) -> None:
+    print(f"\n### `widemargin train {' '.join(_OPTIONS)}`\n")
+    print("| GB | Rows | C | Seconds | Peak MB | Gap |\n| --- | --- | --- | --- | --- | --- |")
+    commands.widemargin("train", _documents("test"), "--memory", "50MB", "-o", model)  # compiles
+    for name, fixed in ((str(C), ("--set", f"C={C}")), ("tuned", ())):
+        for path in (_documents("tenth"), _documents("whole")):
+            started = time.perf_counter()
+            facts, peak = commands.widemargin("train", path, *_OPTIONS, *fixed, "-o", model)
+            print(
+                f"| {path.stat().st_size / 1e9:.2f} | {facts['rows']:,} | {name} "
+                f"| {time.perf_counter() - started:.1f} | {peak:.0f} "
+                f"| {facts['certificate']['gap']:.0e} |",
+                flush=True,
+            )
+
+
+def _race_vowpal_wabbit(folder: Path) -> None:
+    """It is given its best learning rate at no charge, chosen by the test rows themselves."""
+    ours, theirs, scores = folder / "model.wm", folder / "model.vw", folder / "scores"
+    signs = _generate("test", 0)[1]
+
+    def train(fixed: tuple[str, ...]) -> Path:
+        commands.widemargin("train", _documents("whole"), *_OPTIONS, *fixed, "-o", ours)
+        return ours
+
+    def wabbit(rate: float, passes: int = 1) -> Path:
+        again = f"--passes {passes} --holdout_off -k --cache_file {folder / 'cache'}" * (passes > 1)
+        rows = _documents("whole", ".vw")
+        commands.vowpal_wabbit(f"--loss_function logistic -l {rate} {again} -d {rows} -f {theirs}")
+        return theirs
+
+    def loss(model: Path) -> float:
+        if model == ours:
+            chances = widemargin.load(model).predict_proba(_documents("test"))
+            return float(-np.log(np.where(signs > 0, chances[:, 1], chances[:, 0])).mean())
+        commands.vowpal_wabbit(f"-t -i {model} -d {_documents('test', '.vw')} -r {scores}")
+        return float(np.logaddexp(0, -signs * np.loadtxt(scores)).mean())
+
+    best, least = 0.0, np.inf
+    for rate in LEARNING_RATES:
+        if (reached := loss(wabbit(rate))) > least:
+            break
+        best, least = rate, reached
+    race(
+        "The whole file, to the test loss of Vowpal Wabbit's best single pass",
+        [
+            Contender(f"widemargin, C {C}", lambda _: train(("--set", f"C={C}"))),
+            Contender("widemargin, tuning C", lambda _: train(())),
+            Contender(f"Vowpal Wabbit, learning rate {best}", lambda _: wabbit(best)),
+            Contender("Vowpal Wabbit, 3 passes", lambda _: wabbit(best, 3)),
+        ],
+        lambda model: (f"test log loss {(reached := loss(model)):.4f}", reached <= least),
+    )
+
+
+def _race_workers(one: Any, two: Any) -> None:
+    def train(client: Any) -> Any:
+        return widemargin.train(_documents("whole"), parameters={"C": C}, cluster=client)
+
+    race(
+        "The whole file on single-threaded workers, squared hinge",
+        [Contender("Two workers", lambda _: train(two)), Contender("One", lambda _: train(one))],
+        lambda model: (str(model.certificate_), model.certificate_.converged),
+    )
+
+
+def _count_rounds(client: Any) -> None:
+    """Bytes are all that crossed the loopback interface, so each of them counts for every hop."""
+    X, y = _generate("tenth", 0)
+    rows = da.from_array(X, (len(y) // 8, -1), asarray=False, name=False).persist(scheduler=client)
+    distributed.wait(rows)
+    print(f"\n### Rounds on two workers: {X.shape[0]:,} × {X.shape[1]:,}, C 1\n")
+    print("| Loss | Rounds to a gap of 1e-3 | To 1e-4 | MB a round | ms a round |")
+    print("| --- | --- | --- | --- | --- |")
+    for model in (
+        widemargin.LogisticRegression(),
+        widemargin.LogisticRegression(l1_ratio=0.5),
+        widemargin.LinearSVC(),
+        widemargin.LinearRegressor(),
+        widemargin.LinearSVC(loss="hinge"),
+    ):
+        before, started = _loopback_bytes(), time.perf_counter()
+        with client.as_current():
+            history = model.fit(rows, y).history_
+        rough, rounds = (
+            next(s["passes"] for s in history if s["gap"] <= 1e-3),
+            history[-1]["passes"],
+        )
+        print(
+            f"| `{model}` | {rough} | {rounds} | {(_loopback_bytes() - before) / rounds / 1e6:.1f} "
+            f"| {1000 * (time.perf_counter() - started) / rounds:.0f} |",
+            flush=True,
+        )
+
+
+def _race_dask_ml(client: Any) -> None:
+    """It takes only dense rows, and would penalise an intercept, so there is none."""
+    random = np.random.default_rng(0)
+    mixing = np.eye(100) + 0.1 * random.standard_normal((100, 100))
+    X = random.standard_normal((2_000_000, 100)) @ mixing
+    y = (X @ random.normal(0, 0.2, 100) + random.logistic(size=len(X)) > 0).astype(np.float64)
+    ours = widemargin.LogisticRegression(fit_intercept=False)
+    optimum = ours.set_params(tol=1e-8).fit(X, y).certificate_.lower_bound
+
+    def judge(model: Any) -> tuple[str, bool]:
+        w = np.ravel(model.coef_)
+        excess = (np.logaddexp(0, (1 - 2 * y) * (X @ w)).sum() + w @ w / 2) / optimum - 1
+        return f"{excess:.3%} above the optimum", excess <= 1e-3
+
+    def theirs(solver: str) -> Contender:
+        def fit(steps: int) -> Any:
+            return LogisticRegression(solver=solver, max_iter=steps, fit_intercept=False).fit(*both)
+
+        return Contender(f"dask-ml, {solver}", fit, (1, 2, 3, 4, 6, 8, 12, 16, 24, 32), "max_iter")
+
+    with client.as_current(), dask.config.set(scheduler=client):
+        both = client.persist(
+            [da.from_array(array, (125_000, -1)[: array.ndim]) for array in (X, y)]
+        )
+        distributed.wait(both)
+        race(
+            "Logistic regression on a Dask array of 2,000,000 × 100, on two workers",
+            [
+                Contender("widemargin", lambda _: ours.set_params(tol=1e-3).fit(*both)),
+                *map(theirs, ("lbfgs", "admm", "newton")),
+            ],
+            judge,
+            3,
+        )
+
+
+def _client(workers: int) -> Any:
+    return distributed.Client(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        memory_limit=0,
+        set_as_default=False,
+    )
+
+
+def _loopback_bytes() -> int:
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+
+
+def _generate(name: str, part: int) -> data.Labelled:
+    height, seed = (TEST_ROWS, PARTS + 1) if name == "test" else (PART_ROWS, part + 1)
+    return data.generate_documents(height, np.random.default_rng(0), np.random.default_rng(seed))
+
+
+def _documents(name: str, suffix: str = ".libsvm") -> Path:
+    """Return the "whole", its first "tenth" or the "test" rows, in either program's format."""
+    ours, theirs = (data.SCRATCH / f"documents-{name}{s}" for s in (".libsvm", ".vw"))
+    if not ours.exists():
+        with (unfinished := ours.with_suffix("")).open("wb") as plain, theirs.open("wb") as barred:
+            for part in range(PARTS if name == "whole" else 1):
+                lines = _spell(*_generate(name, part))
+                for file, between in ((plain, " "), (barred, " | ")):
+                    lines.select(pl.concat_str(pl.all(), separator=between)).write_csv(
+                        file, include_header=False, quote_style="never"
+                    )
+        unfinished.rename(ours)
+    return ours.with_suffix(suffix)
+
+
+def _spell(X: Any, y: Any) -> pl.DataFrame:
+    rows = np.arange(len(y)).repeat(np.diff(X.indptr))
+    cells = pl.DataFrame({"row": rows, "index": X.indices + 1, "value": X.data.round(6)})
+    lines = cells.group_by("row", maintain_order=True).agg(
+        cells=pl.format("{}:{}", "index", "value").str.join(" ")
+    )
+    return pl.DataFrame({"label": y.astype(np.int8), "cells": lines["cells"]})
