@@ -14,9 +14,11 @@ RACES = (
     "boosting",
     "neighbors",
     "large",
+    "small",
     "reading",
     "text",
     "startup",
+    "ceilings",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -4,6 +4,9 @@ The files take 12 GB in the benchmarks' cache folder, and are kept for the next 
 """
 
 import time
+import timeit
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,10 +24,10 @@ from benchmarks import commands, data
 from benchmarks.race import Contender, race
 
 PARTS, PART_ROWS, TEST_ROWS = 10, 440_000, 100_000
-C = 8
-LEARNING_RATES = (0.5, 1, 2, 4, 8, 16)
+C = 32
+LEARNING_RATES = (2, 4, 8, 16)
 
-_OPTIONS = "--model", "logistic", "--memory", "500MB", "--set", "tol=1e-3"
+_OPTIONS = "--model", "logistic", "--memory", "500MB"
 
 
 def run() -> None:
@@ -38,58 +41,59 @@ def run() -> None:
 
 
 def _scale(model: Path) -> None:
-    print(f"\n### `widemargin train {' '.join(_OPTIONS)}`\n")
+    print(f"\n### `widemargin train {' '.join(_OPTIONS)} --set tol=1e-3`\n")
     print("| GB | Rows | C | Seconds | Peak MB | Gap |\n| --- | --- | --- | --- | --- | --- |")
     commands.widemargin("train", _documents("test"), "--memory", "50MB", "-o", model)  # compiles
-    for name, fixed in ((str(C), ("--set", f"C={C}")), ("tuned", ())):
-        for path in (_documents("tenth"), _documents("whole")):
-            started = time.perf_counter()
-            facts, peak = commands.widemargin("train", path, *_OPTIONS, *fixed, "-o", model)
-            print(
-                f"| {path.stat().st_size / 1e9:.2f} | {facts['rows']:,} | {name} "
-                f"| {time.perf_counter() - started:.1f} | {peak:.0f} "
-                f"| {facts['certificate']['gap']:.0e} |",
-                flush=True,
-            )
+    for size, fixed in (("tenth", C), ("whole", C), ("tenth", None)):
+        settings = ["--set=tol=1e-3"] + [f"--set=C={fixed}"] * bool(fixed)
+        path, started = _documents(size), time.perf_counter()
+        facts, peak = commands.widemargin("train", path, *_OPTIONS, *settings, "-o", model)
+        print(
+            f"| {path.stat().st_size / 1e9:.2f} | {facts['rows']:,} | {fixed or 'tuned'} "
+            f"| {time.perf_counter() - started:.1f} | {peak:.0f} "
+            f"| {facts['certificate']['gap']:.0e} |",
+            flush=True,
+        )
 
 
 def _race_vowpal_wabbit(folder: Path) -> None:
-    """It is given its best learning rate at no charge, chosen by the test rows themselves."""
-    ours, theirs, scores = folder / "model.wm", folder / "model.vw", folder / "scores"
-    signs = _generate("test", 0)[1]
+    """Each gets a good setting at no charge: we our C, and it the best rate on the tenth."""
+    model, scores, signs = folder / "model", folder / "scores", _generate("test", 0)[1]
 
-    def train(fixed: tuple[str, ...]) -> Path:
-        commands.widemargin("train", _documents("whole"), *_OPTIONS, *fixed, "-o", ours)
-        return ours
+    def ours(tol: float) -> None:
+        settings = f"--set=C={C}", f"--set=tol={tol}"
+        commands.widemargin("train", _documents("whole"), *_OPTIONS, *settings, "-o", model)
 
-    def wabbit(rate: float, passes: int = 1) -> Path:
+    def our_loss() -> float:
+        chances = widemargin.load(model).predict_proba(_documents("test"))
+        return float(-np.log(np.where(signs > 0, chances[:, 1], chances[:, 0])).mean())
+
+    def theirs(size: str, rate: float, passes: int) -> None:
         again = f"--passes {passes} --holdout_off -k --cache_file {folder / 'cache'}" * (passes > 1)
-        rows = _documents("whole", ".vw")
-        commands.vowpal_wabbit(f"--loss_function logistic -l {rate} {again} -d {rows} -f {theirs}")
-        return theirs
+        rows = _documents(size, ".vw")
+        commands.vowpal_wabbit(f"--loss_function logistic -l {rate} {again} -d {rows} -f {model}")
 
-    def loss(model: Path) -> float:
-        if model == ours:
-            chances = widemargin.load(model).predict_proba(_documents("test"))
-            return float(-np.log(np.where(signs > 0, chances[:, 1], chances[:, 0])).mean())
+    def their_loss() -> float:
         commands.vowpal_wabbit(f"-t -i {model} -d {_documents('test', '.vw')} -r {scores}")
         return float(np.logaddexp(0, -signs * np.loadtxt(scores)).mean())
 
-    best, least = 0.0, np.inf
-    for rate in LEARNING_RATES:
-        if (reached := loss(wabbit(rate))) > least:
+    def show(name: str, train: Callable[[], object], judge: Callable[[], float]) -> float:
+        seconds = timeit.timeit(train, number=1)
+        print(f"| {name} | {seconds:.1f} | {(loss := judge()):.4f} |", flush=True)
+        return loss
+
+    def loss_on_tenth(rate: float) -> float:
+        theirs("tenth", rate, 3)
+        return their_loss()
+
+    rate = min(LEARNING_RATES, key=loss_on_tenth)
+    print("\n### The whole file: time against test loss\n")
+    print("| Contender | Seconds | Log loss |\n| --- | --- | --- |")
+    least = min(show(f"widemargin, tol {tol}", partial(ours, tol), our_loss) for tol in (0.5, 1e-3))
+    for passes in (1, 4, 16):
+        name = f"Vowpal Wabbit, learning rate {rate}, passes {passes}"
+        if show(name, partial(theirs, "whole", rate, passes), their_loss) <= least:
             break
-        best, least = rate, reached
-    race(
-        "The whole file, to the test loss of Vowpal Wabbit's best single pass",
-        [
-            Contender(f"widemargin, C {C}", lambda _: train(("--set", f"C={C}"))),
-            Contender("widemargin, tuning C", lambda _: train(())),
-            Contender(f"Vowpal Wabbit, learning rate {best}", lambda _: wabbit(best)),
-            Contender("Vowpal Wabbit, 3 passes", lambda _: wabbit(best, 3)),
-        ],
-        lambda model: (f"test log loss {(reached := loss(model)):.4f}", reached <= least),
-    )
 
 
 def _race_workers(one: Any, two: Any) -> None:

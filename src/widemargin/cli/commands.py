@@ -394,6 +394,20 @@ def learn(
         )
 
 
+@app.command(name="compile", sort_key=7)
+def precompile(*learners: str) -> None:
+    """Compile now what would be compiled on first use, as when building an image.
+
+    Parameters
+    ----------
+    learners
+        Names that train takes for --model. By default, all.
+    """
+    from widemargin.workflow.precompile import precompile
+
+    terminal.print_facts([("Saved", str(precompile(learners)))])
+
+
 def _load(path: Path, cost: list[str] | None) -> "TrainedModel":
     from widemargin.workflow.persistence import load_trained
 

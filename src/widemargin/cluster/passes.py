@@ -71,9 +71,9 @@ def bend(
 ) -> tuple[Floats]:
     """Multiply a direction by the risk's Hessian."""
     image = np.zeros_like(planes)
-    for rows, risk, scores in _score(aim, planes, blocks):
-        _, curvatures = risk.differentiate(scores)
-        add_images(rows, risk.bend(curvatures, project(rows, direction, curvatures)), image)
+    for rows, risk, both in _score(aim, np.hstack([planes, direction]), blocks):
+        scores, changes = np.hsplit(both, 2)
+        add_images(rows, risk.bend(risk.differentiate(scores.copy())[1], changes), image)
     return (image,)
 
 
@@ -98,8 +98,8 @@ def slopes(
 ) -> tuple[Floats]:
     """Return the risk's slope at several lengths along a step."""
     sums = np.zeros(len(lengths))
-    for rows, risk, scores in _score(aim, planes, blocks):
-        changes = project(rows, step)
+    for _, risk, both in _score(aim, np.hstack([planes, step]), blocks):
+        scores, changes = np.hsplit(both, 2)
         sums -= [np.vdot(risk.differentiate(scores + t * changes)[0], changes) for t in lengths]
     return (sums,)
 

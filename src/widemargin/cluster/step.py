@@ -28,6 +28,7 @@ MAX_GRAM_WIDTH, MAX_GRAM_CELLS = 512, 2**22
 
 _ORTHANTS, _FREE_ORTHANTS = 2, 50  # the second is for when a product needs no pass
 _SHORTENINGS = 20
+_NEGLIGIBLE_FALL = 0.1  # a product costs as much as any other pass, so steps are rough
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class Quadratic:
             lambda direction: self._multiply(direction) * free,
             lambda residual: level(solve_each(systems, level(residual))),
             downhill,
+            0.01 if self._aim.band else _NEGLIGIBLE_FALL,
         )
 
     def _system(self, k: int, free: Floats) -> System:

@@ -20,8 +20,9 @@ def free_bytes() -> int:
     for limit in _LIMITS:
         with suppress(OSError, ValueError):  # there is no such file, or it says "max"
             free.append(int(Path(limit).read_text()) - used.rss)
-    if hasattr(psutil, "RLIMIT_AS") and (space := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        free.append(space - used.vms)
+    for name, taken in (("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")):
+        if hasattr(psutil, name) and (space := process.rlimit(getattr(psutil, name))[0]) > 0:
+            free.append(space - getattr(used, taken))
     return max(0, min(free))
 
 

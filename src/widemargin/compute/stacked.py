@@ -38,6 +38,9 @@ def _project(rows: Rows, planes: Floats, flat: Floats, wanted: Floats, scores: F
         if len(line) == 1:
             line[0] = dot(rows, i, flat) + flat[-1]
             continue
+        if len(line) == 2:
+            line[0], line[1] = _two_scores(rows, i, flat)
+            continue
         _add(1.0, planes[-1], line)
         start, count = span(rows, i)
         for k in range(count):
@@ -61,6 +64,17 @@ def _add_images(rows: Rows, factors: Floats, squared: bool, images: Floats, flat
                 flat[j] += x * x * line[0]
             else:
                 _add(x * x if squared else x, line, images[j])
+
+
+@inline
+def _two_scores(rows: Rows, i: int, flat: Floats) -> tuple[float, float]:
+    """Two sums can stay in registers."""
+    (start, count), first, second = span(rows, i), flat[-2], flat[-1]
+    for k in range(count):
+        j, x = entry(rows, start, k)
+        at = np.uint64(2) * j
+        first, second = first + x * flat[at], second + x * flat[at + np.uint64(1)]
+    return first, second
 
 
 @inline

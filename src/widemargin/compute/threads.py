@@ -9,10 +9,10 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -38,12 +38,18 @@ def count_workers(n_jobs: int | None) -> int:
 
 
 def _count_cores() -> int:
-    cores: int = joblib.cpu_count()  # knows of affinity and of a container's quota
+    cores = _allowed_cores(os.getpid())
     share = os.environ.get("OMP_NUM_THREADS", "")  # joblib tells each worker process its share
     if share.isdecimal() and int(share) > 0:
         return min(cores, int(share))
     backend, _ = joblib.parallel.get_active_backend()
     return 1 if backend.nesting_level else cores
+
+
+@cache
+def _allowed_cores(process: int) -> int:
+    """joblib knows of affinity and of a container's quota. Asking takes as long as a small fit."""
+    return int(joblib.cpu_count())
 
 
 @dataclass(frozen=True)
@@ -114,19 +120,22 @@ class _SharedBlasLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._limit = ExitStack()
+        self._counts: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if self._holders == 0:
-                self._limit.enter_context(_blas().limit(limits=1))
+                self._counts = [(blas, blas.num_threads) for blas in _blas().lib_controllers]
+                for blas, _ in self._counts:
+                    blas.set_num_threads(1)
             self._holders += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._holders -= 1
             if self._holders == 0:
-                self._limit.close()
+                for blas, count in self._counts:
+                    blas.set_num_threads(count)
 
 
 _single_threaded_blas = _SharedBlasLimit()

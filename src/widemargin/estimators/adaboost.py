@@ -305,6 +305,11 @@ class AdaBoostClassifier(Classifier):
                     f"estimator={self.estimator!r} must be a classifier that takes sample_weight."
                 )
 
+    def _check_state(self) -> None:
+        super()._check_state()
+        if not isinstance(self.estimator, Classifier | None):
+            raise ValueError("the weak learner is not a classifier")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = (

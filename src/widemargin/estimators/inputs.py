@@ -57,12 +57,39 @@ def classified(estimator: Any, X: Any, y: Any) -> tuple[Matrix, NDArray[Any], Cl
 
 def labelled(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, NDArray[Any]]:
     """Return the training matrix and its labels."""
-    X, y = validate_data(estimator, X, y, reset=reset, **MATRIX)
+    X, y = _validated(estimator, X, y, reset=reset)
     if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
         raise InputError("Unknown label type: y mixes kinds of value, or has missing labels.")
     # The check is slow, and one fraction is all that it needs to see.
-    check_classification_targets(y[[(y % 1).argmax() if y.dtype.kind == "f" else 0]])
+    if y.dtype.kind not in "biuUf" or (y.dtype.kind == "f" and (y % 1).any()):
+        check_classification_targets(y[[(y % 1).argmax() if y.dtype.kind == "f" else 0]])
     return X, y
+
+
+def _validated(estimator: Any, X: Any, y: Any, *, reset: bool, **options: Any) -> tuple[Any, Any]:
+    is_ready = (
+        type(y) is np.ndarray
+        and _is_ready(estimator, X)
+        and y.shape == X.shape[:1]
+        and y.dtype.kind in "biuf"
+        and np.isfinite(y).all()
+    )
+    if not (is_ready and (reset or X.shape[1] == estimator.n_features_in_)):
+        return validate_data(estimator, X, y, reset=reset, **options, **MATRIX)  # type: ignore[no-any-return]
+    estimator.n_features_in_ = X.shape[1]
+    return X, np.ascontiguousarray(y)
+
+
+def _is_ready(estimator: Any, X: Any) -> bool:
+    """Say whether scikit-learn's checks, which outlast a small job, would leave X as it is."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size > 0
+        and X.dtype in (np.float64, np.float32)
+        and X.flags.c_contiguous
+        and not hasattr(estimator, "feature_names_in_")
+    )
 
 
 def is_indicator(y: Any) -> bool:
@@ -110,17 +137,23 @@ def shaped(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
 
 def measured(estimator: Any, X: Any, y: Any, *, reset: bool = True) -> tuple[Matrix, Floats]:
     """Return the training matrix and the numbers to predict."""
-    X, y = validate_data(estimator, X, y, reset=reset, y_numeric=True, **MATRIX)
+    X, y = _validated(estimator, X, y, reset=reset, y_numeric=True)
     return X, y.astype(np.float64)
 
 
 def queries(estimator: Any, X: Any) -> Matrix:
     """Return a checked matrix of rows for a fitted estimator to predict."""
-    check_is_fitted(estimator)
-    matrix = validate_data(estimator, X, reset=False, **MATRIX)
-    if matrix.shape[1] != estimator._width:
-        raise NotFittedError(f"The last fit of this {type(estimator).__name__} did not finish.")
-    return tidy(matrix, allow_missing=get_tags(estimator).input_tags.allow_nan)
+    if not (_is_ready(estimator, X) and X.shape[1] == _fitted_width(estimator)):
+        check_is_fitted(estimator)
+        X = validate_data(estimator, X, reset=False, **MATRIX)
+        if X.shape[1] != _fitted_width(estimator):
+            raise NotFittedError(f"The last fit of this {type(estimator).__name__} did not finish.")
+    return tidy(X, allow_missing=get_tags(estimator).input_tags.allow_nan)
+
+
+def _fitted_width(estimator: Any) -> int | None:
+    width: int | None = estimator._width
+    return width if width == getattr(estimator, "n_features_in_", None) else None
 
 
 def feature_names(estimator: Any, given: Sequence[str] | None) -> Sequence[str]:
@@ -134,8 +167,10 @@ def feature_names(estimator: Any, given: Sequence[str] | None) -> Sequence[str]:
 
 def row_weights(sample_weight: Any, height: int) -> Floats:
     """Return each row's weight."""
-    if sample_weight is None or np.isscalar(sample_weight):
-        sample_weight = np.full(height, 1.0 if sample_weight is None else sample_weight)
+    if sample_weight is None:
+        return np.ones(height)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(height, sample_weight)
     weights: Floats = check_array(
         sample_weight, dtype=np.float64, ensure_2d=False, input_name="sample_weight"
     )

@@ -82,8 +82,9 @@ class _Lookup(Estimator):
         store = Store(
             X, self._metric(), algorithm, count, recall, parameters.seed(self.random_state)
         )
-        with assemble(parameters.jobs(self.n_jobs)) as team:
-            store.index(team)
+        if algorithm != "brute":  # which has only a copy to make, and can leave that to a query
+            with assemble(parameters.jobs(self.n_jobs)) as team:
+                store.index(team)
         return store
 
     def _metric(self) -> Metric:

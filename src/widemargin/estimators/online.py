@@ -131,15 +131,15 @@ class OnlineLearner(Learner, ABC):
         return float(np.average(targets, weights=weights) * (1 - counted.min() / counted.max()))
 
     def _schedule(self, height: int, held_out: Floats | None) -> Schedule:
-        patience = self.n_iter_no_change
+        patience, far_patience = int(np.clip(100_000 // height, 5, 200)), 5  # few rows say little
+        if self.n_iter_no_change != "auto":
+            patience = far_patience = parameters.whole("n_iter_no_change", self.n_iter_no_change)
         return Schedule(
             shuffle=self.shuffle,
             seed=parameters.seed(self.random_state),
             tol=None if self.tol is None else parameters.non_negative("tol", self.tol),
-            # A pass over a few rows is cheap, and says little.
-            patience=int(np.clip(100_000 // height, 5, 200))
-            if patience == "auto"
-            else parameters.whole("n_iter_no_change", patience),
+            patience=patience,
+            far_patience=far_patience,
             max_passes=parameters.limits(self).max_iter,
             held_out=held_out,
         )

@@ -16,8 +16,9 @@ Choice = TypeVar("Choice")
 
 def one_of(name: str, value: Any, choices: Collection[Choice], reason: str = "") -> Choice:
     """Return the choice that equals the value."""
+    is_scalar = isinstance(value, str | int | None) or np.ndim(value) == 0
     for choice in choices:
-        if np.ndim(value) == 0 and value == choice:
+        if is_scalar and value == choice:
             return choice
     allowed = " or ".join(map(repr, choices))
     raise InputError(f"{name}={value!r} is not supported. Use {allowed}. {reason}".strip())

@@ -33,7 +33,7 @@ class Perceptron(MistakeDriven):
         is down to ``tol`` of its first value.
     tol, n_iter_no_change
         End the fit when the error rate has not fallen by ``tol`` in so many passes. "auto" is 5,
-        or up to 200 for few rows. ``tol=None`` goes on to a clean cycle or a cap.
+        or up to 200 for few rows and mistakes. ``tol=None`` goes on to a clean cycle or a cap.
     early_stopping, validation_fraction
         Measure that error rate on rows held out of training.
     max_iter, max_updates, max_time

@@ -4,6 +4,7 @@ A file is read once and forwards, so a pipe will do, and memory does not grow wi
 """
 
 import codecs
+import os
 from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -18,6 +19,7 @@ Item = TypeVar("Item")
 STANDARD_INPUT = Path("-")
 CHUNK_BYTES = 2**19
 MAX_LINE_BYTES = 2**28
+MAX_EXPANSION, ALWAYS_UNPACKED_BYTES = 1000, 2**24
 _CHUNKS_FOR_ENCODING = 64
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _LEGACY = ("cp1252", "gb18030", "big5hkscs")
@@ -34,12 +36,26 @@ def read_chunks(path: Path, *, live: bool = False) -> Generator[bytes, None, Non
             xopen(nameless, "rb", threads=0) as file,
         ):
             read = getattr(file, "read1", file.read) if live else file.read
+            total = 0
             while chunk := read(CHUNK_BYTES):
+                total += len(chunk)
+                if named.seekable():
+                    check_expansion(str(path), os.lseek(named.fileno(), 0, os.SEEK_CUR), total)
                 yield chunk
+    except InputError:
+        raise
     except Exception as error:  # each decompressor has errors of its own
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{path} cannot be read: {error.strerror.lower()}.") from error
         raise InputError(f"{path} is damaged or cut short: {error}.") from error
+
+
+def check_expansion(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > max(MAX_EXPANSION * packed, ALWAYS_UNPACKED_BYTES):
+        raise InputError(
+            f"{name} unpacks to over {MAX_EXPANSION:,} times its size, the limit. "
+            "If it is really meant to, unpack it first."
+        )
 
 
 def peek(items: Iterator[Item], name: str) -> tuple[Item, Iterator[Item]]:

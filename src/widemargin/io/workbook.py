@@ -7,7 +7,9 @@ habits: notes above the table, and numbers that were typed as text.
 import datetime
 import io
 import re
+import zipfile
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +26,7 @@ from widemargin.core.errors import InputError
 from widemargin.io.dialect import SAMPLE_LINES, Record
 from widemargin.io.header import Shape
 from widemargin.io.hints import Hints
+from widemargin.io.stream import check_expansion
 from widemargin.io.table import Cells, Table, listing, name_key
 
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,(\d{1,2}|\d{4,})\s*")
@@ -62,6 +65,8 @@ def open_sheet(
 
     Among several, the ``usual`` one wins.
     """
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        check_expansion(source, len(content), sum(part.file_size for part in archive.infolist()))
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         name = (

@@ -27,7 +27,6 @@ MAX_FACTORISED_WIDTH = 4096
 
 _MAX_PRODUCTS = 250
 _DIAGONAL_SHARE = 0.01
-_NEGLIGIBLE_FALL = 0.01
 
 
 class Curvature(Protocol):
@@ -120,7 +119,10 @@ def diagonal_preconditioner(variances: Floats) -> Floats:
 
 
 def conjugate_gradients(
-    multiply: Callable[[Floats], Floats], precondition: Callable[[Floats], Floats], r: Floats
+    multiply: Callable[[Floats], Floats],
+    precondition: Callable[[Floats], Floats],
+    r: Floats,
+    negligible_fall: float = 0.01,
 ) -> Floats:
     """Solve roughly for a step of any shape."""
     step, residual = np.zeros_like(r), r.copy()
@@ -136,7 +138,7 @@ def conjugate_gradients(
         length = size / bend
         step += length * direction
         fall += length * size
-        if products * length * size <= _NEGLIGIBLE_FALL * fall:
+        if products * length * size <= negligible_fall * fall:
             break
         residual -= length * image
         scaled = precondition(residual)

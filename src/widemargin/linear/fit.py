@@ -28,6 +28,7 @@ MAX_WEIGHTS = 2**30
 """The most weights in a model, planes times columns: 8 GB of them."""
 
 _WINDOW_CELLS = 2**20  # rows and columns, over all the planes that are being solved at once
+_WORKING_VECTORS = 10
 _JOINT_BYTES = 128  # for each class, and each row or column
 
 
@@ -155,6 +156,8 @@ def check_size(count: int, width: int) -> None:
             f"{count:,} classes and {width:,} columns need more than the limit of "
             f"{MAX_WEIGHTS:,} weights. Number the features more densely, or use fewer classes."
         )
+    size = 8 * width * (2 * count + _WORKING_VECTORS)
+    require(size, f"A model of {width:,} columns", "Number the features more densely.")
 
 
 def _fitting(problem: Problem, start: Point | None) -> Point:

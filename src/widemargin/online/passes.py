@@ -22,6 +22,8 @@ class Schedule:
     tol: float | None = 1e-3
     """The least fall in the error that counts as one. None turns the rules that need it off."""
     patience: int = 5
+    far_patience: int = 5
+    """The same, while so many rows are wrong that no clean cycle is in sight."""
     max_passes: int | None = None
     held_out: Floats | None = None
     """Weights on the rows that are kept out of training, to judge it by."""
@@ -43,13 +45,13 @@ class Patience:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule, self._least, self._waited, self.passes = schedule, math.inf, 0, 0
 
-    def verdict(self, error: float) -> StopReason | None:
+    def verdict(self, error: float, *, is_far: bool = False) -> StopReason | None:
         schedule = self._schedule
         self.passes += 1
         if schedule.tol is not None:
             fell = error < self._least - schedule.tol
             self._least, self._waited = min(error, self._least), 0 if fell else self._waited + 1
-            if self._waited >= schedule.patience:
+            if self._waited >= (schedule.far_patience if is_far else schedule.patience):
                 return "no_improvement" if schedule.held_out is None else "validation"
         if self.passes == schedule.max_passes:
             return "max_passes" if schedule.tol is None else "max_iter"

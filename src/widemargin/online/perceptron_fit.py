@@ -26,6 +26,7 @@ from widemargin.online.plane import UPDATES, Lesson, Plane
 Keep: TypeAlias = Literal["auto", "last", "pocket", "average"]
 Line: TypeAlias = tuple[Floats, float]
 
+_FAR_MISTAKES = 100  # in one pass
 _CALL_WORK = 20_000  # what a call from Python costs, in stored values
 
 
@@ -90,7 +91,7 @@ class Trainer:
                     yield Progress(patience.passes, self.updates, error)
             self._is_clean = self.updates == updates
             error = self._review(self.updates - updates)
-            verdict = patience.verdict(error)
+            verdict = patience.verdict(error, is_far=self.updates - updates >= _FAR_MISTAKES)
             if reason := self._own_reason() or verdict:
                 del self._lesson, self._cycle
             yield Progress(patience.passes, self.updates, error, reason)

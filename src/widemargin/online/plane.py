@@ -40,6 +40,9 @@ class Plane:
             raise ValueError("the arrays of a plane disagree in shape")
         if self.numbers.shape != (SPARE + 1,):
             raise ValueError("a plane's numbers are incomplete")
+        counts = self.numbers[[STEPS, UPDATES, AVERAGED]]
+        if not (0 <= counts.min() <= counts.max() < 2**62) or (counts[2] and not len(self.sums)):
+            raise ValueError("a plane's counts are out of range")
 
     @classmethod
     def of(cls, weights: Floats, intercept: float, *, averaged: bool, spare: bool) -> "Plane":

@@ -1,8 +1,10 @@
 """Fit one plane by SGD: find its rate by trial, make passes, and certify the result."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -52,6 +54,7 @@ def find_rate(rule: SgdRule, rows: Rows, lesson: Lesson, seed: int) -> float:
     some = excerpt(rows, sample)
     lesson, order = Lesson(*(part[sample] for part in lesson)), np.arange(len(sample))
 
+    @cache
     def loss_met(rate: float) -> float:
         trial = replace(rule, rate=rate, power=0.0, average_from=0, cautious=False)
         met = trial.train(trial.start(some.width), some, lesson, order, NO_SCORES)
@@ -63,8 +66,12 @@ def find_rate(rule: SgdRule, rows: Rows, lesson: Lesson, seed: int) -> float:
         if losses.is_smooth(rule.loss)
         else float(np.abs(lesson.targets - rule.intercept).mean()) or 1.0
     )
-    rates = (min(float(rate), _highest_rate(rule)) for rate in usual * reach * _TRIAL_RATES)
-    return min(rates, key=loss_met)
+    rates = np.unique(np.minimum(usual * reach * _TRIAL_RATES, _highest_rate(rule))).tolist()
+
+    def is_past_the_best(k: int) -> bool:
+        return loss_met(rates[k]) <= loss_met(rates[k + 1])
+
+    return float(rates[bisect_left(range(len(rates) - 1), True, key=is_past_the_best)])
 
 
 def find_delay(rule: SgdRule, height: float | None) -> float:

@@ -1,0 +1,84 @@
+"""Compile ahead, by doing small jobs that take the same paths as large ones."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+from sklearn.base import is_regressor
+from sklearn.datasets import dump_svmlight_file
+
+from widemargin.compute.code_cache import cache_folder, can_save
+from widemargin.core.errors import InputError
+from widemargin.workflow.learners import LEARNERS, offers
+from widemargin.workflow.streaming import learn
+from widemargin.workflow.training import train
+
+_ROWS = 300
+_ONLINE = ("sgd", "perceptron", "winnow")
+
+_log = logging.getLogger(__name__)
+
+
+def precompile(names: Iterable[str] = ()) -> Path:
+    """Compile what some learners, or all, need at their defaults. Return the cache's folder."""
+    names = [name for given in names for name in offers(given, None).values()] or LEARNERS
+    if (cache := cache_folder()) is None or not can_save():
+        raise InputError("There is nowhere to keep compiled code. Set NUMBA_CACHE_DIR to a folder.")
+    with TemporaryDirectory() as folder:
+        for name in dict.fromkeys(names):
+            _log.info("Compiling %s", name)
+            with _quietly():
+                _use_estimators(name)
+                _use_commands(name, Path(folder))
+    return cache
+
+
+def _rows(width: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return rows, and targets for each task: for classification, of two classes and of three."""
+    random = np.random.default_rng(0)
+    X = random.standard_normal((_ROWS, width)) * (random.random((_ROWS, width)) < 4 / width)
+    y = X.sum(axis=1) + random.standard_normal(_ROWS)
+    return X, {"two": np.digitize(y, [0]), "three": np.digitize(y, [-1, 1]), "quantity": y}
+
+
+def _use_estimators(name: str) -> None:
+    """Few columns and many take different solvers, and each storage has code of its own."""
+    for kind in set(LEARNERS[name].estimators.values()):
+        for X, targets in map(_rows, (3, 600)):
+            for target in ["quantity"] if is_regressor(kind()) else ["two", "three"]:
+                for rows in (X, X.astype(np.float32), csr_array(X), csr_array(X, dtype=np.float32)):
+                    kind().fit(rows, targets[target]).predict(rows)
+
+
+def _use_commands(name: str, folder: Path) -> None:
+    X, targets = _rows(3)
+    for target, y in targets.items():
+        task = "regression" if target == "quantity" else "classification"
+        if task not in LEARNERS[name].estimators:
+            continue
+        table = pl.DataFrame(X).with_columns(y=y)
+        words = pl.format("this is {} and that is {}", *(table[:, j].round(1) for j in (0, 1)))
+        dump_svmlight_file(X, y, str(folder / "rows"))
+        for number, source in enumerate([table, table.with_columns(words), folder / "rows"]):
+            column = None if isinstance(source, Path) else "y"
+            train(source, column, model=name, task=task).predict(source)
+            if name in _ONLINE and task == "classification":
+                learn(folder / f"{name}-{target}-{number}", source, column, model=name)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logger = logging.getLogger("widemargin")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,81 @@
+"""The examples in the manual run, and its links lead somewhere."""
+
+import mailbox
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.datasets import dump_svmlight_file
+
+import widemargin
+from widemargin.cli.main import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def given(tmp_path, monkeypatch, loans, noisy):
+    """Make the files, and return the variables, that the examples take for granted."""
+    monkeypatch.chdir(tmp_path)
+    table = loans.with_row_index("id").with_columns(
+        default=pl.col("outcome").replace({"bad": "yes", "good": "no"}),
+        sex=np.where(loans["age"] % 2, "female", "male"),
+    )
+    table = table.drop("outcome")
+    for name in ("loans", "last-year", "recent", "applications"):
+        table.write_csv(f"{name}.csv")
+    model = widemargin.train(table, "default")
+    widemargin.save(model, "loans.wm")
+
+    X, y = noisy()
+    Path("clicks").mkdir()
+    Path("mail").mkdir()
+    for name in ("clicks/1.libsvm", "clicks/2.libsvm", "today.libsvm"):
+        dump_svmlight_file(X, y, name)
+    texts = {"ham": "see you at lunch on day {}", "spam": "win a prize of {} pounds now"}
+    for name, label in [*zip(texts, texts, strict=True), ("inbox", "ham")]:
+        for path in [f"{name}.mbox"] + [f"mail/{name}.mbox"] * (name == label):
+            box = mailbox.mbox(path)
+            for k in range(10):
+                box.add(f"Subject: Hello\n\n{texts[label].format(k)}")
+            box.close()
+    return {
+        "widemargin": widemargin,
+        "model": model,
+        "X": X,
+        "y": y,
+        "queries": X[:5],
+        "prices": X.sum(axis=1),
+        "frame": table.drop("default"),
+        "defaulted": table["default"],
+        "messages": [*texts.values()] * 5,
+        "labels": [*texts] * 5,
+    }
+
+
+@each([page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))])
+def test_its_examples_run(page, given):
+    for language, example in EXAMPLE.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(example, given)
+        for command in re.findall(r"^widemargin (?!compile)(.*)", example, re.MULTILINE):
+            assert run(shlex.split(command, comments=True)) == 0, command
+
+
+@each(PAGES)
+def test_its_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], anchor
