@@ -8,6 +8,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from widemargin.compute.admit import tidy
 from widemargin.core.arrays import Floats
 from widemargin.estimators import inputs, parameters
 from widemargin.estimators.base import Estimator
@@ -34,7 +35,7 @@ class PolarFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         self.center = center
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        X = validate_data(self, X, dtype=np.float64)
+        X = self._checked(X, reset=True)
         if isinstance(self.center, str):
             parameters.one_of("center", self.center, ["mean"], "None or a point will do too.")
             self.center_ = X.mean(axis=0)
@@ -45,7 +46,7 @@ class PolarFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return to_polar(validate_data(self, X, dtype=np.float64, reset=False) - self.center_)
+        return to_polar(self._checked(X, reset=False) - self.center_)
 
     def inverse_transform(self, X: Any) -> Floats:
         """Return the rows that have these coordinates. On a line, it is the one above the pole."""
@@ -56,6 +57,10 @@ class PolarFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         count = len(OneToOneFeatureMixin.get_feature_names_out(self, input_features))
         return np.array(["radius", *(f"angle {k}" for k in range(1, count))], dtype=object)
+
+    def _checked(self, X: Any, *, reset: bool) -> Any:
+        X = validate_data(self, X, dtype=np.float64, reset=reset, ensure_all_finite=False)
+        return tidy(X, allow_missing=False)
 
     def _check_state(self) -> None:
         super()._check_state()

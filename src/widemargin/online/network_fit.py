@@ -30,6 +30,7 @@ from widemargin.online.network import NetworkModel
 
 _COLUMNS, _PAIRS, _SVM_STEPS = 8, 4, 20
 _NEGLIGIBLE = 1e-6
+_FAR = 1e4  # times a column's range
 
 HalfSpace = tuple[Floats, float]
 
@@ -54,7 +55,10 @@ def grow(
     X: Matrix, classes: Classes, weights: Floats, max_units: int, seed: int, team: Team
 ) -> Generator[Step[NetworkModel], None, None]:
     """Yield the network after each round, in which each class gains a cell."""
-    rows, random = as_rows(X, team), np.random.default_rng(seed)
+    rows, random, origin = as_rows(X, team), np.random.default_rng(seed), np.zeros(X.shape[1])
+    if isinstance(X, np.ndarray):  # squares of a timestamp would leave no digits for its spread
+        origin += X[0] * (np.abs(X[0]) > _FAR * np.ptp(X, axis=0))
+        rows = as_rows(X - origin, team) if origin.any() else rows
     least = weights.sum() * min(_NEGLIGIBLE, 0.01 / np.count_nonzero(weights))
     codes = [1] if classes.count == 2 else range(classes.count)
     covers = [
@@ -70,7 +74,7 @@ def grow(
         )
         left = sum(int(np.count_nonzero(cover.wanted)) for cover in covers)
         facts: Any = {"units": sum(units), "uncovered": left}
-        yield Step(_assemble(covers, rows.width), facts, max(units) / max_units, reason)
+        yield Step(_assemble(covers, origin), facts, max(units) / max_units, reason)
 
 
 def _add_cell(
@@ -150,10 +154,10 @@ def _best_cut(
     return best
 
 
-def _assemble(covers: list[Cover], width: int) -> NetworkModel:
+def _assemble(covers: list[Cover], origin: Floats) -> NetworkModel:
     """A layer cannot be empty, so one of no use stands in where nothing was learnt."""
     cells = [(k, cell) for k, cover in enumerate(covers) for cell in cover.cells]
-    spaces = [space for _, cell in cells for space in cell] or [(np.zeros(width), 0.0)]
+    spaces = [space for _, cell in cells for space in cell] or [(0 * origin, 0.0)]
     sizes = np.array([len(cell) for _, cell in cells] or [0])
     ands = np.arange(len(sizes))[:, None] == np.resize(
         np.repeat(np.arange(len(sizes)), sizes), len(spaces)
@@ -161,7 +165,8 @@ def _assemble(covers: list[Cover], width: int) -> NetworkModel:
     ors = np.arange(len(covers))[:, None] == np.array([k for k, _ in cells] or [-1])
     return NetworkModel(
         LinearModel(
-            np.array([weights for weights, _ in spaces]), np.array([bias for _, bias in spaces])
+            np.array([weights for weights, _ in spaces]),
+            np.array([b - w @ origin for w, b in spaces]),
         ),
         LinearModel(ands * (sizes[:, None] > 0) * 1.0, 0.5 - sizes),
         LinearModel(ors * 1.0, np.full(len(covers), -0.5)),

@@ -19,7 +19,7 @@ from widemargin.compute.threads import WORK_PER_CALL, Team
 from widemargin.core.arrays import Floats, Integers
 from widemargin.core.certificates import StopReason
 from widemargin.online.learning import NO_SCORES, bounded_runs
-from widemargin.online.mistakes import MistakeRule
+from widemargin.online.mistakes import ADDITIVE, MistakeRule
 from widemargin.online.passes import Patience, Progress, Schedule
 from widemargin.online.plane import UPDATES, Lesson, Plane
 
@@ -91,7 +91,9 @@ class Trainer:
                     yield Progress(patience.passes, self.updates, error)
             self._is_clean = self.updates == updates
             error = self._review(self.updates - updates)
-            verdict = patience.verdict(error, is_far=self.updates - updates >= _FAR_MISTAKES)
+            # Winnow's mean goes on gaining by fits and starts, so it keeps all its patience.
+            is_far = self._rule.kind == ADDITIVE and self.updates - updates >= _FAR_MISTAKES
+            verdict = patience.verdict(error, is_far=is_far)
             if reason := self._own_reason() or verdict:
                 del self._lesson, self._cycle
             yield Progress(patience.passes, self.updates, error, reason)
