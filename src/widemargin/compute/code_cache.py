@@ -46,7 +46,7 @@ class CodeCache:
             parts = pickle.loads(path.read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):  # never written, or cut by a crash
             return None
-        context.refresh()
+        # Numba would now load all its typing tables, for 0.3 s. Only compiling needs them.
         return CompileResult._rebuild(context, *parts)
 
     def save_overload(self, signature: Any, result: Any) -> None:
