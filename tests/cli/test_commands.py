@@ -177,3 +177,13 @@ def test_a_cell_stays_text_in_every_output(cli, loans):
         }
         assert "'@home" in cells
         assert not any(cell.startswith(("=", "@")) for cell in cells)
+
+
+def test_after_compiling_ahead_nothing_is_left_to_compile(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    assert "no model 'svn'" in cli("compile", "svn", status=1).err
+    command = [sys.executable, "-m", "widemargin"]
+    subprocess.run([*command, "compile", "perceptron"], check=True, capture_output=True)
+    options = ["--target", "outcome", "--model", "perceptron", "-o", "m.wm"]
+    training = subprocess.run([*command, "train", "loans.csv", *options], capture_output=True)
+    assert (training.returncode, b"Compiling" in training.stderr) == (0, False)

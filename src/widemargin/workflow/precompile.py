@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,11 +16,14 @@ from sklearn.datasets import dump_svmlight_file
 
 from widemargin.compute.code_cache import cache_folder, can_save
 from widemargin.core.errors import InputError
+from widemargin.estimators.linear import LinearLearner
+from widemargin.features.tokens import count_terms
 from widemargin.workflow.learners import LEARNERS, offers
 from widemargin.workflow.streaming import learn
 from widemargin.workflow.training import train
 
-_ROWS = 300
+_SHAPES = (5100, 3), (1000, 100), (300, 600)
+_LONG_TEXT = 2**16
 _ONLINE = ("sgd", "perceptron", "winnow")
 
 _log = logging.getLogger(__name__)
@@ -30,6 +34,7 @@ def precompile(names: Iterable[str] = ()) -> Path:
     names = [name for given in names for name in offers(given, None).values()] or LEARNERS
     if (cache := cache_folder()) is None or not can_save():
         raise InputError("There is nowhere to keep compiled code. Set NUMBA_CACHE_DIR to a folder.")
+    count_terms(pl.Series(["a few words " * _LONG_TEXT]))
     with TemporaryDirectory() as folder:
         for name in dict.fromkeys(names):
             _log.info("Compiling %s", name)
@@ -39,25 +44,27 @@ def precompile(names: Iterable[str] = ()) -> Path:
     return cache
 
 
-def _rows(width: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _rows(height: int, width: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return rows, and targets for each task: for classification, of two classes and of three."""
     random = np.random.default_rng(0)
-    X = random.standard_normal((_ROWS, width)) * (random.random((_ROWS, width)) < 4 / width)
-    y = X.sum(axis=1) + random.standard_normal(_ROWS)
+    X = random.standard_normal((height, width)) * (random.random((height, width)) < 4 / width)
+    y = X.sum(axis=1) + random.standard_normal(height)
     return X, {"two": np.digitize(y, [0]), "three": np.digitize(y, [-1, 1]), "quantity": y}
 
 
 def _use_estimators(name: str) -> None:
-    """Few columns and many take different solvers, and each storage has code of its own."""
+    """Each shape takes its own route, and each storage has code of its own."""
     for kind in set(LEARNERS[name].estimators.values()):
-        for X, targets in map(_rows, (3, 600)):
+        for X, targets in starmap(_rows, _SHAPES):
             for target in ["quantity"] if is_regressor(kind()) else ["two", "three"]:
                 for rows in (X, X.astype(np.float32), csr_array(X), csr_array(X, dtype=np.float32)):
                     kind().fit(rows, targets[target]).predict(rows)
+                    if issubclass(kind, LinearLearner):  # where a hard problem ends up
+                        kind(solver="newton").fit(rows, targets[target])
 
 
 def _use_commands(name: str, folder: Path) -> None:
-    X, targets = _rows(3)
+    X, targets = _rows(300, 3)
     for target, y in targets.items():
         task = "regression" if target == "quantity" else "classification"
         if task not in LEARNERS[name].estimators:
@@ -70,6 +77,12 @@ def _use_commands(name: str, folder: Path) -> None:
             train(source, column, model=name, task=task).predict(source)
             if name in _ONLINE and task == "classification":
                 learn(folder / f"{name}-{target}-{number}", source, column, model=name)
+    if issubclass(next(iter(LEARNERS[name].estimators.values())), LinearLearner):
+        for values in (X, X.round()):  # whole numbers are cached as float32
+            dump_svmlight_file(
+                np.tile(values, (300, 1)), np.tile(targets["two"], 300), str(folder / "many")
+            )
+            train(folder / "many", model=name, memory="1MB", parameters={"C": 1})
 
 
 @contextmanager
