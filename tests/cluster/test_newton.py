@@ -3,6 +3,7 @@
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
@@ -105,5 +106,15 @@ def test_anything_else_is_refused_by_name(noisy, model, name):
 def test_a_bad_value_is_found(noisy):
     X, y = noisy()
     X[70, 1] = np.nan
-    with pytest.raises(InputError, match="NaN"):
+    with pytest.raises(InputError, match=r"begins at row 50.*NaN at row 20"):
         LinearSVC().fit(da.from_array(X, 50), y)
+
+
+@pytest.mark.parametrize(
+    "hold", [pd.Series, lambda y: y.astype(object), lambda y: y[:, None], list]
+)
+def test_labels_may_come_in_any_container(noisy, hold):
+    X, codes = noisy()
+    y = np.array(["no", "yes"])[codes]
+    model = LinearSVC().fit(da.from_array(X, 50), hold(y))
+    assert_array_equal(model.predict(X), LinearSVC().fit(X, y).predict(X))

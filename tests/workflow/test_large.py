@@ -177,3 +177,30 @@ def test_a_full_disk_is_named_and_leaves_no_model(rows, tmp_path):
     )
     assert (run.returncode, list(tmp_path.glob("m.wm*"))) == (1, [])
     assert "Cannot write the cache" in run.stderr
+
+
+@pytest.fixture
+def long_table(tmp_path, monkeypatch):
+    """Write a table whose last line lies far beyond the block that its layout is guessed from."""
+    for module in ("io.read", "io.sources"):
+        monkeypatch.setattr(f"widemargin.{module}.TABLE_BLOCK_BYTES", 200_000)
+
+    def write(last, name="table.tsv"):
+        rows = "".join(f"n{k % 7}\t{k % 50}\t{k % 50 + k % 3}\n" for k in range(70_000))
+        (tmp_path / name).write_text(f"name\ta\ty\n{rows}{last}")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize("memory", [None, "1MB"])
+def test_a_row_of_totals_is_refused_in_any_file(long_table, memory):
+    sound, summed = long_table(""), long_table("Total\t9\t9\n", "second.tsv")
+    for source in (summed, [sound, summed]):
+        with pytest.raises(InputError, match=r"second\.tsv, line 70002: this is a row of totals"):
+            train(source, "y", ignore="name", memory=memory)
+
+
+def test_a_late_decimal_comma_is_remembered(long_table):
+    model = train(long_table("n1\t1,5\t2\n"), "y", memory="1MB", parameters={"C": 1})
+    assert model.layout.decimal == ","

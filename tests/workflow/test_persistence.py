@@ -8,9 +8,11 @@ import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.pipeline import make_pipeline
 
 from widemargin import (
+    SVC,
     InputError,
     LinearSVC,
     ModelFileError,
@@ -152,3 +154,13 @@ def test_any_change_to_the_document_is_refused_or_still_predicts(saved, data):
     except InputError:
         return
     assert np.allclose(probabilities.sum(axis=1), 1)
+
+
+def test_sparse_rows_that_end_before_they_begin_are_refused(tmp_path):
+    save(SVC().fit(csr_array(np.eye(4)), [0, 1, 0, 1]), tmp_path / "svm.wm")
+
+    def change(document, tensors):
+        tensors[document["state"]["model_"]["vectors"]["$csr"][2]["$array"]][-1] = 0
+
+    with pytest.raises(ModelFileError, match="rows overlap"):
+        load(rewrite(tmp_path / "svm.wm", change))

@@ -54,6 +54,8 @@ class Forest:
             or not ((inner < self.lefts[inner]) & (self.lefts[inner] < count - 1)).all()
         ):
             raise ValueError("a tree points to a node or a column that it does not have")
+        if count and not len(self.roots):
+            raise ValueError("the nodes belong to no tree")
         if (
             np.isnan(self.thresholds).any()
             or not np.isfinite(np.append(self.votes, self.base)).all()

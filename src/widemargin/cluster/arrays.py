@@ -28,7 +28,8 @@ class ArrayBlocks:
     @classmethod
     def of(cls, X: Any, teach: Callable[..., Lesson], *columns: Any) -> "ArrayBlocks":
         """``teach`` makes a lesson from the matching chunks of some columns."""
-        chunks = zip(*(array.to_delayed().ravel() for array in (X, *columns)), strict=True)
+        starts = np.cumsum([0, *X.chunks[0][:-1]]).tolist()
+        chunks = zip(starts, *(array.to_delayed().ravel() for array in (X, *columns)), strict=True)
         return cls(list(dask.persist(*(dask.delayed(_block)(teach, *chunk) for chunk in chunks))))
 
     def total(self, job: Job[Sums]) -> Sums:
@@ -54,7 +55,10 @@ def by_rows(X: Any) -> Any:
 
 def beside(X: Any, column: Any, name: str) -> Any:
     """Return a column of any kind of array, in the chunks of X."""
+    if not dask.is_dask_collection(column):
+        column = da.from_array(np.asarray(column), chunks=-1)
     column = _sized(da.asarray(column))
+    column = column[:, 0] if column.shape[1:] == (1,) else column
     if column.shape != X.shape[:1]:
         raise InputError(f"{name} must have one value for each row of X, not shape {column.shape}.")
     return column.rechunk(X.chunks[:1])
@@ -74,12 +78,15 @@ def _sized(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-def _block(teach: Callable[..., Lesson], chunk: Any, *columns: Any) -> list[Any]:
+def _block(teach: Callable[..., Lesson], start: int, chunk: Any, *columns: Any) -> list[Any]:
     if not chunk.shape[0]:
         return []
     matrix: Any = csr_array(chunk) if hasattr(chunk, "tocsr") else np.asarray(chunk)
     matrix = matrix if matrix.dtype == np.float32 else matrix.astype(np.float64, copy=False)
-    return [(as_rows(matrix, Team()), teach(*columns))]
+    try:
+        return [(as_rows(matrix, Team()), teach(*columns))]
+    except InputError as error:
+        raise InputError(f"In the chunk that begins at row {start}: {error}") from None
 
 
 def _run(shared: _Opaque, blocks: list[Any]) -> Any:

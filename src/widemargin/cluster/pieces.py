@@ -42,6 +42,8 @@ class Piece:
         hints: Hints,
         extras: Sequence[str | int] = (),
         block_bytes: int = CHUNK_BYTES,
+        *,
+        is_training: bool = False,
     ) -> Iterator[tuple[int, Batch]]:
         """Yield batches, each with its place among those of the range or the part."""
         if self.span is None or extras:
@@ -52,6 +54,7 @@ class Piece:
                 extras=extras,
                 hints=hints,
                 block_bytes=block_bytes,
+                is_training=is_training,
             )
         else:
             batches = _read_range(self.paths[0], *self.span, layout, block_bytes)

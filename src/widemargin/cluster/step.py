@@ -24,7 +24,7 @@ from widemargin.linear.curvature import (
 )
 from widemargin.linear.penalty import shrink_all
 
-MAX_GRAM_WIDTH, MAX_GRAM_CELLS = 512, 2**22
+MAX_GRAM_WIDTH, MAX_GRAM_CELLS = 2048, 2**23
 
 _ORTHANTS, _FREE_ORTHANTS = 2, 50  # the second is for when a product needs no pass
 _SHORTENINGS = 20

@@ -3,21 +3,27 @@
 The planes are the columns of a table in C order, whose last line is the intercepts.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from widemargin.compute.admit import read_only
 from widemargin.compute.jit import inline, jit
-from widemargin.compute.rows import Rows, add_scaled, dot, entry, span
+from widemargin.compute.rows import Dense, Rows, add_scaled, dot, entry, span
 from widemargin.core.arrays import Floats
 
+_BLOCK_CELLS = 2**16
 _ALL = read_only(np.empty((0, 0)))
 
 
 def project(rows: Rows, planes: Floats, wanted: Floats | None = None) -> Floats:
     """Return a line of scores for each row; zeros for any whose line of ``wanted`` is all zero."""
     scores = np.zeros((rows.height, planes.shape[1]))
+    if isinstance(rows, Dense) and planes.shape[1] > 2 and wanted is None:
+        for run, block in _widened(rows):
+            scores[run] = block @ planes[:-1] + planes[-1]
+        return scores
     mask = _ALL if wanted is None else read_only(wanted)
     _project(rows, read_only(planes), read_only(planes).reshape(-1), mask, scores)
     return scores
@@ -25,8 +31,20 @@ def project(rows: Rows, planes: Floats, wanted: Floats | None = None) -> Floats:
 
 def add_images(rows: Rows, factors: Floats, images: Floats, *, squared: bool = False) -> None:
     """Add Σ (xᵢ, 1)·factorsᵢ to a table like that of the planes, or the same with x squared."""
-    _add_images(rows, read_only(factors), squared, images, images.reshape(-1))
+    if isinstance(rows, Dense) and factors.shape[1] > 1:
+        for run, block in _widened(rows):
+            images[:-1] += (block * block if squared else block).T @ factors[run]
+    else:
+        _add_images(rows, read_only(factors), squared, images, images.reshape(-1))
     images[-1] += factors.sum(axis=0)
+
+
+def _widened(rows: Dense) -> Iterator[tuple[slice, Floats]]:
+    """Yield float64 blocks that stay in the processor's cache, for BLAS to multiply."""
+    matrix, height = rows.values.reshape(rows.height, -1), 16 + _BLOCK_CELLS // rows.width
+    for start in range(0, rows.height, height):
+        run = slice(start, start + height)
+        yield run, matrix[run].astype(np.float64, copy=False)
 
 
 @jit

@@ -34,11 +34,11 @@ class HashEncoder:
 
     def __post_init__(self) -> None:
         if (
-            not self.columns
+            not 0 < len(self.columns) == len(set(self.columns))
             or set(self.undecided) - set(self.strings)
             or not 1 <= self.bits <= MAX_BITS
         ):
-            raise ValueError(f"hashing needs a column, and from 1 to {MAX_BITS} bits")
+            raise ValueError(f"hashing needs distinct columns, and from 1 to {MAX_BITS} bits")
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -71,7 +71,8 @@ def to_numbers(column: pl.Series | Reading, decimal: DecimalMark, cells: Cells) 
         raise LineError(
             f"{cells.place(row)}: the column {given.name!r} holds numbers, but "
             f"{str(given[row])[:40]!r} is not a finite number. "
-            "Correct it, or leave it empty if it is unknown.",
+            "Correct it, or leave it empty if it is unknown. "
+            "If the column is not one of numbers, train with --type.",
             cells.numbers[row],
         )
     return numbers.fill_nan(None)

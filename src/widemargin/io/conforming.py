@@ -73,6 +73,7 @@ class Conformer:
             pl.DataFrame(
                 {name: found[at] for name, at in self.extras.items()} or None, height=height
             ),
+            decimal=self.decimal,
         )
 
 

@@ -115,3 +115,5 @@ class Batch:
     """Any columns that were asked for besides, as the source has them."""
     names: "pl.Series | None" = None
     """Where each row came from, if its place in the order does not tell."""
+    decimal: DecimalMark = "."
+    """The mark that the rows so far have shown."""

@@ -167,6 +167,8 @@ def _decode(node: dict[str, Any], tensors: dict[str, NDArray[Any]], kinds: Kinds
 
             matrix = csr_array((data, indices, starts), (height, width))
             matrix.check_format(full_check=True)
+            if (np.diff(matrix.indptr) < 0).any():  # SciPy does not look if the last is zero
+                raise ValueError("a sparse matrix's rows overlap")
             return matrix
         case {"$float": number}:
             return float(number)

@@ -58,7 +58,7 @@ def _read_labelled(
 ) -> Iterator[Batch]:
     """Read more training data, every part of which must have the target."""
     for part in parts:
-        for batch in read_batches(part, layout, columns=columns, hints=hints):
+        for batch in read_batches(part, layout, columns=columns, hints=hints, is_training=True):
             if batch.labels is None:
                 raise InputError(f"{name_of(part)} lacks the target {layout.target!r}.")
             yield batch
@@ -183,6 +183,7 @@ def read_batches(
     hints: Hints = NO_HINTS,
     live: bool = False,
     block_bytes: int = CHUNK_BYTES,
+    is_training: bool = False,
 ) -> Iterator[Batch]:
     """Read new data for a trained model, in batches of bounded size.
 
@@ -192,7 +193,7 @@ def read_batches(
     """
     for part in parts_of(source, layout):
         opened = open_source(part, hints, layout, layout.target, columns, live=live)
-        yield from _read_batches(opened, layout, columns, extras, hints, block_bytes)
+        yield from _read_batches(opened, layout, columns, extras, hints, block_bytes, is_training)
 
 
 def _read_batches(
@@ -202,6 +203,7 @@ def _read_batches(
     extras: Sequence[str | int],
     hints: Hints,
     block_bytes: int = CHUNK_BYTES,
+    is_training: bool = False,
 ) -> Iterator[Batch]:
     if layout.format == "libsvm":
         if extras:
@@ -235,7 +237,7 @@ def _read_batches(
         matching.locate_extras(table, layout, positions, extras),
         hints.decimal or decimal,
         hints.decimal is not None,
-    ).read(table)
+    ).read(training.refusing_totals(table) if is_training else table)
 
 
 def _read_libsvm(opened: Opened, layout: Layout, block_bytes: int) -> Iterator[Batch]:

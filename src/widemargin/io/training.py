@@ -1,6 +1,6 @@
 """Read a whole table, and make the decisions that all later data will be held to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
@@ -139,7 +139,7 @@ def _read_strings(
 
 def _read_whole(table: Table, keep: int) -> Cells:
     """Join the batches, without the empty columns that separators at the ends of lines make."""
-    first, batches = peek(table.read(range(len(table.names))), table.source)
+    first, batches = peek(refusing_totals(table).read(range(len(table.names))), table.source)
     parts = list(batches)
     columns = [
         pl.concat([part.columns[at] for part in parts], rechunk=True).alias(name)
@@ -154,21 +154,35 @@ def _read_whole(table: Table, keep: int) -> Cells:
             f"{table.source} has only one column. Training needs a target and at least one more, "
             "separated by commas, semicolons, tabs, pipes or spaces."
         )
-    cells = Cells(columns, first.origin, pl.concat([part.numbers for part in parts]))
-    _refuse_totals(cells)
-    return cells
+    return Cells(columns, first.origin, pl.concat([part.numbers for part in parts]))
 
 
 def _is_unnamed(column: pl.Series, position: int) -> bool:
     return column.name == default_name(position)
 
 
-def _refuse_totals(cells: Cells) -> None:
-    first, *others = cells.columns
-    word = first[-1]
-    is_total = isinstance(word, str) and word.lower() in _TOTALS and (first == word).sum() == 1
-    if is_total and (len(others) > 1 or convert.mostly_numbers(others[0])):
-        raise InputError(f"{cells.place(-1)}: this is a row of totals, not an example. Remove it.")
+def refusing_totals(table: Table) -> Table:
+    """Return a table that fails at its end, if it ends in its only row of totals."""
+
+    def read(positions: Sequence[int]) -> Iterator[Cells]:
+        wanted, count, last = sorted({*positions, *range(len(table.names))[:2]}), 0, None
+        for last in table.read(wanted):
+            count += int(_are_totals(last.columns[0]).sum())
+            yield last.select([wanted.index(at) for at in positions])
+        if last and count == 1 and _are_totals(last.columns[0][-1:]).any():
+            is_wide = len(table.names) > 2
+            if is_wide or any(map(convert.mostly_numbers, last.columns[1:])):
+                raise InputError(
+                    f"{last.place(-1)}: this is a row of totals, not an example. Remove it."
+                )
+
+    return replace(table, read=read)
+
+
+def _are_totals(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return pl.Series(dtype=pl.Boolean)
+    return column.filter(column.str.len_bytes() < 16).str.to_lowercase().is_in(_TOTALS)
 
 
 def commonest_labels(labels: pl.Series, target: Column) -> tuple[str, ...]:

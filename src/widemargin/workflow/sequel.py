@@ -28,6 +28,8 @@ class StreamState:
         margins = np.empty(0) if self.margins is None else self.margins
         if not isinstance(margins, np.ndarray) or margins.ndim != 1 or margins.dtype != np.float64:
             raise ValueError("the margins are not a line of numbers")
+        if not (np.abs(margins) < 1e150).all():
+            raise ValueError("the margins are out of range")
 
     def packed(self) -> Sequel:
         return Sequel(np.frombuffer(model_file.to_bytes(self, KINDS), np.uint8))

@@ -21,7 +21,7 @@ from widemargin.core.classes import MAX_CLASSES
 from widemargin.core.errors import InputError
 from widemargin.features.table import TableEncoder
 from widemargin.io.hints import Hints
-from widemargin.io.layout import Layout
+from widemargin.io.layout import DecimalMark, Layout
 from widemargin.io.sources import name_of
 from widemargin.workflow.tasks.task import Task
 
@@ -37,19 +37,20 @@ class Notes(NamedTuple):
 
     key: Key
     labels: pl.Series
+    decimal: DecimalMark
 
 
 def parse(
     pieces: Sequence[Piece], layout: Layout, columns: Sequence[str], hints: Hints, block_bytes: int
 ) -> Iterator[Item]:
     for piece in pieces:
-        for number, batch in piece.read(layout, columns, hints, block_bytes=block_bytes):
+        for number, batch in piece.read(layout, columns, hints, (), block_bytes, is_training=True):
             inputs: Any = batch.inputs
             if (labels := batch.labels) is None:
                 if layout.format != "libsvm":
                     raise InputError(f"{name_of(piece.paths)} lacks the target {layout.target!r}.")
                 labels = pl.Series(layout.target, dtype=pl.String).clear(inputs.shape[0])
-            notes = Notes((*piece.order, number), labels)
+            notes = Notes((*piece.order, number), labels, batch.decimal)
             yield inputs if isinstance(inputs, pl.DataFrame) else _compact(inputs), notes
 
 
@@ -70,6 +71,12 @@ class Census(NamedTuple):
     """The blocks that use the LIBSVM index 0."""
     size: int
     """The bytes of a table's cells."""
+    marks: list[tuple[Key, DecimalMark]]
+
+    @property
+    def decimal(self) -> DecimalMark:
+        """The mark that the first file had shown by its end."""
+        return max(mark for mark in self.marks if mark[0][0] == 0)[1]
 
     @property
     def rows(self) -> int:
@@ -93,16 +100,17 @@ class Census(NamedTuple):
 
 
 def take_census(blocks: Iterable[Item]) -> Census:
-    sizes, labels, zeros, size = [], Counter[Any](), 0, 0
+    sizes, labels, zeros, size, marks = [], Counter[Any](), 0, 0, []
     for inputs, notes in blocks:
         sizes.append((notes.key, inputs.height, inputs.width))
+        marks.append((notes.key, notes.decimal))
         if len(labels) <= 2 * MAX_CLASSES:
             labels.update(dict(notes.labels.drop_nulls().alias("label").value_counts().rows()))
         if isinstance(inputs, pl.DataFrame):
             size += int(inputs.estimated_size())
         else:
             zeros += not inputs.columns.min(initial=1)
-    return Census(sizes, labels, zeros, size)
+    return Census(sizes, labels, zeros, size, marks)
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,9 @@ def fit_in_blocks(
     with _sharding(source, brief, budget, cluster, columns) as shard:
         parsed = shard(layout)
         census = parsed.total(intake.take_census)
+        if census.decimal != layout.decimal:  # a late row has shown how to read 1,234
+            parsed = shard(layout := replace(layout, decimal=census.decimal))
+            census = parsed.total(intake.take_census)
         _log.info("Cached %s rows in %s blocks", f"{census.rows:,}", f"{len(census.blocks):,}")
         labels = census.stand_in(layout.target)
         task = brief.find_task(labels, layout)
