@@ -169,6 +169,8 @@ def _decode(node: dict[str, Any], tensors: dict[str, NDArray[Any]], kinds: Kinds
             matrix.check_format(full_check=True)
             if (np.diff(matrix.indptr) < 0).any():  # SciPy does not look if the last is zero
                 raise ValueError("a sparse matrix's rows overlap")
+            if matrix.dtype not in (np.float32, np.float64):
+                raise ValueError(f"a sparse matrix holds {matrix.dtype}")
             return matrix
         case {"$float": number}:
             return float(number)
