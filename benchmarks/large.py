@@ -5,6 +5,7 @@ The files take 12 GB in the benchmarks' cache folder, and are kept for the next 
 
 import time
 import timeit
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -25,19 +26,23 @@ from benchmarks.race import Contender, race
 
 PARTS, PART_ROWS, TEST_ROWS = 10, 440_000, 100_000
 C = 32
+STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 LEARNING_RATES = (2, 4, 8, 16)
 
 _OPTIONS = "--model", "logistic", "--memory", "500MB"
 
 
 def run() -> None:
+    warnings.simplefilter("ignore")
     with TemporaryDirectory(dir=data.SCRATCH) as folder:
         _scale(Path(folder, "model.wm"))
         _race_vowpal_wabbit(Path(folder))
     with _client(1) as one, _client(2) as two:
-        _race_workers(one, two)
-        _count_rounds(two)
-        _race_dask_ml(two)
+        _race_workers(one, two, "tenth", {})
+        _race_workers(one, two, "whole", {"C": C})
+        with two.as_current(), dask.config.set(scheduler=two):
+            _count_rounds(two)
+            _race_dask_ml(two)
 
 
 def _scale(model: Path) -> None:
@@ -96,12 +101,12 @@ def _race_vowpal_wabbit(folder: Path) -> None:
             break
 
 
-def _race_workers(one: Any, two: Any) -> None:
+def _race_workers(one: Any, two: Any, size: str, fixed: dict[str, float]) -> None:
     def train(client: Any) -> Any:
-        return widemargin.train(_documents("whole"), parameters={"C": C}, cluster=client)
+        return widemargin.train(_documents(size), parameters=fixed, cluster=client)
 
     race(
-        "The whole file on single-threaded workers, squared hinge",
+        f"The {size} on single-threaded workers, squared hinge, C {fixed.get('C', 'tuned')}",
         [Contender("Two workers", lambda _: train(two)), Contender("One", lambda _: train(one))],
         lambda model: (str(model.certificate_), model.certificate_.converged),
     )
@@ -123,8 +128,7 @@ def _count_rounds(client: Any) -> None:
         widemargin.LinearSVC(loss="hinge"),
     ):
         before, started = _loopback_bytes(), time.perf_counter()
-        with client.as_current():
-            history = model.fit(rows, y).history_
+        history = model.fit(rows, y).history_
         rough, rounds = (
             next(s["passes"] for s in history if s["gap"] <= 1e-3),
             history[-1]["passes"],
@@ -150,26 +154,27 @@ def _race_dask_ml(client: Any) -> None:
         excess = (np.logaddexp(0, (1 - 2 * y) * (X @ w)).sum() + w @ w / 2) / optimum - 1
         return f"{excess:.3%} above the optimum", excess <= 1e-3
 
+    def prove(steps: int | None) -> Any:
+        return ours.set_params(tol=1e-3, max_iter=steps).fit(*both)
+
     def theirs(solver: str) -> Contender:
         def fit(steps: int) -> Any:
             return LogisticRegression(solver=solver, max_iter=steps, fit_intercept=False).fit(*both)
 
-        return Contender(f"dask-ml, {solver}", fit, (1, 2, 3, 4, 6, 8, 12, 16, 24, 32), "max_iter")
+        return Contender(f"dask-ml, {solver}", fit, STEPS, "max_iter")
 
-    with client.as_current(), dask.config.set(scheduler=client):
-        both = client.persist(
-            [da.from_array(array, (125_000, -1)[: array.ndim]) for array in (X, y)]
-        )
-        distributed.wait(both)
-        race(
-            "Logistic regression on a Dask array of 2,000,000 × 100, on two workers",
-            [
-                Contender("widemargin", lambda _: ours.set_params(tol=1e-3).fit(*both)),
-                *map(theirs, ("lbfgs", "admm", "newton")),
-            ],
-            judge,
-            3,
-        )
+    both = client.persist([da.from_array(array, (125_000, -1)[: array.ndim]) for array in (X, y)])
+    distributed.wait(both)
+    race(
+        "Logistic regression on a Dask array of 2,000,000 × 100, on two workers",
+        [
+            Contender("widemargin", prove, STEPS, "max_iter"),
+            Contender("widemargin, with proof", prove),
+            *map(theirs, ("lbfgs", "admm", "newton")),
+        ],
+        judge,
+        3,
+    )
 
 
 def _client(workers: int) -> Any:
@@ -177,7 +182,7 @@ def _client(workers: int) -> Any:
         n_workers=workers,
         threads_per_worker=1,
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
         memory_limit=0,
         set_as_default=False,
     )

@@ -129,3 +129,10 @@ def test_each_group_is_measured_as_it_would_be_alone(tmp_path):
     assert [group.rows for group in groups["x"].values()] == [80] * 5
     with pytest.raises(InputError, match="no column 'age'"):
         model.evaluate(rows, by="age")
+
+
+def test_a_perfect_ranking_of_few_rows_is_not_certain():
+    table = pl.DataFrame({"x": [*range(10), *range(50, 60)], "y": ["a"] * 10 + ["b"] * 10})
+    assert train(table, "y").evaluate(table).roc_auc_interval == pytest.approx(
+        (0.7225, 1), abs=1e-4
+    )

@@ -118,16 +118,17 @@ class Workers:
             return self.client.submit(function, *arguments, pure=False, **place)
 
     def results(self, futures: list[Any]) -> list[Any]:
+        """Fetch each as soon as it is done, while the later ones may still be at work."""
+        return [self._result(future) for future in futures]
+
+    def _result(self, future: Any) -> Any:
         """The scheduler would wait for ever for a worker to come."""
-        for future in futures:
-            while not future.done():
-                with self.client.as_current(), suppress(TimeoutError):
-                    distributed.wait(future, timeout=1)
-                if not future.done():
-                    self.addresses()
-            if future.status == "error":
-                future.result()
-        return list(self.client.gather(futures))
+        while not future.done():
+            with self.client.as_current(), suppress(TimeoutError):
+                distributed.wait(future, timeout=1)
+            if not future.done():
+                self.addresses()
+        return future.result()
 
 
 @dataclass
@@ -136,9 +137,12 @@ class RemoteShards:
     futures: list[Any]
     homes: list[str]
     """Where each shard last ran, and so has its cache."""
+    _round: Any = None
+    """Releasing it before the next is submitted would hold that back for a batch of messages."""
 
     def total(self, job: Job[Sums]) -> Sums:
-        self.homes[:], sums = zip(*self.workers.results(self._each(_total, job)), strict=True)
+        self._round = self._each(_total, job)
+        self.homes[:], sums = zip(*self.workers.results(self._round), strict=True)
         return add_up(sums)  # type: ignore[no-any-return]
 
     def derive(self, change: Callable[[Any], Iterable[Item]]) -> "RemoteShards":

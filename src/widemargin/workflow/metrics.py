@@ -179,4 +179,6 @@ def _mean_auc(codes: Integers, ranks: Floats, true: Integers) -> tuple[float, In
         ]
     )
     area = float(areas.mean())
+    if not variances.any():  # as for a perfect ranking. No AUC varies more than this share does
+        return area, share_interval(area, float(true[true > 0].min()))
     return area, normal_interval(area, float(np.sqrt(variances).mean()) ** 2, most=1.0)
