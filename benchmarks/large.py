@@ -170,7 +170,7 @@ def _race_dask_ml(client: Any) -> None:
         [
             Contender("widemargin", prove, STEPS, "max_iter"),
             Contender("widemargin, with proof", prove),
-            *map(theirs, ("lbfgs", "admm", "newton")),
+            *map(theirs, ("lbfgs", "newton", "admm")),
         ],
         judge,
         3,
