@@ -4,7 +4,7 @@ import argparse
 import platform
 from importlib import import_module
 
-from widemargin.compute.threads import count_workers
+from widemargin.numerics.threads import count_workers
 
 RACES = (
     "linear",

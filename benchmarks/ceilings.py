@@ -12,13 +12,13 @@ import numpy as np
 
 import widemargin
 from benchmarks import data
-from widemargin.compute import losses
-from widemargin.compute.admit import as_rows
-from widemargin.compute.products import multiply
-from widemargin.compute.threads import Team, assemble
 from widemargin.io.libsvm import read_training
-from widemargin.linear.dual_cd import _Descent
 from widemargin.linear.fit import Objective
+from widemargin.linear.solvers.dual_cd import _Descent
+from widemargin.numerics import losses
+from widemargin.numerics.matvec import multiply
+from widemargin.numerics.threads import ThreadPool, thread_pool
+from widemargin.numerics.validation import as_rows
 
 Line = tuple[str, float, str, float]
 
@@ -37,12 +37,12 @@ def run() -> None:
 def _linear() -> Iterator[Line]:
     X, y = data.rcv1_shaped()
     alone, together = (_one_pass([X.data, X.indices], jobs) for jobs in (1, None))
-    with assemble(None) as team:
-        rows, weights = as_rows(X, team), np.ones(X.shape[1])
-        both = _seconds(lambda: multiply(rows, weights, 0.0, y, team))
+    with thread_pool(None) as pool:
+        rows, weights = as_rows(X, pool), np.ones(X.shape[1])
+        both = _seconds(lambda: multiply(rows, weights, 0.0, y, pool))
         yield "Scores and gradient, as in a certificate", both, _PASS, together
         problem = Objective(losses.HINGE, 1.0).problem(rows, y, np.ones(len(y)))
-        fresh = [_Descent(problem, problem.origin(), team, 0) for _ in range(5)]
+        fresh = [_Descent(problem, problem.origin(), pool, 0) for _ in range(5)]
         yield (
             "A sweep of dual coordinate descent",
             _seconds(lambda: fresh.pop().sweep()),
@@ -95,13 +95,13 @@ def _parsing() -> Iterator[Line]:
 
 
 def _one_pass(arrays: list[Any], jobs: int | None) -> float:
-    def read(team: Team) -> None:
+    def read(pool: ThreadPool) -> None:
         for array in arrays:
             content = array.view(np.uint8)
-            team.run(lambda share, content=content: content[share].max(), content.size, 2**24)
+            pool.run(lambda share, content=content: content[share].max(), content.size, 2**24)
 
-    with assemble(jobs) as team:
-        return _seconds(partial(read, team))
+    with thread_pool(jobs) as pool:
+        return _seconds(partial(read, pool))
 
 
 def _per_step(fit: Callable[[int], Any], steps: int) -> float:

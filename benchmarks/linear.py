@@ -20,7 +20,7 @@ from sklearn.exceptions import ConvergenceWarning
 import widemargin
 from benchmarks import data
 from benchmarks.race import Contender, race
-from widemargin.compute.threads import count_workers
+from widemargin.numerics.threads import count_workers
 
 Array = NDArray[np.float64]
 

@@ -8,7 +8,7 @@ from xopen import xopen
 
 from benchmarks import data
 from benchmarks.race import Contender, race
-from widemargin.io.read import read_training
+from widemargin.io.reader import read_training
 
 
 def run() -> None:

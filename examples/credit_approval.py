@@ -37,7 +37,7 @@ for name, rows in {"past.csv": loans[:3000], "recent.csv": loans[3000:]}.items()
 
 # A bad loan costs five times what a lost good one does. Sex is kept out of the model...
 model = widemargin.train(folder / "past.csv", "Outcome", cost={"bad": 5}, ignore="Sex")
-print(model.layout.describe(), *model.encoder.describe(), model.certificate_, sep="\n")
+print(model.schema.describe(), *model.encoder.describe(), model.certificate_, sep="\n")
 
 # ...and can still be used to check it.
 metrics = widemargin.write_report(model, folder / "recent.csv", folder / "credit.html", by="Sex")

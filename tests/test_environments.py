@@ -57,7 +57,7 @@ def test_a_fit_after_a_fork(kind):
 def test_only_the_cores_that_are_allowed_are_used():
     program = (
         "import os; os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})\n"
-        "from widemargin.compute.threads import count_workers; print(count_workers(None))"
+        "from widemargin.numerics.threads import count_workers; print(count_workers(None))"
     )
     assert start(program).communicate() == ("1\n", "")
 

@@ -17,7 +17,7 @@ import safetensors.numpy
 
 import widemargin
 from widemargin import InputError
-from widemargin.io.read import read_training
+from widemargin.io.reader import read_training
 
 SEEDS = range(int(os.environ.get("WIDEMARGIN_FUZZ", "1")))
 MODELS = sorted(Path(__file__).with_name("workflow").glob("saved/*/*.wm"))
@@ -49,8 +49,8 @@ def test_the_libsvm_parser_agrees_with_python_or_refuses(tmp_path, seed):
         content = b"1 1:1\n" * 50 + tail[: choices.choice([None, choices.randrange(len(tail))])]
         (tmp_path / "rows").write_bytes(content)
         with suppress(InputError):
-            layout, batch = read_training(tmp_path / "rows")
-            if layout.format == "libsvm":
+            schema, batch = read_training(tmp_path / "rows")
+            if schema.format == "libsvm":
                 tokens = (t for line in content.splitlines() for t in line.split(b"#")[0].split())
                 values = [float(t.split(b":")[1]) for t in tokens if b":" in t and t[:4] != b"qid:"]
                 assert batch.inputs.data.sum() == pytest.approx(sum(values)), content
@@ -114,7 +114,7 @@ def damaged_array(array, choices):
 def use(path):
     model = widemargin.load(path)
     if isinstance(model, widemargin.TrainedModel):
-        if model.sequel and model.training.learner in ("sgd", "perceptron", "winnow"):
+        if model.online_state and model.training.learner in ("sgd", "perceptron", "winnow"):
             widemargin.learn(path, TABLE)
         return model.predict(TABLE)
     if hasattr(model, "partial_fit"):

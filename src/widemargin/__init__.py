@@ -7,71 +7,71 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from widemargin.core.errors import InputError as InputError
-    from widemargin.core.errors import ModelFileError as ModelFileError
-    from widemargin.core.errors import NotSeparableError as NotSeparableError
+    from widemargin.core.exceptions import InputError as InputError
+    from widemargin.core.exceptions import ModelFileError as ModelFileError
+    from widemargin.core.exceptions import NotSeparableError as NotSeparableError
     from widemargin.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from widemargin.estimators.grid_search import grid_search as grid_search
     from widemargin.estimators.kernel_regressor import KernelRegressor as KernelRegressor
-    from widemargin.estimators.linear_regressor import LinearRegressor as LinearRegressor
-    from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
-    from widemargin.estimators.logistic_regression import LogisticRegression as LogisticRegression
+    from widemargin.estimators.linear import LinearRegressor as LinearRegressor
+    from widemargin.estimators.linear import LinearSVC as LinearSVC
+    from widemargin.estimators.linear import LogisticRegression as LogisticRegression
     from widemargin.estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from widemargin.estimators.neighbors import KNeighborsRegressor as KNeighborsRegressor
     from widemargin.estimators.neighbors import NearestNeighbors as NearestNeighbors
     from widemargin.estimators.path import regularisation_path as regularisation_path
     from widemargin.estimators.perceptron import Perceptron as Perceptron
-    from widemargin.estimators.polar_features import PolarFeatures as PolarFeatures
-    from widemargin.estimators.separable import separability as separability
+    from widemargin.estimators.perceptron import Winnow as Winnow
+    from widemargin.estimators.preprocessing import PolarFeatures as PolarFeatures
+    from widemargin.estimators.preprocessing import TableFeatures as TableFeatures
+    from widemargin.estimators.preprocessing import TextFeatures as TextFeatures
+    from widemargin.estimators.separability import separability as separability
     from widemargin.estimators.sgd import SGDClassifier as SGDClassifier
     from widemargin.estimators.sgd import SGDRegressor as SGDRegressor
-    from widemargin.estimators.svc import SVC as SVC
-    from widemargin.estimators.svr import SVR as SVR
-    from widemargin.estimators.table_features import TableFeatures as TableFeatures
-    from widemargin.estimators.text_features import TextFeatures as TextFeatures
+    from widemargin.estimators.svm import SVC as SVC
+    from widemargin.estimators.svm import SVR as SVR
     from widemargin.estimators.threshold_network import ThresholdNetwork as ThresholdNetwork
-    from widemargin.estimators.winnow import Winnow as Winnow
+    from widemargin.inference.model import TrainedModel as TrainedModel
+    from widemargin.pipeline.learn import learn as learn
+    from widemargin.pipeline.train import train as train
     from widemargin.report.page import write_report as write_report
     from widemargin.report.plane import animate_updates as animate_updates
     from widemargin.report.plane import plot_boundary as plot_boundary
-    from widemargin.workflow.persistence import load as load
-    from widemargin.workflow.persistence import save as save
-    from widemargin.workflow.streaming import learn as learn
-    from widemargin.workflow.trained import TrainedModel as TrainedModel
-    from widemargin.workflow.training import train as train
+    from widemargin.serialization.persistence import load as load
+    from widemargin.serialization.persistence import save as save
 
 _HOMES = {
     "AdaBoostClassifier": "estimators.adaboost",
-    "InputError": "core.errors",
+    "InputError": "core.exceptions",
     "KNeighborsClassifier": "estimators.neighbors",
     "KNeighborsRegressor": "estimators.neighbors",
     "KernelRegressor": "estimators.kernel_regressor",
-    "LinearRegressor": "estimators.linear_regressor",
-    "LinearSVC": "estimators.linear_svc",
-    "LogisticRegression": "estimators.logistic_regression",
-    "ModelFileError": "core.errors",
+    "LinearRegressor": "estimators.linear",
+    "LinearSVC": "estimators.linear",
+    "LogisticRegression": "estimators.linear",
+    "ModelFileError": "core.exceptions",
     "NearestNeighbors": "estimators.neighbors",
-    "NotSeparableError": "core.errors",
+    "NotSeparableError": "core.exceptions",
     "Perceptron": "estimators.perceptron",
-    "PolarFeatures": "estimators.polar_features",
+    "PolarFeatures": "estimators.preprocessing",
     "SGDClassifier": "estimators.sgd",
     "SGDRegressor": "estimators.sgd",
-    "SVC": "estimators.svc",
-    "SVR": "estimators.svr",
-    "TableFeatures": "estimators.table_features",
-    "TextFeatures": "estimators.text_features",
+    "SVC": "estimators.svm",
+    "SVR": "estimators.svm",
+    "TableFeatures": "estimators.preprocessing",
+    "TextFeatures": "estimators.preprocessing",
     "ThresholdNetwork": "estimators.threshold_network",
-    "TrainedModel": "workflow.trained",
-    "Winnow": "estimators.winnow",
+    "TrainedModel": "inference.model",
+    "Winnow": "estimators.perceptron",
     "animate_updates": "report.plane",
     "grid_search": "estimators.grid_search",
-    "learn": "workflow.streaming",
-    "load": "workflow.persistence",
+    "learn": "pipeline.learn",
+    "load": "serialization.persistence",
     "plot_boundary": "report.plane",
     "regularisation_path": "estimators.path",
-    "save": "workflow.persistence",
-    "separability": "estimators.separable",
-    "train": "workflow.training",
+    "save": "serialization.persistence",
+    "separability": "estimators.separability",
+    "train": "pipeline.train",
     "write_report": "report.page",
 }
 __all__ = [name for name, home in _HOMES.items() if "report" not in home]  # which needs an extra

@@ -1,6 +1,6 @@
 import itertools
 
-from widemargin.core.driver import Limits, Step, drive, share_done
+from widemargin.core.driver import Limits, Step, drive, estimate_progress
 
 
 def count(stop_at=None, log=None):
@@ -36,4 +36,4 @@ def test_progress_goes_to_standard_error(capsys):
 
 
 def test_progress_follows_the_logarithm_of_the_error():
-    assert [round(share_done(error, 1e-4), 9) for error in (5, 1e-2, 1e-5)] == [0, 0.5, 1]
+    assert [round(estimate_progress(error, 1e-4), 9) for error in (5, 1e-2, 1e-5)] == [0, 0.5, 1]

@@ -10,8 +10,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from widemargin.core.errors import InputError
-from widemargin.estimators.table_features import TableFeatures
+from widemargin.core.exceptions import InputError
+from widemargin.estimators.preprocessing import TableFeatures
 
 COLUMNS = {
     "age": [20, None, 60, 30],

@@ -11,9 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from widemargin.core.errors import InputError
-from widemargin.estimators.text_features import TextFeatures
-from widemargin.features.text import fit_text
+from widemargin.core.exceptions import InputError
+from widemargin.estimators.preprocessing import TextFeatures
+from widemargin.preprocessing.text import fit_text
 
 TEXTS = ["Win cash!", None, "see you", "NA"]
 

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from widemargin.io.read import read_batches
+from widemargin.io.reader import read_batches
 
 
 @pytest.fixture
@@ -20,12 +20,12 @@ def write(tmp_path):
 def read_new(write):
     """Read text, a path or a frame for a model of all the inputs; return its rows and labels."""
 
-    def read_new(source, layout, columns=None):
+    def read_new(source, schema, columns=None):
         if isinstance(source, str | bytes):
             source = write(source, "new.csv")
         if columns is None:
-            columns = [column.name for column in layout.columns if column.name != layout.target]
-        batches = list(read_batches(source, layout, columns=columns))
+            columns = [column.name for column in schema.columns if column.name != schema.target]
+        batches = list(read_batches(source, schema, columns=columns))
         inputs = pl.concat([batch.inputs for batch in batches])
         assert inputs.columns == columns
         if batches[0].labels is None:
@@ -39,6 +39,6 @@ def read_new(write):
 def tiny_blocks(monkeypatch):
     """Make every few lines a block, so that small files cross the borders between blocks."""
     monkeypatch.setattr("widemargin.io.stream.CHUNK_BYTES", 31)
-    monkeypatch.setattr("widemargin.io.read.CHUNK_BYTES", 31)
+    monkeypatch.setattr("widemargin.io.reader.CHUNK_BYTES", 31)
     monkeypatch.setattr("widemargin.io.sources.TABLE_BLOCK_BYTES", 150)
     monkeypatch.setattr("widemargin.io.frames.BATCH_ROWS", 2)

@@ -10,9 +10,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from widemargin.core.errors import InputError
-from widemargin.io.read import read_training
-from widemargin.io.training import Roles
+from widemargin.core.exceptions import InputError
+from widemargin.io.infer import ColumnRoles
+from widemargin.io.reader import read_training
 
 DATA = {
     "count": [1, None, 3],
@@ -57,27 +57,27 @@ SOURCES = {
 @pytest.mark.parametrize("kind", SOURCES)
 def test_frames_and_csv_files_stand_in_for_each_other(tmp_path, read_new, tiny_blocks, kind):
     source = SOURCES[kind](tmp_path / "data[1]")
-    layout, batch = read_training(source, Roles("y"))
+    schema, batch = read_training(source, ColumnRoles("y"))
     assert (batch.inputs.rows(), batch.labels.to_list()) == (ROWS, [0, 1, 0])
     assert batch.inputs.dtypes == [pl.Float64] * 3 + [pl.String] * 3
 
     path = tmp_path / "data.csv"
     pd.DataFrame(DATA).to_csv(path, index=False)
-    assert read_new(path, layout) == (ROWS, ["0", "1", "0"])
-    assert read_new(source, read_training(path, Roles("y"))[0]) == (ROWS, [0, 1, 0])
+    assert read_new(path, schema) == (ROWS, ["0", "1", "0"])
+    assert read_new(source, read_training(path, ColumnRoles("y"))[0]) == (ROWS, [0, 1, 0])
 
 
 @pytest.mark.parametrize("codes", [[7, 3, None], [7.0, 3.0, None]])
 def test_codes_that_arrive_as_numbers_are_spelt_as_in_training(write, read_new, codes):
-    layout, _ = read_training(write("code,y\n007,a\n3,b\nX,a\nY,b\n"), Roles("y"))
-    assert read_new(pl.DataFrame({"code": codes}), layout)[0] == [("007",), ("3",), (None,)]
+    schema, _ = read_training(write("code,y\n007,a\n3,b\nX,a\nY,b\n"), ColumnRoles("y"))
+    assert read_new(pl.DataFrame({"code": codes}), schema)[0] == [("007",), ("3",), (None,)]
 
 
 def test_numbers_can_be_names(write, read_new):
     frame = pd.DataFrame(np.array([[0.5, 1.5, 1], [2.5, 3.5, np.nan]]))
-    layout, batch = read_training(frame, Roles(2))
+    schema, batch = read_training(frame, ColumnRoles(2))
     assert (batch.inputs.columns, batch.labels.to_list()) == (["0", "1"], [1, None])
-    assert read_new(frame[[1, 0]], layout)[0] == [(0.5, 1.5), (2.5, 3.5)]
+    assert read_new(frame[[1, 0]], schema)[0] == [(0.5, 1.5), (2.5, 3.5)]
     assert read_new(frame[[0, 1]], read_training(write("1,2,a\n3,4,b\n"))[0])[0][0] == (0.5, 1.5)
 
 
@@ -94,13 +94,13 @@ def test_numbers_can_be_names(write, read_new):
 )
 def test_a_bad_frame_is_named(source, message):
     with pytest.raises(InputError, match=message):
-        read_training(source, Roles("y"))
+        read_training(source, ColumnRoles("y"))
 
 
 def test_pandas_is_read_without_pyarrow():
     script = (
         "import sys; sys.modules['pyarrow'] = None\n"
-        "import pandas as pd; from widemargin.io.read import Roles, read_training\n"
+        "import pandas as pd; from widemargin.io.reader import Roles, read_training\n"
         "frame = pd.DataFrame({'a': ['x', None], 'b': pd.array([None, 2]), 'y': ['p', 'q']})\n"
         "frame['c'] = frame['y'].astype('category')\n"
         "print(read_training(frame, Roles('y'))[1].inputs.rows())"

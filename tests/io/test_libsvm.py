@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy.sparse import vstack
 
-from widemargin.core.errors import InputError
-from widemargin.io.read import read_batches, read_training
-from widemargin.io.training import Roles
+from widemargin.core.exceptions import InputError
+from widemargin.io.infer import ColumnRoles
+from widemargin.io.reader import read_batches, read_training
 
 CLEAN = "+1 1:0.5 3:-2\n-1\n1,5 2:1e-3\n"
 DENSE = [[0.5, 0, -2], [0, 0, 0], [0, 0.001, 0]]
@@ -32,8 +32,12 @@ SAVED = {
 
 @pytest.mark.parametrize("way", SAVED)
 def test_every_way_to_save_a_file_reads_alike(write, way):
-    layout, batch = read_training(write(SAVED[way]))
-    assert (layout.format, layout.width, layout.index_base) == ("libsvm", 3, way != "from zero")
+    schema, batch = read_training(write(SAVED[way]))
+    assert (schema.format, schema.n_features, schema.index_base) == (
+        "libsvm",
+        3,
+        way != "from zero",
+    )
     assert batch.inputs.toarray().tolist() == DENSE
     assert batch.inputs.has_canonical_format
     assert batch.inputs.indices.dtype == batch.inputs.indptr.dtype == np.int32
@@ -101,10 +105,10 @@ def test_a_bad_token_is_named_with_its_line(write, tiny_blocks, token, message):
 
 def test_blocks_are_joined_in_order(write, tiny_blocks):
     path = write("".join(f"{row} {row + 1}:{row}\n" for row in range(200)))
-    layout, batch = read_training(path)
+    schema, batch = read_training(path)
     assert (batch.inputs.toarray() == np.diag(range(200))).all()
     assert batch.labels.to_list() == [str(row) for row in range(200)]
-    parts = [part.inputs for part in read_batches(path, layout, columns=[], block_bytes=31)]
+    parts = [part.inputs for part in read_batches(path, schema, columns=[], block_bytes=31)]
     assert len(parts) > 10
     assert (vstack(parts) != batch.inputs).nnz == 0
 
@@ -121,8 +125,8 @@ def test_blocks_are_joined_in_order(write, tiny_blocks):
     ],
 )
 def test_base_and_width_come_from_training(write, content, dense, labels):
-    layout, _ = read_training(write("1 0:1 2:1\n"))
-    (batch,) = read_batches(write(content), layout, columns=[])
+    schema, _ = read_training(write("1 0:1 2:1\n"))
+    (batch,) = read_batches(write(content), schema, columns=[])
     assert batch.inputs.toarray().tolist() == dense
     assert (None if batch.labels is None else batch.labels.to_list()) == labels
 
@@ -132,13 +136,13 @@ def test_base_and_width_come_from_training(write, content, dense, labels):
     [("1 0:1\n", "line 1: a feature has index 0"), ("1,2,3\n", "is a table"), ("#\n", "no rows")],
 )
 def test_what_does_not_fit_the_model_is_named(write, content, message):
-    layout, _ = read_training(write(CLEAN))
+    schema, _ = read_training(write(CLEAN))
     with pytest.raises(InputError, match=message):
-        list(read_batches(write(content), layout, columns=[]))
+        list(read_batches(write(content), schema, columns=[]))
 
 
 def test_training_needs_labels_and_no_target(write):
     with pytest.raises(InputError, match="has no labels"):
         read_training(write("1:1 2:1\n"))
     with pytest.raises(InputError, match="Leave out --target"):
-        read_training(write(CLEAN), Roles("y"))
+        read_training(write(CLEAN), ColumnRoles("y"))

@@ -4,8 +4,8 @@ from email.message import EmailMessage
 import pytest
 
 import widemargin
-from widemargin.io.read import read_training
-from widemargin.io.training import Roles
+from widemargin.io.infer import ColumnRoles
+from widemargin.io.reader import read_training
 
 WORDS = {"spam": "Win free cash now, prize", "ham": "See you at the meeting, room"}
 
@@ -104,7 +104,7 @@ def test_a_maildirs_own_folders_are_classes(folders):
 
 def test_a_header_can_be_the_target(write):
     box = mbox(f"X-Folder: {label}\n".encode() + samples(label)[0] for label in WORDS)
-    assert read_training(write(box), Roles("x-folder"))[1].labels.to_list() == list(WORDS)
+    assert read_training(write(box), ColumnRoles("x-folder"))[1].labels.to_list() == list(WORDS)
 
 
 def test_a_filter_names_the_messages_that_it_sorts(folders, write):

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from widemargin.core.errors import InputError
-from widemargin.io.hints import Hints
-from widemargin.io.read import read_batches, read_training
-from widemargin.io.training import Roles
+from widemargin.core.exceptions import InputError
+from widemargin.io.infer import ColumnRoles
+from widemargin.io.options import ReadOptions
+from widemargin.io.reader import read_batches, read_training
 
 NAMED = "age,home town,debt,paid\n31,Rome,1.5,yes\n45,Oslo,2.25,no\n"
 UNNAMED = "T,2,8\nI,5,12\n"
@@ -18,7 +18,7 @@ REVIEWS = 'label,review\n1,"good, and cheap"\n0,cold and late\n'
 
 @pytest.fixture
 def train(write):
-    return lambda content, target=None: read_training(write(content), Roles(target))[0]
+    return lambda content, target=None: read_training(write(content), ColumnRoles(target))[0]
 
 
 @pytest.mark.parametrize(
@@ -44,9 +44,9 @@ def test_kinds_come_from_training(train, read_new):
 
 
 def test_only_the_needed_columns_are_read(train, read_new):
-    layout = train(NAMED, "paid")
-    assert read_new("debt,age\n0.5,old\n", layout, ["debt"]) == ([(0.5,)], None)
-    assert read_new("debt\n0.5\n", layout, ["debt"]) == ([(0.5,)], None)
+    schema = train(NAMED, "paid")
+    assert read_new("debt,age\n0.5,old\n", schema, ["debt"]) == ([(0.5,)], None)
+    assert read_new("debt\n0.5\n", schema, ["debt"]) == ([(0.5,)], None)
 
 
 def test_the_decimal_mark_comes_from_training(train, read_new):
@@ -113,15 +113,15 @@ def test_a_named_text_column_may_come_alone(train, read_new, content, texts):
 
 
 def test_the_spill_of_broken_rows_may_be_absent(train, read_new):
-    layout = train("v1,v2,\n" + "ham,hi there,\n" * 30 + "spam,win,now\n", "v1")
-    assert read_new("v2\nhello, you\n", layout) == ([("hello, you", None)], None)
+    schema = train("v1,v2,\n" + "ham,hi there,\n" * 30 + "spam,win,now\n", "v1")
+    assert read_new("v2\nhello, you\n", schema) == ([("hello, you", None)], None)
 
 
 def test_a_legacy_encoding_is_remembered(write, read_new):
     path = write("x,y\nда,1\nнет,2\n".encode("cp1251"))
-    layout, _ = read_training(path, Roles("y"), Hints(encoding="cp1251"))
-    assert read_new("x\nда\n".encode("cp1251"), layout)[0] == [("да",)]
-    assert read_new("x\nда\n", layout)[0] == [("да",)]
+    schema, _ = read_training(path, ColumnRoles("y"), ReadOptions(encoding="cp1251"))
+    assert read_new("x\nда\n".encode("cp1251"), schema)[0] == [("да",)]
+    assert read_new("x\nда\n", schema)[0] == [("да",)]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_batches_come_before_the_file_is_read_to_its_end(train, write, tiny_bloc
 
 def test_a_table_is_read_without_the_heavy_imports(write):
     script = (
-        "import sys; from widemargin.io.read import Roles, read_batches, read_training\n"
+        "import sys; from widemargin.io.reader import Roles, read_batches, read_training\n"
         "layout, _ = read_training(sys.argv[1], Roles('paid'))\n"
         "list(read_batches(sys.argv[1], layout, columns=['age']))\n"
         "print({'numba', 'scipy', 'narwhals', 'pandas', 'pyarrow'} & set(sys.modules))"

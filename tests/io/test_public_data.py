@@ -5,8 +5,8 @@ import pytest
 from sklearn.datasets import load_svmlight_file
 from xopen import xopen
 
-from widemargin.io.read import read_batches, read_training
-from widemargin.io.training import Roles
+from widemargin.io.infer import ColumnRoles
+from widemargin.io.reader import read_batches, read_training
 
 LIBSVM = {
     "libsvm/heart_scale": (270, 13),
@@ -73,8 +73,8 @@ def test_libsvm_files_read_as_scikit_learn_reads_them(data_file, name):
 def test_tables_read_alike_whole_and_in_batches(data_file, name):
     rows, columns, target = TABLES[name]
     given = None if target.startswith("column") else target
-    layout, whole = read_training(data_file(name), Roles(given))
-    assert (whole.inputs.shape, layout.target) == ((rows, columns), target)
-    batches = list(read_batches(data_file(name), layout, columns=whole.inputs.columns))
+    schema, whole = read_training(data_file(name), ColumnRoles(given))
+    assert (whole.inputs.shape, schema.target) == ((rows, columns), target)
+    batches = list(read_batches(data_file(name), schema, columns=whole.inputs.columns))
     assert pl.concat(batch.inputs for batch in batches).equals(whole.inputs)
     assert pl.concat(batch.labels for batch in batches).equals(whole.labels)

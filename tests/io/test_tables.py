@@ -11,11 +11,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from widemargin.core.errors import InputError
-from widemargin.io.hints import Hints
-from widemargin.io.layout import Column, Layout
-from widemargin.io.read import read_training
-from widemargin.io.training import Roles
+from widemargin.core.exceptions import InputError
+from widemargin.io.infer import ColumnRoles
+from widemargin.io.options import ReadOptions
+from widemargin.io.reader import read_training
+from widemargin.io.schema import Column, Schema
 
 CLEAN = (
     "age,income,town,paid\n31,1200.5,Köln,yes\n45,,Paris,no\n28,-3,Köln,yes\n52,100000,Zürich,no\n"
@@ -74,26 +74,29 @@ SAVED = {
 
 @pytest.mark.parametrize("way", SAVED)
 def test_every_way_to_save_a_table_reads_alike(write, read_new, way):
-    layout, batch = read_training(write(SAVED[way]), Roles("Paid"))
+    schema, batch = read_training(write(SAVED[way]), ColumnRoles("Paid"))
     assert batch.inputs.columns == ["age", "income", "town"]
     assert (batch.inputs.rows(), batch.labels.to_list()) == (ROWS, LABELS)
-    assert read_new(CLEAN, layout) == (ROWS, LABELS)
+    assert read_new(CLEAN, schema) == (ROWS, LABELS)
 
-    assert read_training(write(SAVED[way]), Roles(4))[0] == layout
-    assert read_new(SAVED[way], read_training(write(CLEAN), Roles("paid"))[0]) == (ROWS, LABELS)
+    assert read_training(write(SAVED[way]), ColumnRoles(4))[0] == schema
+    assert read_new(SAVED[way], read_training(write(CLEAN), ColumnRoles("paid"))[0]) == (
+        ROWS,
+        LABELS,
+    )
 
 
 def test_a_name_does_not_make_a_file_compressed(write):
-    assert read_training(write(CLEAN, "data.csv.gz"), Roles("paid"))[1].inputs.rows() == ROWS
+    assert read_training(write(CLEAN, "data.csv.gz"), ColumnRoles("paid"))[1].inputs.rows() == ROWS
 
 
 def test_the_layout_says_how_the_file_was_read_and_survives_json(write):
     content = ("Loans\n\n" + SAVED["decimal commas"]).encode("cp1252")
-    layout, _ = read_training(write(content), Roles("paid"))
+    schema, _ = read_training(write(content), ColumnRoles("paid"))
     assert (
-        layout.describe() == "semicolon-separated, header on line 3, decimal commas, Windows-1252"
+        schema.describe() == "semicolon-separated, header on line 3, decimal commas, Windows-1252"
     )
-    assert msgspec.convert(msgspec.json.decode(msgspec.json.encode(layout)), Layout) == layout
+    assert msgspec.convert(msgspec.json.decode(msgspec.json.encode(schema)), Schema) == schema
 
 
 @pytest.mark.parametrize(
@@ -103,13 +106,13 @@ def test_the_layout_says_how_the_file_was_read_and_survives_json(write):
         {"columns": (Column("y", "string"),) * 2},
         {"separator": "ab"},
         {"index_base": 2},
-        {"width": -1},
+        {"n_features": -1},
     ],
 )
 def test_an_inconsistent_layout_is_refused(fields):
     sound = {"format": "delimited", "target": "y", "columns": (Column("y", "string"),)}
     with pytest.raises(ValueError, match=r"column|separator|out of range"):
-        Layout(**sound | fields)
+        Schema(**sound | fields)
 
 
 @pytest.mark.parametrize(
@@ -133,8 +136,8 @@ def test_an_inconsistent_layout_is_refused(fields):
     ],
 )
 def test_without_a_header_the_target_is_guessed(write, content, target, height):
-    layout, batch = read_training(write(content))
-    assert (layout.header, layout.target, len(batch.inputs)) == (False, target, height)
+    schema, batch = read_training(write(content))
+    assert (schema.header, schema.target, len(batch.inputs)) == (False, target, height)
 
 
 @pytest.mark.parametrize(
@@ -153,8 +156,8 @@ def test_with_a_header_the_target_must_be_named(write, content):
 
 
 def test_blank_and_repeated_names_are_made_distinct(write):
-    layout, batch = read_training(write(',a,a,"b\nc",y\n1,2,3,4,5\n'), Roles("5"))
-    assert (layout.target, batch.inputs.columns) == ("y", ["column 1", "a", "a (2)", "b\nc"])
+    schema, batch = read_training(write(',a,a,"b\nc",y\n1,2,3,4,5\n'), ColumnRoles("5"))
+    assert (schema.target, batch.inputs.columns) == ("y", ["column 1", "a", "a (2)", "b\nc"])
 
 
 @pytest.mark.parametrize(
@@ -166,30 +169,39 @@ def test_blank_and_repeated_names_are_made_distinct(write):
     ],
 )
 def test_quote_marks_between_tabs_are_text(write, texts):
-    _, batch = read_training(write("".join(f"ham\t{text}\n" for text in texts)), Roles(1))
+    _, batch = read_training(write("".join(f"ham\t{text}\n" for text in texts)), ColumnRoles(1))
     assert batch.inputs["column 2"].to_list() == texts
 
 
 def test_what_is_missing_depends_on_the_column(write):
     content = "n,word,y\nnone,none,None\n-,NA,NA\n3,-,\n4,TRUE,?\n"
-    _, batch = read_training(write(content), Roles("y"))
+    _, batch = read_training(write(content), ColumnRoles("y"))
     assert batch.inputs.rows() == [(None, "none"), (None, None), (3, "-"), (4, "true")]
     assert batch.labels.to_list() == ["None", "NA", None, "?"]
 
 
 def test_numeric_labels_lose_only_their_local_spelling(write):
-    _, batch = read_training(write("x;y\n1;+1\n2;NA\n3;1.200,5\n"), Roles("y"))
+    _, batch = read_training(write("x;y\n1;+1\n2;NA\n3;1.200,5\n"), ColumnRoles("y"))
     assert batch.labels.to_list() == ["+1", None, "1200.5"]
 
 
 def test_another_column_settles_an_ambiguous_one(write):
-    assert read_training(write("a;b;y\n1.234;0,5;x\n"), Roles("y"))[1].inputs.row(0) == (1234, 0.5)
-    assert read_training(write("a;b;y\n1,234;0.5;x\n"), Roles("y"))[1].inputs.row(0) == (1234, 0.5)
-    assert read_training(write("a;b;y\n1.234;5;x\n"), Roles("y"))[1].inputs.row(0) == (1.234, 5)
+    assert read_training(write("a;b;y\n1.234;0,5;x\n"), ColumnRoles("y"))[1].inputs.row(0) == (
+        1234,
+        0.5,
+    )
+    assert read_training(write("a;b;y\n1,234;0.5;x\n"), ColumnRoles("y"))[1].inputs.row(0) == (
+        1234,
+        0.5,
+    )
+    assert read_training(write("a;b;y\n1.234;5;x\n"), ColumnRoles("y"))[1].inputs.row(0) == (
+        1.234,
+        5,
+    )
 
 
 def test_many_words_among_numbers_make_categories_with_a_warning(write, caplog):
-    _, batch = read_training(write("doors,y\n" + "2,a\n3,b\n4,a\n5more,b\n" * 5), Roles("y"))
+    _, batch = read_training(write("doors,y\n" + "2,a\n3,b\n4,a\n5more,b\n" * 5), ColumnRoles("y"))
     assert batch.inputs["doors"].head(4).to_list() == ["2", "3", "4", "5more"]
     assert "line 5: '5more'" in caplog.text
 
@@ -197,7 +209,7 @@ def test_many_words_among_numbers_make_categories_with_a_warning(write, caplog):
 def test_an_ignored_column_is_not_checked(write):
     path = write(CLEAN.replace("45", "old"))
     assert (
-        read_training(path, Roles("paid", ["age"]))[1].inputs.get_column("age", default=None)
+        read_training(path, ColumnRoles("paid", ["age"]))[1].inputs.get_column("age", default=None)
         is None
     )
 
@@ -231,7 +243,7 @@ def test_an_ignored_column_is_not_checked(write):
 )
 def test_bad_input_is_named(write, content, message):
     with pytest.raises(InputError, match=rf"data\.csv.*{message}"):
-        read_training(write(content), Roles("paid"))
+        read_training(write(content), ColumnRoles("paid"))
 
 
 def test_a_short_first_row_is_not_taken_for_a_title(write):
@@ -248,14 +260,16 @@ def test_what_is_not_a_file_is_named(tmp_path):
 
 def test_the_encoding_can_be_given(write):
     path = write("x,y\n1,да\n2,нет\n".encode("cp1251"))
-    assert read_training(path, Roles("y"), Hints(encoding="cp1251"))[1].labels.to_list() == [
+    assert read_training(path, ColumnRoles("y"), ReadOptions(encoding="cp1251"))[
+        1
+    ].labels.to_list() == [
         "да",
         "нет",
     ]
     with pytest.raises(InputError, match=r"line 2: .*--encoding"):
-        read_training(path, Roles("y"), Hints(encoding="utf-8"))
+        read_training(path, ColumnRoles("y"), ReadOptions(encoding="utf-8"))
     with pytest.raises(InputError, match="not a known encoding"):
-        read_training(path, Roles("y"), Hints(encoding="hex"))
+        read_training(path, ColumnRoles("y"), ReadOptions(encoding="hex"))
 
 
 def test_a_line_past_the_limit_is_refused(write, tiny_blocks, monkeypatch):
@@ -280,16 +294,23 @@ def test_what_the_csv_module_writes_comes_back(write, tiny_blocks, rows, separat
     file = io.StringIO()
     writer = csv.writer(file, delimiter=separator, lineterminator=ending)
     writer.writerows([("x", "text", "y")] + [(*row, "k") for row in rows])
-    _, batch = read_training(write(file.getvalue()), Roles("y"), Hints(encoding="utf-8"))
+    _, batch = read_training(
+        write(file.getvalue()), ColumnRoles("y"), ReadOptions(encoding="utf-8")
+    )
     assert batch.inputs.rows() == [(number, text.strip() or None) for number, text in rows]
 
 
 def test_lines_are_counted_across_blocks(write, tiny_blocks):
     content = "x,text,y\r\n" + '1,"a\r\nb",k\r\n\r\n2,c,k\r\n' * 50 + "oops,c,k\r\n"
     with pytest.raises(InputError, match="line 202: the column 'x'"):
-        read_training(write(content), Roles("y"))
+        read_training(write(content), ColumnRoles("y"))
 
 
 def test_points_mark_thousands_beside_plain_hundreds_between_semicolons(write):
     path = write("amount;y\n500;low\n975;low\n1.000;high\n1.475;high\n")
-    assert read_training(path, Roles("y"))[1].inputs["amount"].to_list() == [500, 975, 1000, 1475]
+    assert read_training(path, ColumnRoles("y"))[1].inputs["amount"].to_list() == [
+        500,
+        975,
+        1000,
+        1475,
+    ]

@@ -5,9 +5,9 @@ import pytest
 import xlsxwriter
 
 from widemargin import InputError
-from widemargin.io.hints import Hints
-from widemargin.io.read import read_training
-from widemargin.io.training import Roles
+from widemargin.io.infer import ColumnRoles
+from widemargin.io.options import ReadOptions
+from widemargin.io.reader import read_training
 
 HEADER = ["debt", "home", "zip", "paid"]
 ROWS = [[0.1234567890123, "own", "007", 1], [3e-12, None, "A1", 0], [None, "rent", "B2", 1]]
@@ -44,33 +44,35 @@ def book(tmp_path):
     ],
 )
 def test_every_way_to_lay_out_a_sheet_reads_alike(book, write, read_new, sheets):
-    layout, batch = read_training(book(**sheets), Roles("paid"))
+    schema, batch = read_training(book(**sheets), ColumnRoles("paid"))
     assert batch.inputs.select(HEADER[:3]).rows() == INPUTS
-    assert (batch.labels.to_list(), layout.sheet) == (["1", "0", "1"], "Loans")
-    trained = read_training(write("debt,home,zip,paid\n1.5,own,X,1\n"), Roles("paid"))[0]
+    assert (batch.labels.to_list(), schema.sheet) == (["1", "0", "1"], "Loans")
+    trained = read_training(write("debt,home,zip,paid\n1.5,own,X,1\n"), ColumnRoles("paid"))[0]
     assert read_new(book(**sheets), trained)[0] == INPUTS
 
 
 def test_two_tables_need_a_choice(book):
     path = book(Old=TABLE[:3], New=TABLE)
     with pytest.raises(InputError, match=r"'Old', 'New'\. Choose one with --sheet"):
-        read_training(path, Roles("paid"))
+        read_training(path, ColumnRoles("paid"))
     for sheet in ("new", "2"):
-        assert len(read_training(path, Roles("paid"), Hints(sheet=sheet))[1].labels) == 3
+        assert (
+            len(read_training(path, ColumnRoles("paid"), ReadOptions(sheet=sheet))[1].labels) == 3
+        )
     with pytest.raises(InputError, match="no sheet 'Older'"):
-        read_training(path, Roles("paid"), Hints(sheet="Older"))
+        read_training(path, ColumnRoles("paid"), ReadOptions(sheet="Older"))
 
 
 def test_dates_and_booleans(book):
     rows = [["on", "ok", "y"], [datetime.date(2024, 7, 2), True, "a"], [None, False, "b"]]
-    _, batch = read_training(book(Loans=rows), Roles("y", types={"on": "date"}))
+    _, batch = read_training(book(Loans=rows), ColumnRoles("y", types={"on": "date"}))
     assert batch.inputs.rows() == [(2024.5, "true"), (None, "false")]
 
 
 def test_a_fault_is_placed_by_the_sheets_own_row(book):
     rows = [[], ["Loans"], ["debt", "paid"], *[[1.5, 1]] * 5, ["lots", 0]]
     with pytest.raises(InputError, match=r"sheet 'Loans', row 9: .*'lots'"):
-        read_training(book(Loans=rows), Roles("paid"))
+        read_training(book(Loans=rows), ColumnRoles("paid"))
 
 
 def test_what_is_no_workbook(book, write, tmp_path):
@@ -78,15 +80,15 @@ def test_what_is_no_workbook(book, write, tmp_path):
         archive.writestr("loans.csv", "a,b\n1,2\n")
     for path in (tmp_path / "loans.zip", write(book(Loans=TABLE).read_bytes()[:2000])):
         with pytest.raises(InputError, match="not a workbook"):
-            read_training(path, Roles(1))
+            read_training(path, ColumnRoles(1))
     with pytest.raises(InputError, match="has no rows"):
-        read_training(book(Empty=[]), Roles(1))
+        read_training(book(Empty=[]), ColumnRoles(1))
 
 
 def test_true_numbers_never_depend_on_the_decimal_mark(book):
     rows = [["a", "b", "y"], [1.125, "2,5", 0], [2.375, 0.125, 1]]
-    for hints in (Hints(), Hints(decimal=",")):
-        assert read_training(book(A=rows), Roles("y"), hints)[1].inputs.rows() == [
+    for read_options in (ReadOptions(), ReadOptions(decimal=",")):
+        assert read_training(book(A=rows), ColumnRoles("y"), read_options)[1].inputs.rows() == [
             (1.125, 2.5),
             (2.375, 0.125),
         ]
@@ -104,20 +106,20 @@ def test_a_sheet_reads_as_its_own_export_does(tmp_path, write, read_new):
         sheet.write_column(1, 2, [0, 1, 0])
     export = write("rate,home,y\n9.25%,own,0\n12.5%,own,1\n#DIV/0!,own,0\n")
     for training, new in ((path, export), (export, path)):
-        layout, batch = read_training(training, Roles("y"))
+        schema, batch = read_training(training, ColumnRoles("y"))
         assert (
             batch.inputs.rows()
-            == read_new(new, layout)[0]
+            == read_new(new, schema)[0]
             == [(0.0925, "own"), (0.125, "own"), (None, "own")]
         )
     with pytest.raises(InputError, match="would be 925%"):
-        read_new("rate,home\n9.25,own\n", layout)
-    layout, _ = read_training(write("rate,y\n9.25,0\n12.5%,1\n"), Roles("y"))
-    assert read_new("rate\n7%\n", layout)[0] == [(7,)]
+        read_new("rate,home\n9.25,own\n", schema)
+    schema, _ = read_training(write("rate,y\n9.25,0\n12.5%,1\n"), ColumnRoles("y"))
+    assert read_new("rate\n7%\n", schema)[0] == [(7,)]
 
 
 def test_the_sheet_of_training_settles_a_choice(book, read_new):
-    layout, _ = read_training(
-        path := book(Old=TABLE[:3], New=TABLE), Roles("paid"), Hints(sheet="New")
+    schema, _ = read_training(
+        path := book(Old=TABLE[:3], New=TABLE), ColumnRoles("paid"), ReadOptions(sheet="New")
     )
-    assert read_new(path, layout)[0] == INPUTS
+    assert read_new(path, schema)[0] == INPUTS

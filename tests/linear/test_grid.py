@@ -24,8 +24,8 @@ from widemargin import (
     LogisticRegression,
     regularisation_path,
 )
-from widemargin.core.classes import decide
-from widemargin.linear import programme
+from widemargin.core.labels import decide
+from widemargin.linear.solvers import linprog
 
 PLAIN = ["hinge", "squared_hinge", "log_loss", "squared_error", "absolute_error"]
 JOINT = ["multinomial", "crammer_singer"]
@@ -124,7 +124,7 @@ def test_every_solver_brackets_an_independent_optimum(noisy, loss, ratio, interc
             except InputError as error:
                 assert solver not in ("auto", "newton") and "Use solver='auto'" in str(error)  # noqa: PT017, PT018
                 continue
-            W, b = model.model_.weights.T, model.model_.intercepts
+            W, b = model.model_.coef.T, model.model_.intercept
             assert certificate.objective == pytest.approx(
                 objective(loss, ratio, 0.7 * weights, X, y, W, b)
             )
@@ -182,7 +182,7 @@ def test_l1_gives_irrelevant_columns_exactly_zero(noisy, loss):
         if "error" in loss
         else (X[:, 0] > X[:, 1]) * (1 + (X[:, 0] > 1) * (loss in JOINT))
     )
-    weights = make(loss, l1_ratio=1, C=0.01).fit(X, y).model_.weights
+    weights = make(loss, l1_ratio=1, C=0.01).fit(X, y).model_.coef
     assert np.flatnonzero(weights.any(axis=0)).tolist() == [0, 1]
 
 
@@ -243,10 +243,10 @@ def test_several_labels_are_each_their_own_problem(noisy, kind, store):
 
 def test_a_linear_programme_has_a_size_limit_and_honours_max_time(noisy, monkeypatch):
     X, y = noisy()
-    monkeypatch.setattr(programme, "linprog", lambda *_, **__: time.sleep(1))
+    monkeypatch.setattr(linprog, "linprog", lambda *_, **__: time.sleep(1))
     with pytest.warns(ConvergenceWarning, match="max_time"):
         LinearSVC("l1", "hinge", max_time=0.1).fit(X, y)
-    monkeypatch.setattr(programme, "MAX_VALUES", 100)
+    monkeypatch.setattr(linprog, "MAX_VALUES", 100)
     with pytest.raises(InputError, match="at most 100 non-zero values"):
         LinearSVC("l1", "hinge").fit(X, y)
 
@@ -263,7 +263,7 @@ def test_the_path_reports_what_cold_fits_would(noisy, loss):
     ).all()
 
     cold = estimator.set_params(C=3).fit(X, y)
-    W, b = cold.model_.weights.T, cold.model_.intercepts
+    W, b = cold.model_.coef.T, cold.model_.intercept
     assert path.structural_risk[2] == pytest.approx(
         objective(loss, 0.5, np.full(150, 3), X, y, W, b) / 450
     )

@@ -11,7 +11,7 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 
 from widemargin import KernelRegressor, KNeighborsClassifier, KNeighborsRegressor, load, save, train
 from widemargin.cli.main import run
-from widemargin.compute.threads import Team
+from widemargin.numerics.threads import ThreadPool
 
 PATHS = ["brute", "kd_tree"]
 
@@ -137,5 +137,5 @@ def test_train_tunes_saves_and_says_that_it_keeps_the_rows(loans, tmp_path, caps
 def test_an_unseen_column_counts_in_a_distance(metric):
     X, Q = np.eye(3), np.array([[1.0, 0, 0, 2]])
     store = KNeighborsRegressor(metric=metric).fit(csr_array(X), [0, 1, 2]).model_.store
-    ((distances, _),) = store.nearest(csr_array(Q), 3, Team())
+    ((distances, _),) = store.nearest(csr_array(Q), 3, ThreadPool())
     assert_allclose(distances, cdist(Q, np.eye(3, 4), metric.replace("manhattan", "cityblock")))

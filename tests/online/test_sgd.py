@@ -13,8 +13,8 @@ from widemargin import (
     load,
     save,
 )
-from widemargin.compute.losses import FOR_CLASSES, FOR_QUANTITIES
 from widemargin.linear.model import LinearModel
+from widemargin.numerics.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
 SLOPES = {
     "hinge": lambda y, s: y * (y * s < 1),
@@ -27,7 +27,7 @@ ONLINE = [Perceptron, Winnow, SGDClassifier]
 
 
 def kind_for(loss):
-    return SGDClassifier if loss in FOR_CLASSES else SGDRegressor
+    return SGDClassifier if loss in CLASSIFICATION_LOSSES else SGDRegressor
 
 
 @pytest.mark.parametrize("loss", SLOPES)
@@ -50,7 +50,7 @@ def test_lazy_steps_equal_the_textbooks(noisy, loss, average, alpha):
 @pytest.mark.parametrize("penalty", ["l2", "l1", "elasticnet", None])
 def test_defaults_come_near_the_optimum_dense_or_sparse(noisy, loss, penalty):
     X, y = noisy(2000, 10)
-    y = y if loss in FOR_CLASSES else 50 + X[:, 0] + y
+    y = y if loss in CLASSIFICATION_LOSSES else 50 + X[:, 0] + y
     dense, sparse = (
         kind_for(loss)(loss, penalty=penalty, alpha=0.01).fit(M, y) for M in (X, csr_array(X))
     )
@@ -80,7 +80,7 @@ def test_storage_does_not_change_a_regression():
     assert_allclose(dense.predict(X), y, atol=0.25)
 
 
-@pytest.mark.parametrize("loss", FOR_QUANTITIES)
+@pytest.mark.parametrize("loss", REGRESSION_LOSSES)
 @pytest.mark.parametrize("unit", [1e-4, 1e5])
 def test_a_regression_suits_any_unit(noisy, loss, unit):
     X, _ = noisy(1000)

@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 from widemargin import SVC, SVR, InputError, LinearSVC, NotSeparableError
-from widemargin.compute import memory
-from widemargin.svm import machine
+from widemargin.numerics import memory
+from widemargin.svm import solver
 
 
 def rings(height, width=4, seed=0):
@@ -157,7 +157,7 @@ def test_lost_precision_and_overflow_are_named():
 
 
 def test_a_fit_that_cannot_converge_ends_by_itself(monkeypatch):
-    monkeypatch.setattr(machine, "_PATIENCE", 10**5)
+    monkeypatch.setattr(solver, "_PATIENCE", 10**5)
     X, _, y = rings(200)
     with pytest.warns(ConvergenceWarning, match="scale the columns"):
         svm = SVC(kernel="poly", degree=1, gamma=1).fit(X * [1, 10, 1e3, 1e4], y > 0)

@@ -6,20 +6,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from widemargin.boosting.committee import Committee
-from widemargin.boosting.cuts import Weights
-from widemargin.boosting.forest import Forest
 from widemargin.boosting.rounds import Round, WeakLearner, boost, log_weights
 from widemargin.boosting.sorted_columns import sort_columns
+from widemargin.boosting.splits import Weights
+from widemargin.boosting.tree_ensemble import TreeEnsemble
 from widemargin.boosting.trees import TreeGrower
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats, Matrix
+from widemargin.boosting.voting import VotingEnsemble
 from widemargin.core.certificates import BoostingCertificate, StopReason
-from widemargin.core.classes import Classes, decide
 from widemargin.core.driver import Record, Step
+from widemargin.core.labels import Classes, decide
 from widemargin.core.model import Model
+from widemargin.core.types import Floats, Matrix
+from widemargin.numerics.threads import ThreadPool
 
-Ensemble: TypeAlias = Forest | Committee
+Ensemble: TypeAlias = TreeEnsemble | VotingEnsemble
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Sample:
         return float(np.average(decide(scores) != self.classes.codes, weights=self.weights))
 
 
-def trees(sample: Sample, max_depth: int, is_real: bool, team: Team) -> WeakLearner:
-    grower = TreeGrower(sort_columns(sample.X, team), max_depth, is_real, team)
+def trees(sample: Sample, max_depth: int, is_real: bool, pool: ThreadPool) -> WeakLearner:
+    grower = TreeGrower(sort_columns(sample.X, pool), max_depth, is_real, pool)
 
     def learn(weights: Weights, totals: Floats, growth: float) -> Any:
         nodes, leaves = grower.grow(weights, totals, growth)
@@ -71,9 +71,9 @@ def members(sample: Sample, fit: Callable[[Floats], Model]) -> WeakLearner:
 
 def empty(kind: type[Ensemble], width: int, classes: Classes) -> Ensemble:
     base, none = np.zeros(classes.n_scores), np.arange(0)
-    if kind is Committee:
-        return Committee(width, base, (), np.empty((0, classes.count, len(base))))
-    return Forest(
+    if kind is VotingEnsemble:
+        return VotingEnsemble(width, base, (), np.empty((0, classes.count, len(base))))
+    return TreeEnsemble(
         width, base, none, none, np.empty(0), none > 0, none, np.empty((0, len(base))), np.empty(0)
     )
 
@@ -82,7 +82,7 @@ def extended(model: Ensemble, rounds: list[Round]) -> Ensemble:
     """Return the model with more rounds."""
     if not rounds:
         return model
-    if isinstance(model, Committee):
+    if isinstance(model, VotingEnsemble):
         votes = np.concatenate([model.votes, [step.votes for step in rounds]])
         return replace(
             model, members=(*model.members, *(step.learner for step in rounds)), votes=votes
@@ -96,8 +96,8 @@ def extended(model: Ensemble, rounds: list[Round]) -> Ensemble:
         gains if step.is_real else gains * step.weight / (gains.sum() or 1)
         for gains, step in zip(shares, rounds, strict=True)
     ]
-    return Forest(
-        model.width,
+    return TreeEnsemble(
+        model.n_features,
         model.base,
         np.append(model.roots, roots),
         np.append(model.features, [node.feature for node in nodes]),
@@ -158,7 +158,7 @@ class Booster:
         """
         classes, weights = self.sample.classes, self.sample.weights
         if not len(model):  # nothing could be learnt, so the heaviest class it is
-            shares = classes.weigh(weights) / weights.sum()
+            shares = classes.total_weights(weights) / weights.sum()
             model = replace(model, base=np.diff(shares) if classes.count == 2 else shares)
         scores = model.scores(self.sample.X)
         error, bound = self.sample.error(scores), None
@@ -179,7 +179,7 @@ class Booster:
         held_out = self.held_out
         assert held_out is not None
         scores, least = start.scores(held_out.X), np.inf
-        blank = empty(type(start), start.width, held_out.classes)
+        blank = empty(type(start), start.n_features, held_out.classes)
 
         def watch(step: Round) -> tuple[float, bool]:
             nonlocal scores, least

@@ -5,22 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.boosting.committee import Committee
-from widemargin.boosting.forest import Forest
-from widemargin.core.arrays import Floats, Integers, Matrix
-from widemargin.core.classes import MAX_CLASSES, NEVER, count_scores
+from widemargin.boosting.tree_ensemble import TreeEnsemble
+from widemargin.boosting.voting import VotingEnsemble
+from widemargin.core.labels import ABSENT_CLASS_SCORE, MAX_CLASSES, count_scores
+from widemargin.core.types import Floats, Integers, Matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Boosted:
+class BoostedModel:
     ensemble: Any
-    """A `Forest` or a `Committee`."""
+    """A `TreeEnsemble` or a `VotingEnsemble`."""
     present: Integers
     count: int
     is_real: bool
 
     def __post_init__(self) -> None:
-        if not isinstance(self.ensemble, Forest | Committee) or not 2 <= self.count <= MAX_CLASSES:
+        if (
+            not isinstance(self.ensemble, TreeEnsemble | VotingEnsemble)
+            or not 2 <= self.count <= MAX_CLASSES
+        ):
             raise ValueError("a boosted model needs an ensemble and its classes")
         is_subset = np.array_equal(self.present, np.intersect1d(self.present, range(self.count)))
         if (
@@ -31,8 +34,8 @@ class Boosted:
             raise ValueError("the ensemble does not match the classes")
 
     @property
-    def width(self) -> int:
-        return int(self.ensemble.width)
+    def n_features(self) -> int:
+        return int(self.ensemble.n_features)
 
     @property
     def n_scores(self) -> int:
@@ -46,6 +49,6 @@ class Boosted:
         """Give the ensemble's scores their places among all the classes."""
         if len(self.present) == self.count:
             return scores
-        spread = np.full((len(scores), self.count), NEVER)
+        spread = np.full((len(scores), self.count), ABSENT_CLASS_SCORE)
         spread[:, self.present] = scores * [-1, 1] if scores.shape[1] == 1 else scores
         return spread

@@ -19,11 +19,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.boosting.cuts import Weights, add_row
-from widemargin.compute.jit import inline_sum, jit
-from widemargin.core.arrays import Floats, Integers
+from widemargin.boosting.splits import Weights, add_row
 from widemargin.core.certificates import StopReason
-from widemargin.core.classes import Classes
+from widemargin.core.labels import Classes
+from widemargin.core.types import Floats, Integers
+from widemargin.numerics.jit import inline_sum, jit
 
 WeakLearner = Callable[
     [Weights, Floats, float], tuple[Any, Floats, NDArray[np.int32], Integers | None]
@@ -86,7 +86,7 @@ def boost(
     else:
         weights = Weights(codes, table[rows, codes], np.empty(0), table)
         table[rows, codes] = 0
-    totals, growth = np.append(classes.weigh(weights.own), weights.others.sum(axis=0)), 1.0
+    totals, growth = np.append(classes.total_weights(weights.own), weights.others.sum(axis=0)), 1.0
     smoothing = 0.5 / (row_weights.sum() / min(row_weights.mean(), 1) * table.shape[1])
     so_far = 2 * float(np.abs(scores).max())
     while True:

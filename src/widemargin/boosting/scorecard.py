@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.compute.admit import as_rows
-from widemargin.compute.jit import inline, jit
-from widemargin.compute.rows import Rows, entry, span
-from widemargin.compute.threads import Team, assemble
-from widemargin.core.arrays import Floats, Integers, Matrix
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.numerics.jit import inline, jit
+from widemargin.numerics.rows import Rows, entry, span
+from widemargin.numerics.threads import ThreadPool, thread_pool
+from widemargin.numerics.validation import as_rows
 
 _THREADED_WORK = 2**22
 
@@ -28,17 +28,17 @@ class Scorecard(NamedTuple):
     points: Floats
 
     def scores(self, X: Matrix, n_jobs: int | None = None) -> Floats:
-        rows = as_rows(X, Team(), allow_missing=True)
-        places = np.zeros(rows.width, np.uint32)
+        rows = as_rows(X, ThreadPool(), allow_missing=True)
+        places = np.zeros(rows.n_features, np.uint32)
         places[self.features] = np.arange(1, len(self.features) + 1)
-        scores = np.tile(self.base, (rows.height, 1))
+        scores = np.tile(self.base, (rows.n_samples, 1))
 
         def job(share: slice) -> None:
             _add_points(rows, share.start, share.stop, self, places, scores)
 
         work = 8 * rows.values.size
-        with assemble(n_jobs) if work > _THREADED_WORK else nullcontext(Team()) as team:
-            team.run(job, rows.height, work)
+        with thread_pool(n_jobs) if work > _THREADED_WORK else nullcontext(ThreadPool()) as pool:
+            pool.run(job, rows.n_samples, work)
         return scores
 
     def lines(self) -> list[tuple[int, str, Floats]]:

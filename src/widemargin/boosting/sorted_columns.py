@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.compute.jit import jit
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats, Integers, Matrix
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.numerics.jit import jit
+from widemargin.numerics.threads import ThreadPool
 
 
 class SortedColumns(NamedTuple):
@@ -25,13 +25,13 @@ class SortedColumns(NamedTuple):
     turns: Integers
     """Where the values above zero begin, or if no row has a zero, where all values end."""
     ends: Integers
-    height: int
+    n_samples: int
 
 
-def sort_columns(X: Matrix, team: Team) -> SortedColumns:
+def sort_columns(X: Matrix, pool: ThreadPool) -> SortedColumns:
     """A sparse matrix must have no repeated entries."""
     if isinstance(X, np.ndarray):
-        return _sort_dense(X, team)
+        return _sort_dense(X, pool)
     entries = X.tocoo()
     order = _rising(entries.data)
     owners = entries.col.astype(np.min_scalar_type(X.shape[1]))  # 16 bits get a radix sort
@@ -49,7 +49,7 @@ def restrict(columns: SortedColumns, kept: NDArray[np.bool_]) -> SortedColumns:
     return _mark(columns.features, values, rows, starts, int(np.count_nonzero(kept)))
 
 
-def _sort_dense(X: Any, team: Team) -> SortedColumns:
+def _sort_dense(X: Any, pool: ThreadPool) -> SortedColumns:
     starts = np.append(0, np.count_nonzero(X, axis=0).cumsum())
     values, rows = np.empty(starts[-1]), np.empty(starts[-1], np.uint32)
 
@@ -59,7 +59,7 @@ def _sort_dense(X: Any, team: Team) -> SortedColumns:
             rows[place] = order = _rising(column)
             column.take(order, out=values[place], mode="clip")
 
-    team.run(job, X.shape[1], 16 * X.size)
+    pool.run(job, X.shape[1], 16 * X.size)
     return _mark(np.arange(X.shape[1]), values, rows, starts, len(X))
 
 

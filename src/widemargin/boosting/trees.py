@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.boosting.cuts import (
+from widemargin.boosting.sorted_columns import SortedColumns, restrict
+from widemargin.boosting.splits import (
     EITHER,
     ERROR,
     GINI,
@@ -22,10 +23,9 @@ from widemargin.boosting.cuts import (
     add_row,
     cost_of,
 )
-from widemargin.boosting.sorted_columns import SortedColumns, restrict
-from widemargin.compute.jit import inline_sum, jit
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats
+from widemargin.core.types import Floats
+from widemargin.numerics.jit import inline_sum, jit
+from widemargin.numerics.threads import ThreadPool
 
 
 @dataclass
@@ -42,14 +42,16 @@ class Node:
 
 
 class TreeGrower:
-    def __init__(self, columns: SortedColumns, max_depth: int, is_real: bool, team: Team) -> None:
-        self._root, self._max_depth, self._is_real, self._team = (
-            CutFinder(columns, team),
+    def __init__(
+        self, columns: SortedColumns, max_depth: int, is_real: bool, pool: ThreadPool
+    ) -> None:
+        self._root, self._max_depth, self._is_real, self._pool = (
+            CutFinder(columns, pool),
             max_depth,
             is_real,
-            team,
+            pool,
         )
-        self._sides = np.empty(columns.height, np.int8)
+        self._sides = np.empty(columns.n_samples, np.int8)
 
     def grow(
         self, weights: Weights, totals: Floats, growth: float
@@ -58,7 +60,7 @@ class TreeGrower:
         nodes, leaves = [Node(totals)], np.zeros(len(weights.own), np.int32)
         waiting = [(0, 1, self._root)]
         while waiting:
-            self._team.checkpoint()
+            self._pool.raise_if_cancelled()
             at, depth, finder = waiting.pop()
             criterion = NORMALISER if self._is_real else ERROR if depth == self._max_depth else GINI
             node = nodes[at]
@@ -85,7 +87,7 @@ class TreeGrower:
                         (
                             child,
                             depth + 1,
-                            CutFinder(restrict(finder.columns, leaves == child), self._team),
+                            CutFinder(restrict(finder.columns, leaves == child), self._pool),
                         )
                     )
         return nodes, leaves

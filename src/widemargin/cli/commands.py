@@ -11,14 +11,14 @@ from cyclopts import App, Group, Parameter
 import widemargin
 from widemargin.cli import options, terminal
 from widemargin.cli.documents import print_json, training_document
-from widemargin.core.errors import InputError
-from widemargin.io.hints import NO_HINTS, Hints
+from widemargin.core.exceptions import InputError
+from widemargin.io.options import DEFAULT_READ_OPTIONS, ReadOptions
 from widemargin.report import facts
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from widemargin.workflow.trained import TrainedModel
+    from widemargin.inference.model import TrainedModel
 
 app = App(
     name="widemargin",
@@ -34,7 +34,7 @@ Output = Parameter(alias="-o")
 Json = Annotated[bool, Parameter(help="Print one JSON object instead of text.", show_default=False)]
 Repeated = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)]
 Reading = Annotated[
-    Hints,
+    ReadOptions,
     Parameter(
         name="*",
         negative_bool="no-",
@@ -79,7 +79,7 @@ def train(
     memory: str | None = None,
     cluster: Cluster = None,
     json: Json = False,
-    hints: Reading = NO_HINTS,
+    read_options: Reading = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Read a file, make features, tune by cross-validation, fit, and save the model.
 
@@ -130,10 +130,10 @@ def train(
         cluster=cluster,
         checkpoint=None if is_stream else f"{output}.checkpoint",
         verbose=sys.stderr.isatty(),
-        **vars(hints),
+        **vars(read_options),
     )
     widemargin.save(trained, output)
-    if kept := getattr(trained.model, "rows_kept", 0):
+    if kept := getattr(trained.predictor, "rows_kept", 0):
         print(f"The model holds the features of {kept:,} training rows.", file=sys.stderr)
     if json:
         print_json(training_document(trained))
@@ -162,7 +162,7 @@ def predict(
     cost: Cost = None,
     cluster: Cluster = None,
     json: Json = False,
-    hints: Reading = NO_HINTS,
+    read_options: Reading = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Write CSV with a line for each row: the prediction, then each label's probability.
 
@@ -184,7 +184,7 @@ def predict(
     elif json:
         raise InputError("--json needs standard output, so send the predictions to a file with -o.")
     tables = _load(model, cost).predict_tables(
-        [file, *more], keep=keep or (), cluster=cluster, **vars(hints)
+        [file, *more], keep=keep or (), cluster=cluster, **vars(read_options)
     )
     rows = _write(tables, output)
     if json:
@@ -202,7 +202,7 @@ def evaluate(
     map_label: MapLabel = None,
     cluster: Cluster = None,
     json: Json = False,
-    hints: Reading = NO_HINTS,
+    read_options: Reading = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Measure a model on labelled rows, beside the trivial baseline.
 
@@ -217,7 +217,7 @@ def evaluate(
     """
     trained, respellings = _load(model, cost), options.parse_respellings(map_label or ())
     metrics = trained.evaluate(
-        [file, *more], by=by or (), map_label=respellings, cluster=cluster, **vars(hints)
+        [file, *more], by=by or (), map_label=respellings, cluster=cluster, **vars(read_options)
     )
     if json:
         print_json(metrics)
@@ -239,7 +239,7 @@ def explain(
     keep: Keep = None,
     cost: Cost = None,
     json: Json = False,
-    hints: Reading = NO_HINTS,
+    read_options: Reading = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Print the model as a scorecard, or each row's reasons.
 
@@ -260,8 +260,8 @@ def explain(
     trained, is_text = _load(model, cost), not (json or output)
     if files:
         top = _REASONS if is_text and top is None else top
-        tables = trained.explain_tables(files, top=top, keep=keep or (), **vars(hints))
-    elif keep or hints != NO_HINTS:
+        tables = trained.explain_tables(files, top=top, keep=keep or (), **vars(read_options))
+    elif keep or read_options != DEFAULT_READ_OPTIONS:
         raise InputError("Those options are about a file's rows. Give the file, or leave them out.")
     else:
         tables = iter([trained.explain(top=top)])
@@ -276,7 +276,7 @@ def explain(
         print(terminal.printable(facts.describe_explanation(trained, of_rows=bool(files))))
         for table in tables:
             (terminal.print_reasons if files else terminal.print_scorecard)(
-                table, trained.layout.target
+                table, trained.schema.target
             )
 
 
@@ -291,7 +291,7 @@ def report(
     cost: Cost = None,
     map_label: MapLabel = None,
     json: Json = False,
-    hints: Reading = NO_HINTS,
+    read_options: Reading = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Write one offline page of metrics, plots and the worst mistakes.
 
@@ -313,7 +313,7 @@ def report(
         output,
         by=by or (),
         map_label=options.parse_respellings(map_label or ()),
-        **vars(hints),
+        **vars(read_options),
     )
     if json:
         print_json(metrics)
@@ -337,7 +337,7 @@ def learn(
     checkpoint: float = 60,
     output: Annotated[Path | None, Output] = None,
     json: Json = False,
-    hints: Reading = NO_HINTS,
+    read_options: Reading = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Predict each row, then learn from it. Ctrl-C saves the model.
 
@@ -383,7 +383,7 @@ def learn(
             map_label=options.parse_respellings(map_label or ()),
             checkpoint=checkpoint,
             on_predictions=on_predictions,
-            **vars(hints),
+            **vars(read_options),
         )
     if json:
         print_json(vars(tally) | ({"accuracy": tally.accuracy} if tally.rows else {}))
@@ -403,13 +403,13 @@ def precompile(*learners: str) -> None:
     learners
         Names that train takes for --model. By default, all.
     """
-    from widemargin.workflow.precompile import precompile
+    from widemargin.pipeline.precompile import precompile
 
     terminal.print_facts([("Saved", str(precompile(learners)))])
 
 
 def _load(path: Path, cost: list[str] | None) -> "TrainedModel":
-    from widemargin.workflow.persistence import load_trained
+    from widemargin.serialization.persistence import load_trained
 
     trained = load_trained(path)
     return trained.with_cost(options.parse_costs(cost)) if cost else trained

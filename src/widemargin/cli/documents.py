@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from widemargin.workflow.trained import TrainedModel
+    from widemargin.inference.model import TrainedModel
 
 
 def print_json(document: object) -> None:
@@ -20,13 +20,13 @@ def training_document(model: "TrainedModel") -> dict[str, Any]:
     return _plain(training.estimate) | {  # type: ignore[no-any-return]
         "rows": training.rows,
         "held_out_rows": training.estimate.rows,
-        "read": model.layout.describe(),
-        "target": model.layout.target,
+        "read": model.schema.describe(),
+        "target": model.schema.target,
         "task": model.task.name,
         "classes": model.classes_.tolist() if hasattr(model, "classes_") else None,
-        "features": model.model.width,
+        "features": model.predictor.n_features,
         "columns": model.encoder.describe() if model.encoder else [],
-        "giveaways": training.giveaways,
+        "leaky_columns": training.leaky_columns,
         "model": training.learner,
         "parameters": training.parameters,
         "trials": training.trials,

@@ -10,7 +10,8 @@ from typing import NoReturn
 
 from widemargin.cli.commands import app
 from widemargin.cli.terminal import printable
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
+from widemargin.core.options import command_line_spelling
 
 _log = logging.getLogger("widemargin")
 
@@ -28,7 +29,7 @@ def run(arguments: Sequence[str] | None) -> int:
     _log.addHandler(handler)
     _log.setLevel(logging.INFO)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), command_line_spelling():
             warnings.showwarning = lambda message, *_, **__: _log.warning("%s", message)
             app(arguments)
             sys.stdout.flush()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
 from widemargin.io.atomic import check_writable
 
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}

@@ -34,9 +34,9 @@ class Step(Generic[State]):
 
     state: State
     """What the fit returns if this step is the last."""
-    facts: Record
+    record: Record
     """The step's line in the history."""
-    done: float | None
+    progress: float | None
     """An estimate of the share of the work that is done."""
     stop_reason: StopReason | None = None
 
@@ -58,13 +58,13 @@ def drive(steps: Generator[Step[State], None, None], limits: Limits) -> Outcome[
         while True:
             step = next(steps)
             seconds = time.perf_counter() - started
-            history.append({"step": len(history) + 1, "seconds": seconds, **step.facts})
-            show(step.done, _summarise(step.facts))
+            history.append({"step": len(history) + 1, "seconds": seconds, **step.record})
+            show(step.progress, _summarise(step.record))
             if reason := step.stop_reason or _limit_reached(limits, len(history), seconds):
                 return Outcome(step.state, reason, history)
 
 
-def share_done(error: float, tol: float) -> float:
+def estimate_progress(error: float, tol: float) -> float:
     """Estimate the progress of an error that falls from 1 to ``tol`` by a steady factor."""
     return 1.0 if error <= tol else max(0.0, math.log(error) / math.log(min(tol, 0.5)))
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol, runtime_checkable
 
-from widemargin.core.arrays import Floats, Matrix
+from widemargin.core.types import Floats, Matrix
 
 
 @runtime_checkable
@@ -10,7 +10,7 @@ class Model(Protocol):
     """A frozen dataclass of arrays, which checks itself when it is made."""
 
     @property
-    def width(self) -> int:
+    def n_features(self) -> int:
         """The number of columns in training."""
 
     @property

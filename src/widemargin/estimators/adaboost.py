@@ -15,22 +15,22 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from widemargin.boosting import fit as boosting
-from widemargin.boosting.committee import Committee, Foreign
-from widemargin.boosting.forest import Forest
-from widemargin.boosting.model import Boosted
+from widemargin.boosting.model import BoostedModel
 from widemargin.boosting.rounds import WeakLearner
-from widemargin.compute.admit import tidy
-from widemargin.compute.threads import Team, assemble
-from widemargin.core.arrays import Floats, Integers
+from widemargin.boosting.tree_ensemble import TreeEnsemble
+from widemargin.boosting.voting import ExternalClassifier, VotingEnsemble
 from widemargin.core.certificates import BoostingCertificate, StopReason
-from widemargin.core.classes import NEVER, Classes, decide
 from widemargin.core.driver import drive
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
+from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes, decide
 from widemargin.core.model import Model
-from widemargin.core.sampling import hold_out
-from widemargin.estimators import inputs, parameters
+from widemargin.core.types import Floats, Integers
+from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import warn_unless_converged
 from widemargin.estimators.classifier import Classifier
+from widemargin.model_selection.splits import validation_split
+from widemargin.numerics.threads import ThreadPool, thread_pool
+from widemargin.numerics.validation import check_matrix
 
 MAX_DEPTH = 16
 
@@ -75,7 +75,7 @@ class AdaBoostClassifier(Classifier):
     ([0.4236, 0.6496, 0.752], 0.5802)
     """
 
-    model_: Boosted
+    model_: BoostedModel
     certificate_: BoostingCertificate
     estimator_errors_: Floats
     estimator_weights_: Floats
@@ -114,18 +114,20 @@ class AdaBoostClassifier(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
-        self._check_parameters()
+        self.check_params()
         before = getattr(self, "classes_", None)
-        X, labels, all_classes = inputs.classified(self, X, y)
-        X = tidy(X, allow_missing=get_tags(self).input_tags.allow_nan)
-        weights = inputs.row_weights(sample_weight, len(all_classes.codes))
+        X, labels, all_classes = validation.check_classification(self, X, y)
+        X = check_matrix(X, allow_missing=get_tags(self).input_tags.allow_nan)
+        weights = validation.check_sample_weight(sample_weight, len(all_classes.codes))
         present = all_classes.present(weights)
         classes = Classes(
             np.searchsorted(present, all_classes.codes).clip(max=len(present) - 1), len(present)
         )
         booster = self._booster(X, classes, weights)
 
-        start = boosting.empty(Forest if self.estimator is None else Committee, X.shape[1], classes)
+        start = boosting.empty(
+            TreeEnsemble if self.estimator is None else VotingEnsemble, X.shape[1], classes
+        )
         if self.warm_start and before is not None and len(self._ensemble):
             start = self._warm_model(
                 start, np.array_equal(before[self.model_.present], labels[present])
@@ -135,9 +137,9 @@ class AdaBoostClassifier(Classifier):
         reason: StopReason = "max_rounds"
         rounds, self.history_ = [], []
         if len(start) < self.n_estimators:
-            with assemble(parameters.jobs(self.n_jobs)) as team:
+            with thread_pool(parameters.jobs(self.n_jobs)) as pool:
                 steps = booster.steps(
-                    start, self._weak_learner(booster, team), self.n_estimators - len(start)
+                    start, self._weak_learner(booster, pool), self.n_estimators - len(start)
                 )
                 outcome = drive(steps, parameters.limits(self))
             rounds, reason, self.history_ = outcome.state, outcome.stop_reason, outcome.history
@@ -147,7 +149,7 @@ class AdaBoostClassifier(Classifier):
         )
         self.classes_, self.model_ = (
             labels,
-            Boosted(ensemble, present, len(labels), booster.is_real),
+            BoostedModel(ensemble, present, len(labels), booster.is_real),
         )
         self.estimator_errors_ = np.append(self.estimator_errors_, [step.error for step in rounds])
         self.estimator_weights_ = np.append(
@@ -168,13 +170,13 @@ class AdaBoostClassifier(Classifier):
     @property
     def estimators_(self) -> list[Any]:
         """Each round's learner of class codes: another library's as it is, ours as a model."""
-        if isinstance(self._ensemble, Forest):
+        if isinstance(self._ensemble, TreeEnsemble):
             return [replace(self._ensemble, roots=root[None]) for root in self._ensemble.roots]
         return [getattr(member, "estimator", member) for member in self._ensemble.members]
 
     @property
     def feature_importances_(self) -> Floats:
-        if isinstance(self._ensemble, Forest):
+        if isinstance(self._ensemble, TreeEnsemble):
             return self._ensemble.feature_importances()
         importances = [member.feature_importances_ for member in self.estimators_]
         return np.asarray(np.average(importances, axis=0, weights=self.estimator_weights_))
@@ -193,7 +195,7 @@ class AdaBoostClassifier(Classifier):
 
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Yield the decisions after each round."""
-        matrix = inputs.queries(self, X)
+        matrix = validation.check_predict_input(self, X)
         for count, scores in enumerate(accumulate(self._ensemble.contributions(matrix)), 1):
             yield self._as_decisions(self.model_.spread(scores), count)
 
@@ -210,10 +212,10 @@ class AdaBoostClassifier(Classifier):
 
     def scorecard(self, feature_names: Sequence[str] | None = None) -> pl.DataFrame:
         """Return stumps as points. A row's add up, with the base, to ``model_.scores``."""
-        card = self._ensemble.scorecard if isinstance(self._ensemble, Forest) else None
+        card = self._ensemble.scorecard if isinstance(self._ensemble, TreeEnsemble) else None
         if card is None:
             raise InputError("Only a model of stumps, with max_depth=1, is a scorecard.")
-        names = inputs.feature_names(self, feature_names)
+        names = validation.feature_names(self, feature_names)
         lines = [
             ("base", "", card.base),
             *((names[j], span, points) for j, span, points in card.lines()),
@@ -233,7 +235,9 @@ class AdaBoostClassifier(Classifier):
         held_out = None
         if self.early_stopping:
             seed = parameters.seed(self.random_state)
-            weights, others = hold_out(weights, classes.codes, self.validation_fraction, seed)
+            weights, others = validation_split(
+                weights, classes.codes, self.validation_fraction, seed
+            )
             held_out = boosting.Sample.of(X, classes, others)
         sample, is_real = boosting.Sample.of(X, classes, weights), self.algorithm == "MH"
         return boosting.Booster(
@@ -242,9 +246,9 @@ class AdaBoostClassifier(Classifier):
 
     def _warm_model(self, blank: boosting.Ensemble, has_same_classes: bool) -> Any:
         old = self._ensemble
-        is_alike = (type(old), old.width, self.model_.is_real) == (
+        is_alike = (type(old), old.n_features, self.model_.is_real) == (
             type(blank),
-            blank.width,
+            blank.n_features,
             self.algorithm == "MH",
         )
         if not (has_same_classes and is_alike and len(old) <= self.n_estimators):
@@ -254,10 +258,10 @@ class AdaBoostClassifier(Classifier):
             )
         return old
 
-    def _weak_learner(self, booster: boosting.Booster, team: Team) -> WeakLearner:
+    def _weak_learner(self, booster: boosting.Booster, pool: ThreadPool) -> WeakLearner:
         sample, random = booster.sample, np.random.default_rng(parameters.seed(self.random_state))
         if self.estimator is None:
-            return boosting.trees(sample, self.max_depth, booster.is_real, team)
+            return boosting.trees(sample, self.max_depth, booster.is_real, pool)
 
         def fit_member(weights: Floats) -> Model:
             member = clone(self.estimator)
@@ -267,7 +271,7 @@ class AdaBoostClassifier(Classifier):
             return (
                 member.model_
                 if isinstance(member, Classifier)
-                else Foreign(member, sample.X.shape[1], sample.classes.count)
+                else ExternalClassifier(member, sample.X.shape[1], sample.classes.count)
             )
 
         return boosting.members(sample, fit_member)
@@ -275,7 +279,7 @@ class AdaBoostClassifier(Classifier):
     def _as_decisions(self, scores: Floats, rounds: int) -> Floats:
         if not self.model_.is_real and rounds:
             scale = (4 if scores.shape[1] == 1 else 1) / self.estimator_weights_[:rounds].sum()
-            scores = np.where(scores == NEVER, NEVER, scores * scale)
+            scores = np.where(scores == ABSENT_CLASS_SCORE, ABSENT_CLASS_SCORE, scores * scale)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def _as_probabilities(self, decisions: Floats) -> Floats:
@@ -283,7 +287,7 @@ class AdaBoostClassifier(Classifier):
         logits = log_expit(2 * both) if self.model_.is_real else both / max(self.n_classes_ - 1, 2)
         return np.exp(log_softmax(logits, axis=1))
 
-    def _check_parameters(self) -> None:
+    def check_params(self) -> None:
         parameters.whole("n_estimators", self.n_estimators), parameters.limits(self)
         parameters.whole("n_iter_no_change", self.n_iter_no_change)
         (
@@ -305,8 +309,8 @@ class AdaBoostClassifier(Classifier):
                     f"estimator={self.estimator!r} must be a classifier that takes sample_weight."
                 )
 
-    def _check_state(self) -> None:
-        super()._check_state()
+    def check_state(self) -> None:
+        super().check_state()
         if not isinstance(self.estimator, Classifier | None):
             raise ValueError("the weak learner is not a classifier")
 

@@ -20,16 +20,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def _width(self) -> int | None:
         """The fitted model's columns. A fit that failed may have changed ``n_features_in_``."""
-        return getattr(getattr(self, "model_", None), "width", None)
+        return getattr(getattr(self, "model_", None), "n_features", None)
 
-    def _check_state(self) -> None:
+    def check_state(self) -> None:
         """Raise ValueError if the attributes that were loaded from a file disagree."""
         names = getattr(self, "feature_names_in_", None)
         if names is not None and names.shape != (self.n_features_in_,):
             raise ValueError("the number of feature names is wrong")
 
 
-class Learner(Estimator):
+class CertifiedEstimator(Estimator):
     """An estimator that takes dense or sparse rows and a target, and certifies its fit."""
 
     certificate_: Certificate

@@ -5,14 +5,14 @@ from typing import Any
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from widemargin.core.arrays import Floats
-from widemargin.core.classes import count_scores, decide
+from widemargin.core.labels import count_scores, decide
 from widemargin.core.model import Model
-from widemargin.estimators import inputs
-from widemargin.estimators.base import Learner
+from widemargin.core.types import Floats
+from widemargin.estimators import validation
+from widemargin.estimators.base import CertifiedEstimator
 
 
-class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
+class Classifier(ClassifierMixin, CertifiedEstimator):  # type: ignore[misc]
     """A classifier that predicts the class with the highest score."""
 
     model_: Model
@@ -29,14 +29,14 @@ class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
         return self.classes_.take(codes, mode="clip")  # a stream may have shown only one class
 
     def _scores(self, X: Any) -> Floats:
-        matrix = inputs.queries(self, X)
+        matrix = validation.check_predict_input(self, X)
         return self.model_.scores(matrix)
 
     def _count_scores(self) -> int:
         return count_scores(len(self.classes_))
 
-    def _check_state(self) -> None:
-        super()._check_state()
+    def check_state(self) -> None:
+        super().check_state()
         shape = self.classes_.ndim, self._count_scores(), self.n_features_in_
-        if shape != (1, self.model_.n_scores, self.model_.width):
+        if shape != (1, self.model_.n_scores, self.model_.n_features):
             raise ValueError("the model does not match the classes or the features")

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
 from widemargin.io.columns import to_numbers
 from widemargin.io.frames import open_frame
 from widemargin.io.table import Cells, default_name

@@ -12,10 +12,10 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid, check_cv
 
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
 from widemargin.core.progress import progress_bar
-from widemargin.estimators import inputs, parameters
-from widemargin.estimators.kernel_machine import KernelMachine
+from widemargin.estimators import parameters, validation
+from widemargin.estimators.svm import KernelMachine
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ def grid_search(
     candidates = list(ParameterGrid(param_grid))
     paths = defaultdict(list)
     for k, candidate in enumerate(candidates):
-        clone(estimator).set_params(**candidate)._check_parameters()
+        clone(estimator).set_params(**candidate).check_params()
         paths[repr({**candidate, "C": None})].append(k)
 
     splits = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
-    weights = inputs.row_weights(sample_weight, len(y))
+    weights = validation.check_sample_weight(sample_weight, len(y))
     folds = [(weights * np.bincount(kept, minlength=len(y)), held) for kept, held in splits]
     scores = np.empty((len(candidates), len(folds)))
     with progress_bar("Searching", bool(estimator.verbose)) as show:
@@ -70,7 +70,7 @@ def grid_search(
             show(done / len(paths), str(candidates[path[0]]))
             member = clone(estimator).set_params(**candidates[path[0]])
             costs = [float(candidates[k].get("C", estimator.C)) for k in path]
-            verdicts = member._cross_validate(X, y, weights, folds, costs)
+            verdicts = member.cross_validate_path(X, y, weights, folds, costs)
             for fold, (verdict, (_, held)) in enumerate(zip(verdicts, folds, strict=True)):
                 truth = np.asarray(y).ravel()[held]
                 scores[path, fold] = [

@@ -7,14 +7,18 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.base import RegressorMixin
 
-from widemargin.compute.admit import tidy
-from widemargin.compute.threads import assemble
-from widemargin.core.arrays import Floats
-from widemargin.core.errors import InputError
-from widemargin.core.sampling import some_rows
-from widemargin.estimators import inputs, parameters
+from widemargin.core.exceptions import InputError
+from widemargin.core.types import Floats
+from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import Estimator
-from widemargin.neighbors.smoothing import MAX_TREE_WIDTH, Smoother, choose_bandwidth
+from widemargin.model_selection.splits import sample_rows
+from widemargin.neighbors.kernel_regression import (
+    MAX_TREE_WIDTH,
+    KernelRegressionModel,
+    choose_bandwidth,
+)
+from widemargin.numerics.threads import thread_pool
+from widemargin.numerics.validation import check_matrix
 
 _TREE_ROWS = 5000
 _LEFT_OUT = 4000
@@ -48,7 +52,7 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     [0.7218263]
     """
 
-    model_: Smoother
+    model_: KernelRegressionModel
 
     def __init__(
         self,
@@ -75,11 +79,11 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
-        self._check_parameters()
-        X, targets = inputs.measured(self, X, y)
-        X = tidy(X if isinstance(X, np.ndarray) else csr_array(X), allow_missing=False)
+        self.check_params()
+        X, targets = validation.check_regression(self, X, y)
+        X = check_matrix(X if isinstance(X, np.ndarray) else csr_array(X), allow_missing=False)
         weights, is_dense = (
-            inputs.some_weights(sample_weight, len(targets)),
+            validation.check_nonzero_weights(sample_weight, len(targets)),
             isinstance(X, np.ndarray),
         )
         if not weights.all():
@@ -99,22 +103,24 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
             else 0.0
         )
         is_open = self.bandwidth == "auto"
-        self.model_ = Smoother(X, targets, weights, 1.0 if is_open else float(self.bandwidth), tol)
+        self.model_ = KernelRegressionModel(
+            X, targets, weights, 1.0 if is_open else float(self.bandwidth), tol
+        )
         if is_open:
-            sample = some_rows(len(targets), parameters.seed(self.random_state), _LEFT_OUT)
-            with assemble(parameters.jobs(self.n_jobs)) as team:
+            sample = sample_rows(len(targets), parameters.seed(self.random_state), _LEFT_OUT)
+            with thread_pool(parameters.jobs(self.n_jobs)) as pool:
                 self.model_ = replace(
-                    self.model_, bandwidth=choose_bandwidth(self.model_, sample, team)
+                    self.model_, bandwidth=choose_bandwidth(self.model_, sample, pool)
                 )
         return self
 
     def predict(self, X: Any) -> Floats:
         """Return a number for each row."""
-        matrix = inputs.queries(self, X)
-        with assemble(parameters.jobs(self.n_jobs)) as team:
-            return self.model_.predict(matrix, np.array([self.bandwidth_]), team)[:, 0]
+        matrix = validation.check_predict_input(self, X)
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            return self.model_.predict(matrix, np.array([self.bandwidth_]), pool)[:, 0]
 
-    def _check_parameters(self) -> None:
+    def check_params(self) -> None:
         parameters.one_of("algorithm", self.algorithm, ["auto", "brute", "kd_tree"])
         parameters.positive("tol", self.tol), parameters.fraction("tol", self.tol)
         if (
@@ -123,9 +129,9 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         ):
             raise InputError(f"bandwidth={self.bandwidth} is too extreme to compute with.")
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        if self.model_.width != self.n_features_in_:
+    def check_state(self) -> None:
+        super().check_state()
+        if self.model_.n_features != self.n_features_in_:
             raise ValueError("the rows do not match the features")
 
     def __sklearn_tags__(self) -> Any:

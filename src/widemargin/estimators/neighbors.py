@@ -9,16 +9,16 @@ from scipy.sparse import csr_array
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from widemargin.compute.admit import tidy
-from widemargin.compute.threads import assemble
-from widemargin.core.arrays import Floats, Integers, Matrix
-from widemargin.core.errors import InputError
-from widemargin.core.sampling import some_rows
-from widemargin.estimators import inputs, parameters
+from widemargin.core.exceptions import InputError
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import Estimator
+from widemargin.model_selection.splits import sample_rows
 from widemargin.neighbors.distances import Metric
 from widemargin.neighbors.model import NeighborsModel, candidate_counts
-from widemargin.neighbors.store import Store, choose_algorithm
+from widemargin.neighbors.search import NeighborSearch, choose_algorithm
+from widemargin.numerics.threads import thread_pool
+from widemargin.numerics.validation import check_matrix
 
 _METRICS: dict[str, Metric] = {
     **dict.fromkeys(["euclidean", "l2"], "euclidean"),
@@ -42,8 +42,8 @@ class _Lookup(Estimator):
     @property
     def recall_(self) -> float:
         """The share of true neighbours found for a sample of the rows. 1 for an exact index."""
-        with assemble(parameters.jobs(self.n_jobs)) as team:
-            return float(getattr(self._store.index(team), "recall", 1.0))
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            return float(getattr(self._store.index(pool), "recall", 1.0))
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -51,8 +51,8 @@ class _Lookup(Estimator):
         """Return each query's nearest rows, in order. With no X, each row's among the others."""
         queries = self._queries(X)
         count = self._count if n_neighbors is None else parameters.whole("n_neighbors", n_neighbors)
-        with assemble(parameters.jobs(self.n_jobs)) as team:
-            distances, rows = zip(*self._store.nearest(queries, count, team), strict=True)
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            distances, rows = zip(*self._store.nearest(queries, count, pool), strict=True)
         return (_joined(distances), _joined(rows)) if return_distance else _joined(rows)
 
     def kneighbors_graph(
@@ -70,21 +70,21 @@ class _Lookup(Estimator):
 
     def _queries(self, X: Any) -> Matrix | None:
         check_is_fitted(self)
-        return None if X is None else inputs.queries(self, X)
+        return None if X is None else validation.check_predict_input(self, X)
 
-    def _make_store(self, X: Any, count: int) -> Store:
+    def _make_store(self, X: Any, count: int) -> NeighborSearch:
         """The rows are not copied, so changing them later spoils the index."""
-        X = tidy(X if isinstance(X, np.ndarray) else csr_array(X), allow_missing=False)
+        X = check_matrix(X if isinstance(X, np.ndarray) else csr_array(X), allow_missing=False)
         algorithm = (
             choose_algorithm(X, self._metric()) if self.algorithm == "auto" else self.algorithm
         )
         recall = _RECALL if self.recall is None else float(self.recall)
-        store = Store(
+        store = NeighborSearch(
             X, self._metric(), algorithm, count, recall, parameters.seed(self.random_state)
         )
         if algorithm != "brute":  # which has only a copy to make, and can leave that to a query
-            with assemble(parameters.jobs(self.n_jobs)) as team:
-                store.index(team)
+            with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+                store.index(pool)
         return store
 
     def _metric(self) -> Metric:
@@ -93,7 +93,7 @@ class _Lookup(Estimator):
         parameters.one_of("p", self.p, [2], "It is only for metric='minkowski'.")
         return _METRICS[self.metric]
 
-    def _check_parameters(self) -> None:
+    def check_params(self) -> None:
         parameters.one_of("algorithm", self.algorithm, ["auto", "brute", "kd_tree", "lsh"])
         self._metric()
         if self.algorithm != "lsh":
@@ -101,8 +101,8 @@ class _Lookup(Estimator):
         elif self.recall is not None:
             parameters.fraction("recall", self.recall)
 
-    def _check_state(self) -> None:
-        super()._check_state()
+    def check_state(self) -> None:
+        super().check_state()
         if self._store.rows.shape[1] != self.n_features_in_:
             raise ValueError("the rows do not match the features")
 
@@ -134,7 +134,7 @@ class NearestNeighbors(_Lookup):
     (array([[1., 1.]]), array([[1, 2]]))
     """
 
-    store_: Store
+    store_: NeighborSearch
 
     def __init__(
         self,
@@ -158,9 +158,9 @@ class NearestNeighbors(_Lookup):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self._check_parameters()
+        self.check_params()
         parameters.non_negative("radius", self.radius)
-        self.store_ = self._make_store(validate_data(self, X, **inputs.MATRIX), self._count)
+        self.store_ = self._make_store(validate_data(self, X, **validation.MATRIX), self._count)
         return self
 
     def radius_neighbors(
@@ -173,10 +173,10 @@ class NearestNeighbors(_Lookup):
         """Return an array for each query, of its rows up to the radius. They are in order."""
         queries = self._queries(X)
         reach = parameters.non_negative("radius", self.radius if radius is None else radius)
-        with assemble(parameters.jobs(self.n_jobs)) as team:
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
             distances, rows = (
                 np.fromiter(part, object)
-                for part in zip(*self._store.within(queries, reach, team), strict=True)
+                for part in zip(*self._store.within(queries, reach, pool), strict=True)
             )
         return (distances, rows) if return_distance else rows
 
@@ -186,7 +186,7 @@ class NearestNeighbors(_Lookup):
         return self._graph(self.radius_neighbors(X, radius), mode)
 
     @property
-    def _store(self) -> Store:
+    def _store(self) -> NeighborSearch:
         return self.store_
 
     @property
@@ -228,7 +228,7 @@ class _Voting(_Lookup):
         return self.model_.count
 
     @property
-    def _store(self) -> Store:
+    def _store(self) -> NeighborSearch:
         return self.model_.store
 
     @property
@@ -251,30 +251,30 @@ class _Voting(_Lookup):
         if len(model.store) < 2:
             raise InputError("n_neighbors='auto' cannot be chosen from 1 sample.")
         rows, counts = (
-            some_rows(len(model.store), parameters.seed(self.random_state)),
+            sample_rows(len(model.store), parameters.seed(self.random_state)),
             candidate_counts(len(model.store)),
         )
         truth = model.targets[rows]
-        with assemble(parameters.jobs(self.n_jobs)) as team:
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
             errors = [
                 np.mean(
                     answers.argmax(axis=1) != truth
                     if model.n_classes
                     else (answers[:, 0] - truth) ** 2
                 )
-                for answers in model.left_out(rows, counts, team)
+                for answers in model.left_out(rows, counts, pool)
             ]
         return dict(zip(counts, map(float, errors), strict=True))
 
     def _answer(self, X: Any, reduce: Any) -> Any:
         queries = self._queries(X)
-        with assemble(parameters.jobs(self.n_jobs)) as team:
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
             return np.concatenate(
-                [reduce(answers) for answers in self.model_.answers(queries, team)]
+                [reduce(answers) for answers in self.model_.answers(queries, pool)]
             )
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_params(self) -> None:
+        super().check_params()
         parameters.one_of("weights", self.weights, ["uniform", "distance"])
         if self.n_neighbors != "auto":
             parameters.whole("n_neighbors", self.n_neighbors)
@@ -296,8 +296,8 @@ class KNeighborsClassifier(ClassifierMixin, _Voting):  # type: ignore[misc]
     classes_: NDArray[Any]
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._check_parameters()
-        X, self.classes_, classes = inputs.classified(self, X, y)
+        self.check_params()
+        X, self.classes_, classes = validation.check_classification(self, X, y)
         self._fit(X, classes.codes.astype(np.float64), classes.count)
         return self
 
@@ -311,8 +311,8 @@ class KNeighborsClassifier(ClassifierMixin, _Voting):  # type: ignore[misc]
         shares: Floats = self._answer(X, lambda shares: shares)
         return shares
 
-    def _check_state(self) -> None:
-        super()._check_state()
+    def check_state(self) -> None:
+        super().check_state()
         if self.classes_.shape != (self.model_.n_classes,):
             raise ValueError("the model does not match the classes")
 
@@ -327,8 +327,8 @@ class KNeighborsRegressor(RegressorMixin, _Voting):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._check_parameters()
-        self._fit(*inputs.measured(self, X, y), n_classes=0)
+        self.check_params()
+        self._fit(*validation.check_regression(self, X, y), n_classes=0)
         return self
 
     def predict(self, X: Any) -> Floats:

@@ -8,41 +8,41 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from widemargin.compute.admit import as_rows
-from widemargin.compute.rows import Rows
-from widemargin.compute.shuffle import shuffle
-from widemargin.compute.threads import Team, assemble
-from widemargin.core.arrays import Floats, Integers, Matrix
 from widemargin.core.certificates import StreamCertificate
-from widemargin.core.classes import NEVER, Classes
-from widemargin.core.sampling import hold_out
-from widemargin.estimators import inputs, parameters
-from widemargin.estimators.base import Learner, warn_unless_converged
+from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.estimators import parameters, validation
+from widemargin.estimators.base import CertifiedEstimator, warn_unless_converged
 from widemargin.estimators.classifier import Classifier
 from widemargin.linear.model import LinearModel
-from widemargin.online.learning import Learning
-from widemargin.online.passes import Schedule
-from widemargin.online.plane import STEPS, Lesson, Rule
+from widemargin.model_selection.splits import validation_split
+from widemargin.numerics.rows import Rows
+from widemargin.numerics.shuffle import shuffle
+from widemargin.numerics.threads import ThreadPool, thread_pool
+from widemargin.numerics.validation import as_rows
+from widemargin.online.epochs import Schedule
+from widemargin.online.model import OnlineModel
+from widemargin.online.weights import STEPS, Targets, UpdateRule
 
-Targets: TypeAlias = Callable[[int], Floats]
+TargetSource: TypeAlias = Callable[[int], Floats]
 """Gives a plane's target for each row."""
 
 
-class OnlineLearner(Learner, ABC):
+class OnlineEstimator(CertifiedEstimator, ABC):
     """An estimator that can go on learning, also after it has been saved and loaded."""
 
-    learning_: Learning
+    learning_: OnlineModel
     kept_: LinearModel | None
     """The planes that `fit` chose. None after `partial_fit`, when they are read from the state."""
     n_iter_: int
 
     @property
     def coef_(self) -> Floats:
-        return self._planes.weights
+        return self._planes.coef
 
     @property
     def intercept_(self) -> Floats:
-        return self._planes.intercepts
+        return self._planes.intercept
 
     @property
     def n_updates_(self) -> int:
@@ -53,17 +53,17 @@ class OnlineLearner(Learner, ABC):
         return 1 + max(float(plane.numbers[STEPS]) for plane in self.learning_.planes)
 
     @abstractmethod
-    def _make_rule(self, rows: Rows, lesson: Lesson, height: float | None) -> Rule:
+    def _make_rule(self, rows: Rows, lesson: Targets, height: float | None) -> UpdateRule:
         """Return the rule for these rows. ``height`` is None if more may come."""
 
     @abstractmethod
     def _run(
-        self, rows: Rows, lesson: Callable[[int], Lesson], schedule: Schedule, team: Team
+        self, rows: Rows, lesson: Callable[[int], Targets], schedule: Schedule, pool: ThreadPool
     ) -> None:
         """Train the planes of ``learning_``, and set the other fitted attributes."""
 
     @abstractmethod
-    def _check_parameters(self) -> None: ...
+    def check_params(self) -> None: ...
 
     @property
     def _planes(self) -> LinearModel:
@@ -74,7 +74,7 @@ class OnlineLearner(Learner, ABC):
     def _fit(
         self,
         X: Matrix,
-        targets: Targets,
+        targets: TargetSource,
         count: int,
         weights: Floats,
         strata: Integers,
@@ -84,42 +84,44 @@ class OnlineLearner(Learner, ABC):
         held_out = None
         if parameters.flag("early_stopping", self.early_stopping):
             share = parameters.fraction("validation_fraction", self.validation_fraction)
-            weights, held_out = hold_out(weights, strata, share, parameters.seed(self.random_state))
+            weights, held_out = validation_split(
+                weights, strata, share, parameters.seed(self.random_state)
+            )
         height = int(np.count_nonzero(weights))
         weights = weights * (height / weights.sum())
-        with assemble(parameters.jobs(self.n_jobs)) as team:
-            rows = as_rows(X, team)
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            rows = as_rows(X, pool)
 
-            def lesson(k: int) -> Lesson:
-                return Lesson(targets(k), weights)
+            def lesson(k: int) -> Targets:
+                return Targets(targets(k), weights)
 
             rule = self._make_rule(rows, lesson(0), height)
             leanings = np.array([self._leaning(rule, lesson(k)) for k in range(count)])
-            self.learning_ = self._begin(rule, rows.width, leanings, *start)
-            self._run(rows, lesson, self._schedule(height, held_out), team)
+            self.learning_ = self._begin(rule, rows.n_features, leanings, *start)
+            self._run(rows, lesson, self._schedule(height, held_out), pool)
 
     def _begin(
-        self, rule: Rule, width: int, leanings: Floats, coef: Any, intercept: Any
-    ) -> Learning:
+        self, rule: UpdateRule, width: int, leanings: Floats, coef: Any, intercept: Any
+    ) -> OnlineModel:
         shape = len(leanings), width
         is_warm = parameters.flag("warm_start", self.warm_start) and hasattr(self, "learning_")
-        if coef is None and is_warm and self._planes.weights.shape == shape:
+        if coef is None and is_warm and self._planes.coef.shape == shape:
             coef, intercept = (
-                self._planes.weights,
+                self._planes.coef,
                 self.intercept_ if intercept is None else intercept,
             )
-        fresh = Learning.start(rule, *shape)
+        fresh = OnlineModel.start(rule, *shape)
         if coef is None and intercept is None and not leanings.any():
             return fresh
         model = fresh.model()
-        weights, intercepts = model.weights, model.intercepts + leanings * (coef is None)
+        weights, intercepts = model.coef, model.intercept + leanings * (coef is None)
         if coef is not None:
-            weights = inputs.shaped("coef_init", coef, shape)
+            weights = validation.shaped("coef_init", coef, shape)
         if intercept is not None:
-            intercepts = inputs.shaped("intercept_init", intercept, shape[:1])
-        return Learning.adopt(rule, LinearModel(weights, intercepts))
+            intercepts = validation.shaped("intercept_init", intercept, shape[:1])
+        return OnlineModel.adopt(rule, LinearModel(weights, intercepts))
 
-    def _leaning(self, rule: Any, lesson: Lesson) -> float:
+    def _leaning(self, rule: Any, lesson: Targets) -> float:
         """Return a head start for the intercept: a step towards the side that the weights favour.
 
         A row of little weight takes little steps, and would need many passes to give way.
@@ -144,22 +146,22 @@ class OnlineLearner(Learner, ABC):
             held_out=held_out,
         )
 
-    def _learn(self, X: Matrix, targets: Targets, count: int, weights: Floats) -> None:
+    def _learn(self, X: Matrix, targets: TargetSource, count: int, weights: Floats) -> None:
         """Make one pass over a batch."""
         order = np.flatnonzero(weights > 0)
-        with assemble(parameters.jobs(self.n_jobs) if count > 1 else 1) as team:
-            rows = as_rows(X, team)
+        with thread_pool(parameters.jobs(self.n_jobs) if count > 1 else 1) as pool:
+            rows = as_rows(X, pool)
             if not hasattr(self, "learning_"):
-                rule = self._make_rule(rows, Lesson(targets(0), weights), None)
-                self.learning_, self.history_ = Learning.start(rule, count, rows.width), []
+                rule = self._make_rule(rows, Targets(targets(0), weights), None)
+                self.learning_, self.history_ = OnlineModel.start(rule, count, rows.n_features), []
             if self.shuffle:
                 shuffle(order, (parameters.seed(self.random_state) + int(self.t_)) % 2**63)
-            self.learning_.learn(rows, targets, weights, order, team)
+            self.learning_.learn(rows, targets, weights, order, pool)
         self.kept_, self.n_iter_ = None, 1
         self.certificate_ = StreamCertificate(int(self.t_) - 1, self.n_updates_)
 
 
-class OnlineClassifier(OnlineLearner, Classifier):
+class OnlineClassifier(OnlineEstimator, Classifier):
     """A class that has had no weight keeps its column of scores, and is never predicted."""
 
     class_totals_: Floats
@@ -168,7 +170,7 @@ class OnlineClassifier(OnlineLearner, Classifier):
     def model_(self) -> LinearModel:  # type: ignore[override]
         planes, absent = self._class_planes(), self.class_totals_ == 0
         if len(absent) > 2 and absent.any():
-            return LinearModel(planes.weights, np.where(absent, NEVER, planes.intercepts))
+            return LinearModel(planes.coef, np.where(absent, ABSENT_CLASS_SCORE, planes.intercept))
         return planes
 
     def fit(
@@ -181,27 +183,29 @@ class OnlineClassifier(OnlineLearner, Classifier):
         intercept_init: Any = None,
     ) -> Self:
         """Make passes over the rows until a stopping rule holds. Weights scale the steps."""
-        self._check_parameters()
-        X, labels, classes = inputs.classified(self, X, y)
-        weights = inputs.classified_weights(self, sample_weight, labels, classes)
+        self.check_params()
+        X, labels, classes = validation.check_classification(self, X, y)
+        weights = validation.combined_weights(self, sample_weight, labels, classes)
         self._fit(X, *self._targets(classes), weights, classes.codes, (coef_init, intercept_init))
-        self.classes_, self.class_totals_ = labels, classes.weigh(weights)
+        self.classes_, self.class_totals_ = labels, classes.total_weights(weights)
         warn_unless_converged(self)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over a batch. A class that is new, in ``y`` or ``classes``, is added."""
-        self._check_parameters()
+        self.check_params()
         parameters.one_of("early_stopping", self.early_stopping, [False], "A stream has no end.")
         is_first = not hasattr(self, "learning_")
-        X, y = inputs.labelled(self, X, y, reset=is_first)
-        weights = inputs.row_weights(sample_weight, len(y)) * inputs.label_weights(
+        X, y = validation.check_labelled(self, X, y, reset=is_first)
+        weights = validation.check_sample_weight(sample_weight, len(y)) * validation.label_weights(
             self.class_weight, y
         )
         if not weights.any():
             return self
         known = [] if is_first else [self.classes_]
-        labels = inputs.all_labels(*known, y[weights > 0], *([] if classes is None else [classes]))
+        labels = validation.all_labels(
+            *known, y[weights > 0], *([] if classes is None else [classes])
+        )
         if is_first:
             self.class_totals_ = np.zeros(len(labels))
         elif len(labels) > len(self.classes_):
@@ -209,10 +213,10 @@ class OnlineClassifier(OnlineLearner, Classifier):
         self.classes_ = labels
         batch = Classes(np.searchsorted(labels, y).clip(max=len(labels) - 1), len(labels))
         self._learn(X, *self._targets(batch), weights)
-        self.class_totals_ = self.class_totals_ + batch.weigh(weights)
+        self.class_totals_ = self.class_totals_ + batch.total_weights(weights)
         return self
 
-    def _targets(self, classes: Classes) -> tuple[Targets, int]:
+    def _targets(self, classes: Classes) -> tuple[TargetSource, int]:
         """Return the planes' targets, and how many planes there are."""
         return classes.signs_for_score, classes.n_scores
 
@@ -224,12 +228,12 @@ class OnlineClassifier(OnlineLearner, Classifier):
         self.learning_ = self.learning_.with_classes(places, len(labels))
         self.class_totals_ = np.bincount(places, self.class_totals_, len(labels)).astype(float)
 
-    def _check_state(self) -> None:
+    def check_state(self) -> None:
         count = self._targets(Classes(np.arange(0), len(self.classes_)))[1]
-        shapes = {(len(self.learning_.planes), self.learning_.width), self._planes.weights.shape}
+        shapes = {(len(self.learning_.planes), self.learning_.n_features), self._planes.coef.shape}
         if (
             shapes != {(count, self.n_features_in_)}
             or self.class_totals_.shape != self.classes_.shape
         ):
             raise ValueError("the planes do not match the classes or the features")
-        super()._check_state()
+        super().check_state()

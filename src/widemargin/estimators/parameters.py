@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from widemargin.core.driver import Limits
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
 
 Choice = TypeVar("Choice")
 

@@ -11,17 +11,17 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 
-from widemargin.compute.losses import ABSOLUTE_ERROR
-from widemargin.core.arrays import Floats, Integers, Matrix
 from widemargin.core.certificates import GapCertificate
-from widemargin.core.classes import decide, encode
-from widemargin.core.errors import InputError
-from widemargin.core.intervals import mean_and_interval
+from widemargin.core.exceptions import InputError
+from widemargin.core.labels import decide, encode
 from widemargin.core.progress import progress_bar
-from widemargin.estimators import inputs, parameters
-from widemargin.estimators.linear import LinearLearner
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.estimators import parameters, validation
+from widemargin.estimators.linear import LinearEstimator
 from widemargin.linear.model import LinearModel
-from widemargin.linear.problem import Point
+from widemargin.linear.problem import PrimalDual
+from widemargin.metrics.intervals import mean_and_interval
+from widemargin.numerics.losses import ABSOLUTE_ERROR
 
 _FIRST = 2.0**-6  # C times the mean squared length of a row
 _SPAN = 1e4
@@ -93,13 +93,13 @@ def regularisation_path(
     >>> int(path.n_nonzero[0]), path.best_C
     (0, 0.1)
     """
-    if not isinstance(estimator, LinearLearner):
+    if not isinstance(estimator, LinearEstimator):
         raise InputError(
             f"A path needs LinearSVC, LogisticRegression or LinearRegressor, not {estimator!r}."
         )
-    X = check_array(X, **inputs.MATRIX)
+    X = check_array(X, **validation.MATRIX)
     y = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
-    weights, costs = inputs.some_weights(sample_weight, X.shape[0]), _costs(Cs, X)
+    weights, costs = validation.check_nonzero_weights(sample_weight, X.shape[0]), _costs(Cs, X)
     whole = clone(estimator).set_params(warm_start=True, verbose=False)
     splits = (
         [] if cv is None else list(check_cv(cv, y, classifier=is_classifier(whole)).split(X, y))
@@ -117,7 +117,7 @@ def regularisation_path(
     )
     held_out = np.concatenate([rows for _, rows in splits] or [np.arange(0)])
 
-    models, certificates, lines, earlier = [], [], [], dict[int, Point]()
+    models, certificates, lines, earlier = [], [], [], dict[int, PrimalDual]()
     with progress_bar("Path", bool(estimator.verbose)) as show:
         for done, C in enumerate(costs):
             show(done / len(costs), f"C {C:.3g}")
@@ -139,7 +139,7 @@ def regularisation_path(
                 line += [mean, *interval]
             lines.append(line)
     table = np.array(lines)
-    counts = np.array([np.count_nonzero(model.weights) for model in models])
+    counts = np.array([np.count_nonzero(model.coef) for model in models])
     cv_error, ends = (table[:, 3], table[:, 4:]) if splits else (None, None)
     return RegularisationPath(
         costs,
@@ -164,9 +164,9 @@ def first_cost(squared_length: float) -> float:
     return _FIRST / squared_length if 0 < squared_length < math.inf else 1.0
 
 
-def _foresee(fitted: Any, earlier: dict[int, Point], strides: Floats) -> dict[int, Point]:
+def _foresee(fitted: Any, earlier: dict[int, PrimalDual], strides: Floats) -> dict[int, PrimalDual]:
     """Move an estimator's start on along the path, and return where its last fit ended."""
-    latest: dict[int, Point] = fitted._points
+    latest: dict[int, PrimalDual] = fitted._points
     share = min(1.0, strides[1] / strides[0]) if strides[0] else 0.0
     fitted._points = {k: point.beyond(earlier[k], share) for k, point in latest.items()}
     return latest
@@ -183,7 +183,7 @@ def _costs(Cs: int | Sequence[float], X: Matrix) -> Floats:
 def _errors(fitted: Any, scores: Floats, y: Any) -> Floats:
     """Return each row's error: for several labels, the share of them that are wrong."""
     if not is_classifier(fitted):
-        power = 1 if fitted._objective().loss == ABSOLUTE_ERROR else 2
+        power = 1 if fitted.objective().loss == ABSOLUTE_ERROR else 2
         return np.asarray(np.abs(scores[:, 0] - y.ravel()) ** power)
     if fitted.multilabel_:
         return np.asarray(((scores > 0) != y).mean(axis=1))
@@ -192,11 +192,11 @@ def _errors(fitted: Any, scores: Floats, y: Any) -> Floats:
 
 def _risks(fitted: Any, y: Any, weights: Floats) -> tuple[float, float]:
     """Return the empirical and the structural risk, from the certificate's objective."""
-    ratio, planes = fitted._objective().l1_ratio, fitted.model_.weights
+    ratio, planes = fitted.objective().l1_ratio, fitted.model_.coef
     if getattr(fitted, "multi_class", None) == "crammer_singer" and len(planes) == 1:
         planes = np.vstack([-planes, planes]) / 2
     penalty = ratio * np.abs(planes).sum() + (1 - ratio) * 0.5 * np.vdot(planes, planes)
     if is_classifier(fitted) and not fitted.multilabel_:
-        weights = inputs.classified_weights(fitted, weights, *encode(y.ravel(), "y"))
+        weights = validation.combined_weights(fitted, weights, *encode(y.ravel(), "y"))
     objective, scale = fitted.certificate_.objective, fitted.C * weights.sum()
     return max(0.0, objective - penalty) / scale, objective / scale

@@ -1,17 +1,122 @@
-"""The perceptron."""
+"""What `Perceptron` and `Winnow` share."""
 
-from typing import Any
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.core.classes import Classes, binary_code
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
+from widemargin.core.labels import Classes, binary_code
+from widemargin.core.types import Floats
 from widemargin.estimators import parameters
-from widemargin.estimators.mistake_driven import MistakeDriven
-from widemargin.estimators.online import Targets
+from widemargin.estimators.online import OnlineClassifier, TargetSource
 from widemargin.linear.model import LinearModel
-from widemargin.online.mistakes import ADDITIVE, MistakeRule
+from widemargin.numerics.rows import Rows
+from widemargin.numerics.threads import ThreadPool
+from widemargin.online.epochs import Schedule, run_passes
+from widemargin.online.mistake_bound import certify
+from widemargin.online.mistake_driven import ADDITIVE, BALANCED, POSITIVE, MistakeRule
+from widemargin.online.model import to_model
+from widemargin.online.perceptron_fit import Keep, Line, Options, Trainer
+from widemargin.online.weights import Targets
+
+
+class MistakeDriven(OnlineClassifier):
+    """A classifier that changes its weights only when it is wrong."""
+
+    updates_: list[dict[str, Any]]
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Make one pass over a batch. A class that is new, in ``y`` or ``classes``, is added."""
+        reason = "partial_fit never has all the rows at once."
+        parameters.one_of("keep", self.keep, ["auto", "last", "average"], reason)
+        parameters.one_of("shuffle", self.shuffle, [True, False], reason)
+        parameters.one_of("max_updates", self.max_updates, [None], "It ends only fit.")
+        parameters.one_of("record", self.record, [False], "Read coef_ after each row instead.")
+        self.updates_ = []
+        return super().partial_fit(X, y, classes, sample_weight)
+
+    @abstractmethod
+    def update_rule(self, squared_length: float, width: int, height: int) -> MistakeRule: ...
+
+    def _make_rule(self, rows: Rows, lesson: Targets, height: float | None) -> MistakeRule:
+        return self.update_rule(1.0, rows.n_features, rows.n_samples)
+
+    def _leaning(self, rule: Any, lesson: Targets) -> float:
+        return float(self.eta0) * super()._leaning(rule, lesson)
+
+    def _rule_with(
+        self, kind: int, unit: float, intercept: float, learns_intercept: bool
+    ) -> MistakeRule:
+        falls = self.learning_rate == "falling"
+        return MistakeRule(
+            kind=kind,
+            rate=unit * parameters.positive("eta0", self.eta0),
+            delay=parameters.positive("t0", self.t0) if falls else 0.0,
+            margin=parameters.non_negative("margin", self.margin),
+            intercept=intercept,
+            learns_intercept=learns_intercept,
+            averaged=self.keep in ("auto", "average"),
+        )
+
+    def _run(
+        self, rows: Rows, lesson: Callable[[int], Targets], schedule: Schedule, pool: ThreadPool
+    ) -> None:
+        rule, planes = self.learning_.rule, self.learning_.planes
+        assert isinstance(rule, MistakeRule)
+        from_zero = not any(plane.vector.any() or plane.last()[1] for plane in planes)
+        members = pool if len(planes) == 1 else pool.serial()
+        self.updates_ = []
+
+        def note(k: int, row: int, line: Line) -> None:
+            self.updates_.append({"plane": k, "row": row, "coef": line[0], "intercept": line[1]})
+
+        def trainer(k: int) -> Trainer:
+            options = Options(
+                self.keep, self.max_updates, partial(note, k) if self.record else None
+            )
+            return Trainer(rule, planes[k], rows, partial(lesson, k), schedule, options, members)
+
+        trainers = list(map(trainer, range(len(planes))))
+        limits = parameters.limits(self)
+        outcome = run_passes((t.steps() for t in trainers), len(planes), limits, pool)
+        lines, weights = [t.kept() for t in trainers], lesson(0).weights
+        is_plain = (
+            rule.kind == ADDITIVE
+            and not rule.delay
+            and weights.max() == 1 == weights[weights > 0].min()
+        )
+        self.updates_.sort(key=lambda update: update["plane"])
+        self.kept_, self.history_ = to_model(lines), outcome.history
+        self.n_iter_ = max(progress.passes for progress in outcome.state)
+        lessons, reason = map(lesson, range(len(planes))), outcome.stop_reason
+        self.certificate_ = certify(
+            rule,
+            rows,
+            lines,
+            lessons,
+            self.n_updates_,
+            reason,
+            pool,
+            is_textbook=from_zero and is_plain,
+        )
+
+    def check_params(self) -> None:
+        parameters.one_of("keep", self.keep, get_args(Keep))
+        parameters.one_of("shuffle", self.shuffle, [True, False, "mistakes"])
+        parameters.one_of("learning_rate", self.learning_rate, ["constant", "falling"])
+        if (self.t0 is None) == (self.learning_rate == "falling"):
+            raise InputError(
+                "t0 and learning_rate='falling' go together: the rate is eta0/(t + t0)."
+            )
+        parameters.flag("record", self.record)
+        if self.max_updates is not None:
+            parameters.whole("max_updates", self.max_updates)
+        self._rule_with(ADDITIVE, 1.0, 0.0, True), self._schedule(1, None)
 
 
 class Perceptron(MistakeDriven):
@@ -111,10 +216,10 @@ class Perceptron(MistakeDriven):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _rule_for_stream(self, squared_length: float, width: int, height: int) -> MistakeRule:
+    def update_rule(self, squared_length: float, width: int, height: int) -> MistakeRule:
         return self._rule_with(ADDITIVE, 1.0, 0.0, bool(self.fit_intercept))
 
-    def _targets(self, classes: Classes) -> tuple[Targets, int]:
+    def _targets(self, classes: Classes) -> tuple[TargetSource, int]:
         if self.multi_class != "code" or classes.count <= 2:
             return super()._targets(classes)
         code = binary_code(classes.count)
@@ -135,8 +240,109 @@ class Perceptron(MistakeDriven):
             )
         super()._add_classes(labels)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_params(self) -> None:
+        super().check_params()
         parameters.one_of("multi_class", self.multi_class, ["ovr", "code"])
         parameters.flag("fit_intercept", self.fit_intercept)
         parameters.one_of("penalty", self.penalty, [None], "For a penalty, use SGDClassifier.")
+
+
+class Winnow(MistakeDriven):
+    """On each mistake, wⱼ ← wⱼ·α^(η·y·xⱼ). It predicts the second class where w·x > θ.
+
+    Its mistakes grow only with the logarithm of the number of irrelevant columns. It suits values
+    of about ±1, such as words that are present or absent.
+
+    Parameters
+    ----------
+    alpha : float
+        The factor, above 1.
+    balanced : bool
+        Learn on the doubled row (x, −x), so that a column can count against a class. Otherwise all
+        weights are positive. They start at 1 either way.
+    threshold : float, "learn" or None
+        A number fixes θ. "learn" moves it like a weight, from 0 if ``balanced`` and otherwise from
+        the number of columns. None is "learn" if ``balanced``, and otherwise that number, fixed.
+
+    The other parameters and attributes are those of `Perceptron`. ``intercept_`` is −θ.
+
+    Examples
+    --------
+    >>> X = [[1, 1, 0, 0], [0, 1, 1, 0], [1, 0, 0, 1], [0, 0, 1, 1], [0, 1, 1, 1], [1, 0, 0, 0]]
+    >>> winnow = Winnow(balanced=False, shuffle=False).fit(X, [row[0] for row in X])
+    >>> winnow.coef_.tolist(), winnow.n_updates_
+    ([[8.0, 1.0, 0.5, 1.0]], 4)
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 2.0,
+        balanced: bool = True,
+        threshold: float | str | None = None,
+        keep: str = "auto",
+        shuffle: bool | str = True,
+        margin: float = 0.0,
+        learning_rate: str = "constant",
+        eta0: float = 1.0,
+        t0: float | None = None,
+        tol: float | None = 1e-3,
+        n_iter_no_change: int | str = "auto",
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        max_iter: int | None = 1000,
+        max_updates: int | None = None,
+        max_time: float | None = None,
+        record: bool = False,
+        class_weight: dict[Any, float] | str | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.balanced = balanced
+        self.threshold = threshold
+        self.keep = keep
+        self.shuffle = shuffle
+        self.margin = margin
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.t0 = t0
+        self.tol = tol
+        self.n_iter_no_change = n_iter_no_change
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.max_iter = max_iter
+        self.max_updates = max_updates
+        self.max_time = max_time
+        self.record = record
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def doubled_coef_(self) -> Floats:
+        """The least weights, none negative, that give the same scores on the doubled row."""
+        return np.hstack([self.coef_, -self.coef_]).clip(min=0)
+
+    def update_rule(self, squared_length: float, width: int, height: int) -> MistakeRule:
+        kind, usual = (BALANCED, 0.0) if self.balanced else (POSITIVE, float(width))
+        threshold = usual if self.threshold in (None, "learn") else float(self.threshold)
+        learns = self.threshold == "learn" or (self.threshold is None and bool(self.balanced))
+        return self._rule_with(kind, math.log2(self.alpha), 0.0 - threshold, learns)
+
+    def _leaning(self, rule: Any, lesson: Targets) -> float:
+        return super()._leaning(rule, lesson) if self.balanced else 0.0
+
+    def check_params(self) -> None:
+        super().check_params()
+        parameters.flag("balanced", self.balanced)
+        if parameters.positive("alpha", self.alpha) <= 1:
+            raise InputError(f"alpha must be above 1, not {self.alpha!r}.")
+        if isinstance(self.threshold, str):
+            parameters.one_of("threshold", self.threshold, ["learn"], "A number will do too.")
+        elif self.threshold is not None:
+            parameters.finite("threshold", self.threshold)

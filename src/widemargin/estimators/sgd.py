@@ -9,20 +9,19 @@ from scipy.special import log_expit, softmax
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from widemargin.compute import losses
-from widemargin.compute.rows import Rows
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats
 from widemargin.core.certificates import GapCertificate, relative_gap
-from widemargin.core.errors import InputError
-from widemargin.estimators import inputs, parameters
+from widemargin.core.exceptions import InputError
+from widemargin.core.types import Floats
+from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import warn_unless_converged
-from widemargin.estimators.online import OnlineClassifier, OnlineLearner
-from widemargin.linear.lockstep import add_up
+from widemargin.estimators.online import OnlineClassifier, OnlineEstimator
 from widemargin.linear.model import LinearModel
-from widemargin.online.learning import to_model
-from widemargin.online.passes import Schedule, run_passes
-from widemargin.online.plane import Lesson
+from widemargin.linear.one_vs_rest import sum_bounds
+from widemargin.numerics import losses
+from widemargin.numerics.rows import Rows
+from widemargin.numerics.threads import ThreadPool
+from widemargin.online.epochs import Schedule, run_passes
+from widemargin.online.model import to_model
 from widemargin.online.sgd import SgdRule
 from widemargin.online.sgd_fit import (
     bracket,
@@ -33,20 +32,21 @@ from widemargin.online.sgd_fit import (
     usual_rate,
     with_gain,
 )
+from widemargin.online.weights import Targets
 
 
-class _Descent(OnlineLearner):
+class _Descent(OnlineEstimator):
     _losses: ClassVar[dict[str, int]]
 
-    def _make_rule(self, rows: Rows, lesson: Lesson, height: float | None) -> SgdRule:
+    def _make_rule(self, rows: Rows, lesson: Targets, height: float | None) -> SgdRule:
         rule, seed = self._plain_rule(), parameters.seed(self.random_state)
-        if self._losses is losses.FOR_QUANTITIES and self.fit_intercept and self.eta0 is None:
+        if self._losses is losses.REGRESSION_LOSSES and self.fit_intercept and self.eta0 is None:
             rule = replace(rule, intercept=constant_fit(rule, lesson)[0])
         if self.eta0 is None:
             rule = with_gain(rule, float(np.median(rows.squared_norms[lesson.weights > 0][:1000])))
         return self._with_rate(rule, lambda: find_rate(rule, rows, lesson, seed), height)
 
-    def _rule_for_stream(self, squared_length: float, width: int, height: int) -> SgdRule:
+    def update_rule(self, squared_length: float, width: int, height: int) -> SgdRule:
         if hasattr(self, "learning_"):  # go on at the rate that the fit had reached
             fitted: Any = self.learning_.rule
             slowing = (fitted.delay + height) / (fitted.delay + self.t_)
@@ -88,25 +88,25 @@ class _Descent(OnlineLearner):
         )
 
     def _run(
-        self, rows: Rows, lesson: Callable[[int], Lesson], schedule: Schedule, team: Team
+        self, rows: Rows, lesson: Callable[[int], Targets], schedule: Schedule, pool: ThreadPool
     ) -> None:
         rule, planes = self.learning_.rule, self.learning_.planes
         assert isinstance(rule, SgdRule)
-        members, places = team if len(planes) == 1 else team.alone(), range(len(planes))
+        members, places = pool if len(planes) == 1 else pool.serial(), range(len(planes))
         trainers = (descend(rule, planes[k], rows, lesson(k), schedule, members) for k in places)
-        outcome = run_passes(trainers, len(planes), parameters.limits(self), team)
+        outcome = run_passes(trainers, len(planes), parameters.limits(self), pool)
         lines = list(map(rule.read, planes))
         self.kept_, self.history_ = to_model(lines), outcome.history
         self.n_iter_ = max(progress.passes for progress in outcome.state)
-        ends = team.map(lambda k: bracket(rule, lines[k], rows, lesson(k), members), places)
-        objective, bound = add_up(ends)
+        ends = pool.map(lambda k: bracket(rule, lines[k], rows, lesson(k), members), places)
+        objective, bound = sum_bounds(ends)
         reason = outcome.stop_reason
         has_settled = reason in ("no_improvement", "validation")
         self.certificate_ = GapCertificate(
             has_settled, reason, objective, bound, relative_gap(objective, bound)
         )
 
-    def _check_parameters(self) -> None:
+    def check_params(self) -> None:
         self._plain_rule(), self._schedule(1, None), parameters.flag("shuffle", self.shuffle)
         if self.t0 is not None and self.learning_rate == "constant":
             raise InputError("t0 has no meaning with learning_rate='constant'.")
@@ -154,7 +154,7 @@ class SGDClassifier(_Descent, OnlineClassifier):
     ['eggs', 'ham', 'spam']
     """
 
-    _losses = losses.FOR_CLASSES
+    _losses = losses.CLASSIFICATION_LOSSES
 
     def __init__(
         self,
@@ -226,7 +226,7 @@ class SGDRegressor(RegressorMixin, _Descent):  # type: ignore[misc]
     array([104.])
     """
 
-    _losses = losses.FOR_QUANTITIES
+    _losses = losses.REGRESSION_LOSSES
 
     def __init__(
         self,
@@ -281,7 +281,7 @@ class SGDRegressor(RegressorMixin, _Descent):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Floats:
-        return np.asarray(self._planes.weights[0])
+        return np.asarray(self._planes.coef[0])
 
     def fit(
         self,
@@ -293,10 +293,10 @@ class SGDRegressor(RegressorMixin, _Descent):  # type: ignore[misc]
         intercept_init: Any = None,
     ) -> Self:
         """Make passes over the rows until a stopping rule holds. Weights scale the steps."""
-        self._check_parameters()
-        X, targets = inputs.measured(self, X, y)
+        self.check_params()
+        X, targets = validation.check_regression(self, X, y)
         weights, strata = (
-            inputs.some_weights(sample_weight, len(targets)),
+            validation.check_nonzero_weights(sample_weight, len(targets)),
             np.zeros(len(targets), int),
         )
         self._fit(X, lambda _: targets, 1, weights, strata, (coef_init, intercept_init))
@@ -305,29 +305,29 @@ class SGDRegressor(RegressorMixin, _Descent):  # type: ignore[misc]
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Make one pass over a batch."""
-        self._check_parameters()
+        self.check_params()
         parameters.one_of("early_stopping", self.early_stopping, [False], "A stream has no end.")
-        X, targets = inputs.measured(self, X, y, reset=not hasattr(self, "learning_"))
-        if (weights := inputs.row_weights(sample_weight, len(targets))).any():
+        X, targets = validation.check_regression(self, X, y, reset=not hasattr(self, "learning_"))
+        if (weights := validation.check_sample_weight(sample_weight, len(targets))).any():
             self._learn(X, lambda _: targets, 1, weights)
         return self
 
     def predict(self, X: Any) -> Floats:
         """Return a number for each row."""
-        matrix = inputs.queries(self, X)
+        matrix = validation.check_predict_input(self, X)
         return self.model_.scores(matrix)[:, 0]
 
     def _run(
-        self, rows: Rows, lesson: Callable[[int], Lesson], schedule: Schedule, team: Team
+        self, rows: Rows, lesson: Callable[[int], Targets], schedule: Schedule, pool: ThreadPool
     ) -> None:
         if schedule.tol is not None:
             schedule = replace(
                 schedule, tol=schedule.tol * constant_fit(self._plain_rule(), lesson(0))[1]
             )
-        super()._run(rows, lesson, schedule, team)
+        super()._run(rows, lesson, schedule, pool)
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        shapes = {(len(self.learning_.planes), self.learning_.width), self._planes.weights.shape}
+    def check_state(self) -> None:
+        super().check_state()
+        shapes = {(len(self.learning_.planes), self.learning_.n_features), self._planes.coef.shape}
         if shapes != {(1, self.n_features_in_)}:
             raise ValueError("the plane does not match the features")

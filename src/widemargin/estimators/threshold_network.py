@@ -5,15 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from widemargin.compute.threads import assemble
 from widemargin.core.certificates import NetworkCertificate
-from widemargin.core.classes import decide
 from widemargin.core.driver import drive
-from widemargin.core.errors import InputError
-from widemargin.estimators import inputs, parameters
+from widemargin.core.exceptions import InputError
+from widemargin.core.labels import decide
+from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import warn_unless_converged
 from widemargin.estimators.classifier import Classifier
 from widemargin.linear.model import LinearModel
+from widemargin.numerics.threads import thread_pool
 from widemargin.online.network import NetworkModel
 from widemargin.online.network_fit import grow
 
@@ -75,8 +75,8 @@ class ThresholdNetwork(Classifier):
                 for w, b in layers
             ]
             network.model_, network.classes_ = NetworkModel(*made), np.asarray(classes)
-            network.n_features_in_, network.history_ = network.model_.width, []
-            network._check_state()
+            network.n_features_in_, network.history_ = network.model_.n_features, []
+            network.check_state()
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"layers must be three pairs of weights and biases: {error}."
@@ -86,13 +86,13 @@ class ThresholdNetwork(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse rows."""
-        self._check_parameters()
-        X, labels, classes = inputs.classified(self, X, y)
-        weights = inputs.classified_weights(self, sample_weight, labels, classes)
+        self.check_params()
+        X, labels, classes = validation.check_classification(self, X, y)
+        weights = validation.combined_weights(self, sample_weight, labels, classes)
         seed = parameters.seed(self.random_state)
-        with assemble(parameters.jobs(self.n_jobs)) as team:
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
             outcome = drive(
-                grow(X, classes, weights, self.max_units, seed, team), parameters.limits(self)
+                grow(X, classes, weights, self.max_units, seed, pool), parameters.limits(self)
             )
         self.classes_, self.model_, self.history_ = labels, outcome.state, outcome.history
         errors = int(((decide(self.model_.scores(X)) != classes.codes) & (weights > 0)).sum())
@@ -107,13 +107,13 @@ class ThresholdNetwork(Classifier):
     @property
     def layers_(self) -> list[tuple[Any, Any]]:
         layers = self.model_.half_spaces, self.model_.cells, self.model_.unions
-        return [(layer.weights, layer.intercepts) for layer in layers]
+        return [(layer.coef, layer.intercept) for layer in layers]
 
     def rule(self, feature_names: Sequence[str] | None = None) -> str:
         """Spell out, in a line for each output, the OR of ANDs under which it fires."""
-        rules = self.model_.rules(inputs.feature_names(self, feature_names))
+        rules = self.model_.rules(validation.feature_names(self, feature_names))
         labels = self.classes_[-len(rules) :]
         return "\n".join(f"{label} if {rule}" for label, rule in zip(labels, rules, strict=True))
 
-    def _check_parameters(self) -> None:
+    def check_params(self) -> None:
         parameters.whole("max_units", self.max_units), parameters.limits(self)

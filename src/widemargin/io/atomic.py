@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
 
 
 @contextmanager

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from widemargin.core.errors import LineError
-from widemargin.io.layout import Column, DecimalMark, Percent
-from widemargin.io.numerals import MISSING, Reading, respell, spell
+from widemargin.core.exceptions import LineError
+from widemargin.io.numerals import MISSING, Reading, format_numbers, respell
+from widemargin.io.schema import Column, DecimalMark, Percent
 from widemargin.io.table import Cells
 
 _log = logging.getLogger(__name__)
@@ -115,7 +115,9 @@ def to_strings(column: pl.Series, trained: Column) -> pl.Series:
     """Return strings and nulls, spelt as they were in training whatever type they arrive in."""
     if column.dtype.is_numeric():
         spellings = pl.Series(trained.spellings, dtype=pl.String)
-        return spell(column).replace(spell(spellings.cast(pl.Float64, strict=False)), spellings)
+        return format_numbers(column).replace(
+            format_numbers(spellings.cast(pl.Float64, strict=False)), spellings
+        )
     strings = column.cast(pl.String)
     return strings.replace(dict.fromkeys(MISSING) | _BOOLEANS)
 
@@ -124,7 +126,7 @@ def odd_spellings(strings: pl.Series) -> tuple[str, ...]:
     """Find the values that would not survive being held as numbers, one for each number."""
     numerals = strings.filter(strings.cast(pl.Float64, strict=False).is_finite())
     numerals = numerals.unique(maintain_order=True)
-    usual = spell(numerals.cast(pl.Float64))
+    usual = format_numbers(numerals.cast(pl.Float64))
     is_odd = ~usual.is_in(numerals.implode()) & usual.is_first_distinct()
     return tuple(numerals.filter(is_odd).head(_MOST_SPELLINGS))
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import polars as pl
 
-from widemargin.core.errors import InputError, LineError
+from widemargin.core.exceptions import InputError, LineError
 from widemargin.io.table import Cells
 
 _TIME_OF_DAY = r"(?i)[t, ]+\d\d?:\d\d.*"

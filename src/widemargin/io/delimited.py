@@ -12,10 +12,10 @@ from itertools import zip_longest
 
 import polars as pl
 
-from widemargin.core.errors import LineError
+from widemargin.core.exceptions import LineError
 from widemargin.io.dialect import Dialect, QuoteError
 from widemargin.io.header import Shape
-from widemargin.io.layout import SEPARATORS
+from widemargin.io.schema import SEPARATORS
 from widemargin.io.stream import MAX_LINE_BYTES
 from widemargin.io.table import Cells, Table, check_width, tidy
 

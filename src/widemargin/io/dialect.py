@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from widemargin.io.hints import Hints
-from widemargin.io.layout import SEPARATORS
+from widemargin.io.options import ReadOptions
+from widemargin.io.schema import SEPARATORS
 from widemargin.io.stream import MAX_LINE_BYTES
 
 LINES = "\n"
@@ -121,11 +121,15 @@ def usual_width(records: Sequence[Record]) -> tuple[int, float]:
 
 
 def guess_dialect(
-    text: str, lines: Sequence[str], hints: Hints, widths: Sequence[int] = ()
+    text: str, lines: Sequence[str], read_options: ReadOptions, widths: Sequence[int] = ()
 ) -> Dialect:
     """Guess what the hints leave open."""
-    dialect = with_quoting(hints.mark, lines) if hints.mark else _guess(text, lines, widths)
-    return dialect if hints.quotes is None else Dialect(dialect.separator, hints.quotes)
+    dialect = (
+        with_quoting(read_options.mark, lines) if read_options.mark else _guess(text, lines, widths)
+    )
+    return (
+        dialect if read_options.quotes is None else Dialect(dialect.separator, read_options.quotes)
+    )
 
 
 def _guess(text: str, lines: Sequence[str], widths: Sequence[int]) -> Dialect:

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.compute.jit import inline
+from widemargin.numerics.jit import inline
 
 Bytes = NDArray[np.uint8]
 

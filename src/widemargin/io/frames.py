@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
 from widemargin.io.table import Cells, Table, name_columns, tidy
 
 BATCH_ROWS = 2**18

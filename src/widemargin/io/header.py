@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
 
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
 from widemargin.io.dialect import Record, looks_like_number, usual_width
-from widemargin.io.hints import Hints
 from widemargin.io.numerals import MISSING_NUMBER
+from widemargin.io.options import ReadOptions
 from widemargin.io.table import name_columns, name_key
 from widemargin.io.target import TARGET_NAMES
 
@@ -44,10 +44,15 @@ class Shape:
 
 
 def find_shape(
-    records: Sequence[Record], is_header: HeaderTest, hints: Hints, source: str, *, spaced: bool
+    records: Sequence[Record],
+    is_header: HeaderTest,
+    read_options: ReadOptions,
+    source: str,
+    *,
+    spaced: bool,
 ) -> Shape:
     """Pass over titles and comments; over a row that could be data, only to reach a header."""
-    records = [record for record in records if record.line > (hints.skip or 0)]
+    records = [record for record in records if record.line > (read_options.skip or 0)]
     if not records:
         raise InputError(f"{source} has no rows.")
     width, _ = usual_width(records)
@@ -55,7 +60,7 @@ def find_shape(
 
     def is_remark(at: int) -> bool:
         line, cells = records[at]
-        if hints.skip is not None:
+        if read_options.skip is not None:
             return False
         if cells[0].startswith("#") and (spaced or _reach(cells) != width):
             return True
@@ -68,9 +73,9 @@ def find_shape(
     full = (
         at for at in range(top, last) if _reach(records[at].cells) >= reach and not is_remark(at)
     )
-    for at in dict.fromkeys([next(full, top) if hints.skip is None else top, top]):
+    for at in dict.fromkeys([next(full, top) if read_options.skip is None else top, top]):
         (line, header), body = records[at], records[at + 1 :]
-        if is_header(header, body) if hints.header is None else hints.header:
+        if is_header(header, body) if read_options.header is None else read_options.header:
             padded = body and _reach(header) <= reach < width  # rows end in a separator
             return Shape(line, header, body, _reach(header), max(len(header), width * bool(padded)))
     body = records[top:]

@@ -12,12 +12,12 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from widemargin.compute.threads import count_workers
-from widemargin.core.arrays import Floats
-from widemargin.core.errors import InputError, LineError
-from widemargin.io.layout import MAX_INDEX, Batch, Layout
+from widemargin.core.exceptions import InputError, LineError
+from widemargin.core.types import Floats
 from widemargin.io.libsvm_scan import count_lines_and_pairs, scan
+from widemargin.io.schema import MAX_INDEX, Batch, Schema
 from widemargin.io.stream import peek, undecodable
+from widemargin.numerics.threads import count_workers
 
 TARGET = "label"
 
@@ -45,7 +45,7 @@ class _BlockError(Exception):
 
 def read_training(
     files: Iterable[tuple[Iterator[bytes], str]], *, live: bool
-) -> tuple[Layout, Batch]:
+) -> tuple[Schema, Batch]:
     """Read whole files, given as blocks with a name.
 
     Indices count from 1 unless one of them is 0, or in a ``live`` stream may yet be.
@@ -57,18 +57,18 @@ def read_training(
             raise InputError(f"{name} has no labels. Begin each line with one, as in '+1 3:0.5'.")
     base = min(int(part.indices.min(initial=0 if live else 1)) for part in parts)
     batch = _assemble(parts, base, least_width=0)
-    return Layout(
-        "libsvm", TARGET, header=False, index_base=base, width=batch.inputs.shape[1]
+    return Schema(
+        "libsvm", TARGET, header=False, index_base=base, n_features=batch.inputs.shape[1]
     ), batch
 
 
 def read_batches(
-    blocks: Iterator[bytes], name: str, layout: Layout, *, live: bool
+    blocks: Iterator[bytes], name: str, schema: Schema, *, live: bool
 ) -> Iterator[Batch]:
     """Read new rows. A batch is as wide as the training file, or wider if its indices need it."""
-    for part in _parse_blocks(blocks, name, lowest=layout.index_base, live=live):
+    for part in _parse_blocks(blocks, name, lowest=schema.index_base, live=live):
         if len(part.lengths):
-            yield _assemble([part], layout.index_base, layout.width)
+            yield _assemble([part], schema.index_base, schema.n_features)
 
 
 def _parse_blocks(

@@ -8,9 +8,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.compute.jit import inline, jit
-from widemargin.core.arrays import Floats, Integers
+from widemargin.core.types import Floats, Integers
 from widemargin.io.floats import Bytes, byte_at, scan_digits, scan_float
+from widemargin.numerics.jit import inline, jit
 
 _TAB, _NEWLINE, _SPACE, _HASH, _COLON, _Q, _I, _D = b"\t\n #:qid"
 

@@ -38,7 +38,7 @@ class _Reader(Generic[Item]):
             self._waiting.put(error)
 
 
-def ahead(items: Iterator[Item]) -> Iterator[Item]:
+def prefetched(items: Iterator[Item]) -> Iterator[Item]:
     """Yield the same items, making the next on another thread while this one is used."""
     reader = _Reader(items, 1)
     with suppress(StopIteration):

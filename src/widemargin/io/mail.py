@@ -20,7 +20,7 @@ from typing import Any
 
 import polars as pl
 
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
 from widemargin.io.stream import decode, read_chunks
 from widemargin.io.table import Cells, Table, tidy
 

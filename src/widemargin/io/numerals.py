@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from widemargin.io.layout import DecimalMark
+from widemargin.io.schema import DecimalMark
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 """Marks for a missing value in any input column."""
@@ -79,6 +79,6 @@ def choose_decimal(readings: Sequence[Reading], usual: DecimalMark) -> DecimalMa
     return usual
 
 
-def spell(numbers: pl.Series) -> pl.Series:
+def format_numbers(numbers: pl.Series) -> pl.Series:
     """Spell numbers as a column of codes would: 3 and not 3.0."""
     return numbers.cast(pl.String).str.strip_suffix(".0")

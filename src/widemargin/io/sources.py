@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from widemargin.io import frames
 from widemargin.io.dialect import looks_like_libsvm
-from widemargin.io.hints import Hints
-from widemargin.io.layout import Layout
 from widemargin.io.live import gather, whole_lines
+from widemargin.io.options import ReadOptions
+from widemargin.io.schema import Schema
 from widemargin.io.stream import STANDARD_INPUT, line_blocks, peek, read_chunks, to_utf8
 from widemargin.io.table import Table
 
 if TYPE_CHECKING:
-    from widemargin.io.workbook import Sheet
+    from widemargin.io.excel import Sheet
 
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Any
 """A path, a list of paths, or a pandas or Polars frame."""
@@ -70,7 +70,7 @@ def _matches(path: Path) -> list[Path]:
     return [Path(name) for name in found] or [path]
 
 
-def parts_of(source: Source, trained: Layout | None = None) -> list[Source]:
+def parts_of(source: Source, trained: Schema | None = None) -> list[Source]:
     """Return the parts to be opened one by one. Mail is one, since its paths are its classes."""
     paths = paths_of(source)
     if len(paths) == 1 and paths[0].is_dir():  # as Spark and Dask leave a table
@@ -100,8 +100,8 @@ def name_of(source: Source) -> str:
 
 def open_source(
     source: Source,
-    hints: Hints,
-    trained: Layout | None,
+    read_options: ReadOptions,
+    trained: Schema | None,
     target: str | int | None,
     columns: Collection[str],
     *,
@@ -110,43 +110,47 @@ def open_source(
     """Open one of `parts_of`. The names of the target and of other columns help to find a sheet."""
     paths, name = paths_of(source), name_of(source)
     if not paths:
-        hints.allow_only("decimal", source="the source", kind="a data frame")
+        read_options.allow_only("decimal", source="the source", kind="a data frame")
         return frames.open_frame(source)
     if len(paths) > 1 or paths[0].is_dir():
-        return _open_mail(paths, name, hints, trained, target)
+        return _open_mail(paths, name, read_options, trained, target)
     path = paths[0]
     head, chunks = peek(gather(read_chunks(path, live=True)) if live else read_chunks(path), name)
     if head.startswith(_PARQUET):
-        hints.allow_only("decimal", source=name, kind="a Parquet file")
+        read_options.allow_only("decimal", source=name, kind="a Parquet file")
         # Polars seeks in a Parquet file, which it cannot do in a pipe or through compression.
         return frames.open_parquet(path if _begins_with(path, _PARQUET) else b"".join(chunks), name)
     if head.startswith(_WORKBOOKS):
-        from widemargin.io.workbook import open_sheet
+        from widemargin.io.excel import open_sheet
 
-        hints.allow_only("decimal", "header", "skip", "sheet", source=name, kind="a workbook")
+        read_options.allow_only(
+            "decimal", "header", "skip", "sheet", source=name, kind="a workbook"
+        )
         return open_sheet(
             b"".join(chunks),
             name,
-            hints,
+            read_options,
             [str(target), *columns],
             trained.sheet if trained else None,
         )
     if _is_mail(head, path, trained, is_alone=True):
-        return _open_mail(paths, name, hints, trained, target, chunks)
-    hints.allow_only(*_TEXT_HINTS, source=name, kind="text")
+        return _open_mail(paths, name, read_options, trained, target, chunks)
+    read_options.allow_only(*_TEXT_HINTS, source=name, kind="text")
     # What reads as LIBSVM is ASCII where it matters, and decoding would take longer than parsing.
-    may_be_libsvm = hints.encoding is None and (trained is None or trained.format == "libsvm")
+    may_be_libsvm = read_options.encoding is None and (
+        trained is None or trained.format == "libsvm"
+    )
     encoding = "utf-8"
     if not (may_be_libsvm and looks_like_libsvm(head) and head.isascii()):
         expected = trained.encoding if trained else "utf-8"
-        encoding, chunks = to_utf8(chunks, name, hints.encoding, expected, live=live)
+        encoding, chunks = to_utf8(chunks, name, read_options.encoding, expected, live=live)
         head, chunks = peek(chunks, name)
-    if is_libsvm := hints.separator is None and looks_like_libsvm(head):
-        hints.allow_only("encoding", source=name, kind="a LIBSVM file")
+    if is_libsvm := read_options.separator is None and looks_like_libsvm(head):
+        read_options.allow_only("encoding", source=name, kind="a LIBSVM file")
     return Text(name, encoding, is_libsvm, chunks, live)
 
 
-def _is_mail(head: bytes, path: Path, trained: Layout | None, *, is_alone: bool) -> bool:
+def _is_mail(head: bytes, path: Path, trained: Schema | None, *, is_alone: bool) -> bool:
     """Lines of text can pass for headers, so it takes more than those to make a lone message."""
     if path.suffix.lower() == ".eml":
         return True
@@ -161,16 +165,16 @@ def _is_mail(head: bytes, path: Path, trained: Layout | None, *, is_alone: bool)
 def _open_mail(
     paths: list[Path],
     name: str,
-    hints: Hints,
-    trained: Layout | None,
+    read_options: ReadOptions,
+    trained: Schema | None,
     target: str | int | None,
     chunks: Iterator[bytes] | None = None,
 ) -> Table:
     from widemargin.io.mail import LABEL, open_mail
 
-    hints.allow_only("encoding", source=name, kind="mail")
+    read_options.allow_only("encoding", source=name, kind="mail")
     is_named = target is not None and (trained is None or trained.format == "mail")
-    return open_mail(paths, name, str(target) if is_named else LABEL, hints.encoding, chunks)
+    return open_mail(paths, name, str(target) if is_named else LABEL, read_options.encoding, chunks)
 
 
 def _begins_with(path: Path, mark: bytes) -> bool:

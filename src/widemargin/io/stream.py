@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from xopen import xopen
 
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
 
 Item = TypeVar("Item")
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from widemargin.core.errors import InputError
-from widemargin.io.layout import DecimalMark, Format
+from widemargin.core.exceptions import InputError
+from widemargin.io.schema import DecimalMark, Format
 
 MAX_COLUMNS = 100_000
 
@@ -104,13 +104,13 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], source: str) -> di
     for name in wanted:
         if name not in found and (matches := others.pop(name_key(name), None)):
             if len(matches) > 1:
-                rivals = listing([names[position] for position in matches])
+                rivals = format_names([names[position] for position in matches])
                 raise InputError(f"{source}: {name!r} could be any of {rivals}. Rename one.")
             found[name] = matches[0]
     return found
 
 
-def listing(names: Sequence[str], most: int = 12) -> str:
+def format_names(names: Sequence[str], most: int = 12) -> str:
     """List names for a message."""
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

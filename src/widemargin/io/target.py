@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from widemargin.core.errors import InputError
-from widemargin.io.table import Table, find_columns, listing, name_key
+from widemargin.core.exceptions import InputError
+from widemargin.io.table import Table, find_columns, format_names, name_key
 
 TARGET_NAMES = ("target", "label", "labels", "class", "y", "outcome", "category", "sentiment")
 
@@ -21,7 +21,7 @@ def find_column(wanted: str | int, table: Table) -> int:
         return found[name]
     if name.isdecimal() and 1 <= int(name) <= len(names):
         return int(name) - 1
-    hint = f"Its columns are {listing(names)}." if table.header else "It has no header."
+    hint = f"Its columns are {format_names(names)}." if table.header else "It has no header."
     if close := table.header and difflib.get_close_matches(name, names, 1):
         hint = f"Did you mean {close[0]!r}?"
     raise InputError(
@@ -37,8 +37,8 @@ def ask_for_target(columns: Sequence[pl.Series], source: str) -> InputError:
     likely += [sample.name for sample in samples[::-1] if sample.count() > len(sample) / 2][:1]
     return InputError(
         f"{source}: name the column to predict with --target. "
-        f"Likely: {listing(list(dict.fromkeys(likely)))}. "
-        f"All columns: {listing([column.name for column in columns], most=40)}."
+        f"Likely: {format_names(list(dict.fromkeys(likely)))}. "
+        f"All columns: {format_names([column.name for column in columns], most=40)}."
     )
 
 

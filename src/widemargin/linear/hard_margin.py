@@ -14,11 +14,11 @@ from functools import cached_property
 
 import numpy as np
 
-from widemargin.compute.products import WeightedRows
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats
-from widemargin.core.errors import NotSeparableError
-from widemargin.linear.problem import Iterate, Point, Problem, sum_terms
+from widemargin.core.exceptions import NotSeparableError
+from widemargin.core.types import Floats
+from widemargin.linear.problem import Iterate, PrimalDual, Problem, sum_terms
+from widemargin.numerics.matvec import WeightedRows
+from widemargin.numerics.threads import ThreadPool
 
 _TOUCHING = 1e-8  # two means coincide when this close, in units of each column's spread
 _ROUNDING = 1e-13  # or this close in units of its size, which is all that float64 can tell
@@ -34,7 +34,7 @@ class HardMarginProblem(Problem):
         if not self.fit_intercept and not self.rows.squared_norms[self.terms.costs > 0].all():
             raise NotSeparableError(f"A row of zeros lies on every plane through 0. {ADVICE}")
 
-    def _bracket(self, point: Point, scores: Floats, image: Floats) -> Iterate:
+    def _bracket(self, point: PrimalDual, scores: Floats, image: Floats) -> Iterate:
         _, mass, margin = sum_terms(self.terms, scores, point.multipliers)
         if mass > 0 and (np.abs(image) <= mass * self._resolution).all():
             message = f"No plane separates the classes, so C=inf fails. {ADVICE}"
@@ -50,7 +50,7 @@ class HardMarginProblem(Problem):
     @cached_property
     def _resolution(self) -> Floats:
         counted = self.terms.costs > 0
-        rows = WeightedRows(self.rows, counted / counted.sum(), Team())
+        rows = WeightedRows(self.rows, counted / counted.sum(), ThreadPool())
         squares = rows.sum_of_squares()
         variance = np.maximum(squares - rows.sum() ** 2, 0) if self.fit_intercept else squares
         resolution: Floats = _TOUCHING * np.sqrt(variance) + _ROUNDING * np.sqrt(squares)

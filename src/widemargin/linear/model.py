@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from widemargin.core.arrays import Floats, Matrix
+from widemargin.core.types import Floats, Matrix
 
 _BLOCK_CELLS = 2**17
 
@@ -17,38 +17,38 @@ class LinearModel:
     array([[1.]])
     """
 
-    weights: Floats
-    intercepts: Floats
+    coef: Floats
+    intercept: Floats
 
     def __post_init__(self) -> None:
-        if self.weights.ndim != 2 or self.intercepts.shape != self.weights.shape[:1]:
+        if self.coef.ndim != 2 or self.intercept.shape != self.coef.shape[:1]:
             raise ValueError("a linear model needs one intercept for each line of weights")
-        if not (np.isfinite(self.weights).all() and np.isfinite(self.intercepts).all()):
+        if not (np.isfinite(self.coef).all() and np.isfinite(self.intercept).all()):
             raise ValueError("a linear model's weights must be finite")
 
     @property
-    def width(self) -> int:
-        return int(self.weights.shape[1])
+    def n_features(self) -> int:
+        return int(self.coef.shape[1])
 
     @property
     def n_scores(self) -> int:
-        return len(self.intercepts)
+        return len(self.intercept)
 
     def scores(self, X: Matrix) -> Floats:
         """Return a line of scores for each row. Columns that training never saw add nothing."""
-        if X.shape[1] > self.width:
-            X = X[:, : self.width]
+        if X.shape[1] > self.n_features:
+            X = X[:, : self.n_features]
         scores = np.empty((X.shape[0], self.n_scores))
         if isinstance(X, np.ndarray):
             # In blocks, since the product widens float32 rows to float64 in a copy.
-            height = 1 + _BLOCK_CELLS // self.width
+            height = 1 + _BLOCK_CELLS // self.n_features
             for start in range(0, len(X), height):
                 block = slice(start, start + height)
-                np.matmul(X[block], self.weights.T, out=scores[block])
+                np.matmul(X[block], self.coef.T, out=scores[block])
         else:
             # A product with all the planes at once would first copy them into column order.
             wide = X.astype(np.float64, copy=False)
-            for k, plane in enumerate(self.weights):
+            for k, plane in enumerate(self.coef):
                 scores[:, k] = wide @ plane
-        scores += self.intercepts
+        scores += self.intercept
         return scores

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.core.arrays import Floats
-from widemargin.core.classes import NEVER, Classes
+from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes
+from widemargin.core.types import Floats
 
 
 @dataclass(frozen=True)
@@ -24,27 +24,27 @@ class Outputs:
 
 
 def for_classes(classes: Classes, weights: Floats) -> Outputs:
-    absent = np.flatnonzero(classes.weigh(weights) == 0).tolist()
+    absent = np.flatnonzero(classes.total_weights(weights) == 0).tolist()
     return Outputs(
         classes.n_scores,
         lambda k: (classes.signs_for_score(k), weights),
-        dict.fromkeys(absent, NEVER),
+        dict.fromkeys(absent, ABSENT_CLASS_SCORE),
     )
 
 
-def for_labels(indicator: NDArray[np.bool_], weights: Floats, *, balanced: bool) -> Outputs:
+def for_multilabel(indicator: NDArray[np.bool_], weights: Floats, *, balanced: bool) -> Outputs:
     """Set up several labels, of which a row may have any number."""
 
     def lesson(k: int) -> tuple[Floats, Floats]:
         sides = Classes(indicator[:, k].astype(np.int64), 2)
-        return sides.signs(1), weights * sides.balancing(weights)[
+        return sides.signs(1), weights * sides.balanced_weights(weights)[
             sides.codes
         ] if balanced else weights
 
     counts = indicator[weights > 0].sum(axis=0).tolist()
-    ends = {0: NEVER, int(np.count_nonzero(weights)): -NEVER}
+    ends = {0: ABSENT_CLASS_SCORE, int(np.count_nonzero(weights)): -ABSENT_CLASS_SCORE}
     return Outputs(len(counts), lesson, {k: ends[n] for k, n in enumerate(counts) if n in ends})
 
 
-def for_quantity(targets: Floats, weights: Floats) -> Outputs:
+def for_regression(targets: Floats, weights: Floats) -> Outputs:
     return Outputs(1, lambda _: (targets, weights))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import inline
-from widemargin.core.arrays import Floats
+from widemargin.core.types import Floats
+from widemargin.numerics.jit import inline
 
 
 class Penalty(NamedTuple):
@@ -36,7 +36,7 @@ class Penalty(NamedTuple):
         """
         bounds = [0.0]
         if self.l2:
-            excess = shrink_all(image, self.l1) if self.l1 else image
+            excess = soft_threshold_all(image, self.l1) if self.l1 else image
             bounds.append(dual_sum(1) - 0.5 * float(np.vdot(excess, excess)) / self.l2)
         if self.l1:
             bounds.append(dual_sum(self.l1 / max(float(image.max()), -float(image.min()), self.l1)))
@@ -44,10 +44,10 @@ class Penalty(NamedTuple):
 
 
 @inline
-def shrink(value: float, l1: float) -> float:
+def soft_threshold(value: float, l1: float) -> float:
     """Move a value towards zero by l1, but not past it."""
     return value - min(max(value, -l1), l1)
 
 
-def shrink_all(values: Floats, l1: float) -> Floats:
+def soft_threshold_all(values: Floats, l1: float) -> Floats:
     return np.asarray(values - values.clip(-l1, l1))

@@ -13,17 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.compute import losses
-from widemargin.compute.jit import jit
-from widemargin.compute.products import WeightedRows, multiply
-from widemargin.compute.rows import Rows
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats
 from widemargin.core.certificates import relative_gap
+from widemargin.core.types import Floats
 from widemargin.linear.penalty import Penalty
+from widemargin.numerics import losses
+from widemargin.numerics.jit import jit
+from widemargin.numerics.matvec import WeightedRows, multiply
+from widemargin.numerics.rows import Rows
+from widemargin.numerics.threads import ThreadPool
 
 
-class Terms(NamedTuple):
+class LossTerms(NamedTuple):
     """Each row's term of the objective, in a form that compiled code takes."""
 
     loss: int
@@ -33,7 +33,7 @@ class Terms(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Point:
+class PrimalDual:
     """A place in the primal and one in the dual, from which any solver can start."""
 
     weights: Floats
@@ -41,7 +41,7 @@ class Point:
     """A float, or in a joint problem an array."""
     multipliers: Floats
 
-    def beyond(self, earlier: "Point", share: float) -> "Point":
+    def beyond(self, earlier: "PrimalDual", share: float) -> "PrimalDual":
         """Go on from an earlier point through this one, by a share of the way between them.
 
         Multipliers go on by their ratios, as C does along a path. A zero weight stays zero.
@@ -53,14 +53,14 @@ class Point:
             self.multipliers, earlier.multipliers, out=np.ones(alike.shape), where=alike
         )
         intercept = self.intercept + share * (self.intercept - earlier.intercept)
-        return Point(weights, intercept, self.multipliers * np.minimum(ratios, 4) ** share)
+        return PrimalDual(weights, intercept, self.multipliers * np.minimum(ratios, 4) ** share)
 
 
 @dataclass(frozen=True)
 class Iterate:
     """A point, and what the data say about it."""
 
-    point: Point
+    point: PrimalDual
     objective: float
     lower_bound: float
 
@@ -83,42 +83,42 @@ class Problem:
     """One linear model's worth of training."""
 
     rows: Rows
-    terms: Terms
+    terms: LossTerms
     fit_intercept: bool
     l1: float = 0.0
     l2: float = 1.0
 
-    def origin(self) -> Point:
+    def origin(self) -> PrimalDual:
         """Return the start of a fit that has nothing better."""
         loss, targets, costs = self.terms
-        is_offset = self.fit_intercept and loss in losses.FOR_QUANTITIES.values()
+        is_offset = self.fit_intercept and loss in losses.REGRESSION_LOSSES.values()
         intercept = float(np.median(targets[costs > 0])) if is_offset else 0.0
-        return Point(np.zeros(self.rows.width), intercept, np.zeros(self.rows.height))
+        return PrimalDual(np.zeros(self.rows.n_features), intercept, np.zeros(self.rows.n_samples))
 
     def feasible(self, multipliers: Floats) -> Floats:
         """Return a copy of the multipliers that meets every constraint of the dual."""
-        repaired = np.empty(self.rows.height)
+        repaired = np.empty(self.rows.n_samples)
         _repair(self.terms, multipliers, self.fit_intercept, repaired)
         return repaired
 
-    def assess(self, point: Point, team: Team) -> Assessment:
+    def assess(self, point: PrimalDual, pool: ThreadPool) -> Assessment:
         """Compute the objective and the lower bound from the data, in one pass."""
         multipliers = self.feasible(point.multipliers)
-        scores, image = multiply(self.rows, point.weights, point.intercept, multipliers, team)
-        snapshot = Point(point.weights.copy(), point.intercept, multipliers)
+        scores, image = multiply(self.rows, point.weights, point.intercept, multipliers, pool)
+        snapshot = PrimalDual(point.weights.copy(), point.intercept, multipliers)
         return Assessment(self._bracket(snapshot, scores, image), scores, image)
 
-    def assess_scored(self, point: Point, scores: Floats, team: Team) -> Iterate:
+    def assess_scored(self, point: PrimalDual, scores: Floats, pool: ThreadPool) -> Iterate:
         """Do the same for exactly this point, whose scores are known."""
         multipliers = self.feasible(point.multipliers)
-        image = WeightedRows(self.rows, multipliers, team).sum()
+        image = WeightedRows(self.rows, multipliers, pool).sum()
         return self._measure(replace(point, multipliers=multipliers), scores, image)[0]
 
     @property
     def penalty(self) -> Penalty:
         return Penalty(self.l1, self.l2)
 
-    def _bracket(self, point: Point, scores: Floats, image: Floats) -> Iterate:
+    def _bracket(self, point: PrimalDual, scores: Floats, image: Floats) -> Iterate:
         as_it_is, margin = self._measure(point, scores, image)
         # Under a large C the least shortfall is dear, and it pays to stretch it away.
         if 1e-30 < margin < 1 and losses.has_margin(self.terms.loss):
@@ -126,7 +126,7 @@ class Problem:
             return stretched if stretched.objective < as_it_is.objective else as_it_is
         return as_it_is
 
-    def _measure(self, point: Point, scores: Floats, image: Floats) -> tuple[Iterate, float]:
+    def _measure(self, point: PrimalDual, scores: Floats, image: Floats) -> tuple[Iterate, float]:
         """Also return the least y·score."""
         risk, dual_sum, margin = sum_terms(self.terms, scores, point.multipliers)
 
@@ -141,20 +141,20 @@ class Problem:
             point, self.penalty.of(point.weights) + risk, self.penalty.bound(scaled_sum, image)
         ), margin
 
-    def _stretch(self, point: Point, margin: float, lower_bound: float) -> Iterate:
+    def _stretch(self, point: PrimalDual, margin: float, lower_bound: float) -> Iterate:
         """Scale a separating plane until its nearest row scores 1 and no loss is left."""
-        scaled = Point(point.weights / margin, point.intercept / margin, point.multipliers)
+        scaled = PrimalDual(point.weights / margin, point.intercept / margin, point.multipliers)
         return Iterate(scaled, self.penalty.of(scaled.weights), lower_bound)
 
 
-def pulls(terms: Terms, scores: Floats) -> Floats:
+def negative_gradients(terms: LossTerms, scores: Floats) -> Floats:
     """Return the multipliers that would be optimal if the scores were."""
     multipliers = np.empty(len(scores))
     _fill_pulls(terms, scores, multipliers)
     return multipliers
 
 
-def boxes(terms: Terms) -> Floats:
+def boxes(terms: LossTerms) -> Floats:
     """Return three lines: the rows' ridges, and their least and greatest multipliers."""
     table = np.empty((3, len(terms.costs)))
     _fill_boxes(terms, table)
@@ -162,21 +162,21 @@ def boxes(terms: Terms) -> Floats:
 
 
 @jit
-def _fill_boxes(terms: Terms, table: Floats) -> None:
+def _fill_boxes(terms: LossTerms, table: Floats) -> None:
     loss, y, c = terms
     for i in range(len(y)):
         table[0, i], table[1, i], table[2, i] = losses.box(loss, y[i], c[i])
 
 
 @jit
-def _fill_pulls(terms: Terms, scores: Floats, multipliers: Floats) -> None:
+def _fill_pulls(terms: LossTerms, scores: Floats, multipliers: Floats) -> None:
     loss, y, c = terms
     for i in range(len(y)):
-        multipliers[i] = c[i] * losses.pull(loss, y[i], scores[i])
+        multipliers[i] = c[i] * losses.negative_gradient(loss, y[i], scores[i])
 
 
 @jit
-def _repair(terms: Terms, multipliers: Floats, balance: bool, repaired: Floats) -> None:
+def _repair(terms: LossTerms, multipliers: Floats, balance: bool, repaired: Floats) -> None:
     """Clip each multiplier, then scale down those of the heavier sign until all sum to zero."""
     loss, y, c = terms
     positive = negative = 0.0
@@ -191,7 +191,7 @@ def _repair(terms: Terms, multipliers: Floats, balance: bool, repaired: Floats) 
 
 
 @jit
-def sum_terms(terms: Terms, scores: Floats, multipliers: Floats) -> tuple[float, float, float]:
+def sum_terms(terms: LossTerms, scores: Floats, multipliers: Floats) -> tuple[float, float, float]:
     """Return the total loss, the total dual value and the least y·score."""
     loss, y, c = terms
     risk, dual_sum, margin = 0.0, 0.0, np.inf

@@ -11,10 +11,10 @@ import numpy as np
 from numba.extending import overload
 from scipy.sparse import csr_array, hstack
 
-from widemargin.compute.jit import INLINE, inline, inline_sum
-from widemargin.compute.pairs import merged_distance
-from widemargin.compute.rows import Dense, Rows
-from widemargin.core.arrays import Floats, Matrix
+from widemargin.core.types import Floats, Matrix
+from widemargin.kernels.sparse import merged_distance
+from widemargin.numerics.jit import INLINE, inline, inline_sum
+from widemargin.numerics.rows import Dense, Rows
 
 Metric: TypeAlias = Literal["euclidean", "manhattan", "cosine"]
 
@@ -62,8 +62,8 @@ def _compile_distance(a: Any, i: Any, b: Any, j: Any, is_manhattan: Any) -> Any:
     if a.instance_class is not Dense:
         return lambda a, i, b, j, is_manhattan: merged_distance(a, i, b, j, is_manhattan)
     return lambda a, i, b, j, is_manhattan: between(
-        a.values[i * a.width : (i + 1) * a.width],
-        b.values[j * a.width : (j + 1) * a.width],
+        a.values[i * a.n_features : (i + 1) * a.n_features],
+        b.values[j * a.n_features : (j + 1) * a.n_features],
         is_manhattan,
     )
 

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import inline, jit
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats, Integers, Matrix
+from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.neighbors.distances import between
 from widemargin.neighbors.shortlist import Found, is_before, offer, put_in_order
+from widemargin.numerics.jit import inline, jit
+from widemargin.numerics.threads import ThreadPool
 
 MAX_DEPTH = 64
 
@@ -35,7 +35,7 @@ class Tree(NamedTuple):
     """Each node's lowest and highest corner."""
 
 
-def build_tree(X: Matrix, team: Team, leaf: int = _LEAF) -> Tree:
+def build_tree(X: Matrix, pool: ThreadPool, leaf: int = _LEAF) -> Tree:
     assert isinstance(X, np.ndarray)
     depth = ((len(X) - 1) // leaf).bit_length()
     spans, boxes = np.zeros((2 << depth, 3), np.int64), np.zeros((2 << depth, 2, X.shape[1]))
@@ -46,13 +46,13 @@ def build_tree(X: Matrix, team: Team, leaf: int = _LEAF) -> Tree:
         _split(tree, first + share.start, first + share.stop)
 
     for level in range(depth + 1):
-        team.run(partial(split, 1 << level), 1 << level, 4 * X.size)
+        pool.run(partial(split, 1 << level), 1 << level, 4 * X.size)
     return tree
 
 
-def in_leaf_order(tree: Tree, queries: Floats, team: Team) -> Integers:
+def in_leaf_order(tree: Tree, queries: Floats, pool: ThreadPool) -> Integers:
     leaves = np.empty(len(queries), np.int64)
-    team.run(
+    pool.run(
         lambda share: _find_leaves(tree, queries[share], leaves[share]),
         len(queries),
         50 * len(queries),
@@ -61,13 +61,13 @@ def in_leaf_order(tree: Tree, queries: Floats, team: Team) -> Integers:
 
 
 class KdTree:
-    def __init__(self, X: Matrix, is_manhattan: bool, team: Team) -> None:
-        self._tree, self._is_manhattan = build_tree(X, team), is_manhattan
+    def __init__(self, X: Matrix, is_manhattan: bool, pool: ThreadPool) -> None:
+        self._tree, self._is_manhattan = build_tree(X, pool), is_manhattan
 
-    def search(self, queries: Matrix, count: int, radius: float, team: Team) -> Found:
+    def search(self, queries: Matrix, count: int, radius: float, pool: ThreadPool) -> Found:
         asked = np.require(queries, np.float64, ["C", "WRITEABLE"])
         order, found = (
-            in_leaf_order(self._tree, asked, team),
+            in_leaf_order(self._tree, asked, pool),
             Found.blank(len(asked), count, radius),
         )
 
@@ -84,7 +84,7 @@ class KdTree:
         reached = min(
             self._tree.points.size, (_QUERY_WORK + 20 * count) * 2 ** min(asked.shape[1], 30)
         )
-        team.run(job, len(asked), len(asked) * reached)
+        pool.run(job, len(asked), len(asked) * reached)
         return found
 
 

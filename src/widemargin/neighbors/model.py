@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.threads import Team, assemble
-from widemargin.core.arrays import Floats, Integers, Matrix
-from widemargin.core.classes import MAX_CLASSES, count_scores
-from widemargin.neighbors.store import Store, without_self
+from widemargin.core.labels import MAX_CLASSES, count_scores
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.neighbors.search import NeighborSearch, without_self
+from widemargin.numerics.threads import ThreadPool, thread_pool
 
 _TIE_BREAK = 1e-9
 _BATCH_CELLS = 2**23
@@ -17,7 +17,7 @@ _BATCH_CELLS = 2**23
 
 @dataclass(frozen=True, eq=False)
 class NeighborsModel:
-    store: Store
+    store: NeighborSearch
     targets: Floats
     """Class codes, or quantities."""
     n_classes: int
@@ -34,7 +34,7 @@ class NeighborsModel:
             raise ValueError("a row's class is out of range")
 
     @property
-    def width(self) -> int:
+    def n_features(self) -> int:
         return int(self.store.rows.shape[1])
 
     @property
@@ -47,16 +47,16 @@ class NeighborsModel:
 
     def scores(self, X: Matrix) -> Floats:
         """Return the mean, or the shares of the vote: for two classes, the lead of the second."""
-        with assemble(None) as team:
-            return np.vstack([self.as_scores(answers) for answers in self.answers(X, team)])
+        with thread_pool(None) as pool:
+            return np.vstack([self.as_scores(answers) for answers in self.answers(X, pool)])
 
     def as_scores(self, answers: Floats) -> Floats:
         return np.diff(answers) if self.n_classes == 2 else answers
 
-    def answers(self, X: Matrix | None, team: Team) -> Iterator[Floats]:
+    def answers(self, X: Matrix | None, pool: ThreadPool) -> Iterator[Floats]:
         """Yield `combine` for bounded batches."""
         height = 1 + _BATCH_CELLS // (self.n_classes + 1)
-        for distances, rows in self.store.nearest(X, self.count, team):
+        for distances, rows in self.store.nearest(X, self.count, pool):
             for start in range(0, len(rows), height):
                 yield self.combine(distances[start : start + height], rows[start : start + height])
 
@@ -88,9 +88,9 @@ class NeighborsModel:
         shares[tied, codes[tied, is_top[lines[tied], codes[tied]].argmax(axis=1)]] += _TIE_BREAK
         return np.asarray(shares, np.float64)
 
-    def left_out(self, rows: Integers, counts: list[int], team: Team) -> Iterator[Floats]:
+    def left_out(self, rows: Integers, counts: list[int], pool: ThreadPool) -> Iterator[Floats]:
         """Yield, for each k, the answers for some training rows without themselves."""
-        parts = list(self.store.nearest(self.store.rows[rows], max(counts) + 1, team))
+        parts = list(self.store.nearest(self.store.rows[rows], max(counts) + 1, pool))
         distances, found = (np.vstack(part) for part in zip(*parts, strict=True))
         distances, found = without_self(distances, found, rows)
         return (self.combine(distances[:, :count], found[:, :count]) for count in counts)

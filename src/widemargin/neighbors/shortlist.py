@@ -9,9 +9,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from widemargin.compute.jit import inline
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats, Integers, Matrix
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.numerics.jit import inline
+from widemargin.numerics.threads import ThreadPool
 
 BLANK = 2**62
 
@@ -28,7 +28,7 @@ class Found(NamedTuple):
 
 
 class Index(Protocol):
-    def search(self, queries: Matrix, count: int, radius: float, team: Team) -> Found:
+    def search(self, queries: Matrix, count: int, radius: float, pool: ThreadPool) -> Found:
         """Return each query's nearest rows within a reduced radius, in order, then any blanks."""
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import qr
 
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats, Matrix
+from widemargin.core.types import Floats, Matrix
+from widemargin.numerics.threads import ThreadPool
 
 _FEWEST_COLUMNS, _FEWEST_ROWS = 128, 4000
 _SAMPLE = 2000
@@ -26,7 +26,7 @@ class Sketcher:
     axes: Floats
     """Orthonormal. The bound holds for any such, so they need not be exact components."""
 
-    def sketch(self, X: Matrix, team: Team) -> Floats:
+    def sketch(self, X: Matrix, pool: ThreadPool) -> Floats:
         sketches = np.empty((X.shape[0], self.axes.shape[1] + 1))
 
         def job(share: slice) -> None:
@@ -39,7 +39,7 @@ class Sketcher:
                 )
                 sketches[run, -1] = np.sqrt(np.maximum(rest, 0))
 
-        team.run(job, X.shape[0], X.size * self.axes.shape[1] / 16)
+        pool.run(job, X.shape[0], X.size * self.axes.shape[1] / 16)
         return sketches
 
 

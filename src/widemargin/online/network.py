@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from widemargin.core.arrays import Floats, Matrix
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
+from widemargin.core.types import Floats, Matrix
 from widemargin.linear.model import LinearModel
 
 _JUST_ABOVE_ZERO = 1e-300
@@ -26,15 +26,15 @@ class NetworkModel:
     unions: LinearModel
 
     def __post_init__(self) -> None:
-        if (self.cells.width, self.unions.width) != (
+        if (self.cells.n_features, self.unions.n_features) != (
             self.half_spaces.n_scores,
             self.cells.n_scores,
         ):
             raise ValueError("each layer needs a weight for each unit of the layer before")
 
     @property
-    def width(self) -> int:
-        return self.half_spaces.width
+    def n_features(self) -> int:
+        return self.half_spaces.n_features
 
     @property
     def n_scores(self) -> int:
@@ -60,36 +60,36 @@ class NetworkModel:
                 self._condition(k, line[k] > 0, names) for k in np.flatnonzero(line).tolist()
             )
             or "always"
-            for line in self.cells.weights
+            for line in self.cells.coef
         ]
         return [
             " or ".join(f"({cells[k]})" for k in np.flatnonzero(line)) or "never"
-            for line in self.unions.weights
+            for line in self.unions.coef
         ]
 
     @cached_property
     def _is_or_of_ands(self) -> bool:
         """A cell must fire with all its inputs at their best and no fewer; a union with any one."""
-        for weights, bias in zip(self.cells.weights, self.cells.intercepts, strict=True):
+        for weights, bias in zip(self.cells.coef, self.cells.intercept, strict=True):
             spare = weights[weights > 0].sum() + bias
             if not 0 <= spare < np.abs(weights[weights != 0]).min(initial=np.inf):
                 return False
-        weights, biases = self.unions.weights, self.unions.intercepts[:, None]
+        weights, biases = self.unions.coef, self.unions.intercept[:, None]
         return bool((biases < 0).all() and ((weights == 0) | (weights + biases >= 0)).all())
 
     def _depths(self, sides: Floats) -> Floats:
         cells = np.column_stack(
             [
                 (sides[:, line != 0] * np.sign(line[line != 0])).min(axis=1, initial=-_OUTSIDE)
-                for line in self.cells.weights
+                for line in self.cells.coef
             ]
         )
         return np.column_stack(
-            [cells[:, line != 0].max(axis=1, initial=_OUTSIDE) for line in self.unions.weights]
+            [cells[:, line != 0].max(axis=1, initial=_OUTSIDE) for line in self.unions.coef]
         )
 
     def _condition(self, unit: int, fires: bool, names: Sequence[str]) -> str:
-        weights, bias = self.half_spaces.weights[unit], self.half_spaces.intercepts[unit]
+        weights, bias = self.half_spaces.coef[unit], self.half_spaces.intercept[unit]
         used = np.flatnonzero(weights)
         scale = weights[used[np.abs(weights[used]).argmax()]] if len(used) else 1.0
         terms = [(weights[j] / scale, names[j]) for j in used.tolist()]

@@ -15,17 +15,17 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.admit import as_rows
-from widemargin.compute.losses import SQUARED_HINGE
-from widemargin.compute.products import WeightedRows, score
-from widemargin.compute.rows import Rows
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats, Integers, Matrix
-from widemargin.core.classes import Classes
 from widemargin.core.driver import Step
+from widemargin.core.labels import Classes
+from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.linear.model import LinearModel
-from widemargin.linear.problem import Problem, Terms
-from widemargin.linear.route import Settings, follow
+from widemargin.linear.problem import LossTerms, Problem
+from widemargin.linear.solver_selection import SolverSettings, run_solvers
+from widemargin.numerics.losses import SQUARED_HINGE
+from widemargin.numerics.matvec import WeightedRows, score
+from widemargin.numerics.rows import Rows
+from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.validation import as_rows
 from widemargin.online.network import NetworkModel
 
 _COLUMNS, _PAIRS, _SVM_STEPS = 8, 4, 20
@@ -52,13 +52,13 @@ class Cover:
 
 
 def grow(
-    X: Matrix, classes: Classes, weights: Floats, max_units: int, seed: int, team: Team
+    X: Matrix, classes: Classes, weights: Floats, max_units: int, seed: int, pool: ThreadPool
 ) -> Generator[Step[NetworkModel], None, None]:
     """Yield the network after each round, in which each class gains a cell."""
-    rows, random, origin = as_rows(X, team), np.random.default_rng(seed), np.zeros(X.shape[1])
+    rows, random, origin = as_rows(X, pool), np.random.default_rng(seed), np.zeros(X.shape[1])
     if isinstance(X, np.ndarray):  # squares of a timestamp would leave no digits for its spread
         origin += X[0] * (np.abs(X[0]) > _FAR * np.ptp(X, axis=0))
-        rows = as_rows(X - origin, team) if origin.any() else rows
+        rows = as_rows(X - origin, pool) if origin.any() else rows
     least = weights.sum() * min(_NEGLIGIBLE, 0.01 / np.count_nonzero(weights))
     codes = [1] if classes.count == 2 else range(classes.count)
     covers = [
@@ -66,7 +66,7 @@ def grow(
     ]
     growing = [cover for cover in covers if cover.wanted.any()]
     while True:
-        growing = [cover for cover in growing if _add_cell(rows, cover, max_units, random, team)]
+        growing = [cover for cover in growing if _add_cell(rows, cover, max_units, random, pool)]
         growing = [cover for cover in growing if cover.wanted.any() and cover.units < max_units]
         units = [cover.units for cover in covers]
         reason: Any = (
@@ -78,21 +78,21 @@ def grow(
 
 
 def _add_cell(
-    rows: Rows, cover: Cover, max_units: int, random: np.random.Generator, team: Team
+    rows: Rows, cover: Cover, max_units: int, random: np.random.Generator, pool: ThreadPool
 ) -> bool:
     """Add a cell, if one is found that puts more rows right than wrong."""
     wanted, strangers, cell = cover.wanted, cover.strangers, list[HalfSpace]()
     while strangers.any() and cover.units + len(cell) < max_units:
         inside = np.flatnonzero(wanted + strangers)
         cuts = (
-            _best_cut(direction, score(rows, direction, 0.0, team), inside, wanted, strangers)
-            for direction in _directions(rows, wanted, strangers, random, team)
+            _best_cut(direction, score(rows, direction, 0.0, pool), inside, wanted, strangers)
+            for direction in _directions(rows, wanted, strangers, random, pool)
         )
         gain, half_space = max(cuts, key=lambda cut: cut[0])
         if gain <= cover.negligible:
             break
         cell.append(half_space)
-        kept = score(rows, *half_space, team) >= 0
+        kept = score(rows, *half_space, pool) >= 0
         wanted, strangers = wanted * kept, strangers * kept
     if wanted.sum() - strangers.sum() <= cover.negligible:
         return False
@@ -102,10 +102,10 @@ def _add_cell(
 
 
 def _directions(
-    rows: Rows, wanted: Floats, strangers: Floats, random: np.random.Generator, team: Team
+    rows: Rows, wanted: Floats, strangers: Floats, random: np.random.Generator, pool: ThreadPool
 ) -> Iterator[Floats]:
     """Of two equal cuts the first is taken, so single columns, which read best, come first."""
-    sides = [WeightedRows(rows, side / side.sum(), team) for side in (wanted, strangers)]
+    sides = [WeightedRows(rows, side / side.sum(), pool) for side in (wanted, strangers)]
     means, squares = [side.sum() for side in sides], [side.sum_of_squares() for side in sides]
     spreads = [
         np.sqrt(np.maximum(square - mean**2, 0))
@@ -114,7 +114,7 @@ def _directions(
     contrast = np.abs(means[0] - means[1]) + np.abs(spreads[0] - spreads[1])
     contrast /= np.maximum(contrast + spreads[0] + spreads[1], 1e-300)
     for j in np.argsort(-contrast, kind="stable")[:_COLUMNS]:
-        yield np.eye(1, rows.width, j)[0]
+        yield np.eye(1, rows.n_features, j)[0]
 
     costs = (
         100
@@ -122,17 +122,19 @@ def _directions(
         * (wanted / wanted.sum() + strangers / strangers.sum())
     )
     costs *= math.sqrt(np.count_nonzero(costs))
-    problem = Problem(rows, Terms(SQUARED_HINGE, np.where(wanted > 0, 1.0, -1.0), costs), True)
-    *_, last = islice(follow(problem, problem.origin(), Settings(tol=1e-2), team), _SVM_STEPS)
+    problem = Problem(rows, LossTerms(SQUARED_HINGE, np.where(wanted > 0, 1.0, -1.0), costs), True)
+    *_, last = islice(
+        run_solvers(problem, problem.origin(), SolverSettings(tol=1e-2), pool), _SVM_STEPS
+    )
     yield last.best.point.weights
 
     for _ in range(_PAIRS):
-        pair = np.zeros(rows.height)
+        pair = np.zeros(rows.n_samples)
         pair[[random.choice(np.flatnonzero(side)) for side in (wanted, strangers)]] = 1, -1
-        yield WeightedRows(rows, pair, team).sum()
+        yield WeightedRows(rows, pair, pool).sum()
 
     # Along a random direction one row lies furthest out, and to cut it off always gains something.
-    yield random.standard_normal(rows.width) / np.where(
+    yield random.standard_normal(rows.n_features) / np.where(
         spreads[0] + spreads[1], spreads[0] + spreads[1], 1
     )
 

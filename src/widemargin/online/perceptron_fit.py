@@ -12,16 +12,16 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from widemargin.compute.products import pass_cost, score
-from widemargin.compute.rows import Rows
-from widemargin.compute.shuffle import shuffle
-from widemargin.compute.threads import WORK_PER_CALL, Team
-from widemargin.core.arrays import Floats, Integers
 from widemargin.core.certificates import StopReason
-from widemargin.online.learning import NO_SCORES, bounded_runs
-from widemargin.online.mistakes import ADDITIVE, MistakeRule
-from widemargin.online.passes import Patience, Progress, Schedule
-from widemargin.online.plane import UPDATES, Lesson, Plane
+from widemargin.core.types import Floats, Integers
+from widemargin.numerics.matvec import pass_cost, score
+from widemargin.numerics.rows import Rows
+from widemargin.numerics.shuffle import shuffle
+from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
+from widemargin.online.epochs import Patience, Progress, Schedule
+from widemargin.online.mistake_driven import ADDITIVE, MistakeRule
+from widemargin.online.model import NO_SCORES, bounded_runs
+from widemargin.online.weights import UPDATES, Targets, WeightVector
 
 Keep: TypeAlias = Literal["auto", "last", "pocket", "average"]
 Line: TypeAlias = tuple[Floats, float]
@@ -44,16 +44,16 @@ class Trainer:
     def __init__(
         self,
         rule: MistakeRule,
-        plane: Plane,
+        plane: WeightVector,
         rows: Rows,
-        lesson: Callable[[], Lesson],
+        lesson: Callable[[], Targets],
         schedule: Schedule,
         options: Options,
-        team: Team,
+        pool: ThreadPool,
     ) -> None:
         """Arrays as long as the rows are made when the steps begin, and dropped at their end."""
         self._rule, self._plane, self._rows, self._make_lesson = rule, plane, rows, lesson
-        self._schedule, self._options, self._team = schedule, options, team
+        self._schedule, self._options, self._pool = schedule, options, pool
         self._random = np.random.default_rng(schedule.seed)
         self._pocket: Line | None = None
         self._pocket_error = math.inf
@@ -101,7 +101,7 @@ class Trainer:
     def _go_round(self) -> Iterator[int]:
         """Make one cycle, yielding the work done."""
         is_watched = self._options.keep == "pocket" or self._options.on_update
-        for run in bounded_runs(self._rows, len(self._cycle), self._team):
+        for run in bounded_runs(self._rows, len(self._cycle), self._pool):
             order = self._cycle[run]
             while len(order) and self._allowance():
                 visited = self._learn(order, 1 if is_watched else self._allowance())
@@ -114,7 +114,7 @@ class Trainer:
         """Update on a random one of all the rows that are wrong, as often as there are rows."""
         targets, weights = self._lesson
         for _ in range(min(len(self._cycle), self._allowance())):
-            scores = score(self._rows, *self._plane.last(), self._team)
+            scores = score(self._rows, *self._plane.last(), self._pool)
             wrong = np.flatnonzero(self._rule.is_mistake(targets, scores) & (weights > 0))
             if not len(wrong):
                 return
@@ -142,7 +142,7 @@ class Trainer:
         return error
 
     def _error(self, line: Line) -> float:
-        wrong = (score(self._rows, *line, self._team) > 0) != (self._lesson.targets > 0)
+        wrong = (score(self._rows, *line, self._pool) > 0) != (self._lesson.targets > 0)
         return float(self._judged @ wrong / self._judged.sum())
 
     def _review(self, mistakes: int) -> float:

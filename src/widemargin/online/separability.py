@@ -14,15 +14,15 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 from scipy.sparse.linalg import lsmr
 
-from widemargin.compute.admit import as_rows
-from widemargin.compute.losses import HINGE
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats, Matrix
-from widemargin.core.errors import InputError, NotSeparableError
+from widemargin.core.exceptions import InputError, NotSeparableError
+from widemargin.core.types import Floats, Matrix
 from widemargin.linear.hard_margin import HardMarginProblem
-from widemargin.linear.problem import Iterate, Terms
-from widemargin.linear.route import Settings, follow
-from widemargin.online.guarantee import novikoff_bound
+from widemargin.linear.problem import Iterate, LossTerms
+from widemargin.linear.solver_selection import SolverSettings, run_solvers
+from widemargin.numerics.losses import HINGE
+from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.validation import as_rows
+from widemargin.online.mistake_bound import novikoff_bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +49,10 @@ class Separability:
         return self.separable
 
 
-def decide_separability(X: Matrix, signs: Floats, team: Team) -> Separability:
+def decide_separability(X: Matrix, signs: Floats, pool: ThreadPool) -> Separability:
     """The question is settled with a free intercept, which no offset in the columns can upset."""
     try:
-        free = _widest(X, signs, True, 0.5, team)
+        free = _widest(X, signs, True, 0.5, pool)
     except NotSeparableError as error:
         return _overlap(X, signs, np.abs(error.multipliers))
     if math.isinf(free.objective):
@@ -66,20 +66,22 @@ def decide_separability(X: Matrix, signs: Floats, team: Team) -> Separability:
     )
     planes = [np.append(free.point.weights, free.point.intercept)]
     with suppress(NotSeparableError):  # far from the origin, this margin may be too thin to see
-        planes.append(_widest(extended, signs, False, 1e-8, team).point.weights)
+        planes.append(_widest(extended, signs, False, 1e-8, pool).point.weights)
     units = [plane / (np.linalg.norm(plane) or 1.0) for plane in planes]
     margins = [float((signs * (extended @ unit)).min()) for unit in units]
     margin, unit = max(margins), units[int(np.argmax(margins))]
-    radius = math.sqrt(as_rows(extended, team).squared_norms.max())
+    radius = math.sqrt(as_rows(extended, pool).squared_norms.max())
     return Separability(
         True, unit[:-1], float(unit[-1]), radius, margin, novikoff_bound(radius, margin)
     )
 
 
-def _widest(X: Matrix, signs: Floats, fit_intercept: bool, tol: float, team: Team) -> Iterate:
-    terms = Terms(HINGE, signs, np.full(len(signs), math.inf))
-    problem = HardMarginProblem(as_rows(X, team), terms, fit_intercept)
-    return deque(follow(problem, problem.origin(), Settings(tol=tol), team), maxlen=1)[0].best
+def _widest(X: Matrix, signs: Floats, fit_intercept: bool, tol: float, pool: ThreadPool) -> Iterate:
+    terms = LossTerms(HINGE, signs, np.full(len(signs), math.inf))
+    problem = HardMarginProblem(as_rows(X, pool), terms, fit_intercept)
+    return deque(run_solvers(problem, problem.origin(), SolverSettings(tol=tol), pool), maxlen=1)[
+        0
+    ].best
 
 
 def _overlap(X: Matrix, signs: Floats, weights: Floats) -> Separability:

@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute import losses
-from widemargin.compute.jit import inline, jit
-from widemargin.compute.prefetch import prefetch
-from widemargin.compute.rows import Rows, add_scaled, dot, entry, span
-from widemargin.core.arrays import Floats, Integers
-from widemargin.online.plane import (
+from widemargin.core.types import Floats, Integers
+from widemargin.numerics import losses
+from widemargin.numerics.jit import inline, jit
+from widemargin.numerics.prefetch import prefetch
+from widemargin.numerics.rows import Rows, add_scaled, dot, entry, span
+from widemargin.online.weights import (
     AVERAGED,
     INTERCEPT,
     MASS,
@@ -28,8 +28,8 @@ from widemargin.online.plane import (
     SPARE,
     STEPS,
     UPDATES,
-    Lesson,
-    Plane,
+    Targets,
+    WeightVector,
     end_step,
     forecast,
     look_ahead,
@@ -82,29 +82,29 @@ class SgdRule:
         """SGD halves the squared error, as scikit-learn's does."""
         return 0.5 if self.loss == losses.SQUARED_ERROR else 1.0
 
-    def start(self, width: int) -> Plane:
-        return Plane.of(
+    def start(self, width: int) -> WeightVector:
+        return WeightVector.of(
             np.zeros(width), self.intercept, averaged=self.average_from > 0, spare=self.l1 > 0
         )
 
-    def adopt(self, weights: Floats, intercept: float) -> Plane:
-        return Plane.of(
+    def adopt(self, weights: Floats, intercept: float) -> WeightVector:
+        return WeightVector.of(
             weights.copy(), intercept, averaged=self.average_from > 0, spare=self.l1 > 0
         )
 
-    def mirror(self, plane: Plane) -> Plane:
+    def mirror(self, plane: WeightVector) -> WeightVector:
         return negated(plane)
 
     def train(
-        self, plane: Plane, rows: Rows, lesson: Lesson, order: Integers, scores: Floats
+        self, plane: WeightVector, rows: Rows, lesson: Targets, order: Integers, scores: Floats
     ) -> float:
         constants = _Constants(*(getattr(self, name) for name in _Constants._fields))
         return _train(rows, lesson, order, constants, *plane.arrays, scores)
 
-    def read(self, plane: Plane) -> tuple[Floats, float]:
+    def read(self, plane: WeightVector) -> tuple[Floats, float]:
         if not len(plane.spare):
             return plane.mean()
-        settled = Plane(*(array.copy() for array in plane.arrays))
+        settled = WeightVector(*(array.copy() for array in plane.arrays))
         _settle_all(*settled.arrays)
         return settled.mean()
 
@@ -112,7 +112,7 @@ class SgdRule:
 @jit
 def _train(
     rows: Rows,
-    lesson: Lesson,
+    lesson: Targets,
     order: Integers,
     rule: _Constants,
     v: Floats,
@@ -133,7 +133,10 @@ def _train(
         if s[i] == 0.0:
             continue
         score = numbers[SCALE] * product + numbers[INTERCEPT]
-        loss, pull = losses.value(rule.loss, y[i], score), losses.pull(rule.loss, y[i], score)
+        loss, pull = (
+            losses.value(rule.loss, y[i], score),
+            losses.negative_gradient(rule.loss, y[i], score),
+        )
         total += rule.loss_factor * s[i] * loss
 
         age = 1.0 + numbers[STEPS] / rule.delay

@@ -8,19 +8,26 @@ from functools import cache
 
 import numpy as np
 
-from widemargin.compute import losses
-from widemargin.compute.admit import excerpt
-from widemargin.compute.products import score
-from widemargin.compute.rows import Rows
-from widemargin.compute.shuffle import shuffle
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats
+from widemargin.core.types import Floats
 from widemargin.linear.fit import Objective
-from widemargin.linear.problem import Iterate, Point, Problem, Terms, pulls, sum_terms
-from widemargin.online.learning import NO_SCORES, bounded_runs, overflow
-from widemargin.online.passes import Patience, Progress, Schedule
-from widemargin.online.plane import UPDATES, Lesson, Plane
+from widemargin.linear.problem import (
+    Iterate,
+    LossTerms,
+    PrimalDual,
+    Problem,
+    negative_gradients,
+    sum_terms,
+)
+from widemargin.numerics import losses
+from widemargin.numerics.matvec import score
+from widemargin.numerics.rows import Rows
+from widemargin.numerics.shuffle import shuffle
+from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.validation import take_rows
+from widemargin.online.epochs import Patience, Progress, Schedule
+from widemargin.online.model import NO_SCORES, bounded_runs, overflow
 from widemargin.online.sgd import SgdRule
+from widemargin.online.weights import UPDATES, Targets, WeightVector
 
 _TRIAL_ROWS, _FEWEST_TRIAL_ROWS = 1000, 20
 _TRIAL_RATES = 2.0 ** np.arange(-8, 6)  # times the rate at which a typical row moves its score by 1
@@ -31,7 +38,7 @@ _PASSES_TO_HALVE, _STREAM_ROWS_TO_HALVE = 3, 100_000
 def with_gain(rule: SgdRule, squared_length: float) -> SgdRule:
     """Let the intercept count as a tenth of a row. More is noise, since every row moves it."""
     gain = 0.1 * squared_length or 1.0
-    if rule.loss in losses.FOR_QUANTITIES.values():  # where it may have far to go
+    if rule.loss in losses.REGRESSION_LOSSES.values():  # where it may have far to go
         gain = max(gain, min(squared_length, 1.0))
     return replace(rule, intercept_gain=rule.intercept_gain * gain)
 
@@ -42,7 +49,7 @@ def usual_rate(rule: SgdRule, squared_length: float) -> float:
     return min(rate, _highest_rate(rule))
 
 
-def find_rate(rule: SgdRule, rows: Rows, lesson: Lesson, seed: int) -> float:
+def find_rate(rule: SgdRule, rows: Rows, lesson: Targets, seed: int) -> float:
     """Return the rate at which a pass over a sample meets the least loss, each row being new."""
     counted = np.flatnonzero(lesson.weights > 0)
     sample = np.random.default_rng(seed).choice(
@@ -51,13 +58,13 @@ def find_rate(rule: SgdRule, rows: Rows, lesson: Lesson, seed: int) -> float:
     usual = usual_rate(rule, float(rows.squared_norms[sample].mean()))
     if len(sample) < _FEWEST_TRIAL_ROWS:
         return usual
-    some = excerpt(rows, sample)
-    lesson, order = Lesson(*(part[sample] for part in lesson)), np.arange(len(sample))
+    some = take_rows(rows, sample)
+    lesson, order = Targets(*(part[sample] for part in lesson)), np.arange(len(sample))
 
     @cache
     def loss_met(rate: float) -> float:
         trial = replace(rule, rate=rate, power=0.0, average_from=0, cautious=False)
-        met = trial.train(trial.start(some.width), some, lesson, order, NO_SCORES)
+        met = trial.train(trial.start(some.n_features), some, lesson, order, NO_SCORES)
         return met if math.isfinite(met) else math.inf
 
     # A loss with a bounded slope needs steps in the units of the targets.
@@ -80,7 +87,7 @@ def find_delay(rule: SgdRule, height: float | None) -> float:
     return min(1 / (rule.l2 * rule.rate) if rule.l2 else math.inf, latest)
 
 
-def continuing(objective: Objective, squared_length: float, height: int) -> SgdRule:
+def continuation_rule(objective: Objective, squared_length: float, height: int) -> SgdRule:
     """Return the rule that goes on from the exact optimum of an objective over so many rows.
 
     It averages, and `Plane.age` lets the optimum count for those rows.
@@ -95,7 +102,7 @@ def continuing(objective: Objective, squared_length: float, height: int) -> SgdR
     return replace(rule, delay=find_delay(rule, height))
 
 
-def constant_fit(rule: SgdRule, lesson: Lesson) -> tuple[float, float]:
+def constant_fit(rule: SgdRule, lesson: Targets) -> tuple[float, float]:
     """Return the mean of a quantity, and the mean loss of always predicting it."""
     mean = float(np.average(lesson.targets, weights=lesson.weights))
     zeros = np.zeros(len(lesson.targets))
@@ -107,7 +114,12 @@ def _highest_rate(rule: SgdRule) -> float:
 
 
 def descend(
-    rule: SgdRule, plane: Plane, rows: Rows, lesson: Lesson, schedule: Schedule, team: Team
+    rule: SgdRule,
+    plane: WeightVector,
+    rows: Rows,
+    lesson: Targets,
+    schedule: Schedule,
+    pool: ThreadPool,
 ) -> Iterator[Progress]:
     """Yield after each pass. The error is the mean loss met on it, or the held-out loss."""
     order, seed = np.flatnonzero(lesson.weights > 0), schedule.seed
@@ -115,27 +127,31 @@ def descend(
     while True:
         if schedule.shuffle:
             seed = shuffle(order, seed)
-        runs = bounded_runs(rows, len(order), team)
+        runs = bounded_runs(rows, len(order), pool)
         error = sum(rule.train(plane, rows, lesson, order[run], NO_SCORES) for run in runs) / mass
         if not math.isfinite(error):
             raise overflow()
         if schedule.held_out is not None:
-            terms = _terms(rule, Lesson(lesson.targets, schedule.held_out))
-            error = sum_terms(terms, score(rows, *rule.read(plane), team), np.zeros(rows.height))[0]
+            terms = _terms(rule, Targets(lesson.targets, schedule.held_out))
+            error = sum_terms(
+                terms, score(rows, *rule.read(plane), pool), np.zeros(rows.n_samples)
+            )[0]
         reason = patience.verdict(error)
         yield Progress(patience.passes, int(plane.numbers[UPDATES]), error, reason)
 
 
 def bracket(
-    rule: SgdRule, line: tuple[Floats, float], rows: Rows, lesson: Lesson, team: Team
+    rule: SgdRule, line: tuple[Floats, float], rows: Rows, lesson: Targets, pool: ThreadPool
 ) -> Iterate:
     """Return the objective at some weights, and the bound that their pulls give as multipliers."""
     problem = Problem(rows, _terms(rule, lesson), rule.learns_intercept, rule.l1, rule.l2)
-    scores = score(rows, *line, team)
-    return problem.assess_scored(Point(*line, pulls(problem.terms, scores)), scores, team)
+    scores = score(rows, *line, pool)
+    return problem.assess_scored(
+        PrimalDual(*line, negative_gradients(problem.terms, scores)), scores, pool
+    )
 
 
-def _terms(rule: SgdRule, lesson: Lesson) -> Terms:
-    return Terms(
+def _terms(rule: SgdRule, lesson: Targets) -> LossTerms:
+    return LossTerms(
         rule.loss, lesson.targets, lesson.weights * (rule.loss_factor / lesson.weights.sum())
     )

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
 
 try:
     import jinja2 as jinja2

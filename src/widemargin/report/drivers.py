@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from widemargin.core.arrays import Floats
-from widemargin.features.categories import CategoryColumn
-from widemargin.features.hashing import HashEncoder
-from widemargin.features.numbers import NumberColumn
+from widemargin.core.types import Floats
+from widemargin.explain.entries import show
+from widemargin.explain.scorecard import Curves, scorecard
+from widemargin.inference.model import TrainedModel
+from widemargin.preprocessing.categorical import CategoryColumn
+from widemargin.preprocessing.hashing import HashEncoder
+from widemargin.preprocessing.numeric import NumberColumn
 from widemargin.report.drawing import FAINT, INK, Picture, drawing
-from widemargin.workflow.explain.entries import show
-from widemargin.workflow.explain.scorecard import Curves, scorecard
-from widemargin.workflow.trained import TrainedModel
 
 MOST_COLUMNS, MOST_LABELS = 30, 30
 

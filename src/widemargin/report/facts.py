@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
-    from widemargin.core.intervals import Interval
-    from widemargin.workflow.metrics import Metrics
-    from widemargin.workflow.records import Training
-    from widemargin.workflow.trained import TrainedModel
+    from widemargin.inference.model import TrainedModel
+    from widemargin.inference.records import TrainingRecord
+    from widemargin.metrics.intervals import Interval
+    from widemargin.metrics.scores import Metrics
 
 Facts: TypeAlias = list[tuple[str, str]]
 
@@ -46,12 +46,15 @@ def describe_training(model: "TrainedModel") -> Facts:
     tuned = f" (best of {len(training.trials)} tried)" if len(training.trials) > 1 else ""
     has_dates = any(column.reason == "date" for column in getattr(model.encoder, "left_out", ()))
     facts = [
-        ("Read", f"{training.rows:,} rows: {model.layout.describe()}"),
-        ("Target", f"{model.layout.target}: {model.task.describe()}"),
-        ("Features", f"{model.model.width:,}"),
+        ("Read", f"{training.rows:,} rows: {model.schema.describe()}"),
+        ("Target", f"{model.schema.target}: {model.task.describe()}"),
+        ("Features", f"{model.predictor.n_features:,}"),
         *(("", line) for line in (model.encoder.describe() if model.encoder else ())),
         *[("", "To use a date as a number, give --type COLUMN=date")] * has_dates,
-        *(("Giveaway", f"{name} alone all but tells the target") for name in training.giveaways),
+        *(
+            ("Giveaway", f"{name} alone all but tells the target")
+            for name in training.leaky_columns
+        ),
         ("Model", ", ".join([training.learner, *settings]) + tuned),
         ("Certificate", str(training.certificate or "none, since this model solves nothing")),
     ]
@@ -91,7 +94,7 @@ def tabulate_metrics(metrics: "Metrics") -> Iterator[Grid]:
         yield from _tabulate_groups(metrics, column, groups)
 
 
-def tabulate_ranking(training: "Training") -> Iterator[Grid]:
+def tabulate_ranking(training: "TrainingRecord") -> Iterator[Grid]:
     if not training.ranking:
         return
     best = training.ranking[0]
@@ -159,14 +162,14 @@ def _number(value: float | None, name: str, places: int = 4) -> str:
 
 def describe_explanation(model: "TrainedModel", *, of_rows: bool) -> str:
     """Say what the points of rows' reasons mean, or those of a scorecard."""
-    from widemargin.workflow.explain.probe import Probe
+    from widemargin.explain.ablation import Ablation
 
     units = "A score of 0 is even odds, and each 20 points double them."
     if model.task.name == "regression":
-        units = f"Points are in the units of {model.layout.target}."
-    if of_rows and hasattr(model.model, "rows_kept"):
+        units = f"Points are in the units of {model.schema.target}."
+    if of_rows and hasattr(model.predictor, "rows_kept"):
         return f"{units} These are the training rows that weighed most."
-    probe = Probe(model)
+    probe = Ablation(model)
     base = "a typical row: medians, commonest values, no words" if probe.table else "an empty row"
     if not probe.is_additive:
         return (

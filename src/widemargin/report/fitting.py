@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.inference.records import TrainingRecord
 from widemargin.report.drawing import ACCENT, INK, Picture, drawing
-from widemargin.workflow.records import Training
 
 _PROGRESS = {
     "gap": "Relative duality gap",
@@ -18,7 +18,7 @@ _PROGRESS = {
 """The first of these that a history has is its measure."""
 
 
-def plot_fitting(training: Training) -> Iterator[Picture]:
+def plot_fitting(training: TrainingRecord) -> Iterator[Picture]:
     first = training.history[0] if training.history else {}
     if name := next((name for name in _PROGRESS if name in first), None):
         yield _convergence(training, name)
@@ -26,7 +26,7 @@ def plot_fitting(training: Training) -> Iterator[Picture]:
         yield _path(training)
 
 
-def _convergence(training: Training, name: str) -> Picture:
+def _convergence(training: TrainingRecord, name: str) -> Picture:
     picture = Picture("Convergence", f"The certificate: {training.certificate}.")
     steps, values = np.array([[r["step"], r.get(name, np.nan)] for r in training.history], float).T
     with drawing(picture, "Step", _PROGRESS[name]) as axes:
@@ -38,7 +38,7 @@ def _convergence(training: Training, name: str) -> Picture:
     return picture
 
 
-def _path(training: Training) -> Picture:
+def _path(training: TrainingRecord) -> Picture:
     """Plot the setting that was tried most finely, with a line for each value of the others."""
     settings = [trial.parameters for trial in training.trials]
     name = (

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from widemargin.workflow.explain.entries import show
-from widemargin.workflow.explain.probe import BASE
-from widemargin.workflow.explain.reasons import OTHERS, TOGETHER, Explainer
-from widemargin.workflow.scored import Scored
-from widemargin.workflow.trained import TrainedModel
+from widemargin.explain.ablation import BASE
+from widemargin.explain.entries import show
+from widemargin.explain.reasons import OTHERS, TOGETHER, Explainer
+from widemargin.inference.model import TrainedModel
+from widemargin.tasks.batch import ScoredBatch
 
 _COUNT, _REASONS = 12, 4
 _LONGEST_CELL = 400
@@ -30,9 +30,9 @@ class WorstRows:
 
     def __init__(self, trained: TrainedModel, renamed: Mapping[str, str]) -> None:
         self._trained, self._renamed = trained, renamed
-        self._worst: list[tuple[float, Scored]] = []
+        self._worst: list[tuple[float, ScoredBatch]] = []
 
-    def watch(self, batches: Iterable[Scored]) -> Iterator[Scored]:
+    def watch(self, batches: Iterable[ScoredBatch]) -> Iterator[ScoredBatch]:
         for batch in batches:
             if batch.labels is not None:
                 found = self._trained.task.compare(batch.scores, batch.labels, self._renamed)
@@ -49,7 +49,7 @@ class WorstRows:
         explainer = Explainer(self._trained, _REASONS)
         return [self._describe(row, explainer) for _, row in self._worst]
 
-    def _describe(self, row: Scored, explainer: Explainer) -> Mistake:
+    def _describe(self, row: ScoredBatch, explainer: Explainer) -> Mistake:
         assert row.labels is not None
         table = self._trained.task.table(row.scores)
         prediction = table["prediction"][0]

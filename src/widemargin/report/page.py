@@ -6,18 +6,18 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from widemargin.inference.model import Columns, TrainedModel, label_map
 from widemargin.io.atomic import check_writable, replacing
-from widemargin.io.hints import Hints
+from widemargin.io.options import ReadOptions
 from widemargin.io.sources import Source, name_of, paths_of
+from widemargin.metrics.scores import Metrics
 from widemargin.report import facts
 from widemargin.report.drawing import jinja2
 from widemargin.report.drivers import plot_drivers
 from widemargin.report.fitting import plot_fitting
 from widemargin.report.mistakes import WorstRows
 from widemargin.report.quality import plot_quality
-from widemargin.workflow.evaluation import compare
-from widemargin.workflow.metrics import Metrics
-from widemargin.workflow.trained import Columns, TrainedModel, spelt
+from widemargin.tasks.evaluation import compare
 
 
 def write_report(
@@ -27,20 +27,20 @@ def write_report(
     *,
     by: Columns = (),
     map_label: Mapping[Any, Any] | None = None,
-    **hints: Any,
+    **read_options: Any,
 ) -> Metrics:
     """Write a page of metrics, plots and the worst mistakes, and return the metrics.
 
     The options are those of `TrainedModel.evaluate`. The page quotes a few of the source's rows.
     """
     check_writable(Path(path).expanduser())
-    worst = WorstRows(model, renamed := spelt(map_label))
-    batches = worst.watch(model.score_batches(source, Hints(**hints), by))
-    evaluation = compare(model.task, batches, renamed, name_of(source), model.layout.target)
-    metrics = evaluation.measure(model.layout.decimal)
+    worst = WorstRows(model, renamed := label_map(map_label))
+    batches = worst.watch(model.score_batches(source, ReadOptions(**read_options), by))
+    evaluation = compare(model.task, batches, renamed, name_of(source), model.schema.target)
+    metrics = evaluation.measure(model.schema.decimal)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     page = environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
-        target=model.layout.target,
+        target=model.schema.target,
         learner=model.training.learner,
         source=name_of([path.name for path in paths_of(source)]),  # a page gets passed around
         rows=metrics.rows,

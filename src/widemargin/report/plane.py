@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from widemargin.core.arrays import Floats
-from widemargin.core.errors import InputError
+from widemargin.core.exceptions import InputError
+from widemargin.core.types import Floats
 from widemargin.estimators.frames import plain_frame
+from widemargin.inference.model import TrainedModel
 from widemargin.report.drawing import matplotlib
-from widemargin.workflow.trained import TrainedModel
 
 _STEPS = 200
 _PADDING = 0.08
@@ -143,9 +143,11 @@ def _find_support(model: Any, X: Any, points: Floats, y: Any, names: list[str]) 
     if last is model and getattr(last, "kernel", "precomputed") != "precomputed":
         vectors = last.support_vectors_
         return vectors.toarray() if hasattr(vectors, "toarray") else vectors
-    if isinstance(model, TrainedModel) and hasattr(model.model, "support"):
+    if isinstance(model, TrainedModel) and hasattr(model.predictor, "support"):
         is_training = len(points) == model.training.rows + len(model.training.unlabelled)
-        return points[model.training.row_numbers(model.model.support) - 1] if is_training else ()
+        return (
+            points[model.training.row_numbers(model.predictor.support) - 1] if is_training else ()
+        )
     if y is None or not _has_margin(model) or len(getattr(model, "classes_", ())) != 2:
         return ()
     scores = model.decision_function(_like(X, points, names, model))

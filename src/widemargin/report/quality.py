@@ -8,11 +8,11 @@ import polars as pl
 from scipy.special import expit
 from sklearn.metrics import roc_curve
 
-from widemargin.core.arrays import Floats
-from widemargin.core.intervals import share_interval
+from widemargin.core.types import Floats
+from widemargin.metrics.intervals import wilson_interval
 from widemargin.report.drawing import ACCENT, FAINT, INK, Picture, drawing
-from widemargin.workflow.evaluation import Evaluation
-from widemargin.workflow.tasks.classification import Classification
+from widemargin.tasks.classification import Classification
+from widemargin.tasks.evaluation import Evaluation
 
 _POINTS = 1500
 _BINS = 10
@@ -63,7 +63,7 @@ def _calibration(chances: Floats, happened: Any, event: str) -> Picture:
         axes.plot([0, 1], [0, 1], ":", color=FAINT)
         for rows in (bins == k for k in np.unique(bins)):
             x, share = chances[rows].mean(), happened[rows].mean()
-            axes.plot([x, x], share_interval(share, rows.sum()), color=INK, alpha=0.4)
+            axes.plot([x, x], wilson_interval(share, rows.sum()), color=INK, alpha=0.4)
             axes.plot(x, share, "o", color=INK, markersize=4)
     return picture
 
@@ -75,12 +75,16 @@ def _costs(task: Classification, chances: Floats, truth: Any, predicted: Any) ->
         f"{'' if task.decision.costs else ', each mistake costing 1'}. The dashed line is the "
         "cost of the model's own rule.",
     )
-    stakes, thresholds = task.decision.stakes(task.labels), np.linspace(0, 1, 201)
+    class_costs, thresholds = task.decision.class_costs(task.labels), np.linspace(0, 1, 201)
     below = [np.sort(chances[truth == k]).searchsorted(thresholds, "right") for k in (0, 1)]
-    costs = (stakes[0] * ((truth == 0).sum() - below[0]) + stakes[1] * below[1]) / len(truth)
+    costs = (class_costs[0] * ((truth == 0).sum() - below[0]) + class_costs[1] * below[1]) / len(
+        truth
+    )
     with drawing(picture, "Threshold", "Mean cost") as axes:
         axes.plot(thresholds, costs, color=INK)
-        axes.axhline((stakes[truth] * (truth != predicted)).mean(), linestyle="--", color=ACCENT)
+        axes.axhline(
+            (class_costs[truth] * (truth != predicted)).mean(), linestyle="--", color=ACCENT
+        )
         axes.set_ylim(bottom=0)
     return picture
 

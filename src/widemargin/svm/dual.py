@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import inline, jit
-from widemargin.core.arrays import Floats, Integers
+from widemargin.core.types import Floats, Integers
+from widemargin.numerics.jit import inline, jit
 
 
 class Dual(NamedTuple):

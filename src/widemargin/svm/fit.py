@@ -12,22 +12,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from widemargin.compute.kernels import Kernel
-from widemargin.compute.memory import free_bytes, require
-from widemargin.compute.points import Points
-from widemargin.compute.threads import Team
-from widemargin.compute.turns import take_turns
-from widemargin.core.arrays import Floats, Integers
 from widemargin.core.certificates import KernelCertificate, StopReason, relative_gap
-from widemargin.core.driver import Limits, Record, Step, drive, share_done
-from widemargin.core.errors import NotSeparableError
+from widemargin.core.driver import Limits, Record, Step, drive, estimate_progress
+from widemargin.core.exceptions import NotSeparableError
+from widemargin.core.types import Floats, Integers
+from widemargin.kernels.factory import KernelFactory
+from widemargin.kernels.functions import Kernel
+from widemargin.kernels.operator import KernelOperator
 from widemargin.linear.hard_margin import ADVICE
-from widemargin.svm.formulation import Formulation, Task
-from widemargin.svm.gram import Gram, Lines
+from widemargin.numerics.memory import free_bytes, require
+from widemargin.numerics.round_robin import round_robin
+from widemargin.numerics.threads import ThreadPool
+from widemargin.svm.formulations import Formulation, Subproblem
+from widemargin.svm.kernel_cache import Gram, Lines
 from widemargin.svm.linear_start import linear_start
-from widemargin.svm.machine import Machine, Settings, Solution
 from widemargin.svm.model import KernelModel, linear_weights
-from widemargin.svm.space import Space
+from widemargin.svm.solver import Machine, SmoSettings, Solution
 
 _SMALL = 4096  # rows in a dual that does better on one thread
 _ROUGHEST = 1e-3  # the relative error in kernel values beyond which float32 is no use
@@ -44,12 +44,12 @@ class KernelFit:
 
 
 def fit_machines(
-    space: Space,
+    space: KernelFactory,
     formulation: Formulation,
     C: float,
-    settings: Settings,
+    settings: SmoSettings,
     limits: Limits,
-    team: Team,
+    pool: ThreadPool,
     earlier: KernelModel | None = None,
 ) -> KernelFit:
     """Fit and certify, starting from an ``earlier`` model's multipliers where they fit."""
@@ -61,7 +61,7 @@ def fit_machines(
     )
 
     table = _starting_table(formulation, space.X.shape[0], earlier)
-    workshop = _Workshop(space, formulation, C, table, settings, team)
+    workshop = _Workshop(space, formulation, C, table, settings, pool)
     outcome = drive(workshop.steps(limits.max_time), replace(limits, max_iter=None))
     solutions = workshop.conclude()
 
@@ -77,7 +77,7 @@ def fit_machines(
     )
 
 
-def cache_budget(settings: Settings) -> float:
+def cache_budget(settings: SmoSettings) -> float:
     """By default, the power of two between an eighth and a quarter of the free memory."""
     free = free_bytes()
     return min(settings.cache_bytes or 2.0 ** (free.bit_length() - 3), 0.75 * free)
@@ -88,16 +88,16 @@ class _Workshop:
 
     def __init__(
         self,
-        space: Space,
+        space: KernelFactory,
         formulation: Formulation,
         C: float,
         starts: Floats,
-        settings: Settings,
-        team: Team,
+        settings: SmoSettings,
+        pool: ThreadPool,
     ) -> None:
         self._space, self._formulation, self._C = space, formulation, C
-        self._starts, self._settings, self._team = starts, settings, team
-        self._points = _rough_points(space, formulation.order, C, team)
+        self._starts, self._settings, self._pool = starts, settings, pool
+        self._points = _rough_points(space, formulation.order, C, pool)
         sizes = sorted(group.stop - group.start for group in formulation.groups)
         self._side_by_side = len(formulation.tasks) > 1 and sum(sizes[-2:]) <= _SMALL
         self._budget, self._deadline = cache_budget(settings), math.inf
@@ -107,12 +107,12 @@ class _Workshop:
     def steps(self, max_time: float | None) -> Generator[Step[None], None, None]:
         """Under a time limit all machines take turns, so that all are trained alike."""
         tasks, tol = self._formulation.tasks, self._settings.tol
-        window = 16 * self._team.workers if self._side_by_side else 1
+        window = 16 * self._pool.workers if self._side_by_side else 1
         if max_time is not None:
             window, self._deadline = len(tasks), time.perf_counter() + max_time
-        team = self._team if self._side_by_side else self._team.alone()
+        pool = self._pool if self._side_by_side else self._pool.serial()
         solved = iterations = 0
-        for moved in take_turns(map(self._run, tasks), _is_solved, window, team):
+        for moved in round_robin(map(self._run, tasks), _is_solved, window, pool):
             self._states.update(moved)
             running = [state for state in moved.values() if isinstance(state, Machine)]
             solved += len(moved) - len(running)
@@ -122,7 +122,9 @@ class _Workshop:
                 "iterations": iterations + sum(machine.iterations for machine in running),
                 "violation": max(state.violation for state in moved.values()),
             }
-            done = solved + sum(share_done(machine.violation / 2, tol / 2) for machine in running)
+            done = solved + sum(
+                estimate_progress(machine.violation / 2, tol / 2) for machine in running
+            )
             yield Step(
                 None, facts, done / len(tasks), "converged" if solved == len(tasks) else None
             )
@@ -131,18 +133,18 @@ class _Workshop:
         states = [self._states[k] for k in range(len(self._states))]
         return [state.conclude(None) if isinstance(state, Machine) else state for state in states]
 
-    def _run(self, task: Task) -> Iterator[Machine | Solution]:
+    def _run(self, task: Subproblem) -> Iterator[Machine | Solution]:
         formulation, rows = self._formulation, self._formulation.rows(task)
-        team = self._team.alone() if self._side_by_side else self._team
+        pool = self._pool.serial() if self._side_by_side else self._pool
 
-        def exact(some: Integers) -> Points:
-            return self._space.points(formulation.order[rows[some]], team)
+        def exact(some: Integers) -> KernelOperator:
+            return self._space.points(formulation.order[rows[some]], pool)
 
         start, dual = self._starts[formulation.cells(task)], formulation.dual(task, self._C)
         if self._space.is_linear and task.positive is not None and not start.any():
             X = self._space.X[formulation.order[rows]]
-            start = linear_start(X, dual, self._deadline, team)
-        machine = Machine(self._gram(task, rows), exact, dual, start, self._settings, team)
+            start = linear_start(X, dual, self._deadline, pool)
+        machine = Machine(self._gram(task, rows), exact, dual, start, self._settings, pool)
         while (solution := machine.advance()) is None:
             yield machine
         if not self._side_by_side:
@@ -150,7 +152,7 @@ class _Workshop:
                 self._shared[group].forget_strangers()
         yield solution
 
-    def _gram(self, task: Task, rows: Integers) -> Gram:
+    def _gram(self, task: Subproblem, rows: Integers) -> Gram:
         if self._side_by_side:
             return Gram.of(self._points[rows], self._budget / len(self._formulation.tasks))
         for k in set(task.groups).difference(self._shared):
@@ -164,16 +166,18 @@ def _is_solved(state: Machine | Solution) -> bool:
     return isinstance(state, Solution)
 
 
-def _rough_points(space: Space, order: Integers, C: float, team: Team) -> Points:
+def _rough_points(
+    space: KernelFactory, order: Integers, C: float, pool: ThreadPool
+) -> KernelOperator:
     """Use float32 unless it is too coarse. Multipliers without a bound magnify any error.
 
     The linear kernel's start is already closer to the optimum than float32 could tell.
     """
     if math.isfinite(C) and not space.is_linear:
-        points = space.points(order, team, np.float32)
+        points = space.points(order, pool, np.float32)
         if points.traits.error < _ROUGHEST * points.traits.size:
             return points
-    return space.points(order, team)
+    return space.points(order, pool)
 
 
 def _starting_table(formulation: Formulation, height: int, earlier: KernelModel | None) -> Floats:
@@ -185,7 +189,11 @@ def _starting_table(formulation: Formulation, height: int, earlier: KernelModel 
 
 
 def _certify(
-    space: Space, solutions: list[Solution], table: Floats, costs: Floats, otherwise: StopReason
+    space: KernelFactory,
+    solutions: list[Solution],
+    table: Floats,
+    costs: Floats,
+    otherwise: StopReason,
 ) -> KernelCertificate:
     proofs = [solution.proof for solution in solutions]
     reasons = [solution.stop_reason or otherwise for solution in solutions]
@@ -211,7 +219,7 @@ def _certify(
 
 
 def _assemble(
-    space: Space, formulation: Formulation, table: Floats, intercepts: Floats
+    space: KernelFactory, formulation: Formulation, table: Floats, intercepts: Floats
 ) -> KernelModel:
     supporting = np.count_nonzero(table, axis=0) > 0
     support, width = formulation.order[supporting], space.X.shape[1]

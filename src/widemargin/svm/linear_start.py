@@ -6,26 +6,26 @@ unscaled data it would need billions of them, where Newton's method needs a few 
 
 import time
 
-from widemargin.compute.admit import as_rows
-from widemargin.compute.losses import HINGE
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats, Matrix
+from widemargin.core.types import Floats, Matrix
 from widemargin.linear.hard_margin import HardMarginProblem
-from widemargin.linear.problem import Problem, Terms
-from widemargin.linear.route import Settings, follow
+from widemargin.linear.problem import LossTerms, Problem
+from widemargin.linear.solver_selection import SolverSettings, run_solvers
+from widemargin.numerics.losses import HINGE
+from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.validation import as_rows
 from widemargin.svm.dual import Dual
 
 _TOL = 1e-9
 
 
-def linear_start(X: Matrix, dual: Dual, deadline: float, team: Team) -> Floats:
+def linear_start(X: Matrix, dual: Dual, deadline: float, pool: ThreadPool) -> Floats:
     """Return multipliers for the dual of two classes, close to its optimum."""
     costs = dual.high - dual.low
     kind = HardMarginProblem if dual.is_hard() else Problem
-    problem = kind(as_rows(X, team), Terms(HINGE, dual.targets, costs), fit_intercept=True)
-    for standing in follow(problem, problem.origin(), Settings(tol=_TOL), team):
+    problem = kind(as_rows(X, pool), LossTerms(HINGE, dual.targets, costs), fit_intercept=True)
+    for standing in run_solvers(problem, problem.origin(), SolverSettings(tol=_TOL), pool):
         beta = standing.best.point.multipliers
         if time.perf_counter() > deadline:
             break
-        team.checkpoint()
+        pool.raise_if_cancelled()
     return beta

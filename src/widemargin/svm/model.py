@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from widemargin.compute.kernels import Kernel
-from widemargin.compute.panels import ALIGNMENT
-from widemargin.compute.points import Points
-from widemargin.compute.threads import Team, assemble
-from widemargin.core.arrays import Floats, Integers, Matrix
-from widemargin.core.classes import NEVER, decide
+from widemargin.core.labels import ABSENT_CLASS_SCORE, decide
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.kernels.factory import KernelFactory
+from widemargin.kernels.functions import Kernel
+from widemargin.kernels.gemm import ALIGNMENT
+from widemargin.kernels.operator import KernelOperator
 from widemargin.linear.model import LinearModel
-from widemargin.svm.space import Space
-from widemargin.svm.voting import least_margins
+from widemargin.numerics.threads import ThreadPool, thread_pool
+from widemargin.svm.multiclass import least_margins
 
 _BATCH_CELLS = 2**22
 _THREADED_WORK = 2**21
@@ -30,7 +30,7 @@ class KernelModel:
 
     kernel: Any
     """A `Kernel`, a function, or "precomputed"."""
-    width: int
+    n_features: int
     support: Integers
     """The support vectors' row numbers in training."""
     vectors: Any
@@ -52,7 +52,7 @@ class KernelModel:
         )
         shapes = [
             (self.support.shape, (count,)),
-            (self.vectors.shape, (count, 0 if is_table else self.width)),
+            (self.vectors.shape, (count, 0 if is_table else self.n_features)),
             (self.coefficients.shape, (lines, count)),
             (self.intercepts.shape, (max(outputs, 1),)),
             (self.group_sizes.shape, (max(groups, 1),)),
@@ -61,7 +61,7 @@ class KernelModel:
             raise ValueError("the arrays of a kernel machine disagree in shape")
         if self.group_sizes.min() < 0 or sum(self.group_sizes.tolist()) != count:
             raise ValueError("the groups do not add up to the support vectors")
-        if (self.support < 0).any() or (is_table and (self.support >= self.width).any()):
+        if (self.support < 0).any() or (is_table and (self.support >= self.n_features).any()):
             raise ValueError("a support vector's row number is out of range")
         values = self.vectors.data if isinstance(self.vectors, csr_array) else self.vectors
         if not all(
@@ -88,7 +88,7 @@ class KernelModel:
         """Return a line of scores for each row. Between pairs, see `least_margins`."""
         scores = np.concatenate([least_margins(d) if self.in_pairs else d for d in self.batches(X)])
         if self.in_pairs:
-            scores[:, self.group_sizes == 0] = NEVER
+            scores[:, self.group_sizes == 0] = ABSENT_CLASS_SCORE
         return scores
 
     def batches(self, X: Matrix, n_jobs: int | None = None) -> Iterator[Floats]:
@@ -96,15 +96,15 @@ class KernelModel:
         row_cells = X.size // X.shape[0] + self.coefficients.shape[0] * len(self.group_sizes)
         height = 1 + _BATCH_CELLS // row_cells
         is_small = X.size * len(self.support) < 16 * _THREADED_WORK and X.shape[0] < 256
-        with nullcontext(Team()) if is_small else assemble(n_jobs) as team:
+        with nullcontext(ThreadPool()) if is_small else thread_pool(n_jobs) as pool:
             for start in range(0, X.shape[0], height):
-                yield self._decide(X if height >= X.shape[0] else X[start : start + height], team)
+                yield self._decide(X if height >= X.shape[0] else X[start : start + height], pool)
 
     def block(self, X: Matrix) -> Floats:
         """Return the kernel between each row and each support vector."""
-        with assemble(None) as team:
-            queries = self._support_points[0].place(X, np.arange(X.shape[0]), team)
-            return np.asarray(queries.block(self._prepared_support, team), np.float64)
+        with thread_pool(None) as pool:
+            queries = self._support_points[0].place(X, np.arange(X.shape[0]), pool)
+            return np.asarray(queries.block(self._prepared_support, pool), np.float64)
 
     def classes(self) -> Floats:
         """Return the code of each support vector's class, if the machine is a classifier."""
@@ -132,7 +132,7 @@ class KernelModel:
             linear_weights(self.coefficients, self.vectors, self.group_sizes), self.intercepts
         )
 
-    def _decide(self, X: Matrix, team: Team) -> Floats:
+    def _decide(self, X: Matrix, pool: ThreadPool) -> Floats:
         if isinstance(self.kernel, Kernel) and self.kernel.name == "linear":
             return self.planes.scores(X)
         groups = _slices(self.group_sizes)
@@ -140,23 +140,23 @@ class KernelModel:
             parts = [self.coefficients[:, g] @ X[:, self.support[g]].T for g in groups]
         else:
             space, support = self._support_points
-            queries = space.place(X, np.arange(X.shape[0]), team)
+            queries = space.place(X, np.arange(X.shape[0]), pool)
             if len(queries) < ALIGNMENT // 2:  # too few to fill the lanes of a panel
-                block = queries.block(self._prepared_support, team)
+                block = queries.block(self._prepared_support, pool)
                 parts = [self.coefficients[:, g] @ block[:, g].T for g in groups]
             else:
-                queries = queries.prepared(team)
-                parts = [support[g].combine(self.coefficients[:, g], queries, team) for g in groups]
+                queries = queries.prepared(pool)
+                parts = [support[g].combine(self.coefficients[:, g], queries, pool) for g in groups]
         return _add_pairs(parts).T + self.intercepts
 
     @cached_property
-    def _support_points(self) -> tuple[Space, Points]:
-        space = Space.of(self.kernel, self.vectors)
-        return space, space.points(np.arange(len(self.support)), Team())
+    def _support_points(self) -> tuple[KernelFactory, KernelOperator]:
+        space = KernelFactory.of(self.kernel, self.vectors)
+        return space, space.points(np.arange(len(self.support)), ThreadPool())
 
     @cached_property
-    def _prepared_support(self) -> Points:
-        return self._support_points[1].prepared(Team())
+    def _prepared_support(self) -> KernelOperator:
+        return self._support_points[1].prepared(ThreadPool())
 
 
 def linear_weights(coefficients: Floats, vectors: Matrix, group_sizes: Integers) -> Floats:

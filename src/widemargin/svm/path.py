@@ -9,39 +9,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.points import Points
-from widemargin.compute.threads import Team
-from widemargin.core.arrays import Floats, Integers
+from widemargin.core.types import Floats, Integers
+from widemargin.kernels.factory import LOOK_UP_COST, KernelFactory, tabulated
+from widemargin.kernels.operator import KernelOperator
+from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.fit import cache_budget
-from widemargin.svm.formulation import Formulation, Task
-from widemargin.svm.gram import Gram
-from widemargin.svm.machine import Machine, Settings
-from widemargin.svm.space import LOOK_UP_COST, Space, tabulated
+from widemargin.svm.formulations import Formulation, Subproblem
+from widemargin.svm.kernel_cache import Gram
+from widemargin.svm.solver import Machine, SmoSettings
 
 
-class Fold(NamedTuple):
+class PathFold(NamedTuple):
     formulation: Formulation
     held_out: Integers
 
 
-class Verdict(NamedTuple):
+class FoldResult(NamedTuple):
     decisions: Floats
     """For each C, held-out row and output."""
     converged: bool
 
 
-def follow_path(
-    space: Space, folds: Sequence[Fold], costs: Sequence[float], settings: Settings, team: Team
-) -> Iterator[Verdict]:
+def cross_validate_path(
+    space: KernelFactory,
+    folds: Sequence[PathFold],
+    costs: Sequence[float],
+    settings: SmoSettings,
+    pool: ThreadPool,
+) -> Iterator[FoldResult]:
     """Yield each fold's verdict."""
     everyone, budget = np.arange(space.X.shape[0]), cache_budget(settings)
-    points = space.points(everyone, team)
+    points = space.points(everyone, pool)
     if points.traits.cost > LOOK_UP_COST and 8 * len(points) ** 2 <= 0.75 * budget:
-        points, budget = tabulated(points.block(points, team), everyone), 0.25 * budget
+        points, budget = tabulated(points.block(points, pool), everyone), 0.25 * budget
     jobs = [(fold, task) for fold in folds for task in fold.formulation.tasks]
-    crew, members = (team, team.alone()) if len(jobs) >= team.workers else (team.alone(), team)
+    crew, members = (pool, pool.serial()) if len(jobs) >= pool.workers else (pool.serial(), pool)
 
-    def solve(job: tuple[Fold, Task]) -> Verdict:
+    def solve(job: tuple[PathFold, Subproblem]) -> FoldResult:
         return _follow_task(points, *job, costs, budget / crew.workers, settings, members)
 
     verdicts = crew.map(solve, jobs)
@@ -53,29 +57,29 @@ def follow_path(
         for task, verdict in zip(formulation.tasks, verdicts, strict=False):
             decisions[:, :, task.output] = verdict.decisions
             converged &= verdict.converged
-        yield Verdict(decisions, converged)
+        yield FoldResult(decisions, converged)
 
 
 def _follow_task(
-    points: Points,
-    fold: Fold,
-    task: Task,
+    points: KernelOperator,
+    fold: PathFold,
+    task: Subproblem,
     costs: Sequence[float],
     budget: float,
-    settings: Settings,
-    team: Team,
-) -> Verdict:
+    settings: SmoSettings,
+    pool: ThreadPool,
+) -> FoldResult:
     formulation = fold.formulation
     members = points[formulation.order[formulation.rows(task)]]
     gram, beta, converged = Gram.of(members, budget), np.zeros(len(members)), True
     betas, intercepts = np.empty((len(costs), len(members))), np.empty((len(costs), 1))
     for k in np.argsort(costs):
-        machine = Machine(gram, None, formulation.dual(task, costs[k]), beta, settings, team)
+        machine = Machine(gram, None, formulation.dual(task, costs[k]), beta, settings, pool)
         while (solution := machine.advance()) is None:
             pass
         betas[k] = beta = solution.beta
         intercepts[k] = solution.proof.intercept + formulation.offset
         converged &= solution.stop_reason == "converged"
     support = np.flatnonzero(betas.any(axis=0))
-    sums = members[support].combine(betas[:, support], points[fold.held_out], team)
-    return Verdict(sums + intercepts, converged)
+    sums = members[support].combine(betas[:, support], points[fold.held_out], pool)
+    return FoldResult(sums + intercepts, converged)

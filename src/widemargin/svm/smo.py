@@ -8,10 +8,10 @@ The diagonal is taken from the block itself, so that in float32 the two are roun
 
 import numpy as np
 
-from widemargin.compute.bits import PLACES, ordered, tagged
-from widemargin.compute.jit import jit
-from widemargin.compute.kernels import Reals
-from widemargin.core.arrays import Floats
+from widemargin.core.types import Floats
+from widemargin.kernels.functions import Reals
+from widemargin.numerics.jit import jit
+from widemargin.numerics.simd import PLACES, ordered, tagged
 from widemargin.svm.dual import Dual, offsets
 
 MAX_BLOCK = PLACES
@@ -66,11 +66,17 @@ def _iterate(
         j = best % PLACES
 
         # With ε the dual has a corner at zero, where a step must pause.
-        ceiling = 0.0 if epsilon > 0 and beta[i] < 0 else high[i]
+        false_positive_limit = 0.0 if epsilon > 0 and beta[i] < 0 else high[i]
         floor = 0.0 if epsilon > 0 and beta[j] > 0 else low[j]
         curvature = max(own + diagonal[j] - 2.0 * line_i[j], flattest)
-        step = min((top - (r[j] + fall[j])) / curvature, ceiling - beta[i], beta[j] - floor)
-        risen = ceiling if step >= (ceiling - beta[i]) * (1 - 1e-14) else beta[i] + step
+        step = min(
+            (top - (r[j] + fall[j])) / curvature, false_positive_limit - beta[i], beta[j] - floor
+        )
+        risen = (
+            false_positive_limit
+            if step >= (false_positive_limit - beta[i]) * (1 - 1e-14)
+            else beta[i] + step
+        )
         fallen = floor if step >= (beta[j] - floor) * (1 - 1e-14) else beta[j] - step
         if not step > 0 or (risen == beta[i] and fallen == beta[j]):
             return iteration

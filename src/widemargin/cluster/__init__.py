@@ -1,1 +1,0 @@
-"""The linear problem over blocks of rows, on disk or on Dask workers."""

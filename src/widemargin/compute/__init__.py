@@ -1,1 +1,0 @@
-"""What compiled loops stand on: the jit decorator, rows, losses and threads."""

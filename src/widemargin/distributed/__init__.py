@@ -1,0 +1,1 @@
+"""Blocks of rows, cached on disk or held by Dask workers."""

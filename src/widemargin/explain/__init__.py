@@ -1,0 +1,1 @@
+"""Explanations of predictions, in the user's own columns and words."""

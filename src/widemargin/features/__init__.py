@@ -1,1 +1,0 @@
-"""Features made from tables and text."""

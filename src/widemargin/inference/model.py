@@ -1,0 +1,233 @@
+"""A model that takes raw files: all that lies between a file and a decision."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from widemargin.core.certificates import Certificate
+from widemargin.core.exceptions import InputError
+from widemargin.core.model import Model
+from widemargin.core.types import Floats, Matrix
+from widemargin.inference.online_state import PackedOnlineState
+from widemargin.inference.records import TrainingRecord
+from widemargin.io.options import DEFAULT_READ_OPTIONS, ReadOptions
+from widemargin.io.reader import read_batches
+from widemargin.io.schema import Batch, Schema
+from widemargin.io.sources import Source, name_of
+from widemargin.io.table import name_columns
+from widemargin.metrics.scores import Metrics
+from widemargin.preprocessing.scaling import Scaling
+from widemargin.tasks.base import Task
+from widemargin.tasks.batch import ScoredBatch
+from widemargin.tasks.classification import Classification
+from widemargin.tasks.decision import read_costs
+from widemargin.tasks.evaluation import compare
+
+Columns: TypeAlias = str | int | Sequence[str | int]
+"""One column or several, each a name or else a position from 1."""
+
+_CELLS = 2**23  # features and scores that are held at once
+
+_log = logging.getLogger(__name__)
+
+
+@runtime_checkable
+class Encoder(Protocol):
+    """What makes features of a table."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+    @property
+    def n_features(self) -> int: ...
+    @property
+    def is_sparse(self) -> bool: ...
+    def transform(self, frame: pl.DataFrame) -> Matrix: ...
+    def describe(self) -> list[str]: ...
+    def count_unseen(self, frame: pl.DataFrame) -> dict[str, int]: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainedModel:
+    """What `train` returns.
+
+    Its methods take a path, a list of paths, or a pandas or Polars frame. Their other keywords
+    override guesses about a file: ``encoding``, ``separator``, ``decimal``, ``header``, ``skip``,
+    ``quotes`` and ``sheet``. With a ``cluster``, as in `train`, its workers read and score files.
+    """
+
+    schema: Schema
+    encoder: Encoder | None
+    """None for a LIBSVM file, which holds features already."""
+    scaling: Scaling | None
+    """For a LIBSVM file, if the learner goes by distances."""
+    task: Task
+    predictor: Model
+    training: TrainingRecord
+    online_state: PackedOnlineState | None
+    """What `learn` needs in order to go on. None if the learner cannot."""
+
+    def __post_init__(self) -> None:
+        if (self.encoder is None) != (self.schema.format == "libsvm") or (
+            self.encoder and self.scaling
+        ):
+            raise ValueError("a table needs an encoder, and a LIBSVM file has none")
+        if self.predictor.n_features != (self.encoder or self.schema).n_features:
+            raise ValueError("the model does not have one weight for each feature")
+        if self.predictor.n_scores != self.task.n_scores:
+            raise ValueError("the model does not have one score for each class")
+        if not {column.name for column in self.schema.columns}.issuperset(self.columns):
+            raise ValueError("the features need a column that the table lacks")
+
+    def __repr__(self) -> str:
+        return f"<TrainedModel: {self.training.learner} for {self.schema.target!r}>"
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, in the order of the columns of `predict_proba`."""
+        values: NDArray[Any] = self.task.labels.values  # type: ignore[attr-defined]  # a quantity has none
+        return values
+
+    @property
+    def certificate_(self) -> Certificate | None:
+        return self.training.certificate
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of a table that the model needs."""
+        return self.encoder.columns if self.encoder else ()
+
+    def with_cost(self, cost: Mapping[Any, float]) -> Self:
+        """Return the same model, deciding by other costs. Any ceiling still holds."""
+        task = deciding(self.task, "--cost")
+        decision = replace(task.decision, costs=read_costs(cost, task.labels))
+        return replace(self, task=replace(task, decision=decision))
+
+    def predict(self, source: Source, *, cluster: Any = None, **read_options: Any) -> NDArray[Any]:
+        """Return for each row its label, a list of its topics, or a number."""
+        batches = self.score_batches(source, ReadOptions(**read_options), cluster=cluster)
+        return np.concatenate([self.task.predict(batch.scores) for batch in batches])
+
+    def predict_proba(self, source: Source, *, cluster: Any = None, **read_options: Any) -> Floats:
+        """Return each row's probability for each of `classes_`."""
+        batches = self.score_batches(source, ReadOptions(**read_options), cluster=cluster)
+        return np.concatenate([self.task.probabilities(batch.scores) for batch in batches])
+
+    def predict_tables(
+        self, source: Source, *, keep: Columns = (), cluster: Any = None, **read_options: Any
+    ) -> Iterator[pl.DataFrame]:
+        """Yield predictions and probabilities as the command line writes them, in batches.
+
+        The columns in ``keep`` are copied from the source.
+        """
+        for batch in self.score_batches(source, ReadOptions(**read_options), keep, cluster=cluster):
+            yield append_columns(self.task.table(batch.scores), batch.copied)
+
+    def evaluate(
+        self,
+        source: Source,
+        *,
+        by: Columns = (),
+        map_label: Mapping[Any, Any] | None = None,
+        cluster: Any = None,
+        **read_options: Any,
+    ) -> Metrics:
+        """Measure the model on a source's labelled rows, and on each group of ``by``."""
+        batches = self.score_batches(source, ReadOptions(**read_options), by, cluster=cluster)
+        found = compare(
+            self.task, batches, label_map(map_label), name_of(source), self.schema.target
+        )
+        return found.measure(self.schema.decimal)
+
+    def explain(
+        self, source: Source | None = None, *, top: int | None = None, **read_options: Any
+    ) -> pl.DataFrame:
+        """Return each row's reasons, or with no source the whole model as a scorecard.
+
+        A row's "points" add up to its "score". Reasons beyond the ``top`` ones share a line. In a
+        scorecard, ``top`` is the number of words or LIBSVM features on each side of each label.
+        """
+        if source is not None:
+            return pl.concat(self.explain_tables(source, top=top, **read_options))
+        from widemargin.explain.scorecard import scorecard
+
+        return scorecard(self, top)
+
+    def explain_tables(
+        self, source: Source, *, top: int | None = None, keep: Columns = (), **read_options: Any
+    ) -> Iterator[pl.DataFrame]:
+        """Yield the rows' reasons in batches."""
+        from widemargin.explain.reasons import Explainer
+
+        explainer = Explainer(self, top)
+        for batch in self.score_batches(source, ReadOptions(**read_options), keep):
+            yield from explainer.explain(batch)
+
+    def score_batches(
+        self,
+        source: Source,
+        read_options: ReadOptions = DEFAULT_READ_OPTIONS,
+        extras: Columns = (),
+        *,
+        cluster: Any = None,
+    ) -> Iterator[ScoredBatch]:
+        """Yield a source's rows with their features and scores, a bounded number at a time."""
+        unseen, extras = Counter[str](), as_columns(extras)
+        if cluster is None:
+            batches = read_batches(
+                source, self.schema, columns=self.columns, extras=extras, read_options=read_options
+            )
+            yield from self.score(batches, unseen)
+        else:
+            from widemargin.inference.cluster import score_on_cluster
+
+            yield from score_on_cluster(self, source, read_options, extras, cluster, unseen)
+        for column, count in unseen.items():
+            _log.warning(
+                "Rows whose %r is a category, or a gap, that training never saw: %d", column, count
+            )
+
+    def score(self, batches: Iterable[Batch], unseen: Counter[str]) -> Iterator[ScoredBatch]:
+        """Score batches, and count the categories that training never saw."""
+        dense_width = self.encoder.n_features if self.encoder and not self.encoder.is_sparse else 0
+        height, done = 1 + _CELLS // (dense_width + self.predictor.n_scores), 0
+        for batch in batches:
+            for start in range(0, batch.inputs.shape[0], height):
+                rows = slice(start, start + height)
+                features: Any = (inputs := batch.inputs[rows])
+                if self.encoder:
+                    unseen.update(self.encoder.count_unseen(features))
+                    features = self.encoder.transform(features)
+                elif self.scaling:
+                    features = self.scaling.transform(features)
+                labels, names = (c if c is None else c[rows] for c in (batch.labels, batch.names))
+                extras = pl.DataFrame() if batch.extras is None else batch.extras[rows]
+                scores = self.predictor.scores(features)
+                yield ScoredBatch(done, inputs, features, scores, labels, extras, names)
+                done += len(scores)
+
+
+def deciding(task: Task, option: str) -> Classification:
+    if not isinstance(task, Classification):
+        raise InputError(f"{option} is for a target of classes, and this one is for {task.name}.")
+    return task
+
+
+def append_columns(table: pl.DataFrame, extras: pl.DataFrame) -> pl.DataFrame:
+    """Add the user's columns to ours, under other names if need be."""
+    names = name_columns([*table.columns, *extras.columns])[table.width :]
+    return table.hstack([column.alias(name) for column, name in zip(extras, names, strict=True)])
+
+
+def as_columns(columns: Columns) -> Sequence[str | int]:
+    return [columns] if isinstance(columns, str | int) else columns
+
+
+def label_map(map_label: Mapping[Any, Any] | None) -> dict[str, str]:
+    """Return respellings as strings, with an empty one for None."""
+    return {str(old): "" if new is None else str(new) for old, new in (map_label or {}).items()}

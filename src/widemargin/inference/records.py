@@ -1,0 +1,62 @@
+"""The record of how a model was made."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from widemargin.core.certificates import Certificate
+from widemargin.core.types import Integers
+from widemargin.metrics.scores import Metrics
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting that cross-validation tried, and its loss on the rows held out."""
+
+    parameters: dict[str, float]
+    loss: float
+
+
+@dataclass(frozen=True)
+class RankedLearner:
+    """A learner's place in a comparison on the same folds."""
+
+    learner: str
+    loss: float
+    noise: float
+    """The standard error of the difference from the best learner's loss."""
+    metrics: Metrics
+
+    def is_close_to(self, best: "RankedLearner") -> bool:
+        return self.loss - best.loss <= 2 * self.noise
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    learner: str
+    rows: int
+    parameters: dict[str, Any]
+    """Those that were set, and those that were tuned."""
+    trials: tuple[Trial, ...]
+    estimate: Metrics | None
+    """From cross-validation on the training rows, if there was any."""
+    certificate: Certificate | None
+    """None for a learner that only keeps its rows, and so solves nothing."""
+    history: tuple[dict[str, int | float | str], ...] = ()
+    """Some steps of the final fit, without their times."""
+    ranking: tuple[RankedLearner, ...] = ()
+    """If learners were compared, the best first."""
+    leaky_columns: tuple[str, ...] = ()
+    """The columns that alone all but tell the target."""
+    unlabelled: tuple[int, ...] = ()
+    """The places, from 0, of the source's rows that were left out, if the model keeps rows."""
+
+    def row_numbers(self, rows: Integers) -> Integers:
+        """Return the places in the source, from 1, of some of the rows that were trained on.
+
+        >>> TrainingRecord("knn", 3, {}, (), None, None, unlabelled=(0, 2, 3)).row_numbers(np.arange(3))
+        array([2, 5, 6])
+        """
+        kept_before = np.array(self.unlabelled) - np.arange(len(self.unlabelled))
+        return np.asarray(rows + 1 + kept_before.searchsorted(rows, "right"))

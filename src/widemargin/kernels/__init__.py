@@ -1,0 +1,1 @@
+"""Kernel functions, and operators that compute blocks of a kernel matrix."""

@@ -1,0 +1,1 @@
+"""The linear solver over blocks of rows, out of core or on a cluster."""

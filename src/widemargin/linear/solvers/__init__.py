@@ -1,0 +1,1 @@
+"""The in-memory solvers of the linear problem, one to a file."""

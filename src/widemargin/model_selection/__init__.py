@@ -1,0 +1,1 @@
+"""Cross-validation: the fold splitter, the tuner and its grids."""

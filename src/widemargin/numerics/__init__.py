@@ -1,0 +1,1 @@
+"""Compilation, threads, row storage, matrix products and losses."""

@@ -1,0 +1,58 @@
+"""The one way in which this package compiles a function.
+
+Compiled functions release the GIL and cannot allocate: Python owns all memory and passes it in.
+That spares the inner loops Numba's atomic reference counts, over which threads would contend.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from widemargin.numerics.cache import CodeCache, can_save
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FLAGS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+INLINE = _FLAGS | {"forceinline": True, "fastmath": False}
+"""Flags for a piece of an inner loop."""
+
+
+def jit(function: Function) -> Function:
+    """Compile a function that Python calls: on first use, and once for each machine."""
+    dispatcher = numba.njit(fastmath=False, **_FLAGS)(function)
+    dispatcher._cache = CodeCache(function)
+    return cast(Function, dispatcher)
+
+
+def inline(function: Function) -> Function:
+    """Compile a function into each compiled function that calls it."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **INLINE)(function))
+
+
+def inline_sum(function: Function) -> Function:
+    """Inline a sum that may be regrouped into vector lanes. NaN and ∞ keep their meaning."""
+    flags = INLINE | {"fastmath": {"reassoc", "contract"}}
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **flags)(function))
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Says once why the first run is slow."""
+
+    said = False
+
+    def on_start(self, compilation: Any) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if not self.said and module.startswith("widemargin."):
+            self.said = True
+            when = "only the first run waits for this" if can_save() else "no cache is writable"
+            logging.getLogger(__name__).info("Compiling for this machine (%s)", when)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,141 @@
+"""Ordinary threads over compiled loops that release the GIL.
+
+Numba's own thread pool aborts under two calling threads and after a fork, so each fit has a pool of
+its own. Work is cut into fixed pieces and results come back in order, so that the same seed and
+number of workers give the same bits.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from widemargin.core.exceptions import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+WORK_PER_CALL = 2**25
+"""How many stored values one compiled call may visit: about 0.1 s, after which Ctrl-C is seen."""
+
+_WORK_PER_THREAD = 2**19  # less than this is done sooner than a thread wakes
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """Turn ``n_jobs`` into a number of threads: None and -1 mean all cores, -2 all but one."""
+    if n_jobs == 0:
+        raise InputError("n_jobs=0 has no meaning. Use None for all cores, or 1 for one.")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    return max(1, _count_cores() + 1 + (n_jobs or -1))
+
+
+def _count_cores() -> int:
+    cores = _allowed_cores(os.getpid())
+    share = os.environ.get("OMP_NUM_THREADS", "")  # joblib tells each worker process its share
+    if share.isdecimal() and int(share) > 0:
+        return min(cores, int(share))
+    backend, _ = joblib.parallel.get_active_backend()
+    return 1 if backend.nesting_level else cores
+
+
+@cache
+def _allowed_cores(process: int) -> int:
+    """joblib knows of affinity and of a container's quota. Asking takes as long as a small fit."""
+    return int(joblib.cpu_count())
+
+
+@dataclass(frozen=True)
+class ThreadPool:
+    """The threads of one fit. ``Team()`` is the calling thread alone."""
+
+    workers: int = 1
+    _executor: ThreadPoolExecutor | None = None
+    _dismissed: threading.Event = field(default_factory=threading.Event)
+
+    def serial(self) -> "ThreadPool":
+        """Return the team for work that already runs on one of this team's threads."""
+        return replace(self, workers=1, _executor=None)
+
+    def raise_if_cancelled(self) -> None:
+        """Leave a worker's loop if the fit was interrupted: only the main thread sees Ctrl-C."""
+        if self._dismissed.is_set():
+            raise CancelledError
+
+    def map(self, job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Yield ``job(item)`` for each item, in order."""
+
+        def run(item: Item) -> Result:
+            self.raise_if_cancelled()
+            return job(item)
+
+        if self._executor is None or len(items) == 1:
+            return map(run, items)
+        return self._executor.map(run, items)
+
+    def run(self, job: Callable[[slice], None], count: int, work: float) -> None:
+        """Let ``job`` do each share of ``count`` items, which cost ``work`` in all."""
+        for _ in self.map(job, self.split(count, work)):
+            pass
+
+    def split(self, count: int, work: float) -> list[slice]:
+        """Cut ``count`` items, which cost ``work`` in all, into even shares of bounded work."""
+        threads = max(1, min(self.workers, int(work // _WORK_PER_THREAD)))
+        pieces = max(1, min(count, threads * (1 + int(work // (threads * WORK_PER_CALL)))))
+        return [slice(count * k // pieces, count * (k + 1) // pieces) for k in range(pieces)]
+
+
+@contextmanager
+def thread_pool(n_jobs: int | None) -> Iterator[ThreadPool]:
+    """Start a team, and hold BLAS to one thread a call while it works."""
+    workers = count_workers(n_jobs)
+    executor = ThreadPoolExecutor(workers, "widemargin") if workers > 1 else None
+    dismissed = threading.Event()
+    with _single_threaded_blas:
+        try:
+            yield ThreadPool(workers, executor, dismissed)
+        finally:
+            dismissed.set()
+            if executor is not None:
+                executor.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # SciPy has a BLAS of its own, found only once it is loaded
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SharedBlasLimit:
+    """BLAS's thread count is global: the first fit to start lowers it, the last restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._counts: list[tuple[Any, int]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._holders == 0:
+                self._counts = [(blas, blas.num_threads) for blas in _blas().lib_controllers]
+                for blas, _ in self._counts:
+                    blas.set_num_threads(1)
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                for blas, count in self._counts:
+                    blas.set_num_threads(count)
+
+
+_single_threaded_blas = _SharedBlasLimit()

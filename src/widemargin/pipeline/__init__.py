@@ -1,0 +1,1 @@
+"""`train` and `learn`: from a raw file to a trained model."""

@@ -1,0 +1,70 @@
+"""Whether a source fits in memory, and how to share a budget among its blocks."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from widemargin.core.exceptions import InputError
+from widemargin.io.dialect import looks_like_libsvm
+from widemargin.io.sources import Source, paths_of
+from widemargin.io.stream import read_chunks
+from widemargin.numerics.memory import free_bytes
+
+_SIZE = re.compile(r"(\d+\.?\d*)\s*([kmgt]?)(i?)b?", re.IGNORECASE)
+_LEAST = 10**6
+_LARGEST_BLOCK = 2**23
+
+# Bytes of memory for each byte of text, at the peak of training. A number becomes up to 15 ramps.
+_FOR_LIBSVM, _FOR_TABLE, _UNPACKING = 2.5, 15, 5
+
+
+@dataclass(frozen=True)
+class Budget:
+    """For the data that one process holds at once."""
+
+    total: int
+
+    @property
+    def block(self) -> int:
+        """Several are in flight for each thread. Small ones also stay in the processor's cache."""
+        return min(self.total // 32, _LARGEST_BLOCK)
+
+    @property
+    def resident(self) -> int:
+        """For each of the two caches, of rows as read and of features."""
+        return self.total // 4
+
+
+def read_budget(memory: int | str | None) -> Budget:
+    """Read ``--memory``.
+
+    >>> read_budget("500MB").total, read_budget("1.5 GiB").total
+    (500000000, 1610612736)
+    """
+    if memory is None:
+        return Budget(min(max(free_bytes() // 4, _LEAST), 10**9))
+    if match := _SIZE.fullmatch(str(memory).strip()):
+        power = " kmgt".index(match[2].lower() or " ")
+        if (total := int(float(match[1]) * (1024 if match[3] else 1000) ** power)) >= _LEAST:
+            return Budget(total)
+    raise InputError(f"--memory takes a size of 1MB or more, such as 500MB, not {memory!r}.")
+
+
+def estimate_memory(source: Source) -> float | None:
+    """Return roughly what training in memory takes. None for a frame or a pipe."""
+    paths = paths_of(source)
+    files = [file for path in paths for file in (path.rglob("*") if path.is_dir() else [path])]
+    files = [file for file in files if not file.is_dir()]
+    if not files or not all(file.is_file() for file in files):
+        return None
+    sizes = {file: file.stat().st_size for file in files}
+    return sum(sizes.values()) * _growth(max(files, key=sizes.__getitem__))
+
+
+def _growth(path: Path) -> float:
+    head = next(read_chunks(path), b"")
+    with path.open("rb") as file:
+        is_packed = file.read(8) != head[:8] or head.startswith((b"PAR1", b"PK"))
+    return (_FOR_LIBSVM if looks_like_libsvm(head) else _FOR_TABLE) * (
+        _UNPACKING if is_packed else 1
+    )

@@ -1,0 +1,1 @@
+"""Encoders that turn tables and text into feature matrices."""

@@ -1,0 +1,1 @@
+"""Classification, multilabel and regression: labels, calibration, decisions and evaluation."""

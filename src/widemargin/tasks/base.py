@@ -1,0 +1,93 @@
+"""All that the rest of the workflow knows about a target."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from widemargin.core.types import Floats, Integers
+from widemargin.metrics.scores import Metrics
+
+TaskName: TypeAlias = Literal["classification", "multilabel", "regression"]
+
+POINTS = 20 / math.log(2)
+"""Log-odds as a scorecard's points, of which 20 double the odds."""
+
+
+class ExplainedOutputs(NamedTuple):
+    """What is to be explained. Each is, for a row, scale × (one score − another) + offset."""
+
+    rows: Integers
+    first: Integers
+    second: Integers | None
+    scales: Floats
+    offsets: Floats
+    names: pl.DataFrame
+    """The "prediction", and for several classes the runner-up that it is "against"."""
+
+    def weigh(self, scores: Floats, outputs: Integers) -> Floats:
+        """Take a line of scores for each of some claims, and return them without offsets."""
+        lines = np.arange(len(outputs))
+        rival = 0.0 if self.second is None else scores[lines, self.second[outputs]]
+        return np.asarray(self.scales[outputs] * (scores[lines, self.first[outputs]] - rival))
+
+
+class Comparison(NamedTuple):
+    """Predictions beside new targets."""
+
+    kept: NDArray[np.bool_]
+    """The rows that have a target."""
+    outcomes: pl.DataFrame
+    unknown: pl.Series
+    """Each use of a label that training never saw."""
+
+
+@runtime_checkable
+class Task(Protocol):
+    """A frozen dataclass that turns a column into an estimator's y, and scores into answers."""
+
+    name: ClassVar[TaskName]
+
+    @property
+    def n_scores(self) -> int: ...
+
+    def describe(self) -> str: ...
+
+    def encode(self, column: pl.Series) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return y for the training rows that have a target, and which rows those are."""
+
+    def strata(self, y: NDArray[Any]) -> Integers:
+        """Return the groups of which each fold should have its share."""
+
+    def calibrated(self, scores: Floats, y: NDArray[Any], weights: Floats) -> tuple[Self, float]:
+        """Return the task fitted to held-out scores, and its loss on them."""
+
+    def losses(self, scores: Floats, y: NDArray[Any]) -> Floats:
+        """Return each row's loss."""
+
+    def predict(self, scores: Floats) -> NDArray[Any]: ...
+
+    def probabilities(self, scores: Floats) -> Floats: ...
+
+    def table(self, scores: Floats) -> pl.DataFrame:
+        """Return the column "prediction" in the user's own spelling, then any probabilities."""
+
+    def outcomes(self, scores: Floats, y: NDArray[Any]) -> pl.DataFrame:
+        """Return what `measure` needs of each row, and its "blunder": 0 if it was right."""
+
+    def compare(self, scores: Floats, column: pl.Series, renamed: Mapping[str, str]) -> Comparison:
+        """Return the outcomes for new targets."""
+
+    def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:
+        """Refuse labels that training never saw, unless they are plainly rare and new."""
+
+    def measure(self, outcomes: pl.DataFrame) -> Metrics: ...
+
+    def outputs(self, scores: Floats) -> ExplainedOutputs:
+        """Return what was predicted, as points or in the target's units."""
+
+    def units(self) -> tuple[list[str | None], float, float]:
+        """Return each score's label, and the scale and offset that turn it into points."""

@@ -1,0 +1,84 @@
+"""From scores to probabilities: Platt's sigmoid for two classes, a softmax for more.
+
+Both are fitted by maximum likelihood to scores of rows that the model did not train on. A weak
+prior keeps the slope positive and finite when those rows are few, or are all on the right side.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from widemargin.core.types import Floats, Integers
+
+_SLOPE_PRIOR = math.log(2.0), 1.5  # mean and deviation of log(slope × the spread of the scores)
+_OFFSET_DEVIATION = 10.0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The log-odds are slope × score + offset. With more than two classes the offset is 0."""
+
+    slope: float
+    offset: float
+
+    def __post_init__(self) -> None:
+        if not (0 < self.slope < math.inf and math.isfinite(self.offset)):
+            raise ValueError("a calibration needs a positive slope and a finite offset")
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """Return a line of probabilities for each line of scores.
+
+        >>> Calibration(1.0, 0.0).probabilities(np.array([[-1000.0, -900.0, -800.0]])).round(9)
+        array([[0., 0., 1.]])
+        """
+        return np.exp(self.logs(scores))
+
+    def logs(self, scores: Floats) -> Floats:
+        """Return the logarithms of the probabilities, which do not underflow."""
+        return _log_softmax(_for_each_class(self.slope * scores + self.offset))
+
+
+UNCALIBRATED = Calibration(1.0, 0.0)
+
+
+def calibrate(scores: Floats, codes: Integers, weights: Floats) -> tuple[Calibration, float]:
+    """Return the best calibration, and its mean log loss, prior included."""
+    from scipy.optimize import minimize  # prediction needs this module, and must start quickly
+
+    is_binary, rows = scores.shape[1] == 1, np.arange(len(codes))
+    centre = scores.mean(axis=0 if is_binary else 1, keepdims=True)
+    spread = float((scores - centre).std()) or 1.0
+    standard = _for_each_class((scores - centre) / spread)
+    weights = weights / weights.mean()
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        log_slope, offset = parameters
+        logits = math.exp(log_slope) * standard
+        logits[:, 1] += offset
+        logs = _log_softmax(logits)
+        errors = np.exp(logs)
+        errors[rows, codes] -= 1
+        slope_pull = math.exp(log_slope) * weights @ np.einsum("ij,ij->i", errors, standard)
+        offset_pull = weights @ errors[:, 1] if is_binary else 0.0
+        deviations = np.array([_SLOPE_PRIOR[1], _OFFSET_DEVIATION])
+        surprise = (parameters - [_SLOPE_PRIOR[0], 0.0]) / deviations
+        total = 0.5 * surprise @ surprise - weights @ logs[rows, codes]
+        return total / len(rows), ([slope_pull, offset_pull] + surprise / deviations) / len(rows)
+
+    bounds = [(-20.0, 20.0), (None, None)]
+    best = minimize(loss, np.zeros(2), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-9)
+    slope = math.exp(best.x[0]) / spread
+    offset = float(best.x[1]) - slope * centre.item() if is_binary else 0.0
+    return Calibration(slope, offset), float(best.fun)
+
+
+def _for_each_class(logits: Floats) -> Floats:
+    """A single score is that of the second class against the first."""
+    return np.hstack([np.zeros_like(logits), logits]) if logits.shape[1] == 1 else logits
+
+
+def _log_softmax(logits: Floats) -> Floats:
+    shifted: Floats = logits - logits.max(axis=1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return shifted

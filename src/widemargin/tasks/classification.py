@@ -1,0 +1,132 @@
+"""A target that is one of some classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from widemargin.core.exceptions import InputError
+from widemargin.core.labels import count_scores
+from widemargin.core.types import Floats, Integers
+from widemargin.metrics.scores import Metrics, measure_classes
+from widemargin.tasks.base import POINTS, Comparison, ExplainedOutputs, TaskName
+from widemargin.tasks.calibration import UNCALIBRATED, Calibration, calibrate
+from widemargin.tasks.decision import DecisionRule
+from widemargin.tasks.labels import MISSING, UNKNOWN, Labels
+
+MAX_RANKED = 32
+"""With more classes there is no ROC AUC, which needs every probability of every row at once."""
+
+
+@dataclass(frozen=True)
+class Classification:
+    name: ClassVar[TaskName] = "classification"
+
+    labels: Labels
+    calibration: Calibration = UNCALIBRATED
+    decision: DecisionRule = field(default_factory=DecisionRule)
+
+    def __post_init__(self) -> None:
+        false_positive_limit = self.decision.false_positive_limit
+        if false_positive_limit and (
+            false_positive_limit.label not in self.labels.names or len(self.labels.names) < 2
+        ):
+            raise ValueError("the ceiling is for a label that the model lacks")
+
+    @property
+    def n_scores(self) -> int:
+        return count_scores(len(self.labels.names))
+
+    def describe(self) -> str:
+        return f"classification into {self.labels.describe('classes')}"
+
+    def encode(self, column: pl.Series) -> tuple[NDArray[Any], NDArray[Any]]:
+        codes = self.labels.encode(column, {})
+        return codes[codes != MISSING], codes != MISSING
+
+    def strata(self, y: NDArray[Any]) -> Integers:
+        if np.count_nonzero(np.bincount(y) > 1) < 2:
+            raise InputError(
+                "There are too few rows: choosing a model and its probabilities needs two classes "
+                "with at least two rows each."
+            )
+        return y
+
+    def calibrated(self, scores: Floats, y: NDArray[Any], weights: Floats) -> tuple[Self, float]:
+        calibration, loss = calibrate(scores, y, weights)
+        return replace(self, calibration=calibration), loss
+
+    def losses(self, scores: Floats, y: NDArray[Any]) -> Floats:
+        return np.asarray(-self.logs(scores)[np.arange(len(y)), y])
+
+    def logs(self, scores: Floats) -> Floats:
+        """Return the logarithms of the probabilities."""
+        if len(self.labels.names) == 1:  # all that a stream has shown so far
+            return np.zeros((len(scores), 1))
+        return self.calibration.logs(scores)
+
+    def decide(self, scores: Floats) -> Integers:
+        return self.decision.decide(self.logs(scores), self.labels)
+
+    def predict(self, scores: Floats) -> NDArray[Any]:
+        return self.labels.values.take(self.decide(scores))
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return np.exp(self.logs(scores))
+
+    def table(self, scores: Floats) -> pl.DataFrame:
+        logs = self.logs(scores)
+        predictions = self.labels.spell(self.decision.decide(logs, self.labels))
+        return self.labels.table(predictions, np.exp(logs))
+
+    def outcomes(self, scores: Floats, y: NDArray[Any]) -> pl.DataFrame:
+        logs, rows = self.logs(scores), np.arange(len(y))
+        predicted, chances = self.decision.decide(logs, self.labels), np.exp(logs)
+        brier = np.einsum("ij,ij->i", chances, chances) + 1
+        brier -= 2 * np.where(y >= 0, chances[rows, y.clip(min=0)], 0.0)
+        columns = {
+            "truth": y,
+            "predicted": predicted,
+            "chance": chances[rows, predicted],
+            "brier": brier.clip(min=0) / (2 if logs.shape[1] == 2 else 1),
+            "blunder": brier * (predicted != y),
+        }
+        if logs.shape[1] <= MAX_RANKED:
+            columns["ranks"] = np.diff(logs) if logs.shape[1] == 2 else logs
+        return pl.DataFrame(columns)
+
+    def compare(self, scores: Floats, column: pl.Series, renamed: Mapping[str, str]) -> Comparison:
+        codes = self.labels.encode(column, renamed)
+        kept = codes != MISSING
+        unknown = column.filter(codes == UNKNOWN).cast(pl.String)
+        return Comparison(kept, self.outcomes(scores, codes).filter(kept), unknown)
+
+    def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:
+        self.labels.check_unknown(counts, len(outcomes), source)
+
+    def measure(self, outcomes: pl.DataFrame) -> Metrics:
+        codes, predicted, brier = (outcomes[c].to_numpy() for c in ("truth", "predicted", "brier"))
+        ranks = outcomes["ranks"].to_numpy() if "ranks" in outcomes else None
+        costs = self.decision.class_costs(self.labels) if self.decision.costs else None
+        return measure_classes(self.labels.names, codes, predicted, brier, ranks, costs)
+
+    def outputs(self, scores: Floats) -> ExplainedOutputs:
+        (_, scale, offset), logs, rows = self.units(), self.logs(scores), np.arange(len(scores))
+        predicted = self.decision.decide(logs, self.labels)
+        names = self.labels.spell(predicted).to_frame("prediction")
+        if self.n_scores == 1:
+            signs = 2.0 * predicted - 1
+            return ExplainedOutputs(
+                rows, np.zeros_like(rows), None, signs * scale, signs * offset, names
+            )
+        logs[rows, predicted] = -np.inf
+        rivals, ones = logs.argmax(axis=1), np.ones(len(rows))
+        names = names.with_columns(against=self.labels.spell(rivals))
+        return ExplainedOutputs(rows, predicted, rivals, scale * ones, 0 * ones, names)
+
+    def units(self) -> tuple[list[str | None], float, float]:
+        labels: list[str | None] = [*self.labels.names[-self.n_scores :]]
+        return labels, POINTS * self.calibration.slope, POINTS * self.calibration.offset

@@ -1,0 +1,105 @@
+"""Measure a model on labelled rows, as a whole and group by group."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from widemargin.core.exceptions import InputError
+from widemargin.io.columns import as_numbers, to_strings
+from widemargin.io.numerals import format_numbers
+from widemargin.io.schema import Column, DecimalMark
+from widemargin.metrics.scores import Metrics
+from widemargin.preprocessing.categorical import fit_category
+from widemargin.tasks.base import Task
+from widemargin.tasks.batch import ScoredBatch
+from widemargin.tasks.labels import count_unlabelled
+
+MAX_GROUPS = 100
+
+_FEW_NUMBERS, _BANDS = 12, 5
+_MISSING = "(missing)"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A line for each labelled row."""
+
+    task: Task
+    rows: pl.Series
+    """Their places in the source, from 0."""
+    outcomes: pl.DataFrame
+    extras: pl.DataFrame
+
+    def measure(self, decimal: DecimalMark) -> Metrics:
+        groups = {
+            column.name: {
+                name: self.task.measure(self.outcomes.filter(rows))
+                for name, rows in _group(column, decimal)
+            }
+            for column in self.extras
+        }
+        return replace(self.task.measure(self.outcomes), groups=groups)
+
+
+def compare(
+    task: Task, batches: Iterable[ScoredBatch], renamed: Mapping[str, str], source: str, target: str
+) -> Evaluation:
+    """Keep only a few numbers for each row, so that a source of any width will do."""
+    kept, outcomes, extras, unknown = [], [], [], Counter[str]()
+    has_labels = False
+    for batch in batches:
+        height = len(batch.scores)
+        labels = (
+            pl.Series(target, dtype=pl.String).clear(height)
+            if batch.labels is None
+            else batch.labels
+        )
+        comparison = task.compare(batch.scores, labels, renamed)
+        has_labels |= bool(comparison.kept.any() and labels.count())
+        unknown.update(comparison.unknown)
+        kept.append(comparison.kept)
+        outcomes.append(comparison.outcomes)
+        extras.append(
+            batch.extras.filter(comparison.kept) if batch.extras.width else pl.DataFrame()
+        )
+    if not has_labels:
+        raise InputError(f"{source} has no labels: evaluating needs {target!r}.")
+    is_kept, whole = np.concatenate(kept), pl.concat(outcomes)
+    count_unlabelled(len(is_kept) - len(whole), source)
+    if unknown:
+        task.check_unknown(dict(unknown.most_common()), whole, source)
+    return Evaluation(
+        task, pl.Series(np.flatnonzero(is_kept)), whole, pl.concat(extras, how="vertical_relaxed")
+    )
+
+
+def _group(column: pl.Series, decimal: DecimalMark) -> Iterator[tuple[str, pl.Series]]:
+    """Yield each group's name and rows. A column of many numbers is cut into fifths."""
+    numbers = as_numbers(column, decimal)
+    if numbers is None:
+        yield from _levels(to_strings(column, Column(column.name, "string")))
+        return
+    ordered = numbers.drop_nulls().sort()
+    tops = ordered.unique(maintain_order=True)
+    if len(tops) > _FEW_NUMBERS:
+        tops = ordered[(np.arange(1, _BANDS + 1) * len(ordered) - 1) // _BANDS].unique().sort()
+    for below, top in pairwise([-np.inf, *tops]):
+        rows = ((numbers > below) & (numbers <= top)).fill_null(False)
+        ends = format_numbers(pl.Series([numbers.filter(rows).min(), top]))
+        yield " to ".join(dict.fromkeys(ends)), rows
+    if numbers.has_nulls():
+        yield _MISSING, numbers.is_null()
+
+
+def _levels(strings: pl.Series) -> Iterator[tuple[str, pl.Series]]:
+    category = fit_category(strings)
+    if category.n_features > MAX_GROUPS:
+        raise InputError(
+            f"--by: {strings.name!r} has {category.n_features:,} values, and the limit is {MAX_GROUPS}."
+        )
+    codes = pl.Series(category.codes(strings))
+    return ((level or _MISSING, codes == code) for code, level in enumerate(category.levels))

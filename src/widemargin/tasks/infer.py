@@ -1,0 +1,103 @@
+"""Tell from a target's values which task it sets."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from widemargin.core.exceptions import InputError
+from widemargin.core.labels import too_many_classes
+from widemargin.tasks.base import Task, TaskName
+from widemargin.tasks.classification import Classification
+from widemargin.tasks.labels import find_labels, respell
+from widemargin.tasks.multilabel import SEPARATORS, Multilabel, split_topics
+from widemargin.tasks.regression import Regression
+
+_FEW_FRACTIONS, _FEW_WHOLE, _MANY_WHOLE = 10, 20, 200
+_FEWEST_ROWS_A_CLASS = 3
+
+
+def find_task(
+    column: pl.Series,
+    renamed: dict[str, str],
+    allowed: Collection[TaskName],
+    *,
+    is_guess: bool,
+    typed: bool,
+) -> Task:
+    """Return the likeliest of the allowed tasks. Only a guess refuses one that fits badly."""
+    values = respell(column, renamed).drop_nulls() if renamed else column.drop_nulls()
+    if not len(values):
+        raise InputError(f"The target {column.name!r} is empty in every row.")
+    numbers = values.cast(pl.Float64, strict=False)
+    is_numeric = not numbers.has_nulls() and not (typed and column.dtype == pl.String)
+    if set(allowed) == {"regression"} or (
+        "regression" in allowed and _is_quantity(values, numbers, is_numeric)
+    ):
+        return Regression(renamed)
+    if is_guess and is_numeric and _cannot_be_classes(numbers):
+        raise too_many_classes(f"The target {column.name!r}", numbers.n_unique(), len(numbers))
+
+    separator = None if is_numeric else _find_separator(values.cast(pl.String))
+    if set(allowed) == {"multilabel"} or separator:
+        if "multilabel" in allowed:
+            separator = separator or max(
+                SEPARATORS, key=lambda mark: len(split_topics(values, mark))
+            )
+            pairs = split_topics(column, separator)
+            labels = find_labels(pairs["topic"].alias(column.name), renamed, typed=typed)
+            rows = pairs.filter(labels.encode(pairs["topic"], {}) >= 0)["row"]
+            return Multilabel(labels, separator, at_least_one=rows.n_unique() == len(column))
+        if is_guess:
+            raise InputError(
+                f"The target {column.name!r} lists several topics in a cell, which only "
+                "linear-svm and logistic can learn. To take each list as a class, give "
+                "--task classification."
+            )
+    return Classification(find_labels(column, renamed, typed=typed))
+
+
+def guess_task(column: pl.Series, renamed: dict[str, str]) -> TaskName:
+    """Return the likeliest task for the first rows of a stream, which may be very few."""
+    values = respell(column, renamed).drop_nulls()
+    numbers = values.cast(pl.Float64, strict=False)
+    if numbers.has_nulls():
+        return "multilabel" if _find_separator(values) else "classification"
+    is_quantity = numbers.n_unique() > _FEW_FRACTIONS and _is_quantity(values, numbers, True)
+    return "regression" if is_quantity else "classification"
+
+
+def _is_quantity(values: pl.Series, numbers: pl.Series, is_numeric: bool) -> bool:
+    """A few words among many numbers are faults in a quantity, which will be named as such."""
+    if not is_numeric:
+        return 0 < numbers.null_count() < 0.05 * len(values) and _cannot_be_classes(
+            numbers.drop_nulls()
+        )
+    counts = numbers.alias("value").value_counts()
+    if len(counts) > max(2, 0.8 * len(numbers)) or _cannot_be_classes(numbers):
+        return True
+    # Numbered classes leave no gaps, and a quantity thins out towards its ends.
+    has_gaps = counts["value"].sort().diff().drop_nulls().ne(1).any()
+    return len(counts) > _FEW_WHOLE and (
+        has_gaps or counts["count"].sort()[0] < _FEWEST_ROWS_A_CLASS
+    )
+
+
+def _cannot_be_classes(numbers: pl.Series) -> bool:
+    distinct = numbers.unique().sort()
+    if (distinct != distinct.round()).any():
+        return len(distinct) > _FEW_FRACTIONS
+    return len(distinct) > _MANY_WHOLE and bool(distinct[-1] - distinct[0] > 2 * len(distinct))
+
+
+def _find_separator(values: pl.Series) -> str | None:
+    """Lists vary in length, and are made of fewer things than there are lists. Phrases are not."""
+    cells = values.unique()
+    for separator in SEPARATORS:
+        pairs = split_topics(cells, separator)
+        lengths, topics = pairs["row"].unique_counts(), pairs["topic"]
+        reused = topics.is_duplicated().sum()
+        if lengths.n_unique() > 1 and (
+            topics.n_unique() < len(cells) or reused > 0.75 * len(topics)
+        ):
+            return separator
+    return None

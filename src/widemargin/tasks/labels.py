@@ -1,0 +1,226 @@
+"""The user's labels: which spellings are one class, and how to spell it back.
+
+Spellings that differ only by letter case, by spaces, by how accents are encoded, or as ways to
+write one number (``-1.0`` and ``-1``) are one class, which goes by its commonest spelling.
+"""
+
+import difflib
+import logging
+import re
+import shlex
+import unicodedata
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from widemargin.core.exceptions import InputError
+from widemargin.core.labels import MAX_CLASSES, one_class, too_many_classes
+from widemargin.core.types import Floats, Integers
+from widemargin.io.table import format_names
+
+Key: TypeAlias = tuple[bool, Decimal | str]
+"""Equal for the spellings of one class. Numbers sort first, and by value."""
+
+LabelType: TypeAlias = Literal["string", "integer", "float", "boolean"]
+
+MISSING, UNKNOWN = -1, -2
+"""The codes of a row without a label, and of a label that training never saw."""
+
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,3})?")
+_FEW = 20  # so many distinct values may be classes, whatever they look like
+_ALPHABET = 10  # with so many letters in both cases, the case is what is being told apart
+_RARE = 0.05
+_SHOWN = 8
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The classes, in the order of their codes."""
+
+    names: tuple[str, ...]
+    type: LabelType
+    case_matters: bool
+    renamed: dict[str, str]
+    """The respellings of training, which hold for new data too."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self._codes) == len(self.values):
+            raise ValueError("a model needs labels, all distinct")
+
+    @cached_property
+    def values(self) -> NDArray[Any]:
+        """The labels as the type that they had in a frame, or would have in one."""
+        match self.type:
+            case "integer":
+                return np.array([int(Decimal(name)) for name in self.names], np.int64)
+            case "float":
+                return np.array([float(name) for name in self.names])
+            case "boolean":
+                return np.array([name.lower() == "true" for name in self.names])
+        return np.array(self.names, object)
+
+    def describe(self, noun: str) -> str:
+        more = ", ..." if len(self.names) > _SHOWN else ""
+        return f"{len(self.names):,} {noun}: {', '.join(self.names[:_SHOWN])}{more}"
+
+    def table(self, predictions: pl.Series, probabilities: Floats) -> pl.DataFrame:
+        table = pl.DataFrame(
+            probabilities, [f"probability_{name}" for name in self.names], orient="row"
+        )
+        return table.insert_column(0, predictions.alias("prediction"))
+
+    def code_of(self, label: object) -> int:
+        return self._codes.get(_key(str(label), self.case_matters), UNKNOWN)
+
+    def name_of(self, label: object, option: str) -> str:
+        """Return the model's spelling of a label that an option names."""
+        code = int(self.encode(pl.Series([str(label)]), {})[0])
+        if code < 0:
+            raise InputError(
+                f"{option}: there is no label {label!r}, only {format_names(self.names)}."
+            )
+        return self.names[code]
+
+    def spell(self, codes: Integers) -> pl.Series:
+        return pl.Series(self.names).gather(codes)
+
+    def respell(self, column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
+        """Apply the respellings of training, and then any others of ``renamed``."""
+        others = {old: new for old, new in renamed.items() if self.renamed.get(old) != new}
+        return respell(respell(column, self.renamed), others)
+
+    def including(self, name: str) -> "Labels":
+        """Return these labels and a new one."""
+        names = tuple(sorted([*self.names, name], key=lambda n: _key(n, self.case_matters)))
+        return replace(
+            self, names=names, type="string" if self.type == "string" else _type_of(names)
+        )
+
+    def encode(self, column: pl.Series, renamed: Mapping[str, str]) -> Integers:
+        """Return each row's code."""
+        names = self.respell(column, renamed)
+        codes = {name: self.code_of(name) for name in names.drop_nulls().unique()}
+        return names.replace_strict(codes, default=MISSING, return_dtype=pl.Int64).to_numpy()
+
+    def check_unknown(self, counts: Mapping[str, int], rows: int, source: str) -> None:
+        """Refuse labels that training never saw, unless they are plainly a rare, new class."""
+        bare = {_letters(name): name for name in self.names if _letters(name)}
+        twins = {label: bare[_letters(label)] for label in counts if _letters(label) in bare}
+        found = f"{source} has labels that the model never saw: {format_names(list(counts))}."
+        if not twins and len(self.names) > 2 and sum(counts.values()) < _RARE * rows:
+            _log.warning("%s Their rows (%d) count as mistakes.", found, sum(counts.values()))
+            return
+        joins = []
+        for label in list(counts)[:_FEW]:
+            close = difflib.get_close_matches(label, self.names, 1)
+            name = twins.get(label) or (close[0] if close else "LABEL")
+            joins.append(f"--map-label={shlex.quote(f'{label}={name}')}")
+        raise InputError(
+            f"{found} The model's are {format_names(list(self.names))}. Join them with "
+            f"{' '.join(joins)}; or put nothing after the last = to leave those rows out."
+        )
+
+    @cached_property
+    def _codes(self) -> dict[Key, int]:
+        return {_key(name, self.case_matters): code for code, name in enumerate(self.names)}
+
+
+def find_labels(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -> Labels:
+    """Find the classes of a training column. It is ``typed`` if its strings are meant as such.
+
+    >>> labels = find_labels(pl.Series("y", ["+1", "-1.0", "-1", "-1", None]), {}, typed=False)
+    >>> labels.names, labels.values
+    (('-1', '+1'), array([-1,  1]))
+    """
+    target = f"The target {column.name!r}"
+    names = respell(column, renamed).drop_nulls()
+    counts = names.alias("name").value_counts().sort("count", "name", descending=[True, False])
+    if not len(counts):
+        raise InputError(f"{target} is empty in every row.")
+    if len(counts) > MAX_CLASSES or look_like_ids(len(counts), len(names)):
+        raise too_many_classes(target, len(counts), len(names))
+    _check_used(renamed, column)
+
+    spellings = counts["name"].to_list()
+    case_matters = _case_matters(spellings)
+    commonest: dict[Key, str] = {}
+    for spelling in spellings:
+        if (name := commonest.setdefault(_key(spelling, case_matters), spelling)) != spelling:
+            _log.warning("The label %r is read as %r", spelling, name)
+    if len(commonest) < 2:
+        raise one_class(target, spellings[0])
+    ordered = tuple(commonest[key] for key in sorted(commonest))
+    kind = "string" if typed and column.dtype == pl.String else _type_of(ordered)
+    return Labels(ordered, kind, case_matters, dict(renamed))
+
+
+def first_label(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -> Labels:
+    """Start the classes of a stream with its first label."""
+    names = respell(column, renamed).drop_nulls()
+    if not len(names):
+        raise InputError(f"The target {column.name!r} is empty in the first rows.")
+    kind = "string" if typed and column.dtype == pl.String else _type_of(names[:1].to_list())
+    return Labels((names[0],), kind, False, dict(renamed))
+
+
+def look_like_ids(distinct: int, rows: int) -> bool:
+    return distinct > max(_FEW, 0.9 * rows)
+
+
+def count_unlabelled(count: int, source: str) -> None:
+    if count:
+        _log.warning("%s: rows left out because they have no label: %d", source, count)
+
+
+def _key(spelling: str, case_matters: bool = False) -> Key:
+    words = " ".join(unicodedata.normalize("NFC", spelling).split())
+    if _NUMBER.fullmatch(words.lower()):
+        return False, Decimal(words)
+    return True, words if case_matters else words.casefold()
+
+
+def _letters(spelling: str) -> str:
+    return re.sub(r"^\W+(?=[^\W\d])|\W+$", "", spelling).casefold()
+
+
+def respell(column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
+    """Return the labels as strings. An exact spelling wins, and an empty new one means none."""
+    names = column.cast(pl.String)
+    if not renamed:
+        return names
+    alike = {_key(old): new for old, new in renamed.items()}
+    distinct = names.drop_nulls().unique()
+    new = {old: renamed.get(old, alike.get(_key(old), old)) or None for old in distinct}
+    return names.replace_strict(new, default=None, return_dtype=pl.String)
+
+
+def _check_used(renamed: Mapping[str, str], column: pl.Series) -> None:
+    found = column.cast(pl.String).drop_nulls().unique().sort().to_list() if renamed else []
+    keys = set(map(_key, found))
+    if unused := [old for old in renamed if _key(old) not in keys]:
+        raise InputError(
+            f"--map-label: no row has the label {unused[0]!r}, only {format_names(found)}."
+        )
+
+
+def _case_matters(spellings: Collection[str]) -> bool:
+    letters = {name for name in spellings if len(name) == 1}
+    in_both_cases = sum(name.islower() and name.upper() in letters for name in letters)
+    is_all_that_differs = len(set(map(_key, spellings))) == 1 and len(spellings) > 2  # AA, Aa, aa
+    return in_both_cases >= _ALPHABET or is_all_that_differs
+
+
+def _type_of(names: Collection[str]) -> LabelType:
+    if all(re.fullmatch(r"[-+]?[0-9]{1,18}", name) for name in names):
+        return "integer"
+    if all(_NUMBER.fullmatch(name.lower()) and len(name) < 19 for name in names):
+        return "float"
+    return "boolean" if {name.lower() for name in names} <= {"true", "false"} else "string"

@@ -1,1 +1,0 @@
-"""From a file to a decision: train, tune, calibrate, predict and evaluate."""

@@ -1,1 +1,0 @@
-"""Why a model decides as it does, in the user's own columns and words."""

@@ -1,1 +1,0 @@
-"""Training and predicting for data that outgrow memory, or one machine."""

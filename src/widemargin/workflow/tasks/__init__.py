@@ -1,1 +1,0 @@
-"""What a target can be: one of some classes, any number of topics, or a quantity."""

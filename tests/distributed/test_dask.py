@@ -1,0 +1,114 @@
+"""A real scheduler and worker processes, on loopback."""
+
+import gzip
+import socket
+
+import dask.array as da
+import distributed
+import numpy as np
+import psutil
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import dump_svmlight_file
+
+from widemargin import InputError, LogisticRegression, train
+from widemargin.distributed import dask
+
+
+@pytest.fixture(scope="module")
+def client():
+    with dask.connect("local") as joined:
+        joined.client.cluster.scale(2)
+        joined.client.wait_for_workers(2)
+        yield joined.client
+
+
+@pytest.fixture
+def rows(noisy, tmp_path, monkeypatch):
+    monkeypatch.setattr("widemargin.distributed.partitions._LEAST_RANGE", 1)
+    X, y = noisy(6000, 12)
+    dump_svmlight_file(X[y.argsort()], np.sort(y), str(tmp_path / "rows"), zero_based=False)
+    return tmp_path / "rows"
+
+
+def assert_alike(spread, single):
+    assert spread.training.parameters == single.training.parameters
+    assert_allclose(spread.predictor.coef, single.predictor.coef, atol=1e-7)
+    assert spread.training.estimate.confusion == single.training.estimate.confusion
+
+
+def test_it_listens_on_loopback_alone_and_takes_a_key(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [c for p in processes if p.is_running() for c in p.net_connections()]
+    assert {c.laddr.ip for c in sockets if c.status == "LISTEN"} == {"127.0.0.1"}
+    assert client.scheduler.address.startswith("tls://")
+
+
+def test_the_result_is_that_of_one_process(client, rows, monkeypatch):
+    spread = train(rows, cluster=client)
+    assert_alike(spread, train(rows, memory="1MB"))
+    monkeypatch.setattr("widemargin.inference.cluster._PIECE_BYTES", 100_000)
+    assert spread.evaluate(rows, cluster=client) == spread.evaluate(rows)
+    assert spread.predict(rows, cluster=client).tolist() == spread.predict(rows).tolist()
+
+
+def test_a_table_in_one_file_or_several(client, loans, tmp_path):
+    loans.write_csv(tmp_path / "whole.csv")
+    for k, part in enumerate(loans.iter_slices(110)):
+        part.write_parquet(tmp_path / f"{k}.parquet")
+    options = {"target": "outcome", "parameters": {"C": 1}}
+    whole = train(tmp_path / "whole.csv", cluster=client, **options)
+    assert_alike(train(tmp_path / "*.parquet", cluster=client, **options), whole)
+    assert whole.certificate_.objective == pytest.approx(
+        train(loans, **options).certificate_.objective, rel=1e-4
+    )
+    assert whole.evaluate(tmp_path / "*.parquet", by="home", cluster=client) == whole.evaluate(
+        loans, by="home"
+    )
+
+
+def test_a_dask_array(client, noisy):
+    X, y = noisy(classes=3)
+    with client.as_current(), distributed.get_task_stream(client) as stream:
+        spread = LogisticRegression(tol=1e-9).fit(da.from_array(X, 30), y)
+    assert len(stream.data) > len(spread.history_)
+    assert_allclose(spread.coef_, LogisticRegression(tol=1e-9).fit(X, y).coef_, atol=1e-4)
+
+
+def test_a_corrupt_partition_is_named(client, rows, tmp_path):
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(rows.read_bytes())[:50_000])
+    with pytest.raises(InputError, match=r"cut\.gz is damaged"):
+        train([rows, tmp_path / "cut.gz"], cluster=client)
+
+
+def test_a_worker_may_be_killed_in_mid_fit(client, rows, monkeypatch):
+    passes, results = [], dask.Workers.results
+
+    def killing(self, futures):
+        passes.append(futures)
+        if len(passes) == 8:
+            psutil.Process(next(iter(client.cluster.workers.values())).pid).kill()
+        return results(self, futures)
+
+    monkeypatch.setattr(dask.Workers, "results", killing)
+    options = {"parameters": {"C": 1}}
+    assert_alike(train(rows, cluster=client, **options), train(rows, memory="1MB", **options))
+    assert len(passes) > 8
+
+
+def test_a_scheduler_by_its_address_and_with_no_workers(rows, monkeypatch):
+    monkeypatch.setattr(dask, "PATIENCE_SECONDS", 0)
+    settings = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(**settings) as empty,
+        pytest.raises(InputError, match="no workers"),
+    ):
+        train(rows, cluster=empty.scheduler_address)
+
+
+def test_an_unreachable_scheduler_is_named(rows, monkeypatch):
+    monkeypatch.setattr(dask, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="Cannot reach a Dask scheduler at tcp://127"):
+            train(rows, cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")

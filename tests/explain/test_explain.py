@@ -1,0 +1,147 @@
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import dump_svmlight_file
+
+import widemargin
+from widemargin import InputError, train
+
+ADDITIVE = ["linear-svm", "logistic", "sgd", "perceptron", "winnow", "adaboost"]
+POINTS = 20 / np.log(2)
+
+
+@pytest.fixture
+def rows(loans):
+    """With a gap, a text, and targets of each kind."""
+    debt, is_bad = pl.col("debt"), pl.col("outcome") == "bad"
+    note = pl.when(is_bad ^ (pl.col("age") % 5 == 0)).then(pl.lit("was late 欠款"))
+    return loans.with_columns(
+        age=pl.col("age").cast(pl.Float64).replace(30, None),
+        note=pl.format("the customer {} in the year {}", note.otherwise(pl.lit("paid")), "age"),
+        band=pl.when(debt < 12)
+        .then(pl.lit("a"))
+        .when(debt < 25)
+        .then(pl.lit("b"))
+        .otherwise(pl.lit("c")),
+        loss=debt * 100 + is_bad * 500,
+        topics=pl.when(is_bad).then(pl.lit("x,y")).when(debt < 9).then(None).otherwise(pl.lit("x")),
+    )
+
+
+def fit(rows, target, learner=None, text=True, **options):
+    columns = ["debt", "home", "age", *["note"] * text, target]
+    return train(rows.select(columns), target, model=learner, **options)
+
+
+def totals(reasons):
+    outputs = reasons.group_by("row", "prediction", maintain_order=True)
+    return outputs.agg(pl.col("points").sum(), pl.col("score").first())
+
+
+@pytest.mark.parametrize("text", [False, True])
+@pytest.mark.parametrize(
+    ("learner", "target"),
+    [
+        *(
+            (name, target)
+            for name in [*ADDITIVE, "svm", "knn", "network"]
+            for target in ("outcome", "band")
+        ),
+        *((name, "loss") for name in ("linear-regression", "svm", "knn", "kernel-regression")),
+        ("linear-svm", "topics"),
+    ],
+)
+def test_reasons_add_up_to_the_score(rows, learner, target, text):
+    model = fit(rows, target, learner, text)
+    for top in (None, 2):
+        found = totals(model.explain(rows[:40], top=top))
+        assert_allclose(found["points"], found["score"], rtol=1e-9, atol=1e-9)
+    if target == "loss":
+        assert_allclose(found["score"], model.predict(rows[:40]))
+    elif target != "topics":
+        assert found["prediction"].to_list() == model.predict(rows[:40]).tolist()
+        second, best = np.sort(model.predict_proba(rows[:40]))[:, -2:].T
+        assert_allclose(2 ** (-found["score"].to_numpy() / 20), second / best, atol=1e-12)
+    assert {"debt", "home", "age", "(base)"} <= set(model.explain()["column"])
+
+
+@pytest.mark.parametrize("learner", ["linear-svm", "adaboost"])
+def test_the_scorecard_scores_a_row_by_hand(rows, learner):
+    model = fit(rows, "outcome", learner, text=False)
+    card = model.explain()
+    lines = {
+        name: dict(own.select("value", "points").rows()) for (name,), own in card.group_by("column")
+    }
+    assert (card["label"][0], card["column"][1]) == ("good", "debt")
+
+    def look_up(column, value):
+        if value is None:
+            return lines[column]["missing"]
+        known = {name: points for name, points in lines[column].items() if name != "missing"}
+        if learner == "linear-svm":
+            return np.interp(value, list(map(float, known)), list(known.values()))
+        tops = [float(name.split("up to ")[1]) if "up to" in name else np.inf for name in known]
+        return list(known.values())[np.searchsorted(tops, value)]
+
+    by_hand = [
+        lines["(base)"][None] + lines["home"][home] + look_up("debt", debt) + look_up("age", age)
+        for debt, home, age in rows.select("debt", "home", "age").rows()
+    ]
+    odds = np.diff(np.log(model.predict_proba(rows)))[:, 0]
+    assert_allclose(by_hand, POINTS * odds, atol=1e-3)
+
+
+def test_reasons_are_in_the_users_own_words(rows):
+    model = fit(rows, "outcome")
+    row = pl.DataFrame({"debt": [80], "home": ["RENT"], "age": [None], "note": ["Late 欠款!"]})
+    reasons = model.explain(row)
+    assert reasons.select("prediction", "column", "value").row(0) == ("bad", "debt", "80")
+    named = set(reasons.select("column", "value").rows())
+    assert {("home", "RENT"), ("age", "missing"), ("note", "late"), ("note", "欠款")} <= named
+    assert model.explain(top=1).filter(column="note")["value"][0] == "paid"
+
+
+@pytest.mark.parametrize("learner", ["knn", "svm"])
+@pytest.mark.parametrize("target", ["outcome", "band"])
+def test_precedents_are_rows_of_the_training_file(rows, learner, target):
+    rows = rows.with_columns(rows[target].clone().scatter([0, 1, 7], None))
+    reasons = fit(rows, target, learner, text=False).explain(rows[50:60], top=3)
+    precedents = reasons.drop_nulls("training_row")
+    assert len(precedents) >= 10
+    for number, description in precedents.select("training_row", "value").rows():
+        row = rows.row(number - 1, named=True)
+        assert description.startswith(f"{target} {row[target]}, debt {row['debt']:g}, ")
+        assert description.endswith(f"home {row['home']}")
+
+
+@pytest.mark.parametrize(("learner", "target"), [("knn", "band"), ("kernel-regression", "loss")])
+def test_a_vote_is_nothing_but_its_rows(rows, learner, target):
+    reasons = fit(rows, target, learner, text=False).explain(rows[:9])
+    assert_allclose(reasons.filter(column="(base)")["points"], 0, atol=1e-4)
+
+
+def test_a_machine_is_its_support_vectors_and_an_intercept(rows):
+    reasons = fit(rows, "outcome", "svm", text=False).explain(rows[:30])
+    assert np.ptp(reasons.filter(column="(base)")["points"].abs().to_numpy()) < 1e-6
+
+
+@pytest.mark.parametrize("learner", ["linear-svm", "adaboost", "svm", "knn", "network"])
+def test_a_libsvm_file(noisy, tmp_path, learner):
+    dump_svmlight_file(*noisy(), str(tmp_path / "rows"), zero_based=False)
+    (tmp_path / "new").write_text("1 2:0.5 9:1\n0\n")
+    model = train(tmp_path / "rows", model=learner)
+    found = totals(reasons := model.explain(tmp_path / "new"))
+    assert_allclose(found["points"], found["score"], atol=1e-9)
+    assert learner in ("svm", "knn") or ("feature 2", "0.5") in reasons["column", "value"].rows()
+    assert model.explain()["column"].str.starts_with("feature ").any()
+
+
+def test_a_hashed_model_names_a_rows_words(rows, tmp_path):
+    widemargin.learn(tmp_path / "m.wm", rows["debt", "note", "outcome"], "outcome")
+    model = widemargin.load(tmp_path / "m.wm")
+    found = totals(reasons := model.explain(rows))
+    assert_allclose(found["points"], found["score"], atol=1e-9)
+    assert {"late", "欠款", "欠", str(rows["debt"][0])} <= set(reasons["value"])
+    with pytest.raises(InputError, match="Give a file"):
+        model.explain()

@@ -1,0 +1,67 @@
+import os
+
+import numba
+import numpy as np
+import pytest
+
+from widemargin.numerics import cache
+from widemargin.numerics.jit import jit
+
+IMPORT = "from widemargin.numerics.jit import jit\n"
+
+
+def first(values):
+    return values[0]
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "cache_folder", cache.cache_folder.__wrapped__)
+    return tmp_path / "widemargin"
+
+
+def count_hits(*dtypes):
+    """Call a new dispatcher, as a new process would."""
+    compiled = jit(first)
+    assert all(compiled(np.full(1, 3, dtype)) == 3 for dtype in dtypes)
+    return compiled.stats.cache_hits.total()
+
+
+def test_the_digest_follows_compiled_sources_only(tmp_path):
+    (tmp_path / "callee.py").write_text(IMPORT + "STEP = 1")
+    (tmp_path / "plain.py").write_text("A = 1")
+    before = cache.source_digest(tmp_path)
+    (tmp_path / "plain.py").write_text("A = 2")
+    assert cache.source_digest(tmp_path) == before
+    (tmp_path / "callee.py").write_text(IMPORT + "STEP = 2")
+    assert cache.source_digest(tmp_path) != before
+
+
+def test_each_signature_has_a_file_and_a_cut_one_is_made_again(root):
+    assert (count_hits("f4"), count_hits("f8", "f4")) == (0, 1)
+    cut, whole = root.glob("*/*")
+    cut.write_bytes(cut.read_bytes()[:100])
+    assert (count_hits("f4", "f8"), count_hits("f4", "f8")) == (1, 2)
+    assert os.name != "posix" or whole.stat().st_mode & 0o777 == 0o644
+
+
+def test_a_folder_that_cannot_be_written_is_still_read(root, monkeypatch):
+    def refuse(**_):
+        raise PermissionError
+
+    count_hits("f4")
+    monkeypatch.setattr("tempfile.TemporaryDirectory", refuse)
+    assert (count_hits("f4", "f8"), count_hits("f4", "f8")) == (1, 1)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_a_folder_that_others_can_write_is_not_used(root):
+    count_hits("f4")
+    root.chmod(0o777)
+    assert count_hits("f4") == 0
+
+
+def test_code_still_compiles_when_no_folder_can_be_made(root):
+    root.touch()
+    assert (count_hits("f4"), count_hits("f4")) == (0, 0)

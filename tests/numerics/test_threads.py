@@ -1,0 +1,37 @@
+import joblib
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from threadpoolctl import threadpool_info
+
+from widemargin import InputError
+from widemargin.numerics.threads import ThreadPool, count_workers, thread_pool
+
+
+@given(st.integers(1, 8), st.integers(0, 1000), st.floats(0, 1e10))
+def test_shares_cover_every_item_once(workers, count, work):
+    shares = ThreadPool(workers).split(count, work)
+    assert [i for share in shares for i in range(count)[share]] == list(range(count))
+
+
+def test_n_jobs_counts_as_in_joblib():
+    assert (count_workers(3), count_workers(-1), count_workers(-999)) == (3, count_workers(None), 1)
+    with pytest.raises(InputError, match="n_jobs=0"):
+        count_workers(0)
+
+
+def test_joblib_workers_are_not_oversubscribed():
+    parallel = joblib.Parallel(joblib.cpu_count() + 1, backend="threading")
+    assert parallel(joblib.delayed(count_workers)(None) for _ in range(2)) == [1, 1]
+
+
+def test_blas_gets_its_threads_back():
+    def threads():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    with thread_pool(1):
+        pass
+    before = threads()
+    with thread_pool(2), thread_pool(2):
+        assert set(threads()) <= {1}
+    assert threads() == before

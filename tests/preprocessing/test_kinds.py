@@ -1,0 +1,121 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from widemargin.preprocessing.column_kinds import kind_of
+
+RANDOM = np.random.default_rng(0)
+COUNT = np.arange(1.0, 1001)
+SHUFFLED = RANDOM.permutation(COUNT)
+INCOMES = RANDOM.choice(10**7, 1000, replace=False).astype(float)
+CHINESE = [a + b for a in "很太不真挺超" for b in ["好吃", "快", "慢", "贵", "辣"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("ID", COUNT),
+        ("ID", SHUFFLED),
+        ("id", [3.0, 1.0, 2.0]),
+        ("PassengerId", INCOMES),
+        ("SK_ID_CURR", INCOMES),
+        ("客户编号", INCOMES),
+        ("column 1", SHUFFLED[:500]),
+        ("column 1", COUNT[:50] - 1),
+        ("Row No.", SHUFFLED),
+        ("customer", COUNT[COUNT % 5 > 0]),
+        ("Loan_ID", ["LP01", "LP02", "LP03"]),
+        ("reference", [f"550e-{i:x}-41d4-a716-44{i}" for i in range(100)]),
+        ("mail", [f"user{i}@example.org" for i in range(100)]),
+    ],
+)
+def test_ids(name, values):
+    assert kind_of(pl.Series(name, values)) == "id"
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("x", [1.0, 2.0, 3.0]),
+        ("column 1", [1.0, 2.0, 3.0]),
+        ("column 1", INCOMES),
+        ("column 1", COUNT / 7),
+        ("income", np.sort(INCOMES)),
+        ("price index", INCOMES),
+        ("year", COUNT + 1000),
+        ("paid", SHUFFLED),
+        ("store_id", COUNT % 5),
+        ("given", [1.0, None]),
+        ("huge", [-1e300, 1e300] * 20),
+    ],
+)
+def test_numbers(name, values):
+    assert kind_of(pl.Series(name, values)) == "number"
+
+
+def test_a_count_with_no_other_column_is_a_measurement():
+    assert kind_of(pl.Series("column 1", COUNT), alone=True) == "number"
+    assert kind_of(pl.Series("id", COUNT), alone=True) == "id"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["red", "green", "blue"],
+        ["radio/tv", "car (new)", "furniture"] * 30,
+        ["married male", "single male", "divorced female", "married male"],
+        ["Some college degree", "High school or less"] * 30,
+        ["北京", "上海", "广州"],
+        ["大学本科", "高中及以下"] * 30,
+        [f"job title {i % 200}" for i in range(2000)],
+        ["May", "June", "May"],
+        ["18-25", "26-35", "18-25"],
+        ["yes", None],
+    ],
+)
+def test_categories(values):
+    assert kind_of(pl.Series("c", values)) == "category"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["good film", "bad film"],
+        ["win a free prize right now", "see you at home at six"] * 50,
+        ["很好吃", "太难吃了", "送餐很快"],
+        CHINESE,
+        [f"cheap flights w{i % 1500}" for i in range(9000)],
+    ],
+)
+def test_texts(values):
+    assert kind_of(pl.Series("t", values)) == "text"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "2024-03-{}",
+        "2024-03-{}T10:30:00.123+01:00",
+        "2024/3/{} 9:05",
+        "{}.03.2024",
+        "3/{}/24 9:05 PM",
+        "{} March 2024",
+        "{}-Mar-24",
+        "Mar {}, 2024",
+        "Dec-20{}",
+        "Mon, {} Mar 2024 10:30:00 GMT",
+        "2024年3月{}日",
+    ],
+)
+def test_dates(spelling):
+    assert kind_of(pl.Series([spelling.format(day) for day in range(10, 29)])) == "date"
+
+
+@pytest.mark.parametrize("values", [[2.0, 2.0], ["a", "a"], ["Yes", "YES", "y es"]])
+def test_constants(values):
+    assert kind_of(pl.Series(values)) == "constant"
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.String])
+def test_empty_columns(dtype):
+    assert kind_of(pl.Series([None, None], dtype=dtype)) == "empty"

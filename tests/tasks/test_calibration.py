@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+from widemargin.model_selection.tuner import make_folds
+from widemargin.tasks.calibration import calibrate
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_a_sigmoid_is_recovered_at_any_scale(scale):
+    random = np.random.default_rng(0)
+    scores = random.normal(5, 1, (20_000, 1))
+    codes = (random.random(20_000) < expit(3 * scores[:, 0] - 16)).astype(int)
+    calibration, _ = calibrate(scale * scores, codes, np.ones(20_000))
+    assert (calibration.slope * scale, calibration.offset) == pytest.approx((3, -16), rel=0.05)
+
+
+def test_a_temperature_is_recovered():
+    random = np.random.default_rng(0)
+    scores = random.standard_normal((20_000, 4))
+    codes = random.multinomial(1, softmax(2.5 * scores, axis=1)).argmax(axis=1)
+    calibration, _ = calibrate(scores, codes, np.ones(20_000))
+    assert (calibration.slope, calibration.offset) == pytest.approx((2.5, 0), rel=0.05)
+
+
+@pytest.mark.parametrize("scores", [[-2, -1, 1, 2], [2, 1, -1, -2], [0, 0, 0, 0]])
+def test_four_rows_never_give_certainty_or_a_reversed_slope(scores):
+    column = np.array(scores, float)[:, None]
+    calibration, _ = calibrate(column, np.array([0, 0, 1, 1]), np.ones(4))
+    assert calibration.slope > 0
+    assert calibration.probabilities(column).max() < 0.999
+
+
+def test_folds_share_out_each_class_and_keep_a_lone_row_in_training():
+    codes = np.repeat([0, 1, 2], [10, 20, 1])
+    folds = make_folds(codes, np.ones(31), 0, enough=100)
+    assert sorted(np.concatenate(folds)) == list(range(30))
+    assert [np.bincount(codes[fold]).tolist() for fold in folds] == [[2, 4]] * 5

@@ -1,0 +1,144 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import f1_score, root_mean_squared_error
+from sklearn.preprocessing import MultiLabelBinarizer
+from xopen import xopen
+
+from widemargin import InputError, load, save, train
+from widemargin.cli.main import run
+from widemargin.pipeline.registry import offers
+from widemargin.tasks.infer import find_task
+
+
+def task_of(values, model=None, task=None):
+    return find_task(
+        pl.Series("y", values), {}, offers(model, task), is_guess=not task, typed=False
+    )
+
+
+@pytest.fixture
+def stories():
+    random, words = np.random.default_rng(0), np.array(["corn", "oil", "ship"])
+    topics = [words[random.random(3) < 0.4].tolist() for _ in range(200)]
+    texts = [
+        f"the price of {' and '.join(some)} rose by {k} today" for k, some in enumerate(topics)
+    ]
+    return pl.DataFrame(
+        {"topics": ["; ".join(some) or None for some in topics], "text": texts}
+    ), topics
+
+
+@pytest.mark.parametrize(
+    ("values", "name"),
+    [
+        (["1", "2", "3", "4", "5"] * 9, "classification"),
+        (list(range(1, 106)) * 5, "classification"),
+        ([0.5, 1.0, 1.5] * 9, "classification"),
+        (["Yes, often", "Yes, seldom", "No"] * 9, "classification"),
+        (["Paris, France", "Lyon, France", "Paris, Texas"] * 9, "classification"),
+        ([k / 10 for k in range(50)] * 9, "regression"),
+        (list(range(0, 5000, 100)) * 9, "regression"),
+        ([*range(1, 30), *[9, 10, 11] * 50], "regression"),
+        ([120, 250, 310, 480], "regression"),
+        (["a", "b", "a,b", None] * 9, "multilabel"),
+        (["a|b", "b|c", "a|b|c"] * 9, "multilabel"),
+    ],
+)
+def test_the_guess(values, name):
+    assert task_of(values).name == name
+
+
+def test_the_model_or_the_task_overrides_the_guess():
+    assert task_of([1, 2] * 9, model="linear-regression").name == "regression"
+    assert task_of(list(range(0, 5000, 100)) * 9, model="logistic").name == "classification"
+    assert task_of(["a", "b", "a,b"] * 9, task="classification").name == "classification"
+    with pytest.raises(InputError, match=r"47,000 distinct.*regression"):
+        task_of([k / 10 for k in range(47_000)], model="linear-svm")
+    with pytest.raises(InputError, match="lists several topics"):
+        task_of(["a", "b", "a,b"] * 9, model="svm")
+
+
+def test_a_word_among_quantities_is_named():
+    prices = [*(str(k / 10) for k in range(99)), "unsold"]
+    with pytest.raises(InputError, match="holds 'unsold'"):
+        train(pl.DataFrame({"x": range(100), "price": prices}), "price")
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e5])
+@pytest.mark.parametrize(
+    ("model", "parameters"),
+    [
+        (None, {}),
+        (None, {"loss": "absolute_error"}),
+        (None, {"l1_ratio": 1}),
+        ("sgd", {}),
+        ("svm", {}),
+    ],
+)
+def test_a_quantity_in_any_unit(loans, tmp_path, unit, model, parameters):
+    noise = np.random.default_rng(1).standard_normal(300)
+    table = loans.with_columns(
+        loss=unit * (pl.col("debt").clip(0, 40) + 9 * (pl.col("home") == "own") + noise)
+    )
+    save(train(table[:200], "loss", model=model, parameters=parameters), tmp_path / "model.wm")
+    trained = load(tmp_path / "model.wm")
+    metrics, predicted = trained.evaluate(table[200:]), trained.predict(table[200:])
+    assert metrics.rmse == pytest.approx(root_mean_squared_error(table["loss"][200:], predicted))
+    assert metrics.rmse < 0.2 * metrics.baseline_rmse
+
+
+@pytest.mark.parametrize("model", ["linear-svm", "logistic"])
+def test_topics(stories, tmp_path, model):
+    table, topics = stories
+    save(train(table[:150], "topics", model=model), tmp_path / "model.wm")
+    trained = load(tmp_path / "model.wm")
+    assert trained.predict(table[150:]).tolist() == topics[150:]
+    assert_allclose(
+        trained.predict_proba(table).round(), MultiLabelBinarizer().fit_transform(topics)
+    )
+
+    shifted = table.with_columns(pl.col("topics").shift())
+    truth, given = (MultiLabelBinarizer().fit_transform(t) for t in ([[], *topics[:-1]], topics))
+    metrics = trained.evaluate(shifted)
+    assert metrics.micro_f1 == pytest.approx(f1_score(truth, given, average="micro"))
+    assert metrics.macro_f1 == pytest.approx(f1_score(truth, given, average="macro"))
+
+
+def test_the_commands_say_which_task_they_took(stories, loans, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for table, target, task, metric in [
+        (stories[0], "topics", "multilabel", "micro_f1"),
+        (loans, "debt", "regression", "rmse"),
+    ]:
+        table.write_csv("rows.csv")
+        assert run(["train", "rows.csv", "--target", target, "-o", "model.wm"]) == 0
+        assert f"{target}: {task}" in capsys.readouterr().out
+        assert run(["evaluate", "model.wm", "rows.csv", "--json"]) == 0
+        assert metric in json.loads(capsys.readouterr().out)
+        assert run(["predict", "model.wm", "rows.csv", "-o", "out.csv"]) == 0
+        assert pl.read_csv("out.csv")["prediction"].len() == len(table)
+
+
+def test_reuters(data_file, tmp_path):
+    """The usual task: the 90 topics that both parts have, and the stories that have one of them."""
+    parts = {}
+    for name in ("train", "test"):
+        with xopen(data_file(f"text/reuters_modapte_{name}.tsv.xz")) as file:
+            parts[name] = [
+                (set(topics.split(",")), text)
+                for topics, text in (line.split("\t", 1) for line in file)
+            ]
+    shared = set.intersection(*(set().union(*(t for t, _ in part)) for part in parts.values())) - {
+        ""
+    }
+    for name, part in parts.items():
+        lines = (",".join(sorted(t & shared)) + "\t" + text for t, text in part if t & shared)
+        (tmp_path / name).write_text("".join(lines), encoding="utf-8")
+    model = train(tmp_path / "train")
+    metrics = model.evaluate(tmp_path / "test")
+    assert (len(model.classes_), model.training.rows, metrics.rows) == (90, 7770, 3019)
+    assert metrics.micro_f1 >= 0.875
