@@ -45,12 +45,12 @@ def fit_dask(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
     fit = ShardedFitter(blocks, estimator.objective(), multinomial).fit(
         start, estimator._settings().tol, parameters.limits(estimator)
     )
-    planes = fit.position.planes
+    planes = fit.state.planes
     if labels is not None:
         estimator.classes_, estimator.multilabel_ = labels, False
         if count > 1:  # a class with no weight was left out, and is never predicted
             planes = np.zeros((len(planes), len(labels)))
-            planes[-1], planes[:, present] = ABSENT_CLASS_SCORE, fit.position.planes
+            planes[-1], planes[:, present] = ABSENT_CLASS_SCORE, fit.state.planes
     vars(estimator).pop("feature_names_in_", None)
     estimator.model_, estimator.n_features_in_ = NewtonState(planes).model(), X.shape[1]
     estimator.certificate_, estimator.history_ = fit.certificate, fit.history

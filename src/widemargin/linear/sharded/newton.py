@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,9 +49,19 @@ class NewtonState:
         return LinearModel(self.planes[:-1].T.copy(), self.planes[-1].copy())
 
 
+class HeldOutScores(NamedTuple):
+    """The held-out rows of positive weight, sorted by fold hash, which no sharding changes."""
+
+    fold_hash: Floats
+    targets: Floats
+    weights: Floats
+    scores: Floats
+    """Of shape (n_held_out, n_outputs)."""
+
+
 @dataclass(frozen=True)
 class ShardedFit:
-    position: NewtonState
+    state: NewtonState
     certificate: GapCertificate
     history: list[Record]
 
@@ -93,11 +104,12 @@ class ShardedFitter:
         certificate = GapCertificate(reason == "converged", reason, objective, bound, gap)
         return ShardedFit(position, certificate, outcome.history)
 
-    def score_held_out(self, position: NewtonState) -> Floats:
-        """Return the table of `passes.score_held_out`, in an order that no partition changes."""
+    def score_held_out(self, position: NewtonState) -> HeldOutScores:
+        """Score the held-out rows in one pass."""
         job = partial(reductions.score_held_out, self._aim(position), position.planes)
         table = np.vstack(self.total(job)[0])
-        return table[table[:, 0].argsort()]
+        table = table[table[:, 0].argsort()]
+        return HeldOutScores(table[:, 0], table[:, 1], table[:, 2], table[:, 3:])
 
     def total(self, job: Job[Sums]) -> Sums:
         self.pass_count += 1
