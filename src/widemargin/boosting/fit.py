@@ -85,7 +85,7 @@ def extended(model: Ensemble, rounds: list[Round]) -> Ensemble:
     if isinstance(model, VotingEnsemble):
         votes = np.concatenate([model.votes, [step.votes for step in rounds]])
         return replace(
-            model, members=(*model.members, *(step.learner for step in rounds)), votes=votes
+            model, estimators=(*model.estimators, *(step.learner for step in rounds)), votes=votes
         )
     sizes = [len(step.learner) for step in rounds]
     roots = len(model.features) + np.cumsum([0, *sizes[:-1]])
@@ -98,12 +98,12 @@ def extended(model: Ensemble, rounds: list[Round]) -> Ensemble:
     ]
     return TreeEnsemble(
         model.n_features,
-        model.base,
+        model.intercept,
         np.append(model.roots, roots),
         np.append(model.features, [node.feature for node in nodes]),
         np.append(model.thresholds, [node.threshold for node in nodes]),
         np.append(model.missing_goes_right, [node.missing_goes_right for node in nodes]),
-        np.append(model.lefts, np.repeat(roots, sizes) + [node.left for node in nodes]),
+        np.append(model.left_children, np.repeat(roots, sizes) + [node.left for node in nodes]),
         np.vstack([model.votes, *(step.votes for step in rounds)]),
         np.concatenate([model.importances, *sway]),
     )
@@ -159,7 +159,7 @@ class Booster:
         classes, weights = self.sample.classes, self.sample.weights
         if not len(model):  # nothing could be learnt, so the heaviest class it is
             shares = classes.total_weights(weights) / weights.sum()
-            model = replace(model, base=np.diff(shares) if classes.count == 2 else shares)
+            model = replace(model, intercept=np.diff(shares) if classes.count == 2 else shares)
         scores = model.scores(self.sample.X)
         error, bound = self.sample.error(scores), None
         if self.is_real or classes.count == 2:

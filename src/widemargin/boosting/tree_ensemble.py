@@ -20,13 +20,13 @@ class TreeEnsemble:
     """The nodes of all the trees, each tree's together and parents before their children."""
 
     n_features: int
-    base: Floats
+    intercept: Floats
     roots: Integers
     features: Integers
     """−1 at a leaf."""
     thresholds: Floats
     missing_goes_right: NDArray[np.bool_]
-    lefts: Integers
+    left_children: Integers
     """A row goes to the next node instead, if its value is above the threshold."""
     votes: Floats
     importances: Floats
@@ -37,13 +37,13 @@ class TreeEnsemble:
             self.features,
             self.thresholds,
             self.missing_goes_right,
-            self.lefts,
+            self.left_children,
             self.importances,
         )
         shapes = {line.shape for line in lines} == {
             (count,)
-        } and self.roots.ndim == self.base.ndim == 1
-        if not shapes or self.votes.shape != (count, self.base.size):
+        } and self.roots.ndim == self.intercept.ndim == 1
+        if not shapes or self.votes.shape != (count, self.intercept.size):
             raise ValueError("the arrays of a forest disagree in shape")
         inner = np.flatnonzero(self.features >= 0)
         is_sound = (self.features < self.n_features).all() and (
@@ -51,14 +51,16 @@ class TreeEnsemble:
         ).all()
         if (
             not is_sound
-            or not ((inner < self.lefts[inner]) & (self.lefts[inner] < count - 1)).all()
+            or not (
+                (inner < self.left_children[inner]) & (self.left_children[inner] < count - 1)
+            ).all()
         ):
             raise ValueError("a tree points to a node or a column that it does not have")
         if count and not len(self.roots):
             raise ValueError("the nodes belong to no tree")
         if (
             np.isnan(self.thresholds).any()
-            or not np.isfinite(np.append(self.votes, self.base)).all()
+            or not np.isfinite(np.append(self.votes, self.intercept)).all()
         ):
             raise ValueError("a forest's numbers must be finite")
 
@@ -67,7 +69,7 @@ class TreeEnsemble:
 
     @property
     def n_scores(self) -> int:
-        return len(self.base)
+        return len(self.intercept)
 
     @cached_property
     def scorecard(self) -> Scorecard | None:
@@ -75,8 +77,8 @@ class TreeEnsemble:
         cuts = self.roots[self.features[self.roots] >= 0]
         if len(cuts) != np.count_nonzero(self.features >= 0):
             return None
-        base = self.base + self.votes[self.roots[self.features[self.roots] < 0]].sum(axis=0)
-        sides = self.votes[self.lefts[cuts]], self.votes[self.lefts[cuts] + 1]
+        base = self.intercept + self.votes[self.roots[self.features[self.roots] < 0]].sum(axis=0)
+        sides = self.votes[self.left_children[cuts]], self.votes[self.left_children[cuts] + 1]
         return fold_stumps(
             base, self.features[cuts], self.thresholds[cuts], self.missing_goes_right[cuts], *sides
         )
@@ -87,7 +89,7 @@ class TreeEnsemble:
             return self.scorecard.scores(X)
         height = 1 + _BATCH_CELLS // (1 + len(np.unique(self.features)))
         batches = (X[start : start + height] for start in range(0, X.shape[0], height))
-        return np.vstack([sum(self.contributions(batch), self.base) for batch in batches])
+        return np.vstack([sum(self.contributions(batch), self.intercept) for batch in batches])
 
     def contributions(self, X: Matrix) -> Iterator[Floats]:
         """Yield what each tree adds to the scores."""
@@ -106,7 +108,7 @@ class TreeEnsemble:
                     self.missing_goes_right[nodes],
                     values > self.thresholds[nodes],
                 )
-                nodes = np.where(inner, self.lefts[nodes] + goes_right, nodes)
+                nodes = np.where(inner, self.left_children[nodes] + goes_right, nodes)
             yield self.votes[nodes]
 
     def greatest_lead(self) -> float:

@@ -14,34 +14,34 @@ from widemargin.core.types import Floats, Matrix
 @dataclass(frozen=True, eq=False)
 class VotingEnsemble:
     n_features: int
-    base: Floats
-    members: tuple[Model, ...]
+    intercept: Floats
+    estimators: tuple[Model, ...]
     votes: Floats
     """For each member, and each class that it may choose, what that adds to each score."""
 
     def __post_init__(self) -> None:
         shape = self.votes.shape
-        if len(shape) != 3 or shape[::2] != (len(self.members), *self.base.shape):
+        if len(shape) != 3 or shape[::2] != (len(self.estimators), *self.intercept.shape):
             raise ValueError("a committee needs votes for each member")
         if any(
             (m.n_features, m.n_scores) != (self.n_features, count_scores(shape[1]))
-            for m in self.members
+            for m in self.estimators
         ):
             raise ValueError("a committee's members must agree on the columns and the classes")
 
     def __len__(self) -> int:
-        return len(self.members)
+        return len(self.estimators)
 
     @property
     def n_scores(self) -> int:
-        return len(self.base)
+        return len(self.intercept)
 
     def scores(self, X: Matrix) -> Floats:
-        return sum(self.contributions(X), np.tile(self.base, (X.shape[0], 1)))
+        return sum(self.contributions(X), np.tile(self.intercept, (X.shape[0], 1)))
 
     def contributions(self, X: Matrix) -> Iterator[Floats]:
         """Yield what each member adds to the scores."""
-        for member, votes in zip(self.members, self.votes, strict=True):
+        for member, votes in zip(self.estimators, self.votes, strict=True):
             yield votes[decide(member.scores(X))]
 
     def greatest_lead(self) -> float:

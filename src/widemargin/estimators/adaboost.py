@@ -130,7 +130,7 @@ class AdaBoostClassifier(Classifier):
         )
         if self.warm_start and before is not None and len(self._ensemble):
             start = self._warm_model(
-                start, np.array_equal(before[self.model_.present], labels[present])
+                start, np.array_equal(before[self.model_.present_classes], labels[present])
             )
         else:
             self.estimator_errors_ = self.estimator_weights_ = np.empty(0)
@@ -172,7 +172,7 @@ class AdaBoostClassifier(Classifier):
         """Each round's learner of class codes: another library's as it is, ours as a model."""
         if isinstance(self._ensemble, TreeEnsemble):
             return [replace(self._ensemble, roots=root[None]) for root in self._ensemble.roots]
-        return [getattr(member, "estimator", member) for member in self._ensemble.members]
+        return [getattr(member, "estimator", member) for member in self._ensemble.estimators]
 
     @property
     def feature_importances_(self) -> Floats:
@@ -222,7 +222,8 @@ class AdaBoostClassifier(Classifier):
         ]
         features, intervals, points = zip(*lines, strict=True)
         headings = [
-            f"points for {label}" for label in self.classes_[self.model_.present][-len(card.base) :]
+            f"points for {label}"
+            for label in self.classes_[self.model_.present_classes][-len(card.base) :]
         ]
         table = pl.DataFrame({"feature": features, "value": intervals})
         return table.hstack(pl.DataFrame(np.array(points), headings, orient="row"))

@@ -134,7 +134,7 @@ class NearestNeighbors(_Lookup):
     (array([[1., 1.]]), array([[1, 2]]))
     """
 
-    store_: NeighborSearch
+    search_: NeighborSearch
 
     def __init__(
         self,
@@ -160,7 +160,7 @@ class NearestNeighbors(_Lookup):
     def fit(self, X: Any, y: Any = None) -> Self:
         self.check_params()
         parameters.non_negative("radius", self.radius)
-        self.store_ = self._make_store(validate_data(self, X, **validation.MATRIX), self._count)
+        self.search_ = self._make_store(validate_data(self, X, **validation.MATRIX), self._count)
         return self
 
     def radius_neighbors(
@@ -187,11 +187,11 @@ class NearestNeighbors(_Lookup):
 
     @property
     def _store(self) -> NeighborSearch:
-        return self.store_
+        return self.search_
 
     @property
     def _width(self) -> int | None:
-        return int(self.store_.rows.shape[1]) if hasattr(self, "store_") else None
+        return int(self.search_.rows.shape[1]) if hasattr(self, "search_") else None
 
     @property
     def _count(self) -> int:

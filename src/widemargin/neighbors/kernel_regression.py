@@ -40,7 +40,7 @@ class KernelRegressionModel:
     rows: Any
     """Dense or CSR."""
     targets: Floats
-    row_weights: Floats
+    sample_weight: Floats
     bandwidth: float
     tol: float
     """Above zero for the tree."""
@@ -52,11 +52,11 @@ class KernelRegressionModel:
             or self.rows.dtype not in (np.float32, np.float64)
         ):
             raise ValueError("kernel regression needs a matrix of rows")
-        if {self.targets.shape, self.row_weights.shape} != {self.rows.shape[:1]} or not len(
+        if {self.targets.shape, self.sample_weight.shape} != {self.rows.shape[:1]} or not len(
             self.targets
         ):
             raise ValueError("each row needs a target and a weight")
-        if not (1e-150 < self.bandwidth < 1e150 and (self.row_weights > 0).all()):
+        if not (1e-150 < self.bandwidth < 1e150 and (self.sample_weight > 0).all()):
             raise ValueError("the bandwidth or a weight is out of range")
         if self.tol and not isinstance(self.rows, np.ndarray):
             raise ValueError("the tree needs dense rows")
@@ -94,7 +94,7 @@ class KernelRegressionModel:
         weights, pool = np.zeros((X.shape[0], len(self.targets))), ThreadPool()
         _measure_below(as_rows(self._like_rows(X), pool), 0, as_rows(self.rows, pool), 0.0, weights)
         _fade_lines(weights, 0.5 / self.bandwidth**2)
-        weights *= self.row_weights
+        weights *= self.sample_weight
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def _like_rows(self, X: Any) -> Any:
@@ -114,7 +114,7 @@ class KernelRegressionModel:
             6 + _BLOCK_CELLS // len(self.targets),
         )
         points: Any = self._points(pool)
-        sums = np.array([self.row_weights, self.row_weights * self.targets])
+        sums = np.array([self.sample_weight, self.sample_weight * self.targets])
 
         def job(share: slice) -> None:
             for start in range(share.start, share.stop, height):
@@ -160,7 +160,7 @@ class KernelRegressionModel:
     def _by_tree(self, X: Any, gammas: Floats, skip: bool, means: Floats, pool: ThreadPool) -> None:
         if "_tree" not in vars(self):
             tree = build_tree(self.rows, pool, _LEAF)
-            sums = np.array([self.row_weights, self.row_weights * self.targets])[:, tree.rows]
+            sums = np.array([self.sample_weight, self.sample_weight * self.targets])[:, tree.rows]
             vars(self)["_tree"] = (
                 tree,
                 np.ascontiguousarray(tree.points.T),
@@ -170,7 +170,10 @@ class KernelRegressionModel:
             vars(self)["_tree"],
             np.require(X, np.float64, ["C", "WRITEABLE"]),
         )
-        order, share_left_out = in_leaf_order(tree, asked, pool), self.tol / self.row_weights.sum()
+        order, share_left_out = (
+            in_leaf_order(tree, asked, pool),
+            self.tol / self.sample_weight.sum(),
+        )
 
         def job(share: slice) -> None:
             stack, scratch = np.empty(MAX_DEPTH, np.int64), np.empty((4, max(_LEAF, MAX_DEPTH)))
@@ -202,7 +205,7 @@ def choose_bandwidth(smoother: KernelRegressionModel, sample: Integers, pool: Th
     A row's exact copies are left out with it. Otherwise they would predict one another, and the
     bandwidth would collapse to zero.
     """
-    X, y, weights = smoother.rows[sample], smoother.targets[sample], smoother.row_weights[sample]
+    X, y, weights = smoother.rows[sample], smoother.targets[sample], smoother.sample_weight[sample]
 
     def errors(logs: Any) -> Floats:
         means = smoother.predict(X, np.exp(np.atleast_1d(logs)), pool, leave_out_matches=True)

@@ -43,7 +43,7 @@ class NeighborSearch:
     """Dense or CSR."""
     metric: Metric
     algorithm: Algorithm
-    count: int = 5
+    n_neighbors: int = 5
     recall: float = 0.9
     seed: int = 0
     """Hashing is tuned to find this share of so many neighbours."""
@@ -55,7 +55,10 @@ class NeighborSearch:
             or 0 in self.rows.shape
         ):
             raise ValueError("a store needs a matrix of rows")
-        if self.rows.dtype not in (np.float32, np.float64) or min(self.count, self.seed + 1) < 1:
+        if (
+            self.rows.dtype not in (np.float32, np.float64)
+            or min(self.n_neighbors, self.seed + 1) < 1
+        ):
             raise ValueError("a store's rows must be floats, and its counts positive")
         if self.algorithm == "kd_tree" and not isinstance(self.rows, np.ndarray):
             raise InputError("algorithm='kd_tree' needs dense rows. Use 'brute' or 'lsh'.")
@@ -75,7 +78,7 @@ class NeighborSearch:
                 self.metric == "manhattan",
             )
             if self.algorithm == "lsh":
-                vars(self)["_index"] = Hashing(X, self.count, self.recall, self.seed, pool)
+                vars(self)["_index"] = Hashing(X, self.n_neighbors, self.recall, self.seed, pool)
             else:
                 vars(self)["_index"] = (Scan if self.algorithm == "brute" else KdTree)(
                     X, is_manhattan, pool
