@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from widemargin.model_selection.tuner import make_folds
+from widemargin.pipeline.old_search import make_folds
 from widemargin.tasks.calibration import calibrate
 
 

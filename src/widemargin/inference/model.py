@@ -20,11 +20,10 @@ from widemargin.io.options import DEFAULT_READ_OPTIONS, ReadOptions
 from widemargin.io.reader import read_batches
 from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of
-from widemargin.io.table import name_columns
 from widemargin.metrics.scores import Metrics
 from widemargin.preprocessing.scaling import Scaling
 from widemargin.tasks.base import Task
-from widemargin.tasks.batch import ScoredBatch
+from widemargin.tasks.batch import ScoredBatch, append_columns
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.decision import read_costs
 from widemargin.tasks.evaluation import compare
@@ -216,12 +215,6 @@ def deciding(task: Task, option: str) -> Classification:
     if not isinstance(task, Classification):
         raise InputError(f"{option} is for a target of classes, and this one is for {task.name}.")
     return task
-
-
-def append_columns(table: pl.DataFrame, extras: pl.DataFrame) -> pl.DataFrame:
-    """Add the user's columns to ours, under other names if need be."""
-    names = name_columns([*table.columns, *extras.columns])[table.width :]
-    return table.hstack([column.alias(name) for column, name in zip(extras, names, strict=True)])
 
 
 def as_columns(columns: Columns) -> Sequence[str | int]:

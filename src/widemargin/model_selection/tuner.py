@@ -1,103 +1,78 @@
-"""Cross-validation: folds, and the search for the setting that predicts held-out rows best.
+"""The tuner: it compares parameter settings by their cross-validated loss, and keeps the best.
 
-For classes and topics, a setting is judged by the log loss of its calibrated held-out scores. That
-is smoother than the error rate, so fewer rows tell two settings apart, and it rewards ranking as
-well as deciding. A quantity is judged by its mean error.
+A classifier's loss is the log loss of its calibrated held-out scores. That is smoother than the
+error rate, so fewer rows tell two settings apart, and it rewards ranking as well as deciding. A
+regressor's loss is its mean error.
 """
 
-import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
-from widemargin.core.types import Floats, Integers
+from widemargin.core.types import Floats
 from widemargin.inference.records import Trial
-from widemargin.tasks.base import Task
+from widemargin.tasks.base import Targets, Task
 
-FOLDS = 5
+Params: TypeAlias = dict[str, float]
+"""Values of the parameters that are tuned."""
 
-_NOISE = 1e-3  # a smaller gain does not justify a more flexible model
+HeldOutScorer: TypeAlias = Callable[[Sequence[Params]], Iterable[Floats]]
+"""Takes a grid of settings, and yields for each the scores of all the held-out rows."""
 
-
-def make_folds(strata: Integers, weights: Floats, seed: int, enough: int) -> list[Integers]:
-    """Return the rows that each fold holds out: its share of each stratum.
-
-    The only row of a class is never held out, so that every fold trains on every class. Once
-    ``enough`` rows are held out, further folds would change no choice, and are not made.
-    """
-    sizes = np.bincount(strata, weights > 0)
-    shuffled = np.random.default_rng(seed).permutation(
-        np.flatnonzero((sizes > 1)[strata] & (weights > 0))
-    )
-    dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
-    count = min(FOLDS, len(dealt), math.ceil(FOLDS * enough / len(dealt)))
-    return [np.sort(dealt[k::FOLDS]) for k in range(count)]
+_MIN_IMPROVEMENT = 1e-3  # a smaller gain does not justify a more flexible model
 
 
 @dataclass(frozen=True)
-class Choice:
-    """A setting, with what cross-validation made of it."""
+class CrossValidation:
+    """One learner on one set of folds, wherever the rows are stored."""
+
+    y: Targets
+    """The targets of the held-out rows, in the order of their scores."""
+    sample_weight: Floats
+    score: HeldOutScorer
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A setting that was tried."""
 
     trial: Trial
     task: Task
+    """The task, calibrated on ``scores``."""
     scores: Floats
+    """The scores of the held-out rows."""
 
 
-@dataclass
-class Search:
-    """Judges settings, and keeps the best. Of two that are as good, the earlier stays."""
+class Tuner:
+    """Evaluates the settings that a search proposes. Of two equally good, the earlier is kept."""
 
-    task: Task
-    y: NDArray[Any]
-    weights: Floats
-    seed: int
-    enough: int
-    show: Callable[[Trial], None]
-    trials: list[Trial] = field(default_factory=list)
-    _best: Choice | None = None
-
-    @cached_property
-    def folds(self) -> list[tuple[Floats, Integers]]:
-        """For each fold, row weights that leave it out with no copy of the rows, and its rows.
-
-        The weights keep their total, so that a fold's scores have the size of the final model's.
-        """
-        height, folds = len(self.y), []
-        for held_out in make_folds(self.task.strata(self.y), self.weights, self.seed, self.enough):
-            kept = np.full(height, height / (height - len(held_out)))
-            kept[held_out] = 0.0
-            folds.append((kept, held_out))
-        return folds
+    def __init__(self, task: Task, cv: CrossValidation, on_trial: Callable[[Trial], None]) -> None:
+        self.task = task
+        self.cv = cv
+        self.trials: list[Trial] = []
+        self._on_trial = on_trial
+        self._best: Candidate | None = None
 
     @property
-    def best(self) -> Choice:
-        assert self._best is not None
+    def best(self) -> Candidate:
+        assert self._best is not None, "no setting has been evaluated"
         return self._best
 
-    def sample(self, count: int) -> tuple[Integers, "Search"]:
-        """Return about ``count`` rows, with several of each class, and a search over them."""
-        strata = self.task.strata(self.y)
-        chances = np.maximum(count / len(strata), 4 * FOLDS / np.bincount(strata))[strata]
-        rows = np.flatnonzero(np.random.default_rng(self.seed).random(len(strata)) < chances)
-        return rows, replace(
-            self, y=self.y[rows], weights=self.weights[rows], enough=len(rows), trials=[]
-        )
+    @property
+    def last_loss_ratio(self) -> float:
+        """The loss of the latest setting, over that of the best."""
+        return self.trials[-1].loss / self.best.trial.loss
 
-    def judge(self, parameters: dict[str, float], fold_scores: Iterable[Floats]) -> float:
-        """Take each fold's held-out scores, and return their loss over that of the best so far."""
-        scores, rows = np.concatenate(list(fold_scores)), self.held_out
-        task, loss = self.task.calibrated(scores, self.y[rows], self.weights[rows])
-        self.trials.append(trial := Trial(parameters, loss))
-        self.show(trial)
-        if self._best is None or loss < (1 - _NOISE) * self._best.trial.loss:
-            self._best = Choice(trial, task, scores)
-        return loss / self._best.trial.loss
+    @property
+    def trials_since_best(self) -> int:
+        return next(k for k, trial in enumerate(self.trials[::-1]) if trial is self.best.trial)
 
-    @cached_property
-    def held_out(self) -> Integers:
-        """The rows of all the folds, in the order in which their scores are to come."""
-        return np.concatenate([rows for _, rows in self.folds])
+    def evaluate(self, *grid: Params) -> None:
+        """Cross-validate some settings. A learner may share work among those of one call."""
+        for params, scores in zip(grid, self.cv.score(grid), strict=True):
+            task, loss = self.task.calibrated(scores, self.cv.y, self.cv.sample_weight)
+            trial = Trial(params, loss)
+            self.trials.append(trial)
+            if self._best is None or loss < (1 - _MIN_IMPROVEMENT) * self._best.trial.loss:
+                self._best = Candidate(trial, task, scores)
+            self._on_trial(trial)

@@ -17,8 +17,8 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers
 from widemargin.inference.records import RankedLearner
 from widemargin.io.schema import Schema
-from widemargin.model_selection.tuner import Search, make_folds
 from widemargin.pipeline.fitting import Features, fit_features, tune, uncertified
+from widemargin.pipeline.old_search import Search, make_folds
 from widemargin.pipeline.registry import LEARNERS
 from widemargin.tasks.base import Task
 

@@ -16,7 +16,7 @@ from widemargin.inference.records import RankedLearner, TrainingRecord
 from widemargin.io.infer import ColumnRoles
 from widemargin.io.options import ReadOptions
 from widemargin.io.schema import Schema
-from widemargin.model_selection.tuner import Search
+from widemargin.pipeline.old_search import Search
 from widemargin.pipeline.path_search import length_of
 from widemargin.pipeline.registry import AUTO, LEARNERS, offers
 from widemargin.preprocessing.scaling import Scaling

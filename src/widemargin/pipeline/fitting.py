@@ -18,7 +18,7 @@ from widemargin.estimators.parameters import seed
 from widemargin.estimators.validation import class_weights
 from widemargin.inference.records import Trial
 from widemargin.io.schema import Schema
-from widemargin.model_selection.tuner import Search
+from widemargin.pipeline.old_search import Search
 from widemargin.pipeline.registry import Learner
 from widemargin.preprocessing.numeric import NumberRecipe
 from widemargin.preprocessing.scaling import Scaling, fit_scaling

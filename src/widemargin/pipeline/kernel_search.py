@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from widemargin.core.types import Matrix
-from widemargin.model_selection.tuner import Search
+from widemargin.pipeline.old_search import Search
 from widemargin.svm.multiclass import least_margins
 
 ENOUGH_ROWS = 5000

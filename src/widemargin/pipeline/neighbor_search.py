@@ -7,9 +7,9 @@ from sklearn.base import clone
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Matrix
-from widemargin.model_selection.tuner import Search
 from widemargin.neighbors.model import candidate_counts
 from widemargin.numerics.threads import thread_pool
+from widemargin.pipeline.old_search import Search
 
 
 def search_neighbors(estimator: Any, X: Matrix, fixed: set[str], search: Search) -> None:

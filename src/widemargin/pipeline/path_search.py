@@ -10,7 +10,7 @@ from sklearn.base import clone
 from widemargin.core.types import Matrix
 from widemargin.estimators.path import Folds, first_cost, mean_squared_length
 from widemargin.linear.model import LinearModel
-from widemargin.model_selection.tuner import Search
+from widemargin.pipeline.old_search import Search
 
 _FACTOR = 4.0
 _MOST_STEPS = 24

@@ -14,9 +14,9 @@ from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
 from widemargin.estimators.svm import SVC, SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
-from widemargin.model_selection.tuner import Search
 from widemargin.pipeline.kernel_search import ENOUGH_ROWS, search_kernel
 from widemargin.pipeline.neighbor_search import search_bandwidth, search_neighbors
+from widemargin.pipeline.old_search import Search
 from widemargin.pipeline.path_search import (
     search_linear,
     search_network,

@@ -12,8 +12,8 @@ from widemargin.core.types import Floats, Integers
 from widemargin.estimators import parameters
 from widemargin.inference.records import Trial
 from widemargin.linear.sharded.newton import NewtonState, ShardedFit, ShardedFitter
-from widemargin.model_selection.tuner import FOLDS, Search
 from widemargin.numerics.blocks import Blocks
+from widemargin.pipeline.old_search import FOLDS, Search
 from widemargin.pipeline.path_search import TUNING_TOL, walk
 from widemargin.serialization.checkpoint import Checkpoint
 from widemargin.tasks.base import Task

@@ -13,6 +13,9 @@ from widemargin.metrics.scores import Metrics
 
 TaskName: TypeAlias = Literal["classification", "multilabel", "regression"]
 
+Targets: TypeAlias = NDArray[Any]
+"""An estimator's y: class codes, a Boolean matrix of labels, or numbers."""
+
 POINTS = 20 / math.log(2)
 """Log-odds as a scorecard's points, of which 20 double the odds."""
 
