@@ -152,5 +152,5 @@ def _multiply_in_registers(
                 builder.store(builder.load(total), at, align=bits // 8)
         return context.get_dummy_value()
 
-    assert left.schema == panel.schema == sums.schema == "C"
+    assert left.layout == panel.layout == sums.layout == "C"
     return types.void(left, types.intp, types.intp, panel, sums, types.intp, types.intp), emit
