@@ -48,11 +48,11 @@ class KernelMachine(CertifiedEstimator, ABC):
 
     @property
     def dual_coef_(self) -> Floats:
-        return self.model_.coefficients
+        return self.model_.dual_coef
 
     @property
     def intercept_(self) -> Floats:
-        return self.model_.intercepts
+        return self.model_.intercept
 
     @property
     def coef_(self) -> Floats:

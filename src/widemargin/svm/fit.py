@@ -182,9 +182,9 @@ def _rough_points(
 
 def _starting_table(formulation: Formulation, height: int, earlier: KernelModel | None) -> Floats:
     table = np.zeros((formulation.n_lines, height))
-    if earlier and len(earlier.coefficients) == len(table):
+    if earlier and len(earlier.dual_coef) == len(table):
         known = earlier.support < height
-        table[:, earlier.support[known]] = earlier.coefficients[:, known]
+        table[:, earlier.support[known]] = earlier.dual_coef[:, known]
     return table[:, formulation.order]
 
 

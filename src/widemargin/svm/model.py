@@ -35,8 +35,8 @@ class KernelModel:
     """The support vectors' row numbers in training."""
     vectors: Any
     """The support vectors, dense or CSR. They have no columns if the kernel is precomputed."""
-    coefficients: Floats
-    intercepts: Floats
+    dual_coef: Floats
+    intercept: Floats
     group_sizes: Integers
     """How many support vectors each class has in one-against-one; otherwise, how many in all."""
 
@@ -48,13 +48,13 @@ class KernelModel:
         if not isinstance(self.vectors, np.ndarray | csr_array) or self.vectors.dtype.kind != "f":
             raise ValueError("support vectors must be a matrix of floats")
         lines, outputs = (
-            (groups - 1, groups * (groups - 1) // 2) if groups > 1 else (self.intercepts.size,) * 2
+            (groups - 1, groups * (groups - 1) // 2) if groups > 1 else (self.intercept.size,) * 2
         )
         shapes = [
             (self.support.shape, (count,)),
             (self.vectors.shape, (count, 0 if is_table else self.n_features)),
-            (self.coefficients.shape, (lines, count)),
-            (self.intercepts.shape, (max(outputs, 1),)),
+            (self.dual_coef.shape, (lines, count)),
+            (self.intercept.shape, (max(outputs, 1),)),
             (self.group_sizes.shape, (max(groups, 1),)),
         ]
         if any(found != expected for found, expected in shapes) or groups == 2:
@@ -65,7 +65,7 @@ class KernelModel:
             raise ValueError("a support vector's row number is out of range")
         values = self.vectors.data if isinstance(self.vectors, csr_array) else self.vectors
         if not all(
-            np.isfinite(part).all() for part in (values, self.coefficients, self.intercepts)
+            np.isfinite(part).all() for part in (values, self.dual_coef, self.intercept)
         ):
             raise ValueError("a kernel machine's numbers must be finite")
 
@@ -82,7 +82,7 @@ class KernelModel:
 
     @property
     def n_scores(self) -> int:
-        return len(self.group_sizes) if self.in_pairs else len(self.intercepts)
+        return len(self.group_sizes) if self.in_pairs else len(self.intercept)
 
     def scores(self, X: Matrix) -> Floats:
         """Return a line of scores for each row. Between pairs, see `least_margins`."""
@@ -93,7 +93,7 @@ class KernelModel:
 
     def batches(self, X: Matrix, n_jobs: int | None = None) -> Iterator[Floats]:
         """Yield the decisions, one for each pair or class, for a bounded run of rows at a time."""
-        row_cells = X.size // X.shape[0] + self.coefficients.shape[0] * len(self.group_sizes)
+        row_cells = X.size // X.shape[0] + self.dual_coef.shape[0] * len(self.group_sizes)
         height = 1 + _BATCH_CELLS // row_cells
         is_small = X.size * len(self.support) < 16 * _THREADED_WORK and X.shape[0] < 256
         with nullcontext(ThreadPool()) if is_small else thread_pool(n_jobs) as pool:
@@ -110,7 +110,7 @@ class KernelModel:
         """Return the code of each support vector's class, if the machine is a classifier."""
         if self.in_pairs:
             return np.arange(len(self.group_sizes), dtype=np.float64).repeat(self.group_sizes)
-        return decide(self.coefficients.T).astype(np.float64)
+        return decide(self.dual_coef.T).astype(np.float64)
 
     def contrast(self, first: Integers, second: Integers | None) -> Floats:
         """Return the support vectors' coefficients in each ``first`` score less each ``second``.
@@ -118,18 +118,18 @@ class KernelModel:
         Between pairs that is their own contest, which counts for the one and against the other.
         """
         if second is None or not self.in_pairs:
-            return self.coefficients[first] - (0 if second is None else self.coefficients[second])
+            return self.dual_coef[first] - (0 if second is None else self.dual_coef[second])
         own, first, second = self.classes(), first[:, None], second[:, None]
         rivals = np.where(own == first, second, first)
-        lines = (rivals - (rivals > own)).clip(max=len(self.coefficients) - 1)
-        sizes = np.abs(self.coefficients[lines, np.arange(len(own))])
+        lines = (rivals - (rivals > own)).clip(max=len(self.dual_coef) - 1)
+        sizes = np.abs(self.dual_coef[lines, np.arange(len(own))])
         return np.asarray(2 * sizes * (1.0 * (own == first) - (own == second)))
 
     @cached_property
     def planes(self) -> LinearModel:
         """The same decisions as weights on the columns, if the kernel is linear."""
         return LinearModel(
-            linear_weights(self.coefficients, self.vectors, self.group_sizes), self.intercepts
+            linear_weights(self.dual_coef, self.vectors, self.group_sizes), self.intercept
         )
 
     def _decide(self, X: Matrix, pool: ThreadPool) -> Floats:
@@ -137,17 +137,17 @@ class KernelModel:
             return self.planes.scores(X)
         groups = _slices(self.group_sizes)
         if isinstance(self.kernel, str):
-            parts = [self.coefficients[:, g] @ X[:, self.support[g]].T for g in groups]
+            parts = [self.dual_coef[:, g] @ X[:, self.support[g]].T for g in groups]
         else:
             space, support = self._support_points
             queries = space.place(X, np.arange(X.shape[0]), pool)
             if len(queries) < ALIGNMENT // 2:  # too few to fill the lanes of a panel
                 block = queries.block(self._prepared_support, pool)
-                parts = [self.coefficients[:, g] @ block[:, g].T for g in groups]
+                parts = [self.dual_coef[:, g] @ block[:, g].T for g in groups]
             else:
                 queries = queries.prepared(pool)
-                parts = [support[g].combine(self.coefficients[:, g], queries, pool) for g in groups]
-        return _add_pairs(parts).T + self.intercepts
+                parts = [support[g].combine(self.dual_coef[:, g], queries, pool) for g in groups]
+        return _add_pairs(parts).T + self.intercept
 
     @cached_property
     def _support_points(self) -> tuple[KernelFactory, KernelOperator]:
