@@ -105,7 +105,7 @@ def test_the_decay_stops_at_zero():
 
 def test_probabilities_survive_scores_that_underflow():
     sgd = SGDClassifier("log_loss").fit([[0], [1], [2]], [0, 1, 2])
-    sgd.kept_ = LinearModel(np.zeros((3, 1)), np.array([-1000.0, -900, -800]))
+    sgd.linear_model_ = LinearModel(np.zeros((3, 1)), np.array([-1000.0, -900, -800]))
     assert_allclose(sgd.predict_proba([[0]]), [[0, 0, 1]], atol=1e-12)
 
 
@@ -158,5 +158,5 @@ def test_a_third_class_keeps_what_was_learnt_of_two(noisy, kind):
     before = model.partial_fit(X[:1], [0]).decision_function(X)
     model._add_classes(np.arange(3))
     assert_allclose(
-        model.learning_.model().scores(X)[:, [0, 2]], np.column_stack([-before, before])
+        model.online_model_.model().scores(X)[:, [0, 2]], np.column_stack([-before, before])
     )

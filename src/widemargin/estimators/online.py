@@ -31,8 +31,8 @@ TargetSource: TypeAlias = Callable[[int], Floats]
 class OnlineEstimator(CertifiedEstimator, ABC):
     """An estimator that can go on learning, also after it has been saved and loaded."""
 
-    learning_: OnlineModel
-    kept_: LinearModel | None
+    online_model_: OnlineModel
+    linear_model_: LinearModel | None
     """The planes that `fit` chose. None after `partial_fit`, when they are read from the state."""
     n_iter_: int
 
@@ -46,11 +46,11 @@ class OnlineEstimator(CertifiedEstimator, ABC):
 
     @property
     def n_updates_(self) -> int:
-        return self.learning_.updates
+        return self.online_model_.updates
 
     @property
     def t_(self) -> float:
-        return 1 + max(float(plane.numbers[STEPS]) for plane in self.learning_.planes)
+        return 1 + max(float(plane.scalars[STEPS]) for plane in self.online_model_.weight_vectors)
 
     @abstractmethod
     def _make_rule(self, rows: Rows, lesson: Targets, height: float | None) -> UpdateRule:
@@ -60,7 +60,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
     def _run(
         self, rows: Rows, lesson: Callable[[int], Targets], schedule: Schedule, pool: ThreadPool
     ) -> None:
-        """Train the planes of ``learning_``, and set the other fitted attributes."""
+        """Train the planes of ``online_model_``, and set the other fitted attributes."""
 
     @abstractmethod
     def check_params(self) -> None: ...
@@ -68,8 +68,8 @@ class OnlineEstimator(CertifiedEstimator, ABC):
     @property
     def _planes(self) -> LinearModel:
         # Read only when asked for, or a step on one row would cost as much as all the columns.
-        self.kept_ = self.kept_ or self.learning_.model()
-        return self.kept_
+        self.linear_model_ = self.linear_model_ or self.online_model_.model()
+        return self.linear_model_
 
     def _fit(
         self,
@@ -97,14 +97,14 @@ class OnlineEstimator(CertifiedEstimator, ABC):
 
             rule = self._make_rule(rows, lesson(0), height)
             leanings = np.array([self._leaning(rule, lesson(k)) for k in range(count)])
-            self.learning_ = self._begin(rule, rows.n_features, leanings, *start)
+            self.online_model_ = self._begin(rule, rows.n_features, leanings, *start)
             self._run(rows, lesson, self._schedule(height, held_out), pool)
 
     def _begin(
         self, rule: UpdateRule, width: int, leanings: Floats, coef: Any, intercept: Any
     ) -> OnlineModel:
         shape = len(leanings), width
-        is_warm = parameters.flag("warm_start", self.warm_start) and hasattr(self, "learning_")
+        is_warm = parameters.flag("warm_start", self.warm_start) and hasattr(self, "online_model_")
         if coef is None and is_warm and self._planes.coef.shape == shape:
             coef, intercept = (
                 self._planes.coef,
@@ -128,7 +128,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
         """
         weights, targets = lesson.weights, lesson.targets
         counted = weights[weights > 0]
-        if not rule.learns_intercept or counted.min() == counted.max() or not is_classifier(self):
+        if not rule.fit_intercept or counted.min() == counted.max() or not is_classifier(self):
             return 0.0
         return float(np.average(targets, weights=weights) * (1 - counted.min() / counted.max()))
 
@@ -151,24 +151,27 @@ class OnlineEstimator(CertifiedEstimator, ABC):
         order = np.flatnonzero(weights > 0)
         with thread_pool(parameters.jobs(self.n_jobs) if count > 1 else 1) as pool:
             rows = as_rows(X, pool)
-            if not hasattr(self, "learning_"):
+            if not hasattr(self, "online_model_"):
                 rule = self._make_rule(rows, Targets(targets(0), weights), None)
-                self.learning_, self.history_ = OnlineModel.start(rule, count, rows.n_features), []
+                self.online_model_, self.history_ = (
+                    OnlineModel.start(rule, count, rows.n_features),
+                    [],
+                )
             if self.shuffle:
                 shuffle(order, (parameters.seed(self.random_state) + int(self.t_)) % 2**63)
-            self.learning_.learn(rows, targets, weights, order, pool)
-        self.kept_, self.n_iter_ = None, 1
+            self.online_model_.learn(rows, targets, weights, order, pool)
+        self.linear_model_, self.n_iter_ = None, 1
         self.certificate_ = StreamCertificate(int(self.t_) - 1, self.n_updates_)
 
 
 class OnlineClassifier(OnlineEstimator, Classifier):
     """A class that has had no weight keeps its column of scores, and is never predicted."""
 
-    class_totals_: Floats
+    class_weight_sums_: Floats
 
     @property
     def model_(self) -> LinearModel:  # type: ignore[override]
-        planes, absent = self._class_planes(), self.class_totals_ == 0
+        planes, absent = self._class_planes(), self.class_weight_sums_ == 0
         if len(absent) > 2 and absent.any():
             return LinearModel(planes.coef, np.where(absent, ABSENT_CLASS_SCORE, planes.intercept))
         return planes
@@ -187,7 +190,7 @@ class OnlineClassifier(OnlineEstimator, Classifier):
         X, labels, classes = validation.check_classification(self, X, y)
         weights = validation.combined_weights(self, sample_weight, labels, classes)
         self._fit(X, *self._targets(classes), weights, classes.codes, (coef_init, intercept_init))
-        self.classes_, self.class_totals_ = labels, classes.total_weights(weights)
+        self.classes_, self.class_weight_sums_ = labels, classes.total_weights(weights)
         warn_unless_converged(self)
         return self
 
@@ -195,7 +198,7 @@ class OnlineClassifier(OnlineEstimator, Classifier):
         """Make one pass over a batch. A class that is new, in ``y`` or ``classes``, is added."""
         self.check_params()
         parameters.one_of("early_stopping", self.early_stopping, [False], "A stream has no end.")
-        is_first = not hasattr(self, "learning_")
+        is_first = not hasattr(self, "online_model_")
         X, y = validation.check_labelled(self, X, y, reset=is_first)
         weights = validation.check_sample_weight(sample_weight, len(y)) * validation.label_weights(
             self.class_weight, y
@@ -207,13 +210,13 @@ class OnlineClassifier(OnlineEstimator, Classifier):
             *known, y[weights > 0], *([] if classes is None else [classes])
         )
         if is_first:
-            self.class_totals_ = np.zeros(len(labels))
+            self.class_weight_sums_ = np.zeros(len(labels))
         elif len(labels) > len(self.classes_):
             self._add_classes(labels)
         self.classes_ = labels
         batch = Classes(np.searchsorted(labels, y).clip(max=len(labels) - 1), len(labels))
         self._learn(X, *self._targets(batch), weights)
-        self.class_totals_ = self.class_totals_ + batch.total_weights(weights)
+        self.class_weight_sums_ = self.class_weight_sums_ + batch.total_weights(weights)
         return self
 
     def _targets(self, classes: Classes) -> tuple[TargetSource, int]:
@@ -225,15 +228,20 @@ class OnlineClassifier(OnlineEstimator, Classifier):
 
     def _add_classes(self, labels: NDArray[Any]) -> None:
         places = np.searchsorted(labels, self.classes_)
-        self.learning_ = self.learning_.with_classes(places, len(labels))
-        self.class_totals_ = np.bincount(places, self.class_totals_, len(labels)).astype(float)
+        self.online_model_ = self.online_model_.with_classes(places, len(labels))
+        self.class_weight_sums_ = np.bincount(places, self.class_weight_sums_, len(labels)).astype(
+            float
+        )
 
     def check_state(self) -> None:
         count = self._targets(Classes(np.arange(0), len(self.classes_)))[1]
-        shapes = {(len(self.learning_.planes), self.learning_.n_features), self._planes.coef.shape}
+        shapes = {
+            (len(self.online_model_.weight_vectors), self.online_model_.n_features),
+            self._planes.coef.shape,
+        }
         if (
             shapes != {(count, self.n_features_in_)}
-            or self.class_totals_.shape != self.classes_.shape
+            or self.class_weight_sums_.shape != self.classes_.shape
         ):
             raise ValueError("the planes do not match the classes or the features")
         super().check_state()

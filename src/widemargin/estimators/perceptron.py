@@ -50,25 +50,25 @@ class MistakeDriven(OnlineClassifier):
         return float(self.eta0) * super()._leaning(rule, lesson)
 
     def _rule_with(
-        self, kind: int, unit: float, intercept: float, learns_intercept: bool
+        self, kind: int, unit: float, intercept: float, fit_intercept: bool
     ) -> MistakeRule:
         falls = self.learning_rate == "falling"
         return MistakeRule(
             kind=kind,
             rate=unit * parameters.positive("eta0", self.eta0),
-            delay=parameters.positive("t0", self.t0) if falls else 0.0,
+            t0=parameters.positive("t0", self.t0) if falls else 0.0,
             margin=parameters.non_negative("margin", self.margin),
-            intercept=intercept,
-            learns_intercept=learns_intercept,
+            initial_intercept=intercept,
+            fit_intercept=fit_intercept,
             averaged=self.keep in ("auto", "average"),
         )
 
     def _run(
         self, rows: Rows, lesson: Callable[[int], Targets], schedule: Schedule, pool: ThreadPool
     ) -> None:
-        rule, planes = self.learning_.rule, self.learning_.planes
+        rule, planes = self.online_model_.rule, self.online_model_.weight_vectors
         assert isinstance(rule, MistakeRule)
-        from_zero = not any(plane.vector.any() or plane.last()[1] for plane in planes)
+        from_zero = not any(plane.unscaled_coef.any() or plane.last()[1] for plane in planes)
         members = pool if len(planes) == 1 else pool.serial()
         self.updates_ = []
 
@@ -87,11 +87,11 @@ class MistakeDriven(OnlineClassifier):
         lines, weights = [t.kept() for t in trainers], lesson(0).weights
         is_plain = (
             rule.kind == ADDITIVE
-            and not rule.delay
+            and not rule.t0
             and weights.max() == 1 == weights[weights > 0].min()
         )
         self.updates_.sort(key=lambda update: update["plane"])
-        self.kept_, self.history_ = to_model(lines), outcome.history
+        self.linear_model_, self.history_ = to_model(lines), outcome.history
         self.n_iter_ = max(progress.passes for progress in outcome.state)
         lessons, reason = map(lesson, range(len(planes))), outcome.stop_reason
         self.certificate_ = certify(

@@ -41,23 +41,23 @@ class _Descent(OnlineEstimator):
     def _make_rule(self, rows: Rows, lesson: Targets, height: float | None) -> SgdRule:
         rule, seed = self._plain_rule(), parameters.seed(self.random_state)
         if self._losses is losses.REGRESSION_LOSSES and self.fit_intercept and self.eta0 is None:
-            rule = replace(rule, intercept=constant_fit(rule, lesson)[0])
+            rule = replace(rule, initial_intercept=constant_fit(rule, lesson)[0])
         if self.eta0 is None:
             rule = with_gain(rule, float(np.median(rows.squared_norms[lesson.weights > 0][:1000])))
         return self._with_rate(rule, lambda: find_rate(rule, rows, lesson, seed), height)
 
     def update_rule(self, squared_length: float, width: int, height: int) -> SgdRule:
-        if hasattr(self, "learning_"):  # go on at the rate that the fit had reached
-            fitted: Any = self.learning_.rule
-            slowing = (fitted.delay + height) / (fitted.delay + self.t_)
-            return replace(fitted, rate=fitted.rate * slowing**fitted.power)  # type: ignore[no-any-return]
+        if hasattr(self, "online_model_"):  # go on at the rate that the fit had reached
+            fitted: Any = self.online_model_.rule
+            slowing = (fitted.t0 + height) / (fitted.t0 + self.t_)
+            return replace(fitted, rate=fitted.rate * slowing**fitted.power_t)  # type: ignore[no-any-return]
         rule = self._plain_rule()
         return self._with_rate(rule, lambda: usual_rate(rule, squared_length), None)
 
     def _with_rate(self, rule: SgdRule, find: Callable[[], float], height: float | None) -> SgdRule:
         rule = replace(rule, rate=find()) if self.eta0 is None else rule
         is_open = self.t0 is None and self.learning_rate == "optimal"
-        return replace(rule, delay=find_delay(rule, height)) if is_open else rule
+        return replace(rule, t0=find_delay(rule, height)) if is_open else rule
 
     def _plain_rule(self) -> SgdRule:
         """Return the rule as far as the parameters settle it."""
@@ -80,23 +80,23 @@ class _Descent(OnlineEstimator):
             l1=alpha * ratio,
             l2=alpha * (1 - ratio),
             rate=1.0 if self.eta0 is None else parameters.positive("eta0", self.eta0),
-            delay=1.0 if self.t0 is None else parameters.positive("t0", self.t0),
-            power=powers[parameters.one_of("learning_rate", self.learning_rate, powers)],
-            intercept_gain=float(parameters.flag("fit_intercept", self.fit_intercept)),
-            cautious=self.eta0 is None,
+            t0=1.0 if self.t0 is None else parameters.positive("t0", self.t0),
+            power_t=powers[parameters.one_of("learning_rate", self.learning_rate, powers)],
+            intercept_rate_ratio=float(parameters.flag("fit_intercept", self.fit_intercept)),
+            clip_steps=self.eta0 is None,
             average_from=parameters.whole("average", self.average, 0),
         )
 
     def _run(
         self, rows: Rows, lesson: Callable[[int], Targets], schedule: Schedule, pool: ThreadPool
     ) -> None:
-        rule, planes = self.learning_.rule, self.learning_.planes
+        rule, planes = self.online_model_.rule, self.online_model_.weight_vectors
         assert isinstance(rule, SgdRule)
         members, places = pool if len(planes) == 1 else pool.serial(), range(len(planes))
         trainers = (descend(rule, planes[k], rows, lesson(k), schedule, members) for k in places)
         outcome = run_passes(trainers, len(planes), parameters.limits(self), pool)
         lines = list(map(rule.read, planes))
-        self.kept_, self.history_ = to_model(lines), outcome.history
+        self.linear_model_, self.history_ = to_model(lines), outcome.history
         self.n_iter_ = max(progress.passes for progress in outcome.state)
         ends = pool.map(lambda k: bracket(rule, lines[k], rows, lesson(k), members), places)
         objective, bound = sum_bounds(ends)
@@ -307,7 +307,9 @@ class SGDRegressor(RegressorMixin, _Descent):  # type: ignore[misc]
         """Make one pass over a batch."""
         self.check_params()
         parameters.one_of("early_stopping", self.early_stopping, [False], "A stream has no end.")
-        X, targets = validation.check_regression(self, X, y, reset=not hasattr(self, "learning_"))
+        X, targets = validation.check_regression(
+            self, X, y, reset=not hasattr(self, "online_model_")
+        )
         if (weights := validation.check_sample_weight(sample_weight, len(targets))).any():
             self._learn(X, lambda _: targets, 1, weights)
         return self
@@ -328,6 +330,9 @@ class SGDRegressor(RegressorMixin, _Descent):  # type: ignore[misc]
 
     def check_state(self) -> None:
         super().check_state()
-        shapes = {(len(self.learning_.planes), self.learning_.n_features), self._planes.coef.shape}
+        shapes = {
+            (len(self.online_model_.weight_vectors), self.online_model_.n_features),
+            self._planes.coef.shape,
+        }
         if shapes != {(1, self.n_features_in_)}:
             raise ValueError("the plane does not match the features")

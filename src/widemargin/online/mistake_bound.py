@@ -46,7 +46,7 @@ def certify(
         counted = row_weights > 0
         scores, targets = score(rows, weights, intercept, pool)[counted], targets[counted]
         errors += int(((scores > 0) != (targets > 0)).sum())
-        radius = math.sqrt(rows.squared_norms[counted].max() + rule.learns_intercept)
+        radius = math.sqrt(rows.squared_norms[counted].max() + rule.fit_intercept)
         least = float((targets * scores).min())
         margins.append(least / math.hypot(np.linalg.norm(weights), intercept) if least > 0 else 0.0)
     bound = None

@@ -39,10 +39,10 @@ _MOST_EXPONENT = 400.0  # no weight, score or sum over steps can then overflow
 class _Constants(NamedTuple):
     kind: int
     rate: float
-    delay: float
+    t0: float
     margin: float
-    intercept: float
-    learns_intercept: bool
+    initial_intercept: float
+    fit_intercept: bool
     minds_ties: bool
 
 
@@ -51,18 +51,18 @@ class MistakeRule:
     kind: int
     rate: float
     """η, times log₂ α for Winnow."""
-    delay: float = 0.0
-    """Unless it is zero, the rate after t updates is rate/(t + delay)."""
+    t0: float = 0.0
+    """Unless it is zero, the rate after t updates is rate/(t + t0)."""
     margin: float = 0.0
-    intercept: float = 0.0
+    initial_intercept: float = 0.0
     """Where it starts: −θ for Winnow."""
-    learns_intercept: bool = True
+    fit_intercept: bool = True
     averaged: bool = False
 
     def start(self, width: int) -> WeightVector:
         weights = np.ones(width) if self.kind == POSITIVE else np.zeros(width)
         return WeightVector.of(
-            weights, self.intercept, averaged=self.averaged, spare=self.kind != ADDITIVE
+            weights, self.initial_intercept, averaged=self.averaged, spare=self.kind != ADDITIVE
         )
 
     def adopt(self, weights: Floats, intercept: float) -> WeightVector:
@@ -70,32 +70,34 @@ class MistakeRule:
             weights.copy(), intercept, averaged=self.averaged, spare=self.kind != ADDITIVE
         )
         if self.kind == BALANCED:
-            plane.spare[:] = np.arcsinh(weights / 2) / math.log(2)
-            plane.numbers[SPARE] = math.asinh((intercept - self.intercept) / 2) / math.log(2)
+            plane.auxiliary[:] = np.arcsinh(weights / 2) / math.log(2)
+            plane.scalars[SPARE] = math.asinh((intercept - self.initial_intercept) / 2) / math.log(
+                2
+            )
         elif self.kind == POSITIVE:
-            if weights.min() <= 0 or (self.learns_intercept and intercept >= 0):
+            if weights.min() <= 0 or (self.fit_intercept and intercept >= 0):
                 raise InputError(
                     "Unless it is balanced, Winnow needs positive weights and threshold."
                 )
-            plane.spare[:] = np.log2(weights)
-            plane.numbers[SPARE] = (
-                math.log2(self.intercept / intercept) if self.learns_intercept else 0
+            plane.auxiliary[:] = np.log2(weights)
+            plane.scalars[SPARE] = (
+                math.log2(self.initial_intercept / intercept) if self.fit_intercept else 0
             )
         return plane
 
     def mirror(self, plane: WeightVector) -> WeightVector:
-        if self.kind == POSITIVE or self.intercept:  # these cannot say the opposite
-            return self.start(len(plane.vector))
+        if self.kind == POSITIVE or self.initial_intercept:  # these cannot say the opposite
+            return self.start(len(plane.unscaled_coef))
         other = negated(plane)
-        other.numbers[SPARE] *= -1
+        other.scalars[SPARE] *= -1
         return other
 
     def train(
         self, plane: WeightVector, rows: Rows, lesson: Targets, order: Integers, scores: Floats
     ) -> float:
-        before = plane.numbers[UPDATES]
+        before = plane.scalars[UPDATES]
         self.train_until(plane, rows, lesson, order, scores, len(order))
-        return float(plane.numbers[UPDATES] - before)
+        return float(plane.scalars[UPDATES] - before)
 
     def train_until(
         self,
@@ -110,10 +112,10 @@ class MistakeRule:
         constants = _Constants(
             self.kind,
             self.rate,
-            self.delay,
+            self.t0,
             self.margin,
-            self.intercept,
-            self.learns_intercept,
+            self.initial_intercept,
+            self.fit_intercept,
             self._minds_ties,
         )
         return _train(rows, lesson, order, constants, updates, *plane.arrays, scores)
@@ -128,7 +130,7 @@ class MistakeRule:
     @property
     def _minds_ties(self) -> bool:
         """The textbook's Winnow predicts −1 on a tie, and is content if that is right."""
-        return self.kind == ADDITIVE or self.margin > 0 or self.learns_intercept
+        return self.kind == ADDITIVE or self.margin > 0 or self.fit_intercept
 
 
 @inline
@@ -169,13 +171,13 @@ def _train(
         if s[i] == 0.0:
             continue
         if _is_mistake(rule.margin, rule.minds_ties, y[i], product + numbers[INTERCEPT]):
-            step = rule.rate / (numbers[UPDATES] + rule.delay) if rule.delay else rule.rate
+            step = rule.rate / (numbers[UPDATES] + rule.t0) if rule.t0 else rule.rate
             step *= y[i] * s[i]
             if rule.kind == ADDITIVE:
                 add_scaled(rows, i, step, w)
                 if len(sums):
                     add_scaled(rows, i, -numbers[MASS] * step, sums)
-                numbers[INTERCEPT] += step * rule.learns_intercept
+                numbers[INTERCEPT] += step * rule.fit_intercept
             else:
                 _multiply(rows, i, step, rule, w, sums, exponents, numbers)
             numbers[UPDATES] += 1
@@ -205,9 +207,11 @@ def _multiply(
             old, w[j] = w[j], _weight(rule.kind, exponents[j])
             if len(sums):
                 sums[j] -= numbers[MASS] * (w[j] - old)
-    if rule.learns_intercept:
+    if rule.fit_intercept:
         numbers[SPARE] = _raise_by(numbers[SPARE], step)
         weight = _weight(rule.kind, numbers[SPARE])
         numbers[INTERCEPT] = (
-            rule.intercept + weight if rule.kind == BALANCED else rule.intercept / weight
+            rule.initial_intercept + weight
+            if rule.kind == BALANCED
+            else rule.initial_intercept / weight
         )

@@ -25,11 +25,11 @@ class OnlineModel:
     """Two classes share one plane, that of the second. Otherwise each has its own."""
 
     rule: UpdateRule
-    planes: tuple[WeightVector, ...]
+    weight_vectors: tuple[WeightVector, ...]
 
     def __post_init__(self) -> None:
         model = self.rule.start(1)
-        shapes = {tuple(len(array) for array in plane.arrays[:3]) for plane in self.planes}
+        shapes = {tuple(len(array) for array in plane.arrays[:3]) for plane in self.weight_vectors}
         if shapes != {tuple(self.n_features * len(array) for array in model.arrays[:3])}:
             raise ValueError("the planes do not suit the rule")
 
@@ -53,43 +53,44 @@ class OnlineModel:
 
     @property
     def n_features(self) -> int:
-        return len(self.planes[0].vector)
+        return len(self.weight_vectors[0].unscaled_coef)
 
     @property
     def updates(self) -> int:
-        return sum(int(plane.numbers[UPDATES]) for plane in self.planes)
+        return sum(int(plane.scalars[UPDATES]) for plane in self.weight_vectors)
 
     def model(self) -> LinearModel:
-        return to_model([self.rule.read(plane) for plane in self.planes])
+        return to_model([self.rule.read(plane) for plane in self.weight_vectors])
 
     def with_classes(self, places: Integers, count: int) -> "OnlineModel":
         """Make room for new classes. ``places`` are the old classes' codes among ``count``."""
         _require(count, self.n_features)
         if len(places) == 1:  # the steps so far had nothing to tell apart
-            self.planes[0].restart_mean()
-        planes = dict(zip(places[::-1].tolist(), self.planes[::-1], strict=False))
+            self.weight_vectors[0].restart_mean()
+        planes = dict(zip(places[::-1].tolist(), self.weight_vectors[::-1], strict=False))
         if len(places) == 2 or count == 2:  # one plane stood, or will stand, for two classes
             (code, plane), *_ = planes.items()
             planes[int(places[0]) if len(places) == 2 else 1 - code] = self.rule.mirror(plane)
         codes = range(count)[-count_scores(count) :]
         return replace(
-            self, planes=tuple(planes.get(k) or self.rule.start(self.n_features) for k in codes)
+            self,
+            weight_vectors=tuple(planes.get(k) or self.rule.start(self.n_features) for k in codes),
         )
 
     def widened(self, width: int) -> "OnlineModel":
         """Make room for new columns."""
-        _require(len(self.planes), width)
+        _require(len(self.weight_vectors), width)
         new = self.rule.start(width - self.n_features)
         planes = (
             WeightVector(
-                np.append(old.vector, new.vector),
-                np.append(old.sums, new.sums),
-                np.append(old.spare, new.spare),
-                old.numbers,
+                np.append(old.unscaled_coef, new.unscaled_coef),
+                np.append(old.average_offset, new.average_offset),
+                np.append(old.auxiliary, new.auxiliary),
+                old.scalars,
             )
-            for old in self.planes
+            for old in self.weight_vectors
         )
-        return replace(self, planes=tuple(planes))
+        return replace(self, weight_vectors=tuple(planes))
 
     def learn(
         self,
@@ -101,15 +102,17 @@ class OnlineModel:
     ) -> Floats:
         """Learn from rows in order, and return the scores that each had just before its step."""
         assert rows.n_features == self.n_features
-        scores = np.empty((len(self.planes), len(order)))
+        scores = np.empty((len(self.weight_vectors), len(order)))
 
         def job(share: slice) -> None:
             for k in range(share.start, share.stop):
                 lesson = Targets(targets(k), weights)
                 for run in bounded_runs(rows, len(order), pool):
-                    self.rule.train(self.planes[k], rows, lesson, order[run], scores[k, run])
+                    self.rule.train(
+                        self.weight_vectors[k], rows, lesson, order[run], scores[k, run]
+                    )
 
-        pool.run(job, len(self.planes), len(self.planes) * pass_cost(rows))
+        pool.run(job, len(self.weight_vectors), len(self.weight_vectors) * pass_cost(rows))
         return scores.T
 
 

@@ -61,7 +61,7 @@ class Trainer:
 
     @property
     def updates(self) -> int:
-        return int(self._plane.numbers[UPDATES])
+        return int(self._plane.scalars[UPDATES])
 
     def kept(self) -> Line:
         """Return the weights that the fit gives if it ends now."""
@@ -164,5 +164,5 @@ class Trainer:
             return "converged"
         if not self._allowance():
             return "max_updates"
-        delay, tol = self._rule.delay, self._schedule.tol
-        return "rate_vanished" if delay and tol and delay <= tol * (self.updates + delay) else None
+        t0, tol = self._rule.t0, self._schedule.tol
+        return "rate_vanished" if t0 and tol and t0 <= tol * (self.updates + t0) else None

@@ -21,26 +21,26 @@ _LONG_RUN = 32
 
 @dataclass(frozen=True, eq=False)
 class ReplayBuffer:
-    rows: Any
+    X: Any
     """CSR."""
-    codes: Integers
-    seen: int = 0
-    last_code: int = -1
-    run: int = 0
+    class_codes: Integers
+    n_seen: int = 0
+    last_class: int = -1
+    run_length: int = 0
 
     def __post_init__(self) -> None:
-        count = min(self.seen, SIZE)
-        if not isinstance(self.rows, csr_array) or (self.rows.shape[0], *self.codes.shape) != (
+        count = min(self.n_seen, SIZE)
+        if not isinstance(self.X, csr_array) or (self.X.shape[0], *self.class_codes.shape) != (
             count,
             count,
         ):
             raise ValueError("the sample does not match its count")
-        if not 0 <= self.run <= self.seen < 2**62:
+        if not 0 <= self.run_length <= self.n_seen < 2**62:
             raise ValueError("the sample's counts are out of range")
 
     @property
     def is_dwelling(self) -> bool:
-        return self.run > _LONG_RUN
+        return self.run_length > _LONG_RUN
 
     @classmethod
     def empty(cls) -> "ReplayBuffer":
@@ -52,12 +52,18 @@ class ReplayBuffer:
         New rows with a negative code are visited once, and never sampled.
         """
         old = csr_array(
-            (self.rows.data, self.rows.indices, self.rows.indptr), (len(self.codes), X.shape[1])
+            (self.X.data, self.X.indices, self.X.indptr), (len(self.class_codes), X.shape[1])
         )
-        rows, codes = vstack([old, csr_array(X)], format="csr"), np.append(self.codes, codes)
+        rows, codes = vstack([old, csr_array(X)], format="csr"), np.append(self.class_codes, codes)
         holders, order = np.arange(SIZE), np.empty(2 * X.shape[0], np.int64)
         visits, seen, last, run = _plan(
-            codes, len(self.codes), self.seen, self.last_code, self.run, holders, order
+            codes,
+            len(self.class_codes),
+            self.n_seen,
+            self.last_class,
+            self.run_length,
+            holders,
+            order,
         )
         holders = holders[:seen]
         return (

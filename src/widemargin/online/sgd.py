@@ -1,6 +1,6 @@
 """Stochastic gradient descent on mean loss + l1·‖w‖₁ + ½·l2·‖w‖² (Bottou, 2012).
 
-A step on one row, at the rate η = rate/(1 + t/delay)^power, has three parts. None costs more than
+A step on one row, at the rate η = rate/(1 + t/t0)^power, has three parts. None costs more than
 the row's non-zeros.
 
     L2      w ← (1 − η·l2)·w changes the plane's scale. The factor stops at zero.
@@ -44,12 +44,12 @@ class _Constants(NamedTuple):
     l1: float
     l2: float
     rate: float
-    delay: float
-    power: float
-    cautious: bool
+    t0: float
+    power_t: float
+    clip_steps: bool
     average_from: int
     loss_factor: float
-    intercept_gain: float
+    intercept_rate_ratio: float
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ class SgdRule:
     l1: float
     l2: float
     rate: float
-    delay: float
-    power: float = 1.0
-    cautious: bool = True
+    t0: float
+    power_t: float = 1.0
+    clip_steps: bool = True
     """Cut short any step beyond Polyak's, twice the loss over its squared gradient.
 
     A rate that was tried on a sample may be far too high for a rare, long row. Under a squared loss
@@ -68,14 +68,14 @@ class SgdRule:
     """
     average_from: int = 0
     """The step, from 1, at which averaging begins. 0 means never."""
-    intercept: float = 0.0
+    initial_intercept: float = 0.0
     """Where it starts."""
-    intercept_gain: float = 1.0
+    intercept_rate_ratio: float = 1.0
     """Its rate over that of the weights. Zero holds it still."""
 
     @property
-    def learns_intercept(self) -> bool:
-        return self.intercept_gain > 0
+    def fit_intercept(self) -> bool:
+        return self.intercept_rate_ratio > 0
 
     @property
     def loss_factor(self) -> float:
@@ -84,7 +84,10 @@ class SgdRule:
 
     def start(self, width: int) -> WeightVector:
         return WeightVector.of(
-            np.zeros(width), self.intercept, averaged=self.average_from > 0, spare=self.l1 > 0
+            np.zeros(width),
+            self.initial_intercept,
+            averaged=self.average_from > 0,
+            spare=self.l1 > 0,
         )
 
     def adopt(self, weights: Floats, intercept: float) -> WeightVector:
@@ -102,7 +105,7 @@ class SgdRule:
         return _train(rows, lesson, order, constants, *plane.arrays, scores)
 
     def read(self, plane: WeightVector) -> tuple[Floats, float]:
-        if not len(plane.spare):
+        if not len(plane.auxiliary):
             return plane.mean()
         settled = WeightVector(*(array.copy() for array in plane.arrays))
         _settle_all(*settled.arrays)
@@ -139,21 +142,22 @@ def _train(
         )
         total += rule.loss_factor * s[i] * loss
 
-        age = 1.0 + numbers[STEPS] / rule.delay
-        rate = rule.rate / (age if rule.power == 1.0 else age**rule.power)
+        age = 1.0 + numbers[STEPS] / rule.t0
+        rate = rule.rate / (age if rule.power_t == 1.0 else age**rule.power_t)
         numbers[SCALE] *= max(0.0, 1.0 - rate * rule.l2)
         if numbers[SCALE] < _LEAST_SCALE:
             _fold_scale(v, sums, paid, numbers)
         if pull != 0.0:
             length = rate * rule.loss_factor * s[i]
-            if rule.cautious:
+            if rule.clip_steps:
                 length = min(
-                    length, 2 * loss / (pull**2 * (rows.squared_norms[i] + rule.intercept_gain))
+                    length,
+                    2 * loss / (pull**2 * (rows.squared_norms[i] + rule.intercept_rate_ratio)),
                 )
             add_scaled(rows, i, length * pull / numbers[SCALE], v)
             if numbers[AVERAGED]:
                 add_scaled(rows, i, -numbers[MASS] * length * pull / numbers[SCALE], sums)
-            numbers[INTERCEPT] += length * pull * rule.intercept_gain
+            numbers[INTERCEPT] += length * pull * rule.intercept_rate_ratio
             numbers[UPDATES] += 1
         numbers[SPARE] += rate * rule.l1 / numbers[SCALE]
         end_step(numbers, len(sums) > 0 and numbers[STEPS] + 1 >= rule.average_from)

@@ -40,12 +40,12 @@ def with_gain(rule: SgdRule, squared_length: float) -> SgdRule:
     gain = 0.1 * squared_length or 1.0
     if rule.loss in losses.REGRESSION_LOSSES.values():  # where it may have far to go
         gain = max(gain, min(squared_length, 1.0))
-    return replace(rule, intercept_gain=rule.intercept_gain * gain)
+    return replace(rule, intercept_rate_ratio=rule.intercept_rate_ratio * gain)
 
 
 def usual_rate(rule: SgdRule, squared_length: float) -> float:
     """Return the rate at which a step moves the score of a row this long by its pull."""
-    rate = 1 / (squared_length + rule.intercept_gain or 1.0)
+    rate = 1 / (squared_length + rule.intercept_rate_ratio or 1.0)
     return min(rate, _highest_rate(rule))
 
 
@@ -63,7 +63,7 @@ def find_rate(rule: SgdRule, rows: Rows, lesson: Targets, seed: int) -> float:
 
     @cache
     def loss_met(rate: float) -> float:
-        trial = replace(rule, rate=rate, power=0.0, average_from=0, cautious=False)
+        trial = replace(rule, rate=rate, power_t=0.0, average_from=0, clip_steps=False)
         met = trial.train(trial.start(some.n_features), some, lesson, order, NO_SCORES)
         return met if math.isfinite(met) else math.inf
 
@@ -71,7 +71,7 @@ def find_rate(rule: SgdRule, rows: Rows, lesson: Targets, seed: int) -> float:
     reach = (
         1.0
         if losses.is_smooth(rule.loss)
-        else float(np.abs(lesson.targets - rule.intercept).mean()) or 1.0
+        else float(np.abs(lesson.targets - rule.initial_intercept).mean()) or 1.0
     )
     rates = np.unique(np.minimum(usual * reach * _TRIAL_RATES, _highest_rate(rule))).tolist()
 
@@ -95,11 +95,11 @@ def continuation_rule(objective: Objective, squared_length: float, height: int) 
     alpha, ratio = 1 / (objective.C * height), objective.l1_ratio
     l1, l2, gain = alpha * ratio, alpha * (1 - ratio), float(objective.fit_intercept)
     rule = with_gain(
-        SgdRule(objective.loss, l1, l2, 1.0, 1.0, average_from=1, intercept_gain=gain),
+        SgdRule(objective.loss, l1, l2, 1.0, 1.0, average_from=1, intercept_rate_ratio=gain),
         squared_length,
     )
     rule = replace(rule, rate=_GENTLE * usual_rate(rule, squared_length))
-    return replace(rule, delay=find_delay(rule, height))
+    return replace(rule, t0=find_delay(rule, height))
 
 
 def constant_fit(rule: SgdRule, lesson: Targets) -> tuple[float, float]:
@@ -137,14 +137,14 @@ def descend(
                 terms, score(rows, *rule.read(plane), pool), np.zeros(rows.n_samples)
             )[0]
         reason = patience.verdict(error)
-        yield Progress(patience.passes, int(plane.numbers[UPDATES]), error, reason)
+        yield Progress(patience.passes, int(plane.scalars[UPDATES]), error, reason)
 
 
 def bracket(
     rule: SgdRule, line: tuple[Floats, float], rows: Rows, lesson: Targets, pool: ThreadPool
 ) -> Iterate:
     """Return the objective at some weights, and the bound that their pulls give as multipliers."""
-    problem = Problem(rows, _terms(rule, lesson), rule.learns_intercept, rule.l1, rule.l2)
+    problem = Problem(rows, _terms(rule, lesson), rule.fit_intercept, rule.l1, rule.l2)
     scores = score(rows, *line, pool)
     return problem.assess_scored(
         PrimalDual(*line, negative_gradients(problem.terms, scores)), scores, pool

@@ -25,23 +25,25 @@ _ROW_AHEAD, _SPAN_AHEAD = 5, 12
 class WeightVector:
     """Training changes these arrays in place. Those that a rule does not need are empty."""
 
-    vector: Floats
-    sums: Floats
-    spare: Floats
-    numbers: Floats
+    unscaled_coef: Floats
+    average_offset: Floats
+    auxiliary: Floats
+    scalars: Floats
 
     def __post_init__(self) -> None:
-        optional = ((0,), (self.vector.size,))
+        optional = ((0,), (self.unscaled_coef.size,))
         if (
-            self.vector.ndim != 1
-            or self.sums.shape not in optional
-            or self.spare.shape not in optional
+            self.unscaled_coef.ndim != 1
+            or self.average_offset.shape not in optional
+            or self.auxiliary.shape not in optional
         ):
             raise ValueError("the arrays of a plane disagree in shape")
-        if self.numbers.shape != (SPARE + 1,):
+        if self.scalars.shape != (SPARE + 1,):
             raise ValueError("a plane's numbers are incomplete")
-        counts = self.numbers[[STEPS, UPDATES, AVERAGED]]
-        if not (0 <= counts.min() <= counts.max() < 2**62) or (counts[2] and not len(self.sums)):
+        counts = self.scalars[[STEPS, UPDATES, AVERAGED]]
+        if not (0 <= counts.min() <= counts.max() < 2**62) or (
+            counts[2] and not len(self.average_offset)
+        ):
             raise ValueError("a plane's counts are out of range")
 
     @classmethod
@@ -54,30 +56,32 @@ class WeightVector:
 
     @property
     def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
-        return self.vector, self.sums, self.spare, self.numbers
+        return self.unscaled_coef, self.average_offset, self.auxiliary, self.scalars
 
     def last(self) -> tuple[Floats, float]:
         """Return a copy of the weights, and the intercept."""
-        return self.numbers[SCALE] * self.vector, float(self.numbers[INTERCEPT])
+        return self.scalars[SCALE] * self.unscaled_coef, float(self.scalars[INTERCEPT])
 
     def mean(self) -> tuple[Floats, float]:
         """Return their means over the steps, once averaging has begun."""
-        count, mass, intercept_sum = self.numbers[[AVERAGED, MASS, INTERCEPT_SUM]]
+        count, mass, intercept_sum = self.scalars[[AVERAGED, MASS, INTERCEPT_SUM]]
         if not count:
             return self.last()
-        return (self.sums + mass * self.vector) / count, float(intercept_sum / count)
+        return (self.average_offset + mass * self.unscaled_coef) / count, float(
+            intercept_sum / count
+        )
 
     def restart_mean(self) -> None:
-        self.sums[:] = self.numbers[[AVERAGED, MASS, INTERCEPT_SUM]] = 0
+        self.average_offset[:] = self.scalars[[AVERAGED, MASS, INTERCEPT_SUM]] = 0
 
     def age(self, steps: float) -> None:
         """Let new weights count as if they had stood for so many steps."""
-        self.numbers[STEPS] = steps
-        if len(self.sums):
-            self.numbers[[AVERAGED, MASS, INTERCEPT_SUM]] = (
+        self.scalars[STEPS] = steps
+        if len(self.average_offset):
+            self.scalars[[AVERAGED, MASS, INTERCEPT_SUM]] = (
                 steps,
                 steps,
-                steps * self.numbers[INTERCEPT],
+                steps * self.scalars[INTERCEPT],
             )
 
 
@@ -114,9 +118,9 @@ class UpdateRule(Protocol):
 
 
 def negated(plane: WeightVector) -> WeightVector:
-    numbers = plane.numbers.copy()
+    numbers = plane.scalars.copy()
     numbers[[INTERCEPT, INTERCEPT_SUM]] *= -1
-    return WeightVector(-plane.vector, -plane.sums, -plane.spare, numbers)
+    return WeightVector(-plane.unscaled_coef, -plane.average_offset, -plane.auxiliary, numbers)
 
 
 @inline

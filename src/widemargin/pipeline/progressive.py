@@ -62,13 +62,13 @@ class ProgressiveValidation:
             state.rule, planes, model.training.rows
         )
         self._rehearsal, self._margins = state.rehearsal or ReplayBuffer.empty(), state.margins
-        shape = len(self._learning.planes), self._learning.n_features
+        shape = len(self._learning.weight_vectors), self._learning.n_features
         if (
             shape != planes.coef.shape
-            or not np.isin(self._rehearsal.codes, range(len(self.labels.names))).all()
+            or not np.isin(self._rehearsal.class_codes, range(len(self.labels.names))).all()
         ):
             raise ModelFileError("The model's state for learning does not match its weights.")
-        if self._rehearsal.rows.shape[1] > self._learning.n_features:
+        if self._rehearsal.X.shape[1] > self._learning.n_features:
             raise ModelFileError("The model's sample of rows is wider than its weights.")
         self._is_blank = is_blank
         self.rows = self.mistakes = 0
@@ -126,7 +126,7 @@ class ProgressiveValidation:
     def _learn(
         self, X: Any, codes: Integers, pool: ThreadPool, *, is_new: bool = False
     ) -> Integers:
-        earlier = len(self._rehearsal.codes)
+        earlier = len(self._rehearsal.class_codes)
         rows, all_codes, order, self._rehearsal = self._rehearsal.plan(X, codes)
         classes, weights = (
             Classes(all_codes, len(self.labels.names)),
@@ -169,7 +169,7 @@ class ProgressiveValidation:
             )
         _log.info("A new class: %r", name)
         if self._rehearsal.is_dwelling:  # in a sorted stream, the mean so far would shut it out
-            for plane in self._learning.planes:
+            for plane in self._learning.weight_vectors:
                 plane.restart_mean()
         labels = self.labels.including(name)
         places = np.array([labels.code_of(old) for old in self.labels.names])
@@ -177,7 +177,7 @@ class ProgressiveValidation:
             self._learning.with_classes(places, len(labels.names)),
             self._rehearsal,
         )
-        self._rehearsal = replace(sample, codes=places[sample.codes], last_code=-1)
+        self._rehearsal = replace(sample, class_codes=places[sample.class_codes], last_class=-1)
         self.labels = labels
 
 
