@@ -59,7 +59,7 @@ def test_every_kind_of_frame_gives_the_same_features(frame):
     assert features.get_feature_names_out().tolist() == NAMES
 
 
-def test_rows_of_mixed_cells_are_typed_by_column():
+def test_rows_of_mixed_values_are_typed_by_column():
     rows = list(zip(*COLUMNS.values(), strict=True))
     features = TableFeatures(numbers="scaled")
     assert features.fit_transform(rows).tolist() == SCALED
@@ -67,12 +67,12 @@ def test_rows_of_mixed_cells_are_typed_by_column():
     assert features.get_feature_names_out(list(COLUMNS)).tolist() == NAMES
 
 
-def test_infinity_is_refused_by_place():
+def test_infinity_is_refused_with_its_row_and_column():
     with pytest.raises(InputError, match=r"row 2.*'x'"):
         TableFeatures().fit(pd.DataFrame({"x": [1, np.inf, 3]}))
 
 
-def test_a_search_finds_that_a_bump_needs_ramps():
+def test_a_grid_search_prefers_piecewise_linear_features_for_a_bump():
     x = np.random.default_rng(0).uniform(-1, 1, (200, 1))
     pipeline = make_pipeline(TableFeatures(), LogisticRegression(C=100))
     search = GridSearchCV(pipeline, {"tablefeatures__numbers": ["scaled", "ramps"]}, cv=2)

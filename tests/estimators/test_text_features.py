@@ -70,7 +70,7 @@ def test_every_container_gives_the_same_features(container):
         (pd.DataFrame({"a": ["x"], "b": ["y"]}), "not 2"),
     ],
 )
-def test_what_is_not_texts_is_refused(texts, message):
+def test_input_other_than_texts_is_refused(texts, message):
     with pytest.raises(InputError, match=message):
         TextFeatures().fit(texts)
 

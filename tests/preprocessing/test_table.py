@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -12,8 +13,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import LinearSVC
 
 from widemargin.core.exceptions import InputError
-from widemargin.preprocessing.categorical import CategoryColumn
-from widemargin.preprocessing.table import fit_table
+from widemargin.preprocessing import tokenizer
+from widemargin.preprocessing.categorical import CategoricalTerm
+from widemargin.preprocessing.table import fit_table, plan_table
 
 MIXED = pl.DataFrame(
     {
@@ -33,7 +35,7 @@ def dense(features):
     return features.toarray() if issparse(features) else features
 
 
-def test_each_column_is_accounted_for():
+def test_describe_lists_every_column():
     encoder, features = fit_table(MIXED)
     assert encoder.describe() == [
         "Numbers: age",
@@ -47,7 +49,7 @@ def test_each_column_is_accounted_for():
     assert features.shape == (4, encoder.n_features)
 
 
-def test_names_line_up_with_features():
+def test_feature_names_match_the_features():
     encoder, features = fit_table(MIXED)
     names = np.array(encoder.feature_names())
     assert names[dense(features)[1] > 0].tolist()[:7] == [
@@ -86,7 +88,7 @@ def test_each_column_is_encoded_on_its_own():
     np.testing.assert_array_equal(dense(features), np.hstack(parts))
 
 
-def test_case_and_spaces_are_forgiven_and_unseen_values_counted():
+def test_case_and_spaces_are_ignored_and_unseen_values_counted():
     encoder, _ = fit_table(MIXED.select("home"))
     new = pl.DataFrame({"home": ["FOR  RENT", "forrent", "boat", None]})
     assert encoder.transform(new).tolist() == [[0, 1, 0], [0, 1, 0], [0, 0, 0], [1, 0, 0]]
@@ -116,7 +118,7 @@ def test_a_column_of_nulls_may_have_either_type():
     [
         (PLAIN.drop("age"), "'age' is missing"),
         (PLAIN.with_columns(age=pl.lit("old")), "'age' held numbers .* 'old'"),
-        (PLAIN.with_columns(home=1.0), "'home' held words"),
+        (PLAIN.with_columns(home=1.0), "'home' held strings"),
     ],
 )
 def test_a_frame_unlike_the_training_one_is_refused(frame, message):
@@ -136,21 +138,75 @@ def test_a_table_with_nothing_usable_is_refused(frame, message):
         fit_table(frame)
 
 
-def test_an_unknown_recipe_is_refused():
+def test_an_unknown_number_encoding_is_refused():
     with pytest.raises(InputError, match="'bins'"):
         fit_table(PLAIN, numbers="bins")
 
 
 @pytest.mark.parametrize("levels", [(), ("b", "a"), ("A", "a")])
-def test_unsound_levels_cannot_be_built(levels):
+def test_invalid_levels_are_refused(levels):
     with pytest.raises(ValueError, match="sorted and distinct"):
-        CategoryColumn("home", levels, np.ones(len(levels), int))
+        CategoricalTerm("home", levels, np.ones(len(levels), int))
 
 
-def test_a_column_cannot_be_used_twice():
+def test_terms_need_distinct_names():
     encoder, _ = fit_table(PLAIN)
-    with pytest.raises(ValueError, match="a name of its own"):
-        replace(encoder, numbers=encoder.numbers * 2)
+    with pytest.raises(ValueError, match="distinct names"):
+        replace(encoder, terms=encoder.terms * 2)
+
+
+@pytest.mark.parametrize("numbers", ["ramps", "scaled", "raw"])
+@pytest.mark.parametrize("n_copies", [1, 30])  # 30 gives enough blocks to force a merge of counts
+def test_a_fit_over_blocks_equals_the_fit_in_memory(numbers, n_copies):
+    frame = pl.concat([MIXED] * n_copies)
+    kinds = {"note": "text", "reply": "text"}
+    expected, features = fit_table(frame, numbers=numbers, kinds=kinds)
+
+    plan = pickle.loads(pickle.dumps(plan_table(frame, kinds)))
+    workers = [[], [frame.clear(), frame[:1]], frame[1:].iter_slices(1), []]
+    parts = [pickle.loads(pickle.dumps(plan.statistics(blocks))) for blocks in workers]
+    encoder = plan.fit(frame, sum(parts[1:], parts[0]), numbers)
+
+    assert encoder.describe() == expected.describe()
+    assert encoder.feature_names() == expected.feature_names()
+    np.testing.assert_array_equal(encoder.categories[0].counts, expected.categories[0].counts)
+    np.testing.assert_array_equal(dense(encoder.transform(frame)), dense(features))
+
+
+def test_statistics_cover_the_rows_outside_the_sample():
+    frame = pl.DataFrame(
+        {
+            "range": [2.5, 3.5, -1.0, 9.0, None],
+            "late": [None, None, None, 1.5, 1.5],
+            "same": [4.0] * 5,
+            "rare": ["a", "a", "a", "a", "b"],
+            "bank": ["a", "a", "A", "a", "a"],
+            "note": [None, None, "new words", None, None],
+            "blank": pl.Series([None] * 5, dtype=pl.String),
+        }
+    )
+    plan = plan_table(frame[:2], {"note": "text", "blank": "text"})
+    encoder = plan.fit(frame[:2], plan.statistics([frame]))
+    assert encoder.describe() == [
+        "Numbers: range, late",
+        "Categories: rare",
+        "Text: note",
+        "Left out as constant: same, bank",
+        "Left out as empty: blank",
+    ]
+    assert encoder.numbers[0].knots.tolist() == [-1, 2.5, 3.5, 9]
+    assert [term.missing_rate for term in encoder.numbers] == [0.2, 0.6]
+
+
+def test_a_constant_column_is_left_out_even_if_given_as_text():
+    encoder, _ = fit_table(MIXED, kinds={"bank": "text"})
+    assert "bank" not in encoder.columns
+
+
+def test_a_fit_tokenises_each_text_column_once():
+    with mock.patch.object(tokenizer, "_count_chunk", wraps=tokenizer._count_chunk) as count:
+        encoder, _ = fit_table(MIXED)
+    assert count.call_count == len(encoder.texts)
 
 
 def test_a_dense_table_needs_no_slow_import():
@@ -162,14 +218,14 @@ def test_a_dense_table_needs_no_slow_import():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 
-def test_ramps_rank_credit_risks_well(data_file):
+def test_piecewise_linear_features_rank_credit_risks_well(data_file):
     content = lzma.decompress(data_file("credit/UCI_Credit_Card.csv.xz").read_bytes())
     table = pl.read_csv(content, infer_schema=False).cast(pl.Float64)
     labels = table.drop_in_place("default.payment.next.month").to_numpy()
-    held = np.arange(table.height) % 5 == 4
-    encoder, features = fit_table(table.filter(~held))
-    model = LinearSVC(C=0.02).fit(features, labels[~held])
+    held_out = np.arange(table.height) % 5 == 4
+    encoder, features = fit_table(table.filter(~held_out))
+    model = LinearSVC(C=0.02).fit(features, labels[~held_out])
 
     assert "ID" not in encoder.columns
-    scores = model.decision_function(encoder.transform(table.filter(held)))
-    assert roc_auc_score(labels[held], scores) >= 0.772
+    scores = model.decision_function(encoder.transform(table.filter(held_out)))
+    assert roc_auc_score(labels[held_out], scores) >= 0.772

@@ -1,11 +1,16 @@
-"""The scikit-learn face of the table encoder."""
+"""The scikit-learn transformers: `TableFeatures`, `TextFeatures` and `PolarFeatures`.
 
-from typing import Any, Self
+Each validates its input and wraps an encoder or a function of `widemargin.preprocessing`.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
 
 import narwhals as nw
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from narwhals.typing import IntoDataFrame
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -14,7 +19,7 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import Estimator
-from widemargin.estimators.frames import array_frame, plain_frame
+from widemargin.estimators.frames import array_to_frame, to_encoder_frame, to_texts
 from widemargin.io.table import name_columns
 from widemargin.numerics.validation import check_matrix
 from widemargin.preprocessing.numeric import NumberRecipe
@@ -25,19 +30,27 @@ from widemargin.preprocessing.text import TextEncoder, fit_text
 
 
 class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
-    """Turn a table of numbers, categories and free text into features.
+    """Encode a table of numbers, categories and free text as features.
 
-    Ids, dates and constant columns are left out; `encoder_.describe()` says which.
+    Each column's kind is inferred. Categories are one-hot encoded, and text becomes tf-idf
+    features. Ids, dates and constant columns are left out; ``encoder_.describe()`` says which.
+    The table may be a pandas or Polars frame or an array, and NaN means a missing value.
 
     Parameters
     ----------
-    numbers : {"ramps", "scaled", "raw"}
-        Ramps let a linear model fit a curve to each number. Kernel and neighbour models do
-        better with one feature for each, scaled by its range to [0, 1]. Trees can take them raw.
+    numbers : {"ramps", "scaled", "raw"}, default="ramps"
+        How to encode a numeric column. "ramps" is a piecewise-linear encoding, with which a linear
+        model can fit a curve to each column. "scaled" is one feature, min-max scaled to [0, 1],
+        which suits kernel and neighbour models. "raw" is the value itself, for trees.
 
     Attributes
     ----------
     encoder_ : TableEncoder
+        The fitted terms, and the columns that were left out.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
 
     Examples
     --------
@@ -54,59 +67,73 @@ class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
     def __init__(self, numbers: NumberRecipe = "ramps") -> None:
         self.numbers = numbers
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: IntoDataFrame | ArrayLike, y: object = None) -> Self:
+        """Fit the encoding of each column. ``y`` is ignored."""
         self.fit_transform(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Matrix:
-        frame = self._read(X, reset=True)
+    def fit_transform(self, X: IntoDataFrame | ArrayLike, y: object = None) -> Matrix:
+        """Fit, and return the features of X. Text is tokenised only once."""
+        frame = self._validate_table(X, reset=True)
         if frame.height == 1:
             raise InputError("Features cannot be learned from 1 sample: every column is constant.")
         self.encoder_, features = fit_table(frame, numbers=self.numbers)
         return features
 
-    def transform(self, X: Any) -> Matrix:
+    def transform(self, X: IntoDataFrame | ArrayLike) -> Matrix:
+        """Return the features of X: CSR if ``encoder_.is_sparse``, and otherwise dense."""
         check_is_fitted(self, "encoder_")
-        return self.encoder_.transform(self._read(X, reset=False))
+        return self.encoder_.transform(self._validate_table(X, reset=False))
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """Name the features after the columns seen in `fit`, or after `input_features`."""
+    def get_feature_names_out(
+        self, input_features: Sequence[str] | None = None
+    ) -> NDArray[np.object_]:
+        """Return feature names, made from the columns seen in `fit` or from ``input_features``."""
         check_is_fitted(self, "encoder_")
-        # The mixin holds scikit-learn's rules for which names may be given.
+        # This call applies scikit-learn's checks of input_features.
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        given = () if input_features is None else zip(self._names(), input_features, strict=True)
-        return np.array(self.encoder_.feature_names(dict(given)), dtype=object)
+        renamed = None
+        if input_features is not None:
+            renamed = dict(zip(self._column_names(), input_features, strict=True))
+        return np.array(self.encoder_.feature_names(renamed), dtype=object)
 
-    def _names(self) -> list[str]:
+    def _column_names(self) -> list[str]:
+        # By scikit-learn's convention, the attribute is absent if the columns had no names.
         return name_columns(getattr(self, "feature_names_in_", [""] * self.n_features_in_))
 
-    def _read(self, X: Any, *, reset: bool) -> pl.DataFrame:
+    def _validate_table(self, X: Any, *, reset: bool) -> pl.DataFrame:
         is_frame = nw.dependencies.is_into_dataframe(X)
         if not is_frame:
             # NumPy would turn the numbers in a list of mixed rows into strings.
             dtype = object if isinstance(X, list | tuple) else None
             X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=self)
         validate_data(self, X, reset=reset, skip_check_array=True)
-        frame = plain_frame(X if is_frame else array_frame(X))
-        frame.columns = self._names()
+        frame = to_encoder_frame(X if is_frame else array_to_frame(X))
+        frame.columns = self._column_names()
         return frame
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
 
 class TextFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
-    """Turn texts into sparse rows of unit length: sublinear tf-idf of words and punctuation.
+    """Encode texts as sparse rows of unit norm: sublinear tf-idf of words and punctuation.
 
-    Chinese needs no segmenter: its terms are characters and pairs of them. The texts come as a
-    list, array or series, or as a table with one column. A missing text is an empty one.
+    Chinese needs no word segmenter: its tokens are characters and character bigrams. The texts may
+    be a list, an array, a series or a frame with one column. A missing text is an empty one.
 
     Attributes
     ----------
     encoder_ : TextEncoder
+        The vocabulary and the inverse document frequencies.
+    n_features_in_ : int
+        Always 1.
+    feature_names_in_ : ndarray of shape (1,)
+        The name of the column, if `fit` was given a frame.
 
     Examples
     --------
@@ -119,64 +146,63 @@ class TextFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
 
     encoder_: TextEncoder
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: IntoDataFrame | Iterable[str | None], y: object = None) -> Self:
+        """Learn the vocabulary and the inverse document frequencies. ``y`` is ignored."""
         self.fit_transform(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Sparse:
-        self.encoder_, features = fit_text(self._read(X, reset=True))
+    def fit_transform(self, X: IntoDataFrame | Iterable[str | None], y: object = None) -> Sparse:
+        """Fit, and return the features of X. The texts are tokenised only once."""
+        self.encoder_, features = fit_text(self._validate_texts(X, reset=True))
         return features
 
-    def transform(self, X: Any) -> Sparse:
+    def transform(self, X: IntoDataFrame | Iterable[str | None]) -> Sparse:
+        """Return a CSR row for each text. Tokens not seen in `fit` are ignored."""
         check_is_fitted(self, "encoder_")
-        return self.encoder_.transform(self._read(X, reset=False))
+        return self.encoder_.transform(self._validate_texts(X, reset=False))
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """Return the terms, which do not depend on what the column is called."""
+    def get_feature_names_out(
+        self, input_features: Sequence[str] | None = None
+    ) -> NDArray[np.object_]:
+        """Return the tokens. They do not depend on ``input_features``."""
         check_is_fitted(self, "encoder_")
-        return np.array(self.encoder_.terms, dtype=object)
+        return np.array(self.encoder_.tokens, dtype=object)
 
-    def _read(self, X: Any, *, reset: bool) -> pl.Series:
-        if isinstance(X, str | bytes):
-            raise InputError("Expected several texts, not one string. Put it in a list: [text].")
-        texts = _one_column(X)
-        # A list may follow a frame, or the reverse; only two frames have names to compare.
-        if reset or (hasattr(X, "columns") and hasattr(self, "feature_names_in_")):
-            table = X if hasattr(X, "columns") else np.empty((0, 1))
+    def _validate_texts(self, X: IntoDataFrame | Iterable[str | None], *, reset: bool) -> pl.Series:
+        texts = to_texts(X)
+        is_frame = nw.dependencies.is_into_dataframe(X)
+        # A list may follow a frame, or the reverse. Only two frames have names to compare.
+        if reset or (is_frame and hasattr(self, "feature_names_in_")):
+            table = X if is_frame else np.empty((0, 1))
             validate_data(self, table, reset=reset, skip_check_array=True)
         return texts
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.one_d_array = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        tags.input_tags.one_d_array = True
         tags.input_tags.two_d_array = False
         tags.transformer_tags.preserves_dtype = []
         return tags
 
 
-def _one_column(X: Any) -> pl.Series:
-    if nw.dependencies.is_into_series(X):
-        X = nw.from_native(X, series_only=True).to_frame().to_native()
-    elif not nw.dependencies.is_into_dataframe(X):
-        # As objects, since NumPy's own strings would each be padded to the longest.
-        cells = np.asarray(X if hasattr(X, "__array__") else list(X), dtype=object)
-        X = array_frame(cells if cells.ndim == 2 else cells.reshape(-1, 1))
-    frame = plain_frame(X)
-    if frame.width != 1:
-        raise InputError(f"Expected one column of texts, not {frame.width}. Use TableFeatures.")
-    texts = frame.to_series()
-    if texts.dtype != pl.String and texts.count():
-        raise InputError(f"Expected texts, not numbers such as {texts.drop_nulls()[0]}.")
-    return texts.cast(pl.String)
-
-
 class PolarFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
-    """Turn each row into its radius and angles, so that a plane can part rings and shells.
+    """Convert each row to its radius and angles, so that a hyperplane can separate rings or shells.
 
     Parameters
     ----------
-    center : None, "mean" or array
-        The pole: the origin, the mean of the training rows, or a given point.
+    center : None, "mean" or array-like of shape (n_features,), default=None
+        The pole of the coordinates: the origin, the mean of the training rows, or a given point.
+
+    Attributes
+    ----------
+    center_ : ndarray of shape (n_features_in_,)
+        The pole.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
 
     Examples
     --------
@@ -186,41 +212,48 @@ class PolarFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
 
     center_: Floats
 
-    def __init__(self, center: Any = None) -> None:
+    def __init__(self, center: ArrayLike | Literal["mean"] | None = None) -> None:
         self.center = center
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        X = self._checked(X, reset=True)
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Set the pole. ``y`` is ignored."""
+        points = self._validate_points(X, reset=True)
         if isinstance(self.center, str):
-            parameters.one_of("center", self.center, ["mean"], "None or a point will do too.")
-            self.center_ = X.mean(axis=0)
+            parameters.one_of("center", self.center, ["mean"], "It may also be None or a point.")
+            self.center_ = points.mean(axis=0)
         else:
-            point = np.zeros(X.shape[1]) if self.center is None else self.center
-            self.center_ = validation.shaped("center", point, X.shape[1:])
+            center = np.zeros(points.shape[1]) if self.center is None else self.center
+            self.center_ = validation.shaped("center", center, points.shape[1:])
         return self
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: ArrayLike) -> Floats:
+        """Return each row's radius, then its n_features − 1 angles in radians."""
         check_is_fitted(self)
-        return to_polar(self._checked(X, reset=False) - self.center_)
+        return to_polar(self._validate_points(X, reset=False) - self.center_)
 
-    def inverse_transform(self, X: Any) -> Floats:
-        """Return the rows that have these coordinates. On a line, it is the one above the pole."""
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """Return the rows with these coordinates. With one feature, they lie above the pole."""
         check_is_fitted(self)
         polar = check_array(X, dtype=np.float64)
-        return (
-            from_polar(validation.shaped("X", polar, (len(polar), len(self.center_))))
-            + self.center_
-        )
+        polar = validation.shaped("X", polar, (len(polar), len(self.center_)))
+        return from_polar(polar) + self.center_
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        count = len(OneToOneFeatureMixin.get_feature_names_out(self, input_features))
-        return np.array(["radius", *(f"angle {k}" for k in range(1, count))], dtype=object)
-
-    def _checked(self, X: Any, *, reset: bool) -> Any:
-        X = validate_data(self, X, dtype=np.float64, reset=reset, ensure_all_finite=False)
-        return check_matrix(X, allow_missing=False)
+    def get_feature_names_out(
+        self, input_features: Sequence[str] | None = None
+    ) -> NDArray[np.object_]:
+        """Return "radius", "angle 1", "angle 2" and so on."""
+        n_features = len(OneToOneFeatureMixin.get_feature_names_out(self, input_features))
+        return np.array(["radius", *(f"angle {k}" for k in range(1, n_features))], dtype=object)
 
     def check_state(self) -> None:
+        """Raise a `ValueError` if the fitted attributes are inconsistent, as after a bad load."""
         super().check_state()
         if self.center_.shape != (self.n_features_in_,):
             raise ValueError("the centre does not match the features")
+
+    def _validate_points(self, X: ArrayLike, *, reset: bool) -> Floats:
+        points: Floats = validate_data(
+            self, X, dtype=np.float64, reset=reset, ensure_all_finite=False
+        )
+        check_matrix(points, allow_missing=False)
+        return points

@@ -1,1 +1,1 @@
-"""Explanations of predictions, in the user's own columns and words."""
+"""Explanations of predictions and of whole models, in terms of the input columns."""

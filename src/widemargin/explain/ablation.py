@@ -1,11 +1,11 @@
-"""Ask a model what some features do to its scores.
+"""Ablation: the change in a model's scores when only some features change.
 
-Planes and stumps are sums over features, so a part can be scored alone, and the parts add up. Any
-other model is asked what would change if only that part did.
+Linear models and boosted stumps are additive over features, so a group of features can be scored
+alone, and the contributions sum to the score. Any other model is evaluated with and without the
+change.
 """
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -13,66 +13,99 @@ from scipy.sparse import csr_array, hstack
 from widemargin.boosting.model import BoostedModel
 from widemargin.boosting.scorecard import Scorecard
 from widemargin.boosting.tree_ensemble import TreeEnsemble
-from widemargin.core.types import Floats, Integers
-from widemargin.inference.model import TrainedModel
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.explain.protocols import ExplainableModel
 from widemargin.linear.model import LinearModel
 from widemargin.preprocessing.table import TableEncoder
 
-BASE = "(base)"
-
 
 class Ablation:
-    def __init__(self, trained: TrainedModel) -> None:
-        self._model, encoder = trained.predictor, trained.encoder
-        self.table = encoder if isinstance(encoder, TableEncoder) else None
-        self.typical: Any = (
-            self.table.transform(self.table.typical()) if self.table else self._nothing
+    """Measures the effects of features on a model's scores.
+
+    Attributes
+    ----------
+    table : TableEncoder or None
+        The model's encoder, unless it hashes or reads LIBSVM files.
+    reference : matrix of shape (1, n_features)
+        The features of the row from which effects are measured: the encoder's reference row, or
+        else zeros.
+    reference_scores : ndarray of shape (1, n_scores)
+    """
+
+    def __init__(self, model: ExplainableModel) -> None:
+        self._predictor = model.predictor
+        self.table = model.encoder if isinstance(model.encoder, TableEncoder) else None
+        self.reference: Matrix = (
+            self.table.transform(self.table.reference_row()) if self.table else self._zero_row
         )
-        """The features of the row against which all others are told."""
-        self.base = self._model.scores(self.typical)
+        self.reference_scores = self._predictor.scores(self.reference)
 
     @cached_property
     def stumps(self) -> Scorecard | None:
-        forest = self._model.ensemble if isinstance(self._model, BoostedModel) else None
-        return forest.scorecard if isinstance(forest, TreeEnsemble) else None
+        """The model as a step function of each feature, if it is made of boosted stumps."""
+        ensemble = self._predictor.ensemble if isinstance(self._predictor, BoostedModel) else None
+        return ensemble.scorecard if isinstance(ensemble, TreeEnsemble) else None
 
     @property
     def is_additive(self) -> bool:
-        return isinstance(self._model, LinearModel) or self.stumps is not None
+        return isinstance(self._predictor, LinearModel) or self.stumps is not None
 
-    def swap(self, X: Any, span: slice, block: Any) -> Floats:
-        """Return what rows gain when a block replaces some features. Either may be a single row."""
+    def replacement_effects(self, X: Matrix, features: slice, replacement: Matrix) -> Floats:
+        """Return the change in each row's scores when ``X[:, features]`` is replaced.
+
+        Either ``X`` or ``replacement`` may be a single row, which is then broadcast.
+        """
         if self.is_additive:
-            return self._alone(block, span) - self._alone(X[:, span], span)
-        height = max(X.shape[0], block.shape[0])
-        rows, block = (part[np.arange(height) % part.shape[0]] for part in (X, block))
-        if isinstance(rows, np.ndarray):
-            rows[:, span] = block
+            before = self._scores_alone(X[:, features], features)
+            return self._scores_alone(replacement, features) - before
+        rows = np.arange(max(X.shape[0], replacement.shape[0]))
+        changed = X[rows % X.shape[0]]
+        replacement = replacement[rows % replacement.shape[0]]
+        if isinstance(changed, np.ndarray):
+            is_dense = isinstance(replacement, np.ndarray)
+            changed[:, features] = replacement if is_dense else csr_array(replacement).toarray()
         else:
-            parts = rows[:, : span.start], csr_array(block), rows[:, span.stop :]
-            rows = hstack(parts, format="csr")
-        return self._model.scores(rows) - self._model.scores(X)
+            left = changed[:, : features.start]
+            right = changed[:, features.stop :]
+            changed = hstack((left, csr_array(replacement), right), format="csr")
+        return self._predictor.scores(changed) - self._predictor.scores(X)
 
-    def worth(self, features: Integers, values: Floats, X: Any, rows: Integers | None) -> Floats:
-        """Return what each entry is worth to its row of X, or with no ``rows`` to X's only one."""
-        if not len(features):
-            return np.empty((0, self._model.n_scores))
-        starts = np.arange(len(features) + 1)
-        entries = csr_array((values, features, starts), (len(features), X.shape[1]))
-        if self.is_additive:
-            return self._model.scores(entries) - self._model.scores(self._nothing)
-        scores = self._model.scores(X)
-        if rows is None:
-            return self._model.scores(X[np.zeros_like(features)] + entries) - scores
-        return np.asarray(scores[rows] - self._model.scores(X[rows] - entries))
+    def removal_effects(
+        self, X: Matrix, rows: Integers, features: Integers, values: Floats
+    ) -> Floats:
+        """Return the scores that are lost by removing each of some entries of X from its row."""
+        entries = _one_entry_rows(features, values, X.shape[1])
+        if self.is_additive or not len(features):
+            return self._additive_effects(entries)
+        scores = self._predictor.scores(X)
+        return np.asarray(scores[rows] - self._predictor.scores(X[rows] - entries))
 
-    def _alone(self, block: Any, span: slice) -> Floats:
+    def unit_effects(self, features: Integers) -> Floats:
+        """Return the scores that the reference row gains from adding 1 to each of some features."""
+        entries = _one_entry_rows(features, np.ones(len(features)), self.reference.shape[1])
+        if self.is_additive or not len(features):
+            return self._additive_effects(entries)
+        changed = self.reference[np.zeros_like(features)] + entries
+        return self._predictor.scores(changed) - self.reference_scores
+
+    def _additive_effects(self, entries: Matrix) -> Floats:
+        if not entries.shape[0]:
+            return np.empty((0, self._predictor.n_scores))
+        return self._predictor.scores(entries) - self._predictor.scores(self._zero_row)
+
+    def _scores_alone(self, block: Matrix, features: slice) -> Floats:
+        """Return the scores of rows that have a block at ``features`` and zeros elsewhere."""
         part = csr_array(block)
-        shape = block.shape[0], self._model.n_features
-        return self._model.scores(
-            csr_array((part.data, part.indices + span.start, part.indptr), shape)
-        )
+        shape = (block.shape[0], self._predictor.n_features)
+        rows = csr_array((part.data, part.indices + features.start, part.indptr), shape)
+        return self._predictor.scores(rows)
 
     @cached_property
-    def _nothing(self) -> Any:
-        return csr_array((1, self._model.n_features))
+    def _zero_row(self) -> Matrix:
+        return csr_array((1, self._predictor.n_features))
+
+
+def _one_entry_rows(features: Integers, values: Floats, n_features: int) -> Matrix:
+    """Return the sparse matrix whose row k has only ``values[k]``, at ``features[k]``."""
+    indptr = np.arange(len(features) + 1)
+    return csr_array((values, features, indptr), (len(features), n_features))

@@ -1,73 +1,78 @@
-"""Name the features that a row has one by one: its words, or its LIBSVM indices."""
+"""Name the non-zero features that are explained one at a time: tokens, hashes, LIBSVM features."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
-from widemargin.inference.model import TrainedModel
+from widemargin.core.types import Matrix
+from widemargin.explain.output import format_values, libsvm_feature_names
+from widemargin.explain.protocols import ExplainableModel
 from widemargin.io.numerals import format_numbers
 from widemargin.preprocessing.hashing import HashEncoder
-from widemargin.preprocessing.table import TableEncoder, TextColumn
+from widemargin.preprocessing.table import TableEncoder
 from widemargin.preprocessing.tokenizer import count_terms
 from widemargin.tasks.batch import ScoredBatch
 
 
-def name_entries(trained: TrainedModel, batch: ScoredBatch) -> Iterator[pl.DataFrame]:
-    """Yield tables of each entry's "row", "feature" and "x", and its "column" and "value"."""
-    encoder = trained.encoder
+def named_entries(model: ExplainableModel, batch: ScoredBatch) -> Iterator[pl.DataFrame]:
+    """Yield tables of non-zero entries of the features.
+
+    Each entry has its "row", "feature" and number "x", and the "column" and "value" to show for it.
+    """
+    encoder = model.encoder
     if isinstance(encoder, HashEncoder):
-        yield from (_hashed(encoder, column) for column in batch.inputs)
+        for column in batch.inputs:
+            yield _hashed_entries(encoder, column).with_columns(column=pl.lit(column.name))
     elif isinstance(encoder, TableEncoder):
-        for text, span in encoder.spans:
-            if isinstance(text, TextColumn):
-                entries = _entries(batch.features[:, span], text.name)
-                words = text.encoder.vocabulary.gather(entries["feature"])
-                yield entries.with_columns(pl.col("feature") + span.start, value=words)
+        for term in encoder.texts:
+            features = encoder.feature_slices[term.name]
+            entries = _entries(batch.features[:, features])
+            yield entries.with_columns(
+                pl.col("feature") + features.start,
+                column=pl.lit(term.name),
+                value=term.encoder.vocabulary.gather(entries["feature"]),
+            )
     else:
-        entries = _entries(batch.features, "")
+        entries = _entries(batch.features)
         yield entries.with_columns(
-            column=feature_names(entries["feature"], trained),
-            value=format_numbers(pl.Series(batch.inputs.data)),
+            column=libsvm_feature_names(entries["feature"], model.schema.index_base),
+            value=format_numbers(pl.Series(batch.inputs.data)),  # as in the file, before scaling
         )
 
 
-def feature_names(features: pl.Series, trained: TrainedModel) -> pl.Series:
-    """Name features as a LIBSVM file numbers them."""
-    return "feature " + (features + trained.schema.index_base).cast(pl.String)
-
-
-def show(cells: pl.Series) -> pl.Series:
-    """Spell a column's values for a reader."""
-    strings = cells if cells.dtype == pl.String else format_numbers(cells)
-    return strings.replace("", None).fill_null("missing")
-
-
-def _entries(X: Any, column: str) -> pl.DataFrame:
+def _entries(X: Matrix) -> pl.DataFrame:
+    """Return the "row", "feature" and "x" of each stored entry of a CSR matrix."""
+    X = csr_array(X)
     rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-    table = {"row": rows, "feature": X.indices.astype(np.int64), "x": X.data.astype(np.float64)}
-    return pl.DataFrame(table).with_columns(column=pl.lit(column))
+    return pl.DataFrame(
+        {"row": rows, "feature": X.indices.astype(np.int64), "x": X.data.astype(np.float64)}
+    )
 
 
-def _hashed(encoder: HashEncoder, cells: pl.Series) -> pl.DataFrame:
-    """A hash cannot be undone, but each of a row's own words can be hashed again."""
-    alone = encoder.only(cells.name)
-    entries = _entries(alone.transform(cells.to_frame()), cells.name)
-    if cells.name not in encoder.strings or cells.name in encoder.undecided:
-        return entries.with_columns(value=show(cells).gather(entries["row"]))
-    known, start = [], 0
-    for terms, counts in count_terms(cells):
-        uses = _entries(counts, "").select(pl.col("row") + start, term="feature")
-        start += counts.shape[0]
-        if len(terms):
-            places = _entries(alone.transform(terms.to_frame(cells.name)), "")
-            places = places.select("feature", term="row", value=terms.gather(places["row"]))
-            known.append(uses.join(places, "term").drop("term"))
-    if not known:
+def _hashed_entries(encoder: HashEncoder, column: pl.Series) -> pl.DataFrame:
+    """Return the entries of one column, each with its "value".
+
+    A hash cannot be inverted, so each of a row's tokens is hashed again and matched by feature.
+    """
+    column_encoder = encoder.select(column.name)
+    entries = _entries(column_encoder.transform(column.to_frame()))
+    if column.name not in encoder.strings or column.name in encoder.undecided:
+        return entries.with_columns(value=format_values(column).gather(entries["row"]))
+    matches = []
+    first_row = 0
+    for tokens, counts in count_terms(column):
+        occurrences = _entries(counts).select(pl.col("row") + first_row, token="feature")
+        first_row += counts.shape[0]
+        if len(tokens):
+            hashes = _entries(column_encoder.transform(tokens.to_frame(column.name)))
+            hashes = hashes.select("feature", token="row", value=tokens.gather(hashes["row"]))
+            matches.append(occurrences.join(hashes, "token").drop("token"))
+    if not matches:
         return entries.with_columns(value=pl.lit(""))
-    # A pair of Chinese characters hashes to each of them too.
-    words = pl.concat(known).sort(pl.col("value").str.len_chars(), "value")
-    words = words.unique(["row", "feature"], keep="first")
-    named = entries.join(words, ["row", "feature"], how="left", maintain_order="left")
+    # Hashing a bigram gives the features of its two characters too, so the shortest token wins.
+    names = pl.concat(matches).sort(pl.col("value").str.len_chars(), "value")
+    names = names.unique(["row", "feature"], keep="first")
+    named = entries.join(names, ["row", "feature"], how="left", maintain_order="left")
     return named.with_columns(pl.col("value").fill_null(""))

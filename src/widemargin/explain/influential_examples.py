@@ -1,125 +1,143 @@
-"""The training rows that weighed most, for the models that keep theirs."""
+"""The most influential training rows for a prediction, for the models that store their rows."""
 
-from collections.abc import Iterator
-from functools import singledispatch
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from widemargin.core.types import Floats, Integers
-from widemargin.inference.model import TrainedModel
+from widemargin.core.model import Model
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.explain.output import TRAINING_ROW
+from widemargin.explain.protocols import ExplainableModel
 from widemargin.neighbors.kernel_regression import KernelRegressionModel
 from widemargin.neighbors.model import NeighborsModel
 from widemargin.numerics.threads import thread_pool
-from widemargin.preprocessing.categorical import CategoryColumn
-from widemargin.preprocessing.numeric import NumberColumn
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.svm.model import KernelModel
 from widemargin.tasks.base import ExplainedOutputs
 from widemargin.tasks.classification import Classification
 
-PRECEDENT = "(training row)"
-
-_MOST_FACTS, _MOST_WORDS = 30, 8
+_MAX_TERMS_DESCRIBED = 30
 
 
-class _Evidence(NamedTuple):
-    """The first three have a line for each claim, and the others one for each row kept."""
+class _Influence(NamedTuple):
+    """The stored rows that contribute to each output. All have shape (n_outputs, n_candidates)."""
 
-    kept: Integers
+    candidates: Integers
+    """Indices into `_StoredRows`."""
     weights: Floats
+    """What the candidates are ranked by."""
     points: Floats
-    features: Any
-    rows: Integers
+
+
+class _StoredRows(NamedTuple):
+    """The training rows that a model stores."""
+
+    features: Matrix
+    training_rows: Integers
+    """The index of each among the rows that were trained on."""
     targets: Floats | None
+    """Class indices or regression targets, if the model has them."""
 
 
-def find_precedents(
-    trained: TrainedModel, X: Any, outputs: ExplainedOutputs, top: int
+def influential_examples(
+    model: ExplainableModel, X: Matrix, outputs: ExplainedOutputs, top: int
 ) -> pl.DataFrame:
-    """Return each claim's weightiest rows in order, and then the sum of all its others."""
-    evidence = _gather(trained.predictor, X, outputs)
-    count = min(top, evidence.weights.shape[1])
-    lines = np.arange(len(evidence.weights))[:, None]
-    best = np.argpartition(-evidence.weights, count - 1, axis=1)[:, :count]
-    best = best[lines, np.lexsort((best, -evidence.weights[lines, best]))]
-    kept, points = evidence.kept[lines, best].ravel(), evidence.points[lines, best]
-    distinct, places = np.unique(kept, return_inverse=True)
-    descriptions = pl.Series([_describe(trained, evidence, row) for row in distinct])
-    shown = {
-        "claim": lines.repeat(count),
-        "column": PRECEDENT,
-        "value": descriptions.gather(places),
-        "points": points.ravel(),
-        "training_row": trained.training.row_numbers(evidence.rows[kept]),
-    }
-    others = {"claim": lines.ravel(), "points": evidence.points.sum(axis=1) - points.sum(axis=1)}
-    has_others = count < evidence.weights.shape[1]
-    return pl.concat([pl.DataFrame(shown), *[pl.DataFrame(others)] * has_others], how="diagonal")
+    """Return the ``top`` training rows for each output, in order, then the sum of the others.
 
-
-@singledispatch
-def _gather(model: Any, X: Any, outputs: ExplainedOutputs) -> _Evidence:
-    raise NotImplementedError(f"a {type(model).__name__} keeps no rows")
-
-
-@_gather.register
-def _(model: KernelModel, X: Any, outputs: ExplainedOutputs) -> _Evidence:
-    points = (
-        model.block(X) * model.contrast(outputs.first, outputs.second) * outputs.scales[:, None]
+    The columns are "output", "column", "value", "points" and "training_row". The sums have only
+    "output" and "points".
+    """
+    influence, stored = _measure_influence(model.predictor, X, outputs)
+    n_outputs, n_candidates = influence.weights.shape
+    n_shown = min(top, n_candidates)
+    index = np.arange(n_outputs)[:, None]
+    best = np.argpartition(-influence.weights, n_shown - 1, axis=1)[:, :n_shown]
+    best = best[index, np.lexsort((best, -influence.weights[index, best]))]
+    examples = influence.candidates[index, best].ravel()
+    points = influence.points[index, best]
+    distinct, positions = np.unique(examples, return_inverse=True)
+    descriptions = pl.Series([_describe(model, stored, example) for example in distinct])
+    shown = pl.DataFrame(
+        {
+            "output": index.repeat(n_shown),
+            "column": TRAINING_ROW,
+            "value": descriptions.gather(positions),
+            "points": points.ravel(),
+            "training_row": model.training.row_numbers(stored.training_rows[examples]),
+        }
     )
-    kept = np.broadcast_to(np.arange(model.rows_kept), points.shape)
-    return _Evidence(kept, np.abs(points), points, model.vectors, model.support, model.classes())
+    if n_shown == n_candidates:
+        return shown
+    remainders = influence.points.sum(axis=1) - points.sum(axis=1)
+    others = pl.DataFrame({"output": index.ravel(), "points": remainders})
+    return pl.concat([shown, others], how="diagonal")
 
 
-@_gather.register
-def _(model: NeighborsModel, X: Any, outputs: ExplainedOutputs) -> _Evidence:
+def _measure_influence(
+    predictor: Model, X: Matrix, outputs: ExplainedOutputs
+) -> tuple[_Influence, _StoredRows]:
+    if isinstance(predictor, KernelModel):
+        return _support_vector_influence(predictor, X, outputs)
+    if isinstance(predictor, NeighborsModel):
+        return _neighbor_influence(predictor, X, outputs)
+    if isinstance(predictor, KernelRegressionModel):
+        return _kernel_regression_influence(predictor, X)
+    raise NotImplementedError(f"a {type(predictor).__name__} stores no training rows")
+
+
+def _support_vector_influence(
+    model: KernelModel, X: Matrix, outputs: ExplainedOutputs
+) -> tuple[_Influence, _StoredRows]:
+    """A support vector contributes its dual coefficient times its kernel value."""
+    dual_coef = model.contrast(outputs.first, outputs.second)
+    points = model.block(X) * dual_coef * outputs.scales[:, None]
+    candidates = np.broadcast_to(np.arange(model.rows_kept), points.shape)
+    stored = _StoredRows(model.vectors, model.support, model.classes())
+    return _Influence(candidates, np.abs(points), points), stored
+
+
+def _neighbor_influence(
+    model: NeighborsModel, X: Matrix, outputs: ExplainedOutputs
+) -> tuple[_Influence, _StoredRows]:
+    """A neighbour contributes its weight times the scores that it would give alone."""
     with thread_pool(None) as pool:
-        distances, kept = map(
-            np.vstack, zip(*model.store.nearest(X, model.count, pool), strict=True)
-        )
-    shares, targets = model.shares(distances), model.targets[kept].reshape(-1, 1)
-    votes = (
-        model.as_scores(1.0 * (targets == np.arange(model.n_classes)))
-        if model.n_classes
-        else targets
-    )
-    points = shares * outputs.weigh(votes, outputs.rows.repeat(model.count)).reshape(kept.shape)
+        chunks = list(model.store.nearest(X, model.count, pool))
+    distances = np.vstack([distances for distances, _ in chunks])
+    neighbors = np.vstack([neighbors for _, neighbors in chunks])
+    weights = model.shares(distances)
+    votes = model.targets[neighbors].reshape(-1, 1)
+    if model.n_classes:
+        votes = model.as_scores(1.0 * (votes == np.arange(model.n_classes)))
+    points_alone = outputs.weigh(votes, outputs.rows.repeat(model.count)).reshape(neighbors.shape)
+    stored = _StoredRows(model.store.rows, np.arange(model.rows_kept), model.targets)
+    return _Influence(neighbors, weights, weights * points_alone), stored
+
+
+def _kernel_regression_influence(
+    model: KernelRegressionModel, X: Matrix
+) -> tuple[_Influence, _StoredRows]:
+    """A row contributes its normalised kernel weight times its target."""
+    weights = model.shares(X)
     rows = np.arange(model.rows_kept)
-    return _Evidence(kept, shares, points, model.store.rows, rows, model.targets)
+    influence = _Influence(np.broadcast_to(rows, weights.shape), weights, weights * model.targets)
+    return influence, _StoredRows(model.rows, rows, model.targets)
 
 
-@_gather.register
-def _(model: KernelRegressionModel, X: Any, outputs: ExplainedOutputs) -> _Evidence:
-    shares, rows = model.shares(X), np.arange(model.rows_kept)
-    kept = np.broadcast_to(rows, shares.shape)
-    return _Evidence(kept, shares, shares * model.targets, model.rows, rows, model.targets)
-
-
-def _describe(trained: TrainedModel, evidence: _Evidence, row: int) -> str:
-    facts = []
-    if isinstance(task := trained.task, Classification) and evidence.targets is not None:
-        facts.append(f"{trained.schema.target} {task.labels.names[int(evidence.targets[row])]}")
-    elif evidence.targets is not None and not isinstance(trained.predictor, KernelModel):
-        facts.append(f"{trained.schema.target} {evidence.targets[row]:.12g}")
-    if isinstance(trained.encoder, TableEncoder):
-        features = evidence.features[[row]]
-        line = (features if isinstance(features, np.ndarray) else features.toarray())[0]
-        facts += _decode(trained.encoder, line)
-    return ", ".join(facts)
-
-
-def _decode(encoder: TableEncoder, features: Floats) -> Iterator[str]:
-    """The model holds features and not cells, so a text comes back as its most telling words."""
-    for column, span in encoder.spans[:_MOST_FACTS]:
-        own = features[span]
-        if isinstance(column, NumberColumn):
-            value = column.decode(own)
-            yield f"{column.name} {'missing' if value is None else format(value, '.15g')}"
-        elif isinstance(column, CategoryColumn):
-            yield f"{column.name} {column.levels[int(own.argmax())] or 'missing'}"
-        else:
-            used = np.flatnonzero(own)
-            words = (column.encoder.terms[j] for j in used[np.argsort(-own[used])][:_MOST_WORDS])
-            yield f"{column.name} has {' '.join(words) or 'no words'}"
+def _describe(model: ExplainableModel, stored: _StoredRows, example: int) -> str:
+    """Return a stored row's target and inputs. The inputs are decoded from its features."""
+    phrases = []
+    if stored.targets is not None:
+        target = stored.targets[example]
+        if isinstance(model.task, Classification):
+            phrases.append(f"{model.schema.target} {model.task.labels.names[int(target)]}")
+        elif not isinstance(model.predictor, KernelModel):  # an SVR does not store its targets
+            phrases.append(f"{model.schema.target} {target:.12g}")
+    if isinstance(encoder := model.encoder, TableEncoder):
+        row = stored.features[[example]]
+        features = (row if isinstance(row, np.ndarray) else row.toarray())[0]
+        phrases += [
+            term.describe_row(features[encoder.feature_slices[term.name]])
+            for term in encoder.terms[:_MAX_TERMS_DESCRIBED]
+        ]
+    return ", ".join(phrases)

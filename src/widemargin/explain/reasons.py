@@ -1,101 +1,139 @@
-"""Each row's reasons: lines of points that add up to its score."""
+"""The reasons for each prediction: contributions, in points, that sum to its score.
+
+An output is one thing that was predicted for a row: its class, its value, or one of its labels.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
-from widemargin.core.exceptions import InputError
-from widemargin.explain.ablation import BASE, Ablation
-from widemargin.explain.entries import name_entries, show
-from widemargin.explain.influential_examples import find_precedents
-from widemargin.inference.model import TrainedModel, append_columns
-from widemargin.preprocessing.table import TextColumn
+from widemargin.core.types import Floats
+from widemargin.explain.ablation import Ablation
+from widemargin.explain.entries import named_entries
+from widemargin.explain.influential_examples import influential_examples
+from widemargin.explain.output import BASE, INTERACTIONS, OTHERS, check_top, format_rows
+from widemargin.explain.protocols import ExplainableModel, n_stored_rows
 from widemargin.tasks.base import ExplainedOutputs
-from widemargin.tasks.batch import ScoredBatch
+from widemargin.tasks.batch import ScoredBatch, append_columns
 
-OTHERS, TOGETHER = "(all others)", "(columns together)"
-
-_PRECEDENTS = 10
-_CELLS = 2**22
-_LINE = {"claim": pl.Int64, "column": pl.String, "value": pl.String, "points": pl.Float64}
+_DEFAULT_N_EXAMPLES = 10
+# About how many numbers are held at once.
+_MAX_CELLS = 2**22
+_REASON_SCHEMA = {"output": pl.Int64, "column": pl.String, "value": pl.String, "points": pl.Float64}
 
 
 class Explainer:
-    def __init__(self, trained: TrainedModel, top: int | None) -> None:
+    """Explains a model's predictions, by influential training rows or else by ablation.
+
+    ``top`` is the number of reasons to list for an output. The others are summed into one.
+    """
+
+    def __init__(self, model: ExplainableModel, top: int | None) -> None:
         check_top(top)
-        self._trained, self._top, self._probe = trained, top, Ablation(trained)
-        self._rows_kept: int = getattr(trained.predictor, "rows_kept", 0)
+        self._model = model
+        self._top = top
+        self._ablation = Ablation(model)
+        self._n_stored_rows = n_stored_rows(model.predictor)
 
     def explain(self, batch: ScoredBatch) -> Iterator[pl.DataFrame]:
-        """Yield the reasons for a bounded run of rows at a time."""
-        entries = 1 + batch.features.size // len(batch.scores)
-        cells = self._trained.predictor.n_scores + (0 if self._probe.is_additive else entries)
-        height = 1 + _CELLS // (self._rows_kept or entries * (8 + cells))
-        for start in range(0, len(batch.scores), height):
-            yield self._explain(batch[start : start + height])
+        """Yield tables of reasons, each for few enough consecutive rows to bound memory."""
+        chunk_size = 1 + _MAX_CELLS // self._cells_per_row(batch)
+        for start in range(0, len(batch.scores), chunk_size):
+            yield self._explain_chunk(batch[start : start + chunk_size])
 
-    def _explain(self, batch: ScoredBatch) -> pl.DataFrame:
-        outputs = self._trained.task.outputs(batch.scores)
-        numbers = np.arange(len(outputs.rows))
-        scores = outputs.weigh(batch.scores[outputs.rows], numbers) + outputs.offsets
-        if self._rows_kept:
-            lines = find_precedents(
-                self._trained, batch.features, outputs, self._top or _PRECEDENTS
-            )
+    def _cells_per_row(self, batch: ScoredBatch) -> int:
+        if self._n_stored_rows:
+            return self._n_stored_rows
+        n_entries: int = 1 + batch.features.size // len(batch.scores)
+        # A model that is not additive scores a copy of the row for each entry.
+        copy_size = 0 if self._ablation.is_additive else n_entries
+        return n_entries * (8 + self._model.predictor.n_scores + copy_size)
+
+    def _explain_chunk(self, batch: ScoredBatch) -> pl.DataFrame:
+        outputs = self._model.task.outputs(batch.scores)
+        index = np.arange(len(outputs.rows))
+        scores = outputs.weigh(batch.scores[outputs.rows], index) + outputs.offsets
+        if self._n_stored_rows:
+            top = self._top or _DEFAULT_N_EXAMPLES
+            reasons = influential_examples(self._model, batch.features, outputs, top)
         else:
-            lines = self._shorten(pl.concat(self._lines(batch, outputs)))
-        lines = lines.with_columns(pl.col("column").fill_null(OTHERS))
-        rest = scores - np.bincount(lines["claim"], lines["points"], len(scores))
-        ends = {BASE: rest}
-        if not self._rows_kept:
-            base = outputs.weigh(self._probe.base[0 * numbers], numbers) + outputs.offsets
-            ends = {BASE: base} | ({} if self._probe.is_additive else {TOGETHER: rest - base})
-        closing = (
-            pl.DataFrame({"claim": numbers, "column": n, "points": ends[n]}) for n in reversed(ends)
-        )
-        lines = pl.concat([lines, *closing], how="diagonal").sort("claim", maintain_order=True)
-        heads = outputs.names.insert_column(0, pl.Series("row", batch.start + outputs.rows + 1))
-        table = heads.with_columns(score=scores)[lines["claim"]].hstack(lines.drop("claim"))
+            parts = [*self._term_reasons(batch, outputs), *self._entry_reasons(batch, outputs)]
+            reasons = self._keep_strongest(pl.concat(parts))
+        reasons = reasons.with_columns(pl.col("column").fill_null(OTHERS))
+        unexplained = scores - np.bincount(reasons["output"], reasons["points"], len(scores))
+        remainders = [
+            pl.DataFrame({"output": index, "column": name, "points": points})
+            for name, points in self._split_remainder(unexplained, outputs).items()
+        ]
+        reasons = pl.concat([reasons, *remainders], how="diagonal")
+        reasons = reasons.sort("output", maintain_order=True)
+
+        row_numbers = pl.Series("row", batch.start + outputs.rows + 1)
+        predictions = outputs.names.insert_column(0, row_numbers).with_columns(score=scores)
+        table = predictions[reasons["output"]].hstack(reasons.drop("output"))
         if batch.copied.width:
-            return append_columns(table, batch.copied[outputs.rows[lines["claim"].to_numpy()]])
+            return append_columns(table, batch.copied[outputs.rows[reasons["output"].to_numpy()]])
         return table
 
-    def _lines(self, batch: ScoredBatch, outputs: ExplainedOutputs) -> Iterator[pl.DataFrame]:
-        probe, X, numbers = self._probe, batch.features, np.arange(len(outputs.rows))
-        for column, span in probe.table.spans if probe.table else ():
-            if not isinstance(column, TextColumn):
-                effects = -probe.swap(X, span, probe.typical[:, span])[outputs.rows]
-                values = show(batch.inputs[column.name]).gather(outputs.rows)
-                line = (
-                    numbers,
-                    [column.name] * len(numbers),
-                    values,
-                    outputs.weigh(effects, numbers),
-                )
-                yield pl.DataFrame(line, _LINE, orient="col")
-        askers = pl.DataFrame({"row": outputs.rows, "claim": numbers})
-        for entries in name_entries(self._trained, batch):
-            features, sizes, rows = (entries[name].to_numpy() for name in ("feature", "x", "row"))
-            effects = probe.worth(features, sizes, X, rows)
-            uses = entries.with_row_index("entry").join(askers, "row", maintain_order="left")
-            points = outputs.weigh(effects[uses["entry"].to_numpy()], uses["claim"].to_numpy())
-            by_name = uses.with_columns(points=points).group_by(
-                list(_LINE)[:3], maintain_order=True
+    def _split_remainder(self, unexplained: Floats, outputs: ExplainedOutputs) -> dict[str, Floats]:
+        """Attribute the points that no reason accounts for to the base and to interactions."""
+        if self._n_stored_rows:
+            return {BASE: unexplained}
+        index = np.arange(len(outputs.rows))
+        reference_scores = self._ablation.reference_scores.repeat(len(index), axis=0)
+        base = outputs.weigh(reference_scores, index) + outputs.offsets
+        if self._ablation.is_additive:
+            return {BASE: base}
+        return {INTERACTIONS: unexplained - base, BASE: base}
+
+    def _term_reasons(
+        self, batch: ScoredBatch, outputs: ExplainedOutputs
+    ) -> Iterator[pl.DataFrame]:
+        """Yield for each tabular term the points lost by giving it its reference values."""
+        table = self._ablation.table
+        if table is None:
+            return
+        index = np.arange(len(outputs.rows))
+        for term in table.tabular_terms:
+            features = table.feature_slices[term.name]
+            reference = self._ablation.reference[:, features]
+            effects = -self._ablation.replacement_effects(batch.features, features, reference)
+            reasons = {
+                "output": index,
+                "column": [term.name] * len(index),
+                "value": format_rows(batch.inputs[list(term.columns)]).gather(outputs.rows),
+                "points": outputs.weigh(effects[outputs.rows], index),
+            }
+            yield pl.DataFrame(reasons, _REASON_SCHEMA)
+
+    def _entry_reasons(
+        self, batch: ScoredBatch, outputs: ExplainedOutputs
+    ) -> Iterator[pl.DataFrame]:
+        """Yield for each token, hashed value or LIBSVM feature the points lost by removing it."""
+        output_rows = pl.DataFrame({"row": outputs.rows, "output": np.arange(len(outputs.rows))})
+        for entries in named_entries(self._model, batch):
+            effects = self._ablation.removal_effects(
+                batch.features,
+                entries["row"].to_numpy(),
+                entries["feature"].to_numpy(),
+                entries["x"].to_numpy(),
             )
-            yield by_name.agg(pl.col("points").sum())
+            pairs = entries.with_row_index("entry").join(output_rows, "row", maintain_order="left")
+            points = outputs.weigh(effects[pairs["entry"].to_numpy()], pairs["output"].to_numpy())
+            # One hashed value may have several features.
+            yield (
+                pairs.with_columns(points=points)
+                .group_by("output", "column", "value", maintain_order=True)
+                .agg(pl.col("points").sum())
+            )
 
-    def _shorten(self, lines: pl.DataFrame) -> pl.DataFrame:
-        """Put the strongest first, for or against, and sum those beyond the top."""
-        lines = lines.with_columns(pl.col("points") + 0.0)  # never −0
-        lines = lines.sort("claim", -pl.col("points").abs(), maintain_order=True)
+    def _keep_strongest(self, reasons: pl.DataFrame) -> pl.DataFrame:
+        """Sort each output's reasons by magnitude, and sum those beyond ``top`` into one."""
+        reasons = reasons.with_columns(pl.col("points") + 0.0)  # turns −0 into 0
+        reasons = reasons.sort("output", -pl.col("points").abs(), maintain_order=True)
         if self._top is None:
-            return lines
-        is_shown = pl.int_range(pl.len()).over("claim") < self._top
-        others = lines.filter(~is_shown).group_by("claim").agg(pl.col("points").sum())
-        return pl.concat([lines.filter(is_shown), others], how="diagonal")
-
-
-def check_top(top: int | None) -> None:
-    if top is not None and top < 1:
-        raise InputError(f"--top must be at least 1, not {top}.")
+            return reasons
+        is_shown = pl.int_range(pl.len()).over("output") < self._top
+        others = reasons.filter(~is_shown).group_by("output").agg(pl.col("points").sum())
+        return pl.concat([reasons.filter(is_shown), others], how="diagonal")

@@ -1,5 +1,6 @@
-"""A column of categories as one 0/1 feature for each level."""
+"""One-hot encoding of a categorical column."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,87 +8,118 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from widemargin.core.types import Integers
-from widemargin.preprocessing.sparse import Dense, Sparse, from_rows
-from widemargin.preprocessing.strings import factorize, is_ascending, locate
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.preprocessing.column_stats import StringCounts
+from widemargin.preprocessing.sparse import csr_from_rows
+from widemargin.preprocessing.strings import factorize, find_sorted, is_strictly_sorted
+from widemargin.preprocessing.terms import get_column, shown_name
 
-_MISSING = ""
+_MISSING_LEVEL = ""
 
 
 @dataclass(frozen=True, eq=False)
-class CategoryColumn:
-    """The levels of a column, each in its commonest spelling. The empty level means missing."""
+class CategoricalTerm:
+    """A `TabularTerm` with one indicator feature for each level of a column."""
 
     name: str
     levels: tuple[str, ...]
+    """Each level in its most frequent spelling, sorted by `level_key`. "" means missing."""
     counts: Integers
-    """The training rows of each."""
+    """The number of training rows of each level."""
 
     def __post_init__(self) -> None:
-        if not self.levels or not is_ascending(self._keys):
+        if not self.levels or not is_strictly_sorted(self._keys):
             raise ValueError(f"column {self.name!r} needs levels, sorted and distinct")
         if self.counts.shape != (self.n_features,) or self.counts.min() < 1:
             raise ValueError(f"each level of column {self.name!r} needs a count")
 
     @property
-    def commonest(self) -> str:
-        return self.levels[int(self.counts.argmax())]
+    def columns(self) -> tuple[str, ...]:
+        return (self.name,)
 
     @property
     def n_features(self) -> int:
         return len(self.levels)
 
-    def codes(self, values: pl.Series) -> NDArray[np.int32]:
-        """Give each value's level, or −1 where training never saw it."""
-        spelling_codes, spellings = factorize(values.fill_null(_MISSING))
-        return locate(level_key(spellings), self._keys)[spelling_codes]
+    @property
+    def max_nonzeros(self) -> int:
+        return 1
 
-    def dense(self, values: pl.Series) -> Dense:
-        codes = self.codes(values)
-        features = np.zeros((len(values), self.n_features), np.float32)
-        features[np.arange(len(values)), codes] = codes >= 0
+    @property
+    def dtype(self) -> type[np.float32]:
+        return np.float32
+
+    def codes(self, values: pl.Series) -> NDArray[np.int32]:
+        """Return the index of each value's level, or −1 for a value not seen in training."""
+        spelling_codes, spellings = factorize(values.fill_null(_MISSING_LEVEL))
+        return find_sorted(level_key(spellings), self._keys)[spelling_codes]
+
+    def transform(self, frame: pl.DataFrame, *, allow_sparse: bool = False) -> Matrix:
+        codes = self.codes(get_column(frame, self.name, pl.String))
+        is_seen = codes >= 0
+        if allow_sparse:
+            ones = np.ones(is_seen.sum(), np.float32)
+            return csr_from_rows(ones, codes[is_seen], is_seen, self.n_features)
+        features = np.zeros((len(codes), self.n_features), np.float32)
+        features[np.arange(len(codes)), codes] = is_seen
         return features
 
-    def sparse(self, values: pl.Series) -> Sparse:
-        codes = self.codes(values)
-        seen = codes >= 0
-        return from_rows(np.ones(seen.sum(), np.float32), codes[seen], seen, self.n_features)
+    def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
+        name = shown_name(self.name, renamed)
+        return [
+            f"{name} is missing" if level == _MISSING_LEVEL else f"{name} = {level}"
+            for level in self.levels
+        ]
 
-    def name_endings(self) -> list[str]:
-        return [" is missing" if level == _MISSING else f" = {level}" for level in self.levels]
+    def reference_values(self) -> dict[str, float | str]:
+        return {self.name: self.levels[int(self.counts.argmax())]}
+
+    def count_unseen(self, frame: pl.DataFrame) -> int:
+        return int((self.codes(get_column(frame, self.name, pl.String)) < 0).sum())
+
+    def describe_row(self, features: Floats) -> str:
+        return f"{self.name} {self.levels[int(features.argmax())] or 'missing'}"
+
+    def grid(self, *, fine: bool = False) -> pl.DataFrame:
+        return pl.Series(self.name, self.levels, pl.String).to_frame()
+
+    def training_distribution(self) -> tuple[pl.DataFrame, Floats]:
+        return self.grid(), self.counts.astype(np.float64)
 
     @cached_property
     def _keys(self) -> pl.Series:
         return level_key(pl.Series(self.levels, dtype=pl.String))
 
 
-def fit_category(values: pl.Series) -> CategoryColumn:
-    """Collect the levels of a column.
+def fit_category(values: pl.Series) -> CategoricalTerm:
+    """Return the term for a String series.
 
-    >>> column = fit_category(pl.Series("home", ["Own", "own", "Own", "For rent", None]))
-    >>> column.name_endings()
-    [' is missing', ' = For rent', ' = Own']
-    >>> column.codes(pl.Series(["FOR  RENT", "boat"])).tolist()
+    >>> term = fit_category(pl.Series("home", ["Own", "own", "Own", "For rent", None]))
+    >>> term.feature_names()
+    ['home is missing', 'home = For rent', 'home = Own']
+    >>> term.codes(pl.Series(["FOR  RENT", "boat"])).tolist()
     [1, -1]
     """
-    return from_spellings(values.name, count_spellings(values))
+    return category_from_counts(values.name, count_spellings(values))
 
 
-def count_spellings(values: pl.Series) -> pl.DataFrame:
-    return values.fill_null(_MISSING).rename("spelling").value_counts().cast({"count": pl.Int64})
+def count_spellings(values: pl.Series) -> StringCounts:
+    """Return the number of rows with each spelling, counting nulls as the missing level."""
+    return StringCounts.of(values.fill_null(_MISSING_LEVEL))
 
 
-def from_spellings(name: str, spellings: pl.DataFrame) -> CategoryColumn:
+def category_from_counts(name: str, counts: StringCounts) -> CategoricalTerm:
+    """Return the term whose levels are the spellings in ``counts``, merged by `level_key`."""
+    spellings = counts.totals()
     levels = (
-        spellings.with_columns(key=level_key(spellings["spelling"]))
-        .sort("key", "count", "spelling", descending=[False, True, False])
+        spellings.with_columns(key=level_key(spellings["value"]))
+        .sort("key", "count", "value", descending=[False, True, False])
         .group_by("key", maintain_order=True)
-        .agg(pl.col("spelling").first(), pl.col("count").sum())
+        .agg(pl.col("value").first(), pl.col("count").sum())
     )
-    names, counts = tuple(levels["spelling"].to_list()), levels["count"].to_numpy()
-    return CategoryColumn(name, names, counts)
+    return CategoricalTerm(name, tuple(levels["value"].to_list()), levels["count"].to_numpy())
 
 
 def level_key(spellings: pl.Series) -> pl.Series:
-    """Spellings that differ only by letter case, spaces or how accents are encoded share a key."""
+    """Return keys that ignore letter case, white space and Unicode normalisation form."""
     return spellings.str.normalize("NFC").str.replace_all(r"\s", "").str.to_lowercase()

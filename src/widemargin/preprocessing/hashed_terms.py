@@ -1,116 +1,141 @@
-"""Cut UTF-8 into terms and hash them, in one compiled pass with no strings in between.
+"""Split UTF-8 text into tokens and hash them, in one compiled pass that makes no strings.
 
-The terms are those of `tokens`: words, marks, and the characters and pairs of unspaced scripts.
-Here characters are classed by fixed ranges, not by Unicode's tables, so that no later version of
-those can move a feature. The hash is FNV-1a over code points.
+The tokens are of the kinds that `tokenizer` defines: words, punctuation marks, and the characters
+and bigrams of unspaced scripts. But a hashed model has no vocabulary, so its features must never
+move. Characters are therefore classified by the fixed ranges below and not by Unicode's tables,
+which change between versions. The hash is FNV-1a over code points.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from widemargin.numerics.jit import inline, jit
-from widemargin.preprocessing.sparse import Sparse, from_rows
-from widemargin.preprocessing.strings import utf8
+from widemargin.preprocessing.sparse import Sparse, csr_from_rows
+from widemargin.preprocessing.strings import to_utf8
 
-_SPACE, _MARK, _LETTER, _DIGIT, _UNSPACED = range(5)
-_PRIME, _SCRAMBLER = 0x100000001B3, 0x1E3779B97F4A7C15
+_SPACE, _PUNCTUATION, _LETTER, _DIGIT, _UNSPACED = range(5)
+_FNV_PRIME = 0x100000001B3
+_MIX_MULTIPLIER = 0x1E3779B97F4A7C15
 
-_RANGES = [
-    (_SPACE, "\x00 \x7f\xa0\u2000\u200f\u3000\u3000\ufeff\ufeff"),
-    (_MARK, "!/:@[^``{~\xa1\xbf\u2010\u2bff\u3001\u303f\ufe00\ufe6f\uff00\uff20\uffff\uffff"),
-    (_DIGIT, "09"),
-    (_UNSPACED, "\u0e00\u0e7f\u3040\u30ff\u3400\u9fff\uf900\ufaff"),
-]
-_KINDS = np.full(2**16, _LETTER, np.uint8)
-"""The last entry stands for all beyond it, which are mostly emoji."""
-for _kind, _ends in _RANGES:
-    for _first, _last in zip(_ends[::2], _ends[1::2], strict=True):
-        _KINDS[ord(_first) : ord(_last) + 1] = _kind
+# Inclusive ranges of code points. All others are letters.
+_RANGES = {
+    _SPACE: [(0x00, 0x20), (0x7F, 0xA0), (0x2000, 0x200F), (0x3000, 0x3000), (0xFEFF, 0xFEFF)],
+    _PUNCTUATION: [
+        (0x21, 0x2F),
+        (0x3A, 0x40),
+        (0x5B, 0x5E),
+        (0x60, 0x60),
+        (0x7B, 0x7E),
+        (0xA1, 0xBF),
+        (0x2010, 0x2BFF),
+        (0x3001, 0x303F),
+        (0xFE00, 0xFE6F),
+        (0xFF00, 0xFF20),
+        (0xFFFF, 0xFFFF),  # stands for all higher code points too, which are mostly emoji
+    ],
+    _DIGIT: [(0x30, 0x39)],
+    _UNSPACED: [(0x0E00, 0x0E7F), (0x3040, 0x30FF), (0x3400, 0x9FFF), (0xF900, 0xFAFF)],
+}
 
 
-def hash_terms(texts: pl.Series, salt: int, bits: int) -> Sparse:
-    """Return a row for each text, with (1 + ln count)/4 for each term, in order of first use."""
-    text, ends = utf8(texts.fill_null("").str.to_lowercase())
-    most = 2 * len(text) + 1
-    columns, weights, lengths = (
-        np.empty(most, np.int32),
-        np.empty(most, np.float32),
-        np.empty_like(ends),
-    )
-    count = _hash(
-        text, ends, salt, bits, _KINDS, np.zeros(1 << bits, np.int32), columns, weights, lengths
-    )
-    return from_rows(weights[:count], columns[:count], lengths, 1 << bits)
+def _tabulate_classes() -> NDArray[np.uint8]:
+    classes = np.full(2**16, _LETTER, np.uint8)
+    for character_class, ranges in _RANGES.items():
+        for first, last in ranges:
+            classes[first : last + 1] = character_class
+    return classes
+
+
+_CLASSES = _tabulate_classes()
+
+
+def hash_terms(texts: pl.Series, seed: int, bits: int) -> Sparse:
+    """Return a row of 2^bits features for each text, with (1 + ln count)/4 for each token.
+
+    A row's entries are in order of first occurrence.
+    """
+    text, ends = to_utf8(texts.fill_null("").str.to_lowercase())
+    max_nnz = 2 * len(text) + 1
+    counts = np.zeros(1 << bits, np.int32)
+    indices = np.empty(max_nnz, np.int32)
+    weights = np.empty(max_nnz, np.float32)
+    row_lengths = np.empty_like(ends)
+    nnz = _hash_rows(text, ends, seed, bits, _CLASSES, counts, indices, weights, row_lengths)
+    return csr_from_rows(weights[:nnz], indices[:nnz], row_lengths, 1 << bits)
 
 
 @jit
-def _hash(
-    text: Any,
-    ends: Any,
-    salt: int,
+def _hash_rows(
+    text: NDArray[np.uint8],
+    ends: NDArray[np.int64],
+    seed: int,
     bits: int,
-    kinds: Any,
-    counts: Any,
-    columns: Any,
-    weights: Any,
-    lengths: Any,
+    classes: NDArray[np.uint8],
+    counts: NDArray[np.int32],
+    indices: NDArray[np.int32],
+    weights: NDArray[np.float32],
+    row_lengths: NDArray[np.int64],
 ) -> int:
-    at = count = 0
+    """Fill a CSR matrix and return its number of entries. ``counts`` is zero between rows."""
+    position = nnz = 0
     for row, end in enumerate(ends):
-        first, before = count, 0
-        while at < end:
-            point, at = _decode(text, at)
-            kind, key = kinds[np.uint64(min(point, len(kinds) - 1))], (salt ^ point) * _PRIME
+        row_start = nnz
+        previous_key = 0  # of the previous character, if it is of an unspaced script
+        while position < end:
+            code, position = _decode_utf8(text, position)
+            kind = classes[np.uint64(min(code, len(classes) - 1))]
+            key = (seed ^ code) * _FNV_PRIME
             if kind == _LETTER or kind == _DIGIT:  # noqa: SIM109  # `in` compiles to a loop
-                shape, has_digits = (
-                    (salt ^ (0 if kind == _DIGIT else point)) * _PRIME,
-                    kind == _DIGIT,
-                )
-                while at < end:
-                    point, after = _decode(text, at)
-                    following = kinds[np.uint64(min(point, len(kinds) - 1))]
-                    if not _LETTER <= following <= _DIGIT:
+                # A word's shape is the word with all its digits made equal.
+                shape_key = (seed ^ (0 if kind == _DIGIT else code)) * _FNV_PRIME
+                has_digits = kind == _DIGIT
+                while position < end:
+                    code, next_position = _decode_utf8(text, position)
+                    next_kind = classes[np.uint64(min(code, len(classes) - 1))]
+                    if not _LETTER <= next_kind <= _DIGIT:
                         break
-                    key, shape = (
-                        (key ^ point) * _PRIME,
-                        (shape ^ (0 if following == _DIGIT else point)) * _PRIME,
-                    )
-                    at, has_digits = after, has_digits | (following == _DIGIT)
+                    key = (key ^ code) * _FNV_PRIME
+                    shape_key = (shape_key ^ (0 if next_kind == _DIGIT else code)) * _FNV_PRIME
+                    has_digits |= next_kind == _DIGIT
+                    position = next_position
                 if has_digits:
-                    count = _note(shape, bits, counts, columns, count)
-            elif kind == _UNSPACED and before:
-                count = _note((before ^ point) * _PRIME, bits, counts, columns, count)
+                    nnz = _add_token(shape_key, bits, counts, indices, nnz)
+            elif kind == _UNSPACED and previous_key:
+                nnz = _add_token((previous_key ^ code) * _FNV_PRIME, bits, counts, indices, nnz)
             if kind != _SPACE:
-                count = _note(key, bits, counts, columns, count)
-            before = key if kind == _UNSPACED else 0
-        for k in range(first, count):
-            column = np.uint32(columns[k])
-            weights[k] = 0.25 if counts[column] == 1 else (1 + math.log(counts[column])) / 4
-            counts[column] = 0
-        lengths[row] = count - first
-    return count
+                nnz = _add_token(key, bits, counts, indices, nnz)
+            previous_key = key if kind == _UNSPACED else 0
+        for entry in range(row_start, nnz):
+            feature = np.uint32(indices[entry])
+            weights[entry] = 0.25 if counts[feature] == 1 else (1 + math.log(counts[feature])) / 4
+            counts[feature] = 0
+        row_lengths[row] = nnz - row_start
+    return nnz
 
 
 @inline
-def _decode(text: Any, at: int) -> tuple[int, int]:
-    """Return the code point that begins here, and where the next does."""
-    point = int(text[np.uint64(at)])
-    if point < 0x80:
-        return point, at + 1
-    size = 2 + (point >= 0xE0) + (point >= 0xF0)
-    point &= 0x7F >> size
+def _decode_utf8(text: NDArray[np.uint8], position: int) -> tuple[int, int]:
+    """Return the code point that begins at a position, and the position of the next."""
+    code = int(text[np.uint64(position)])
+    if code < 0x80:
+        return code, position + 1
+    size = 2 + (code >= 0xE0) + (code >= 0xF0)
+    code &= 0x7F >> size
     for k in range(1, size):
-        point = point << 6 | int(text[at + k]) & 0x3F
-    return point, at + size
+        code = (code << 6) | (int(text[position + k]) & 0x3F)
+    return code, position + size
 
 
 @inline
-def _note(key: int, bits: int, counts: Any, columns: Any, count: int) -> int:
-    """Count a term, and return the number of entries, which is one more if it is new to its row."""
-    column = np.uint64((key ^ key >> 32) * _SCRAMBLER >> 64 - bits & (1 << bits) - 1)
-    columns[np.uint64(count)] = column
-    counts[column] += 1
-    return count + int(counts[column] == 1)
+def _add_token(
+    key: int, bits: int, counts: NDArray[np.int32], indices: NDArray[np.int32], nnz: int
+) -> int:
+    """Count a token, and return the number of entries: one more if it is new to its row."""
+    mixed = (key ^ (key >> 32)) * _MIX_MULTIPLIER
+    feature = np.uint64((mixed >> (64 - bits)) & ((1 << bits) - 1))
+    indices[np.uint64(nnz)] = feature
+    counts[feature] += 1
+    return nnz + int(counts[feature] == 1)

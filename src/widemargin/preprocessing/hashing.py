@@ -1,12 +1,13 @@
-"""A table as hashed features, which need no look at the data and so suit a stream.
+"""Feature hashing of a table. It needs no fit, so it suits a stream.
 
-A string is cut into terms, as text is, each weighing (1 + ln count)/4. A term with digits also
-counts as its shape, with each digit as 0, since a price or a telephone number seldom comes twice. A
-number is the five nested intervals that hold it, from a factor of 16 down to one part in 500, so
-that any curve can be learnt at any scale. A number, or a short text, then has a length of about 1.
+A string is split into tokens, each with the weight (1 + ln count)/4. A token with digits also
+counts as its shape, with all digits made equal, since a price or a telephone number seldom repeats.
+A number is encoded as the five nested intervals that contain it, from a factor of 16 down to one
+part in 500, so that any function of it can be learned at any scale. A number or a short text then
+has a norm of about 1.
 
-Places come from CRC-32, FNV-1a and arithmetic alone, which are the same on every machine and in
-every version.
+Feature indices depend only on CRC-32, FNV-1a and integer arithmetic, so they are the same on every
+machine and in every version.
 """
 
 import zlib
@@ -16,26 +17,31 @@ import numpy as np
 import polars as pl
 
 from widemargin.preprocessing.hashed_terms import hash_terms
-from widemargin.preprocessing.sparse import Sparse, from_rows, side_by_side
+from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_hstack
 
 MAX_BITS = 28
 
-_DROPPED_BITS = np.array([54, 52, 50, 47, 43], np.uint64)  # of a float64, whose last 52 are digits
-_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+# The low bits of a float64 that are dropped for each interval. Its mantissa has 52.
+_DROPPED_BITS = np.array([54, 52, 50, 47, 43], np.uint64)
+_GOLDEN_RATIO_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ divided by the golden ratio
+_MISSING_BITS = np.uint64(2**64 - 1)
 
 
 @dataclass(frozen=True)
 class HashEncoder:
+    """An encoder that hashes the named columns into 2^bits features."""
+
     numbers: tuple[str, ...]
     strings: tuple[str, ...]
     bits: int
     undecided: tuple[str, ...] = ()
-    """Those of the strings that were empty at first. Their values count as numbers too."""
+    """The string columns that were empty in the first rows. They are hashed as numbers too."""
 
     def __post_init__(self) -> None:
+        has_distinct_columns = 0 < len(self.columns) == len(set(self.columns))
         if (
-            not 0 < len(self.columns) == len(set(self.columns))
-            or set(self.undecided) - set(self.strings)
+            not has_distinct_columns
+            or not set(self.undecided) <= set(self.strings)
             or not 1 <= self.bits <= MAX_BITS
         ):
             raise ValueError(f"hashing needs distinct columns, and from 1 to {MAX_BITS} bits")
@@ -53,43 +59,49 @@ class HashEncoder:
         return True
 
     def transform(self, frame: pl.DataFrame) -> Sparse:
-        """Make float32 features, unsorted. A row gets the same ones alone as in any batch."""
+        """Return float32 features with unsorted indices. They do not depend on the other rows."""
         numbers = frame.select(
             frame[name].cast(pl.Float64, strict=False) for name in self.numbers + self.undecided
         )
         blocks = [self._hash_numbers(numbers)] if numbers.width else []
-        blocks += [
-            hash_terms(frame[name], zlib.crc32(name.encode()), self.bits) for name in self.strings
-        ]
+        blocks += [hash_terms(frame[name], _seed(name), self.bits) for name in self.strings]
         if len(blocks) == 1:
             return blocks[0]
-        joined = side_by_side(blocks)
-        return from_rows(
-            joined.data, joined.indices % self.n_features, np.diff(joined.indptr), self.n_features
-        )
+        # Stacking interleaves the blocks' rows, and the modulus puts them in one feature space.
+        stacked = csr_hstack(blocks)
+        indices = stacked.indices % self.n_features
+        return csr_from_rows(stacked.data, indices, np.diff(stacked.indptr), self.n_features)
 
-    def only(self, name: str) -> "HashEncoder":
-        """Return the encoder of one column, whose features lie where they do in this one's."""
-        parts = self.numbers, self.strings, self.undecided
-        numbers, strings, undecided = ((name,) * (name in part) for part in parts)
-        return HashEncoder(numbers, strings, self.bits, undecided)
+    def select(self, column: str) -> "HashEncoder":
+        """Return the encoder of one column, whose features have the same indices as here."""
+
+        def keep(names: tuple[str, ...]) -> tuple[str, ...]:
+            return (column,) if column in names else ()
+
+        return HashEncoder(keep(self.numbers), keep(self.strings), self.bits, keep(self.undecided))
 
     def describe(self) -> list[str]:
         return [f"Hashed: {len(self.numbers)} columns of numbers, {len(self.strings)} of strings"]
 
     def count_unseen(self, frame: pl.DataFrame) -> dict[str, int]:
+        """Return no counts, since hashing keeps no record of the training values."""
         return {}
 
     def _hash_numbers(self, frame: pl.DataFrame) -> Sparse:
-        values = frame.to_numpy().astype(np.float64, order="C") + 0.0  # so that −0 is 0
-        bits = np.where(np.isnan(values), np.uint64(2**64 - 1), values.view(np.uint64))
-        salts = np.array([zlib.crc32(name.encode()) for name in frame.columns], np.uint64)
-        keys = (bits[:, :, None] >> _DROPPED_BITS << np.uint64(6) | _DROPPED_BITS) + (
-            salts[:, None] << np.uint64(32)
-        )
-        keys *= _SCRAMBLER
-        places = (keys ^ keys >> np.uint64(32)) * _SCRAMBLER >> np.uint64(64 - self.bits)
+        values = frame.to_numpy().astype(np.float64, order="C") + 0.0  # turns −0 into 0
+        patterns = np.where(np.isnan(values), _MISSING_BITS, values.view(np.uint64))
+        seeds = np.array([_seed(name) for name in frame.columns], np.uint64)
+        # A key combines an interval, its resolution and the column's seed.
+        keys = ((patterns[:, :, None] >> _DROPPED_BITS) << np.uint64(6)) | _DROPPED_BITS
+        keys += seeds[:, None] << np.uint64(32)
+        keys *= _GOLDEN_RATIO_MULTIPLIER
+        keys ^= keys >> np.uint64(32)
+        keys *= _GOLDEN_RATIO_MULTIPLIER
+        indices = keys >> np.uint64(64 - self.bits)
         weights = np.full(keys.size, len(_DROPPED_BITS) ** -0.5, np.float32)
-        return from_rows(
-            weights, places.ravel(), np.full(len(frame), keys[0].size), self.n_features
-        )
+        row_lengths = np.full(frame.height, frame.width * len(_DROPPED_BITS))
+        return csr_from_rows(weights, indices.ravel(), row_lengths, self.n_features)
+
+
+def _seed(column: str) -> int:
+    return zlib.crc32(column.encode())

@@ -1,119 +1,178 @@
-"""A column of numbers as ramps.
+"""Piecewise-linear encoding of a numeric column.
 
-Ramp j rises from 0 at knot j to 1 at knot j + 1, and is flat on both sides. A weighted sum of ramps
-is thus any piecewise-linear curve with these knots, and no outlier can move a feature past 0 or 1.
-Scaling by the range is the case of two knots, the least value and the greatest.
+Feature j rises linearly from 0 at knot j to 1 at knot j + 1, and is constant outside that interval.
+A weighted sum of the features can be any piecewise-linear function with these knots, and no outlier
+can move a feature outside [0, 1]. Min-max scaling is the case of two knots.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.types import Floats
-from widemargin.preprocessing.sparse import Dense
+from widemargin.core.types import Floats, Matrix
+from widemargin.preprocessing.column_stats import NumericStats
+from widemargin.preprocessing.terms import get_column, shown_name
 
 NumberRecipe: TypeAlias = Literal["ramps", "scaled", "raw"]
+"""How to encode numbers: piecewise-linear, min-max scaled, or unchanged."""
 
-# Up to here the difference of any two values is finite.
-_LARGEST = 1e307
-_STEPS = 8
-_QUANTILES = 50
+# Up to this magnitude, the difference of any two values is finite.
+_MAX_MAGNITUDE = 1e307
+_N_INTERVALS = 8
+_N_QUANTILES = 50
 
 
 @dataclass(frozen=True)
-class NumberColumn:
-    """The knots of a column. A missing value counts as the median, and raises the flag if any."""
+class NumericTerm:
+    """A `TabularTerm` with one feature for each interval between the knots of a column.
+
+    A missing value is imputed with the median. If training had any, a missing-value indicator
+    follows as the last feature.
+    """
 
     name: str
     knots: Floats
     median: float
-    missing: float
-    """The share of training rows without a value."""
+    missing_rate: float
+    """The fraction of training rows without a value."""
     quantiles: Floats
-    """Values that stand for equal shares of the other training rows."""
+    """Evenly spaced quantiles of the training values."""
     is_raw: bool = False
-    """If so, the one feature is the value itself in float64, and NaN where it is missing."""
+    """If true, the only feature is the value itself in float64, with NaN where it is missing."""
 
     def __post_init__(self) -> None:
         if self.knots.ndim != 1 or not self.knots.size or not self.n_features:
-            raise ValueError(f"column {self.name!r} needs two knots, or one and a flag")
-        if not (np.all(np.abs(self.knots) <= _LARGEST) and np.all(np.diff(self.knots) > 0)):
-            raise ValueError(f"the knots of column {self.name!r} must be finite and rising")
+            raise ValueError(f"column {self.name!r} needs two knots, or one and missing values")
+        if not (np.all(np.abs(self.knots) <= _MAX_MAGNITUDE) and np.all(np.diff(self.knots) > 0)):
+            raise ValueError(f"the knots of column {self.name!r} must be finite and increasing")
         if not self.knots[0] <= self.median <= self.knots[-1]:
             raise ValueError(f"the median of column {self.name!r} lies outside its knots")
-        if not (0 <= self.missing < 1 and self.quantiles.ndim == 1 and self.quantiles.size):
-            raise ValueError(f"column {self.name!r} needs a summary of its training values")
+        if not (0 <= self.missing_rate < 1 and self.quantiles.ndim == 1 and self.quantiles.size):
+            raise ValueError(f"column {self.name!r} needs quantiles and a missing rate below 1")
 
     @property
-    def has_flag(self) -> bool:
-        return self.missing > 0
+    def columns(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @property
+    def has_missing(self) -> bool:
+        """Whether training had missing values."""
+        return self.missing_rate > 0
 
     @property
     def n_features(self) -> int:
-        return 1 if self.is_raw else len(self.knots) - 1 + self.has_flag
+        return 1 if self.is_raw else len(self.knots) - 1 + self.has_missing
 
-    def dense(self, values: pl.Series) -> Dense:
-        """Make the ramps, then the flag. The arithmetic is float64, so an offset costs nothing."""
+    @property
+    def max_nonzeros(self) -> int:
+        return self.n_features
+
+    @property
+    def dtype(self) -> type[np.floating[Any]]:
+        return np.float64 if self.is_raw else np.float32
+
+    def transform(self, frame: pl.DataFrame, *, allow_sparse: bool = False) -> Matrix:
+        values = get_column(frame, self.name, pl.Float64)
         if self.is_raw:
             return values.to_numpy()[:, None]
-        filled = values.fill_null(self.median).to_numpy()
+        imputed = values.fill_null(self.median).to_numpy()
         features = np.empty((self.n_features, len(values)), np.float32)
-        for ramp, (low, high) in zip(features, pairwise(self.knots), strict=False):
-            rise = filled.clip(low, high)
-            rise -= low
-            np.divide(rise, high - low, out=ramp)
-        if self.has_flag:
+        # The arithmetic is in float64, so a large offset, as in a timestamp, loses no precision.
+        for feature, (low, high) in zip(features, pairwise(self.knots), strict=False):
+            above_low = imputed.clip(low, high)
+            above_low -= low
+            np.divide(above_low, high - low, out=feature)
+        if self.has_missing:
             features[-1] = values.is_null().to_numpy()
         return features.T
 
-    def decode(self, features: Floats) -> float | None:
-        """Return the value that gave one row's ramps, as nearly as float32 kept it."""
-        if self.has_flag and features[-1]:
-            return None
-        rises = np.diff(self.knots)
-        value = float(self.knots[0] + features[: len(rises)] @ rises)
-        return round(value, 6 - math.ceil(math.log10(rises.max(initial=0) or 1)))
-
-    def name_endings(self) -> list[str]:
-        """What follows the column's name in each feature's. A lone ramp is the column itself."""
+    def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
+        name = shown_name(self.name, renamed)
         if self.is_raw:
-            return [""]
-        ends = [repr(knot).removesuffix(".0") for knot in self.knots.tolist()]
-        ramps = [""] if len(ends) == 2 else [f" from {a} to {b}" for a, b in pairwise(ends)]
-        return [*ramps, " is missing"] if self.has_flag else ramps
+            return [name]
+        if len(self.knots) == 2:
+            names = [name]
+        else:
+            knots = [repr(knot).removesuffix(".0") for knot in self.knots.tolist()]
+            names = [f"{name} from {low} to {high}" for low, high in pairwise(knots)]
+        return [*names, f"{name} is missing"] if self.has_missing else names
+
+    def reference_values(self) -> dict[str, float | str]:
+        return {self.name: self.median}
+
+    def count_unseen(self, frame: pl.DataFrame) -> int:
+        return 0 if self.has_missing else frame[self.name].null_count()
+
+    def describe_row(self, features: Floats) -> str:
+        if self.has_missing and features[-1]:
+            return f"{self.name} missing"
+        widths = np.diff(self.knots)
+        value = float(self.knots[0] + features[: len(widths)] @ widths)
+        # Show only the digits that a float32 feature of the widest interval keeps.
+        n_decimals = 6 - math.ceil(math.log10(widths.max(initial=0) or 1))
+        return f"{self.name} {round(value, n_decimals):.15g}"
+
+    def grid(self, *, fine: bool = False) -> pl.DataFrame:
+        numbers = np.union1d(self.knots, self.quantiles[4::5]) if fine else self.knots
+        values = [*numbers, None] if self.has_missing else list(numbers)
+        return pl.Series(self.name, values, pl.Float64).to_frame()
+
+    def training_distribution(self) -> tuple[pl.DataFrame, Floats]:
+        values = pl.Series(self.name, [*self.quantiles, None], pl.Float64)
+        n_quantiles = len(self.quantiles)
+        weights = np.full(n_quantiles, (1 - self.missing_rate) / n_quantiles)
+        return values.to_frame(), np.append(weights, self.missing_rate)
 
 
-def fit_number(values: pl.Series, recipe: NumberRecipe) -> NumberColumn:
-    """Place the knots of a column that is neither empty nor constant.
+def fit_numeric(sample: pl.Series, stats: NumericStats, encoding: NumberRecipe) -> NumericTerm:
+    """Return the term for a column that is neither empty nor constant.
 
-    >>> column = fit_number(pl.Series("age", [20.0, 30.0, 50.0, None]), "ramps")
-    >>> column.name_endings()
-    [' from 20 to 30', ' from 30 to 50', ' is missing']
-    >>> column.dense(pl.Series([40.0, 99.0, None])).tolist()
+    The outer knots and the missing rate come from ``stats``, which cover all rows. The inner
+    knots, the median and the quantiles come from ``sample``.
+
+    >>> ages = pl.Series("age", [20.0, 30.0, 50.0, None])
+    >>> term = fit_numeric(ages, NumericStats.of(ages), "ramps")
+    >>> term.feature_names()
+    ['age from 20 to 30', 'age from 30 to 50', 'age is missing']
+    >>> term.transform(pl.DataFrame({"age": [40.0, 99.0, None]})).tolist()
     [[1.0, 0.5, 0.0], [1.0, 1.0, 0.0], [1.0, 0.0, 1.0]]
     """
-    ordered = np.sort(values.drop_nulls().to_numpy())
-    if max(-ordered[0], ordered[-1]) > _LARGEST:
-        raise InputError(f"Column {values.name!r} holds a number beyond ±{_LARGEST}: rescale it.")
-    if recipe != "ramps":
-        knots = np.unique(ordered[[0, -1]])
+    if max(-stats.minimum, stats.maximum) > _MAX_MAGNITUDE:
+        raise InputError(
+            f"Column {sample.name!r} holds a number beyond ±{_MAX_MAGNITUDE}: rescale it."
+        )
+    values = _sorted_with_extremes(sample, stats)
+    n_values = len(values)
+    if encoding == "ramps":
+        # Quantiles of the rows alone would give a column that is mostly one value too few knots.
+        distinct = values[np.append(True, values[1:] > values[:-1])]
+        knots = np.union1d(_octiles(values), _octiles(distinct))
     else:
-        # The eighths of the rows alone would collapse a column that is mostly one value.
-        distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
-        knots = np.union1d(_eighths(ordered), _eighths(distinct))
-    middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
-    quantiles = ordered[(2 * np.arange(_QUANTILES) + 1) * len(ordered) // (2 * _QUANTILES)]
-    missing = values.null_count() / len(values)
-    return NumberColumn(
-        values.name, knots, float(middle.mean()), missing, quantiles, recipe == "raw"
+        knots = np.unique(values[[0, -1]])
+    median = float(values[(n_values - 1) // 2 : n_values // 2 + 1].mean())
+    quantiles = values[(2 * np.arange(_N_QUANTILES) + 1) * n_values // (2 * _N_QUANTILES)]
+    return NumericTerm(
+        sample.name, knots, median, stats.missing_rate, quantiles, is_raw=encoding == "raw"
     )
 
 
-def _eighths(ordered: Floats) -> Floats:
-    """Pick values that occur: a knot between two of them would only repeat a feature."""
-    return ordered[np.linspace(0, len(ordered) - 1, _STEPS + 1).round().astype(np.intp)]
+def _sorted_with_extremes(sample: pl.Series, stats: NumericStats) -> Floats:
+    """Return the sample's values, sorted, with the overall minimum and maximum if it lacks them."""
+    values = np.sort(sample.drop_nulls().to_numpy())
+    if not len(values) or stats.minimum < values[0]:
+        values = np.append(stats.minimum, values)
+    if stats.maximum > values[-1]:
+        values = np.append(values, stats.maximum)
+    return values
+
+
+def _octiles(sorted_values: Floats) -> Floats:
+    """Return the octiles without interpolation: a knot between two values would add no shape."""
+    positions = np.linspace(0, len(sorted_values) - 1, _N_INTERVALS + 1)
+    return sorted_values[positions.round().astype(np.intp)]

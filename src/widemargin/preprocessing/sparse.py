@@ -1,4 +1,4 @@
-"""Build CSR matrices. SciPy is imported on first use, so that dense tables start without it."""
+"""Constructors of CSR matrices. SciPy is imported on first use, so dense tables do not load it."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -6,35 +6,46 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.core.types import Matrix
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Dense: TypeAlias = NDArray[np.float32]
 Sparse: TypeAlias = "csr_array[np.float32, tuple[int, int]]"
 
 
-def from_rows(
-    values: Dense, columns: NDArray[np.integer[Any]], lengths: NDArray[Any], width: int
+def csr_from_rows(
+    data: NDArray[np.float32],
+    indices: NDArray[np.integer[Any]],
+    row_lengths: NDArray[np.integer[Any] | np.bool_],
+    n_features: int,
 ) -> Sparse:
-    """Make a matrix whose rows take `lengths` entries each, with 32-bit indices where they fit."""
+    """Return the matrix whose row i has the next ``row_lengths[i]`` entries.
+
+    Its indices are 32-bit where they fit.
+    """
     from scipy.sparse import csr_array, get_index_dtype
 
-    index = get_index_dtype(maxval=max(len(values), len(lengths), width))
-    starts = np.zeros(len(lengths) + 1, index)
-    np.cumsum(lengths, out=starts[1:])
-    return csr_array((values, columns.astype(index, copy=False), starts), (len(lengths), width))
+    n_samples = len(row_lengths)
+    index_dtype = get_index_dtype(maxval=max(len(data), n_samples, n_features))
+    indptr = np.zeros(n_samples + 1, index_dtype)
+    np.cumsum(row_lengths, out=indptr[1:])
+    return csr_array(
+        (data, indices.astype(index_dtype, copy=False), indptr), (n_samples, n_features)
+    )
 
 
-def side_by_side(blocks: Iterable["Dense | Sparse"]) -> Sparse:
-    """Join blocks that have the same rows."""
+def csr_hstack(blocks: Iterable[Matrix]) -> Sparse:
+    """Return dense or sparse blocks side by side."""
     from scipy.sparse import csr_array, hstack
 
-    sparse = [csr_array(block) for block in blocks]
-    return sparse[0] if len(sparse) == 1 else hstack(sparse, format="csr")
+    sparse: list[Any] = [csr_array(block) for block in blocks]
+    stacked: Sparse = sparse[0] if len(sparse) == 1 else hstack(sparse, format="csr")
+    return stacked
 
 
-def one_below_another(blocks: Sequence[Sparse]) -> Sparse:
-    """Join blocks that have the same columns."""
+def csr_vstack(blocks: Sequence[Sparse]) -> Sparse:
+    """Return blocks one below another."""
     from scipy.sparse import vstack
 
     return vstack(blocks, format="csr")

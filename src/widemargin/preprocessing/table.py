@@ -1,154 +1,238 @@
-"""A table as features: each column is encoded on its own, so a linear model is a sum of curves.
+"""The table encoder, a list of terms that turns a table into features, and its fit.
 
-Frames hold Float64 columns (finite or null) and String columns (stripped or null). The features
-of the numbers come first, then those of the categories, then those of the texts.
+Frames hold Float64 columns (finite or null) and String columns (stripped or null).
+
+A fit has three steps, whether the rows are in memory or in blocks:
+
+1. `plan_table` infers each column's kind from a sample.
+2. `TablePlan.statistics` collects ranges, missing values, categories and document frequencies
+   from all rows. The statistics of separate blocks add up.
+3. `TablePlan.fit` builds the terms from those statistics, with quantiles from the sample.
+
+`fit_table` does all three, with the whole table as the sample.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, pairwise
-from typing import Any, get_args
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import cast, get_args
 
 import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Matrix
-from widemargin.preprocessing.categorical import CategoryColumn, fit_category
-from widemargin.preprocessing.column_kinds import Reason, kind_of
-from widemargin.preprocessing.numeric import NumberColumn, NumberRecipe, fit_number
-from widemargin.preprocessing.sparse import Sparse, side_by_side
-from widemargin.preprocessing.text import TextEncoder, fit_text
+from widemargin.preprocessing.categorical import (
+    CategoricalTerm,
+    category_from_counts,
+    count_spellings,
+)
+from widemargin.preprocessing.column_kinds import FeatureKind, LeftOutReason, infer_kind
+from widemargin.preprocessing.column_stats import NumericStats, TableStats
+from widemargin.preprocessing.numeric import NumberRecipe, NumericTerm, fit_numeric
+from widemargin.preprocessing.sparse import csr_hstack
+from widemargin.preprocessing.terms import TabularTerm, Term
+from widemargin.preprocessing.text import (
+    TextTerm,
+    document_frequencies,
+    text_encoder_from_frequencies,
+)
+from widemargin.preprocessing.tokenizer import TokenCounts, count_terms
 
-_REASONS: dict[Reason, str] = {
+_LEFT_OUT_AS: dict[LeftOutReason, str] = {
     "id": "ids or row numbers",
     "date": "dates",
     "constant": "constant",
     "empty": "empty",
 }
-_NAMES_SHOWN = 8
+_MAX_NAMES_SHOWN = 8
 
 
 @dataclass(frozen=True)
-class TextColumn:
-    """A column of free text, with a vocabulary of its own."""
-
-    name: str
-    encoder: TextEncoder
-
-    @property
-    def n_features(self) -> int:
-        return self.encoder.n_features
-
-    def name_endings(self) -> list[str]:
-        return [f" has {term}" for term in self.encoder.terms]
-
-
-@dataclass(frozen=True)
-class LeftOut:
+class LeftOutColumn:
     """A column that gives no features, and why."""
 
     name: str
-    reason: Reason
+    reason: LeftOutReason
 
 
 @dataclass(frozen=True)
 class TableEncoder:
-    """What became of each column of a training table."""
+    """A fitted encoding of a table. Its features are those of its terms, side by side."""
 
-    numbers: tuple[NumberColumn, ...]
-    categories: tuple[CategoryColumn, ...]
-    texts: tuple[TextColumn, ...]
-    left_out: tuple[LeftOut, ...]
+    terms: tuple[Term, ...]
+    """A fit puts the numeric terms first, then the categorical ones, then the texts."""
+    left_out: tuple[LeftOutColumn, ...]
 
     def __post_init__(self) -> None:
-        if not self.columns or len(set(self.columns)) < len(self.columns):
-            raise ValueError("a table needs columns, each with a name of its own")
+        if not self.terms or len({term.name for term in self.terms}) < len(self.terms):
+            raise ValueError("a table encoder needs terms, with distinct names")
+
+    @property
+    def numbers(self) -> tuple[NumericTerm, ...]:
+        return tuple(term for term in self.terms if isinstance(term, NumericTerm))
+
+    @property
+    def categories(self) -> tuple[CategoricalTerm, ...]:
+        return tuple(term for term in self.terms if isinstance(term, CategoricalTerm))
+
+    @property
+    def texts(self) -> tuple[TextTerm, ...]:
+        return tuple(term for term in self.terms if isinstance(term, TextTerm))
+
+    @cached_property
+    def tabular_terms(self) -> tuple[TabularTerm, ...]:
+        """The terms over numbers and categories."""
+        return tuple(term for term in self.terms if isinstance(term, TabularTerm))
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The input columns that give features."""
-        return tuple(column.name for column in self._used)
+        return tuple(dict.fromkeys(column for term in self.terms for column in term.columns))
 
     @property
     def n_features(self) -> int:
-        return sum(column.n_features for column in self._used)
+        return sum(term.n_features for term in self.terms)
 
     @property
     def is_sparse(self) -> bool:
         """Whether the features are CSR: with text, or where that at least halves their size."""
-        most_entries = sum(column.n_features for column in self.numbers) + len(self.categories)
-        return bool(self.texts) or self.n_features > 4 * most_entries
+        bounds = [term.max_nonzeros for term in self.terms]
+        return None in bounds or self.n_features > 4 * sum(filter(None, bounds))
 
-    @property
-    def spans(self) -> list[tuple[NumberColumn | CategoryColumn | TextColumn, slice]]:
-        """Each column, and where its features lie."""
-        ends = pairwise(accumulate((column.n_features for column in self._used), initial=0))
-        return [(column, slice(*span)) for column, span in zip(self._used, ends, strict=True)]
-
-    def typical(self) -> pl.DataFrame:
-        """Return a row of each number's median, each category's commonest level, and no text."""
-        row: dict[str, Any] = {column.name: [column.median] for column in self.numbers}
-        row |= {column.name: [column.commonest] for column in self.categories}
-        return pl.DataFrame(row | {column.name: [""] for column in self.texts})
+    @cached_property
+    def feature_slices(self) -> dict[str, slice]:
+        """The position of each term's features, by the term's name."""
+        bounds = accumulate((term.n_features for term in self.terms), initial=0)
+        return {
+            term.name: slice(start, stop)
+            for term, (start, stop) in zip(self.terms, pairwise(bounds), strict=True)
+        }
 
     def transform(self, frame: pl.DataFrame) -> Matrix:
-        """Make float32 features. Columns are found by name, and others are ignored."""
-        texts = [c.encoder.transform(_column(frame, c.name, pl.String())) for c in self.texts]
-        return self._assemble(frame, texts)
+        """Return the features of a frame. Columns are found by name, and others are ignored."""
+        return _join_features(self, frame, {})
 
     def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
-        """Name the features in the user's own columns and words, or after `renamed` columns."""
-        return [
-            (renamed or {}).get(column.name, column.name) + ending
-            for column in self._used
-            for ending in column.name_endings()
-        ]
+        """Return a name for each feature. ``renamed`` maps column names to others to show."""
+        return [name for term in self.terms for name in term.feature_names(renamed)]
+
+    def reference_row(self) -> pl.DataFrame:
+        """Return one row with the medians, the most frequent categories and empty texts."""
+        values = (item for term in self.terms for item in term.reference_values().items())
+        return pl.DataFrame({column: [value] for column, value in values})
 
     def describe(self) -> list[str]:
-        """Tell a user, in a line for each kind, what became of the columns."""
-        kinds = {
-            "Numbers": [column.name for column in self.numbers],
-            "Categories": [column.name for column in self.categories],
-            "Text": [column.name for column in self.texts],
+        """Return a line of text for each kind of column, listing the columns of that kind."""
+        groups: dict[str, Sequence[Term]] = {
+            "Numbers": self.numbers,
+            "Categories": self.categories,
+            "Text": self.texts,
         }
-        lines = [_line(kind, names) for kind, names in kinds.items() if names]
+        lines = [
+            _list_names(heading, [term.name for term in terms])
+            for heading, terms in groups.items()
+            if terms
+        ]
         return lines + _describe_left_out(self.left_out)
 
     def count_unseen(self, frame: pl.DataFrame) -> dict[str, int]:
-        """Count the rows with a category, or a gap, that training never saw, column by column."""
-        unseen = {c.name: c.codes(_column(frame, c.name, pl.String())) < 0 for c in self.categories}
-        unseen |= {
-            c.name: frame[c.name].is_null().to_numpy() for c in self.numbers if not c.has_flag
-        }
-        return {name: int(rows.sum()) for name, rows in unseen.items() if rows.any()}
+        """Count, by term, the rows with a category or a missing value not seen in training."""
+        counts = {term.name: term.count_unseen(frame) for term in self.terms}
+        return {name: count for name, count in counts.items() if count}
 
-    @property
-    def _used(self) -> tuple[NumberColumn | CategoryColumn | TextColumn, ...]:
-        return (*self.numbers, *self.categories, *self.texts)
 
-    def _assemble(self, frame: pl.DataFrame, texts: list[Sparse]) -> Matrix:
-        # Blocks are made as they are needed, so that only one at a time lies beside the result.
-        numbers = (c.dense(_column(frame, c.name, pl.Float64())) for c in self.numbers)
-        if self.is_sparse:
-            one_hot = (c.sparse(_column(frame, c.name, pl.String())) for c in self.categories)
-            return side_by_side(chain(numbers, one_hot, texts))
-        categories = (c.dense(_column(frame, c.name, pl.String())) for c in self.categories)
-        dtype = np.float64 if any(c.is_raw for c in self.numbers) else np.float32
-        features = np.empty((frame.height, self.n_features), dtype)
-        start = 0
-        for block in chain(numbers, categories):
-            features[:, start : start + block.shape[1]] = block
-            start += block.shape[1]
-        return features
+@dataclass(frozen=True)
+class TablePlan:
+    """The columns to encode as each kind, as inferred from a sample by `plan_table`.
+
+    A column that is constant or empty in the sample may vary in other rows. It is listed both under
+    a kind and in `left_out`, and `fit` decides from the statistics of all rows.
+    """
+
+    numbers: tuple[str, ...]
+    categories: tuple[str, ...]
+    texts: tuple[str, ...]
+    left_out: tuple[LeftOutColumn, ...]
+
+    def statistics(self, frames: Iterable[pl.DataFrame]) -> TableStats:
+        """Return the statistics of some frames, or of none. They can be added to those of more."""
+        total = TableStats()
+        for frame in frames:
+            total += _frame_statistics(self, frame, _tokenize(self, frame))
+        return total
+
+    def fit(
+        self, sample: pl.DataFrame, stats: TableStats, numbers: NumberRecipe = "ramps"
+    ) -> TableEncoder:
+        """Return the encoder for the rows that ``stats`` cover, of which ``sample`` is a subset."""
+        if numbers not in get_args(NumberRecipe):
+            raise InputError(f"numbers must be 'ramps', 'scaled' or 'raw', not {numbers!r}.")
+        terms = self._fit_terms(sample, stats, numbers) if stats.n_samples else []
+        used = {term.name for term in terms}
+        left_out = tuple(column for column in self.left_out if column.name not in used)
+        if not terms:
+            causes = _describe_left_out(left_out) or ["The table has none besides the target"]
+            raise InputError(f"No column can be learned from. {'. '.join(causes)}.")
+        return TableEncoder(tuple(terms), left_out)
+
+    def _fit_terms(
+        self, sample: pl.DataFrame, stats: TableStats, encoding: NumberRecipe
+    ) -> list[Term]:
+        undecided = {column.name for column in self.left_out}
+        has_other_rows = stats.n_samples > sample.height
+        terms: list[Term] = [
+            fit_numeric(sample[name], stats.numbers[name], encoding)
+            for name in self.numbers
+            if stats.numbers[name].varies
+        ]
+        for name in self.categories:
+            term = category_from_counts(name, stats.strings[name])
+            if name not in undecided or term.n_features > 1:
+                terms.append(term)
+        for name in self.texts:
+            frequencies = stats.strings[name]
+            if name not in undecided or (has_other_rows and not frequencies.is_empty):
+                encoder = text_encoder_from_frequencies(frequencies, stats.n_samples)
+                terms.append(TextTerm(name, encoder))
+        return terms
+
+
+def plan_table(sample: pl.DataFrame, kinds: Mapping[str, str] | None = None) -> TablePlan:
+    """Return the plan for a table, with each column's kind inferred from a sample of its rows.
+
+    ``kinds`` overrides the inference for any column, with "number", "category" or "text".
+    """
+    names: dict[FeatureKind, list[str]] = {"number": [], "category": [], "text": []}
+    left_out = []
+    for column in sample:
+        given = cast(FeatureKind | None, (kinds or {}).get(column.name))
+        match kind := infer_kind(column, given, is_only_column=sample.width == 1):
+            case "id" | "date":
+                left_out.append(LeftOutColumn(column.name, kind))
+            case "constant" | "empty":
+                left_out.append(LeftOutColumn(column.name, kind))
+                if column.dtype != pl.String:
+                    names["number"].append(column.name)
+                else:
+                    names["text" if given == "text" else "category"].append(column.name)
+            case _:
+                names[kind].append(column.name)
+    return TablePlan(
+        tuple(names["number"]), tuple(names["category"]), tuple(names["text"]), tuple(left_out)
+    )
 
 
 def fit_table(
-    frame: pl.DataFrame, *, numbers: NumberRecipe = "ramps", kinds: Mapping[str, Any] | None = None
+    frame: pl.DataFrame,
+    *,
+    numbers: NumberRecipe = "ramps",
+    kinds: Mapping[str, str] | None = None,
 ) -> tuple[TableEncoder, Matrix]:
-    """Choose each column's encoding, and return the encoder with the frame's own features.
+    """Return an encoder fitted to a table in memory, and the table's features.
 
-    ``kinds`` says, for any column, whether it is a "number", a "category" or "text".
+    ``kinds`` is as in `plan_table`.
 
     >>> frame = pl.DataFrame({"id": [1.0, 2, 3], "age": [20.0, 30, 60], "home": ["a", "b", "a"]})
     >>> encoder, features = fit_table(frame, numbers="scaled")
@@ -157,53 +241,59 @@ def fit_table(
     >>> encoder.feature_names(), features[1].tolist()
     (['age', 'home = a', 'home = b'], [0.25, 0.0, 1.0])
     """
-    if numbers not in get_args(NumberRecipe):
-        raise InputError(f"numbers must be 'ramps', 'scaled' or 'raw', not {numbers!r}.")
-    columns: list[Any] = []
-    text_features = []
-    for column in frame:
-        match kind := kind_of(column, (kinds or {}).get(column.name), alone=frame.width == 1):
-            case "number":
-                columns.append(fit_number(column, numbers))
-            case "category":
-                columns.append(fit_category(column))
-            case "text":
-                vocabulary, features = fit_text(column)
-                columns.append(TextColumn(column.name, vocabulary))
-                text_features.append(features)
-            case _:
-                columns.append(LeftOut(column.name, kind))
-    encoder = assemble_encoder(columns)
-    return encoder, encoder._assemble(frame, text_features)
+    plan = plan_table(frame, kinds)
+    # Tokenising is most of the work, so the same counts give the vocabulary and the features.
+    tokenized = _tokenize(plan, frame)
+    encoder = plan.fit(frame, _frame_statistics(plan, frame, tokenized), numbers)
+    text_features = {
+        term.name: term.encoder.transform_counts(tokenized.pop(term.name)) for term in encoder.texts
+    }
+    return encoder, _join_features(encoder, frame, text_features)
 
 
-def assemble_encoder(columns: Sequence[Any]) -> TableEncoder:
-    """Sort fitted columns by their kinds."""
-    kinds = NumberColumn, CategoryColumn, TextColumn, LeftOut
-    groups: list[Any] = [tuple(c for c in columns if isinstance(c, kind)) for kind in kinds]
-    if not any(groups[:-1]):
-        causes = _describe_left_out(groups[-1]) or ["The table has none besides the target"]
-        raise InputError(f"No column can be learned from. {'. '.join(causes)}.")
-    return TableEncoder(*groups)
+def _tokenize(plan: TablePlan, frame: pl.DataFrame) -> dict[str, list[TokenCounts]]:
+    return {name: count_terms(frame[name]) for name in plan.texts}
 
 
-def _column(frame: pl.DataFrame, name: str, dtype: pl.DataType) -> pl.Series:
-    column: pl.Series | None = frame.get_column(name, default=None)
-    if column is None:
-        raise InputError(f"Column {name!r} is missing, and the model was trained with it.")
-    # A column with no values in it has no kind to disagree with.
-    if column.dtype != dtype and column.null_count() < len(column):
-        kind = "words" if dtype == pl.String else "numbers"
-        found = column.drop_nulls()[0]
-        raise InputError(f"Column {name!r} held {kind} in training, but here it holds {found!r}.")
-    return column.cast(dtype)
+def _frame_statistics(
+    plan: TablePlan, frame: pl.DataFrame, tokenized: Mapping[str, Sequence[TokenCounts]]
+) -> TableStats:
+    numbers = {name: NumericStats.of(frame[name]) for name in plan.numbers}
+    spellings = {name: count_spellings(frame[name]) for name in plan.categories}
+    frequencies = {name: document_frequencies(chunks) for name, chunks in tokenized.items()}
+    return TableStats(frame.height, numbers, spellings | frequencies)
 
 
-def _describe_left_out(columns: Sequence[LeftOut]) -> list[str]:
-    names = {why: [c.name for c in columns if c.reason == why] for why in _REASONS}
-    return [_line(f"Left out as {_REASONS[why]}", names[why]) for why in _REASONS if names[why]]
+def _join_features(
+    encoder: TableEncoder, frame: pl.DataFrame, computed: Mapping[str, Matrix]
+) -> Matrix:
+    """Return the features of all terms side by side, reusing any that are already ``computed``."""
+    is_sparse = encoder.is_sparse
+    # A generator, so that only one dense block at a time is held besides the result.
+    blocks = (
+        computed[term.name]
+        if term.name in computed
+        else term.transform(frame, allow_sparse=is_sparse)
+        for term in encoder.terms
+    )
+    if is_sparse:
+        return csr_hstack(blocks)
+    dtype = np.result_type(*{term.dtype for term in encoder.terms})
+    features = np.empty((frame.height, encoder.n_features), dtype)
+    for columns, block in zip(encoder.feature_slices.values(), blocks, strict=True):
+        features[:, columns] = block
+    return features
 
 
-def _line(heading: str, names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return f"{heading}: {', '.join(names[:_NAMES_SHOWN])}{more}"
+def _describe_left_out(columns: Sequence[LeftOutColumn]) -> list[str]:
+    lines = []
+    for reason, phrase in _LEFT_OUT_AS.items():
+        if names := [column.name for column in columns if column.reason == reason]:
+            lines.append(_list_names(f"Left out as {phrase}", names))
+    return lines
+
+
+def _list_names(heading: str, names: list[str]) -> str:
+    n_hidden = len(names) - _MAX_NAMES_SHOWN
+    more = f" and {n_hidden:,} more" if n_hidden > 0 else ""
+    return f"{heading}: {', '.join(names[:_MAX_NAMES_SHOWN])}{more}"

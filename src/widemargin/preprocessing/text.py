@@ -1,9 +1,10 @@
-"""Free text as sublinear tf-idf with unit rows.
+"""Sublinear tf-idf encoding of free text, with rows of unit Euclidean norm.
 
-A term that occurs c times in a text, and in d of the n training texts, has the weight
-(1 + ln c) · (1 + ln((1 + n) / (1 + d))). Terms that training never saw are ignored.
+A token that occurs c times in a text, and in d of the n training texts, has the weight
+(1 + ln c) · (1 + ln((1 + n) / (1 + d))). Tokens not seen in training are ignored.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,87 +13,140 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats
-from widemargin.preprocessing.sparse import Sparse, from_rows, one_below_another
-from widemargin.preprocessing.strings import is_ascending, locate
-from widemargin.preprocessing.tokenizer import Counts, count_terms, map_slices
+from widemargin.preprocessing.column_stats import StringCounts
+from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_vstack
+from widemargin.preprocessing.strings import find_sorted, is_strictly_sorted
+from widemargin.preprocessing.terms import get_column, shown_name
+from widemargin.preprocessing.tokenizer import TokenCounts, count_terms, map_chunks
 
-MAX_TERMS = 1_000_000
-"""Beyond this many terms the rarest are dropped: they would swell the model and teach it little."""
+MAX_VOCABULARY = 1_000_000
+"""Beyond this many tokens the rarest are dropped, since they add size and little accuracy."""
+
+_N_TOKENS_DESCRIBED = 8
 
 
 @dataclass(frozen=True)
 class TextEncoder:
-    """A sorted vocabulary, and each term's inverse document frequency."""
+    """A sorted vocabulary, with each token's inverse document frequency."""
 
-    terms: tuple[str, ...]
+    tokens: tuple[str, ...]
     idf: Floats
 
     def __post_init__(self) -> None:
-        if not self.terms or not is_ascending(self.vocabulary):
-            raise ValueError("a vocabulary needs terms, sorted and distinct")
-        # No count of texts gives a logarithm near 100; the bound keeps float32 from overflowing.
+        if not self.tokens or not is_strictly_sorted(self.vocabulary):
+            raise ValueError("a vocabulary needs tokens, sorted and distinct")
+        # No corpus gives a logarithm near 100. The bound keeps float32 from overflowing.
         if self.idf.shape != (self.n_features,) or not np.all((self.idf >= 1) & (self.idf < 100)):
-            raise ValueError("each term needs an inverse document frequency between 1 and 100")
+            raise ValueError("each token needs an inverse document frequency between 1 and 100")
 
     @property
     def n_features(self) -> int:
-        return len(self.terms)
-
-    def transform(self, texts: pl.Series) -> Sparse:
-        """Make one row for each text; a null or a text with no known term gives zeros."""
-        return self._weigh(count_terms(texts))
+        return len(self.tokens)
 
     @cached_property
     def vocabulary(self) -> pl.Series:
-        return pl.Series(self.terms, dtype=pl.String)
+        """The tokens as a series."""
+        return pl.Series(self.tokens, dtype=pl.String)
 
-    def _weigh(self, slices: list[Counts]) -> Sparse:
-        return one_below_another(map_slices(self._weigh_slice, slices))
+    def transform(self, texts: pl.Series) -> Sparse:
+        """Return one row for each text. A null, or a text with no known token, gives zeros."""
+        return self.transform_counts(count_terms(texts))
 
-    def _weigh_slice(self, counts: Counts) -> Sparse:
-        terms, matrix = counts
-        # Both lists of terms are sorted, so renumbering keeps each row's indices in order.
-        positions = locate(terms, self.vocabulary)
-        known = positions >= 0
-        if not known.all():
-            positions, matrix = positions[known], matrix[:, np.flatnonzero(known)]
-        columns, lengths = positions.take(matrix.indices), np.diff(matrix.indptr)
-        weights = self.idf.take(columns)
-        weights *= 1 + np.log(matrix.data)
-        filled = lengths > 0
-        norms = np.sqrt(np.add.reduceat(weights * weights, matrix.indptr[:-1][filled]))
-        weights /= np.repeat(norms, lengths[filled])
-        return from_rows(weights.astype(np.float32), columns, lengths, self.n_features)
+    def transform_counts(self, chunks: Sequence[TokenCounts]) -> Sparse:
+        """Return the features of texts that are already tokenised."""
+        return csr_vstack(map_chunks(self._tfidf, chunks))
+
+    def _tfidf(self, chunk: TokenCounts) -> Sparse:
+        counts = chunk.matrix
+        # Both lists of tokens are sorted, so renumbering keeps each row's indices in order.
+        features = find_sorted(chunk.tokens, self.vocabulary)
+        is_known = features >= 0
+        if not is_known.all():
+            features = features[is_known]
+            counts = counts[:, np.flatnonzero(is_known)]
+        indices = features.take(counts.indices)
+        weights = self.idf.take(indices)
+        weights *= 1 + np.log(counts.data)
+        row_lengths = np.diff(counts.indptr)
+        has_tokens = row_lengths > 0
+        norms = np.sqrt(np.add.reduceat(weights * weights, counts.indptr[:-1][has_tokens]))
+        weights /= np.repeat(norms, row_lengths[has_tokens])
+        return csr_from_rows(weights.astype(np.float32), indices, row_lengths, self.n_features)
+
+
+@dataclass(frozen=True)
+class TextTerm:
+    """A `Term` with the tf-idf features of a text column, which has its own vocabulary."""
+
+    name: str
+    encoder: TextEncoder
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @property
+    def n_features(self) -> int:
+        return self.encoder.n_features
+
+    @property
+    def max_nonzeros(self) -> None:
+        return None
+
+    @property
+    def dtype(self) -> type[np.float32]:
+        return np.float32
+
+    def transform(self, frame: pl.DataFrame, *, allow_sparse: bool = False) -> Sparse:
+        return self.encoder.transform(get_column(frame, self.name, pl.String))
+
+    def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
+        name = shown_name(self.name, renamed)
+        return [f"{name} has {token}" for token in self.encoder.tokens]
+
+    def reference_values(self) -> dict[str, float | str]:
+        return {self.name: ""}
+
+    def count_unseen(self, frame: pl.DataFrame) -> int:
+        return 0
+
+    def describe_row(self, features: Floats) -> str:
+        """List the tokens of largest weight, since the text itself cannot be recovered."""
+        present = np.flatnonzero(features)
+        largest = present[np.argsort(-features[present])][:_N_TOKENS_DESCRIBED]
+        words = " ".join(self.encoder.tokens[feature] for feature in largest)
+        return f"{self.name} has {words or 'no words'}"
 
 
 def fit_text(texts: pl.Series) -> tuple[TextEncoder, Sparse]:
-    """Learn a vocabulary, and return it with the features of the same texts.
+    """Return an encoder fitted to some texts, and their features.
 
     >>> encoder, features = fit_text(pl.Series(["Win cash!", "a win"]))
-    >>> encoder.terms
+    >>> encoder.tokens
     ('!', 'a', 'cash', 'win')
     >>> features.toarray().astype(float).round(2).tolist()
     [[0.63, 0.0, 0.63, 0.45], [0.0, 0.81, 0.0, 0.58]]
     """
-    slices = count_terms(texts)
-    encoder = from_frequencies(count_texts(slices), len(texts))
-    return encoder, encoder._weigh(slices)
+    chunks = count_terms(texts)
+    encoder = text_encoder_from_frequencies(document_frequencies(chunks), len(texts))
+    return encoder, encoder.transform_counts(chunks)
 
 
-def count_texts(slices: list[Counts]) -> list[pl.DataFrame]:
-    """Return for each slice how many of its "texts" have each "term"."""
-    return [
-        pl.DataFrame({"term": terms, "texts": np.bincount(matrix.indices)})
-        for terms, matrix in slices
-    ]
+def document_frequencies(chunks: Sequence[TokenCounts]) -> StringCounts:
+    """Return the number of texts in which each token occurs."""
+    parts = (
+        pl.DataFrame({"value": chunk.tokens, "count": np.bincount(chunk.matrix.indices)})
+        for chunk in chunks
+    )
+    return StringCounts(tuple(parts))
 
 
-def from_frequencies(parts: list[pl.DataFrame], texts: int) -> TextEncoder:
-    # Sorted first, equal terms are neighbours, and Polars groups them without hashing.
-    totals = pl.concat(parts).sort("term").group_by("term", maintain_order=True).sum()
-    if totals.is_empty():
+def text_encoder_from_frequencies(frequencies: StringCounts, n_texts: int) -> TextEncoder:
+    """Return the encoder for the document frequencies of ``n_texts`` texts."""
+    if frequencies.is_empty:
         raise InputError("Every text is empty, so there are no words to learn from.")
-    if len(totals) > MAX_TERMS:
-        totals = totals.top_k(MAX_TERMS, by=["texts", "term"]).sort("term")
-    idf = 1 + np.log((1 + texts) / (1 + totals["texts"].to_numpy()))
-    return TextEncoder(tuple(totals["term"].to_list()), idf)
+    totals = frequencies.sorted_totals()
+    if len(totals) > MAX_VOCABULARY:
+        totals = totals.top_k(MAX_VOCABULARY, by=["count", "value"]).sort("value")
+    idf = 1 + np.log((1 + n_texts) / (1 + totals["count"].to_numpy()))
+    return TextEncoder(tuple(totals["value"].to_list()), idf)

@@ -1,92 +1,113 @@
-"""Cut texts into terms and count them.
+"""The tokeniser: splits texts into tokens and counts them.
 
-A term is a lower-cased word, a punctuation mark or symbol, or, in scripts that are written
-without spaces, a character or a pair of neighbouring characters.
+A token is a lower-cased word, a punctuation mark or a symbol. In scripts that are written without
+spaces, the tokens are the characters and the character bigrams. `_tokenize` is the definition.
+
+Regular expressions are slow, so texts are first split into segments that no token spans, and only
+the distinct segments are tokenised.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from widemargin.preprocessing.sparse import Sparse, from_rows
+from widemargin.preprocessing.sparse import Sparse, csr_from_rows
 from widemargin.preprocessing.strings import factorize
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
-"""A character of a script that puts no spaces between words."""
+"""Matches a character of a script that puts no spaces between words."""
 
-# Small slices repeat work on the same words; in large ones the tokens take too much memory.
-_SLICE_BYTES = 12 << 20
-_WORTH_COMPILED_CODE = 1 << 19  # loading it takes longer than a few texts do
+_WORD_CHARACTER = rf"[\w--{UNSPACED}]"
+_TOKEN_CHARACTER = r"\S"
 
-_Slice = TypeVar("_Slice")
+# Small chunks repeat work on the same words, and large ones take too much memory.
+_CHUNK_BYTES = 12 << 20
+# Below this size, loading the compiled splitter takes longer than it saves.
+_MIN_BYTES_FOR_COMPILED = 1 << 19
+
+_Chunk = TypeVar("_Chunk")
 _Result = TypeVar("_Result")
 
 
-class Counts(NamedTuple):
-    """How often each of the sorted `terms` occurs in each text: a canonical CSR matrix."""
+class TokenCounts(NamedTuple):
+    """The document-term matrix of some texts, in canonical CSR form, and its sorted tokens."""
 
-    terms: pl.Series
+    tokens: pl.Series
     matrix: Sparse
 
 
-def count_terms(texts: pl.Series) -> list[Counts]:
-    """Count the terms of consecutive slices of the texts. A null is an empty text.
+def count_terms(texts: pl.Series) -> list[TokenCounts]:
+    """Return the token counts of consecutive chunks of the texts. A null is an empty text.
 
-    >>> [(terms, matrix)] = count_terms(pl.Series(["Go, go 吃饭"]))
-    >>> terms.to_list(), matrix.toarray().tolist()
+    >>> [(tokens, matrix)] = count_terms(pl.Series(["Go, go 吃饭"]))
+    >>> tokens.to_list(), matrix.toarray().tolist()
     ([',', 'go', '吃', '吃饭', '饭'], [[1.0, 2.0, 1.0, 1.0, 1.0]])
     """
-    return map_slices(_count_slice, _slices(texts.fill_null("")))
+    return map_chunks(_count_chunk, _split_into_chunks(texts.fill_null("")))
 
 
-def map_slices(work: Callable[[_Slice], _Result], slices: Iterable[_Slice]) -> list[_Result]:
-    """Work on slices in as many threads as Polars has; it, NumPy and SciPy release the GIL."""
+def map_chunks(function: Callable[[_Chunk], _Result], chunks: Iterable[_Chunk]) -> list[_Result]:
+    """Apply a function to chunks in as many threads as Polars has. It should release the GIL."""
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return list(pool.map(work, slices))
+        return list(pool.map(function, chunks))
 
 
-def _slices(texts: pl.Series) -> Iterator[pl.Series]:
+def _tokenize(strings: pl.Series) -> pl.Series:
+    """Return the list of tokens of each string."""
+    lowered = strings.str.normalize("NFC").str.to_lowercase()
+    unigrams = lowered.str.extract_all(f"{_WORD_CHARACTER}+|{_TOKEN_CHARACTER}")
+    if not lowered.str.contains(UNSPACED).any():
+        return unigrams
+    # Matches cannot overlap, so the bigrams at odd offsets are found in a second pass, after
+    # removing the first character of each run.
+    bigram = f"{UNSPACED}{{2}}"
+    shifted = lowered.str.replace_all(f"{UNSPACED}({UNSPACED}*)", "$1")
+    return unigrams.list.concat([lowered.str.extract_all(bigram), shifted.str.extract_all(bigram)])
+
+
+@cache
+def _classify_ascii() -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Return which ASCII characters `_tokenize` treats as white space, and as parts of words."""
+    characters = pl.Series([chr(code) for code in range(128)])
+    is_space = ~characters.str.contains(_TOKEN_CHARACTER).to_numpy()
+    return is_space, characters.str.contains(_WORD_CHARACTER).to_numpy()
+
+
+def _split_into_chunks(texts: pl.Series) -> Iterator[pl.Series]:
+    """Yield chunks of about equal size: as many for each thread, unless they would be tiny."""
     ends = np.cumsum(texts.str.len_bytes().to_numpy() + 1, dtype=np.int64)
-    total, threads = int(ends[-1]) if len(ends) else 0, pl.thread_pool_size()
-    # Equal slices, and as many for each thread, if there is enough to share.
-    count = min(threads * (1 + total // (threads * _SLICE_BYTES)), 1 + 16 * total // _SLICE_BYTES)
-    cuts = (np.flatnonzero(np.diff((ends - 1) * count // max(total, 1))) + 1).tolist()
-    for start, stop in zip([0, *cuts], [*cuts, len(texts)], strict=True):
+    n_bytes = int(ends[-1]) if len(ends) else 0
+    n_threads = pl.thread_pool_size()
+    chunks_per_thread = 1 + n_bytes // (n_threads * _CHUNK_BYTES)
+    n_chunks = min(n_threads * chunks_per_thread, 1 + 16 * n_bytes // _CHUNK_BYTES)
+    chunk_of_text = (ends - 1) * n_chunks // max(n_bytes, 1)
+    boundaries = (np.flatnonzero(np.diff(chunk_of_text)) + 1).tolist()
+    for start, stop in zip([0, *boundaries], [*boundaries, len(texts)], strict=True):
         yield texts[start:stop]
 
 
-def _count_slice(texts: pl.Series) -> Counts:
-    # Most pieces repeat, so only the distinct ones meet the regular expressions, which are slow:
-    # (texts × pieces) @ (pieces × terms).
-    if texts.str.len_bytes().sum() < _WORTH_COMPILED_CODE:
-        pieces, pieces_in_texts = _tally(texts.str.split(" "))
+def _count_chunk(texts: pl.Series) -> TokenCounts:
+    """Return the counts as the product (texts × segments) @ (segments × tokens)."""
+    if texts.str.len_bytes().sum() < _MIN_BYTES_FOR_COMPILED:
+        segments, segment_counts = _count_items(texts.str.split(" "))
     else:
-        from widemargin.preprocessing.term_counts import tally_pieces
+        from widemargin.preprocessing.segments import count_segments
 
-        pieces, pieces_in_texts = tally_pieces(texts)
-    terms, terms_in_pieces = _tally(_terms_of(pieces))
-    order = terms.arg_sort()
+        segments, segment_counts = count_segments(texts, *_classify_ascii())
+    tokens, token_counts = _count_items(_tokenize(segments))
+    order = tokens.arg_sort()
     # Going through CSC both orders the columns and sorts each row's indices, in linear time.
-    by_term = (pieces_in_texts @ terms_in_pieces).tocsc()
-    return Counts(terms.gather(order), by_term[:, order.to_numpy()].tocsr())
+    by_token = (segment_counts @ token_counts).tocsc()
+    return TokenCounts(tokens.gather(order), by_token[:, order.to_numpy()].tocsr())
 
 
-def _tally(lists: pl.Series) -> tuple[pl.Series, Sparse]:
-    """Return the distinct strings, and a matrix with a 1 for each string of each list."""
+def _count_items(lists: pl.Series) -> tuple[pl.Series, Sparse]:
+    """Return the distinct strings of some lists, and a matrix with a 1 for each occurrence."""
     codes, distinct = factorize(lists.explode(empty_as_null=False))
     ones = np.ones(len(codes), np.float32)
-    return distinct, from_rows(ones, codes, lists.list.len().to_numpy(), len(distinct))
-
-
-def _terms_of(pieces: pl.Series) -> pl.Series:
-    lowered = pieces.str.normalize("NFC").str.to_lowercase()
-    singles = lowered.str.extract_all(rf"[\w--{UNSPACED}]+|\S")
-    if not lowered.str.contains(UNSPACED).any():
-        return singles
-    # Matches cannot overlap, so the pairs at odd places come from runs without their first member.
-    pair = f"{UNSPACED}{{2}}"
-    shifted = lowered.str.replace_all(f"{UNSPACED}({UNSPACED}*)", "$1")
-    return singles.list.concat([lowered.str.extract_all(pair), shifted.str.extract_all(pair)])
+    return distinct, csr_from_rows(ones, codes, lists.list.len().to_numpy(), len(distinct))

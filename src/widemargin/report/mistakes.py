@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from widemargin.explain.ablation import BASE
-from widemargin.explain.entries import show
-from widemargin.explain.reasons import OTHERS, TOGETHER, Explainer
+from widemargin.explain.output import BASE, INTERACTIONS, OTHERS, format_values
+from widemargin.explain.reasons import Explainer
 from widemargin.inference.model import TrainedModel
 from widemargin.tasks.batch import ScoredBatch
 
@@ -59,13 +58,13 @@ class WorstRows:
             prediction += f" (probability {table[f'probability_{prediction}'][0]:.3f})"
         cells = list(row.inputs) if isinstance(row.inputs, pl.DataFrame) else []
         reasons = next(explainer.explain(row)).filter(
-            ~pl.col("column").is_in([BASE, OTHERS, TOGETHER])
+            ~pl.col("column").is_in([BASE, OTHERS, INTERACTIONS])
         )
         return Mistake(
             row.start + 1,
-            show(row.labels.cast(pl.String))[0],
+            format_values(row.labels.cast(pl.String))[0],
             prediction or "none",
-            [(column.name, _shorten(show(column)[0])) for column in cells],
+            [(column.name, _shorten(format_values(column)[0])) for column in cells],
             reasons.select("column", "value", "points").head(_REASONS).rows(),
         )
 

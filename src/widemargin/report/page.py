@@ -12,10 +12,10 @@ from widemargin.io.options import ReadOptions
 from widemargin.io.sources import Source, name_of, paths_of
 from widemargin.metrics.scores import Metrics
 from widemargin.report import facts
-from widemargin.report.drawing import jinja2
-from widemargin.report.drivers import plot_drivers
+from widemargin.report.effects import plot_effects
 from widemargin.report.fitting import plot_fitting
 from widemargin.report.mistakes import WorstRows
+from widemargin.report.plotting import jinja2
 from widemargin.report.quality import plot_quality
 from widemargin.tasks.evaluation import compare
 
@@ -51,7 +51,7 @@ def write_report(
         ranking=list(facts.tabulate_ranking(model.training)),
         fitting=list(plot_fitting(model.training)),
         points=facts.describe_explanation(model, of_rows=False),
-        drivers=list(plot_drivers(model)),
+        drivers=list(plot_effects(model)),
         mistakes=worst.describe(),
     )
     with replacing(path) as file:

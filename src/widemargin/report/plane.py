@@ -8,9 +8,9 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats
-from widemargin.estimators.frames import plain_frame
+from widemargin.estimators.frames import to_encoder_frame
 from widemargin.inference.model import TrainedModel
-from widemargin.report.drawing import matplotlib
+from widemargin.report.plotting import matplotlib
 
 _STEPS = 200
 _PADDING = 0.08
@@ -81,7 +81,7 @@ def _new_axes() -> Any:
 
 def _two_columns(X: Any) -> tuple[Floats, list[str]]:
     if hasattr(X, "columns"):
-        frame = plain_frame(X)
+        frame = to_encoder_frame(X)
         points, names = frame.to_numpy(), frame.columns
     else:
         points, names = np.asarray(X.toarray() if hasattr(X, "toarray") else X), ["x₁", "x₂"]

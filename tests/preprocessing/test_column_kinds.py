@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from widemargin.preprocessing.column_kinds import kind_of
+from widemargin.preprocessing.column_kinds import infer_kind
 
 RANDOM = np.random.default_rng(0)
 COUNT = np.arange(1.0, 1001)
@@ -30,7 +30,7 @@ CHINESE = [a + b for a in "很太不真挺超" for b in ["好吃", "快", "慢",
     ],
 )
 def test_ids(name, values):
-    assert kind_of(pl.Series(name, values)) == "id"
+    assert infer_kind(pl.Series(name, values)) == "id"
 
 
 @pytest.mark.parametrize(
@@ -50,12 +50,12 @@ def test_ids(name, values):
     ],
 )
 def test_numbers(name, values):
-    assert kind_of(pl.Series(name, values)) == "number"
+    assert infer_kind(pl.Series(name, values)) == "number"
 
 
 def test_a_count_with_no_other_column_is_a_measurement():
-    assert kind_of(pl.Series("column 1", COUNT), alone=True) == "number"
-    assert kind_of(pl.Series("id", COUNT), alone=True) == "id"
+    assert infer_kind(pl.Series("column 1", COUNT), is_only_column=True) == "number"
+    assert infer_kind(pl.Series("id", COUNT), is_only_column=True) == "id"
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_count_with_no_other_column_is_a_measurement():
     ],
 )
 def test_categories(values):
-    assert kind_of(pl.Series("c", values)) == "category"
+    assert infer_kind(pl.Series("c", values)) == "category"
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_categories(values):
     ],
 )
 def test_texts(values):
-    assert kind_of(pl.Series("t", values)) == "text"
+    assert infer_kind(pl.Series("t", values)) == "text"
 
 
 @pytest.mark.parametrize(
@@ -108,14 +108,14 @@ def test_texts(values):
     ],
 )
 def test_dates(spelling):
-    assert kind_of(pl.Series([spelling.format(day) for day in range(10, 29)])) == "date"
+    assert infer_kind(pl.Series([spelling.format(day) for day in range(10, 29)])) == "date"
 
 
 @pytest.mark.parametrize("values", [[2.0, 2.0], ["a", "a"], ["Yes", "YES", "y es"]])
 def test_constants(values):
-    assert kind_of(pl.Series(values)) == "constant"
+    assert infer_kind(pl.Series(values)) == "constant"
 
 
 @pytest.mark.parametrize("dtype", [pl.Float64, pl.String])
 def test_empty_columns(dtype):
-    assert kind_of(pl.Series([None, None], dtype=dtype)) == "empty"
+    assert infer_kind(pl.Series([None, None], dtype=dtype)) == "empty"

@@ -1,0 +1,82 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from widemargin.core.exceptions import InputError
+from widemargin.preprocessing.column_stats import NumericStats
+from widemargin.preprocessing.numeric import NumericTerm, fit_numeric
+
+numbers = st.floats(-1e300, 1e300)
+columns = st.lists(numbers, min_size=2, max_size=40, unique=True)
+
+
+def fit(values, encoding):
+    return fit_numeric(values, NumericStats.of(values), encoding)
+
+
+def encode(term, values):
+    return term.transform(pl.Series(term.name, values, pl.Float64).to_frame())
+
+
+@given(columns, st.lists(numbers, min_size=1), st.sampled_from(["ramps", "scaled"]))
+def test_features_are_monotone_and_within_0_and_1(train, test, encoding):
+    features = encode(fit(pl.Series(train), encoding), sorted(test))
+    assert np.all((features >= 0) & (features <= 1))
+    assert np.all(np.diff(features, axis=0) >= 0)
+
+
+def test_features_span_the_piecewise_linear_functions():
+    random = np.random.default_rng(0)
+    term = fit(pl.Series(random.lognormal(size=500)), "ramps")
+    heights = random.normal(size=len(term.knots))
+    x = np.linspace(-5, 50, 300)
+    curve = heights[0] + encode(term, x) @ np.diff(heights)
+    np.testing.assert_allclose(curve, np.interp(x, term.knots, heights), atol=1e-6)
+
+
+def test_a_mostly_zero_column_keeps_its_knots():
+    term = fit(pl.Series([0.0] * 1000 + list(range(1, 81))), "ramps")
+    assert term.knots.tolist() == list(range(0, 81, 10))
+
+
+def test_two_values_give_one_feature():
+    assert fit(pl.Series("sex", [1.0, 2.0] * 4), "ramps").n_features == 1
+
+
+def test_a_large_offset_loses_no_precision():
+    times = pl.Series(1.7e9 + np.arange(5.0))
+    assert encode(fit(times, "scaled"), times).ravel().tolist() == [0, 0.25, 0.5, 0.75, 1]
+
+
+def test_a_missing_value_is_the_median_even_if_training_had_none():
+    term = fit(pl.Series([0.0, 1.0, 3.0, 8.0]), "scaled")
+    assert encode(term, [None]).tolist() == [[0.25]]
+
+
+def test_one_value_and_nulls_give_only_the_missing_indicator():
+    values = pl.Series([7.0, None])
+    assert encode(fit(values, "ramps"), values).tolist() == [[0], [1]]
+
+
+def test_numbers_whose_range_overflows_are_refused():
+    with pytest.raises(InputError, match="'x' holds a number beyond"):
+        fit(pl.Series("x", [-1e308, 1e308]), "ramps")
+
+
+@pytest.mark.parametrize(
+    ("knots", "median"),
+    [
+        ([], 0),
+        ([0], 0),
+        ([[0, 1]], 0),
+        ([1, 0], 0),
+        ([0, 0], 0),
+        ([0, np.inf], 0),
+        ([0, 1], np.nan),
+    ],
+)
+def test_invalid_knots_are_refused(knots, median):
+    with pytest.raises(ValueError, match="'x'"):
+        NumericTerm("x", np.array(knots, float), median, missing_rate=0.0, quantiles=np.zeros(1))
