@@ -50,7 +50,7 @@ class Conformer:
         readings = {
             column.name: Reading(given[column.name])
             for column in self.needed
-            if column.kind == "number"
+            if column.dtype == "number"
             and column.name in given
             and given[column.name].dtype == pl.String
         }
@@ -59,7 +59,7 @@ class Conformer:
         inputs = []
         for column in self.needed:
             values = given[column.name] if column.name in given else _blank(column.name, height)
-            if column.kind == "number":
+            if column.dtype == "number":
                 numbers = convert.to_numbers(readings.get(column.name, values), self.decimal, cells)
                 values = convert.apply_percent(values, numbers, column.percent, cells)
             else:

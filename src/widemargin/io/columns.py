@@ -81,17 +81,23 @@ def to_numbers(column: pl.Series | Reading, decimal: DecimalMark, cells: Cells) 
 def find_percent(cells: pl.Series, numbers: pl.Series) -> Percent:
     """Tell what a per cent sign is worth in a training column, from the cells that have none."""
     size = _bare_size(numbers, signs := _has_percent(cells))
-    return "signs" if size is None and signs.any() else "units" if (size or 0) > 1 else "shares"
+    return (
+        "signed"
+        if size is None and signs.any()
+        else "percentage"
+        if (size or 0) > 1
+        else "fraction"
+    )
 
 
 def apply_percent(
     cells: pl.Series, numbers: pl.Series, percent: Percent, place: Cells
 ) -> pl.Series:
     """Make 12% the 0.12 that a spreadsheet holds, unless the column's own way to write it is 12."""
-    if percent == "units":
+    if percent == "percentage":
         return numbers
     signs = _has_percent(cells)
-    if percent == "signs" and (_bare_size(numbers, signs) or 0) > 2:
+    if percent == "signed" and (_bare_size(numbers, signs) or 0) > 2:
         row = (~signs & (numbers.abs() > 2)).arg_true()[0]
         raise LineError(
             f"{place.place(row)}: the column {cells.name!r} had per cent signs in training, so "
@@ -141,7 +147,7 @@ def are_numeric_labels(column: pl.Series, decimal: DecimalMark) -> bool:
 
 def to_labels(column: pl.Series, trained: Column, decimal: DecimalMark) -> pl.Series:
     """Return the labels as they are spelt. Only among numbers is NA not a label."""
-    if column.dtype != pl.String or trained.kind == "string":
+    if column.dtype != pl.String or trained.dtype == "string":
         return column
     labels = column.replace(MISSING, None)
     reading = Reading(labels)

@@ -115,7 +115,7 @@ def decide_empty_columns(
     """Let more rows show which of the columns that were empty in the first ones hold numbers."""
     columns = {column.name: column for column in schema.columns}
     for name in rows.columns:
-        if not (first[name].count() or columns[name].type or columns[name].kind == "number"):
+        if not (first[name].count() or columns[name].type or columns[name].dtype == "number"):
             numbers = convert.as_numbers(rows[name], schema.decimal)
             if numbers is not None:
                 rows, columns[name] = rows.with_columns(numbers), Column(name, "number")
@@ -189,6 +189,6 @@ def _are_totals(column: pl.Series) -> pl.Series:
 
 def commonest_labels(labels: pl.Series, target: Column) -> tuple[str, ...]:
     counts = labels.cast(pl.String).drop_nulls().str.head(100).alias("label").value_counts()
-    if target.kind == "number" and len(counts) > _KNOWN_LABELS:
+    if target.dtype == "number" and len(counts) > _KNOWN_LABELS:
         return ()  # a measurement, so any number is one
     return tuple(counts.sort("count", "label", descending=True)["label"].head(_KNOWN_LABELS))

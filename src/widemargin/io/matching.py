@@ -90,7 +90,9 @@ def _is_header(row: list[str], body: Sequence[Record], schema: Schema) -> bool:
     expected = schema.columns if len(row) == len(schema.columns) else _without_target(schema)
     if len(row) == len(expected):
         pairs = zip(row, expected, strict=True)
-        cells = [cell for cell, column in pairs if column.kind == "number" and not is_missing(cell)]
+        cells = [
+            cell for cell, column in pairs if column.dtype == "number" and not is_missing(cell)
+        ]
         if cells and body:
             return heads_numbers(cells, body)
     return bool(body) and looks_like_header(row, body)
@@ -180,7 +182,7 @@ def _by_position(
     choices = [with_target, without, required if len(required) == 1 else without]
     if shape is not None and not _holds_labels(shape.body, schema):
         # Known words show where the labels have moved. Numbers could be anything.
-        if schema.columns[schema.target_position].kind == "string":
+        if schema.columns[schema.target_position].dtype == "string":
             ends = {0: [schema.target, *without], len(without): [*without, schema.target]}
             choices[:0] = [ends[at] for at in ends if _holds_labels(shape.body, schema, at)]
         # A last column that is empty throughout may be only a separator at the end of each line.

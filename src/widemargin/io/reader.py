@@ -230,7 +230,7 @@ def _read_batches(
     if isinstance(opened, Table):
         table = opened
     elif isinstance(opened, Text):
-        if opened.is_libsvm and any(column.kind == "number" for column in needed):
+        if opened.is_libsvm and any(column.dtype == "number" for column in needed):
             raise InputError(
                 f"{opened.source} is a LIBSVM file, but the model was trained on a table."
             )

@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # the command line's help imports this module
 DecimalMark: TypeAlias = Literal[".", ","]
 Format: TypeAlias = Literal["delimited", "libsvm", "workbook", "mail", "parquet", "frame"]
 ColumnType: TypeAlias = Literal["number", "category", "text", "date", "date-dmy", "date-mdy"]
-Percent: TypeAlias = Literal["signs", "shares", "units"]
+Percent: TypeAlias = Literal["signed", "fraction", "percentage"]
 """Whether a column of numbers has 12% throughout, holds such as 0.12, or such as 12."""
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "space"}
@@ -29,7 +29,7 @@ class Column:
     """A column of the training table."""
 
     name: str
-    kind: Literal["number", "string"]
+    dtype: Literal["number", "string"]
     optional: bool = False
     """Unnamed and nearly empty, as the spill of a few broken rows is. New data may lack it."""
     spellings: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class Column:
     type: ColumnType | None = None
     """If it was not left to be guessed. A date is a string in a file, and a number in a batch."""
 
-    percent: Percent = "units"
+    percent: Percent = "percentage"
 
     @property
     def is_date(self) -> bool:
