@@ -1,10 +1,8 @@
-import json
 import math
 
 import numpy as np
 import polars as pl
 import pytest
-import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -41,16 +39,6 @@ def saved(tmp_path_factory):
     return path
 
 
-def rewrite(saved, change, version="1"):
-    tensors = safetensors.numpy.load_file(saved)
-    document = json.loads(tensors["document"].tobytes())
-    change(document, tensors)
-    tensors["document"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
-    path = saved.with_name("changed.wm")
-    safetensors.numpy.save_file(tensors, path, {"widemargin_format": version})
-    return path
-
-
 def test_a_loaded_model_is_whole_and_saves_to_the_same_bytes(saved, tmp_path):
     live, loaded = train(TABLE, "y"), load(saved)
     assert_array_equal(loaded.predict_proba(TABLE), live.predict_proba(TABLE))
@@ -80,6 +68,7 @@ def test_what_json_lacks_survives(tmp_path):
     ("model", "message"),
     [
         (LinearSVC(), "not been fitted"),
+        (SVC(kernel=np.inner), "kernel.*Pickle"),
         (make_pipeline(LinearSVC()), "Pipeline.*Pickle"),
         (type("LinearSVC", (LinearSVC,), {})(), "widemargin's own"),
     ],
@@ -111,30 +100,37 @@ def test_a_file_that_is_cut_short_is_refused(saved, tmp_path, keep):
         load(tmp_path / "short.wm")
 
 
-def test_a_later_format_asks_for_an_upgrade(saved):
+def test_a_later_format_asks_for_an_upgrade(saved, rewrite):
     with pytest.raises(ModelFileError, match=r"version 99.*Upgrade"):
         load(rewrite(saved, lambda document, tensors: None, version="99"))
+
+
+def text_settings(document):
+    return document["preprocessor"]["terms"][-1]["vectorizer"]
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        lambda document, _: document["model"].update({"$kind": "Popen"}),
+        lambda document, _: document["predictor"].update(type="Popen"),
         lambda document, _: document["task"]["labels"]["names"].append("2"),
-        lambda document, _: document.update(encoder=None),
-        lambda document, _: document.update(model=document["task"]),
+        lambda document, _: document.update(preprocessor=None),
+        lambda document, _: document.update(predictor=document["task"]),
+        lambda document, _: text_settings(document)["tokenizer"].update(word_ngram_range=[1, 9]),
+        lambda document, _: text_settings(document).update(idf_form="unheard_of"),
+        lambda _, tensors: tensors.update(unused=np.zeros(1)),
         lambda _, tensors: tensors.update({k: v[..., 1:].copy() for k, v in tensors.items()}),
         lambda _, tensors: tensors.update({k: v.astype(np.int8) for k, v in tensors.items()}),
     ],
 )
-def test_parts_that_disagree_are_refused(saved, change):
+def test_parts_that_disagree_are_refused(saved, rewrite, change):
     with pytest.raises(ModelFileError, match="damaged"):
         load(rewrite(saved, change))
 
 
 @settings(max_examples=200)
 @given(st.data())
-def test_any_change_to_the_document_is_refused_or_still_predicts(saved, data):
+def test_any_change_to_the_document_is_refused_or_still_predicts(saved, rewrite, data):
     def change(node, _):
         while True:
             key = data.draw(
@@ -156,11 +152,11 @@ def test_any_change_to_the_document_is_refused_or_still_predicts(saved, data):
     assert np.allclose(probabilities.sum(axis=1), 1)
 
 
-def test_sparse_rows_that_end_before_they_begin_are_refused(tmp_path):
+def test_sparse_rows_that_end_before_they_begin_are_refused(rewrite, tmp_path):
     save(SVC().fit(csr_array(np.eye(4)), [0, 1, 0, 1]), tmp_path / "svm.wm")
 
     def change(document, tensors):
-        tensors[document["state"]["model_"]["vectors"]["$csr"][2]["$array"]][-1] = 0
+        tensors[document["state"]["predictor"]["support_vectors"]["indptr"]["$array"]][-1] = 0
 
     with pytest.raises(ModelFileError, match="rows overlap"):
         load(rewrite(tmp_path / "svm.wm", change))

@@ -1,77 +1,159 @@
-"""Files of each released format must open, whole, in every later release.
+"""A file of any released format must load, whole, in every later release.
 
-Run this file as a script to add the files of a new format. Never change the old ones.
+make_fixtures.py wrote the files in saved/, and their expected outputs, with the release's own code.
 """
 
 import json
+import subprocess
+import sys
 from pathlib import Path
+from typing import get_type_hints
 
 import numpy as np
-import polars as pl
 import pytest
-from numpy.testing import assert_allclose
+import safetensors.numpy
 
-import widemargin
-from widemargin.serialization.model_file import FORMAT_VERSION
+from widemargin import ModelFileError, TrainedModel, load, save
 
-SAVED = Path(__file__).with_name("saved")
+FORMAT_1 = Path(__file__).with_name("saved") / "1"
 
-# Made up, by formulas that no library's version can change.
-NUMBERS = np.sin(np.arange(36 * 3.0) ** 2).reshape(36, 3)
-CLASSES = np.arange(36) % 3
-NUMBERS[:, 0] += CLASSES
-TABLE = pl.DataFrame(
-    {
-        "size": pl.Series(NUMBERS[:, 0]).scatter(5, None),
-        "colour": [["red", "blue", "red", None][k % 4] for k in range(36)],
-        "note": [f"this one is of kind {k % 3} or {k % 2}" for k in range(36)],
-        "kind": [["low", "middle", "high"][k] for k in CLASSES],
-        "topics": [["a", "a,b", "b"][k] for k in CLASSES],
-    }
-)
-LEARNERS = ["linear-svm", "svm", "sgd", "winnow", "network", "adaboost", "knn"]
+FREE_FORM = {"parameters", "history", "history_", "updates", "groups"}
+FREE_FORM |= {"costs", "class_costs", "renamed", "label_map", "sub_estimators"}
+FREE_FORM |= {"loo_errors", "loo_errors_"}
+"""The fields whose keys are data, and not part of the schema."""
 
 
-def outputs(model):
-    if isinstance(model, widemargin.TrainedModel):
-        return (
-            model.predict(TABLE) if model.task.name == "regression" else model.predict_proba(TABLE)
-        )
-    if isinstance(model, widemargin.NearestNeighbors):
-        return model.kneighbors(NUMBERS)[0]
-    methods = (getattr(model, name, None) for name in ("decision_function", "predict", "transform"))
-    return next(filter(None, methods))(NUMBERS)
+def assert_same(actual, expected, where):
+    """Compare with what an old release gave. A later one may give more."""
+    if isinstance(expected, dict):
+        for key in expected:
+            assert_same(actual[key], expected[key], f"{where}.{key}")
+    elif isinstance(expected, list):
+        assert len(actual) == len(expected), where
+        for pair in zip(actual, expected, strict=True):
+            assert_same(*pair, where)
+    elif isinstance(expected, float):  # features and kernels are float32, whose sums vary by CPU
+        assert actual == pytest.approx(expected, rel=1e-5, abs=1e-5, nan_ok=True), where
+    else:
+        assert (actual, type(actual)) == (expected, type(expected)), where
 
 
-@pytest.mark.parametrize(
-    "path", sorted(SAVED.glob("*/*.wm")), ids=lambda p: f"{p.parent.name}/{p.stem}"
-)
-def test_it_opens_and_predicts_as_it_did(path):
-    expected = json.loads(path.with_name("outputs.json").read_text())[path.stem]
-    assert_allclose(outputs(widemargin.load(path))[:4], expected, rtol=1e-6, atol=1e-9)
+def test_it_predicts_explains_and_learns_as_it_did(saved_case, recipes, sources):
+    outputs = recipes.observe(saved_case["path"], saved_case, sources)
+    assert_same(outputs, saved_case["outputs"], "outputs")
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*/learnt.wm")))
-def test_a_stream_goes_on(path, tmp_path):
-    (tmp_path / "model.wm").write_bytes(path.read_bytes())
-    assert widemargin.learn(tmp_path / "model.wm", TABLE).accuracy > 0.9
+def test_it_survives_being_saved_in_the_current_format(saved_case, recipes, sources, tmp_path):
+    save(load(saved_case["path"]), tmp_path / "first.wm")
+    save(load(tmp_path / "first.wm"), tmp_path / "second.wm")
+    assert (tmp_path / "first.wm").read_bytes() == (tmp_path / "second.wm").read_bytes()
+    outputs = recipes.observe(tmp_path / "second.wm", saved_case, sources)
+    assert_same(outputs, saved_case["outputs"], "outputs")
 
 
-def test_the_current_format_has_its_files():
-    assert (SAVED / str(FORMAT_VERSION)).is_dir()
+def test_an_estimator_gets_every_fitted_attribute_that_it_declares(saved_case):
+    model = load(saved_case["path"])
+    if not isinstance(model, TrainedModel):
+        declared = {name for name in get_type_hints(type(model)) if name.endswith("_")}
+        assert {name for name in declared if not hasattr(model, name)} <= {"feature_names_in_"}
 
 
-if __name__ == "__main__":
-    folder = SAVED / str(FORMAT_VERSION)
-    folder.mkdir(parents=True)
-    models = {name: widemargin.train(TABLE, "kind", model=name) for name in LEARNERS}
-    models |= {target: widemargin.train(TABLE, target) for target in ("size", "topics")}
-    for name in set(widemargin.__all__) - {"TableFeatures", "TextFeatures"}:
-        if hasattr(kind := getattr(widemargin, name), "fit"):
-            models[name] = kind().fit(NUMBERS, CLASSES)
-    widemargin.learn(folder / "learnt.wm", TABLE, "kind", bits=7)
-    models["learnt"] = widemargin.load(folder / "learnt.wm")
-    for name, model in models.items():
-        widemargin.save(model, folder / f"{name}.wm")
-    results = {name: outputs(models[name])[:4].tolist() for name in sorted(models)}
-    (folder / "outputs.json").write_text(json.dumps(results) + "\n")
+def read_document(path):
+    return json.loads(safetensors.numpy.load_file(path)["document"].tobytes())
+
+
+def field_paths(node, path=()):
+    """Yield the path to each field of the schema, following only the ends of a list."""
+    if isinstance(node, list):
+        for index in {0, len(node) - 1} if node else ():
+            yield from field_paths(node[index], (*path, index))
+    elif isinstance(node, dict):
+        for key, value in node.items():
+            yield (*path, key)
+            is_sub_estimator = "$kind" in node and key == "state" and not value
+            if key not in FREE_FORM and not is_sub_estimator:
+                yield from field_paths(value, (*path, key))
+
+
+def may_be_absent(path, version):
+    """Format 1 may lack feature names. Later ones may lack a metric, or a tag that is implied."""
+    if version == "released":
+        return path[-1] == "feature_names_in_"
+    return path[-1] == "type" or (len(path) > 1 and path[-2] in ("estimate", "metrics"))
+
+
+@pytest.fixture(scope="module")
+def checked_fields():
+    return set()
+
+
+@pytest.mark.parametrize("version", ["released", "current"])
+def test_a_renamed_missing_or_unknown_field_is_refused(
+    saved_case, version, rewrite, checked_fields, tmp_path
+):
+    path = saved_case["path"]
+    if version == "current":
+        save(load(path), path := tmp_path / "model.wm")
+    document = read_document(path)
+
+    def parent(node, field):
+        for key in field[:-1]:
+            node = node[key]
+        return node
+
+    for field in field_paths(document):
+        key = field[-1]
+        signature = (frozenset(parent(document, field)), key)
+        if signature in checked_fields:  # most structs recur in many files
+            continue
+        checked_fields.add(signature)
+        changes = [
+            lambda node, key=key: node.update(unheard_of=node.pop(key)),
+            lambda node: node.update(unheard_of=0),
+        ]
+        if not may_be_absent(field, version):
+            changes.append(lambda node, key=key: node.pop(key))
+        for change in changes:
+            changed = rewrite(path, lambda root, _, c=change, f=field: c(parent(root, f)))
+            with pytest.raises(ModelFileError, match="damaged"):  # noqa: PT012
+                load(changed)
+                pytest.fail(f"{field} was not checked")
+
+
+def test_the_nested_online_state_of_format_1_is_checked_too(rewrite):
+    def change(document, tensors):
+        name = document["sequel"]["content"]["$array"]
+        content = tensors[name].tobytes().replace(b'"cautious"', b'"careless"')
+        tensors[name] = np.frombuffer(content, np.uint8)
+
+    with pytest.raises(ModelFileError, match="SgdRule has the unknown field 'careless'"):
+        load(rewrite(FORMAT_1 / "learn-sgd.wm", change))
+
+
+def test_a_migrated_model_states_its_own_settings(tmp_path):
+    save(load(FORMAT_1 / "text.wm"), tmp_path / "model.wm")
+    document = read_document(tmp_path / "model.wm")
+    vectorizer = document["preprocessor"]["terms"][0]["vectorizer"]
+    assert vectorizer["tokenizer"]["word_ngram_range"] == [1, 1]
+    assert vectorizer["tokenizer"]["lowercase"]
+    assert vectorizer["idf_form"] == "smooth"
+    assert document["online_state"]["rule"]["loss"] == "squared_hinge"
+
+
+def test_migration_keeps_the_diagnostics():
+    old = read_document(FORMAT_1 / "auto.wm")["training"]
+    training = load(FORMAT_1 / "auto.wm").training
+    assert list(training.history) == old["history"]
+    assert training.estimate.roc_auc == old["estimate"]["roc_auc"]
+    assert [(entry.learner, entry.metrics.brier) for entry in training.ranking] == [
+        (entry["learner"], entry["metrics"]["brier"]) for entry in old["ranking"]
+    ]
+    assert load(FORMAT_1 / "target-leakage.wm").training.leaky_columns == ("topics",)
+
+
+def test_a_linear_model_loads_without_scikit_learn_or_the_compiler():
+    script = (
+        "import sys, widemargin; widemargin.load(sys.argv[1]); "
+        "assert not {'sklearn', 'numba'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script, FORMAT_1 / "costs-continued.wm"], check=True)

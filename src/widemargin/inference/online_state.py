@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
+import msgspec
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PackedOnlineState:
-    """A rule and a state, kept as the bytes of a model file: predicting then needs no compiler."""
+    """The online state in its saved form, which `serialization.online_state` packs and unpacks.
 
-    content: NDArray[np.uint8]
+    The live objects import the compiler, which is slow to load and which prediction does not need.
+    """
+
+    saved: msgspec.Struct

@@ -1,4 +1,4 @@
-"""How far a long fit has come, saved as it goes so that the same command can resume it."""
+"""The checkpoint of an out-of-core fit, from which the same command resumes it."""
 
 import logging
 import time
@@ -8,11 +8,10 @@ from pathlib import Path
 from widemargin.core.exceptions import InputError, ModelFileError
 from widemargin.core.types import Floats
 from widemargin.linear.sharded.newton import NewtonState
-from widemargin.serialization import model_file
+from widemargin.serialization import container
+from widemargin.serialization import file_schema as fs
 
 SECONDS_BETWEEN_SAVES = 20.0
-
-_KINDS = {"Progress": __name__, "NewtonState": NewtonState.__module__}
 
 _log = logging.getLogger(__name__)
 
@@ -20,18 +19,20 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Progress:
     fingerprint: str
-    """Of the files and the options."""
+    """A digest of the files and the options."""
     positions: dict[str, NewtonState] = field(default_factory=dict)
-    """Where each fold's fit stands, and the final one."""
+    """The solver's state for each fold, and for the final fit."""
     scores: dict[str, Floats] = field(default_factory=dict)
-    """Of the held-out rows, for each C that has been tried."""
+    """The held-out scores for each C that has been tried."""
 
 
 class Checkpoint:
-    """With no path, it keeps nothing."""
+    """Saves a fit's progress at intervals. With no path, it saves nothing."""
 
     def __init__(self, path: Path | None, fingerprint: str) -> None:
-        self._path, self._saved_at, self.progress = path, time.monotonic(), Progress(fingerprint)
+        self._path = path
+        self._saved_at = time.monotonic()
+        self.progress = Progress(fingerprint)
         if path and path.exists():
             if (earlier := _read(path)).fingerprint == fingerprint:
                 _log.info("Resuming from %s", path)
@@ -46,7 +47,7 @@ class Checkpoint:
 
     def save(self) -> None:
         if self._path and self.progress.positions:
-            model_file.write(self.progress, self._path, _KINDS)
+            container.write(_dump(self.progress), self._path)
         self._saved_at = time.monotonic()
 
     def remove(self) -> None:
@@ -54,10 +55,24 @@ class Checkpoint:
             self._path.unlink(missing_ok=True)
 
 
+def _dump(progress: Progress) -> fs.CheckpointFile:
+    states = {
+        name: fs.NewtonState(weights=state.planes, smoothing=state.band)
+        for name, state in progress.positions.items()
+    }
+    return fs.CheckpointFile(progress.fingerprint, states, progress.scores)
+
+
 def _read(path: Path) -> Progress:
     try:
-        if isinstance(progress := model_file.read(path, _KINDS), Progress):
-            return progress
-    except ModelFileError:
-        pass
-    raise InputError(f"{path} is not a sound checkpoint, and would be overwritten. Move it away.")
+        document, _ = container.read(path)
+        with container.reporting_damage(path):
+            saved = fs.validate(document, fs.CheckpointFile)
+    except ModelFileError as error:
+        raise InputError(
+            f"{path} is not a sound checkpoint, and would be overwritten. Move it away."
+        ) from error
+    states = {
+        name: NewtonState(state.weights, state.smoothing) for name, state in saved.states.items()
+    }
+    return Progress(saved.fingerprint, states, saved.scores)

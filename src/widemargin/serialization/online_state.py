@@ -1,42 +1,82 @@
-"""The state from which a trained model goes on learning."""
+"""The state from which `learn` continues a trained model, and its conversion to the file schema."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from widemargin.core.exceptions import ModelFileError
+from widemargin.core.types import Floats
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.online.model import OnlineModel
 from widemargin.online.replay import ReplayBuffer
 from widemargin.online.weights import UpdateRule
-from widemargin.serialization import model_file
-from widemargin.serialization.persistence import KINDS
+from widemargin.serialization import file_schema as fs
+from widemargin.serialization.container import reporting_damage
+from widemargin.serialization.matrices import dump_csr, load_csr
+from widemargin.serialization.online_model import (
+    dump_online_model,
+    dump_rule,
+    load_online_model,
+    load_rule,
+)
+
+_MAX_MARGIN = 1e150  # its square is still finite
 
 
 @dataclass(frozen=True, eq=False)
 class OnlineState:
-    """Straight after `train` there is only the rule, and the weights are the model's."""
+    """What `learn` needs. After `train` there is only the rule: the weights are the predictor's."""
 
     rule: UpdateRule
     learning: OnlineModel | None = None
     rehearsal: ReplayBuffer | None = None
-    margins: Any = None
-    """The latest rows' leads, negative if wrong, if the probabilities are fitted to those."""
+    margins: Floats | None = None
+    """The margins of the latest predictions, if the calibration is refitted to those."""
 
     def __post_init__(self) -> None:
-        margins = np.empty(0) if self.margins is None else self.margins
-        if not isinstance(margins, np.ndarray) or margins.ndim != 1 or margins.dtype != np.float64:
-            raise ValueError("the margins are not a line of numbers")
-        if not (np.abs(margins) < 1e150).all():
-            raise ValueError("the margins are out of range")
+        if self.margins is None:
+            return
+        if self.margins.ndim != 1 or not (np.abs(self.margins) < _MAX_MARGIN).all():
+            raise ValueError("the recent margins are not a vector of finite numbers")
 
     def packed(self) -> PackedOnlineState:
-        return PackedOnlineState(np.frombuffer(model_file.to_bytes(self, KINDS), np.uint8))
+        """Return a snapshot that further learning does not change."""
+        saved = fs.OnlineState(
+            rule=dump_rule(self.rule),
+            model=None if self.learning is None else dump_online_model(self.learning),
+            replay_buffer=None if self.rehearsal is None else _dump_buffer(self.rehearsal),
+            recent_margins=self.margins,
+        )
+        return PackedOnlineState(saved)
 
     @classmethod
     def unpacked(cls, online_state: PackedOnlineState) -> "OnlineState":
-        state = model_file.from_bytes(online_state.content.tobytes(), KINDS)
-        if not isinstance(state, cls):
-            raise ModelFileError("The model's state for learning is damaged.")
-        return state
+        """Return the live state, having checked its shapes and indices."""
+        saved = online_state.saved
+        assert isinstance(saved, fs.OnlineState)
+        with reporting_damage("This"):
+            return cls(
+                load_rule(saved.rule),
+                None if saved.model is None else load_online_model(saved.model),
+                None if saved.replay_buffer is None else _load_buffer(saved.replay_buffer),
+                saved.recent_margins,
+            )
+
+
+def _dump_buffer(buffer: ReplayBuffer) -> fs.ReplayBuffer:
+    return fs.ReplayBuffer(
+        samples=dump_csr(buffer.X),
+        classes=buffer.class_codes,
+        n_seen=buffer.n_seen,
+        last_class=buffer.last_class,
+        run_length=buffer.run_length,
+    )
+
+
+def _load_buffer(saved: fs.ReplayBuffer) -> ReplayBuffer:
+    return ReplayBuffer(
+        X=load_csr(saved.samples),
+        class_codes=saved.classes,
+        n_seen=saved.n_seen,
+        last_class=saved.last_class,
+        run_length=saved.run_length,
+    )
