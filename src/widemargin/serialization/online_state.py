@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from widemargin.core.types import Floats
@@ -19,7 +20,8 @@ from widemargin.serialization.online_model import (
     load_rule,
 )
 
-_MAX_MARGIN = 1e150  # its square is still finite
+_MAX_MAGNITUDE = 1e150
+"""Above anything that learning reaches, while a product of two such numbers is still finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class OnlineState:
     def __post_init__(self) -> None:
         if self.margins is None:
             return
-        if self.margins.ndim != 1 or not (np.abs(self.margins) < _MAX_MARGIN).all():
+        if self.margins.ndim != 1 or not (np.abs(self.margins) < _MAX_MAGNITUDE).all():
             raise ValueError("the recent margins are not a vector of finite numbers")
 
     def packed(self) -> PackedOnlineState:
@@ -54,12 +56,26 @@ class OnlineState:
         saved = online_state.saved
         assert isinstance(saved, fs.OnlineState)
         with reporting_damage("This"):
+            _check_magnitudes(saved)
             return cls(
                 load_rule(saved.rule),
                 None if saved.model is None else load_online_model(saved.model),
                 None if saved.replay_buffer is None else _load_buffer(saved.replay_buffer),
                 saved.recent_margins,
             )
+
+
+def _check_magnitudes(value: object) -> None:
+    """Refuse a saved number that would make the next scores NaN or infinite."""
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.astuple(value)
+    if isinstance(value, tuple):
+        for item in value:
+            _check_magnitudes(item)
+    elif isinstance(value, float | np.ndarray):
+        largest = float(np.abs(value).max(initial=0))
+        if not largest < _MAX_MAGNITUDE:
+            raise ValueError("a number in the online state is out of range")
 
 
 def _dump_buffer(buffer: ReplayBuffer) -> fs.ReplayBuffer:
