@@ -24,7 +24,9 @@ import widemargin
 from benchmarks import commands, data
 from benchmarks.race import Contender, race
 
-PARTS, PART_ROWS, TEST_ROWS = 10, 440_000, 100_000
+PARTS = 10
+PART_ROWS = 440_000
+TEST_ROWS = 100_000
 C = 32
 STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 LEARNING_RATES = (2, 4, 8, 16)
@@ -35,23 +37,24 @@ _OPTIONS = "--model", "logistic", "--memory", "500MB"
 def run() -> None:
     warnings.simplefilter("ignore")
     with TemporaryDirectory(dir=data.SCRATCH) as folder:
-        _scale(Path(folder, "model.wm"))
-        _race_vowpal_wabbit(Path(folder))
+        _measure_scaling(Path(folder, "model.wm"))
+        _compare_with_vowpal_wabbit(Path(folder))
     with _client(1) as one, _client(2) as two:
-        _race_workers(one, two, "tenth", {})
-        _race_workers(one, two, "whole", {"C": C})
+        _compare_worker_counts(one, two, "tenth", {})
+        _compare_worker_counts(one, two, "whole", {"C": C})
         with two.as_current(), dask.config.set(scheduler=two):
             _count_rounds(two)
-            _race_dask_ml(two)
+            _compare_with_dask_ml(two)
 
 
-def _scale(model: Path) -> None:
+def _measure_scaling(model: Path) -> None:
     print(f"\n### `widemargin train {' '.join(_OPTIONS)} --set tol=1e-3`\n")
     print("| GB | Rows | C | Seconds | Peak MB | Gap |\n| --- | --- | --- | --- | --- | --- |")
     commands.widemargin("train", _documents("test"), "--memory", "50MB", "-o", model)  # compiles
     for size, fixed in (("tenth", C), ("whole", C), ("tenth", None)):
-        settings = ["--set=tol=1e-3"] + [f"--set=C={fixed}"] * bool(fixed)
-        path, started = _documents(size), time.perf_counter()
+        settings = ["--set=tol=1e-3"] + ([f"--set=C={fixed}"] if fixed else [])
+        path = _documents(size)
+        started = time.perf_counter()
         facts, peak = commands.widemargin("train", path, *_OPTIONS, *settings, "-o", model)
         print(
             f"| {path.stat().st_size / 1e9:.2f} | {facts['rows']:,} | {fixed or 'tuned'} "
@@ -61,22 +64,28 @@ def _scale(model: Path) -> None:
         )
 
 
-def _race_vowpal_wabbit(folder: Path) -> None:
-    """Each gets a good setting at no charge: we our C, and it the best rate on the tenth."""
-    model, scores, signs = folder / "model", folder / "scores", _generate("test", 0)[1]
+def _compare_with_vowpal_wabbit(folder: Path) -> None:
+    """Tuning is not timed: we get a fixed C, and it the best learning rate on a tenth."""
+    model = folder / "model"
+    scores = folder / "scores"
+    signs = _generate("test", 0)[1]
 
     def ours(tol: float) -> None:
         settings = f"--set=C={C}", f"--set=tol={tol}"
         commands.widemargin("train", _documents("whole"), *_OPTIONS, *settings, "-o", model)
 
     def our_loss() -> float:
-        chances = widemargin.load(model).predict_proba(_documents("test"))
-        return float(-np.log(np.where(signs > 0, chances[:, 1], chances[:, 0])).mean())
+        probabilities = widemargin.load(model).predict_proba(_documents("test"))
+        return float(-np.log(np.where(signs > 0, probabilities[:, 1], probabilities[:, 0])).mean())
 
     def theirs(size: str, rate: float, passes: int) -> None:
-        again = f"--passes {passes} --holdout_off -k --cache_file {folder / 'cache'}" * (passes > 1)
+        multi_pass = ""
+        if passes > 1:
+            multi_pass = f"--passes {passes} --holdout_off -k --cache_file {folder / 'cache'}"
         rows = _documents(size, ".vw")
-        commands.vowpal_wabbit(f"--loss_function logistic -l {rate} {again} -d {rows} -f {model}")
+        commands.vowpal_wabbit(
+            f"--loss_function logistic -l {rate} {multi_pass} -d {rows} -f {model}"
+        )
 
     def their_loss() -> float:
         commands.vowpal_wabbit(f"-t -i {model} -d {_documents('test', '.vw')} -r {scores}")
@@ -84,7 +93,8 @@ def _race_vowpal_wabbit(folder: Path) -> None:
 
     def show(name: str, train: Callable[[], object], judge: Callable[[], float]) -> float:
         seconds = timeit.timeit(train, number=1)
-        print(f"| {name} | {seconds:.1f} | {(loss := judge()):.4f} |", flush=True)
+        loss = judge()
+        print(f"| {name} | {seconds:.1f} | {loss:.4f} |", flush=True)
         return loss
 
     def loss_on_tenth(rate: float) -> float:
@@ -94,15 +104,19 @@ def _race_vowpal_wabbit(folder: Path) -> None:
     rate = min(LEARNING_RATES, key=loss_on_tenth)
     print("\n### The whole file: time against test loss\n")
     print("| Contender | Seconds | Log loss |\n| --- | --- | --- |")
-    least = min(show(f"widemargin, tol {tol}", partial(ours, tol), our_loss) for tol in (0.5, 1e-3))
+    best_loss = min(
+        show(f"widemargin, tol {tol}", partial(ours, tol), our_loss) for tol in (0.5, 1e-3)
+    )
     for passes in (1, 4, 16):
         name = f"Vowpal Wabbit, learning rate {rate}, passes {passes}"
-        if show(name, partial(theirs, "whole", rate, passes), their_loss) <= least:
+        if show(name, partial(theirs, "whole", rate, passes), their_loss) <= best_loss:
             break
 
 
-def _race_workers(one: Any, two: Any, size: str, fixed: dict[str, float]) -> None:
-    def train(client: Any) -> Any:
+def _compare_worker_counts(
+    one: distributed.Client, two: distributed.Client, size: str, fixed: dict[str, float]
+) -> None:
+    def train(client: distributed.Client) -> Any:
         return widemargin.train(_documents(size), parameters=fixed, cluster=client)
 
     race(
@@ -112,7 +126,7 @@ def _race_workers(one: Any, two: Any, size: str, fixed: dict[str, float]) -> Non
     )
 
 
-def _count_rounds(client: Any) -> None:
+def _count_rounds(client: distributed.Client) -> None:
     """Bytes are all that crossed the loopback interface, so each of them counts for every hop."""
     X, y = _generate("tenth", 0)
     rows = da.from_array(X, (len(y) // 8, -1), asarray=False, name=False).persist(scheduler=client)
@@ -127,21 +141,21 @@ def _count_rounds(client: Any) -> None:
         widemargin.LinearRegressor(),
         widemargin.LinearSVC(loss="hinge"),
     ):
-        before, started = _loopback_bytes(), time.perf_counter()
+        before = _loopback_bytes()
+        started = time.perf_counter()
         history = model.fit(rows, y).history_
-        rough, rounds = (
-            next(s["passes"] for s in history if s["gap"] <= 1e-3),
-            history[-1]["passes"],
-        )
+        rounds_to_1e3 = next(step["passes"] for step in history if step["gap"] <= 1e-3)
+        rounds = history[-1]["passes"]
+        megabytes = (_loopback_bytes() - before) / 1e6
         print(
-            f"| `{model}` | {rough} | {rounds} | {(_loopback_bytes() - before) / rounds / 1e6:.1f} "
+            f"| `{model}` | {rounds_to_1e3} | {rounds} | {megabytes / rounds:.1f} "
             f"| {1000 * (time.perf_counter() - started) / rounds:.0f} |",
             flush=True,
         )
 
 
-def _race_dask_ml(client: Any) -> None:
-    """It takes only dense rows, and would penalise an intercept, so there is none."""
+def _compare_with_dask_ml(client: distributed.Client) -> None:
+    """dask-ml takes only dense rows, and would penalise an intercept, so there is none."""
     random = np.random.default_rng(0)
     mixing = np.eye(100) + 0.1 * random.standard_normal((100, 100))
     X = random.standard_normal((2_000_000, 100)) @ mixing
@@ -150,26 +164,28 @@ def _race_dask_ml(client: Any) -> None:
     optimum = ours.set_params(tol=1e-8).fit(X, y).certificate_.lower_bound
 
     def judge(model: Any) -> tuple[str, bool]:
-        w = np.ravel(model.coef_)
-        excess = (np.logaddexp(0, (1 - 2 * y) * (X @ w)).sum() + w @ w / 2) / optimum - 1
+        coef = np.ravel(model.coef_)
+        excess = (np.logaddexp(0, (1 - 2 * y) * (X @ coef)).sum() + coef @ coef / 2) / optimum - 1
         return f"{excess:.3%} above the optimum", excess <= 1e-3
 
-    def prove(steps: int | None) -> Any:
-        return ours.set_params(tol=1e-3, max_iter=steps).fit(*both)
+    def fit_certified(steps: int | None) -> Any:
+        return ours.set_params(tol=1e-3, max_iter=steps).fit(*arrays)
 
     def theirs(solver: str) -> Contender:
         def fit(steps: int) -> Any:
-            return LogisticRegression(solver=solver, max_iter=steps, fit_intercept=False).fit(*both)
+            return LogisticRegression(solver=solver, max_iter=steps, fit_intercept=False).fit(
+                *arrays
+            )
 
         return Contender(f"dask-ml, {solver}", fit, STEPS, "max_iter")
 
-    both = client.persist([da.from_array(array, (125_000, -1)[: array.ndim]) for array in (X, y)])
-    distributed.wait(both)
+    arrays = client.persist([da.from_array(array, (125_000, -1)[: array.ndim]) for array in (X, y)])
+    distributed.wait(arrays)
     race(
         "Logistic regression on a Dask array of 2,000,000 × 100, on two workers",
         [
-            Contender("widemargin", prove, STEPS, "max_iter"),
-            Contender("widemargin, with proof", prove),
+            Contender("widemargin", fit_certified, STEPS, "max_iter"),
+            Contender("widemargin, with proof", fit_certified),
             *map(theirs, ("lbfgs", "newton", "admm")),
         ],
         judge,
@@ -177,7 +193,7 @@ def _race_dask_ml(client: Any) -> None:
     )
 
 
-def _client(workers: int) -> Any:
+def _client(workers: int) -> distributed.Client:
     return distributed.Client(
         n_workers=workers,
         threads_per_worker=1,
@@ -193,26 +209,28 @@ def _loopback_bytes() -> int:
 
 
 def _generate(name: str, part: int) -> data.Labelled:
-    height, seed = (TEST_ROWS, PARTS + 1) if name == "test" else (PART_ROWS, part + 1)
-    return data.generate_documents(height, np.random.default_rng(0), np.random.default_rng(seed))
+    n_samples = TEST_ROWS if name == "test" else PART_ROWS
+    seed = PARTS + 1 if name == "test" else part + 1
+    return data.generate_documents(n_samples, np.random.default_rng(0), np.random.default_rng(seed))
 
 
 def _documents(name: str, suffix: str = ".libsvm") -> Path:
     """Return the "whole", its first "tenth" or the "test" rows, in either program's format."""
     ours, theirs = (data.SCRATCH / f"documents-{name}{s}" for s in (".libsvm", ".vw"))
     if not ours.exists():
-        with (unfinished := ours.with_suffix("")).open("wb") as plain, theirs.open("wb") as barred:
+        unfinished = ours.with_suffix("")
+        with unfinished.open("wb") as libsvm_file, theirs.open("wb") as vw_file:
             for part in range(PARTS if name == "whole" else 1):
-                lines = _spell(*_generate(name, part))
-                for file, between in ((plain, " "), (barred, " | ")):
-                    lines.select(pl.concat_str(pl.all(), separator=between)).write_csv(
+                lines = _format_rows(*_generate(name, part))
+                for file, separator in ((libsvm_file, " "), (vw_file, " | ")):
+                    lines.select(pl.concat_str(pl.all(), separator=separator)).write_csv(
                         file, include_header=False, quote_style="never"
                     )
         unfinished.rename(ours)
     return ours.with_suffix(suffix)
 
 
-def _spell(X: Any, y: Any) -> pl.DataFrame:
+def _format_rows(X: Any, y: Any) -> pl.DataFrame:
     rows = np.arange(len(y)).repeat(np.diff(X.indptr))
     cells = pl.DataFrame({"row": rows, "index": X.indices + 1, "value": X.data.round(6)})
     lines = cells.group_by("row", maintain_order=True).agg(

@@ -16,14 +16,14 @@ def run() -> None:
     if not generated.exists():
         X, y = data.rcv1_shaped()
         dump_svmlight_file(X[:100_000], y[:100_000], str(generated), zero_based=False)
-    _race("100,000 generated rows in the shape of RCV1", generated)
+    _compare_readers("100,000 generated rows in the shape of RCV1", generated)
     for name in ("sector.scale", "a9a"):
         with xopen(data.PUBLIC / "libsvm" / f"{name}.xz", "rb") as file:
             (data.SCRATCH / name).write_bytes(file.read())
-        _race(name, data.SCRATCH / name)
+        _compare_readers(name, data.SCRATCH / name)
 
 
-def _race(title: str, path: Path) -> None:
+def _compare_readers(title: str, path: Path) -> None:
     expected = load_svmlight_file(path)[0]
 
     def judge(X: Any) -> tuple[str, bool]:

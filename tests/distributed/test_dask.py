@@ -2,6 +2,7 @@
 
 import gzip
 import socket
+from dataclasses import is_dataclass
 
 import dask.array as da
 import distributed
@@ -17,10 +18,10 @@ from widemargin.distributed import dask
 
 @pytest.fixture(scope="module")
 def client():
-    with dask.connect("local") as joined:
-        joined.client.cluster.scale(2)
-        joined.client.wait_for_workers(2)
-        yield joined.client
+    with dask.connect("local") as workers:
+        workers.client.cluster.scale(2)
+        workers.client.wait_for_workers(2)
+        yield workers.client
 
 
 @pytest.fixture
@@ -31,13 +32,31 @@ def rows(noisy, tmp_path, monkeypatch):
     return tmp_path / "rows"
 
 
-def assert_alike(spread, single):
-    assert spread.training.parameters == single.training.parameters
-    assert_allclose(spread.predictor.coef, single.predictor.coef, atol=1e-7)
-    assert spread.training.estimate.confusion == single.training.estimate.confusion
+def assert_alike(on_cluster, single):
+    assert on_cluster.training.parameters == single.training.parameters
+    assert_allclose(on_cluster.predictor.coef, single.predictor.coef, atol=1e-7)
+    assert on_cluster.training.estimate.confusion == single.training.estimate.confusion
 
 
-def test_it_listens_on_loopback_alone_and_takes_a_key(client):
+def flatten(value):
+    """Yield the keys and the scalars of nested metrics."""
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from flatten(item)
+    else:
+        yield value
+
+
+def assert_same_metrics(actual, expected):
+    """Other batch sizes sum in another order, so the last bits of a float may differ."""
+    assert list(flatten(actual)) == pytest.approx(list(flatten(expected)), rel=1e-9)
+
+
+def test_a_local_cluster_listens_only_on_loopback_and_uses_tls(client):
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [c for p in processes if p.is_running() for c in p.net_connections()]
     assert {c.laddr.ip for c in sockets if c.status == "LISTEN"} == {"127.0.0.1"}
@@ -45,11 +64,11 @@ def test_it_listens_on_loopback_alone_and_takes_a_key(client):
 
 
 def test_the_result_is_that_of_one_process(client, rows, monkeypatch):
-    spread = train(rows, cluster=client)
-    assert_alike(spread, train(rows, memory="1MB"))
+    on_cluster = train(rows, cluster=client)
+    assert_alike(on_cluster, train(rows, memory="1MB"))
     monkeypatch.setattr("widemargin.inference.cluster._PIECE_BYTES", 100_000)
-    assert spread.evaluate(rows, cluster=client) == spread.evaluate(rows)
-    assert spread.predict(rows, cluster=client).tolist() == spread.predict(rows).tolist()
+    assert_same_metrics(on_cluster.evaluate(rows, cluster=client), on_cluster.evaluate(rows))
+    assert on_cluster.predict(rows, cluster=client).tolist() == on_cluster.predict(rows).tolist()
 
 
 def test_a_table_in_one_file_or_several(client, loans, tmp_path):
@@ -62,17 +81,18 @@ def test_a_table_in_one_file_or_several(client, loans, tmp_path):
     assert whole.certificate_.objective == pytest.approx(
         train(loans, **options).certificate_.objective, rel=1e-4
     )
-    assert whole.evaluate(tmp_path / "*.parquet", by="home", cluster=client) == whole.evaluate(
-        loans, by="home"
+    assert_same_metrics(
+        whole.evaluate(tmp_path / "*.parquet", by="home", cluster=client),
+        whole.evaluate(loans, by="home"),
     )
 
 
 def test_a_dask_array(client, noisy):
     X, y = noisy(classes=3)
     with client.as_current(), distributed.get_task_stream(client) as stream:
-        spread = LogisticRegression(tol=1e-9).fit(da.from_array(X, 30), y)
-    assert len(stream.data) > len(spread.history_)
-    assert_allclose(spread.coef_, LogisticRegression(tol=1e-9).fit(X, y).coef_, atol=1e-4)
+        on_cluster = LogisticRegression(tol=1e-9).fit(da.from_array(X, 30), y)
+    assert len(stream.data) > len(on_cluster.history_)
+    assert_allclose(on_cluster.coef_, LogisticRegression(tol=1e-9).fit(X, y).coef_, atol=1e-4)
 
 
 def test_a_corrupt_partition_is_named(client, rows, tmp_path):
@@ -97,7 +117,7 @@ def test_a_worker_may_be_killed_in_mid_fit(client, rows, monkeypatch):
 
 
 def test_a_scheduler_by_its_address_and_with_no_workers(rows, monkeypatch):
-    monkeypatch.setattr(dask, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(dask, "WORKER_TIMEOUT_SECONDS", 0)
     settings = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(**settings) as empty,
@@ -107,8 +127,8 @@ def test_a_scheduler_by_its_address_and_with_no_workers(rows, monkeypatch):
 
 
 def test_an_unreachable_scheduler_is_named(rows, monkeypatch):
-    monkeypatch.setattr(dask, "CONNECT_SECONDS", 0.3)
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
+    monkeypatch.setattr(dask, "CONNECT_TIMEOUT_SECONDS", 0.3)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="Cannot reach a Dask scheduler at tcp://127"):
-            train(rows, cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+            train(rows, cluster=f"tcp://127.0.0.1:{not_listening.getsockname()[1]}")

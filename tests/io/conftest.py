@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import polars as pl
 import pytest
 
+from widemargin.io.file import OpenRequest
 from widemargin.io.reader import read_batches
 
 
@@ -38,7 +41,11 @@ def read_new(write):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Make every few lines a block, so that small files cross the borders between blocks."""
+
+    def tiny_request(*args, **kwargs):
+        return replace(OpenRequest(*args, **kwargs), block_bytes=31)
+
     monkeypatch.setattr("widemargin.io.stream.CHUNK_BYTES", 31)
-    monkeypatch.setattr("widemargin.io.reader.CHUNK_BYTES", 31)
-    monkeypatch.setattr("widemargin.io.sources.TABLE_BLOCK_BYTES", 150)
-    monkeypatch.setattr("widemargin.io.frames.BATCH_ROWS", 2)
+    monkeypatch.setattr("widemargin.io.reader.OpenRequest", tiny_request)
+    monkeypatch.setattr("widemargin.io.csv.format.BLOCK_BYTES", 150)
+    monkeypatch.setattr("widemargin.io.frames.CHUNK_ROWS", 2)

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from widemargin.core.exceptions import InputError
-from widemargin.io.infer import ColumnRoles
+from widemargin.io.options import ColumnRoles
 from widemargin.io.reader import read_training
 
 DATA = {
@@ -100,10 +100,11 @@ def test_a_bad_frame_is_named(source, message):
 def test_pandas_is_read_without_pyarrow():
     script = (
         "import sys; sys.modules['pyarrow'] = None\n"
-        "import pandas as pd; from widemargin.io.reader import Roles, read_training\n"
+        "import pandas as pd; from widemargin.io.options import ColumnRoles\n"
+        "from widemargin.io.reader import read_training\n"
         "frame = pd.DataFrame({'a': ['x', None], 'b': pd.array([None, 2]), 'y': ['p', 'q']})\n"
         "frame['c'] = frame['y'].astype('category')\n"
-        "print(read_training(frame, Roles('y'))[1].inputs.rows())"
+        "print(read_training(frame, ColumnRoles('y'))[1].inputs.rows())"
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert output.strip() == "[('x', None, 'p'), (None, 2.0, 'q')]"

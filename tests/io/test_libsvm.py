@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.sparse import vstack
 
 from widemargin.core.exceptions import InputError
-from widemargin.io.infer import ColumnRoles
+from widemargin.io.options import ColumnRoles
 from widemargin.io.reader import read_batches, read_training
 
 CLEAN = "+1 1:0.5 3:-2\n-1\n1,5 2:1e-3\n"
@@ -124,7 +124,7 @@ def test_blocks_are_joined_in_order(write, tiny_blocks):
         ("1 2:5\n0:1\n", [[0, 0, 5], [1, 0, 0]], ["1", None]),
     ],
 )
-def test_base_and_width_come_from_training(write, content, dense, labels):
+def test_index_base_and_n_features_come_from_training(write, content, dense, labels):
     schema, _ = read_training(write("1 0:1 2:1\n"))
     (batch,) = read_batches(write(content), schema, columns=[])
     assert batch.inputs.toarray().tolist() == dense
@@ -144,5 +144,5 @@ def test_what_does_not_fit_the_model_is_named(write, content, message):
 def test_training_needs_labels_and_no_target(write):
     with pytest.raises(InputError, match="has no labels"):
         read_training(write("1:1 2:1\n"))
-    with pytest.raises(InputError, match="Leave out --target"):
+    with pytest.raises(InputError, match="Leave out target="):
         read_training(write(CLEAN), ColumnRoles("y"))

@@ -4,7 +4,7 @@ from email.message import EmailMessage
 import pytest
 
 import widemargin
-from widemargin.io.infer import ColumnRoles
+from widemargin.io.options import ColumnRoles
 from widemargin.io.reader import read_training
 
 WORDS = {"spam": "Win free cash now, prize", "ham": "See you at the meeting, room"}

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from widemargin.core.exceptions import InputError
-from widemargin.io.infer import ColumnRoles
-from widemargin.io.options import ReadOptions
+from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.reader import read_batches, read_training
 
 NAMED = "age,home town,debt,paid\n31,Rome,1.5,yes\n45,Oslo,2.25,no\n"
@@ -37,7 +36,7 @@ def test_one_row_is_enough(train, read_new, content, labels):
     assert read_new(content, train(NAMED, "paid")) == ([(20, "Rome", 0.5)], labels)
 
 
-def test_kinds_come_from_training(train, read_new):
+def test_types_come_from_training(train, read_new):
     assert read_new("age,home town,debt\n?,007,\n", train(NAMED, "paid"))[0] == [
         (None, "007", None)
     ]
@@ -67,7 +66,7 @@ def test_the_decimal_mark_comes_from_training(train, read_new):
         ("column 3,column 2\n4,3\n", None),
     ],
 )
-def test_without_names_the_width_tells_whether_the_target_is_there(
+def test_without_names_the_number_of_columns_tells_whether_the_target_is_there(
     train, read_new, content, labels
 ):
     assert read_new(content, train(UNNAMED)) == ([(3, 4)], labels)
@@ -112,7 +111,7 @@ def test_a_named_text_column_may_come_alone(train, read_new, content, texts):
     assert read_new(content, train(REVIEWS, "label")) == ([(text,) for text in texts], None)
 
 
-def test_the_spill_of_broken_rows_may_be_absent(train, read_new):
+def test_the_overflow_column_of_broken_rows_may_be_absent(train, read_new):
     schema = train("v1,v2,\n" + "ham,hi there,\n" * 30 + "spam,win,now\n", "v1")
     assert read_new("v2\nhello, you\n", schema) == ([("hello, you", None)], None)
 
@@ -150,9 +149,11 @@ def test_batches_come_before_the_file_is_read_to_its_end(train, write, tiny_bloc
 
 def test_a_table_is_read_without_the_heavy_imports(write):
     script = (
-        "import sys; from widemargin.io.reader import Roles, read_batches, read_training\n"
-        "layout, _ = read_training(sys.argv[1], Roles('paid'))\n"
-        "list(read_batches(sys.argv[1], layout, columns=['age']))\n"
-        "print({'numba', 'scipy', 'narwhals', 'pandas', 'pyarrow'} & set(sys.modules))"
+        "import sys; from widemargin.io.options import ColumnRoles\n"
+        "from widemargin.io.reader import read_batches, read_training\n"
+        "schema, _ = read_training(sys.argv[1], ColumnRoles('paid'))\n"
+        "list(read_batches(sys.argv[1], schema, columns=['age']))\n"
+        "heavy = {'numba', 'scipy', 'narwhals', 'pandas', 'pyarrow', 'python_calamine'}\n"
+        "print(heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, write(NAMED)]).strip() == b"set()"

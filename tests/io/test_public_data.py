@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_svmlight_file
 from xopen import xopen
 
-from widemargin.io.infer import ColumnRoles
+from widemargin.io.options import ColumnRoles
 from widemargin.io.reader import read_batches, read_training
 
 LIBSVM = {

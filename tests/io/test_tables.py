@@ -12,8 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from widemargin.core.exceptions import InputError
-from widemargin.io.infer import ColumnRoles
-from widemargin.io.options import ReadOptions
+from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.reader import read_training
 from widemargin.io.schema import Column, Schema
 
@@ -90,7 +89,7 @@ def test_a_name_does_not_make_a_file_compressed(write):
     assert read_training(write(CLEAN, "data.csv.gz"), ColumnRoles("paid"))[1].inputs.rows() == ROWS
 
 
-def test_the_layout_says_how_the_file_was_read_and_survives_json(write):
+def test_the_schema_says_how_the_file_was_read_and_survives_json(write):
     content = ("Loans\n\n" + SAVED["decimal commas"]).encode("cp1252")
     schema, _ = read_training(write(content), ColumnRoles("paid"))
     assert (
@@ -109,14 +108,14 @@ def test_the_layout_says_how_the_file_was_read_and_survives_json(write):
         {"n_features": -1},
     ],
 )
-def test_an_inconsistent_layout_is_refused(fields):
+def test_an_inconsistent_schema_is_refused(fields):
     sound = {"format": "delimited", "target": "y", "columns": (Column("y", "string"),)}
     with pytest.raises(ValueError, match=r"column|separator|out of range"):
         Schema(**sound | fields)
 
 
 @pytest.mark.parametrize(
-    ("content", "target", "height"),
+    ("content", "target", "n_samples"),
     [
         ("1,2,0\n3,4,1\n", "column 3", 2),
         ("0.5 0.25\t1\n0.1 0.2\t-1\n", "column 3", 2),
@@ -131,13 +130,13 @@ def test_an_inconsistent_layout_is_refused(fields):
         ("see you at six\tham\nwin a prize\tspam\n", "column 2", 2),
         ("港股缩量回调\t2\n铁树开花\t5\n", "column 2", 2),
         ('"3","Fears for pension","Unions say so"\n"4","The race is on","A team"\n', "column 1", 2),
-        ("\tno topic here\ncorn,oat\tgrain prices rose\n", "column 1", 2),
+        ("\tno label here\ncorn,oat\tgrain prices rose\n", "column 1", 2),
         ("ham\t10:30 at the gate\nspam\tcall us now\n", "column 1", 2),
     ],
 )
-def test_without_a_header_the_target_is_guessed(write, content, target, height):
+def test_without_a_header_the_target_is_guessed(write, content, target, n_samples):
     schema, batch = read_training(write(content))
-    assert (schema.header, schema.target, len(batch.inputs)) == (False, target, height)
+    assert (schema.header, schema.target, len(batch.inputs)) == (False, target, n_samples)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +150,7 @@ def test_without_a_header_the_target_is_guessed(write, content, target, height):
     ],
 )
 def test_with_a_header_the_target_must_be_named(write, content):
-    with pytest.raises(InputError, match=r"--target\. Likely: '(paid|label|v1|2)'"):
+    with pytest.raises(InputError, match=r"target=\. Likely: '(paid|label|v1|2)'"):
         read_training(write(content))
 
 
@@ -266,7 +265,7 @@ def test_the_encoding_can_be_given(write):
         "да",
         "нет",
     ]
-    with pytest.raises(InputError, match=r"line 2: .*--encoding"):
+    with pytest.raises(InputError, match=r"line 2: .*encoding="):
         read_training(path, ColumnRoles("y"), ReadOptions(encoding="utf-8"))
     with pytest.raises(InputError, match="not a known encoding"):
         read_training(path, ColumnRoles("y"), ReadOptions(encoding="hex"))

@@ -5,8 +5,7 @@ import pytest
 import xlsxwriter
 
 from widemargin import InputError
-from widemargin.io.infer import ColumnRoles
-from widemargin.io.options import ReadOptions
+from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.reader import read_training
 
 HEADER = ["debt", "home", "zip", "paid"]
@@ -53,7 +52,7 @@ def test_every_way_to_lay_out_a_sheet_reads_alike(book, write, read_new, sheets)
 
 def test_two_tables_need_a_choice(book):
     path = book(Old=TABLE[:3], New=TABLE)
-    with pytest.raises(InputError, match=r"'Old', 'New'\. Choose one with --sheet"):
+    with pytest.raises(InputError, match=r"'Old', 'New'\. Choose one with sheet="):
         read_training(path, ColumnRoles("paid"))
     for sheet in ("new", "2"):
         assert (
@@ -69,13 +68,13 @@ def test_dates_and_booleans(book):
     assert batch.inputs.rows() == [(2024.5, "true"), (None, "false")]
 
 
-def test_a_fault_is_placed_by_the_sheets_own_row(book):
+def test_an_error_names_the_sheets_own_row(book):
     rows = [[], ["Loans"], ["debt", "paid"], *[[1.5, 1]] * 5, ["lots", 0]]
     with pytest.raises(InputError, match=r"sheet 'Loans', row 9: .*'lots'"):
         read_training(book(Loans=rows), ColumnRoles("paid"))
 
 
-def test_what_is_no_workbook(book, write, tmp_path):
+def test_a_file_that_is_not_a_workbook_is_refused(book, write, tmp_path):
     with zipfile.ZipFile(tmp_path / "loans.zip", "w") as archive:
         archive.writestr("loans.csv", "a,b\n1,2\n")
     for path in (tmp_path / "loans.zip", write(book(Loans=TABLE).read_bytes()[:2000])):

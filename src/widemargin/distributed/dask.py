@@ -1,4 +1,4 @@
-"""Blocks on Dask workers.
+"""Shards on the workers of a Dask cluster.
 
 Each worker holds a `Shard`, as the result of a task, and runs one task in each pass. If it is lost,
 the scheduler runs both again on another, which reads those partitions afresh.
@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.distributed.shards import Shard, sum_results
 from widemargin.numerics.blocks import Block, Job, Sums
 from widemargin.numerics.threads import count_workers, thread_pool
@@ -26,27 +27,31 @@ except ImportError as error:
     raise InputError(f"A cluster needs {error.name}: pip install 'widemargin[cluster]'") from error
 
 Result = TypeVar("Result")
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
 
-CONNECT_SECONDS = 10
-PATIENCE_SECONDS = 60
-"""How long a cluster may have no workers."""
+CONNECT_TIMEOUT_SECONDS = 10
+WORKER_TIMEOUT_SECONDS = 60
+"""How long to wait while a cluster has no workers."""
 
-# No page or API is served.
-_LOCAL_SETTINGS: dict[str, Any] = {
+# A local cluster serves no dashboard and no HTTP API.
+_LOCAL_SETTINGS: dict[str, list[str]] = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
 
 
 @contextmanager
-def connect(cluster: Any) -> Iterator["Workers"]:
-    """Take "local", a scheduler's address, or a Dask client, which is left open."""
+def connect(cluster: str | distributed.Client) -> Iterator["Workers"]:
+    """Connect to "local", to a scheduler's address, or through a client, which is left open."""
     with ExitStack() as stack:
         client = cluster
         if not isinstance(cluster, distributed.Client):
             address = _start_local(stack) if cluster == "local" else cluster
             try:
-                client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+                client = distributed.Client(
+                    address, timeout=CONNECT_TIMEOUT_SECONDS, set_as_default=False
+                )
             except (OSError, ValueError, TypeError) as error:
                 raise InputError(f"Cannot reach a Dask scheduler at {cluster}: {error}") from error
             stack.enter_context(client)
@@ -54,7 +59,7 @@ def connect(cluster: Any) -> Iterator["Workers"]:
             yield Workers(client)
         except distributed.KilledWorker as error:
             raise InputError(
-                "Several workers died in turn on one partition. Lower --memory."
+                f"Several workers died in turn on one partition. Lower {option('memory')}."
             ) from error
         except (
             CancelledError,
@@ -64,8 +69,8 @@ def connect(cluster: Any) -> Iterator["Workers"]:
             raise InputError(f"The connection to the Dask scheduler was lost: {error}") from error
 
 
-def _start_local(stack: ExitStack) -> Any:
-    """Whoever can reach a scheduler can run code on it, so even on loopback it takes a key."""
+def _start_local(stack: ExitStack) -> distributed.LocalCluster:
+    """Start a cluster with TLS even on loopback: whoever reaches a scheduler can run code."""
     stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
     return stack.enter_context(
         distributed.LocalCluster(
@@ -83,47 +88,59 @@ def _start_local(stack: ExitStack) -> Any:
 
 @dataclass(frozen=True)
 class Workers:
-    client: Any
+    """The workers of a connected cluster."""
+
+    client: distributed.Client
 
     def addresses(self) -> list[str]:
-        """Wait for there to be some."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        """Return the workers' addresses, waiting until there is at least one."""
+        deadline = time.monotonic() + WORKER_TIMEOUT_SECONDS
         while not (threads := self.client.nthreads()):
             if time.monotonic() > deadline:
-                raise InputError(f"The Dask scheduler has had no workers for {PATIENCE_SECONDS} s.")
+                raise InputError(
+                    f"The Dask scheduler has had no workers for {WORKER_TIMEOUT_SECONDS} s."
+                )
             time.sleep(0.2)
         return sorted(threads)
 
     def hold(self, shards: Sequence[Shard], addresses: Sequence[str]) -> "RemoteShards":
-        pairs = zip(shards, addresses, strict=True)
-        return RemoteShards(self, [self.submit(_same, s, near=at) for s, at in pairs], [*addresses])
+        """Send each shard to the worker at the matching address."""
+        futures = [
+            self.submit(_identity, shard, near=address)
+            for shard, address in zip(shards, addresses, strict=True)
+        ]
+        return RemoteShards(self, futures, list(addresses))
 
     def map(
-        self, work: Callable[[Any, Any], Result], shared: Any, items: Iterable[Any]
+        self, work: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         """Yield ``work(shared, item)`` in order, with only a few results waiting at a time."""
-        window, running = 2 * len(self.addresses()), deque[Any]()
-        shared = self.submit(_same, shared)
+        window = 2 * len(self.addresses())
+        running: deque[distributed.Future] = deque()
+        shared_future = self.submit(_identity, shared)
         for item in items:
-            running.append(self.submit(work, shared, item))
+            running.append(self.submit(work, shared_future, item))
             if len(running) >= window:
                 yield self.results([running.popleft()])[0]
         while running:
             yield self.results([running.popleft()])[0]
 
-    def submit(self, function: Callable[..., Any], *arguments: Any, near: str | None = None) -> Any:
-        place = {"workers": [near], "allow_other_workers": True} if near else {}
+    def submit(
+        self, function: Callable[..., object], *arguments: object, near: str | None = None
+    ) -> distributed.Future:
+        """Run a function on any worker, or preferably on the one at the address ``near``."""
+        placement = {"workers": [near], "allow_other_workers": True} if near else {}
         with warnings.catch_warnings():
             # Scattering a large model, as Dask advises, would lose it with the worker that has it.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.submit(function, *arguments, pure=False, **place)
+            return self.client.submit(function, *arguments, pure=False, **placement)
 
-    def results(self, futures: list[Any]) -> list[Any]:
-        """Fetch each as soon as it is done, while the later ones may still be at work."""
+    def results(self, futures: list[distributed.Future]) -> list[Any]:
+        """Return the results in order, fetching each while later ones are still running."""
         return [self._result(future) for future in futures]
 
-    def _result(self, future: Any) -> Any:
-        """The scheduler would wait for ever for a worker to come."""
+    def _result(self, future: distributed.Future) -> Any:
+        """Wait for a result, but raise if no workers are left: Dask would wait for ever."""
         while not future.done():
             with self.client.as_current(), suppress(TimeoutError):
                 distributed.wait(future, timeout=1)
@@ -134,31 +151,39 @@ class Workers:
 
 @dataclass
 class RemoteShards:
+    """One shard for each worker, held as a future."""
+
     workers: Workers
-    futures: list[Any]
-    homes: list[str]
+    futures: list[distributed.Future]
+    addresses: list[str]
     """Where each shard last ran, and so has its cache."""
-    _round: Any = None
-    """Releasing it before the next is submitted would hold that back for a batch of messages."""
+    _last_pass: list[distributed.Future] | None = None
+    """The futures of the last pass. Releasing them first would delay the next pass's messages."""
 
     def total(self, job: Job[Sums]) -> Sums:
-        self._round = self._each(_total, job)
-        self.homes[:], sums = zip(*self.workers.results(self._round), strict=True)
+        self._last_pass = self._submit_to_each(_total_on_worker, job)
+        self.addresses[:], sums = zip(*self.workers.results(self._last_pass), strict=True)
         return sum_results(sums)  # type: ignore[no-any-return]
 
-    def derive(self, change: Callable[[Any], Iterable[Block]]) -> "RemoteShards":
-        return RemoteShards(self.workers, self._each(Shard.derive, change), self.homes)
+    def derive(self, transform: Callable[[Any], Iterable[Block]]) -> "RemoteShards":
+        return RemoteShards(
+            self.workers, self._submit_to_each(Shard.derive, transform), self.addresses
+        )
 
-    def _each(self, function: Callable[..., Any], argument: Any) -> list[Any]:
-        pairs = zip(self.futures, self.homes, strict=True)
-        return [self.workers.submit(function, shard, argument, near=home) for shard, home in pairs]
+    def _submit_to_each(
+        self, function: Callable[..., object], argument: object
+    ) -> list[distributed.Future]:
+        pairs = zip(self.futures, self.addresses, strict=True)
+        return [
+            self.workers.submit(function, shard, argument, near=address) for shard, address in pairs
+        ]
 
 
-def _same(value: Result) -> Result:
+def _identity(value: Result) -> Result:
     return value
 
 
-def _total(shard: Shard, job: Job[Sums]) -> tuple[str, Sums]:
+def _total_on_worker(shard: Shard, job: Job[Sums]) -> tuple[str, Sums]:
     worker = distributed.get_worker()
     with thread_pool(worker.state.nthreads) as pool:
         return worker.address, shard.total(job, pool)

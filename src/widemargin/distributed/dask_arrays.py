@@ -7,13 +7,15 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Matrix
 from widemargin.distributed.shards import sum_results
 from widemargin.linear.sharded.reductions import BlockTargets
-from widemargin.numerics.blocks import Job, Sums
+from widemargin.numerics.blocks import Block, Job, Sums
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
 
@@ -22,20 +24,23 @@ _FAN_IN = 8
 
 @dataclass(frozen=True)
 class ArrayBlocks:
-    """Dask holds the blocks, and makes again any that it loses."""
+    """The chunks of a Dask array as blocks. Dask holds them, and recomputes any that it loses."""
 
-    blocks: list[Any]
+    blocks: list[Delayed]
 
     @classmethod
-    def of(cls, X: Any, teach: Callable[..., BlockTargets], *columns: Any) -> "ArrayBlocks":
-        """``teach`` makes a lesson from the matching chunks of some columns."""
+    def of(
+        cls, X: da.Array, make_targets: Callable[..., BlockTargets], *columns: da.Array
+    ) -> "ArrayBlocks":
+        """Persist the blocks. ``make_targets`` is given the matching chunk of each column."""
         starts = np.cumsum([0, *X.chunks[0][:-1]]).tolist()
         chunks = zip(starts, *(array.to_delayed().ravel() for array in (X, *columns)), strict=True)
-        return cls(list(dask.persist(*(dask.delayed(_block)(teach, *chunk) for chunk in chunks))))
+        blocks = [dask.delayed(_make_block)(make_targets, *chunk) for chunk in chunks]
+        return cls(list(dask.persist(*blocks)))
 
     def total(self, job: Job[Sums]) -> Sums:
         shared = dask.delayed(_Opaque(job), traverse=False)  # sent once, and not with each task
-        sums = [dask.delayed(_run)(shared, block) for block in self.blocks]
+        sums = [dask.delayed(_run_job)(shared, block) for block in self.blocks]
         while len(sums) > 1:
             groups = (sums[at : at + _FAN_IN] for at in range(0, len(sums), _FAN_IN))
             sums = [dask.delayed(sum_results)(group) for group in groups]
@@ -44,29 +49,31 @@ class ArrayBlocks:
 
 @dataclass(frozen=True)
 class _Opaque:
+    """Wraps a job, so that Dask does not search it for collections."""
+
     job: Job[Any]
 
 
-def chunk_by_rows(X: Any) -> Any:
+def chunk_by_rows(X: da.Array) -> da.Array:
     """Return X with whole rows in each chunk, and their number known."""
     if X.ndim != 2:
         raise InputError(f"X must have two dimensions, and this Dask array has {X.ndim}.")
-    return _sized(X).rechunk({1: -1})
+    return _with_known_chunks(X).rechunk({1: -1})
 
 
-def align_column(X: Any, column: Any, name: str) -> Any:
+def align_column(X: da.Array, column: Any, name: str) -> da.Array:
     """Return a column of any kind of array, in the chunks of X."""
     if not dask.is_dask_collection(column):
         column = da.from_array(np.asarray(column), chunks=-1)
-    column = _sized(da.asarray(column))
+    column = _with_known_chunks(da.asarray(column))
     column = column[:, 0] if column.shape[1:] == (1,) else column
     if column.shape != X.shape[:1]:
         raise InputError(f"{name} must have one value for each row of X, not shape {column.shape}.")
     return column.rechunk(X.chunks[:1])
 
 
-def map_rows(function: Callable[[Matrix], Any], X: Any) -> Any:
-    """Apply lazily a function that gives a value, or a line of them, for each row."""
+def map_rows(function: Callable[[Matrix], NDArray[Any]], X: da.Array) -> da.Array:
+    """Apply lazily a function that gives a scalar or a vector for each row."""
     X = chunk_by_rows(X)
     sample = function(np.zeros((1, X.shape[1])))
     shape = {"drop_axis": 1} if sample.ndim == 1 else {"chunks": (X.chunks[0], sample.shape[1:])}
@@ -75,21 +82,24 @@ def map_rows(function: Callable[[Matrix], Any], X: Any) -> Any:
     )
 
 
-def _sized(array: Any) -> Any:
+def _with_known_chunks(array: da.Array) -> da.Array:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-def _block(teach: Callable[..., BlockTargets], start: int, chunk: Any, *columns: Any) -> list[Any]:
+def _make_block(
+    make_targets: Callable[..., BlockTargets], start: int, chunk: Any, *columns: NDArray[Any]
+) -> list[Block]:
+    """Return a list of the one block that a chunk makes, or of none if it is empty."""
     if not chunk.shape[0]:
         return []
     matrix: Any = csr_array(chunk) if hasattr(chunk, "tocsr") else np.asarray(chunk)
     matrix = matrix if matrix.dtype == np.float32 else matrix.astype(np.float64, copy=False)
     try:
-        return [(as_rows(matrix, ThreadPool()), teach(*columns))]
+        return [(as_rows(matrix, ThreadPool()), make_targets(*columns))]
     except InputError as error:
         raise InputError(f"In the chunk that begins at row {start}: {error}") from None
 
 
-def _run(shared: _Opaque, blocks: list[Any]) -> Any:
+def _run_job(shared: _Opaque, blocks: list[Block]) -> Any:
     with thread_pool(1):
         return shared.job(blocks)

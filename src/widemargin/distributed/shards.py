@@ -1,4 +1,4 @@
-"""Blocks of data, and the one thing that can be asked of them: a sum over all."""
+"""Shards: the blocks of rows that one process holds, and sums over them."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -12,69 +12,89 @@ from widemargin.numerics.threads import ThreadPool
 
 
 class Shards(Blocks, Protocol):
-    def derive(self, change: Callable[[Any], Iterable[Block]]) -> "Shards":
-        """Return the blocks that ``change`` makes of each of these."""
+    """All the blocks of a data set, in this process or on the workers of a cluster."""
+
+    def derive(self, transform: Callable[[Any], Iterable[Block]]) -> "Shards":
+        """Return the blocks that ``transform`` makes of each of these, computed on first use."""
 
 
 def sum_results(parts: Iterable[Sums]) -> Sums:
-    """Add in order, so that the same shares give the same bits."""
+    """Add tuples field by field, in order, so that the same partial sums give the same bits."""
 
     def add(left: Any, right: Any) -> Any:
         sums = [a + b for a, b in zip(left, right, strict=True)]
-        return left._make(sums) if hasattr(left, "_make") else tuple(sums)
+        return tuple(sums) if type(left) is tuple else type(left)(*sums)  # a named tuple
 
     return reduce(add, parts)
 
 
 class Shard:
-    """One process's blocks: a recipe, and its results on disk from the first use on.
+    """One process's blocks, which are made on first use and then cached on disk.
 
-    Only the recipe is pickled. Wherever it is sent, the blocks are made again from the source.
+    The cache is not pickled, so a shard that is sent to another worker reads its source again.
+
+    Parameters
+    ----------
+    make : callable
+        Returns the blocks: ``make()``, or ``make(block)`` for each block of the parent.
+    resident_bytes : int
+        How much of the cache may stay in memory.
+    parent : Shard, optional
+        The shard that this one is derived from.
     """
 
     def __init__(
-        self, make: Callable[..., Iterable[Block]], allowance: int, parent: "Shard | None" = None
+        self,
+        make: Callable[..., Iterable[Block]],
+        resident_bytes: int,
+        parent: "Shard | None" = None,
     ) -> None:
-        self._make, self._allowance, self._parent = make, allowance, parent
+        self._make = make
+        self._resident_bytes = resident_bytes
+        self._parent = parent
         self._stored: list[tuple[CacheEntry, CacheEntry]] | None = None
-        self._making = threading.Lock()
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shard, (self._make, self._allowance, self._parent)
+        return Shard, (self._make, self._resident_bytes, self._parent)
 
-    def derive(self, change: Callable[[Any], Iterable[Block]]) -> "Shard":
-        return Shard(change, self._allowance, self)
+    def derive(self, transform: Callable[[Any], Iterable[Block]]) -> "Shard":
+        return Shard(transform, self._resident_bytes, self)
 
     def total(self, job: Job[Sums], pool: ThreadPool) -> Sums:
-        stored = self._fill()
+        """Run a job over all the blocks. Each thread takes a fixed share of them."""
+        stored = self._entries()
 
         def load(thread: int) -> Iterator[Block]:
-            for inputs, notes in stored[thread :: pool.workers]:
+            for inputs, metadata in stored[thread :: pool.workers]:
                 pool.raise_if_cancelled()
-                yield inputs.load(), notes.load()
+                yield inputs.load(), metadata.load()
 
         threads = range(max(1, min(pool.workers, len(stored))))
         return sum_results(pool.map(lambda thread: job(load(thread)), threads))
 
-    def _fill(self) -> list[tuple[CacheEntry, CacheEntry]]:
-        with self._making:
+    def _entries(self) -> list[tuple[CacheEntry, CacheEntry]]:
+        with self._lock:
             if self._stored is None:
-                self._stored = list(self._store(DiskCache(self._allowance)))
+                self._stored = list(self._store(DiskCache(self._resident_bytes)))
             return self._stored
 
-    def _store(self, spool: DiskCache) -> Iterator[tuple[CacheEntry, CacheEntry]]:
+    def _store(self, cache: DiskCache) -> Iterator[tuple[CacheEntry, CacheEntry]]:
         if self._parent is None:
-            yield from ((spool.store(inputs), spool.store(notes)) for inputs, notes in self._make())
+            for inputs, metadata in self._make():
+                yield cache.store(inputs), cache.store(metadata)
             return
-        for stored, notes in self._parent._fill():
-            old = stored.load()
-            for new, new_notes in self._make((old, notes.load())):
-                yield stored if new is old else spool.store(new), spool.store(new_notes)
+        for inputs_entry, metadata_entry in self._parent._entries():
+            parent_inputs = inputs_entry.load()
+            for inputs, metadata in self._make((parent_inputs, metadata_entry.load())):
+                # Inputs that pass through unchanged are not written a second time.
+                entry = inputs_entry if inputs is parent_inputs else cache.store(inputs)
+                yield entry, cache.store(metadata)
 
 
 @dataclass(frozen=True)
 class LocalShards:
-    """Blocks on this machine's disk, shared among a team's threads."""
+    """Blocks on this machine's disk, shared among the threads of a pool."""
 
     shard: Shard
     pool: ThreadPool
@@ -82,5 +102,5 @@ class LocalShards:
     def total(self, job: Job[Sums]) -> Sums:
         return self.shard.total(job, self.pool)
 
-    def derive(self, change: Callable[[Any], Iterable[Block]]) -> "LocalShards":
-        return LocalShards(self.shard.derive(change), self.pool)
+    def derive(self, transform: Callable[[Any], Iterable[Block]]) -> "LocalShards":
+        return LocalShards(self.shard.derive(transform), self.pool)

@@ -1,4 +1,4 @@
-"""Write a file so that a failure, or a kill at any moment, leaves what was there before."""
+"""Atomic writes: a failure, or a kill at any moment, leaves the old file as it was."""
 
 import os
 import secrets
@@ -20,18 +20,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield stream
         return
     check_writable(given)
-    final = given.resolve()  # a link stays a link
-    draft = final.with_name(f".widemargin-{secrets.token_hex(8)}.part")
+    destination = given.resolve()  # so that a symbolic link is kept, and its target replaced
+    temporary = destination.with_name(f".widemargin-{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as file:
-            if final.exists():
-                shutil.copymode(final, draft)
+        with temporary.open("xb") as file:
+            if destination.exists():
+                shutil.copymode(destination, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(final)
+        temporary.replace(destination)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def check_writable(path: Path) -> None:
@@ -48,5 +48,5 @@ def check_writable(path: Path) -> None:
 
 
 def _is_stream(path: Path) -> bool:
-    """A pipe, or a device such as /dev/null, must be written to and never replaced."""
+    """Whether a path is a pipe or a device, which must be written to and never replaced."""
     return path.is_fifo() or path.is_char_device()

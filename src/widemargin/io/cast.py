@@ -1,81 +1,130 @@
-"""Give the columns of new data the kinds that they had in training."""
+"""Cast raw rows to a batch by a schema. Training data and new data take this same path."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from widemargin.core.exceptions import LineError
-from widemargin.io import columns as convert
+from widemargin.io.columns import scale_percentages, to_labels, to_numbers, to_strings
 from widemargin.io.dates import to_years
-from widemargin.io.numerals import Reading, choose_decimal
-from widemargin.io.schema import Batch, Column, DecimalMark
+from widemargin.io.numerals import ParsedNumbers, choose_decimal
+from widemargin.io.schema import Batch, Column, DecimalMark, Schema
+from widemargin.io.sparse import SparseRows
 from widemargin.io.stream import peek
 from widemargin.io.table import Cells, Table
 
 
-@dataclass
-class Conformer:
-    """Reads a table whose columns have been matched to a model's."""
+def cast_rows(rows: Cells | SparseRows, schema: Schema, columns: Sequence[str]) -> Batch:
+    """Cast the rows from which the schema was inferred."""
+    if isinstance(rows, SparseRows):
+        return cast_sparse(rows, schema)
+    caster = Caster(schema, columns, schema.positions, {}, schema.decimal, is_decimal_fixed=True)
+    return caster.cast(rows, range(len(rows.columns)))
 
-    needed: Sequence[Column]
-    target: Column
-    positions: dict[str, int]
-    extras: dict[str, int]
+
+def cast_sparse(rows: SparseRows, schema: Schema) -> Batch:
+    """Return a CSR matrix with the schema's features, or more if the rows' indices need them.
+
+    The matrix takes over the arrays of ``rows``, which must not be used again.
+    """
+    from scipy.sparse import csr_array  # which takes longer to load than a small table to predict
+
+    indices = rows.indices
+    indices -= schema.index_base
+    index_dtype = np.int32 if len(indices) < 2**31 else np.int64
+    indptr: NDArray[np.integer] = np.zeros(len(rows) + 1, index_dtype)
+    np.cumsum(rows.row_nnz, out=indptr[1:])
+    n_features = max(schema.n_features, rows.n_features(schema.index_base))
+    X = csr_array((rows.values, indices, indptr), shape=(len(rows), n_features))
+    X.sum_duplicates()  # only a check, when the indices are already sorted
+
+    lines = pl.Series([rows.labels]).str.split("\n")[0].head(-1)
+    labels = lines.alias(schema.target).replace("", None)
+    return Batch(X, labels if labels.count() else None)
+
+
+@dataclass
+class Caster:
+    """Casts the cells of a table whose columns have been matched to a schema's."""
+
+    schema: Schema
+    columns: Sequence[str]
+    """The input columns to return."""
+    positions: Mapping[str, int]
+    """The table's position of each column of the schema that it has."""
+    extras: Mapping[str, int]
+    """The table's position of each column to return as it is."""
     decimal: DecimalMark
-    is_decimal_given: bool
+    is_decimal_fixed: bool
+    """If not, the mark changes as soon as some rows are numbers only under the other."""
 
     def read(self, table: Table) -> Iterator[Batch]:
-        """Yield the needed columns, any labels, and the extras."""
-        wanted = (column.name for column in (*self.needed, self.target))
-        used = {self.positions[name] for name in wanted if name in self.positions}
-        is_mail = table.format == "mail"  # whose first column says where each message lies
-        positions = sorted(used.union(self.extras.values(), [0] * is_mail))
+        """Read only the columns that are needed, and yield a batch for each chunk."""
+        names = (*self.columns, self.schema.target)
+        needed = {self.positions[name] for name in names if name in self.positions}
+        needed.update(self.extras.values())
+        if table.has_row_names:
+            needed.add(0)
+        positions = sorted(needed)
         for cells in peek(table.read(positions), table.source)[1]:
-            for batch in self._up_to_any_fault(cells, positions):
-                names = cells.columns[0][: batch.inputs.shape[0]].alias(table.names[0])
-                yield replace(batch, names=names) if is_mail else batch
+            for batch in self._cast_until_error(cells, positions):
+                if table.has_row_names:
+                    row_names = cells.columns[0][: batch.n_samples].alias(table.names[0])
+                    batch = replace(batch, names=row_names)
+                yield batch
 
-    def _up_to_any_fault(self, cells: Cells, positions: list[int]) -> Iterator[Batch]:
-        try:
-            yield self._convert(cells, dict(zip(positions, cells.columns, strict=True)))
-        except LineError as error:
-            if len((sound := cells.before(error.line)).numbers):
-                yield from self._up_to_any_fault(sound, positions)
-            raise
-
-    def _convert(self, cells: Cells, found: dict[int, pl.Series]) -> Batch:
-        height = len(cells.numbers)
-        given = {name: found[at].alias(name) for name, at in self.positions.items() if at in found}
-        readings = {
-            column.name: Reading(given[column.name])
-            for column in self.needed
-            if column.dtype == "number"
-            and column.name in given
-            and given[column.name].dtype == pl.String
+    def cast(self, cells: Cells, positions: Sequence[int]) -> Batch:
+        """Cast cells whose columns are those at these positions of the table."""
+        index = {position: at for at, position in enumerate(positions)}
+        found = {
+            name: cells.columns[index[position]].alias(name)
+            for name, position in self.positions.items()
+            if position in index
         }
-        if not self.is_decimal_given:
-            self.decimal = choose_decimal(list(readings.values()), self.decimal)
+        *columns, target = self.schema.select([*self.columns, self.schema.target])
+
+        parsed: dict[str, ParsedNumbers] = {}
+        for name in (column.name for column in columns if column.dtype == "number"):
+            if name in found and found[name].dtype == pl.String:
+                already_parsed = cells.parsed_numbers.get(index[self.positions[name]])
+                parsed[name] = already_parsed or ParsedNumbers(found[name])
+        if not self.is_decimal_fixed:
+            self.decimal = choose_decimal(list(parsed.values()), self.decimal)
+
         inputs = []
-        for column in self.needed:
-            values = given[column.name] if column.name in given else _blank(column.name, height)
-            if column.dtype == "number":
-                numbers = convert.to_numbers(readings.get(column.name, values), self.decimal, cells)
-                values = convert.apply_percent(values, numbers, column.percent, cells)
-            else:
-                values = convert.to_strings(values, column)
-            is_dmy = column.type == "date-dmy"
-            inputs.append(to_years(values, is_dmy, cells) if column.is_date else values)
-        labels = given.get(self.target.name)
+        for column in columns:
+            values = found.get(column.name)
+            if values is None:  # an optional column that this table lacks
+                values = pl.Series(column.name).clear(len(cells))
+            inputs.append(self._cast_input(values, parsed.get(column.name), column, cells))
+        labels = found.get(target.name)
+        extras = {name: cells.columns[index[position]] for name, position in self.extras.items()}
         return Batch(
-            pl.DataFrame(inputs or None, height=height),
-            None if labels is None else convert.to_labels(labels, self.target, self.decimal),
-            pl.DataFrame(
-                {name: found[at] for name, at in self.extras.items()} or None, height=height
-            ),
+            pl.DataFrame(inputs or None, height=len(cells)),
+            None if labels is None else to_labels(labels, target, self.decimal),
+            pl.DataFrame(extras or None, height=len(cells)),
             decimal=self.decimal,
         )
 
+    def _cast_input(
+        self, values: pl.Series, parsed: ParsedNumbers | None, column: Column, cells: Cells
+    ) -> pl.Series:
+        if column.dtype == "number":
+            numbers = to_numbers(parsed or values, self.decimal, cells)
+            return scale_percentages(parsed or values, numbers, column.percent, cells)
+        strings = to_strings(values, column)
+        if column.is_date:
+            return to_years(strings, column.type == "date-dmy", cells)
+        return strings
 
-def _blank(name: str, height: int) -> pl.Series:
-    return pl.Series(name).clear(height)
+    def _cast_until_error(self, cells: Cells, positions: Sequence[int]) -> Iterator[Batch]:
+        """Yield the rows that come before any bad cell, and only then raise its error."""
+        try:
+            yield self.cast(cells, positions)
+        except LineError as error:
+            if len(valid := cells.before(error.line)):
+                yield from self._cast_until_error(valid, positions)
+            raise

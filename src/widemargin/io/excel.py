@@ -1,7 +1,7 @@
-"""A sheet of an Excel or OpenDocument workbook, as cells of text.
+"""A sheet of an Excel or OpenDocument workbook, as a table of strings.
 
 Titles, headers and numbers are then found as in a delimited file, since a sheet has the same
-habits: notes above the table, and numbers that were typed as text.
+quirks: notes above the table, and numbers that were typed as text.
 """
 
 import datetime
@@ -10,149 +10,181 @@ import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
-from python_calamine import (
-    CalamineError,
-    CalamineWorkbook,
-    MergedCellsNotSupported,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
 
 from widemargin.core.exceptions import InputError
-from widemargin.io.dialect import SAMPLE_LINES, Record
-from widemargin.io.header import Shape
-from widemargin.io.options import ReadOptions
-from widemargin.io.stream import check_expansion
-from widemargin.io.table import Cells, Table, format_names, name_key
+from widemargin.core.options import option
+from widemargin.io.file import FileFormat, InputFile, OpenRequest
+from widemargin.io.header import SAMPLE_LINES, find_table_start
+from widemargin.io.matching import header_test
+from widemargin.io.schema import DecimalMark
+from widemargin.io.stream import check_compression_ratio
+from widemargin.io.table import Cells, Record, Table, format_names, name_key
 
+if TYPE_CHECKING:  # imported where it is used, so that other formats do not wait for it
+    from python_calamine import CalamineWorkbook, SheetMetadata
+
+_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # a zip archive, and Excel's older container
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,(\d{1,2}|\d{4,})\s*")
-_TITLE_ROWS = 50
+_PREVIEW_ROWS = 50
 
 
-@dataclass(frozen=True)
-class Sheet:
-    source: str
-    name: str
-    grid: pl.DataFrame
-    """All its cells, from row 1."""
+def _open(file: InputFile) -> Table:
+    request = file.request
+    sheet, grid = _read_sheet(b"".join(file.chunks), file.name, request)
+    sample = enumerate(grid.head(SAMPLE_LINES).fill_null("").rows(), 1)
+    records = [Record(line, list(cells)) for line, cells in sample if any(cells)]
+    is_header = header_test(request.schema, request.target)
+    start = find_table_start(records, is_header, request.options, file.name)
 
-    def records(self) -> list[Record]:
-        rows = enumerate(self.grid.head(SAMPLE_LINES).fill_null("").rows(), 1)
-        return [Record(line, list(cells)) for line, cells in rows if any(cells)]
+    n_rows_above = start.first_line - 1 if start.header is None else start.first_line
+    rows = grid.with_row_index("line", 1)[n_rows_above:]
+    is_filled = pl.any_horizontal(pl.exclude("line").is_not_null())
+    lines, *columns = rows.filter(is_filled).get_columns()
 
-    def table(self, shape: Shape) -> Table:
-        is_filled = pl.any_horizontal(pl.exclude("line").is_not_null())
-        rows = self.grid.with_row_index("line", 1)[shape.first_line - (shape.header is None) :]
-        lines, *columns = rows.filter(is_filled).get_columns()
+    def read(positions: Sequence[int]) -> Iterator[Cells]:
+        if len(lines):
+            origin = f"{file.name}, sheet {sheet!r}, row"
+            yield Cells([columns[position] for position in positions], origin, lines)
 
-        def read(positions: Sequence[int]) -> Iterator[Cells]:
-            if len(lines):
-                origin = f"{self.source}, sheet {self.name!r}, row"
-                yield Cells([columns[at] for at in positions], origin, lines)
+    return Table(
+        file.name,
+        "workbook",
+        start.names(len(columns)),
+        read,
+        header=start.header is not None,
+        decimal=".",
+        schema_fields={"first_line": start.first_line, "sheet": sheet},
+        sample=start.body,
+        min_columns=start.min_cells,
+    )
 
-        names = shape.names(len(columns))
-        return Table(self.source, "workbook", names, read, header=shape.header is not None)
 
+def _read_sheet(content: bytes, source: str, request: OpenRequest) -> tuple[str, pl.DataFrame]:
+    """Return the name of the sheet to use, and all its cells from A1 on."""
+    from python_calamine import CalamineError, CalamineWorkbook
 
-def open_sheet(
-    content: bytes,
-    source: str,
-    read_options: ReadOptions,
-    names: Collection[str],
-    usual: str | None,
-) -> Sheet:
-    """Open the sheet that is asked for, or else the one with a table of these columns.
-
-    Among several, the ``usual`` one wins.
-    """
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
-        check_expansion(source, len(content), sum(part.file_size for part in archive.infolist()))
+        n_bytes = sum(member.file_size for member in archive.infolist())
+        check_compression_ratio(source, len(content), n_bytes)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        name = (
-            _find(book, source, read_options.sheet)
-            if read_options.sheet
-            else _choose(book, source, names, usual)
-        )
-        columns = zip(*_read_cells(book, name), strict=True)
+        if request.options.sheet:
+            sheet = _find_sheet(book.sheet_names, source, request.options.sheet)
+        else:
+            sheet = _guess_sheet(book, source, request)
+        columns = zip(*_read_rows(book, sheet), strict=True)
     except CalamineError as error:
         raise InputError(
             f"{source} is not a workbook that can be read ({error}). "
             "If it is an archive, unpack it; if it has a password, save it without."
         ) from error
     grid = {
-        str(at): _spell_column(column, read_options.decimal) for at, column in enumerate(columns)
+        str(position): _format_column(column, request.options.decimal)
+        for position, column in enumerate(columns)
     }
-    return Sheet(source, name, pl.DataFrame(grid))
+    return sheet, pl.DataFrame(grid)
 
 
-def _find(book: Any, source: str, wanted: str) -> str:
-    for keys in (map(name_key, book.sheet_names), map(str, range(1, len(book.sheet_names) + 1))):
-        if name := dict(zip(keys, book.sheet_names, strict=True)).get(name_key(str(wanted))):
-            return str(name)
-    raise InputError(f"{source} has no sheet {wanted!r}. It has {format_names(book.sheet_names)}.")
+def _find_sheet(names: Sequence[str], source: str, wanted: str) -> str:
+    """Find a sheet by its name, or else by its position from 1."""
+    by_position = {str(position): name for position, name in enumerate(names, 1)}
+    by_name = {name_key(name): name for name in names}
+    if name := (by_position | by_name).get(name_key(str(wanted))):
+        return name
+    raise InputError(f"{source} has no sheet {wanted!r}. It has {format_names(names)}.")
 
 
-def _choose(book: Any, source: str, names: Collection[str], usual: str | None) -> str:
+class _SheetScore(NamedTuple):
+    """How likely a sheet is to hold the data. Earlier fields count for more."""
+
+    n_wanted_columns: int
+    has_table: bool
+    is_visible: bool
+    has_cells: bool
+
+
+def _guess_sheet(book: "CalamineWorkbook", source: str, request: OpenRequest) -> str:
+    """Return the sheet with a table of the wanted columns. Of several, the schema's own wins."""
+    from python_calamine import SheetTypeEnum
+
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if not sheets:
         raise InputError(f"{source} has no rows.")
-    keys, merits = set(map(name_key, names)), {}
-    for sheet in sheets if len(sheets) > 1 else ():
-        top = book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
-            nrows=_TITLE_ROWS
+    if len(sheets) == 1:
+        return sheets[0].name
+    wanted = {name_key(name) for name in (str(request.target), *request.columns)}
+    scores = {sheet.name: _score_sheet(book, sheet, wanted) for sheet in sheets}
+    top_score = max(scores.values())
+    best = [name for name, score in scores.items() if score == top_score]
+    if request.schema and request.schema.sheet in best:
+        return request.schema.sheet
+    if len(best) > 1 and top_score.has_cells:
+        raise InputError(
+            f"{source} has tables on {format_names(best)}. Choose one with {option('sheet')}."
         )
-        rows = [[name_key(str(cell)) for cell in row if cell != ""] for row in top]
-        merits[sheet.name] = (
-            # A list of the columns has their names too, but not on its first full row.
-            max((len(keys.intersection(row)) for row in _first_full(rows)), default=0),
-            sum(len(row) > 1 for row in rows) > 1,
-            sheet.visible == SheetVisibleEnum.Visible,
-            any(rows),
-        )
-    best = [name for name in merits if merits[name] == max(merits.values())] or [sheets[0].name]
-    if usual in best:
-        return str(usual)
-    if len(best) > 1 and merits[best[0]][-1]:
-        raise InputError(f"{source} has tables on {format_names(best)}. Choose one with --sheet.")
-    return str(best[0])
+    return best[0]
 
 
-def _first_full(rows: list[list[str]]) -> list[list[str]]:
+def _score_sheet(
+    book: "CalamineWorkbook", sheet: "SheetMetadata", wanted: Collection[str]
+) -> _SheetScore:
+    from python_calamine import SheetVisibleEnum
+
+    cells = book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+    preview = cells.to_python(nrows=_PREVIEW_ROWS)
+    rows = [[name_key(str(cell)) for cell in row if cell != ""] for row in preview]
     width = max(map(len, rows), default=0)
-    return [row for row in rows if 2 * len(row) > width][:1]
+    # A sheet that documents the columns has their names too, but not on its first full row.
+    first_full_row = next((row for row in rows if 2 * len(row) > width), [])
+    return _SheetScore(
+        n_wanted_columns=len(set(first_full_row).intersection(wanted)),
+        has_table=sum(len(row) > 1 for row in rows) > 1,
+        is_visible=sheet.visible == SheetVisibleEnum.Visible,
+        has_cells=any(rows),
+    )
 
 
-def _read_cells(book: Any, name: str) -> list[list[Any]]:
-    """A cell that is merged down a column is the value of each of its rows."""
+def _read_rows(book: "CalamineWorkbook", name: str) -> Sequence[Sequence[object]]:
+    """Return a sheet's rows. A cell that is merged down a column fills each of its rows."""
+    from python_calamine import MergedCellsNotSupported
+
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     except MergedCellsNotSupported:  # in OpenDocument
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    rows = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        for row in rows[top + 1 : bottom + 1] if left == right else ():
-            row[left : left + 1] = rows[top][left : left + 1]
+        if left == right:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left : left + 1] = rows[top][left : left + 1]  # it may lie past the last column
     return rows
 
 
-def _spell_column(cells: Sequence[Any], mark: str | None) -> pl.Series:
-    """True numbers take the decimal mark of any that were typed as text."""
-    if mark is None:
-        has_commas = any(isinstance(c, str) and _DECIMAL_COMMA.fullmatch(c) for c in cells)
-        mark = "," if has_commas else "."
-    return pl.Series([_spell(cell, mark) or None for cell in cells], dtype=pl.String)
+def _format_column(cells: Sequence[object], decimal: DecimalMark | None) -> pl.Series:
+    """Return strings and nulls. True numbers take the decimal mark of any typed as text."""
+    if decimal is None:
+        has_commas = any(isinstance(cell, str) and _DECIMAL_COMMA.fullmatch(cell) for cell in cells)
+        decimal = "," if has_commas else "."
+    return pl.Series([_format_cell(cell, decimal) or None for cell in cells], dtype=pl.String)
 
 
-def _spell(cell: Any, mark: str) -> str:
+def _format_cell(cell: object, decimal: DecimalMark) -> str:
     if isinstance(cell, float):
         digits = repr(cell).removesuffix(".0")
-        # With exactly three decimals, the mark could pass for that of thousands.
-        return (digits + "0" * (digits[-4:-3] == "." and "e" not in digits)).replace(".", mark)
+        if digits[-4:-3] == "." and "e" not in digits:
+            digits += "0"  # with exactly three decimals, the mark could pass for that of thousands
+        return digits.replace(".", decimal)
     if isinstance(cell, datetime.datetime):
         return str(cell).removesuffix(" 00:00:00")
     return str(cell).strip()
+
+
+FORMAT = FileFormat(
+    description="a workbook",
+    options=("decimal", "header", "skip", "sheet"),
+    matches=lambda file: file.head.startswith(_MAGIC),
+    open=_open,
+)

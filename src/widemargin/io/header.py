@@ -1,4 +1,7 @@
-"""Find where a table begins below its titles, and whether its first row names the columns."""
+"""Find where a table begins below its titles, and whether its first row names the columns.
+
+Delimited files and workbooks share these guesses, which are made from a sample of `Record`.
+"""
 
 import math
 from collections import Counter
@@ -6,122 +9,160 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
+from typing import TypeAlias
 
 from widemargin.core.exceptions import InputError
-from widemargin.io.dialect import Record, looks_like_number, usual_width
-from widemargin.io.numerals import MISSING_NUMBER
+from widemargin.io.numerals import is_missing_number, looks_like_number
 from widemargin.io.options import ReadOptions
-from widemargin.io.table import name_columns, name_key
+from widemargin.io.table import Record, name_columns, name_key
 from widemargin.io.target import TARGET_NAMES
 
-HeaderTest = Callable[[list[str], Sequence[Record]], bool]
+HeaderTest: TypeAlias = Callable[[list[str], Sequence[Record]], bool]
 """Says whether a row is the header of the records below it."""
 
+SAMPLE_LINES = 1000
 TEXT_NAMES = ("text", "message", "review", "sentence", "content", "comment")
+
+_MAX_NAME_CHARACTERS = 60
+_MAX_NAME_WORDS = 3
+_MAX_CHANCE_OF_DATA = 0.2
 
 
 @dataclass(frozen=True)
-class Shape:
-    """Where a table begins and how wide its rows are."""
+class TableStart:
+    """Where a table begins, its header, and how many cells its rows have."""
 
     first_line: int
     header: list[str] | None
     body: Sequence[Record]
     """A sample of the rows of data."""
-    fewest: int
-    most: int
-    """The bounds on a row's cells. They differ where lines end in a separator."""
+    min_cells: int
+    max_cells: int
+    """The two bounds differ where lines end in a separator."""
 
     @property
     def data_line(self) -> int:
         """The line after the header, which may have line breaks in its cells."""
-        breaks = "".join(self.header or ()).count("\n")
-        return self.first_line + (self.header is not None) + breaks
+        if self.header is None:
+            return self.first_line
+        return self.first_line + 1 + "".join(self.header).count("\n")
 
-    def names(self, width: int) -> list[str]:
+    def names(self, n_columns: int) -> list[str]:
         header = self.header or []
-        return name_columns(header + [""] * (width - len(header)))
+        return name_columns(header + [""] * (n_columns - len(header)))
 
 
-def find_shape(
+def find_table_start(
     records: Sequence[Record],
     is_header: HeaderTest,
     read_options: ReadOptions,
     source: str,
     *,
-    spaced: bool,
-) -> Shape:
-    """Pass over titles and comments; over a row that could be data, only to reach a header."""
+    is_space_separated: bool = False,
+) -> TableStart:
+    """Skip titles and comments. A row that could be data is skipped only to reach a header."""
     records = [record for record in records if record.line > (read_options.skip or 0)]
     if not records:
         raise InputError(f"{source} has no rows.")
-    width, _ = usual_width(records)
-    reach = median_low(_reach(cells) for _, cells in records[len(records) // 2 :])
+    n_cells, _ = modal_width(records)
+    n_filled = median_low(_filled_width(cells) for _, cells in records[len(records) // 2 :])
 
-    def is_remark(at: int) -> bool:
-        line, cells = records[at]
-        if read_options.skip is not None:
-            return False
-        if cells[0].startswith("#") and (spaced or _reach(cells) != width):
+    def is_title(index: int) -> bool:
+        line, cells = records[index]
+        if cells[0].startswith("#") and (is_space_separated or _filled_width(cells) != n_cells):
             return True
-        stands_apart = len(cells) == 1 or (width > 2 and records[at + 1].line > line + 1)
-        is_short = _reach(cells) < (reach if spaced else min(reach, 2))  # spaces part a title too
+        stands_apart = len(cells) == 1 or (n_cells > 2 and records[index + 1].line > line + 1)
+        # Spaces split a title into cells too, so there it need only be shorter than the rows.
+        is_short = _filled_width(cells) < (n_filled if is_space_separated else min(n_filled, 2))
         return is_short and stands_apart and not looks_like_number(cells[0])
 
-    last = len(records) - 1
-    top = next((at for at in range(last) if not is_remark(at)), last)
-    full = (
-        at for at in range(top, last) if _reach(records[at].cells) >= reach and not is_remark(at)
-    )
-    for at in dict.fromkeys([next(full, top) if read_options.skip is None else top, top]):
-        (line, header), body = records[at], records[at + 1 :]
+    top = first_full = 0
+    if read_options.skip is None:
+        last = len(records) - 1
+        top = next((index for index in range(last) if not is_title(index)), last)
+        full_rows = (
+            index
+            for index in range(top, last)
+            if _filled_width(records[index].cells) >= n_filled and not is_title(index)
+        )
+        first_full = next(full_rows, top)
+
+    for index in dict.fromkeys([first_full, top]):
+        line, header = records[index]
+        body = records[index + 1 :]
         if is_header(header, body) if read_options.header is None else read_options.header:
-            padded = body and _reach(header) <= reach < width  # rows end in a separator
-            return Shape(line, header, body, _reach(header), max(len(header), width * bool(padded)))
+            rows_end_in_separator = body and _filled_width(header) <= n_filled < n_cells
+            max_cells = max(len(header), n_cells) if rows_end_in_separator else len(header)
+            return TableStart(line, header, body, _filled_width(header), max_cells)
     body = records[top:]
-    fewest = max((_reach(cells) for _, cells in body if len(cells) == width), default=width)
-    return Shape(body[0].line, None, body, fewest, width)
+    widths = (_filled_width(cells) for _, cells in body if len(cells) == n_cells)
+    return TableStart(body[0].line, None, body, max(widths, default=n_cells), n_cells)
 
 
-def _reach(cells: Sequence[str]) -> int:
-    """The number of cells up to the last that is filled."""
+def modal_width(records: Sequence[Record]) -> tuple[int, float]:
+    """Return the most frequent number of cells, and the fraction of rows that have it.
+
+    Comments do not count, and neither does a width of 1, which titles have.
+    """
+    widths = [len(cells) for _, cells in records if not cells[0].startswith("#")]
+    widths = widths or [len(cells) for _, cells in records]
+    counts = Counter(width for width in widths if width > 1)
+    if not counts:
+        return 1, 0.0
+    width, count = counts.most_common(1)[0]
+    return width, count / len(widths)
+
+
+def _filled_width(cells: Sequence[str]) -> int:
+    """Return the number of cells up to the last that is not empty."""
     return next(count for count in range(len(cells), 0, -1) if cells[count - 1])
 
 
-def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING_NUMBER
+def training_header_test(target: str | int | None) -> HeaderTest:
+    """Return the test for a training file: a header looks like one, or names the target."""
+    is_name = isinstance(target, str) and not target.strip().isdecimal()
+
+    def is_header(row: list[str], body: Sequence[Record]) -> bool:
+        names_target = is_name and name_key(str(target)) in map(name_key, row)
+        return names_target or looks_like_header(row, body)
+
+    return is_header
 
 
 def looks_like_header(row: list[str], body: Sequence[Record]) -> bool:
-    """Whether a row is unlike those below it, in the way that names are unlike values."""
-    rows = [cells for _, cells in body if len(cells) >= _reach(row)]
+    """Whether a row differs from those below it as names differ from values."""
+    rows = [cells for _, cells in body if len(cells) >= _filled_width(row)]
     columns = list(zip(row, zip(*rows, strict=False), strict=False))
-    over_numbers = [top for top, below in columns if not is_missing(top) and _are_numbers(below)]
-    if over_numbers:
-        return heads_numbers(over_numbers, body)
-    if any(looks_like_number(cell) or len(cell) > 60 for cell in row):
+    above_numbers = [
+        top for top, below in columns if not is_missing_number(top) and _are_numbers(below)
+    ]
+    if above_numbers:
+        return are_names_of_numeric_columns(above_numbers, body)
+    if any(looks_like_number(cell) or len(cell) > _MAX_NAME_CHARACTERS for cell in row):
         return False
     if any(top and top in below for top, below in columns):
         return False
     if not body or any(name_key(cell) in TARGET_NAMES + TEXT_NAMES for cell in row):
         return True
-    # Good and Turing: a new value turns up about as often as values were seen just once.
-    chance = math.prod(
-        (1 + list(Counter(below).values()).count(1)) / (1 + len(below))
-        for top, below in columns
-        if top
-    )
-    return chance < 0.2 and all(len(cell.split()) <= 3 for cell in row)
+    chance_of_data = math.prod(_chance_of_new_value(below) for top, below in columns if top)
+    are_short = all(len(cell.split()) <= _MAX_NAME_WORDS for cell in row)
+    return chance_of_data < _MAX_CHANCE_OF_DATA and are_short
 
 
-def heads_numbers(cells: Sequence[str], body: Sequence[Record]) -> bool:
+def _chance_of_new_value(values: Sequence[str]) -> float:
+    """The Good-Turing estimate: a new value is about as frequent as those seen only once."""
+    n_singletons = sum(count == 1 for count in Counter(values).values())
+    return (1 + n_singletons) / (1 + len(values))
+
+
+def are_names_of_numeric_columns(cells: Sequence[str], body: Sequence[Record]) -> bool:
     """Whether these cells, each above a column of numbers, are names."""
     numbers = [cell for cell in cells if looks_like_number(cell)]
     if 2 * len(numbers) <= len(cells):
         return True
-    # Names may be years, or pandas' 0, 1, 2.
-    counts_up = all(map(str.isdecimal, numbers)) and max(map(len, numbers)) < 5
-    if not counts_up or any(int(right) != int(left) + 1 for left, right in pairwise(numbers)):
+    # Names may be consecutive years, or pandas' 0, 1, 2.
+    are_small_integers = all(cell.isdecimal() and len(cell) < 5 for cell in numbers)
+    if not are_small_integers or any(int(b) != int(a) + 1 for a, b in pairwise(numbers)):
         return False
     if len(numbers) < len(cells):
         return True
@@ -130,5 +171,5 @@ def heads_numbers(cells: Sequence[str], body: Sequence[Record]) -> bool:
 
 
 def _are_numbers(cells: Sequence[str]) -> bool:
-    filled = [cell for cell in cells[:100] if not is_missing(cell)]
-    return 2 * sum(map(looks_like_number, filled)) > len(filled)
+    present = [cell for cell in cells[:100] if not is_missing_number(cell)]
+    return 2 * sum(map(looks_like_number, present)) > len(present)

@@ -1,194 +1,307 @@
-"""Read a whole table, and make the decisions that all later data will be held to."""
+"""Infer a schema from training rows: the target, the decimal mark and the type of each column."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 import polars as pl
 
 from widemargin.core.exceptions import InputError
-from widemargin.io import columns as convert
-from widemargin.io.dates import is_day_first, to_years
-from widemargin.io.numerals import Reading, choose_decimal
-from widemargin.io.schema import Batch, Column, ColumnType, DecimalMark, Schema
-from widemargin.io.stream import peek
+from widemargin.core.options import option
+from widemargin.io.columns import (
+    as_numbers,
+    has_percent_sign,
+    median_magnitude,
+    to_labels,
+    to_strings,
+)
+from widemargin.io.dates import infer_day_first
+from widemargin.io.numerals import (
+    MISSING_STRINGS,
+    ParsedNumbers,
+    choose_decimal,
+    format_numbers,
+    parse_if_numeric,
+)
+from widemargin.io.options import ColumnRoles
+from widemargin.io.schema import Batch, Column, ColumnType, DecimalMark, Percent, Schema
+from widemargin.io.sparse import SparseRows, SparseTable
 from widemargin.io.table import Cells, Table, default_name
-from widemargin.io.target import ask_for_target, find_column, guess_target
+from widemargin.io.target import find_column, guess_target, missing_target_error
 
-_KNOWN_LABELS = 200
-_TOTALS = ("total", "totals", "total:", "grand total", "sum", "合计", "总计")
+__all__ = [
+    "ColumnRoles",
+    "check_roles",
+    "commonest_labels",
+    "concat_batches",
+    "decide_empty_columns",
+    "infer_schema",
+]
 
+_log = logging.getLogger(__name__)
 
-@dataclass(frozen=True)
-class ColumnRoles:
-    """What the user said about columns, each of which is a name or else a position from 1."""
-
-    target: str | int | None = None
-    ignore: Sequence[str | int] = ()
-    """These are left out unchecked, so that a fault in one of them stops nothing."""
-    types: Mapping[str | int, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for wrong in set(self.types.values()).difference(get_args(ColumnType)):
-            raise InputError(f"--type takes {', '.join(get_args(ColumnType))}, not {wrong!r}.")
-
-
-NO_ROLES = ColumnRoles()
+_MAX_LABELS = 200
+_MAX_LABEL_CHARACTERS = 100
+_MAX_SPELLINGS = 10_000
+_MAX_OPTIONAL_FILL = 0.05  # the fraction of rows that an optional column may have a value in
 
 
-def read_table(
-    table: Table, roles: ColumnRoles, given_mark: DecimalMark | None
-) -> tuple[Schema, Batch]:
-    """Choose the target and the kind of each column, and return all the rows."""
-    if not table.names:
-        raise InputError(f"{table.source} has no columns.")
-    chosen = None if roles.target is None else find_column(roles.target, table)
-    ignored = {find_column(column, table) for column in roles.ignore}
-    types: dict[int, Any] = {find_column(name, table): kind for name, kind in roles.types.items()}
-    cells = _read_whole(table, keep=chosen or 0)
-    readings = {
-        at: reading
-        for at, column in enumerate(cells.columns)
-        if at != chosen and at not in ignored and (reading := _read_numbers(column, types.get(at)))
-    }
-    if chosen is None:
-        if table.header:
-            raise ask_for_target(cells.columns, table.source)
-        is_number = [at in readings or at in ignored for at in range(len(cells.columns))]
-        chosen = guess_target(cells.columns, is_number)
-        readings.pop(chosen, None)
-    if chosen in ignored:
-        raise InputError(f"{table.names[chosen]!r} is the target, so it cannot be ignored.")
-    if chosen in types:
-        raise InputError(f"{table.names[chosen]!r} is the target. Say what it is with --task.")
-    decimal = given_mark or choose_decimal(list(readings.values()), table.decimal)
+class Inferred(NamedTuple):
+    schema: Schema
+    inputs: list[str]
+    """The columns that are neither the target nor ignored."""
 
-    columns, inputs = [], []
-    for at, given in enumerate(cells.columns):
-        is_spill = table.header and _is_unnamed(given, at) and given.count() < 0.05 * len(given)
-        if at == chosen:
-            is_numeric = convert.are_numeric_labels(given, decimal)
-            column = Column(given.name, "number" if is_numeric else "string")
-            labels = convert.to_labels(given, column, decimal)
-        elif at in ignored:
-            column = Column(given.name, "string", is_spill)
-        elif (kind := types.get(at)) == "number" or (
-            kind is None
-            and (
-                given.dtype.is_numeric()
-                or (at in readings and convert.is_number_column(readings[at], decimal, cells))
-            )
-        ):
-            numbers = convert.to_numbers(readings.get(at, given), decimal, cells)
-            percent = convert.find_percent(given, numbers)
-            column = Column(given.name, "number", is_spill, type=kind, percent=percent)
-            inputs.append(convert.apply_percent(given, numbers, percent, cells))
-        else:
-            column, values = _read_strings(
-                given, Column(given.name, "string", is_spill), kind, cells
-            )
-            inputs.append(values)
-        columns.append(column)
 
-    schema = Schema(
-        table.format,
-        labels.name,
-        tuple(columns),
-        labels=commonest_labels(labels, columns[chosen]),
-        header=table.header,
-        decimal=decimal,
+def check_roles(table: Table | SparseTable, roles: ColumnRoles) -> None:
+    """Refuse roles for columns that a table lacks, before any time is spent on parsing it."""
+    if isinstance(table, Table):
+        if not table.names:
+            raise InputError(f"{table.source} has no columns.")
+        roles = _with_defaults(roles, table.default_roles)
+        for column in (roles.target, *roles.ignore, *roles.types):
+            if column is not None:
+                find_column(column, table)
+        return
+    is_libsvm = f"{table.source} is a LIBSVM file"
+    if roles.target not in (None, 1, "1", table.target):
+        raise InputError(f"{is_libsvm}, so its labels come first. Leave out {option('target')}.")
+    if roles.ignore or roles.types:
+        raise InputError(
+            f"{is_libsvm}, which has no columns for {option('ignore')} or {option('types')}."
+        )
+
+
+def infer_schema(
+    table: Table | SparseTable,
+    rows: Cells | SparseRows,
+    roles: ColumnRoles,
+    decimal: DecimalMark | None,
+    *,
+    is_sample: bool,
+) -> Inferred:
+    """Infer the schema of a table from all its ``rows``, or from a first sample of them."""
+    if isinstance(table, SparseTable):
+        assert isinstance(rows, SparseRows)
+        # Indices count from 1 unless one of them is 0, or, after a sample, may yet be.
+        index_base = 0 if is_sample else min(rows.min_index, 1)
+        n_features = rows.n_features(index_base)
+        schema = Schema(
+            "libsvm", table.target, header=False, index_base=index_base, n_features=n_features
+        )
+        return Inferred(schema, [])
+    assert isinstance(rows, Cells)
+    return _infer_table_schema(table, rows, _with_defaults(roles, table.default_roles), decimal)
+
+
+def _with_defaults(roles: ColumnRoles, defaults: ColumnRoles) -> ColumnRoles:
+    return ColumnRoles(
+        roles.target if defaults.target is None else defaults.target,
+        [*defaults.ignore, *roles.ignore],
+        {**defaults.types, **roles.types},
     )
-    return schema, Batch(pl.DataFrame(inputs or None, height=len(labels)), labels)
 
 
-def join_tables(schema: Schema, batches: Sequence[Batch]) -> tuple[Schema, Batch]:
-    """Put later files under the first."""
-    frames: list[Any] = [batch.inputs for batch in batches]
-    schema, inputs = decide_empty_columns(schema, frames[0], pl.concat(frames))
-    labels = pl.concat([pl.DataFrame([b.labels]) for b in batches], how="vertical_relaxed")
-    return schema, Batch(inputs, labels.to_series())
-
-
-def decide_empty_columns(
-    schema: Schema, first: pl.DataFrame, rows: pl.DataFrame
-) -> tuple[Schema, pl.DataFrame]:
-    """Let more rows show which of the columns that were empty in the first ones hold numbers."""
-    columns = {column.name: column for column in schema.columns}
-    for name in rows.columns:
-        if not (first[name].count() or columns[name].type or columns[name].dtype == "number"):
-            numbers = convert.as_numbers(rows[name], schema.decimal)
-            if numbers is not None:
-                rows, columns[name] = rows.with_columns(numbers), Column(name, "number")
-    return replace(schema, columns=tuple(columns.values())), rows
-
-
-def _read_numbers(column: pl.Series, kind: ColumnType | None) -> Reading | None:
-    if kind is None:
-        return convert.mostly_numbers(column)
-    return Reading(column) if kind == "number" and column.dtype == pl.String else None
-
-
-def _read_strings(
-    given: pl.Series, column: Column, kind: ColumnType | None, cells: Cells
-) -> tuple[Column, pl.Series]:
-    strings = convert.to_strings(given, column)
-    if kind == "date":
-        kind = "date-dmy" if is_day_first(strings, cells) else "date-mdy"
-    if (column := replace(column, type=kind)).is_date:
-        return column, to_years(strings, kind == "date-dmy", cells)
-    return replace(column, spellings=convert.odd_spellings(strings)), strings
-
-
-def _read_whole(table: Table, keep: int) -> Cells:
-    """Join the batches, without the empty columns that separators at the ends of lines make."""
-    first, batches = peek(refusing_totals(table).read(range(len(table.names))), table.source)
-    parts = list(batches)
-    columns = [
-        pl.concat([part.columns[at] for part in parts], rechunk=True).alias(name)
-        for at, name in enumerate(table.names)
-    ]
-    while (last := len(columns) - 1) > keep and _is_unnamed(columns[last], last):
-        if columns[last].count():
-            break
-        columns.pop()
+def _infer_table_schema(
+    table: Table, cells: Cells, roles: ColumnRoles, decimal: DecimalMark | None
+) -> Inferred:
+    target = None if roles.target is None else find_column(roles.target, table)
+    ignored = {find_column(column, table) for column in roles.ignore}
+    types = {find_column(name, table): cast(ColumnType, to) for name, to in roles.types.items()}
+    columns = _without_empty_last_columns(cells.columns, last_kept=target or 0)
     if len(columns) < 2:
         raise InputError(
             f"{table.source} has only one column. Training needs a target and at least one more, "
             "separated by commas, semicolons, tabs, pipes or spaces."
         )
-    return Cells(columns, first.origin, pl.concat([part.numbers for part in parts]))
+
+    numeric = cells.parsed_numbers  # filled here, so that the cast need not parse them again
+    for position, values in enumerate(columns):
+        is_input = position != target and position not in ignored
+        if is_input and (parsed := _parse_numbers(values, types.get(position))):
+            numeric[position] = parsed
+    if target is None:
+        target = _choose_target(table, columns, numeric.keys() | ignored)
+        numeric.pop(target, None)
+    _check_target(table.names[target], target in ignored, target in types)
+    decimal = decimal or choose_decimal(list(numeric.values()), table.decimal or ".")
+
+    inferred = []
+    inputs = []
+    for position, values in enumerate(columns):
+        optional = table.header and _is_overflow(values, position)
+        if position == target:
+            column = _infer_target(values, decimal)
+        elif position in ignored:
+            column = Column(values.name, "string", optional)
+        else:
+            column = _infer_input(cells, position, types.get(position), decimal)
+            column = replace(column, optional=optional)
+            inputs.append(column.name)
+        inferred.append(column)
+
+    labels = to_labels(columns[target], inferred[target], decimal)
+    schema = Schema(
+        table.format,
+        inferred[target].name,
+        tuple(inferred),
+        labels=commonest_labels(labels, inferred[target]),
+        header=table.header,
+        decimal=decimal,
+        **table.schema_fields,
+    )
+    return Inferred(schema, inputs)
 
 
-def _is_unnamed(column: pl.Series, position: int) -> bool:
-    return column.name == default_name(position)
+def _without_empty_last_columns(columns: list[pl.Series], last_kept: int) -> list[pl.Series]:
+    """Drop the unnamed, empty columns that separators at the ends of lines make."""
+    last = len(columns) - 1
+    while last > last_kept and _is_unnamed(columns[last], last) and not columns[last].count():
+        last -= 1
+    return columns[: last + 1]
 
 
-def refusing_totals(table: Table) -> Table:
-    """Return a table that fails at its end, if it ends in its only row of totals."""
-
-    def read(positions: Sequence[int]) -> Iterator[Cells]:
-        wanted, count, last = sorted({*positions, *range(len(table.names))[:2]}), 0, None
-        for last in table.read(wanted):
-            count += int(_are_totals(last.columns[0]).sum())
-            yield last.select([wanted.index(at) for at in positions])
-        if last and count == 1 and _are_totals(last.columns[0][-1:]).any():
-            is_wide = len(table.names) > 2
-            if is_wide or any(map(convert.mostly_numbers, last.columns[1:])):
-                raise InputError(
-                    f"{last.place(-1)}: this is a row of totals, not an example. Remove it."
-                )
-
-    return replace(table, read=read)
+def _is_unnamed(values: pl.Series, position: int) -> bool:
+    return values.name == default_name(position)
 
 
-def _are_totals(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String:
-        return pl.Series(dtype=pl.Boolean)
-    return column.filter(column.str.len_bytes() < 16).str.to_lowercase().is_in(_TOTALS)
+def _is_overflow(values: pl.Series, position: int) -> bool:
+    """Whether a column holds only the extra cells of a few broken rows."""
+    return _is_unnamed(values, position) and values.count() < _MAX_OPTIONAL_FILL * len(values)
+
+
+def _parse_numbers(values: pl.Series, given_type: ColumnType | None) -> ParsedNumbers | None:
+    """Parse a column of strings that is said to hold numbers, or mostly seems to."""
+    if given_type is None:
+        return parse_if_numeric(values)
+    return ParsedNumbers(values) if given_type == "number" and values.dtype == pl.String else None
+
+
+def _choose_target(table: Table, columns: Sequence[pl.Series], numeric: Collection[int]) -> int:
+    if table.header:
+        raise missing_target_error(columns, table.source)
+    return guess_target(columns, [position in numeric for position in range(len(columns))])
+
+
+def _check_target(name: str, is_ignored: bool, has_type: bool) -> None:
+    if is_ignored:
+        raise InputError(f"{name!r} is the target, so it cannot be ignored.")
+    if has_type:
+        raise InputError(f"{name!r} is the target. Say what it is with {option('task')}.")
+
+
+def _infer_target(values: pl.Series, decimal: DecimalMark) -> Column:
+    """The target is numeric if every label is a number or a missing-value marker."""
+    if values.dtype == pl.String:
+        labels = values.replace(MISSING_STRINGS, None)
+        is_numeric = 0 < labels.count() == ParsedNumbers(labels).values(decimal).count()
+    else:
+        is_numeric = values.dtype.is_numeric()
+    return Column(values.name, "number" if is_numeric else "string")
+
+
+def _infer_input(
+    cells: Cells, position: int, given_type: ColumnType | None, decimal: DecimalMark
+) -> Column:
+    values = cells.columns[position]
+    parsed = cells.parsed_numbers.get(position)
+    if given_type is not None:
+        is_numeric = given_type == "number"
+    elif parsed is not None:
+        is_numeric = _is_numeric(parsed, decimal, cells)
+    else:
+        is_numeric = values.dtype.is_numeric()
+    if is_numeric:
+        percent = _infer_percent(parsed or values, decimal)
+        return Column(values.name, "number", type=given_type, percent=percent)
+
+    column = Column(values.name, "string", type=given_type)
+    if given_type == "date":
+        day_first = infer_day_first(to_strings(values, column), cells)
+        return replace(column, type="date-dmy" if day_first else "date-mdy")
+    if column.is_date:
+        return column
+    strings = values if values.dtype == pl.String else to_strings(values, column)
+    return replace(column, spellings=_unusual_spellings(strings))
+
+
+def _is_numeric(parsed: ParsedNumbers, decimal: DecimalMark, cells: Cells) -> bool:
+    """Decide whether a column of strings holds numbers. Words among numbers are always reported.
+
+    With only a few words the column is numeric, so that the cast refuses the first of them.
+    """
+    numbers = parsed.best_values(decimal)
+    word_rows = (numbers.is_null() & parsed.strings.is_not_null()).arg_true()
+    n_words = len(word_rows)
+    if n_words == 0:
+        return True
+    if n_words >= numbers.count():
+        return False
+    if n_words <= max(2, len(numbers) // 100) and 2 * n_words < numbers.count():
+        return True
+    _log.warning(
+        "%s: %r is not a number (cells like it: %d), so the column %r is read as categories",
+        cells.place(word_rows[0]),
+        parsed.strings[word_rows[0]][:40],
+        n_words,
+        parsed.strings.name,
+    )
+    return False
+
+
+def _infer_percent(column: pl.Series | ParsedNumbers, decimal: DecimalMark) -> Percent:
+    """Tell what a per cent sign means in a column from the size of the numbers that have none."""
+    if isinstance(column, ParsedNumbers):
+        numbers = column.best_values(decimal)
+    else:
+        numbers = column.cast(pl.Float64)
+    signs = has_percent_sign(column)
+    unsigned = numbers if signs is None else numbers.filter(~signs)
+    magnitude = median_magnitude(unsigned.fill_nan(None))
+    if magnitude is None:
+        return "fraction" if signs is None else "signed"
+    return "percentage" if magnitude > 1 else "fraction"
+
+
+def _unusual_spellings(strings: pl.Series) -> tuple[str, ...]:
+    """Return the strings that a round trip through a float would change, one for each number."""
+    numerals = strings.filter(strings.cast(pl.Float64, strict=False).is_finite())
+    numerals = numerals.unique(maintain_order=True)
+    usual = format_numbers(numerals.cast(pl.Float64))
+    is_unusual = ~usual.is_in(numerals.implode()) & usual.is_first_distinct()
+    return tuple(numerals.filter(is_unusual).head(_MAX_SPELLINGS))
 
 
 def commonest_labels(labels: pl.Series, target: Column) -> tuple[str, ...]:
-    counts = labels.cast(pl.String).drop_nulls().str.head(100).alias("label").value_counts()
-    if target.dtype == "number" and len(counts) > _KNOWN_LABELS:
-        return ()  # a measurement, so any number is one
-    return tuple(counts.sort("count", "label", descending=True)["label"].head(_KNOWN_LABELS))
+    """Return the most frequent labels, or none for a regression target, which may be any number."""
+    strings = labels.cast(pl.String).drop_nulls().str.head(_MAX_LABEL_CHARACTERS)
+    counts = strings.alias("label").value_counts()
+    if target.dtype == "number" and len(counts) > _MAX_LABELS:
+        return ()
+    return tuple(counts.sort("count", "label", descending=True)["label"].head(_MAX_LABELS))
+
+
+def concat_batches(schema: Schema, batches: Sequence[Batch]) -> tuple[Schema, Batch]:
+    """Join labelled batches of a table. The schema was inferred from the first of them."""
+    frames = [batch.inputs for batch in batches if isinstance(batch.inputs, pl.DataFrame)]
+    schema, inputs = decide_empty_columns(schema, frames[0], pl.concat(frames))
+    labels = pl.concat([pl.DataFrame([batch.labels]) for batch in batches], how="vertical_relaxed")
+    return schema, Batch(inputs, labels.to_series(), decimal=schema.decimal)
+
+
+def decide_empty_columns(
+    schema: Schema, first: pl.DataFrame, rows: pl.DataFrame
+) -> tuple[Schema, pl.DataFrame]:
+    """Make numeric each column that was empty in the ``first`` rows and is all numbers in ``rows``.
+
+    Return the new schema, and ``rows`` with those columns converted.
+    """
+    columns = {column.name: column for column in schema.columns}
+    for name in rows.columns:
+        if first[name].count() or columns[name].type or columns[name].dtype == "number":
+            continue
+        numbers = as_numbers(rows[name], schema.decimal)
+        if numbers is not None:
+            rows = rows.with_columns(numbers)
+            columns[name] = Column(name, "number")
+    return replace(schema, columns=tuple(columns.values())), rows

@@ -1,4 +1,4 @@
-"""Read a pipe as its lines arrive: in blocks while they pour in, and at once when they drip."""
+"""Read a pipe as its lines arrive: in large blocks while it is busy, and at once when it is not."""
 
 import codecs
 import queue
@@ -7,52 +7,56 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Generic, TypeVar
 
-from widemargin.io.stream import MAX_LINE_BYTES, too_long, unix_lines
+from widemargin.io.stream import MAX_LINE_BYTES, long_line_error, normalize_newlines
 
 Item = TypeVar("Item")
 
 BLOCK_BYTES = 2**21
 
-_WAITING_PIECES = 16
-_FIRST_PAUSE = 1.0  # seconds of silence before the format is guessed from only a few lines
+_MAX_QUEUED_CHUNKS = 16
+_FIRST_TIMEOUT = 1.0  # seconds of silence before the format is guessed from only a few lines
 
 
-class _Reader(Generic[Item]):
-    """Takes items from an iterator on a daemon thread, which may wait for input for ever."""
+class _BackgroundIterator(Generic[Item]):
+    """Takes items from an iterator on a daemon thread, since it may wait for input for ever."""
 
-    def __init__(self, items: Iterator[Item], most: int) -> None:
-        self._waiting = queue.Queue[tuple[Item] | Exception](most)
-        threading.Thread(target=self._read, args=[items], daemon=True).start()
+    def __init__(self, items: Iterator[Item], max_queued: int) -> None:
+        self._queue = queue.Queue[tuple[Item] | Exception](max_queued)
+        threading.Thread(target=self._fill, args=[items], daemon=True).start()
 
     def take(self, timeout: float | None = None) -> Item:
-        """Raises what the iterator did, StopIteration included, or queue.Empty on a timeout."""
-        if isinstance(entry := self._waiting.get(timeout=timeout), Exception):
+        """Return the next item, or raise what the iterator did, or queue.Empty on a timeout."""
+        entry = self._queue.get(timeout=timeout)
+        if isinstance(entry, Exception):
             raise entry
         return entry[0]
 
-    def _read(self, items: Iterator[Item]) -> None:
+    def _fill(self, items: Iterator[Item]) -> None:
         try:
             while True:
-                self._waiting.put((next(items),))
-        except Exception as error:
-            self._waiting.put(error)
+                self._queue.put((next(items),))
+        except Exception as error:  # including StopIteration
+            self._queue.put(error)
 
 
 def prefetched(items: Iterator[Item]) -> Iterator[Item]:
     """Yield the same items, making the next on another thread while this one is used."""
-    reader = _Reader(items, 1)
+    background = _BackgroundIterator(items, max_queued=1)
     with suppress(StopIteration):
         while True:
-            yield reader.take()
+            yield background.take()
 
 
-def gather(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """Yield all that has come, up to a block."""
-    reader, block, pause = _Reader(pieces, _WAITING_PIECES), bytearray(), _FIRST_PAUSE
+def coalesce(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Join the chunks that have already arrived, up to about `BLOCK_BYTES` at a time."""
+    background = _BackgroundIterator(chunks, _MAX_QUEUED_CHUNKS)
+    block = bytearray()
+    timeout = _FIRST_TIMEOUT
     while True:
-        can_wait = not block or (pause and block.count(b"\n") < 2)
+        # The first block needs two lines, which may be a header and a row.
+        needs_more = not block or (timeout > 0 and block.count(b"\n") < 2)
         try:
-            block += reader.take(None if can_wait else pause)
+            block += background.take(None if needs_more else timeout)
             if len(block) < BLOCK_BYTES:
                 continue
         except queue.Empty:
@@ -64,21 +68,26 @@ def gather(pieces: Iterator[bytes]) -> Iterator[bytes]:
                 return
             raise
         yield bytes(block)
-        block, pause = bytearray(), 0.0
+        block = bytearray()
+        timeout = 0.0
 
 
 def whole_lines(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
     r"""Yield the lines of each chunk of UTF-8 as soon as they are whole, each ending in ``\n``."""
-    pending, after_return = b"", False
-    for number, chunk in enumerate(chunks):
-        chunk = chunk.removeprefix(codecs.BOM_UTF8) if number == 0 else chunk
-        text = unix_lines(chunk.removeprefix(b"\n") if after_return else chunk)
-        after_return = chunk.endswith(b"\r") if chunk else after_return
+    pending = b""
+    after_carriage_return = False
+    for index, chunk in enumerate(chunks):
+        if index == 0:
+            chunk = chunk.removeprefix(codecs.BOM_UTF8)
+        text = normalize_newlines(chunk.removeprefix(b"\n") if after_carriage_return else chunk)
+        if chunk:
+            after_carriage_return = chunk.endswith(b"\r")
         lines, newline, rest = text.rpartition(b"\n")
         if newline:
             yield pending + lines + newline
-        pending = rest if newline else pending + rest
+            pending = b""
+        pending += rest
         if len(pending) > MAX_LINE_BYTES:
-            raise too_long(name)
+            raise long_line_error(name)
     if pending.strip():
         yield pending + b"\n"

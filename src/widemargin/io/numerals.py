@@ -1,84 +1,136 @@
-"""Which strings are numbers, and what they are worth, under either decimal mark."""
+"""Parse numbers as people write them, under either decimal mark, and recognise missing values."""
 
+import re
 from collections.abc import Sequence
 
 import polars as pl
 
 from widemargin.io.schema import DecimalMark
 
-MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
-"""Marks for a missing value in any input column."""
+MISSING_STRINGS = (
+    *("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>"),
+    *("NaN", "nan", "NULL", "null", "\\N"),
+)
+"""Markers of a missing value in any input column."""
 
-_ERRORS = "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"  # of a spreadsheet
-MISSING_NUMBER = (*map(str.lower, MISSING), "none", "nil", "n.a.", "-", "--", ".", *_ERRORS)
-"""The same among numbers, in any letter case. Among words, "none" and "-" are values."""
+_SPREADSHEET_ERRORS = "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"
+MISSING_NUMBERS = (
+    *map(str.lower, MISSING_STRINGS),
+    *("none", "nil", "n.a.", "-", "--", "."),
+    *_SPREADSHEET_ERRORS,
+)
+"""The markers in a numeric column, in any letter case. Among words, "none" and "-" are values."""
 
-_OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
-_LONGEST_MARK = max(map(len, MISSING_NUMBER))
-_GROUP_MARK = "[,'’ \u00a0\u202f]"
-_GROUPED = rf"^[+-]?[1-9]\d{{0,2}}({_GROUP_MARK}\d{{2,3}})*{_GROUP_MARK}\d{{3}}(\.\d*)?$"
-_NEGATIVE = r"^\((.+)\)$|^(.+)-$"  # as accountants write it
+_OTHER_DECIMAL: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
+_MAX_MARKER_LENGTH = max(map(len, MISSING_NUMBERS))
+_THOUSANDS_MARK = "[,'’ \u00a0\u202f]"
+_GROUPED = rf"^[+-]?[1-9]\d{{0,2}}({_THOUSANDS_MARK}\d{{2,3}})*{_THOUSANDS_MARK}\d{{3}}(\.\d*)?$"
+_ACCOUNTING_NEGATIVE = r"^\((.+)\)$|^(.+)-$"
 _UNIT = r"^([+-]?)\p{Sc}\s?|\s?[\p{Sc}%]$"
+_BEGINS_AS_NUMBER = r"^\W{0,3}\d"
+_LOOSE_NUMBER = re.compile(
+    r"[-+−(]?[$€£¥]?\s?[.,]?\d[\d.,'’\u00a0\u202f]*([eE][-+]?\d+)?\s?[$€£¥%]?[-)]?"
+)
 
 
-def respell(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
-    """Spell numbers as programs do. What is not a number under this decimal mark stays none.
+def looks_like_number(cell: str) -> bool:
+    """A loose test, for guesses that are made before the decimal mark is known."""
+    return _LOOSE_NUMBER.fullmatch(cell) is not None
 
-    >>> respell(pl.Series(["1.234,5", "−7 €", "(3)", "1.5"]), ",").to_list()
+
+def is_missing_number(cell: str) -> bool:
+    return cell.lower() in MISSING_NUMBERS
+
+
+def normalize_numerals(strings: pl.Series, decimal: DecimalMark) -> pl.Series:
+    """Rewrite numbers in the syntax of a float. What is no number under this mark stays none.
+
+    >>> normalize_numerals(pl.Series(["1.234,5", "−7 €", "(3)", "1.5"]), ",").to_list()
     ['1234.5', '-7', '-3', '1,5']
     """
     swaps = {"−": "-"} | ({",": ".", ".": ","} if decimal == "," else {})
-    cells = (
-        cells.str.replace_many(swaps).str.replace(_NEGATIVE, "-${1}${2}").str.replace(_UNIT, "${1}")
+    strings = (
+        strings.str.replace_many(swaps)
+        .str.replace(_ACCOUNTING_NEGATIVE, "-${1}${2}")
+        .str.replace(_UNIT, "${1}")
     )
-    return cells.str.replace_all(_GROUP_MARK, "").zip_with(cells.str.contains(_GROUPED), cells)
+    ungrouped = strings.str.replace_all(_THOUSANDS_MARK, "")
+    return ungrouped.zip_with(strings.str.contains(_GROUPED), strings)
 
 
-class Reading:
-    """A column of strings, read as numbers under each decimal mark that it could be using."""
+class ParsedNumbers:
+    """A column of strings, parsed as numbers at most once under each decimal mark.
 
-    def __init__(self, cells: pl.Series) -> None:
-        self.cells = cells
-        self._plain = cells.cast(pl.Float64, strict=False)
-        self.is_plain = self._plain.null_count() == cells.null_count()
-        if not self.is_plain:
-            # Only the start of a cell is compared, which spares a long text the change of case.
-            is_mark = cells.str.head(_LONGEST_MARK + 1).str.to_lowercase().is_in(MISSING_NUMBER)
-            self.cells, self._plain = cells.set(is_mark, None), self._plain.set(is_mark, None)
-            self.is_plain = self._plain.count() == self.cells.count()
-        self._values: dict[DecimalMark, pl.Series] = {}
+    Attributes
+    ----------
+    strings : Series
+        The column, with null for the markers of a missing number.
+    is_plain : bool
+        Whether every string is already in the syntax of a float.
+    """
+
+    def __init__(self, strings: pl.Series) -> None:
+        floats = strings.cast(pl.Float64, strict=False)
+        if floats.null_count() != strings.null_count():
+            # Only the start of a cell is compared, which spares long texts the change of case.
+            starts = strings.str.head(_MAX_MARKER_LENGTH + 1)
+            is_missing = starts.str.to_lowercase().is_in(MISSING_NUMBERS)
+            strings = strings.set(is_missing, None)
+            floats = floats.set(is_missing, None)
+        self.strings = strings
+        self.is_plain = floats.count() == strings.count()
+        self._values: dict[DecimalMark, pl.Series] = {".": floats} if self.is_plain else {}
 
     def values(self, decimal: DecimalMark) -> pl.Series:
         """Return the numbers, with null for the cells that are missing or are not numbers."""
         if decimal not in self._values:
-            numbers = self._plain
-            if decimal == "," or not self.is_plain:
-                numbers = respell(self.cells, decimal).cast(pl.Float64, strict=False)
-            self._values[decimal] = numbers
+            normalized = normalize_numerals(self.strings, decimal)
+            self._values[decimal] = normalized.cast(pl.Float64, strict=False)
         return self._values[decimal]
 
-    def best_mark(self, usual: DecimalMark) -> DecimalMark:
-        """Return the usual mark, unless more cells are numbers under the other."""
-        other = _OTHER[usual]
-        count = self.values(usual).count()
-        return other if count < self.cells.count() and count < self.values(other).count() else usual
+    def best_decimal(self, default: DecimalMark) -> DecimalMark:
+        """Return the default mark, unless more cells are numbers under the other."""
+        other = _OTHER_DECIMAL[default]
+        n_numbers = self.values(default).count()
+        if n_numbers < self.strings.count() and n_numbers < self.values(other).count():
+            return other
+        return default
 
-    def demands(self, decimal: DecimalMark) -> bool:
+    def best_values(self, default: DecimalMark) -> pl.Series:
+        """Return the numbers under `best_decimal`."""
+        return self.values(self.best_decimal(default))
+
+    def requires(self, decimal: DecimalMark) -> bool:
         """Whether the column is all numbers under this mark, and only under this one."""
-        other = _OTHER[decimal]
         return (
-            self.best_mark(other) == decimal and self.values(decimal).count() == self.cells.count()
+            self.best_decimal(_OTHER_DECIMAL[decimal]) == decimal
+            and self.values(decimal).count() == self.strings.count()
         )
 
 
-def choose_decimal(readings: Sequence[Reading], usual: DecimalMark) -> DecimalMark:
-    """Choose the mark for the columns that cannot tell, as one that holds only 1,234 cannot."""
-    other = _OTHER[usual]
-    if any(reading.demands(other) for reading in readings):
-        return usual if any(reading.demands(usual) for reading in readings) else other
-    return usual
+def parse_if_numeric(column: pl.Series) -> ParsedNumbers | None:
+    """Parse a column of strings as numbers, unless a quick look shows that most are not."""
+    if column.dtype != pl.String or not column.count():
+        return None
+    parsed = ParsedNumbers(column)
+    n_values = parsed.strings.count()
+    if parsed.is_plain:
+        return parsed if n_values else None
+    n_numeric = parsed.strings.str.contains(_BEGINS_AS_NUMBER).sum()
+    return parsed if 2 * n_numeric > n_values else None
+
+
+def choose_decimal(columns: Sequence[ParsedNumbers], default: DecimalMark) -> DecimalMark:
+    """Return the mark for ambiguous columns, such as one that holds only 1,234.
+
+    It is the default, unless some column requires the other mark and none requires the default.
+    """
+    other = _OTHER_DECIMAL[default]
+    if not any(column.requires(other) for column in columns):
+        return default
+    return default if any(column.requires(default) for column in columns) else other
 
 
 def format_numbers(numbers: pl.Series) -> pl.Series:
-    """Spell numbers as a column of codes would: 3 and not 3.0."""
+    """Return numbers as strings, spelt as a column of codes would be: 3 and not 3.0."""
     return numbers.cast(pl.String).str.strip_suffix(".0")

@@ -1,32 +1,35 @@
-"""What a user may say about a file, in place of each guess."""
+"""What the user says about a source, in place of each guess."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import get_args
 
 from widemargin.core.exceptions import InputError
-from widemargin.io.schema import SEPARATORS, DecimalMark
+from widemargin.core.options import option
+from widemargin.io.schema import SEPARATORS, ColumnType, DecimalMark
 
-_MARKS = {name: mark for mark, name in SEPARATORS.items()} | {"\\t": "\t"}
+_SEPARATORS_BY_NAME = {name: character for character, name in SEPARATORS.items()} | {"\\t": "\t"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """None leaves a thing to be guessed.
+    """How to parse a file. An option that is None is guessed.
 
     Parameters
     ----------
-    encoding
+    encoding : str, optional
         Such as utf-8, cp1252 or gb18030.
-    separator
+    separator : str, optional
         comma, semicolon, tab, pipe or space, or the character itself.
-    decimal
-        The decimal mark: a point or a comma.
-    header
+    decimal : {".", ","}, optional
+        The decimal mark.
+    header : bool, optional
         Whether the table's first row names the columns.
-    skip
-        How many lines lie above the table.
-    quotes
-        Whether quote marks enclose cells, or are plain text.
-    sheet
+    skip : int, optional
+        The number of lines above the table.
+    quotes : bool, optional
+        Whether quote marks enclose cells, rather than being plain text.
+    sheet : str, optional
         The workbook's sheet: a name, or a position from 1.
     """
 
@@ -39,24 +42,47 @@ class ReadOptions:
     sheet: str | None = None
 
     def __post_init__(self) -> None:
-        if self.separator is not None and self.mark not in SEPARATORS:
+        if self.separator is not None and self.separator_character not in SEPARATORS:
             names = ", ".join(SEPARATORS.values())
-            raise InputError(f"--separator must be one of {names}, not {self.separator!r}.")
+            raise InputError(
+                f"{option('separator')} must be one of {names}, not {self.separator!r}."
+            )
         if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+            raise InputError(f"{option('decimal')} must be '.' or ',', not {self.decimal!r}.")
         if self.skip is not None and self.skip < 0:
-            raise InputError(f"--skip must be a number of lines, not {self.skip}.")
+            raise InputError(f"{option('skip')} must be a number of lines, not {self.skip}.")
 
     @property
-    def mark(self) -> str | None:
-        """The separator as a character."""
-        return self.separator and _MARKS.get(self.separator.lower(), self.separator)
+    def separator_character(self) -> str | None:
+        if self.separator is None:
+            return None
+        return _SEPARATORS_BY_NAME.get(self.separator.lower(), self.separator)
 
-    def allow_only(self, *names: str, source: str, kind: str) -> None:
-        """Refuse a hint that means nothing for a kind of source."""
-        for field in fields(self):
-            if field.name not in names and getattr(self, field.name) is not None:
-                raise InputError(f"--{field.name} does not apply to {source}, which is {kind}.")
+    def check_applicable(self, applicable: Collection[str], source: str, description: str) -> None:
+        """Refuse any option that is set but means nothing for a source of this description."""
+        for name in (entry.name for entry in fields(self)):
+            if name not in applicable and getattr(self, name) is not None:
+                raise InputError(
+                    f"{option(name)} does not apply to {source}, which is {description}."
+                )
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """What the columns are for. Each is given by its name, or else by its position from 1."""
+
+    target: str | int | None = None
+    ignore: Sequence[str | int] = ()
+    """Columns that are left out unchecked, so that a bad value in one of them is no error."""
+    types: Mapping[str | int, str] = field(default_factory=dict)
+    """A `ColumnType` for each column whose type is not to be inferred."""
+
+    def __post_init__(self) -> None:
+        known = get_args(ColumnType)
+        for given in self.types.values():
+            if given not in known:
+                raise InputError(f"{option('types')} takes {', '.join(known)}, not {given!r}.")
 
 
 DEFAULT_READ_OPTIONS = ReadOptions()
+NO_ROLES = ColumnRoles()

@@ -1,4 +1,4 @@
-"""Predictions and their reasons as CSV in UTF-8."""
+"""Write predictions and their reasons as CSV in UTF-8."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,21 +13,28 @@ _NUMBER = r"(?i)^[-+]([0-9]*\.?[0-9]*(e[-+]?[0-9]+)?)$"  # or a sign alone: neit
 
 
 class TableWriter:
-    """Writes tables one below another."""
+    """Writes tables as one CSV file, with the header of the first.
+
+    ``escape`` is applied to every string, as for a terminal. ``rows`` counts the rows written.
+    """
 
     def __init__(self, file: BinaryIO, escape: Callable[[str], str] | None = None) -> None:
-        self._file, self._escape, self.rows = file, escape, 0
+        self._file = file
+        self._escape = escape
+        self.rows = 0
 
     def write(self, table: pl.DataFrame) -> None:
-        table = table.with_columns(self._safe(cells) for cells in table if cells.dtype == pl.String)
-        table.columns = self._safe(pl.Series(table.columns)).to_list()
+        table = table.with_columns(
+            self._escaped(cells) for cells in table if cells.dtype == pl.String
+        )
+        table.columns = self._escaped(pl.Series(table.columns)).to_list()
         # By way of a string, since Polars hides which error a write met, such as a closed pipe.
         self._file.write(table.write_csv(include_header=not self.rows).encode())
         self._file.flush()
         self.rows += len(table)
 
-    def _safe(self, cells: pl.Series) -> pl.Series:
-        cells = as_text(cells)
+    def _escaped(self, cells: pl.Series) -> pl.Series:
+        cells = escape_formulas(cells)
         if self._escape is None:
             return cells
         return cells.replace({cell: self._escape(cell) for cell in cells.drop_nulls().unique()})
@@ -41,10 +48,10 @@ def appending_labels(path: Path) -> Iterator[Callable[[pl.Series], None]]:
         yield lambda labels: writer().write(labels.to_frame("prediction"))
 
 
-def as_text(cells: pl.Series) -> pl.Series:
-    """Keep a spreadsheet from running a cell as a formula.
+def escape_formulas(cells: pl.Series) -> pl.Series:
+    """Prefix an apostrophe to each cell that a spreadsheet would run as a formula.
 
-    >>> as_text(pl.Series(["=1+1", "-2+3", "@x", "-1", "+", "bad", None])).to_list()
+    >>> escape_formulas(pl.Series(["=1+1", "-2+3", "@x", "-1", "+", "bad", None])).to_list()
     ["'=1+1", "'-2+3", "'@x", '-1', '+', 'bad', None]
     """
     is_formula = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)

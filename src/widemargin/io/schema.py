@@ -1,9 +1,10 @@
-"""What the readers return: rows in batches, and a record of how the training file was read."""
+"""The schema of a training source, and the batches of rows that are read by it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-if TYPE_CHECKING:  # the command line's help imports this module
+if TYPE_CHECKING:  # the command line's help imports this module, and must start quickly
     import numpy as np
     import polars as pl
     from scipy.sparse import csr_array
@@ -12,15 +13,19 @@ DecimalMark: TypeAlias = Literal[".", ","]
 Format: TypeAlias = Literal["delimited", "libsvm", "workbook", "mail", "parquet", "frame"]
 ColumnType: TypeAlias = Literal["number", "category", "text", "date", "date-dmy", "date-mdy"]
 Percent: TypeAlias = Literal["signed", "fraction", "percentage"]
-"""Whether a column of numbers has 12% throughout, holds such as 0.12, or such as 12."""
+"""How a numeric column writes twelve per cent: always as 12%, as 0.12, or as 12."""
+
+SparseInputs: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+Inputs: TypeAlias = "pl.DataFrame | SparseInputs"
+"""A frame of finite Float64 and String columns with null for missing, or a CSR matrix (LIBSVM)."""
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "space"}
-"""In the order in which ties are settled: a comma may be a decimal mark, a tab is never data."""
+"""In the order that breaks ties: a comma may be a decimal mark, but a tab is never data."""
 
 MAX_INDEX = 2**28
-"""The largest LIBSVM feature index. One vector of weights this long takes 2 GB."""
+"""The largest LIBSVM feature index. One weight vector of this length takes 2 GB."""
 
-_FORMAT_NAMES = {"parquet": "Parquet", "frame": "data frame", "mail": "mail"}
+_FORMAT_NAMES = {"parquet": "Parquet", "frame": "data frame"}
 _ENCODING_NAMES = {"cp1252": "Windows-1252", "utf-8-sig": "UTF-8", "big5hkscs": "Big5"}
 
 
@@ -30,13 +35,13 @@ class Column:
 
     name: str
     dtype: Literal["number", "string"]
+    """What the source holds. A date is a string in the source, and a number in a batch."""
     optional: bool = False
-    """Unnamed and nearly empty, as the spill of a few broken rows is. New data may lack it."""
+    """Whether new data may lack it: it is unnamed and nearly empty, as overflowing cells are."""
     spellings: tuple[str, ...] = ()
-    """Strings such as ``007`` that a frame would hold as numbers, and so spell another way."""
+    """Strings such as ``007`` that a data frame would hold as numbers, and so spell differently."""
     type: ColumnType | None = None
-    """If it was not left to be guessed. A date is a string in a file, and a number in a batch."""
-
+    """The type that the user or the file format gave it, if any."""
     percent: Percent = "percentage"
 
     @property
@@ -46,22 +51,28 @@ class Column:
 
 @dataclass(frozen=True)
 class Schema:
-    """How a training file was read. New data is read in its light, so one row is enough."""
+    """How the training source was read.
+
+    New data is read by the same schema, so a single row is read as it would be among a million.
+    """
 
     format: Format
     target: str
     columns: tuple[Column, ...] = ()
-    """All of a table's columns in their order, the target too."""
+    """All the columns of a table in order, including the target and those that are ignored."""
     labels: tuple[str, ...] = ()
-    """The commonest labels, by which to tell whether a file without a header has the target."""
+    """The most frequent labels, which show whether a file without a header has the target."""
     header: bool = True
     first_line: int = 1
+    """The line of the header, or else of the first row, from 1."""
     separator: str = ","
     quoted: bool = True
+    """Whether quote marks enclose cells, rather than being plain text."""
     decimal: DecimalMark = "."
     encoding: str = "utf-8"
     sheet: str = ""
     index_base: int = 1
+    """The index of the first feature of a LIBSVM file."""
     n_features: int = 0
     """The number of features of a LIBSVM file."""
 
@@ -74,28 +85,39 @@ class Schema:
         if self.separator not in SEPARATORS:
             raise ValueError(f"{self.separator!r} is not a separator")
         if self.index_base not in (0, 1) or not 0 <= self.n_features <= MAX_INDEX + 1:
-            raise ValueError("the index base or the width is out of range")
+            raise ValueError("the index base or the number of features is out of range")
 
     @property
     def is_typed(self) -> bool:
-        """Whether the source tells strings from numbers."""
+        """Whether the source itself distinguishes strings from numbers."""
         return self.format in ("parquet", "frame")
 
     @property
     def target_position(self) -> int:
-        """The target's place among the columns, from 0."""
-        return [column.name for column in self.columns].index(self.target)
+        """The position of the target among the columns, from 0."""
+        return self.positions[self.target]
+
+    @property
+    def positions(self) -> dict[str, int]:
+        """The position of each column, from 0."""
+        return {column.name: position for position, column in enumerate(self.columns)}
+
+    def select(self, names: Iterable[str]) -> list[Column]:
+        """Return the columns that have these names."""
+        columns = {column.name: column for column in self.columns}
+        return [columns[name] for name in names]
 
     def describe(self) -> str:
-        """Say in one line how the file was read, so that a wrong guess can be seen."""
+        """Return one line on how the source was read, so that a wrong guess can be seen."""
         if self.format == "libsvm":
             return f"LIBSVM, indices from {self.index_base}"
-        facts = [_FORMAT_NAMES.get(self.format, "")]
         start = "header on" if self.header else "no header, data from"
         if self.format == "delimited":
             facts = [f"{SEPARATORS[self.separator]}-separated", f"{start} line {self.first_line}"]
-        if self.format == "workbook":
+        elif self.format == "workbook":
             facts = [f"sheet {self.sheet!r}", f"{start} row {self.first_line}"]
+        else:
+            facts = [_FORMAT_NAMES.get(self.format, self.format)]
         if self.decimal == ",":
             facts.append("decimal commas")
         if self.format == "delimited":
@@ -105,15 +127,25 @@ class Schema:
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows of a source."""
+    """Consecutive rows of a source, cast by a schema."""
 
-    inputs: "pl.DataFrame | csr_array[np.float64, tuple[int, int]]"
-    """Float64 (always finite) and String columns with null for missing, or LIBSVM features."""
+    inputs: Inputs
     labels: "pl.Series | None"
-    """Null where a row has no label; None where the source has no target."""
+    """Null where a row has no label; None if the source has no target."""
     extras: "pl.DataFrame | None" = None
-    """Any columns that were asked for besides, as the source has them."""
+    """Columns that were asked for but are not inputs, as the source has them."""
     names: "pl.Series | None" = None
-    """Where each row came from, if its place in the order does not tell."""
+    """Where each row came from, if its row number does not tell, as with mail."""
     decimal: DecimalMark = "."
-    """The mark that the rows so far have shown."""
+    """The decimal mark that the source has shown up to these rows."""
+
+    @property
+    def n_samples(self) -> int:
+        return self.inputs.shape[0]
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the input columns. A matrix has none."""
+        import polars as pl
+
+        return self.inputs.columns if isinstance(self.inputs, pl.DataFrame) else []

@@ -1,84 +1,143 @@
-"""A table as its source holds it: columns by position, neither typed nor matched to a model's."""
+"""A table of raw cells, as its source holds it: columns by position, not yet cast by a schema."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypedDict
 
 import polars as pl
 
-from widemargin.core.exceptions import InputError
+from widemargin.core.exceptions import InputError, LineError
+from widemargin.io.numerals import ParsedNumbers
+from widemargin.io.options import NO_ROLES, ColumnRoles
 from widemargin.io.schema import DecimalMark, Format
-
-MAX_COLUMNS = 100_000
+from widemargin.io.stream import peek
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")  # pandas' name for a blank header cell
+_WORD_JOINERS = re.compile(r"(?<=\w)[\s_.-]+(?=\w)")
+
+
+class Record(NamedTuple):
+    """A row of a sample that is not blank, with the line on which it begins."""
+
+    line: int
+    cells: list[str]
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Consecutive rows of a table, which know where they came from."""
+    """A chunk of consecutive rows, with their places in the source for error messages."""
 
     columns: list[pl.Series]
-    """Strings have no outer spaces and are never empty; other types are as the source had them."""
+    """Strings have no outer spaces and are never empty. Other dtypes are as the source has them."""
     origin: str
-    """Such as ``loans.csv, line``."""
-    numbers: pl.Series
-    """The line, or the row, of the source that each row is on."""
+    """What precedes a line number in a message, such as ``loans.csv, line``."""
+    lines: pl.Series
+    """The line (or row, or message) of the source that each row is on, from 1."""
+    parsed_numbers: dict[int, ParsedNumbers] = field(default_factory=dict)
+    """A cache of the columns that have been parsed as numbers, by their index in ``columns``."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
 
     def place(self, row: int) -> str:
-        return f"{self.origin} {self.numbers[row]}"
+        return f"{self.origin} {self.lines[row]}"
 
-    def select(self, positions: Sequence[int]) -> "Cells":
-        return Cells([self.columns[at] for at in positions], self.origin, self.numbers)
+    def error(self, row: int, cause: str) -> LineError:
+        """Return the error for a bad cell in a row."""
+        return LineError(f"{self.place(row)}: {cause}", self.lines[row])
+
+    def select(self, indices: Sequence[int]) -> "Cells":
+        return Cells([self.columns[index] for index in indices], self.origin, self.lines)
 
     def before(self, line: int) -> "Cells":
-        count = int(self.numbers.search_sorted(line))
-        return Cells([column[:count] for column in self.columns], self.origin, self.numbers[:count])
+        """Return the rows that begin before a line of the source."""
+        n_rows = int(self.lines.search_sorted(line))
+        return Cells([column[:n_rows] for column in self.columns], self.origin, self.lines[:n_rows])
+
+
+class SchemaFields(TypedDict, total=False):
+    """The fields of a `Schema` that only a file format can tell."""
+
+    first_line: int
+    separator: str
+    quoted: bool
+    encoding: str
+    sheet: str
 
 
 @dataclass(frozen=True)
 class Table:
-    """An open table."""
+    """An open table. This is all that the rest of the reader knows of a file format."""
 
     source: str
+    """The name of the source in messages."""
     format: Format
     names: list[str]
     read: Callable[[Sequence[int]], Iterator[Cells]]
-    """Yields the columns at these positions, in batches that are never empty. Call it once."""
+    """Yields the columns at these positions, in chunks that are never empty. Call it only once."""
     header: bool = True
-    decimal: DecimalMark = "."
-    """The mark to assume where the numbers themselves do not tell."""
+    """Whether the names come from the source, rather than from `default_name`."""
+    decimal: DecimalMark | None = None
+    """The mark to assume where the numbers do not tell. None means the schema's, or a point."""
+    schema_fields: SchemaFields = field(default_factory=lambda: SchemaFields())
+    default_roles: ColumnRoles = NO_ROLES
+    """The roles that the format itself gives to columns."""
+    has_row_names: bool = False
+    """Whether the first column says where each row came from."""
+    is_text: bool = False
+    """Whether it is read line by line, so that the size of a chunk depends on what has arrived."""
+    sample: Sequence[Record] | None = None
+    """The first rows, if the header had to be guessed. They help to match columns by position."""
+    min_columns: int | None = None
+    """The columns that every row has, if the last ones may come of separators at ends of lines."""
+
+    def read_columns(self) -> Iterator[Cells]:
+        """Yield every column, in chunks."""
+        return self.read(range(len(self.names)))
+
+    def read_all(self) -> Cells:
+        """Return all the cells as one chunk, with the columns named."""
+        first, chunks = peek(self.read_columns(), self.source)
+        parts = list(chunks)
+        columns = [
+            pl.concat([part.columns[position] for part in parts], rechunk=True).alias(name)
+            for position, name in enumerate(self.names)
+        ]
+        return Cells(columns, first.origin, pl.concat([part.lines for part in parts]))
+
+    def with_chunks(self, chunks: Iterable[Cells]) -> "Table":
+        """Return a table that yields these chunks, which hold every column."""
+        return replace(self, read=lambda positions: (cells.select(positions) for cells in chunks))
 
 
-def tidy(strings: pl.Expr) -> pl.Expr:
-    """Take outer spaces off, and make what is then empty null."""
+def strip_to_null(strings: pl.Expr) -> pl.Expr:
+    """Strip outer spaces, and make what is then empty null."""
     stripped = strings.str.strip_chars()
     return pl.when(stripped != "").then(stripped)
 
 
-def check_width(columns: int, source: str) -> None:
-    """Refuse a table that would take minutes to read, whatever its rows."""
-    if columns > MAX_COLUMNS:
-        raise InputError(
-            f"{source} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Save data this wide in the LIBSVM format."
-        )
+def row_numbers(n_before: int, n_rows: int) -> pl.Series:
+    """Return the numbers, from 1, of the rows that follow ``n_before`` others."""
+    return pl.int_range(n_before + 1, n_before + n_rows + 1, eager=True)
 
 
 def default_name(position: int) -> str:
+    """Return the name of an unnamed column, given its position from 0."""
     return f"column {position + 1}"
 
 
 def name_columns(header: Iterable[str]) -> list[str]:
-    """Give every column a name of its own.
+    """Return a distinct name for every column.
 
     >>> name_columns(["", " age ", "age"])
     ['column 1', 'age', 'age (2)']
     """
     counts: dict[str, int] = {}
     for position, cell in enumerate(header):
-        name = stem = default_name(position) if _UNNAMED.fullmatch(cell.strip()) else cell.strip()
+        stem = default_name(position) if _UNNAMED.fullmatch(cell.strip()) else cell.strip()
+        name = stem
         while name in counts:
             counts[stem] += 1
             name = f"{stem} ({counts[stem]})"
@@ -87,30 +146,32 @@ def name_columns(header: Iterable[str]) -> list[str]:
 
 
 def name_key(name: str) -> str:
-    """What is left of a name when letter case and the way of joining words are forgotten."""
-    return re.sub(
-        r"(?<=\w)[\s_.-]+(?=\w)", "", unicodedata.normalize("NFKC", name).strip().casefold()
-    )
+    """Return the key by which names are compared: no letter case, and nothing between words.
+
+    >>> name_key("Home_Town") == name_key("home town")
+    True
+    """
+    return _WORD_JOINERS.sub("", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str], source: str) -> dict[str, int]:
-    """Return the positions of those wanted names that are there, exactly or but for spelling."""
+    """Return the position of each wanted name that is there, exactly or else by `name_key`."""
     exact = {name: position for position, name in enumerate(names)}
     found = {name: exact[name] for name in wanted if name in exact}
-    others: dict[str, list[int]] = {}
+    unmatched: dict[str, list[int]] = {}
     for name, position in exact.items():
         if name not in found:
-            others.setdefault(name_key(name), []).append(position)
+            unmatched.setdefault(name_key(name), []).append(position)
     for name in wanted:
-        if name not in found and (matches := others.pop(name_key(name), None)):
+        if name not in found and (matches := unmatched.pop(name_key(name), None)):
             if len(matches) > 1:
-                rivals = format_names([names[position] for position in matches])
-                raise InputError(f"{source}: {name!r} could be any of {rivals}. Rename one.")
+                candidates = format_names([names[position] for position in matches])
+                raise InputError(f"{source}: {name!r} could be any of {candidates}. Rename one.")
             found[name] = matches[0]
     return found
 
 
 def format_names(names: Sequence[str], most: int = 12) -> str:
-    """List names for a message."""
+    """Return a list of names for a message, with at ``most`` so many spelt out."""
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

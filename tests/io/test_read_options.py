@@ -4,8 +4,7 @@ import polars as pl
 import pytest
 
 from widemargin import InputError
-from widemargin.io.infer import ColumnRoles
-from widemargin.io.options import ReadOptions
+from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.reader import read_batches, read_training
 
 
@@ -23,7 +22,7 @@ from widemargin.io.reader import read_batches, read_training
         ('"up"\ta\n"down"\tb\n', {"quotes": True, "header": False}, [("up",), ("down",)]),
     ],
 )
-def test_a_hint_overrides_the_guess(write, content, read_options, rows):
+def test_an_option_overrides_the_guess(write, content, read_options, rows):
     schema, batch = read_training(write(content), ColumnRoles(2), ReadOptions(**read_options))
     assert batch.inputs.rows() == rows
     again = read_batches(
@@ -47,13 +46,13 @@ def test_new_data_inherits_what_training_was_told(write, read_new):
 @pytest.mark.parametrize(
     ("content", "read_options", "message"),
     [
-        ("a,b\n1,2\n", {"separator": "x"}, "--separator must be"),
-        ("a,b\n1,2\n", {"sheet": "1"}, "--sheet does not apply"),
+        ("a,b\n1,2\n", {"separator": "x"}, "separator= must be"),
+        ("a,b\n1,2\n", {"sheet": "1"}, "sheet= does not apply"),
         ("a,b\n1,2\n", {"skip": 5}, "has no rows"),
-        ("1 1:2\n0 2:1\n", {"header": True}, "--header does not apply"),
+        ("1 1:2\n0 2:1\n", {"header": True}, "header= does not apply"),
     ],
 )
-def test_a_hint_is_honoured_or_refused(write, content, read_options, message):
+def test_an_option_is_honoured_or_refused(write, content, read_options, message):
     with pytest.raises(InputError, match=message):
         read_training(write(content), ColumnRoles(1), ReadOptions(**read_options))
 
@@ -87,7 +86,8 @@ def test_an_ambiguous_date_is_asked_about(write, read_new):
 
 
 def test_several_files_are_one_table(write, tmp_path):
-    write("a,b,y\n1,,x\n2,,z\n", "part-0.csv"), write("y;b;a\nx;0,5;3\n", "part-1.csv")
+    write("a,b,y\n1,,x\n2,,z\n", "part-0.csv")
+    write("y;b;a\nx;0,5;3\n", "part-1.csv")
     write("", "_SUCCESS")
     for source in (tmp_path / "part-*", tmp_path, sorted(tmp_path.glob("part-*"))):
         schema, batch = read_training(source, ColumnRoles("y"))

@@ -3,7 +3,7 @@
 A number is digits × 10^exponent. When both factors are exact floats, one operation rounds it
 correctly (Clinger). Otherwise their product is bracketed in 64-bit integers, as Eisel and Lemire
 do: if both ends of the bracket round to one float, so does everything between. The few numbers
-left in doubt come back as NaN, for the caller to give to Python's ``float``.
+left undecided come back as NaN, for the caller to give to Python's ``float``.
 """
 
 import math
@@ -35,7 +35,7 @@ _POWER_SCALES = np.array([scale for _, scale in _POWERS])
 
 @inline
 def byte_at(text: Bytes, at: int) -> int:
-    """An unsigned subscript spares Numba's test for a negative one."""
+    """Return ``text[at]``. An unsigned subscript spares Numba's test for a negative one."""
     return text[np.uint64(at)]  # type: ignore[no-any-return]
 
 
@@ -50,6 +50,7 @@ def scan_digits(text: Bytes, at: int, digits: np.uint64) -> tuple[np.uint64, int
 
 @inline
 def _scan_sign(text: Bytes, at: int) -> tuple[int, int]:
+    """Return 1 or -1, and the offset after any sign."""
     negative = byte_at(text, at) == _MINUS
     return 1 - 2 * negative, at + (negative | (byte_at(text, at) == _PLUS))
 
@@ -59,29 +60,32 @@ def scan_float(text: Bytes, at: int) -> tuple[float, int]:
     """Read a number from text that ends in a line break. Return it, or NaN, and where it ends."""
     sign, start = _scan_sign(text, at)
     digits, at = scan_digits(text, start, np.uint64(0))
-    count, exponent = at - start, 0
+    n_digits = at - start
+    exponent = 0
     if byte_at(text, at) == _POINT:
         digits, end = scan_digits(text, at + 1, digits)
-        exponent, at = at + 1 - end, end
-        count -= exponent
-    if count == 0:
+        exponent = at + 1 - end
+        at = end
+        n_digits -= exponent
+    if n_digits == 0:
         return math.nan, at
-    while count > _MAX_DIGITS:
+    while n_digits > _MAX_DIGITS:
         if byte_at(text, start) > _ZERO:  # only leading zeros leave room for more digits
             return math.nan, at
-        count -= byte_at(text, start) == _ZERO
+        n_digits -= byte_at(text, start) == _ZERO
         start += 1
     if byte_at(text, at) == _LOWER_E or byte_at(text, at) == _UPPER_E:
-        direction, start = _scan_sign(text, at + 1)
+        exponent_sign, start = _scan_sign(text, at + 1)
         power, at = scan_digits(text, start, np.uint64(0))
         if not 0 < at - start < 5:
             return math.nan, at
-        exponent += direction * int(np.int64(power))
-    return sign * _nearest(digits, exponent), at
+        exponent += exponent_sign * int(np.int64(power))
+    return sign * _nearest_float(digits, exponent), at
 
 
 @inline
-def _nearest(digits: np.uint64, exponent: int) -> float:
+def _nearest_float(digits: np.uint64, exponent: int) -> float:
+    """Return the float nearest to digits × 10^exponent, or NaN if the bracket leaves it open."""
     if digits <= np.uint64(2**53) and abs(exponent) < len(_EXACT_POWERS):
         power: float = _EXACT_POWERS[abs(exponent)]
         return float(digits) / power if exponent < 0 else float(digits) * power
@@ -94,7 +98,9 @@ def _nearest(digits: np.uint64, exponent: int) -> float:
             scale /= 1 << shift
     # The top half of a 128-bit product. It falls short by under 1 for each of the three parts
     # that are dropped, and by under 1 for the bits that the table lacks.
-    bits, half, low = _POWER_BITS[exponent + _MAX_EXPONENT], np.uint64(32), np.uint64(2**32 - 1)
+    bits = _POWER_BITS[exponent + _MAX_EXPONENT]
+    half = np.uint64(32)
+    low = np.uint64(2**32 - 1)
     product = (
         (digits >> half) * (bits >> half)
         + ((digits >> half) * (bits & low) >> half)

@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
-from widemargin.io.floats import Bytes, byte_at, scan_digits, scan_float
+from widemargin.io.libsvm.floats import Bytes, byte_at, scan_digits, scan_float
 from widemargin.numerics.jit import inline, jit
 
 _TAB, _NEWLINE, _SPACE, _HASH, _COLON, _Q, _I, _D = b"\t\n #:qid"
 
 
 @jit
-def count_lines_and_pairs(text: Bytes) -> tuple[int, int]:
-    """Count the lines, and the colons: there are no more pairs than those."""
-    lines = colons = 0
+def count_lines_and_colons(text: Bytes) -> tuple[int, int]:
+    """Count the lines, and the colons, which bound the number of pairs."""
+    n_lines = n_colons = 0
     for at in range(len(text)):
-        lines += byte_at(text, at) == _NEWLINE
-        colons += byte_at(text, at) == _COLON
-    return lines, colons
+        n_lines += byte_at(text, at) == _NEWLINE
+        n_colons += byte_at(text, at) == _COLON
+    return n_lines, n_colons
 
 
 @inline
@@ -62,53 +62,59 @@ def _is_query_id(text: Bytes, at: int) -> bool:
 @jit
 def scan(
     text: Bytes,
-    lowest: int,
-    highest: int,
+    min_index: int,
+    max_index: int,
     keep_blank_lines: bool,
     labels: Bytes,
-    lengths: NDArray[np.int32],
+    row_nnz: NDArray[np.int32],
     indices: NDArray[np.int32],
     values: Floats,
-    doubts: Integers,
+    deferred: Integers,
 ) -> tuple[int, int, int, int, int]:
-    """Fill the arrays with a line of ``labels`` and a length for each row, and with its pairs.
+    """Parse a block into the output arrays, and return how much of each was filled.
 
-    A value in doubt is NaN, and ``doubts`` lists where those pairs begin. Return how much of
-    ``labels``, ``lengths``, ``values`` and ``doubts`` was filled, and where the scan ended: short
-    of the end if a token is not a pair with an index from ``lowest`` to ``highest``.
+    Each row adds a line to ``labels``, an entry to ``row_nnz``, and its pairs to ``indices`` and
+    ``values``. A value that `scan_float` cannot decide is NaN, and ``deferred`` lists the offsets
+    of those pairs. The last result is the offset at which the scan ended: short of the end if a
+    token is not a pair with an index from ``min_index`` to ``max_index``.
     """
-    at: int = np.int64(0)  # type: ignore[assignment]  # for a literal, callees compile twice
-    letters = rows = pairs = doubted = 0
+    at: int = np.int64(0)  # type: ignore[assignment]  # a literal would compile callees twice
+    n_label_bytes = n_rows = nnz = n_deferred = 0
     while at < len(text):
         at = end = _skip_blanks(text, at)
         if not _ends_line(byte_at(text, at)) or (keep_blank_lines and byte_at(text, at) != _HASH):
             while not _ends_token(byte_at(text, end)) and byte_at(text, end) != _COLON:
                 end += 1
             while byte_at(text, end) != _COLON and at < end:  # else the row has no label
-                labels[letters] = byte_at(text, at)
-                letters, at = letters + 1, at + 1
-            labels[letters] = _NEWLINE
-            letters += 1
+                labels[n_label_bytes] = byte_at(text, at)
+                n_label_bytes += 1
+                at += 1
+            labels[n_label_bytes] = _NEWLINE
+            n_label_bytes += 1
 
-            first, at = pairs, _skip_blanks(text, at)
+            row_start = nnz
+            at = _skip_blanks(text, at)
             while not _ends_line(byte_at(text, at)):
                 index, colon = scan_digits(text, at, np.uint64(0))
                 is_pair = byte_at(text, colon) == _COLON and 0 < colon - at < 19
-                if is_pair and lowest <= np.int64(index) <= highest:
+                if is_pair and min_index <= np.int64(index) <= max_index:
                     value, end = scan_float(text, colon + 1)
                     if math.isnan(value) or not _ends_token(byte_at(text, end)):
-                        value, end, doubts[doubted] = math.nan, _skip_token(text, end), at
-                        doubted += 1
-                    indices[np.uint64(pairs)], values[np.uint64(pairs)] = index, value
-                    pairs += 1
+                        value = math.nan
+                        end = _skip_token(text, end)
+                        deferred[n_deferred] = at
+                        n_deferred += 1
+                    indices[np.uint64(nnz)] = index
+                    values[np.uint64(nnz)] = value
+                    nnz += 1
                 elif _is_query_id(text, at):
                     end = _skip_token(text, at)
                 else:
-                    return letters, rows, pairs, doubted, at
+                    return n_label_bytes, n_rows, nnz, n_deferred, at
                 at = _skip_blanks(text, end)
-            lengths[rows] = pairs - first
-            rows += 1
+            row_nnz[n_rows] = nnz - row_start
+            n_rows += 1
         while byte_at(text, at) != _NEWLINE:
             at += 1
         at += 1
-    return letters, rows, pairs, doubted, at
+    return n_label_bytes, n_rows, nnz, n_deferred, at

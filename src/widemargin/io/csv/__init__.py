@@ -1,0 +1,1 @@
+"""Delimited text: commas, semicolons, tabs, pipes or spaces."""

@@ -1,0 +1,1 @@
+"""The LIBSVM (svmlight) format: ``label index:value index:value # comment``."""

@@ -1,0 +1,1 @@
+"""Mail: mbox files, single messages, and folders that hold one class each."""

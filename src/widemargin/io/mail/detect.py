@@ -1,0 +1,17 @@
+"""Recognise an mbox or a single message from its first bytes."""
+
+import re
+
+MBOX_START = re.compile(rb"(\xef\xbb\xbf)?\s*From [^\n]*\n[!-9;-~]+:")
+
+_HEADERS = re.compile(rb"(?:[!-9;-~]+:.*\n(?:[ \t].*\n)*+)++")
+_COMMON_HEADER = re.compile(rb"(?im)^(from|subject|received):")
+
+
+def looks_like_mbox(head: bytes) -> bool:
+    return MBOX_START.match(head) is not None
+
+
+def looks_like_message(head: bytes) -> bool:
+    headers = _HEADERS.match(head)
+    return bool(headers and _COMMON_HEADER.search(headers[0]))

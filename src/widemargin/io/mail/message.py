@@ -1,0 +1,108 @@
+"""Split an mbox into messages, and extract the text of a MIME message."""
+
+import codecs
+import mailbox
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from email import message_from_bytes, policy
+from email.headerregistry import HeaderRegistry
+from email.message import Message
+from html.parser import HTMLParser
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import cast
+
+from widemargin.core.exceptions import InputError
+from widemargin.io.encoding import decode_leniently
+from widemargin.io.mail.detect import MBOX_START, looks_like_message
+
+_BYTE_ORDER_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+# A multipart whose boundary never comes is shown as text by mail readers.
+_TEXT_TYPES = "text", "multipart"
+_INLINE_TAGS = frozenset({"b", "i", "u", "em", "strong", "span", "font"})
+# With every header as plain text, no malformed address in a spam can stop the parser.
+_POLICY = policy.default.clone(header_factory=HeaderRegistry(use_default_map=False))
+
+
+def split_messages(path: Path, chunks: Iterator[bytes]) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and the content of each message of an mbox, or of a file that is one."""
+    head = next(chunks, b"")
+    if not head:
+        return
+    mbox_start = MBOX_START.match(head)
+    if not mbox_start:
+        yield str(path), b"".join([head, *chunks])
+        return
+    # mailbox opens a file itself and seeks in it, which neither a pipe nor compression allows.
+    with TemporaryDirectory() as folder:
+        with Path(folder, "mbox").open("wb") as copy:
+            copy.write(head[mbox_start[0].index(b"From ") :])
+            copy.writelines(chunks)
+        with closing(mailbox.mbox(copy.name)) as box:
+            for number, key in enumerate(box.iterkeys(), 1):
+                yield f"{path}:{number}", box.get_bytes(key).replace(b"\n>From ", b"\nFrom ")
+
+
+def parse_message(content: bytes, name: str, encoding: str | None) -> tuple[Message, str]:
+    """Return a message, for its headers, and the text of its body."""
+    if content.startswith(_BYTE_ORDER_MARKS):  # the parser needs headers in bare ASCII
+        content = decode_leniently(content, None, "utf-8").encode()
+    if not looks_like_message(content):
+        content = b"\n" + content  # no headers, so all of it is the body
+    try:
+        message = message_from_bytes(content, policy=_POLICY)
+    except RecursionError:
+        raise InputError(f"{name}: the message's parts are nested too deeply.") from None
+    return message, _body_text(message, encoding)
+
+
+def _body_text(message: Message, encoding: str | None) -> str:
+    """Return the plain text, or else the HTML's, and then the names of any attachments."""
+    plain_parts: list[str] = []
+    html_parts: list[str] = []
+    filenames = []
+    for part in message.walk():
+        is_attachment = part.get_content_disposition() == "attachment"
+        charset = "utf-8"
+        with suppress(TypeError, ValueError):  # which malformed parameters raise
+            filenames.append(part.get_filename() or "")
+            charset = part.get_content_charset(charset)
+        if is_attachment or part.is_multipart() or part.get_content_maintype() not in _TEXT_TYPES:
+            continue
+        payload = cast(bytes, part.get_payload(decode=True))
+        parts = html_parts if part.get_content_subtype() == "html" else plain_parts
+        parts.append(decode_leniently(payload, encoding, charset))
+    body = "\n".join(plain_parts).strip() or _html_to_text("\n".join(html_parts))
+    return "\n".join(filter(None, [body, *filenames]))
+
+
+def _html_to_text(html: str) -> str:
+    """Return the visible text of a page, and the targets of its links."""
+    extractor = _TextExtractor()
+    extractor.feed(html.replace("<![", "<!"))  # the parser asserts that it knows each such section
+    extractor.close()
+    return " ".join("".join(extractor.fragments).split())
+
+
+class _TextExtractor(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.fragments: list[str] = []
+        self._is_hidden = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._separate_words(tag)
+        self._is_hidden = tag in ("script", "style")
+        self.fragments += [f"{value} " for name, value in attrs if name == "href" and value]
+
+    def handle_endtag(self, tag: str) -> None:
+        self._separate_words(tag)
+        self._is_hidden = False
+
+    def handle_data(self, data: str) -> None:
+        if not self._is_hidden:
+            self.fragments.append(data)
+
+    def _separate_words(self, tag: str) -> None:
+        if tag not in _INLINE_TAGS:  # which may come in the middle of a word
+            self.fragments.append(" ")

@@ -1,0 +1,55 @@
+"""Parquet files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from widemargin.core.exceptions import InputError
+from widemargin.io.file import FileFormat, InputFile
+from widemargin.io.frames import typed_table
+from widemargin.io.table import Table
+
+_MAGIC = b"PAR1\x15"  # the format's magic number, and the first byte of the record after it
+_PANDAS_INDEX = r"^__index_level_\d+__$"
+
+
+def _open(file: InputFile) -> Table:
+    """Open a Parquet file. Only the columns that are asked for are ever read."""
+    # Polars seeks in a Parquet file, which it cannot do in a pipe or through compression.
+    content = file.path if _is_seekable(file.path) else b"".join(file.chunks)
+    with _reporting_damage(file.name):
+        frame = pl.scan_parquet(content, glob=False, hive_partitioning=False)
+        frame = frame.select(pl.exclude(_PANDAS_INDEX))
+        names = frame.collect_schema().names()
+        n_rows = frame.select(pl.len()).collect().item()
+
+    def take(positions: Sequence[int], start: int, length: int) -> list[pl.Series]:
+        with _reporting_damage(file.name):
+            return frame.select(pl.nth(positions)).slice(start, length).collect().get_columns()
+
+    return typed_table(file.name, "parquet", names, n_rows, take)
+
+
+def _is_seekable(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+@contextmanager
+def _reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(f"{name} is damaged or cut short: {error}") from error
+
+
+FORMAT = FileFormat(
+    description="a Parquet file",
+    options=("decimal",),
+    matches=lambda file: file.head.startswith(_MAGIC),
+    open=_open,
+)

@@ -1,0 +1,80 @@
+"""Raw rows of index:value pairs, as a LIBSVM file holds them: not yet cast by a schema."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.core.exceptions import InputError
+from widemargin.core.types import Floats
+from widemargin.io.schema import MAX_INDEX
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """A chunk of consecutive rows, with the file's own feature indices."""
+
+    labels: str
+    """One line for each row, which is empty if the row has no label."""
+    row_nnz: NDArray[np.int32]
+    """The number of pairs in each row."""
+    indices: NDArray[np.int32]
+    values: Floats
+    min_index: int
+    max_index: int
+
+    @classmethod
+    def from_arrays(
+        cls, labels: str, row_nnz: NDArray[np.int32], indices: NDArray[np.int32], values: Floats
+    ) -> "SparseRows":
+        min_index = int(indices.min(initial=MAX_INDEX))
+        max_index = int(indices.max(initial=-1))
+        return cls(labels, row_nnz, indices, values, min_index, max_index)
+
+    @classmethod
+    def concat(cls, chunks: Sequence["SparseRows"]) -> "SparseRows":
+        return cls(
+            "".join(chunk.labels for chunk in chunks),
+            np.concatenate([chunk.row_nnz for chunk in chunks]),
+            np.concatenate([chunk.indices for chunk in chunks]),
+            np.concatenate([chunk.values for chunk in chunks]),
+            min(chunk.min_index for chunk in chunks),
+            max(chunk.max_index for chunk in chunks),
+        )
+
+    def __len__(self) -> int:
+        return len(self.row_nnz)
+
+    def n_features(self, index_base: int) -> int:
+        """Return the number of features that these rows need."""
+        return max(self.max_index + 1 - index_base, 0)
+
+    def head(self, n_rows: int | None) -> "SparseRows":
+        """Return a copy of the first rows, or of all."""
+        row_nnz = self.row_nnz[:n_rows]
+        nnz = int(row_nnz.sum())
+        labels = "".join(label + "\n" for label in self.labels.split("\n")[: len(row_nnz)])
+        return self.from_arrays(
+            labels, row_nnz, self.indices[:nnz].copy(), self.values[:nnz].copy()
+        )
+
+
+@dataclass(frozen=True)
+class SparseTable:
+    """An open file of sparse rows."""
+
+    source: str
+    """The name of the source in messages."""
+    chunks: Iterator[SparseRows]
+    """None of them is empty."""
+    target: str = "label"
+
+    def read_labelled(self) -> list[SparseRows]:
+        """Return all the chunks of a training file, which must have some label."""
+        chunks = list(self.chunks)
+        if not any(chunk.labels.strip() for chunk in chunks):
+            raise InputError(
+                f"{self.source} has no labels. Begin each line with one, as in '+1 3:0.5'."
+            )
+        return chunks
