@@ -1,32 +1,48 @@
 """Score a source on the workers of a cluster."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
 from widemargin.distributed.dask import connect
 from widemargin.distributed.partitions import Partition, partition_source
-from widemargin.inference.model import TrainedModel
 from widemargin.io.options import ReadOptions
+from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source
 from widemargin.tasks.batch import ScoredBatch
 
-_PIECE_BYTES = 2**26
+if TYPE_CHECKING:
+    from distributed import Client
+
+_PARTITION_BYTES = 2**26
+
+
+class Scorer(Protocol):
+    """What the workers need of a `TrainedModel`."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    def score(self, batches: Iterable[Batch], unseen: Counter[str]) -> Iterator[ScoredBatch]: ...
 
 
 def score_on_cluster(
-    model: TrainedModel,
+    model: Scorer,
     source: Source,
     read_options: ReadOptions,
     extras: Sequence[str | int],
-    cluster: Any,
+    cluster: "str | Client",
     unseen: Counter[str],
 ) -> Iterator[ScoredBatch]:
-    """Yield batches in order, without their inputs and features, which stay where they are read."""
-    pieces, done = partition_source(source, model.schema, read_options, _PIECE_BYTES), 0
+    """Yield batches in order, without their inputs and features, which stay on the workers."""
+    partitions = partition_source(source, model.schema, read_options, _PARTITION_BYTES)
+    done = 0
     with connect(cluster) as workers:
-        for batches, counts in workers.map(_score, (model, read_options, extras), pieces):
+        for batches, counts in workers.map(_score, (model, read_options, extras), partitions):
             unseen.update(counts)
             for batch in batches:
                 yield replace(batch, start=done)
@@ -34,9 +50,10 @@ def score_on_cluster(
 
 
 def _score(
-    job: tuple[TrainedModel, ReadOptions, Sequence[str | int]], piece: Partition
+    job: tuple[Scorer, ReadOptions, Sequence[str | int]], partition: Partition
 ) -> tuple[list[ScoredBatch], Counter[str]]:
-    (model, read_options, extras), unseen = job, Counter[str]()
-    batches = (batch for _, batch in piece.read(model.schema, model.columns, read_options, extras))
-    scored = [replace(part, inputs=None, features=None) for part in model.score(batches, unseen)]
-    return scored, unseen
+    model, read_options, extras = job
+    unseen = Counter[str]()
+    numbered = partition.read(model.schema, model.columns, read_options, extras)
+    scored = model.score((batch for _, batch in numbered), unseen)
+    return [replace(batch, inputs=None, features=None) for batch in scored], unseen

@@ -1,10 +1,10 @@
-"""A model that takes raw files: all that lies between a file and a decision."""
+"""The trained model: a schema, a preprocessor, a predictor and a task, which take raw files."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from widemargin.core.certificates import Certificate
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.core.model import Model
 from widemargin.core.types import Floats, Matrix
 from widemargin.inference.online_state import PackedOnlineState
@@ -24,21 +25,27 @@ from widemargin.metrics.scores import Metrics
 from widemargin.preprocessing.scaling import Scaling
 from widemargin.tasks.base import Task
 from widemargin.tasks.batch import ScoredBatch, append_columns
-from widemargin.tasks.classification import Classification
+from widemargin.tasks.classification import require_classification
 from widemargin.tasks.decision import read_costs
 from widemargin.tasks.evaluation import compare
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    Cluster: TypeAlias = str | Client
+    """The word "local", the address of a Dask scheduler, or a client."""
 
 Columns: TypeAlias = str | int | Sequence[str | int]
 """One column or several, each a name or else a position from 1."""
 
-_CELLS = 2**23  # features and scores that are held at once
+_MAX_CELLS = 2**23  # features and scores that are held at once
 
 _log = logging.getLogger(__name__)
 
 
 @runtime_checkable
 class Encoder(Protocol):
-    """What makes features of a table."""
+    """Turns a table into a feature matrix."""
 
     @property
     def columns(self) -> tuple[str, ...]: ...
@@ -58,13 +65,24 @@ class TrainedModel:
     Its methods take a path, a list of paths, or a pandas or Polars frame. Their other keywords
     override guesses about a file: ``encoding``, ``separator``, ``decimal``, ``header``, ``skip``,
     ``quotes`` and ``sheet``. With a ``cluster``, as in `train`, its workers read and score files.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, in the order of the columns of `predict_proba`.
+    certificate_ : Certificate or None
+        That of the final fit.
+    columns : tuple of str
+        The columns of a table that the model needs.
+    training : TrainingRecord
+        The learner, its parameters, the settings that were tried and the cross-validated estimate.
     """
 
     schema: Schema
     encoder: Encoder | None
     """None for a LIBSVM file, which holds features already."""
     scaling: Scaling | None
-    """For a LIBSVM file, if the learner goes by distances."""
+    """For a LIBSVM file, if the learner uses distances."""
     task: Task
     predictor: Model
     training: TrainingRecord
@@ -89,7 +107,7 @@ class TrainedModel:
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels, in the order of the columns of `predict_proba`."""
-        values: NDArray[Any] = self.task.labels.values  # type: ignore[attr-defined]  # a quantity has none
+        values: NDArray[Any] = self.task.labels.values  # type: ignore[attr-defined]  # regression has none
         return values
 
     @property
@@ -102,29 +120,29 @@ class TrainedModel:
         return self.encoder.columns if self.encoder else ()
 
     def with_cost(self, cost: Mapping[Any, float]) -> Self:
-        """Return the same model, deciding by other costs. Any ceiling still holds."""
-        task = deciding(self.task, "--cost")
+        """Return the same model, deciding by other costs. Any false-positive limit still holds."""
+        task = require_classification(self.task, "cost")
         decision = replace(task.decision, costs=read_costs(cost, task.labels))
         return replace(self, task=replace(task, decision=decision))
 
-    def predict(self, source: Source, *, cluster: Any = None, **read_options: Any) -> NDArray[Any]:
-        """Return for each row its label, a list of its topics, or a number."""
-        batches = self.score_batches(source, ReadOptions(**read_options), cluster=cluster)
+    def predict(self, source: Source, *, cluster: "Cluster | None" = None, **read_options: Any) -> NDArray[Any]:
+        """Return for each row its label, a list of its labels, or a number."""
+        batches = self.score_batches(source, as_read_options(read_options), cluster=cluster)
         return np.concatenate([self.task.predict(batch.scores) for batch in batches])
 
-    def predict_proba(self, source: Source, *, cluster: Any = None, **read_options: Any) -> Floats:
+    def predict_proba(self, source: Source, *, cluster: "Cluster | None" = None, **read_options: Any) -> Floats:
         """Return each row's probability for each of `classes_`."""
-        batches = self.score_batches(source, ReadOptions(**read_options), cluster=cluster)
+        batches = self.score_batches(source, as_read_options(read_options), cluster=cluster)
         return np.concatenate([self.task.probabilities(batch.scores) for batch in batches])
 
     def predict_tables(
-        self, source: Source, *, keep: Columns = (), cluster: Any = None, **read_options: Any
+        self, source: Source, *, keep: Columns = (), cluster: "Cluster | None" = None, **read_options: Any
     ) -> Iterator[pl.DataFrame]:
         """Yield predictions and probabilities as the command line writes them, in batches.
 
         The columns in ``keep`` are copied from the source.
         """
-        for batch in self.score_batches(source, ReadOptions(**read_options), keep, cluster=cluster):
+        for batch in self.score_batches(source, as_read_options(read_options), keep, cluster=cluster):
             yield append_columns(self.task.table(batch.scores), batch.copied)
 
     def evaluate(
@@ -133,11 +151,11 @@ class TrainedModel:
         *,
         by: Columns = (),
         map_label: Mapping[Any, Any] | None = None,
-        cluster: Any = None,
+        cluster: "Cluster | None" = None,
         **read_options: Any,
     ) -> Metrics:
         """Measure the model on a source's labelled rows, and on each group of ``by``."""
-        batches = self.score_batches(source, ReadOptions(**read_options), by, cluster=cluster)
+        batches = self.score_batches(source, as_read_options(read_options), by, cluster=cluster)
         found = compare(
             self.task, batches, label_map(map_label), name_of(source), self.schema.target
         )
@@ -148,7 +166,7 @@ class TrainedModel:
     ) -> pl.DataFrame:
         """Return each row's reasons, or with no source the whole model as a scorecard.
 
-        A row's "points" add up to its "score". Reasons beyond the ``top`` ones share a line. In a
+        A row's "points" add up to its "score". Reasons beyond the ``top`` ones share a row. In a
         scorecard, ``top`` is the number of words or LIBSVM features on each side of each label.
         """
         if source is not None:
@@ -164,7 +182,7 @@ class TrainedModel:
         from widemargin.explain.reasons import Explainer
 
         explainer = Explainer(self, top)
-        for batch in self.score_batches(source, ReadOptions(**read_options), keep):
+        for batch in self.score_batches(source, as_read_options(read_options), keep):
             yield from explainer.explain(batch)
 
     def score_batches(
@@ -173,10 +191,11 @@ class TrainedModel:
         read_options: ReadOptions = DEFAULT_READ_OPTIONS,
         extras: Columns = (),
         *,
-        cluster: Any = None,
+        cluster: "Cluster | None" = None,
     ) -> Iterator[ScoredBatch]:
         """Yield a source's rows with their features and scores, a bounded number at a time."""
-        unseen, extras = Counter[str](), as_columns(extras)
+        unseen = Counter[str]()
+        extras = as_columns(extras)
         if cluster is None:
             batches = read_batches(
                 source, self.schema, columns=self.columns, extras=extras, read_options=read_options
@@ -188,16 +207,18 @@ class TrainedModel:
             yield from score_on_cluster(self, source, read_options, extras, cluster, unseen)
         for column, count in unseen.items():
             _log.warning(
-                "Rows whose %r is a category, or a gap, that training never saw: %d", column, count
+                "Column %r: %s a category or a missing value not seen in training.",
+ column, "1 row has" if count == 1 else f"{count:,} rows have",
             )
 
     def score(self, batches: Iterable[Batch], unseen: Counter[str]) -> Iterator[ScoredBatch]:
         """Score batches, and count the categories that training never saw."""
-        dense_width = self.encoder.n_features if self.encoder and not self.encoder.is_sparse else 0
-        height, done = 1 + _CELLS // (dense_width + self.predictor.n_scores), 0
+        n_dense = self.encoder.n_features if self.encoder and not self.encoder.is_sparse else 0
+        n_rows = 1 + _MAX_CELLS // (n_dense + self.predictor.n_scores)
+        done = 0
         for batch in batches:
-            for start in range(0, batch.inputs.shape[0], height):
-                rows = slice(start, start + height)
+            for start in range(0, batch.inputs.shape[0], n_rows):
+                rows = slice(start, start + n_rows)
                 features: Any = (inputs := batch.inputs[rows])
                 if self.encoder:
                     unseen.update(self.encoder.count_unseen(features))
@@ -211,10 +232,15 @@ class TrainedModel:
                 done += len(scores)
 
 
-def deciding(task: Task, option: str) -> Classification:
-    if not isinstance(task, Classification):
-        raise InputError(f"{option} is for a target of classes, and this one is for {task.name}.")
-    return task
+def as_read_options(keywords: Mapping[str, Any]) -> ReadOptions:
+    """Return the keywords that override guesses about a file, and refuse any other by name."""
+    known = [field.name for field in fields(ReadOptions)]
+    for name in keywords.keys() - known:
+        raise InputError(
+            f"There is no option {name!r}. A learner's parameter is given to train as "
+            f"{option('parameters', {name: keywords[name]})}."
+        )
+    return ReadOptions(**keywords)
 
 
 def as_columns(columns: Columns) -> Sequence[str | int]:
@@ -222,5 +248,5 @@ def as_columns(columns: Columns) -> Sequence[str | int]:
 
 
 def label_map(map_label: Mapping[Any, Any] | None) -> dict[str, str]:
-    """Return respellings as strings, with an empty one for None."""
+    """Return ``map_label`` as strings. An empty one leaves a label's rows out."""
     return {str(old): "" if new is None else str(new) for old, new in (map_label or {}).items()}

@@ -17,10 +17,14 @@ class Trial:
     parameters: dict[str, float]
     loss: float
 
+    def __str__(self) -> str:
+        values = [f"{name} {value:.3g}" for name, value in self.parameters.items()]
+        return "  ".join([*values, f"held-out loss {self.loss:.4g}"])
+
 
 @dataclass(frozen=True)
 class RankedLearner:
-    """A learner's place in a comparison on the same folds."""
+    """One learner's result in a comparison on the same folds."""
 
     learner: str
     loss: float
@@ -34,9 +38,11 @@ class RankedLearner:
 
 @dataclass(frozen=True)
 class TrainingRecord:
+    """How a model was tuned and fitted, and how good it is estimated to be."""
+
     learner: str
     rows: int
-    parameters: dict[str, Any]
+    parameters: dict[str, object]
     """Those that were set, and those that were tuned."""
     trials: tuple[Trial, ...]
     estimate: Metrics | None
@@ -48,12 +54,12 @@ class TrainingRecord:
     ranking: tuple[RankedLearner, ...] = ()
     """If learners were compared, the best first."""
     leaky_columns: tuple[str, ...] = ()
-    """The columns that alone all but tell the target."""
+    """The columns that the check for target leakage flagged."""
     unlabelled: tuple[int, ...] = ()
-    """The places, from 0, of the source's rows that were left out, if the model keeps rows."""
+    """The positions, from 0, of the source's rows that were left out, if the model keeps rows."""
 
     def row_numbers(self, rows: Integers) -> Integers:
-        """Return the places in the source, from 1, of some of the rows that were trained on.
+        """Return the positions in the source, from 1, of some of the rows that were trained on.
 
         >>> TrainingRecord("knn", 3, {}, (), None, None, unlabelled=(0, 2, 3)).row_numbers(np.arange(3))
         array([2, 5, 6])

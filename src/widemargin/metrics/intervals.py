@@ -1,4 +1,4 @@
-"""Estimates with their 95% intervals."""
+"""95% confidence intervals."""
 
 import math
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ from widemargin.core.types import Floats
 Interval: TypeAlias = tuple[float, float]
 
 Z = 1.959963984540054
-"""The standard errors on each side."""
+"""The 97.5% quantile of the normal distribution."""
 
 
 def wilson_interval(share: float, count: float) -> Interval:
@@ -20,28 +20,30 @@ def wilson_interval(share: float, count: float) -> Interval:
     >>> [round(end, 4) for end in wilson_interval(0.9, 10)]
     [0.5958, 0.9821]
     """
-    pull = Z * Z / count
-    centre, reach = share + pull / 2, math.sqrt(pull * (share * (1 - share) + pull / 4))
-    low, high = (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
+    z2_n = Z * Z / count
+    centre = share + z2_n / 2
+    half_width = math.sqrt(z2_n * (share * (1 - share) + z2_n / 4))
+    low = (centre - half_width) / (1 + z2_n)
+    high = (centre + half_width) / (1 + z2_n)
     return min(max(low, 0.0), share), max(min(high, 1.0), share)
 
 
 def normal_interval(estimate: float, variance: float, most: float = math.inf) -> Interval:
     """Return the interval of an estimate that cannot be negative."""
-    reach = Z * math.sqrt(variance)
-    return max(0.0, estimate - reach), min(most, estimate + reach)
+    half_width = Z * math.sqrt(variance)
+    return max(0.0, estimate - half_width), min(most, estimate + half_width)
 
 
 def mean_and_interval(losses: Floats, weights: Floats | None = None) -> tuple[float, Interval]:
-    """Use Wilson's interval for losses of 0 and 1, and otherwise the normal one."""
+    """Return the mean loss, with Wilson's interval for 0-1 losses and otherwise the normal one."""
     mean = float(np.average(losses, weights=weights))
     count = len(losses) if weights is None else float(weights.sum() ** 2 / (weights @ weights))
     if ((losses == 0) | (losses == 1)).all():
         return mean, wilson_interval(mean, count)
-    size = float(losses.max())  # squares of squared errors could overflow
-    spread = float(np.average(((losses - mean) / size) ** 2, weights=weights))
-    low, high = normal_interval(mean / size, spread / max(count - 1, 1))
-    return mean, (low * size, high * size)
+    scale = float(losses.max())  # squares of squared errors could overflow
+    variance = float(np.average(((losses - mean) / scale) ** 2, weights=weights))
+    low, high = normal_interval(mean / scale, variance / max(count - 1, 1))
+    return mean, (low * scale, high * scale)
 
 
 def auc_and_variance(is_positive: NDArray[Any], scores: Floats) -> tuple[float, float]:

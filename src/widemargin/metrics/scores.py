@@ -1,4 +1,4 @@
-"""How good predictions are, beside those of a model that ignores its input."""
+"""Metrics of predictions, each with its interval and the baseline of a constant prediction."""
 
 import math
 from collections.abc import Sequence
@@ -17,13 +17,13 @@ from widemargin.metrics.intervals import (
     wilson_interval,
 )
 
-MAX_CONFUSED = 128
+MAX_CONFUSION_CLASSES = 128
 """With more classes, there is no confusion matrix."""
 
 
 @dataclass(frozen=True)
 class LabelMetrics:
-    """For one class or topic against the rest. A share of no rows is None."""
+    """For one label against the rest. A share of no rows is None."""
 
     label: str
     rows: int
@@ -43,7 +43,7 @@ class LabelMetrics:
 class Metrics:
     """Measured on rows that the model did not train on. Those that do not apply are None.
 
-    Intervals are for 95%. A baseline is the best constant answer for these very rows.
+    Intervals are for 95%. A baseline is the best constant prediction for these very rows.
     """
 
     rows: int
@@ -61,13 +61,13 @@ class Metrics:
     mean_cost_interval: Interval | None = None
     baseline_cost: float | None = None
     confusion: tuple[tuple[int, ...], ...] | None = None
-    """A line for each true class, and a column for each predicted one."""
+    """A row for each true class, and a column for each predicted one."""
     per_label: tuple[LabelMetrics, ...] | None = None
     micro_f1: float | None = None
     micro_f1_interval: Interval | None = None
     baseline_micro_f1: float | None = None
     macro_f1: float | None = None
-    """The mean over the model's topics that occur in these rows."""
+    """The mean over the model's labels that occur in these rows."""
     rmse: float | None = None
     rmse_interval: Interval | None = None
     baseline_rmse: float | None = None
@@ -85,45 +85,52 @@ def measure_classes(
     ranks: Floats | None,
     costs: Floats | None,
 ) -> Metrics:
-    """``ranks`` has a column that orders the rows for each class, or for the second of two.
+    """Return the metrics of a classifier.
 
+    ``ranks`` has a column that orders the rows for each class, or for the second of two.
     A negative code is a class that the model lacks.
     """
-    size, rows, known, is_right = len(names), len(codes), codes >= 0, codes == predicted
+    n_classes = len(names)
+    rows = len(codes)
+    known = codes >= 0
+    is_right = codes == predicted
     true, given, right = (
-        np.bincount(part, minlength=size) for part in (codes[known], predicted, codes[is_right])
+        np.bincount(part, minlength=n_classes) for part in (codes[known], predicted, codes[is_right])
     )
-    facts: dict[str, Any] = {
+    fields: dict[str, Any] = {
         **_estimate("accuracy", *mean_and_interval(is_right.astype(np.float64))),
         "baseline_accuracy": int(true.max()) / rows,
         **_estimate("brier", *mean_and_interval(brier)),
-        "baseline_brier": float(1 - ((true / rows) ** 2).sum()) / (2 if size == 2 else 1),
+        "baseline_brier": float(1 - ((true / rows) ** 2).sum()) / (2 if n_classes == 2 else 1),
         "per_label": _per_label(names, rows, true, given, right),
     }
-    if size <= MAX_CONFUSED:
-        cells = np.bincount(codes[known] * size + predicted[known], minlength=size * size)
-        facts["confusion"] = tuple(map(tuple, cells.reshape(size, size).tolist()))
+    if n_classes <= MAX_CONFUSION_CLASSES:
+        cells = np.bincount(codes[known] * n_classes + predicted[known], minlength=n_classes * n_classes)
+        fields["confusion"] = tuple(map(tuple, cells.reshape(n_classes, n_classes).tolist()))
     if ranks is not None and np.count_nonzero(true) > 1:
-        facts |= _estimate("roc_auc", *_mean_auc(codes, ranks, true))
+        fields |= _estimate("roc_auc", *_mean_auc(codes, ranks, true))
     if costs is not None:
-        class_costs = np.where(known, costs[codes.clip(min=0)], 1.0)
-        facts |= _estimate("mean_cost", *mean_and_interval(class_costs * ~is_right))
-        facts["baseline_cost"] = float(class_costs.sum() - (true * costs).max()) / rows
-    return Metrics(rows, **facts)
+        row_costs = np.where(known, costs[codes.clip(min=0)], 1.0)
+        fields |= _estimate("mean_cost", *mean_and_interval(row_costs * ~is_right))
+        fields["baseline_cost"] = float(row_costs.sum() - (true * costs).max()) / rows
+    return Metrics(rows, **fields)
 
 
 def measure_multilabel(
     names: Sequence[str], y: NDArray[Any], predicted: NDArray[Any], unknown: Integers
 ) -> Metrics:
-    """``unknown`` counts each row's topics that the model does not have, and so has missed."""
+    """Return multilabel metrics. ``unknown`` counts each row's labels that the model lacks."""
     hits = y & predicted
-    right, true, given = hits.sum(axis=0), y.sum(axis=0), predicted.sum(axis=0)
+    right = hits.sum(axis=0)
+    true = y.sum(axis=0)
+    given = predicted.sum(axis=0)
     per_label = _per_label(names, len(y), true, given, right)
     if not true.any():
         return Metrics(len(y), per_label=per_label)
-    above, below = 2 * hits.sum(axis=1), y.sum(axis=1) + unknown + predicted.sum(axis=1)
-    f1 = float(above.sum() / below.sum())
-    variance = float(((above - f1 * below) ** 2).sum() / float(below.sum()) ** 2)  # of a ratio
+    numerators = 2 * hits.sum(axis=1)
+    denominators = y.sum(axis=1) + unknown + predicted.sum(axis=1)
+    f1 = float(numerators.sum() / denominators.sum())
+    variance = float(((numerators - f1 * denominators) ** 2).sum() / float(denominators.sum()) ** 2)  # of a ratio
     return Metrics(
         rows=len(y),
         micro_f1=f1,
@@ -170,7 +177,10 @@ def _per_label(names: Sequence[str], rows: int, *counts: Integers) -> tuple[Labe
 
 
 def _mean_auc(codes: Integers, ranks: Floats, true: Integers) -> tuple[float, Interval]:
-    """The mean of the standard errors bounds that of the mean, however the classes covary."""
+    """Return the mean one-vs-rest ROC AUC, and its interval.
+
+    The mean of the standard errors bounds that of the mean, however the classes covary.
+    """
     is_binary = ranks.shape[1] == 1
     areas, variances = np.transpose(
         [

@@ -5,49 +5,52 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.io.dialect import looks_like_libsvm
 from widemargin.io.sources import Source, paths_of
 from widemargin.io.stream import read_chunks
 from widemargin.numerics.memory import free_bytes
 
 _SIZE = re.compile(r"(\d+\.?\d*)\s*([kmgt]?)(i?)b?", re.IGNORECASE)
-_LEAST = 10**6
+_MIN_BUDGET = 10**6
 _LARGEST_BLOCK = 2**23
 
-# Bytes of memory for each byte of text, at the peak of training. A number becomes up to 15 ramps.
-_FOR_LIBSVM, _FOR_TABLE, _UNPACKING = 2.5, 15, 5
+# Bytes of memory for each byte of the file, at the peak of training.
+_LIBSVM_GROWTH = 2.5
+_TABLE_GROWTH = 15  # a number becomes up to 15 features
+_COMPRESSION_RATIO = 5
 
 
 @dataclass(frozen=True)
 class Budget:
-    """For the data that one process holds at once."""
+    """The bytes of data that one process may hold at once."""
 
     total: int
 
     @property
     def block(self) -> int:
-        """Several are in flight for each thread. Small ones also stay in the processor's cache."""
+        """The size of a block. Each thread holds several, and small ones stay in the CPU cache."""
         return min(self.total // 32, _LARGEST_BLOCK)
 
     @property
     def resident(self) -> int:
-        """For each of the two caches, of rows as read and of features."""
+        """The bytes that stay in memory, of each of two caches: parsed rows, and features."""
         return self.total // 4
 
 
 def read_budget(memory: int | str | None) -> Budget:
-    """Read ``--memory``.
+    """Parse the ``memory`` option.
 
     >>> read_budget("500MB").total, read_budget("1.5 GiB").total
     (500000000, 1610612736)
     """
     if memory is None:
-        return Budget(min(max(free_bytes() // 4, _LEAST), 10**9))
+        return Budget(min(max(free_bytes() // 4, _MIN_BUDGET), 10**9))
     if match := _SIZE.fullmatch(str(memory).strip()):
         power = " kmgt".index(match[2].lower() or " ")
-        if (total := int(float(match[1]) * (1024 if match[3] else 1000) ** power)) >= _LEAST:
+        if (total := int(float(match[1]) * (1024 if match[3] else 1000) ** power)) >= _MIN_BUDGET:
             return Budget(total)
-    raise InputError(f"--memory takes a size of 1MB or more, such as 500MB, not {memory!r}.")
+    raise InputError(f"{option('memory')} takes a size of 1MB or more, such as 500MB, not {memory!r}.")
 
 
 def estimate_memory(source: Source) -> float | None:
@@ -65,6 +68,6 @@ def _growth(path: Path) -> float:
     head = next(read_chunks(path), b"")
     with path.open("rb") as file:
         is_packed = file.read(8) != head[:8] or head.startswith((b"PAR1", b"PK"))
-    return (_FOR_LIBSVM if looks_like_libsvm(head) else _FOR_TABLE) * (
-        _UNPACKING if is_packed else 1
+    return (_LIBSVM_GROWTH if looks_like_libsvm(head) else _TABLE_GROWTH) * (
+        _COMPRESSION_RATIO if is_packed else 1
     )

@@ -1,121 +1,111 @@
-"""Compare the learners that suit some data, and keep the simplest within noise of the best.
+"""``model="auto"``: compare the learners that suit the data, and keep the simplest good one.
 
-Each is tuned first. All then meet on the same folds, which are not those that tuned them, and whose
-features are fitted to their own training rows.
+Each is tuned first. All are then scored on the same new folds, with the preprocessor fitted inside
+each fold. The simplest whose loss is within two standard errors of the best is kept.
 """
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from functools import cache
 
 import numpy as np
-from sklearn.base import clone
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.types import Floats, Integers
-from widemargin.inference.records import RankedLearner
-from widemargin.io.schema import Schema
-from widemargin.pipeline.fitting import Features, fit_features, tune, uncertified
-from widemargin.pipeline.old_search import Search, make_folds
-from widemargin.pipeline.registry import LEARNERS
-from widemargin.tasks.base import Task
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.inference.records import RankedLearner, Trial
+from widemargin.model_selection.learner import Learner, TrainingSet
+from widemargin.model_selection.splits import held_out_rows, stratified_folds
+from widemargin.model_selection.tuner import Tuner
+from widemargin.pipeline.dataset import Features, InMemoryDataset, InMemoryFeatures
+from widemargin.pipeline.registry import LEARNERS, make_learner
+from widemargin.preprocessing.numeric import NumberRecipe
+from widemargin.tasks.base import Targets, Task
 
-_ENOUGH_ROWS = 20_000
-_SEED = 1
-_MOST_COLUMNS = 1000  # beyond this, as with words, planes do as well as anything and far sooner
-
-_SIMPLEST_FIRST = {
-    "linear-svm": math.inf,
-    "logistic": math.inf,
-    "linear-regression": math.inf,
-    "adaboost": 1_000_000,
-    "knn": 200_000,
-    "kernel-regression": 50_000,
-    "svm": 50_000,
-}
-"""Each learner, and the most rows on which it takes minutes and not hours."""
+_MAX_HELD_OUT = 20_000
+_SEED = 1  # not that of the folds that tuned them
+_MAX_FEATURES = 1000  # beyond this, as with text, a linear model does as well and far sooner
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Entrant:
-    """A tuned learner."""
+class TunedLearner:
+    """A learner, its features, and the result of its search."""
 
-    name: str
+    learner: Learner
     features: Features
-    estimator: Any
-    search: Search
+    tuner: Tuner
 
 
-def choose(
-    inputs: Any, schema: Schema, y: Any, task: Task, verbose: bool
-) -> tuple[Entrant, tuple[RankedLearner, ...]]:
-    """Return the winner, and the ranking."""
-    features = cache(partial(fit_features, inputs, schema))
-    entrants = []
-    for name in _suitable(task, features("scaled")):
+def compare_learners(
+    dataset: InMemoryDataset, on_trial: Callable[[Trial], None]
+) -> tuple[TunedLearner, tuple[RankedLearner, ...]]:
+    """Return the learner that is kept, and the ranking of all, best first."""
+    encode = cache(dataset.encode)
+    candidates = []
+    for name in _suitable_learners(encode("scaled")):
         _log.info("Tuning %s", name)
-        made = features(LEARNERS[name].numbers)
-        entrants.append(Entrant(name, made, *tune(LEARNERS[name], made.X, y, task, {}, verbose)))
-    folds = make_folds(task.strata(y), np.ones(len(y)), _SEED, _ENOUGH_ROWS)
-    by_fold = [_score_fold(entrants, inputs, schema, y, held_out) for held_out in folds]
-    scores = [np.concatenate(parts) for parts in zip(*by_fold, strict=True)]
-    standings = _stand(entrants, scores, y[np.concatenate(folds)], task)
-    ranking = tuple(sorted(standings, key=lambda standing: standing.loss))
-    close = (e for e, s in zip(entrants, standings, strict=True) if s.is_close_to(ranking[0]))
-    return next(close), ranking
+        learner = make_learner(name, dataset.task, {})
+        features = encode(learner.capabilities.numbers)
+        candidates.append(TunedLearner(learner, features, features.tune(learner, on_trial)))
+
+    strata = dataset.task.strata(dataset.y)
+    folds = stratified_folds(strata, np.ones(len(strata)), _SEED, _MAX_HELD_OUT)
+    by_fold = [_score_fold(candidates, dataset, fold.test) for fold in folds]
+    scores = {
+        candidate.learner.name: np.vstack(parts)
+        for candidate, parts in zip(candidates, zip(*by_fold, strict=True), strict=True)
+    }
+    ranking = _rank(scores, dataset.y[held_out_rows(folds)], dataset.task)
+    good = {ranked.learner for ranked in ranking if ranked.is_close_to(ranking[0])}
+    return next(c for c in candidates if c.learner.name in good), ranking
 
 
-def _suitable(task: Task, features: Features) -> list[str]:
-    height, width = features.X.shape
-    is_wide = width > _MOST_COLUMNS or bool(features.encoder and features.encoder.texts)
+def _suitable_learners(features: InMemoryFeatures) -> list[str]:
+    n_samples, n_features = features.data.X.shape
+    is_wide = n_features > _MAX_FEATURES or bool(features.encoder and features.encoder.texts)
+    needed = math.inf if is_wide else n_samples
     return [
         name
-        for name, most in _SIMPLEST_FIRST.items()
-        if task.name in LEARNERS[name].estimators
-        and (most == math.inf or (height <= most and not is_wide))
+        for name, entry in LEARNERS.items()
+        if features.data.task.name in entry.estimators and entry.auto_max_rows >= needed
     ]
 
 
 def _score_fold(
-    entrants: list[Entrant], inputs: Any, schema: Schema, y: Any, held_out: Integers
+    candidates: list[TunedLearner], dataset: InMemoryDataset, test: Integers
 ) -> list[Floats]:
-    kept = np.delete(np.arange(len(y)), held_out)
+    training_rows = dataset.take(np.delete(np.arange(len(dataset.y)), test))
 
     @cache
-    def make(numbers: Any) -> tuple[Any, Any]:
+    def encode(numbers: NumberRecipe) -> tuple[TrainingSet, Matrix]:
         try:
-            features = fit_features(inputs[kept], schema, numbers)
+            features = training_rows.encode(numbers)
         except InputError as error:
             raise InputError(f"There are too few rows to compare learners. {error}") from None
-        return features.X, features.transform(inputs[held_out])
+        return features.data, features.transform(dataset.inputs[test])
 
     scores = []
-    for entrant in entrants:
-        (X, asked), estimator = make(LEARNERS[entrant.name].numbers), clone(entrant.estimator)
-        if hasattr(estimator, "n_neighbors"):
-            estimator.n_neighbors = min(estimator.n_neighbors, len(kept))
-        with uncertified():
-            scores.append(estimator.fit(X, y[kept]).model_.scores(asked))
+    for candidate in candidates:
+        data, X_test = encode(candidate.learner.capabilities.numbers)
+        fit = candidate.learner.fit(data, candidate.tuner.best.trial.parameters)
+        scores.append(fit.predictor.scores(X_test))
     return scores
 
 
-def _stand(
-    entrants: list[Entrant], scores: list[Floats], y: Any, task: Task
-) -> list[RankedLearner]:
-    tasks = [task.calibrated(part, y, np.ones(len(y)))[0] for part in scores]
-    losses = np.array([fitted.losses(part, y) for fitted, part in zip(tasks, scores, strict=True)])
-    means = losses.mean(axis=1)
-    # Row by row, since a row that is hard for one learner is hard for all.
-    noises = (losses - losses[means.argmin()]).std(axis=1) / math.sqrt(len(y))
-    return [
+def _rank(scores: dict[str, Floats], y: Targets, task: Task) -> tuple[RankedLearner, ...]:
+    tasks = {name: task.calibrated(scores[name], y, np.ones(len(y)))[0] for name in scores}
+    losses = {name: tasks[name].losses(scores[name], y) for name in scores}
+    order = sorted(scores, key=lambda name: losses[name].mean())
+    return tuple(
         RankedLearner(
-            entrant.name, float(mean), float(noise), fitted.measure(fitted.outcomes(part, y))
+            name,
+            float(losses[name].mean()),
+            # Paired by row, since a row that is hard for one learner is hard for all.
+            float((losses[name] - losses[order[0]]).std()) / math.sqrt(len(y)),
+            tasks[name].measure(tasks[name].outcomes(scores[name], y)),
         )
-        for entrant, mean, noise, fitted, part in zip(
-            entrants, means, noises, tasks, scores, strict=True
-        )
-    ]
+        for name in order
+    )

@@ -1,144 +1,99 @@
-"""What the user asked of `train`, and the steps of it that do not depend on where the rows lie."""
+"""The options of `train` and `learn`, in the one form that every training path reads."""
 
-import logging
-from dataclasses import dataclass, replace
-from typing import Any
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
-from widemargin.core.driver import Record
 from widemargin.core.exceptions import InputError
-from widemargin.estimators.perceptron import MistakeDriven
-from widemargin.inference.model import TrainedModel, deciding
-from widemargin.inference.online_state import PackedOnlineState
-from widemargin.inference.records import RankedLearner, TrainingRecord
+from widemargin.core.options import option
+from widemargin.inference.model import Columns, as_columns, as_read_options, label_map
 from widemargin.io.infer import ColumnRoles
 from widemargin.io.options import ReadOptions
 from widemargin.io.schema import Schema
-from widemargin.pipeline.old_search import Search
-from widemargin.pipeline.path_search import length_of
-from widemargin.pipeline.registry import AUTO, LEARNERS, offers
-from widemargin.preprocessing.scaling import Scaling
-from widemargin.preprocessing.table import TableEncoder
-from widemargin.serialization.online_state import OnlineState
-from widemargin.tasks.base import Task
-from widemargin.tasks.classification import Classification
-from widemargin.tasks.decision import DecisionRule, fit_limit, lead, read_costs, read_limit
+from widemargin.tasks.base import Task, TaskName
+from widemargin.tasks.classification import require_classification
+from widemargin.tasks.decision import DecisionRule, FalsePositiveRate, read_costs, read_limit
 from widemargin.tasks.infer import find_task
 from widemargin.tasks.regression import Regression
 
-_STEPS_KEPT = 200
+if TYPE_CHECKING:
+    from widemargin.inference.model import Cluster
 
-_log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """A fitted estimator, and how it came about."""
-
-    schema: Schema
-    encoder: TableEncoder | None
-    scaling: Scaling | None
-    learner: str
-    estimator: Any
-    search: Search
-    rows: int
-    squared_length: float
-    """The mean over the rows."""
-    leaky_columns: tuple[str, ...]
-    ranking: tuple[RankedLearner, ...] = ()
-    unlabelled: tuple[int, ...] = ()
+AUTO = "auto"
 
 
 @dataclass(frozen=True)
-class Brief:
-    """The options of `train`."""
+class TrainConfig:
+    """What the user asked for. `train` documents each field. None and empty mean not given."""
 
     roles: ColumnRoles
     read_options: ReadOptions
     model: str | None
     task: str | None
-    fixed: dict[str, Any]
-    cost: dict[Any, float]
-    rate: Any
-    renamed: dict[str, str]
-    verbose: bool
+    parameters: dict[str, object]
+    map_label: dict[str, str]
+    cost: dict[object, float]
+    max_false_positives: FalsePositiveRate | None
+    memory: int | str | None = field(repr=False)
+    cluster: "Cluster | None" = field(repr=False)
+    checkpoint: Path | None = field(repr=False)
+    verbose: bool = field(repr=False)
+    """The last four do not change the model, so the repr that identifies a checkpoint omits them."""
 
-    def __post_init__(self) -> None:
-        offers(self.model, self.task)
-        if self.model == AUTO and self.fixed:
-            raise InputError("--set is for one learner's parameters, so name it with --model.")
+    @classmethod
+    def from_arguments(
+        cls,
+        target: str | int | None = None,
+        *,
+        model: str | None = None,
+        task: str | None = None,
+        parameters: Mapping[str, object] | None = None,
+        cost: Mapping[object, float] | None = None,
+        max_false_positives: FalsePositiveRate | None = None,
+        ignore: Columns = (),
+        types: Mapping[str | int, str] | None = None,
+        map_label: Mapping[object, object] | None = None,
+        memory: int | str | None = None,
+        cluster: "Cluster | None" = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        verbose: bool = False,
+        **read_options: object,
+    ) -> "TrainConfig":
+        """Check and normalise the keywords of `train`."""
+        if model == AUTO and parameters:
+            raise InputError(
+                f"{option('parameters')} is for one learner, so name it with {option('model')}."
+            )
+        return cls(
+            roles=ColumnRoles(target, tuple(as_columns(ignore)), dict(types or {})),
+            read_options=as_read_options(read_options),
+            model=model,
+            task=task,
+            parameters=dict(parameters or {}),
+            map_label=label_map(map_label),
+            cost=dict(cost or {}),
+            max_false_positives=max_false_positives,
+            memory=memory,
+            cluster=cluster,
+            checkpoint=None if checkpoint is None else Path(checkpoint).expanduser(),
+            verbose=verbose,
+        )
 
-    def learner_for(self, task: Task) -> str:
-        return offers(self.model, self.task)[task.name]
-
-    def find_task(self, labels: pl.Series, schema: Schema) -> Task:
-        """Return the task that a target sets, with its costs."""
-        allowed, is_guess = offers(self.model, self.task), self.task is None
-        task = find_task(labels, self.renamed, allowed, is_guess=is_guess, typed=schema.is_typed)
+    def make_task(self, target: pl.Series, schema: Schema, allowed: Collection[TaskName]) -> Task:
+        """Return the task that a target column sets, with the user's costs."""
+        task = find_task(
+            target, self.map_label, allowed, is_guess=self.task is None, typed=schema.is_typed
+        )
         if isinstance(task, Regression):
-            task = replace(task, is_robust=self.fixed.get("loss") == "absolute_error")
-        if not self.cost and self.rate is None:
-            return task
-        task = deciding(task, "--cost" if self.cost else "--max-false-positives")
-        if self.rate is not None:  # a mistake in it should not wait for the fit
-            read_limit(self.rate, task.labels, task.encode(labels)[0])
-        return replace(task, decision=DecisionRule(read_costs(self.cost, task.labels)))
-
-    def conclude(self, fitted: Fitted) -> TrainedModel:
-        search, estimator = fitted.search, fitted.estimator
-        task = search.best.task if self.rate is None else self._with_ceiling(search)
-        training = TrainingRecord(
-            fitted.learner,
-            fitted.rows,
-            {**LEARNERS[fitted.learner].defaults, **self.fixed, **search.best.trial.parameters},
-            tuple(search.trials),
-            task.measure(task.outcomes(search.best.scores, search.y[search.held_out])),
-            getattr(estimator, "certificate_", None),
-            _thin(getattr(estimator, "history_", [])),
-            fitted.ranking,
-            fitted.leaky_columns,
-            fitted.unlabelled,
-        )
-        online_state = _make_sequel(fitted) if isinstance(task, Classification) else None
-        if isinstance(task, Classification) and isinstance(estimator, MistakeDriven):
-            # Its folds were scored by weights of length 1.
-            slope = task.calibration.slope / length_of(estimator.model_)
-            task = replace(task, calibration=replace(task.calibration, slope=slope))
-        return TrainedModel(
-            fitted.schema,
-            fitted.encoder,
-            fitted.scaling,
-            task,
-            estimator.model_,
-            training,
-            online_state,
-        )
-
-    def _with_ceiling(self, search: Search) -> Task:
-        task = search.best.task
-        assert isinstance(task, Classification)
-        label, rate = read_limit(self.rate, task.labels, search.y)
-        code = task.labels.names.index(label)
-        others = search.best.scores[search.y[search.held_out] != code]
-        false_positive_limit = fit_limit(label, rate, lead(task.logs(others), code))
-        return replace(
-            task, decision=replace(task.decision, false_positive_limit=false_positive_limit)
-        )
-
-
-def _thin(history: list[Record]) -> tuple[Record, ...]:
-    """Times are dropped, so that the same data give the same file."""
-    steps = np.unique(np.linspace(0, len(history) - 1, min(len(history), _STEPS_KEPT), dtype=int))
-    return tuple({k: fact for k, fact in history[at].items() if k != "seconds"} for at in steps)
-
-
-def _make_sequel(fitted: Fitted) -> PackedOnlineState | None:
-    estimator = fitted.estimator
-    if not hasattr(estimator, "update_rule") or getattr(estimator, "multi_class", "") == "code":
-        return None
-    rule = estimator.update_rule(fitted.squared_length, estimator.model_.n_features, fitted.rows)
-    # The size of a mistake-driven learner's scores drifts, so its probabilities are fitted anew.
-    margins = np.empty(0) if isinstance(estimator, MistakeDriven) else None
-    return OnlineState(rule, margins=margins).packed()
+            task = replace(task, is_robust=self.parameters.get("loss") == "absolute_error")
+        if self.max_false_positives is not None:  # a mistake in it should not wait for the fit
+            task = require_classification(task, "max_false_positives")
+            read_limit(self.max_false_positives, task.labels, task.encode(target)[0])
+        if self.cost:
+            task = require_classification(task, "cost")
+            task = replace(task, decision=DecisionRule(read_costs(self.cost, task.labels)))
+        return task

@@ -1,4 +1,7 @@
-"""Parse a source once into blocks, take their census, and give their rows targets."""
+"""The passes over a sharded source's blocks: parse them, count them, sample them, encode them.
+
+Each runs where the blocks are stored, and returns only sums.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,58 +12,66 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import MAX_CLASSES
-from widemargin.core.types import Floats
+from widemargin.core.types import Floats, Integers
 from widemargin.distributed.partitions import Partition
 from widemargin.io.options import ReadOptions
 from widemargin.io.schema import DecimalMark, Schema
 from widemargin.io.sources import name_of
 from widemargin.linear.sharded.reductions import BlockTargets
-from widemargin.numerics.blocks import Block
-from widemargin.numerics.rows import Rows
+from widemargin.model_selection.splits import fold_hash
+from widemargin.numerics.rows import Rows, Sparse
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
-from widemargin.preprocessing.table import TableEncoder
-from widemargin.tasks.base import Task
+from widemargin.preprocessing.column_stats import TableStats
+from widemargin.preprocessing.table import TableEncoder, TablePlan
+from widemargin.tasks.base import Targets, Task
 
-Key: TypeAlias = tuple[int, ...]
+BlockKey: TypeAlias = tuple[int, ...]
 """Sorts blocks into the order of their rows."""
 
-_STAND_IN_ROWS = 200_000
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, whose multiples spread evenly
+_MAX_LABEL_SAMPLE = 200_000
 
 
-class Notes(NamedTuple):
-    """What a parsed block has besides its inputs, which are a frame or LIBSVM rows."""
+class BlockInfo(NamedTuple):
+    """What a parsed block holds besides its inputs."""
 
-    key: Key
+    key: BlockKey
     labels: pl.Series
     decimal: DecimalMark
 
 
+ParsedBlock: TypeAlias = tuple[pl.DataFrame | Rows, BlockInfo]
+TableBlock: TypeAlias = tuple[pl.DataFrame, BlockInfo]
+
+
 def parse(
-    pieces: Sequence[Partition],
+    partitions: Sequence[Partition],
     schema: Schema,
     columns: Sequence[str],
     read_options: ReadOptions,
     block_bytes: int,
-) -> Iterator[Block]:
-    for piece in pieces:
-        for number, batch in piece.read(
-            schema, columns, read_options, (), block_bytes, is_training=True
-        ):
-            inputs: Any = batch.inputs
-            if (labels := batch.labels) is None:
+) -> Iterator[ParsedBlock]:
+    """Read one worker's share of the source."""
+    for partition in partitions:
+        batches = partition.read(schema, columns, read_options, (), block_bytes, is_training=True)
+        for number, batch in batches:
+            inputs = batch.inputs
+            labels = batch.labels
+            if labels is None:
                 if schema.format != "libsvm":
-                    raise InputError(f"{name_of(piece.paths)} lacks the target {schema.target!r}.")
+                    name = name_of(partition.paths)
+                    raise InputError(f"{name} lacks the target {schema.target!r}.")
                 labels = pl.Series(schema.target, dtype=pl.String).clear(inputs.shape[0])
-            notes = Notes((*piece.order, number), labels, batch.decimal)
-            yield inputs if isinstance(inputs, pl.DataFrame) else _compact(inputs), notes
+            info = BlockInfo((*partition.order, number), labels, batch.decimal)
+            yield inputs if isinstance(inputs, pl.DataFrame) else _compact(inputs), info
 
 
-def _compact(X: Any) -> Rows:
+def _compact(X: "csr_array[Any, tuple[int, int]]") -> Rows:
+    """Store the values as float32, if that changes none of them."""
     with np.errstate(over="ignore"):
         narrow = X.data.astype(np.float32)
     if np.array_equal(narrow, X.data):
@@ -68,101 +79,147 @@ def _compact(X: Any) -> Rows:
     return as_rows(X, ThreadPool())
 
 
-class Census(NamedTuple):
-    blocks: list[tuple[Key, int, int]]
-    """Each one's key, rows and LIBSVM width."""
-    labels: Counter[Any]
-    """Counting stops at more than could be classes."""
-    zeros: int
+class SourceStats(NamedTuple):
+    """What one pass shows about a source. The statistics of several shards add up."""
+
+    shapes: list[tuple[BlockKey, int, int]]
+    """Each block's key, rows and columns."""
+    label_counts: Counter[Any]
+    """Counting stops at more labels than could be classes."""
+    n_zero_based: int
     """The blocks that use the LIBSVM index 0."""
-    size: int
-    """The bytes of a table's cells."""
-    marks: list[tuple[Key, DecimalMark]]
+    n_bytes: int
+    """The size of a table's cells."""
+    decimals: list[tuple[BlockKey, DecimalMark]]
 
     @property
     def decimal(self) -> DecimalMark:
-        """The mark that the first file had shown by its end."""
-        return max(mark for mark in self.marks if mark[0][0] == 0)[1]
+        """The decimal mark that the first file had shown by its end."""
+        return max((key, mark) for key, mark in self.decimals if key[0] == 0)[1]
 
     @property
-    def rows(self) -> int:
-        return sum(height for _, height, _ in self.blocks)
+    def n_rows(self) -> int:
+        return sum(n_rows for _, n_rows, _ in self.shapes)
 
-    def starts(self) -> dict[Key, int]:
+    @property
+    def n_columns(self) -> int:
+        return max(n_columns for _, _, n_columns in self.shapes)
+
+    def block_starts(self) -> dict[BlockKey, int]:
         """Return the number of rows before each block."""
-        keys, heights, _ = zip(*sorted(self.blocks), strict=True)
-        return dict(zip(keys, accumulate(heights, initial=0), strict=False))
+        keys, sizes, _ = zip(*sorted(self.shapes), strict=True)
+        return dict(zip(keys, accumulate(sizes, initial=0), strict=False))
 
     def distinct_labels(self, name: str) -> tuple[pl.Series, Floats]:
-        counts = np.array(list(self.labels.values()), np.float64)
-        return pl.Series(name, list(self.labels), strict=False), counts
+        """Return the labels, and the number of rows of each."""
+        counts = np.array(list(self.label_counts.values()), np.float64)
+        return pl.Series(name, list(self.label_counts), strict=False), counts
 
-    def stand_in(self, name: str) -> pl.Series:
-        """Return a short column that has every label, in about its share."""
+    def label_sample(self, name: str) -> pl.Series:
+        """Return a short column that has every label, in about its share of the rows."""
         labels, counts = self.distinct_labels(name)
-        scaled = np.ceil(counts * min(1.0, _STAND_IN_ROWS / max(counts.sum(), 1)))
-        repeats = np.maximum(scaled, counts.clip(max=5)).astype(np.int64)  # so few are not rare
+        scaled = np.ceil(counts * min(1.0, _MAX_LABEL_SAMPLE / max(counts.sum(), 1)))
+        # Scaling down must not make a label look too rare to be a class.
+        repeats = np.maximum(scaled, counts.clip(max=5)).astype(np.int64)
         return labels.gather(np.arange(len(labels)).repeat(repeats))
 
 
-def take_census(blocks: Iterable[Block]) -> Census:
-    sizes, labels, zeros, size, marks = [], Counter[Any](), 0, 0, []
-    for inputs, notes in blocks:
-        sizes.append((notes.key, inputs.n_samples, inputs.n_features))
-        marks.append((notes.key, notes.decimal))
-        if len(labels) <= 2 * MAX_CLASSES:
-            labels.update(dict(notes.labels.drop_nulls().alias("label").value_counts().rows()))
+def source_stats(blocks: Iterable[ParsedBlock]) -> SourceStats:
+    shapes = []
+    label_counts = Counter[Any]()
+    n_zero_based = 0
+    n_bytes = 0
+    decimals = []
+    for inputs, info in blocks:
+        decimals.append((info.key, info.decimal))
+        if len(label_counts) <= 2 * MAX_CLASSES:
+            counts = info.labels.drop_nulls().alias("label").value_counts()
+            label_counts.update(dict(counts.rows()))
         if isinstance(inputs, pl.DataFrame):
-            size += int(inputs.estimated_size())
+            shapes.append((info.key, *inputs.shape))
+            n_bytes += int(inputs.estimated_size())
         else:
-            zeros += not inputs.columns.min(initial=1)
-    return Census(sizes, labels, zeros, size, marks)
+            assert isinstance(inputs, Sparse)
+            shapes.append((info.key, inputs.n_samples, inputs.n_features))
+            n_zero_based += not inputs.columns.min(initial=1)
+    return SourceStats(shapes, label_counts, n_zero_based, n_bytes, decimals)
 
 
 @dataclass(frozen=True)
-class Marker:
-    """Gives rows their targets, and lots that depend only on their places in the whole source."""
+class TargetEncoder:
+    """Gives a block's rows their targets, and their numbers in the whole source."""
 
     task: Task
-    starts: dict[Key, int]
+    block_starts: dict[BlockKey, int]
 
-    def mark(self, notes: Notes) -> tuple[NDArray[Any], NDArray[np.bool_], Floats]:
-        """Return y for the rows that have a label, which rows those are, and every row's lot."""
-        numbers = np.arange(len(notes.labels), dtype=np.uint64) + np.uint64(self.starts[notes.key])
-        return *self.task.encode(notes.labels), (numbers * _GOLDEN >> np.uint64(11)) / 2.0**53
+    def encode(self, info: BlockInfo) -> tuple[Targets, NDArray[np.bool_]]:
+        """Return y for the rows that have a label, and which rows those are."""
+        return self.task.encode(info.labels)
+
+    def row_numbers(self, info: BlockInfo) -> Integers:
+        return self.block_starts[info.key] + np.arange(len(info.labels))
 
 
-def teach(
-    marker: Marker,
+def sample_table(
+    targets: TargetEncoder, share: float, blocks: Iterable[TableBlock]
+) -> tuple[list[pl.DataFrame], list[Targets], list[Integers]]:
+    """Return an evenly spread share of the labelled rows, with their targets and row numbers."""
+    frames = []
+    ys = []
+    numbers = []
+    for frame, info in blocks:
+        y, is_labelled = targets.encode(info)
+        rows = targets.row_numbers(info)
+        is_sampled = fold_hash(rows) < share
+        sample = frame.filter(is_labelled & is_sampled)
+        # A filtered column of strings would keep all of its block's bytes alive.
+        frames.append(pl.read_ipc(sample.write_ipc(None).getvalue()))
+        ys.append(y[is_sampled[is_labelled]])
+        numbers.append(rows[is_labelled & is_sampled])
+    return frames, ys, numbers
+
+
+def table_stats(
+    targets: TargetEncoder, plan: TablePlan, blocks: Iterable[TableBlock]
+) -> tuple[TableStats]:
+    """Return the column statistics of the labelled rows."""
+    return (plan.statistics(frame.filter(targets.encode(info)[1]) for frame, info in blocks),)
+
+
+def encode_block(
+    targets: TargetEncoder,
     encoder: TableEncoder | None,
-    factors: Floats | None,
+    class_weights: Floats | None,
     block_bytes: int,
-    block: Block,
-) -> Iterator[Block]:
-    """Make blocks of features and lessons. ``factors`` weigh the classes."""
-    inputs, notes = block
-    y, kept, fold_hash = marker.mark(notes)
-    targets, weights = np.zeros((2, len(kept)))
-    targets[kept], weights[kept] = y, 1.0 if factors is None else factors[y]
-    if encoder is None:
-        yield inputs, BlockTargets(targets, weights, fold_hash)
+    block: ParsedBlock,
+) -> Iterator[tuple[Rows, BlockTargets]]:
+    """Turn a parsed block into blocks of features. Rows without a label get a weight of zero."""
+    inputs, info = block
+    labelled_y, is_labelled = targets.encode(info)
+    y = np.zeros(len(is_labelled))
+    y[is_labelled] = labelled_y
+    weights = np.zeros(len(is_labelled))
+    weights[is_labelled] = 1.0 if class_weights is None else class_weights[labelled_y]
+    hashes = fold_hash(targets.row_numbers(info))
+    if not isinstance(inputs, pl.DataFrame):
+        yield inputs, BlockTargets(y, weights, hashes)
         return
-    cells = (
-        sum(column.n_features for column in encoder.numbers)
-        if encoder.is_sparse
-        else encoder.n_features
-    )
-    height = 1 + int(block_bytes / (4 * cells + inputs.estimated_size() / len(inputs)))
-    for start in range(0, len(inputs), height):
-        rows = slice(start, start + height)
+    assert encoder is not None
+    n_dense = encoder.n_features
+    if encoder.is_sparse:
+        n_dense = sum(term.n_features for term in encoder.numbers)
+    n_rows = 1 + int(block_bytes / (4 * n_dense + inputs.estimated_size() / len(inputs)))
+    for start in range(0, len(inputs), n_rows):
+        rows = slice(start, start + n_rows)
         features = as_rows(encoder.transform(inputs[rows]), ThreadPool())
-        yield features, BlockTargets(targets[rows], weights[rows], fold_hash[rows])
+        yield features, BlockTargets(y[rows], weights[rows], hashes[rows])
 
 
-def measure_lengths(blocks: Iterable[tuple[Rows, BlockTargets]]) -> tuple[int, float]:
-    """Return the number of rows that have weight, and the sum of their squared lengths."""
-    count, total = 0, 0.0
-    for rows, lesson in blocks:
-        count += int(np.count_nonzero(lesson.weights))
-        total += float(rows.squared_norms @ (lesson.weights > 0))
+def count_and_squared_norm(blocks: Iterable[tuple[Rows, BlockTargets]]) -> tuple[int, float]:
+    """Return the number of rows that have weight, and the sum of their squared norms."""
+    count = 0
+    total = 0.0
+    for rows, targets in blocks:
+        count += int(np.count_nonzero(targets.weights))
+        total += float(rows.squared_norms @ (targets.weights > 0))
     return count, total

@@ -1,15 +1,15 @@
-"""A model that has learnt nothing yet, set up from the first rows of a stream."""
+"""The model that `learn` starts from: a new one made from a stream's first rows, or a saved one."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from widemargin.core.certificates import StreamCertificate
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.inference.model import TrainedModel
 from widemargin.inference.records import TrainingRecord
 from widemargin.io.schema import Batch, Schema
@@ -17,122 +17,151 @@ from widemargin.io.table import name_key
 from widemargin.online.mistake_driven import ADDITIVE, MistakeRule
 from widemargin.online.model import OnlineModel
 from widemargin.online.weights import UpdateRule
+from widemargin.pipeline.config import TrainConfig
 from widemargin.preprocessing.hashing import MAX_BITS, HashEncoder
 from widemargin.serialization.online_state import OnlineState
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.infer import guess_task
 from widemargin.tasks.labels import first_label
 
-BITS = 18
+DEFAULT_BITS = 18
+STREAMING_LEARNERS = ("perceptron", "sgd", "winnow")
+"""The default is the first: the averaged perceptron needs no learning rate."""
 
-_LEARNERS = ("perceptron", "sgd", "winnow")  # the averaged perceptron, first, needs no rate
-_FOR_PASSES = {
-    *("tol", "n_iter_no_change", "early_stopping", "validation_fraction", "shuffle", "record"),
-    *("max_iter", "max_updates", "max_time", "multi_class", "class_weight", "warm_start"),
+_BATCH_PARAMETERS = {
+    "class_weight",
+    "early_stopping",
+    "max_iter",
+    "max_time",
+    "max_updates",
+    "multi_class",
+    "n_iter_no_change",
+    "record",
+    "shuffle",
+    "tol",
+    "validation_fraction",
+    "warm_start",
 }
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Request:
-    """What the user said about a new model. None and empty mean that they did not say."""
+def check_streaming(config: TrainConfig) -> None:
+    """Refuse by name the options of `train` that a stream cannot honour."""
+    reasons = {
+        "cost": (config.cost or None, "give costs to train, or when the model predicts"),
+        "max_false_positives": (config.max_false_positives, "its threshold would not hold"),
+        "memory": (config.memory, "it already runs in constant memory"),
+        "cluster": (config.cluster, "it takes the rows in order, on one machine"),
+        "verbose": (config.verbose or None, "it reports its progress through logging"),
+    }
+    for name, (value, reason) in reasons.items():
+        if value is not None:
+            raise InputError(f"learn does not take {option(name)}: {reason}.")
 
-    target: str | int | None
-    learner: str | None
-    parameters: dict[str, Any]
-    ignore: tuple[str | int, ...]
-    bits: int | None
-    task: str | None
 
-    def check_against(self, model: TrainedModel, path: Path) -> None:
-        """Refuse to go on with a model that was set up otherwise."""
-        names, training = (
-            [column.name for column in model.schema.columns] or ["label"],
-            model.training,
+def start_model(
+    config: TrainConfig, bits: int | None, schema: Schema, sample: Batch
+) -> TrainedModel:
+    """Return a model that has learnt nothing, set up for the stream that ``sample`` begins."""
+    name = config.model or STREAMING_LEARNERS[0]
+    _check_learner(name, config.parameters)
+    assert sample.labels is not None
+    _log.info("Read as %s, with the target %r", schema.describe(), schema.target)
+    task = config.task or guess_task(sample.labels, config.map_label)
+    if task != "classification":
+        raise InputError(
+            f"The target {schema.target!r} is one for {task}, which needs train: learn takes "
+            f"classes. If they are classes, give {option('task', 'classification')}; or choose "
+            f"another {option('target')}."
         )
 
-        def means(column: str | int, name: str) -> bool:
-            return name_key(str(column)) in (name_key(name), str(names.index(name) + 1))
+    encoder = None
+    if isinstance(sample.inputs, pl.DataFrame):
+        encoder = _hash_encoder(sample.inputs, DEFAULT_BITS if bits is None else bits)
+        n_features = encoder.n_features
+        squared_norm = float(len(encoder.columns))  # a hashed column has a norm of about 1
+    elif bits is None:
+        n_samples, n_features = sample.inputs.shape
+        squared_norm = float(sample.inputs.data @ sample.inputs.data) / n_samples
+    else:
+        raise InputError(
+            f"{option('bits')} is for tables. A LIBSVM file's features are used as they are."
+        )
 
-        conflicts = {
-            "--target": self.target is not None and not means(self.target, model.schema.target),
-            "--model": self.learner not in (None, training.learner),
-            "--set": any(
-                training.parameters.get(name, ...) != value
-                for name, value in self.parameters.items()
-            ),
-            "--ignore": any(
-                means(column, name) for column in self.ignore for name in model.columns
-            ),
-            "--task": self.task not in (None, model.task.name),
-            "--bits": self.bits not in (None, getattr(model.encoder, "bits", None)),
-        }
-        for option in filter(conflicts.get, conflicts):
+    rule = _update_rule(name, config.parameters, squared_norm, n_features)
+    online_model = OnlineModel.start(rule, 1, n_features)
+    record = TrainingRecord(name, 0, config.parameters, (), None, StreamCertificate(0, 0))
+    labels = first_label(sample.labels, config.map_label, typed=schema.is_typed)
+    state = OnlineState(rule, online_model, None, np.empty(0)).packed()
+    return TrainedModel(
+        schema, encoder, None, Classification(labels), online_model.model(), record, state
+    )
+
+
+def check_resumable(model: TrainedModel, path: Path, config: TrainConfig, bits: int | None) -> None:
+    """Refuse options that differ from those that a saved model was started with."""
+    names = [column.name for column in model.schema.columns] or ["label"]
+    roles = config.roles
+    record = model.training
+
+    def is_column(given: str | int, name: str) -> bool:
+        return name_key(str(given)) in (name_key(name), str(names.index(name) + 1))
+
+    conflicts = {
+        "target": roles.target is not None and not is_column(roles.target, model.schema.target),
+        "model": config.model not in (None, record.learner),
+        "parameters": any(
+            name not in record.parameters or record.parameters[name] != value
+            for name, value in config.parameters.items()
+        ),
+        "ignore": any(is_column(given, name) for given in roles.ignore for name in model.columns),
+        "types": any(
+            not any(is_column(given, c.name) and c.type == kind for c in model.schema.columns)
+            for given, kind in roles.types.items()
+        ),
+        "task": config.task not in (None, model.task.name),
+        "bits": bits is not None
+        and not (isinstance(model.encoder, HashEncoder) and model.encoder.bits == bits),
+    }
+    for name in filter(conflicts.get, conflicts):
+        raise InputError(
+            f"{path} was started with another {option(name)}. Leave it out, or name a new model."
+        )
+
+
+def _check_learner(name: str, parameters: Mapping[str, object]) -> None:
+    if name not in STREAMING_LEARNERS:
+        raise InputError(
+            f"learn cannot start {option('model', name)}. Choose from: "
+            f"{', '.join(STREAMING_LEARNERS)}."
+        )
+    for key, value in parameters.items():
+        if key in _BATCH_PARAMETERS or (key == "keep" and value == "pocket"):
             raise InputError(
-                f"{path} was started with another {option}. Leave it out, or name a new model."
+                f"{option('parameters', {key: value})} needs all the rows at once. Use train, and "
+                "then learn."
             )
 
 
-def blank_model(
-    request: Request, schema: Schema, sample: Batch, renamed: dict[str, str]
-) -> TrainedModel:
-    name = request.learner or _LEARNERS[0]
-    if name not in _LEARNERS:
-        raise InputError(
-            f"learn cannot start a model {name!r}. Choose from: {', '.join(_LEARNERS)}."
-        )
-    if unusable := sorted(_FOR_PASSES & request.parameters.keys()) or ["keep"] * (
-        request.parameters.get("keep") == "pocket"
-    ):
-        raise InputError(
-            f"--set {unusable[0]} needs all the rows at once. Use train, and then learn."
-        )
-    assert sample.labels is not None
-    _log.info("Read as %s, with the target %r", schema.describe(), schema.target)
-    if (task := request.task or guess_task(sample.labels, renamed)) != "classification":
-        raise InputError(
-            f"The target {schema.target!r} looks like one for {task}, which needs train: learn "
-            "takes classes. If they are, give --task classification; or choose another --target."
-        )
-    encoder = _encoder(request, sample)
-    X: Any = sample.inputs
-    X = encoder.transform(X) if encoder else X
-    # A hashed column has a length of about 1, so a table's rate depends on no row.
-    length = len(encoder.columns) if encoder else float(X.data @ X.data) / X.shape[0]
-    rule = _rule(name, request.parameters, length, X.shape[1])
-    learning = OnlineModel.start(rule, 1, X.shape[1])
-    training = TrainingRecord(name, 0, request.parameters, (), None, StreamCertificate(0, 0))
-    labels = first_label(sample.labels, renamed, typed=schema.is_typed)
-    state = OnlineState(rule, learning, None, np.empty(0)).packed()
-    return TrainedModel(
-        schema, encoder, None, Classification(labels), learning.model(), training, state
-    )
-
-
-def _rule(name: str, parameters: dict[str, Any], squared_length: float, width: int) -> UpdateRule:
+def _update_rule(
+    name: str, parameters: Mapping[str, object], squared_norm: float, n_features: int
+) -> UpdateRule:
     if name == "perceptron" and not parameters:  # no need to wait for scikit-learn to load
         return MistakeRule(ADDITIVE, rate=1.0, averaged=True)
-    from widemargin.pipeline.registry import LEARNERS
+    from widemargin.pipeline.registry import make_estimator
 
-    rule: UpdateRule = (
-        LEARNERS[name].make("classification", parameters).update_rule(squared_length, width, 0)
-    )
+    estimator = make_estimator(name, "classification", parameters)
+    rule: UpdateRule = estimator.update_rule(squared_norm, n_features, 0)
     return rule
 
 
-def _encoder(request: Request, sample: Batch) -> HashEncoder | None:
-    if not isinstance(sample.inputs, pl.DataFrame):
-        if request.bits is not None:
-            raise InputError("--bits is for tables. A LIBSVM file's features are used as they are.")
-        return None
-    bits = BITS if request.bits is None else request.bits
-    if not 1 <= bits <= MAX_BITS or not sample.inputs.width:
-        raise InputError(
-            f"learn needs a column besides the target, and --bits from 1 to {MAX_BITS}."
-        )
-    numbers = tuple(column.name for column in sample.inputs if column.dtype != pl.String)
-    strings = tuple(name for name in sample.inputs.columns if name not in numbers)
-    return HashEncoder(
-        numbers, strings, bits, tuple(n for n in strings if not sample.inputs[n].count())
-    )
+def _hash_encoder(sample: pl.DataFrame, bits: int) -> HashEncoder:
+    if not 1 <= bits <= MAX_BITS:
+        raise InputError(f"{option('bits')} must be from 1 to {MAX_BITS}, not {bits}.")
+    if not sample.width:
+        raise InputError("learn needs a column besides the target.")
+    numbers = tuple(column.name for column in sample if column.dtype != pl.String)
+    strings = tuple(name for name in sample.columns if name not in numbers)
+    empty = tuple(name for name in strings if not sample[name].count())
+    return HashEncoder(numbers, strings, bits, empty)

@@ -17,21 +17,21 @@ from sklearn.datasets import dump_svmlight_file
 from widemargin.core.exceptions import InputError
 from widemargin.estimators.linear import LinearEstimator
 from widemargin.numerics.cache import cache_folder, can_save
+from widemargin.pipeline.initial_model import STREAMING_LEARNERS
 from widemargin.pipeline.learn import learn
-from widemargin.pipeline.registry import LEARNERS, offers
+from widemargin.pipeline.registry import LEARNERS, learners_by_task
 from widemargin.pipeline.train import train
 from widemargin.preprocessing.tokenizer import count_terms
 
 _SHAPES = (5100, 3), (1000, 100), (300, 600)
 _LONG_TEXT = 2**16
-_ONLINE = ("sgd", "perceptron", "winnow")
 
 _log = logging.getLogger(__name__)
 
 
 def precompile(names: Iterable[str] = ()) -> Path:
     """Compile what some learners, or all, need at their defaults. Return the cache's folder."""
-    names = [name for given in names for name in offers(given, None).values()] or LEARNERS
+    names = [name for given in names for name in learners_by_task(given, None).values()] or LEARNERS
     if (cache := cache_folder()) is None or not can_save():
         raise InputError("There is nowhere to keep compiled code. Set NUMBA_CACHE_DIR to a folder.")
     count_terms(pl.Series(["a few words " * _LONG_TEXT]))
@@ -39,34 +39,34 @@ def precompile(names: Iterable[str] = ()) -> Path:
         for name in dict.fromkeys(names):
             _log.info("Compiling %s", name)
             with _quietly():
-                _use_estimators(name)
-                _use_commands(name, Path(folder))
+                _run_estimators(name)
+                _run_commands(name, Path(folder))
     return cache
 
 
-def _rows(height: int, width: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _make_data(n_samples: int, n_features: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return rows, and targets for each task: for classification, of two classes and of three."""
     random = np.random.default_rng(0)
-    X = random.standard_normal((height, width)) * (random.random((height, width)) < 4 / width)
-    y = X.sum(axis=1) + random.standard_normal(height)
-    return X, {"two": np.digitize(y, [0]), "three": np.digitize(y, [-1, 1]), "quantity": y}
+    X = random.standard_normal((n_samples, n_features)) * (random.random((n_samples, n_features)) < 4 / n_features)
+    y = X.sum(axis=1) + random.standard_normal(n_samples)
+    return X, {"two": np.digitize(y, [0]), "three": np.digitize(y, [-1, 1]), "regression": y}
 
 
-def _use_estimators(name: str) -> None:
-    """Each shape takes its own route, and each storage has code of its own."""
+def _run_estimators(name: str) -> None:
+    """Each shape selects other solvers, and each storage type is compiled on its own."""
     for kind in set(LEARNERS[name].estimators.values()):
-        for X, targets in starmap(_rows, _SHAPES):
-            for target in ["quantity"] if is_regressor(kind()) else ["two", "three"]:
+        for X, targets in starmap(_make_data, _SHAPES):
+            for target in ["regression"] if is_regressor(kind()) else ["two", "three"]:
                 for rows in (X, X.astype(np.float32), csr_array(X), csr_array(X, dtype=np.float32)):
                     kind().fit(rows, targets[target]).predict(rows)
-                    if issubclass(kind, LinearEstimator):  # where a hard problem ends up
+                    if issubclass(kind, LinearEstimator):  # the solver that takes over a hard problem
                         kind(solver="newton").fit(rows, targets[target])
 
 
-def _use_commands(name: str, folder: Path) -> None:
-    X, targets = _rows(300, 3)
+def _run_commands(name: str, folder: Path) -> None:
+    X, targets = _make_data(300, 3)
     for target, y in targets.items():
-        task = "regression" if target == "quantity" else "classification"
+        task = "regression" if target == "regression" else "classification"
         if task not in LEARNERS[name].estimators:
             continue
         table = pl.DataFrame(X).with_columns(y=y)
@@ -75,9 +75,9 @@ def _use_commands(name: str, folder: Path) -> None:
         for number, source in enumerate([table, table.with_columns(words), folder / "rows"]):
             column = None if isinstance(source, Path) else "y"
             train(source, column, model=name, task=task).predict(source)
-            if name in _ONLINE and task == "classification":
+            if name in STREAMING_LEARNERS and task == "classification":
                 learn(folder / f"{name}-{target}-{number}", source, column, model=name)
-    if issubclass(next(iter(LEARNERS[name].estimators.values())), LinearEstimator):
+    if LEARNERS[name].learner.capabilities.sharded:
         for values in (X, X.round()):  # whole numbers are cached as float32
             dump_svmlight_file(
                 np.tile(values, (300, 1)), np.tile(targets["two"], 300), str(folder / "many")

@@ -1,12 +1,14 @@
-"""The learners that `train` offers, by the names that ``--model`` takes."""
+"""The learners that `train` offers, by the names that ``model=`` takes."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.types import Matrix
+from widemargin.core.options import option
 from widemargin.estimators.adaboost import AdaBoostClassifier
+from widemargin.estimators.base import Estimator
 from widemargin.estimators.kernel_regressor import KernelRegressor
 from widemargin.estimators.linear import LinearRegressor, LinearSVC, LogisticRegression
 from widemargin.estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -14,89 +16,95 @@ from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
 from widemargin.estimators.svm import SVC, SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
-from widemargin.pipeline.kernel_search import ENOUGH_ROWS, search_kernel
-from widemargin.pipeline.neighbor_search import search_bandwidth, search_neighbors
-from widemargin.pipeline.old_search import Search
-from widemargin.pipeline.path_search import (
-    search_linear,
-    search_network,
-    search_rounds,
-    search_sgd,
-    validate_directions,
-)
-from widemargin.preprocessing.numeric import NumberRecipe
-from widemargin.tasks.base import TaskName
+from widemargin.pipeline import learners
+from widemargin.pipeline.config import AUTO
+from widemargin.pipeline.learners import EstimatorLearner
+from widemargin.tasks.base import Task, TaskName
+from widemargin.tasks.classification import Classification
+from widemargin.tasks.labels import UNKNOWN, Labels
 
 
 @dataclass(frozen=True)
-class Learner:
-    """The estimator for each task, the features that suit it, and the way to tune it."""
+class Entry:
+    """A learner, and its estimator for each task that it can do."""
 
-    estimators: dict[TaskName, type[Any]]
-    tune: Callable[[Any, Matrix, set[str], Search], None]
-    """Lets the search judge settings of the parameters that are not in the fixed set."""
-    numbers: NumberRecipe = "ramps"
-    """If they are "scaled", so are the features of a LIBSVM file."""
-    enough_rows: int = 50_000
-    """How many rows cross-validation need hold out."""
-    defaults: Mapping[str, Any] = field(default_factory=dict)
-    """Parameters for which `train` departs from the estimator's defaults."""
+    learner: type[EstimatorLearner[Any]]
+    estimators: dict[TaskName, type[Estimator]]
+    auto_max_rows: float = 0
+    """``model="auto"`` tries it on up to this many rows, on which it takes minutes, not hours."""
 
-    def make(self, task: TaskName, parameters: Mapping[str, Any]) -> Any:
-        """Return the estimator, or say which parameter is wrong."""
-        kind = self.estimators[task]
-        known = kind().get_params()
-        for name in parameters.keys() - known.keys():
-            alike = [other for other in known if other.lower() == name.lower().replace("-", "_")]
-            hint = f"Did you mean {alike[0]}?" if alike else f"It has {', '.join(known)}."
-            raise InputError(f"{kind.__name__} has no parameter {name!r}. {hint}")
-        estimator = kind(**parameters)
-        estimator.check_params()
-        if parameters.get("kernel") == "precomputed" or callable(parameters.get("kernel")):
-            raise InputError(
-                "train makes its own features, so the kernel must be a formula's name."
-            )
-        return estimator
-
-
-AUTO = "auto"
-
-_BOOSTING = {"algorithm": "MH"}
 
 LEARNERS = {
-    "linear-svm": Learner({"classification": LinearSVC, "multilabel": LinearSVC}, search_linear),
-    "logistic": Learner(
-        {"classification": LogisticRegression, "multilabel": LogisticRegression}, search_linear
+    "linear-svm": Entry(
+        learners.LinearLearner, {"classification": LinearSVC, "multilabel": LinearSVC}, math.inf
     ),
-    "linear-regression": Learner({"regression": LinearRegressor}, search_linear),
-    "sgd": Learner({"classification": SGDClassifier, "regression": SGDRegressor}, search_sgd),
-    "svm": Learner(
-        {"classification": SVC, "regression": SVR}, search_kernel, "scaled", ENOUGH_ROWS
+    "logistic": Entry(
+        learners.LinearLearner,
+        {"classification": LogisticRegression, "multilabel": LogisticRegression},
+        math.inf,
     ),
-    "perceptron": Learner({"classification": Perceptron}, validate_directions),
-    "winnow": Learner({"classification": Winnow}, validate_directions),
-    "adaboost": Learner(
-        {"classification": AdaBoostClassifier}, search_rounds, "raw", ENOUGH_ROWS, _BOOSTING
+    "linear-regression": Entry(learners.LinearLearner, {"regression": LinearRegressor}, math.inf),
+    "sgd": Entry(
+        learners.SgdLearner, {"classification": SGDClassifier, "regression": SGDRegressor}
     ),
-    "knn": Learner(
+    "perceptron": Entry(learners.MistakeDrivenLearner, {"classification": Perceptron}),
+    "winnow": Entry(learners.MistakeDrivenLearner, {"classification": Winnow}),
+    "adaboost": Entry(learners.BoostingLearner, {"classification": AdaBoostClassifier}, 1_000_000),
+    "knn": Entry(
+        learners.NeighborsLearner,
         {"classification": KNeighborsClassifier, "regression": KNeighborsRegressor},
-        search_neighbors,
-        "scaled",
-        ENOUGH_ROWS,
+        200_000,
     ),
-    "kernel-regression": Learner(
-        {"regression": KernelRegressor}, search_bandwidth, "scaled", ENOUGH_ROWS
+    "kernel-regression": Entry(
+        learners.KernelRegressionLearner, {"regression": KernelRegressor}, 50_000
     ),
-    "network": Learner({"classification": ThresholdNetwork}, search_network, "scaled", ENOUGH_ROWS),
+    "svm": Entry(learners.KernelLearner, {"classification": SVC, "regression": SVR}, 50_000),
+    "network": Entry(learners.NetworkLearner, {"classification": ThresholdNetwork}),
 }
+"""Simplest first. The first that can do a task is that task's default."""
 
 
-def offers(model: str | None, task: str | None) -> dict[TaskName, str]:
-    """Return the tasks that the user has left open, and for each the first learner that is."""
+def learners_by_task(model: str | None, task: str | None) -> dict[TaskName, str]:
+    """Return the tasks that the user's choices allow, each with the name of its learner."""
     if model not in (None, AUTO, *LEARNERS):
         raise InputError(f"There is no model {model!r}. Choose from: {', '.join(LEARNERS)}, auto.")
     names = list(LEARNERS)[::-1] if model is None or model == AUTO else [model]
     choices = {kind: name for name in names for kind in LEARNERS[name].estimators}
     if task is not None and task not in choices:
-        raise InputError(f"--task must be {' or '.join(choices)} for this model, not {task!r}.")
+        raise InputError(
+            f"{option('task')} must be {' or '.join(choices)} for this model, not {task!r}."
+        )
     return {kind: name for kind, name in choices.items() if task in (None, kind)}
+
+
+def make_learner(name: str, task: Task, params: Mapping[str, object]) -> EstimatorLearner[Any]:
+    """Return a learner with the user's parameters fixed."""
+    entry = LEARNERS[name]
+    params = {**entry.learner.defaults, **params}
+    estimator = make_estimator(name, task.name, params)
+    if isinstance(task, Classification) and isinstance(given := params.get("class_weight"), dict):
+        estimator.set_params(class_weight=_by_code(given, task.labels))
+    return entry.learner(name, estimator, params)
+
+
+def make_estimator(name: str, task: TaskName, params: Mapping[str, object]) -> Estimator:
+    """Return a learner's estimator, or say which parameter is wrong."""
+    kind = LEARNERS[name].estimators[task]
+    known = kind().get_params()
+    for unknown in params.keys() - known.keys():
+        alike = [other for other in known if other.lower() == unknown.lower().replace("-", "_")]
+        hint = f"Did you mean {alike[0]}?" if alike else f"It has {', '.join(known)}."
+        raise InputError(f"{kind.__name__} has no parameter {unknown!r}. {hint}")
+    estimator = kind(**params)
+    estimator.check_params()
+    if params.get("kernel") == "precomputed" or callable(params.get("kernel")):
+        raise InputError("train makes its own features, so the kernel must be a formula's name.")
+    return estimator
+
+
+def _by_code(class_weight: Mapping[object, float], labels: Labels) -> dict[int, float]:
+    """Estimators are fitted to class codes, and the user names labels."""
+    by_code = {labels.code_of(label): weight for label, weight in class_weight.items()}
+    if UNKNOWN in by_code:
+        raise InputError(f"class_weight={class_weight} names a label not in {labels.names}.")
+    return by_code

@@ -1,41 +1,41 @@
-"""Train a linear model on blocks that lie on disk, or on the workers of a cluster."""
+"""The sharded `Dataset`: a source parsed into blocks, on disk or on the workers of a cluster."""
 
 import hashlib
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
+import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
+from widemargin.core.types import Floats
 from widemargin.distributed.partitions import assign_partitions, files_of
 from widemargin.distributed.shards import LocalShards, Shard, Shards
 from widemargin.estimators import parameters
-from widemargin.estimators.base import warn_unless_converged
-from widemargin.estimators.linear import LinearEstimator
 from widemargin.io.infer import commonest_labels, decide_empty_columns
 from widemargin.io.reader import read_head
 from widemargin.io.schema import Schema
 from widemargin.io.sources import Source, name_of
-from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import thread_pool
 from widemargin.pipeline import ingest
 from widemargin.pipeline.budget import Budget
-from widemargin.pipeline.config import Brief, Fitted
-from widemargin.pipeline.fitting import given_kinds, weigh_classes
-from widemargin.pipeline.leakage import point_out_giveaways
-from widemargin.pipeline.registry import AUTO, LEARNERS, offers
-from widemargin.pipeline.sharded_features import draw_sample, fit_encoder
-from widemargin.pipeline.sharded_tuning import Course
-from widemargin.preprocessing.table import TableEncoder
+from widemargin.pipeline.config import AUTO, TrainConfig
+from widemargin.pipeline.dataset import check_has_features, given_kinds
+from widemargin.pipeline.leakage import check_leakage
+from widemargin.pipeline.learners import LinearLearner
+from widemargin.pipeline.registry import LEARNERS, learners_by_task, make_learner
+from widemargin.pipeline.sharded_fit import ShardedFeatures
+from widemargin.preprocessing.numeric import NumberRecipe
+from widemargin.preprocessing.table import TableEncoder, plan_table
 from widemargin.serialization.checkpoint import Checkpoint
-from widemargin.tasks.base import Task
-from widemargin.tasks.classification import Classification
-from widemargin.tasks.labels import count_unlabelled
+from widemargin.tasks.base import Targets
+from widemargin.tasks.labels import warn_of_unlabelled
+
+_SAMPLE_BYTES = 2**25
 
 _log = logging.getLogger(__name__)
 
@@ -44,154 +44,148 @@ class NeedsMemoryError(InputError):
     """What was asked for cannot be done over blocks."""
 
 
-def fit_in_blocks(
-    source: Source, brief: Brief, budget: Budget, cluster: Any, checkpoint: Path | None
-) -> Fitted:
-    _check_learner(brief)
-    files = [(str(p.absolute()), p.stat().st_size, p.stat().st_mtime_ns) for p in files_of(source)]
-    digest = hashlib.sha256(repr((files, replace(brief, verbose=False))).encode())
-    schema, head = read_head(source, brief.roles, brief.read_options)
-    columns = head.inputs.columns if isinstance(head.inputs, pl.DataFrame) else []
-    assert head.labels is not None
-    with _sharding(source, brief, budget, cluster, columns) as shard:
-        parsed = shard(schema)
-        census = parsed.total(ingest.take_census)
-        if census.decimal != schema.decimal:  # a late row has shown how to read 1,234
-            parsed = shard(schema := replace(schema, decimal=census.decimal))
-            census = parsed.total(ingest.take_census)
-        _log.info("Cached %s rows in %s blocks", f"{census.rows:,}", f"{len(census.blocks):,}")
-        labels = census.stand_in(schema.target)
-        task = brief.find_task(labels, schema)
-        estimator = _make_estimator(brief, task)
-        task.strata(task.encode(labels)[0])
-        marker, encoder, leaky_columns = (
-            ingest.Marker(task, census.starts()),
-            None,
-            tuple[str, ...](),
-        )
-        if isinstance(head.inputs, pl.DataFrame):
-            sample = draw_sample(parsed, census, marker)
-            if (decided := decide_empty_columns(schema, head.inputs, sample.rows)[0]) != schema:
-                parsed = shard(schema := decided)
-                sample = draw_sample(parsed, census, marker)
-            encoder = fit_encoder(parsed, marker, sample.rows, given_kinds(schema))
-            leaky_columns = point_out_giveaways(sample.rows, encoder, sample.y, task)
-            del sample
-        factors = _class_factors(estimator, task, census)
-        blocks = parsed.derive(partial(ingest.teach, marker, encoder, factors, budget.block))
-        rows, length = blocks.total(ingest.measure_lengths)
-        if factors is None or factors.all():
-            count_unlabelled(census.rows - rows, name_of(source))
-
-        width = encoder.n_features if encoder else max(width for _, _, width in census.blocks)
-        if width < (1 if encoder or census.zeros else 2):
-            raise InputError("The file has labels but no features.")
-        digest.update(repr((rows, width, task.n_scores)).encode())
-        course = Course(
-            estimator, blocks, task, rows, width, Checkpoint(checkpoint, digest.hexdigest())
-        )
-        search = _follow(course, "C" not in brief.fixed, length / rows)
-
-    schema = _finish_layout(schema, labels, encoder, census, estimator)
-    return Fitted(
-        schema,
-        encoder,
-        None,
-        brief.learner_for(task),
-        estimator,
-        search,
-        rows,
-        length / rows,
-        leaky_columns,
-    )
-
-
 @contextmanager
-def _sharding(
-    source: Source, brief: Brief, budget: Budget, cluster: Any, columns: list[str]
-) -> Iterator[Callable[[Schema], Shards]]:
-    """Yield the way to blocks that are parsed by a layout, here or on the workers."""
-
-    def shards(schema: Schema, count: int) -> list[Shard]:
-        return [
-            Shard(
-                partial(ingest.parse, hand, schema, columns, brief.read_options, budget.block),
-                budget.resident,
-            )
-            for hand in assign_partitions(source, schema, brief.read_options, count)
-        ]
-
-    with thread_pool(parameters.jobs(brief.fixed.get("n_jobs"))) as pool:
-        if cluster is None:
-            yield lambda schema: LocalShards(shards(schema, 1)[0], pool)
-            return
-        from widemargin.distributed.dask import connect
-
-        with connect(cluster) as workers:
-            addresses = workers.addresses()
-            yield lambda schema: workers.hold(shards(schema, len(addresses)), addresses)
-
-
-def _check_learner(brief: Brief) -> None:
-    """Refuse what can be told before the source is read."""
-    choices = offers(brief.model, brief.task)
-    for task, name in choices.items():
-        if brief.model == AUTO or not issubclass(LEARNERS[name].estimators[task], LinearEstimator):
-            raise NeedsMemoryError(
-                f"--model {brief.model} needs all the rows in memory, on one machine. linear-svm, "
-                "logistic and linear-regression do not, and `widemargin learn` takes a stream."
-            )
-
-
-def _make_estimator(brief: Brief, task: Task) -> Any:
-    if task.name == "multilabel":
-        raise NeedsMemoryError("A multilabel target needs all the rows in memory, on one machine.")
-    estimator = LEARNERS[brief.learner_for(task)].make(
-        task.name, {"verbose": brief.verbose, **brief.fixed}
-    )
-    try:
-        estimator.check_sharded()
-    except InputError as error:
-        raise NeedsMemoryError(str(error)) from None
-    return estimator
-
-
-def _class_factors(estimator: Any, task: Task, census: ingest.Census) -> Any:
-    if not isinstance(task, Classification):
-        return None
-    labels, counts = census.distinct_labels("label")
-    codes, kept = task.encode(labels)
-    return weigh_classes(estimator, task.labels, codes, counts[kept])
-
-
-def _follow(course: Course, is_open: bool, squared_length: float) -> Any:
-    """Tune and fit the course's estimator, and return the search."""
-    estimator = course.estimator
-    try:
-        search = course.tune(is_open, squared_length)
-        fit = course.finish(estimator.set_params(**search.best.trial.parameters).C)
-    except (KeyboardInterrupt, SystemExit, InputError):
-        course.checkpoint.save()
-        raise
-    course.checkpoint.remove()
-    estimator.model_ = fit.position.model()
-    estimator.certificate_, estimator.history_ = fit.certificate, fit.history
-    warn_unless_converged(estimator)
-    return search
-
-
-def _finish_layout(
-    schema: Schema,
-    labels: pl.Series,
-    encoder: TableEncoder | None,
-    census: ingest.Census,
-    estimator: Any,
-) -> Schema:
-    """Add what only the whole source can tell. LIBSVM indices were taken to count from 0."""
-    if encoder:
-        return replace(
-            schema, labels=commonest_labels(labels, schema.columns[schema.target_position])
+def open_sharded(source: Source, config: TrainConfig, budget: Budget) -> Iterator["ShardedDataset"]:
+    """Parse a source into blocks, which are held until the context ends."""
+    names = learners_by_task(config.model, config.task).values()
+    if config.model == AUTO or not all(LEARNERS[n].learner.capabilities.sharded for n in names):
+        raise NeedsMemoryError(
+            f"{option('model', config.model)} needs all the rows in memory, on one machine. "
+            "linear-svm, logistic and linear-regression do not, and `learn` takes a stream."
         )
-    base, model = int(not census.zeros), estimator.model_
-    estimator.model_ = LinearModel(model.coef[:, base:].copy(), model.intercept)
-    return replace(schema, index_base=base, n_features=estimator.model_.n_features)
+    files_of(source)  # refuses a pipe or a frame before any of it is consumed
+    schema, head = read_head(source, config.roles, config.read_options)
+    table = head.inputs if isinstance(head.inputs, pl.DataFrame) else None
+    columns = [] if table is None else table.columns
+
+    with ExitStack() as stack:
+        pool = stack.enter_context(thread_pool(parameters.jobs(config.parameters.get("n_jobs"))))
+        workers = None
+        if config.cluster is not None:
+            from widemargin.distributed.dask import connect
+
+            workers = stack.enter_context(connect(config.cluster))
+
+        def parse(schema: Schema) -> Shards:
+            addresses = [] if workers is None else workers.addresses()
+            options = config.read_options
+            shards = [
+                Shard(
+                    partial(ingest.parse, share, schema, columns, options, budget.block),
+                    budget.resident,
+                )
+                for share in assign_partitions(source, schema, options, len(addresses) or 1)
+            ]
+            return workers.hold(shards, addresses) if workers else LocalShards(shards[0], pool)
+
+        yield ShardedDataset(source, config, budget, parse, schema, table)
+
+
+class ShardedDataset:
+    """Parsed blocks, and the statistics that take the place of having all the rows at hand.
+
+    The schema that was inferred from the first block is corrected by what later rows show.
+    """
+
+    unlabelled: tuple[int, ...] = ()
+
+    def __init__(
+        self,
+        source: Source,
+        config: TrainConfig,
+        budget: Budget,
+        parse: Callable[[Schema], Shards],
+        schema: Schema,
+        head: pl.DataFrame | None,
+    ) -> None:
+        """``head`` holds the first block's rows, or is None for a LIBSVM file."""
+        self._source = source
+        self._config = config
+        self._budget = budget
+
+        self._blocks = parse(schema)
+        stats = self._blocks.total(ingest.source_stats)
+        if stats.decimal != schema.decimal:  # a late row has shown how to read 1,234
+            schema = replace(schema, decimal=stats.decimal)
+            self._blocks = parse(schema)
+            stats = self._blocks.total(ingest.source_stats)
+        self._stats = stats
+        _log.info("Cached %s rows in %s blocks", f"{stats.n_rows:,}", f"{len(stats.shapes):,}")
+
+        labels = stats.label_sample(schema.target)
+        self.task = config.make_task(labels, schema, learners_by_task(config.model, config.task))
+        self._class_weights = self._check_learner()
+        self.task.strata(self.task.encode(labels)[0])  # refuses too few rows
+        self._targets = ingest.TargetEncoder(self.task, stats.block_starts())
+
+        if head is None:  # indices were read as counting from 0
+            base = 0 if stats.n_zero_based else 1
+            check_has_features(stats.n_columns - base)
+            self.schema = replace(schema, index_base=base, n_features=stats.n_columns - base)
+            return
+        self._sample, self._sample_y = self._draw_sample()
+        if (decided := decide_empty_columns(schema, head, self._sample)[0]) != schema:
+            self._blocks = parse(decided)
+            self._sample, self._sample_y = self._draw_sample()
+        target = decided.columns[decided.target_position]
+        self.schema = replace(decided, labels=commonest_labels(labels, target))
+
+    def encode(self, numbers: NumberRecipe) -> ShardedFeatures:
+        encoder = None
+        if self.schema.format != "libsvm":
+            plan = plan_table(self._sample, given_kinds(self.schema))
+            (stats,) = self._blocks.total(partial(ingest.table_stats, self._targets, plan))
+            encoder = plan.fit(self._sample, stats, numbers=numbers)
+        weights = self._class_weights
+        blocks = self._blocks.derive(
+            partial(ingest.encode_block, self._targets, encoder, weights, self._budget.block)
+        )
+        n_samples, squared_norm = blocks.total(ingest.count_and_squared_norm)
+        if weights is None or weights.all():
+            warn_of_unlabelled(self._stats.n_rows - n_samples, name_of(self._source))
+        n_features = encoder.n_features if encoder else self._stats.n_columns
+        return ShardedFeatures(
+            blocks=blocks,
+            task=self.task,
+            encoder=encoder,
+            n_samples=n_samples,
+            n_features=n_features,
+            first_feature=0 if encoder else self.schema.index_base,
+            mean_squared_norm=squared_norm / n_samples,
+            checkpoint=self._open_checkpoint((n_samples, n_features, self.task.n_scores)),
+        )
+
+    def leaky_columns(self, encoder: TableEncoder) -> tuple[str, ...]:
+        return check_leakage(self._sample, encoder, self._sample_y, self.task)
+
+    def _check_learner(self) -> Floats | None:
+        """Refuse what the sharded solver cannot do, and return the weight of each class."""
+        if self.task.name == "multilabel":
+            raise NeedsMemoryError(
+                "A multilabel target needs all the rows in memory, on one machine."
+            )
+        name = learners_by_task(self._config.model, self._config.task)[self.task.name]
+        learner = make_learner(name, self.task, self._config.parameters)
+        assert isinstance(learner, LinearLearner)
+        try:
+            learner.estimator.check_sharded()
+        except InputError as error:
+            raise NeedsMemoryError(str(error)) from None
+        labels, counts = self._stats.distinct_labels("label")
+        y, is_labelled = self.task.encode(labels)
+        return learner.class_weights(self.task, y, counts[is_labelled])
+
+    def _draw_sample(self) -> tuple[pl.DataFrame, Targets]:
+        """Return evenly spread labelled rows, in their order. A small table is sampled whole."""
+        share = _SAMPLE_BYTES / max(self._stats.n_bytes, 1)
+        frames, ys, numbers = self._blocks.total(partial(ingest.sample_table, self._targets, share))
+        order = np.concatenate(numbers).argsort()
+        return pl.concat(frames)[order], np.concatenate(ys)[order]
+
+    def _open_checkpoint(self, shape: tuple[int, ...]) -> Checkpoint:
+        files = [
+            (str(path.absolute()), path.stat().st_size, path.stat().st_mtime_ns)
+            for path in files_of(self._source)
+        ]
+        fingerprint = hashlib.sha256(repr((files, self._config, shape)).encode()).hexdigest()
+        return Checkpoint(self._config.checkpoint, fingerprint)

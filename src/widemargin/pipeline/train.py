@@ -1,30 +1,37 @@
-"""From a raw file to a model: read, make features, tune, calibrate and fit."""
+"""`train`: read a source, encode it, tune a learner, calibrate it and fit it."""
 
 import logging
 import os
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
-from widemargin.estimators.path import mean_squared_length
-from widemargin.inference.model import Columns, TrainedModel, as_columns, label_map
-from widemargin.inference.records import RankedLearner
-from widemargin.io.infer import ColumnRoles
-from widemargin.io.options import ReadOptions
-from widemargin.io.reader import read_training
+from widemargin.core.driver import Record
+from widemargin.core.progress import progress_bar
+from widemargin.inference.model import Columns, TrainedModel
+from widemargin.inference.records import RankedLearner, TrainingRecord, Trial
 from widemargin.io.sources import Source, name_of
+from widemargin.model_selection.learner import FitResult
+from widemargin.model_selection.tuner import Tuner
 from widemargin.numerics.memory import free_bytes
 from widemargin.pipeline.budget import estimate_memory, read_budget
-from widemargin.pipeline.compare import Entrant, choose
-from widemargin.pipeline.config import Brief, Fitted
-from widemargin.pipeline.fitting import fit_features, tune
-from widemargin.pipeline.leakage import point_out_giveaways
-from widemargin.pipeline.registry import AUTO, LEARNERS
-from widemargin.pipeline.sharded import NeedsMemoryError, fit_in_blocks
-from widemargin.tasks.labels import count_unlabelled
+from widemargin.pipeline.compare import TunedLearner, compare_learners
+from widemargin.pipeline.config import AUTO, TrainConfig
+from widemargin.pipeline.dataset import Dataset, InMemoryDataset
+from widemargin.pipeline.learners import ignoring_convergence
+from widemargin.pipeline.registry import learners_by_task, make_learner
+from widemargin.pipeline.sharded import NeedsMemoryError, open_sharded
+from widemargin.tasks.base import Task
+from widemargin.tasks.classification import Classification
+from widemargin.tasks.decision import FalsePositiveRate
+
+if TYPE_CHECKING:
+    from widemargin.inference.model import Cluster
+
+_MAX_HISTORY = 200
 
 _log = logging.getLogger(__name__)
 
@@ -35,14 +42,14 @@ def train(
     *,
     model: str | None = None,
     task: str | None = None,
-    parameters: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, object] | None = None,
     cost: Mapping[Any, float] | None = None,
-    max_false_positives: float | Mapping[Any, float] | None = None,
+    max_false_positives: FalsePositiveRate | None = None,
     ignore: Columns = (),
     types: Mapping[str | int, str] | None = None,
     map_label: Mapping[Any, Any] | None = None,
     memory: int | str | None = None,
-    cluster: Any = None,
+    cluster: "Cluster | None" = None,
     checkpoint: str | os.PathLike[str] | None = None,
     verbose: bool = False,
     **read_options: Any,
@@ -55,10 +62,10 @@ def train(
     target : str or int
         The column to predict: its name, or its position from 1. Needed if the table has names.
     model : str
-        The learner. By default "linear-svm", or "linear-regression" for a quantity. "auto"
+        The learner. By default "linear-svm", or "linear-regression" for regression. "auto"
         compares those that suit the data.
     task : "classification", "multilabel" or "regression"
-        What the target is, if the guess is wrong.
+        The task, if the guess is wrong.
     parameters : dict
         Parameters of the learner's estimator. Cross-validation tunes what they leave open.
     cost : dict
@@ -80,75 +87,126 @@ def train(
         Where a fit over blocks keeps its progress, so that the same call resumes it.
     verbose : bool
         Show progress on standard error.
-    **hints
+    **read_options
         Override guesses about a file: encoding, separator, decimal, header, skip, quotes, sheet.
+
+    Returns
+    -------
+    TrainedModel
+        The tuned, calibrated model. Its ``training`` holds the cross-validated estimate.
 
     Examples
     --------
+    >>> import polars as pl
     >>> loans = pl.DataFrame({"debt": [1, 2, 3, 7, 8, 9], "paid": ["yes"] * 3 + ["no"] * 3})
     >>> train(loans, target="paid").predict(pl.DataFrame({"debt": [2.5, 20]})).tolist()
     ['yes', 'no']
     """
-    brief = Brief(
-        ColumnRoles(target, as_columns(ignore), types or {}),
-        ReadOptions(**read_options),
-        model,
-        task,
-        dict(parameters or {}),
-        dict(cost or {}),
-        max_false_positives,
-        label_map(map_label),
-        verbose,
+    config = TrainConfig.from_arguments(
+        target,
+        model=model,
+        task=task,
+        parameters=parameters,
+        cost=cost,
+        max_false_positives=max_false_positives,
+        ignore=ignore,
+        types=types,
+        map_label=map_label,
+        memory=memory,
+        cluster=cluster,
+        checkpoint=checkpoint,
+        verbose=verbose,
+        **read_options,
     )
-    budget, size, is_asked = read_budget(memory), estimate_memory(source), memory is not None
-    is_large = is_asked if size is None else size > (budget.total if is_asked else free_bytes())
-    if is_large or cluster is not None:
-        path = None if checkpoint is None else Path(checkpoint).expanduser()
-        try:
-            return brief.conclude(fit_in_blocks(source, brief, budget, cluster, path))
-        except NeedsMemoryError as error:
-            if is_asked or cluster is not None:
-                raise
-            _log.warning("%s may not fit in memory. %s", name_of(source), error)
-    return brief.conclude(_fit_in_memory(source, brief))
+    with _open_dataset(source, config) as dataset:
+        return _train(dataset, config)
 
 
-def _fit_in_memory(source: Source, brief: Brief) -> Fitted:
-    schema, batch = read_training(source, brief.roles, brief.read_options)
-    assert batch.labels is not None
-    task = brief.find_task(batch.labels, schema)
-    y, kept = task.encode(batch.labels)
-    count_unlabelled(len(kept) - len(y), name_of(source))
-    inputs: Any = batch.inputs if kept.all() else batch.inputs[np.flatnonzero(kept)]
-    del batch
-
-    ranking: tuple[RankedLearner, ...] = ()
-    if brief.model == AUTO:
-        entrant, ranking = choose(inputs, schema, y, task, brief.verbose)
+@contextmanager
+def _open_dataset(source: Source, config: TrainConfig) -> Iterator[Dataset]:
+    """Shard the source if the user asks for that or it would not fit, and otherwise read it whole."""
+    budget = read_budget(config.memory)
+    size = estimate_memory(source)
+    if config.memory is None:
+        is_large = size is not None and size > free_bytes()
     else:
-        learner = LEARNERS[name := brief.learner_for(task)]
-        features = fit_features(inputs, schema, learner.numbers)
-        entrant = Entrant(
-            name, features, *tune(learner, features.X, y, task, brief.fixed, brief.verbose)
-        )
-    (X, encoder, scaling), estimator = vars(entrant.features).values(), entrant.estimator
-    leaky_columns = (
-        point_out_giveaways(inputs, encoder, y, task) if isinstance(inputs, pl.DataFrame) else ()
+        is_large = size is None or size > budget.total
+    with ExitStack() as stack:
+        dataset: Dataset | None = None
+        if is_large or config.cluster is not None:
+            try:
+                dataset = stack.enter_context(open_sharded(source, config, budget))
+            except NeedsMemoryError as error:
+                if config.memory is not None or config.cluster is not None:
+                    raise
+                _log.warning("%s may not fit in memory. %s", name_of(source), error)
+        yield dataset or InMemoryDataset.read(source, config)
+
+
+def _train(dataset: Dataset, config: TrainConfig) -> TrainedModel:
+    tuned, ranking = _tune(dataset, config)
+    learner = tuned.learner
+    features = tuned.features
+    best = tuned.tuner.best
+    leaky_columns = dataset.leaky_columns(features.encoder) if features.encoder else ()
+    task = _with_false_positive_limit(tuned.tuner, config.max_false_positives)
+    fit = features.fit(learner, best.trial.parameters, verbose=config.verbose)
+    record = TrainingRecord(
+        learner=learner.name,
+        rows=features.n_samples,
+        parameters={**learner.params, **best.trial.parameters},
+        trials=tuple(tuned.tuner.trials),
+        estimate=task.measure(task.outcomes(best.scores, tuned.tuner.cv.y)),
+        certificate=fit.certificate,
+        history=_thin(fit.history),
+        ranking=ranking,
+        leaky_columns=leaky_columns,
+        unlabelled=dataset.unlabelled if learner.capabilities.keeps_rows else (),
     )
-    del inputs
-    if hasattr(estimator, "verbose"):
-        estimator.verbose = brief.verbose
-    keeps_rows = hasattr(estimator.fit(X, y).model_, "rows_kept")
-    return Fitted(
-        schema,
-        encoder,
-        scaling,
-        entrant.name,
-        estimator,
-        entrant.search,
-        len(y),
-        mean_squared_length(X),
-        leaky_columns,
-        ranking,
-        tuple(np.flatnonzero(~kept).tolist()) if keeps_rows else (),
+    return TrainedModel(
+        dataset.schema,
+        features.encoder,
+        features.scaling,
+        _rescale_calibration(task, fit),
+        fit.predictor,
+        record,
+        fit.online_state,
     )
+
+
+def _tune(dataset: Dataset, config: TrainConfig) -> tuple[TunedLearner, tuple[RankedLearner, ...]]:
+    """Return the tuned learner, and the ranking if several were compared."""
+    with progress_bar("Tuning", config.verbose) as show, ignoring_convergence():
+
+        def on_trial(trial: Trial) -> None:
+            show(None, str(trial))
+
+        if config.model == AUTO:
+            assert isinstance(dataset, InMemoryDataset)
+            return compare_learners(dataset, on_trial)
+        name = learners_by_task(config.model, config.task)[dataset.task.name]
+        learner = make_learner(name, dataset.task, config.parameters)
+        features = dataset.encode(learner.capabilities.numbers)
+        return TunedLearner(learner, features, features.tune(learner, on_trial)), ()
+
+
+def _with_false_positive_limit(tuner: Tuner, rate: FalsePositiveRate | None) -> Task:
+    """Return the calibrated task, with the limit's threshold set on the held-out scores."""
+    task = tuner.best.task
+    if rate is None or not isinstance(task, Classification):
+        return task
+    return task.with_limit(rate, tuner.best.scores, tuner.cv.y)
+
+
+def _rescale_calibration(task: Task, fit: FitResult) -> Task:
+    if not isinstance(task, Classification):
+        return task
+    slope = task.calibration.slope / fit.score_scale
+    return replace(task, calibration=replace(task.calibration, slope=slope))
+
+
+def _thin(history: list[Record]) -> tuple[Record, ...]:
+    """Return evenly spaced steps without their times, so that the same data give the same file."""
+    n_kept = min(len(history), _MAX_HISTORY)
+    steps = np.unique(np.linspace(0, len(history) - 1, n_kept, dtype=int))
+    return tuple({k: v for k, v in history[step].items() if k != "seconds"} for step in steps)

@@ -1,4 +1,4 @@
-"""All that the rest of the workflow knows about a target."""
+"""The `Task` protocol: all that training, prediction and evaluation know about a target."""
 
 import math
 from collections.abc import Mapping
@@ -21,7 +21,10 @@ POINTS = 20 / math.log(2)
 
 
 class ExplainedOutputs(NamedTuple):
-    """What is to be explained. Each is, for a row, scale × (one score − another) + offset."""
+    """The outputs that are to be explained: one for each row, or for each of its predicted labels.
+
+    An output is scale × (the row's ``first`` score − its ``second``) + offset.
+    """
 
     rows: Integers
     first: Integers
@@ -32,14 +35,14 @@ class ExplainedOutputs(NamedTuple):
     """The "prediction", and for several classes the runner-up that it is "against"."""
 
     def weigh(self, scores: Floats, outputs: Integers) -> Floats:
-        """Take a line of scores for each of some claims, and return them without offsets."""
-        lines = np.arange(len(outputs))
-        rival = 0.0 if self.second is None else scores[lines, self.second[outputs]]
-        return np.asarray(self.scales[outputs] * (scores[lines, self.first[outputs]] - rival))
+        """Return some of the outputs without their offsets, from one row of scores for each."""
+        rows = np.arange(len(outputs))
+        second = 0.0 if self.second is None else scores[rows, self.second[outputs]]
+        return np.asarray(self.scales[outputs] * (scores[rows, self.first[outputs]] - second))
 
 
 class Comparison(NamedTuple):
-    """Predictions beside new targets."""
+    """Predictions compared with the true targets of new rows."""
 
     kept: NDArray[np.bool_]
     """The rows that have a target."""
@@ -50,7 +53,7 @@ class Comparison(NamedTuple):
 
 @runtime_checkable
 class Task(Protocol):
-    """A frozen dataclass that turns a column into an estimator's y, and scores into answers."""
+    """A frozen dataclass that turns a column into an estimator's y, and scores into predictions."""
 
     name: ClassVar[TaskName]
 
@@ -59,16 +62,16 @@ class Task(Protocol):
 
     def describe(self) -> str: ...
 
-    def encode(self, column: pl.Series) -> tuple[NDArray[Any], NDArray[Any]]:
+    def encode(self, column: pl.Series) -> tuple[Targets, NDArray[np.bool_]]:
         """Return y for the training rows that have a target, and which rows those are."""
 
-    def strata(self, y: NDArray[Any]) -> Integers:
-        """Return the groups of which each fold should have its share."""
+    def strata(self, y: Targets) -> Integers:
+        """Return each row's stratum for the folds, or raise if the rows are too few to split."""
 
-    def calibrated(self, scores: Floats, y: NDArray[Any], weights: Floats) -> tuple[Self, float]:
-        """Return the task fitted to held-out scores, and its loss on them."""
+    def calibrated(self, scores: Floats, y: Targets, weights: Floats) -> tuple[Self, float]:
+        """Return the task calibrated on held-out scores, and its loss on them."""
 
-    def losses(self, scores: Floats, y: NDArray[Any]) -> Floats:
+    def losses(self, scores: Floats, y: Targets) -> Floats:
         """Return each row's loss."""
 
     def predict(self, scores: Floats) -> NDArray[Any]: ...
@@ -78,10 +81,10 @@ class Task(Protocol):
     def table(self, scores: Floats) -> pl.DataFrame:
         """Return the column "prediction" in the user's own spelling, then any probabilities."""
 
-    def outcomes(self, scores: Floats, y: NDArray[Any]) -> pl.DataFrame:
-        """Return what `measure` needs of each row, and its "blunder": 0 if it was right."""
+    def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
+        """Return what `measure` needs of each row, and its "severity" as a mistake: 0 if right."""
 
-    def compare(self, scores: Floats, column: pl.Series, renamed: Mapping[str, str]) -> Comparison:
+    def compare(self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]) -> Comparison:
         """Return the outcomes for new targets."""
 
     def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:

@@ -11,8 +11,9 @@ import numpy as np
 
 from widemargin.core.types import Floats, Integers
 
-_SLOPE_PRIOR = math.log(2.0), 1.5  # mean and deviation of log(slope × the spread of the scores)
-_OFFSET_DEVIATION = 10.0
+# Normal priors on log(slope × the standard deviation of the scores), and on the offset.
+_PRIOR_MEAN = np.array([math.log(2.0), 0.0])
+_PRIOR_STD = np.array([1.5, 10.0])
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Calibration:
             raise ValueError("a calibration needs a positive slope and a finite offset")
 
     def probabilities(self, scores: Floats) -> Floats:
-        """Return a line of probabilities for each line of scores.
+        """Return each class's probability, for each row of scores.
 
         >>> Calibration(1.0, 0.0).probabilities(np.array([[-1000.0, -900.0, -800.0]])).round(9)
         array([[0., 0., 1.]])
@@ -46,29 +47,30 @@ def calibrate(scores: Floats, codes: Integers, weights: Floats) -> tuple[Calibra
     """Return the best calibration, and its mean log loss, prior included."""
     from scipy.optimize import minimize  # prediction needs this module, and must start quickly
 
-    is_binary, rows = scores.shape[1] == 1, np.arange(len(codes))
+    is_binary = scores.shape[1] == 1
+    rows = np.arange(len(codes))
     centre = scores.mean(axis=0 if is_binary else 1, keepdims=True)
-    spread = float((scores - centre).std()) or 1.0
-    standard = _for_each_class((scores - centre) / spread)
+    std = float((scores - centre).std()) or 1.0
+    standardised = _for_each_class((scores - centre) / std)
     weights = weights / weights.mean()
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
         log_slope, offset = parameters
-        logits = math.exp(log_slope) * standard
+        logits = math.exp(log_slope) * standardised
         logits[:, 1] += offset
         logs = _log_softmax(logits)
         errors = np.exp(logs)
         errors[rows, codes] -= 1
-        slope_pull = math.exp(log_slope) * weights @ np.einsum("ij,ij->i", errors, standard)
-        offset_pull = weights @ errors[:, 1] if is_binary else 0.0
-        deviations = np.array([_SLOPE_PRIOR[1], _OFFSET_DEVIATION])
-        surprise = (parameters - [_SLOPE_PRIOR[0], 0.0]) / deviations
-        total = 0.5 * surprise @ surprise - weights @ logs[rows, codes]
-        return total / len(rows), ([slope_pull, offset_pull] + surprise / deviations) / len(rows)
+        d_slope = math.exp(log_slope) * weights @ np.einsum("ij,ij->i", errors, standardised)
+        d_offset = weights @ errors[:, 1] if is_binary else 0.0
+        z = (parameters - _PRIOR_MEAN) / _PRIOR_STD
+        total = 0.5 * z @ z - weights @ logs[rows, codes]
+        gradient = [d_slope, d_offset] + z / _PRIOR_STD
+        return total / len(rows), gradient / len(rows)
 
     bounds = [(-20.0, 20.0), (None, None)]
     best = minimize(loss, np.zeros(2), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-9)
-    slope = math.exp(best.x[0]) / spread
+    slope = math.exp(best.x[0]) / std
     offset = float(best.x[1]) - slope * centre.item() if is_binary else 0.0
     return Calibration(slope, offset), float(best.fun)
 

@@ -1,4 +1,4 @@
-"""A target that is one of some classes."""
+"""Classification: each row has exactly one of several labels."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,12 +9,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.core.labels import count_scores
 from widemargin.core.types import Floats, Integers
 from widemargin.metrics.scores import Metrics, measure_classes
-from widemargin.tasks.base import POINTS, Comparison, ExplainedOutputs, TaskName
+from widemargin.tasks.base import POINTS, Comparison, Targets, Task, ExplainedOutputs, TaskName
 from widemargin.tasks.calibration import UNCALIBRATED, Calibration, calibrate
-from widemargin.tasks.decision import DecisionRule
+from widemargin.tasks.decision import DecisionRule, FalsePositiveRate, fit_limit, log_odds, read_limit
 from widemargin.tasks.labels import MISSING, UNKNOWN, Labels
 
 MAX_RANKED = 32
@@ -23,6 +24,8 @@ MAX_RANKED = 32
 
 @dataclass(frozen=True)
 class Classification:
+    """The labels, the calibration of their scores, and the rule that decides among them."""
+
     name: ClassVar[TaskName] = "classification"
 
     labels: Labels
@@ -34,7 +37,7 @@ class Classification:
         if false_positive_limit and (
             false_positive_limit.label not in self.labels.names or len(self.labels.names) < 2
         ):
-            raise ValueError("the ceiling is for a label that the model lacks")
+            raise ValueError("the false-positive limit is for a label that the model lacks")
 
     @property
     def n_scores(self) -> int:
@@ -43,11 +46,11 @@ class Classification:
     def describe(self) -> str:
         return f"classification into {self.labels.describe('classes')}"
 
-    def encode(self, column: pl.Series) -> tuple[NDArray[Any], NDArray[Any]]:
+    def encode(self, column: pl.Series) -> tuple[Targets, NDArray[np.bool_]]:
         codes = self.labels.encode(column, {})
         return codes[codes != MISSING], codes != MISSING
 
-    def strata(self, y: NDArray[Any]) -> Integers:
+    def strata(self, y: Targets) -> Integers:
         if np.count_nonzero(np.bincount(y) > 1) < 2:
             raise InputError(
                 "There are too few rows: choosing a model and its probabilities needs two classes "
@@ -55,11 +58,18 @@ class Classification:
             )
         return y
 
-    def calibrated(self, scores: Floats, y: NDArray[Any], weights: Floats) -> tuple[Self, float]:
+    def calibrated(self, scores: Floats, y: Targets, weights: Floats) -> tuple[Self, float]:
         calibration, loss = calibrate(scores, y, weights)
         return replace(self, calibration=calibration), loss
 
-    def losses(self, scores: Floats, y: NDArray[Any]) -> Floats:
+    def with_limit(self, rate: FalsePositiveRate, scores: Floats, y: Targets) -> Self:
+        """Return the task with a false-positive limit, whose threshold held-out scores set."""
+        label, share = read_limit(rate, self.labels, y)
+        code = self.labels.names.index(label)
+        limit = fit_limit(label, share, log_odds(self.logs(scores[y != code]), code))
+        return replace(self, decision=replace(self.decision, false_positive_limit=limit))
+
+    def losses(self, scores: Floats, y: Targets) -> Floats:
         return np.asarray(-self.logs(scores)[np.arange(len(y)), y])
 
     def logs(self, scores: Floats) -> Floats:
@@ -82,15 +92,17 @@ class Classification:
         predictions = self.labels.spell(self.decision.decide(logs, self.labels))
         return self.labels.table(predictions, np.exp(logs))
 
-    def outcomes(self, scores: Floats, y: NDArray[Any]) -> pl.DataFrame:
-        logs, rows = self.logs(scores), np.arange(len(y))
-        predicted, chances = self.decision.decide(logs, self.labels), np.exp(logs)
-        brier = np.einsum("ij,ij->i", chances, chances) + 1
-        brier -= 2 * np.where(y >= 0, chances[rows, y.clip(min=0)], 0.0)
+    def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
+        logs = self.logs(scores)
+        rows = np.arange(len(y))
+        predicted = self.decision.decide(logs, self.labels)
+        probabilities = np.exp(logs)
+        brier = np.einsum("ij,ij->i", probabilities, probabilities) + 1
+        brier -= 2 * np.where(y >= 0, probabilities[rows, y.clip(min=0)], 0.0)
         columns = {
             "truth": y,
             "predicted": predicted,
-            "chance": chances[rows, predicted],
+            "chance": probabilities[rows, predicted],
             "brier": brier.clip(min=0) / (2 if logs.shape[1] == 2 else 1),
             "blunder": brier * (predicted != y),
         }
@@ -98,8 +110,8 @@ class Classification:
             columns["ranks"] = np.diff(logs) if logs.shape[1] == 2 else logs
         return pl.DataFrame(columns)
 
-    def compare(self, scores: Floats, column: pl.Series, renamed: Mapping[str, str]) -> Comparison:
-        codes = self.labels.encode(column, renamed)
+    def compare(self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]) -> Comparison:
+        codes = self.labels.encode(column, map_label)
         kept = codes != MISSING
         unknown = column.filter(codes == UNKNOWN).cast(pl.String)
         return Comparison(kept, self.outcomes(scores, codes).filter(kept), unknown)
@@ -114,7 +126,9 @@ class Classification:
         return measure_classes(self.labels.names, codes, predicted, brier, ranks, costs)
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:
-        (_, scale, offset), logs, rows = self.units(), self.logs(scores), np.arange(len(scores))
+        _, scale, offset = self.units()
+        logs = self.logs(scores)
+        rows = np.arange(len(scores))
         predicted = self.decision.decide(logs, self.labels)
         names = self.labels.spell(predicted).to_frame("prediction")
         if self.n_scores == 1:
@@ -123,10 +137,18 @@ class Classification:
                 rows, np.zeros_like(rows), None, signs * scale, signs * offset, names
             )
         logs[rows, predicted] = -np.inf
-        rivals, ones = logs.argmax(axis=1), np.ones(len(rows))
-        names = names.with_columns(against=self.labels.spell(rivals))
-        return ExplainedOutputs(rows, predicted, rivals, scale * ones, 0 * ones, names)
+        runners_up = logs.argmax(axis=1)
+        ones = np.ones(len(rows))
+        names = names.with_columns(against=self.labels.spell(runners_up))
+        return ExplainedOutputs(rows, predicted, runners_up, scale * ones, 0 * ones, names)
 
     def units(self) -> tuple[list[str | None], float, float]:
         labels: list[str | None] = [*self.labels.names[-self.n_scores :]]
         return labels, POINTS * self.calibration.slope, POINTS * self.calibration.offset
+
+
+def require_classification(task: Task, name: str) -> Classification:
+    """Return the task, or refuse the option ``name``, which only classification takes."""
+    if not isinstance(task, Classification):
+        raise InputError(f"{option(name)} is for classification, and this task is {task.name}.")
+    return task

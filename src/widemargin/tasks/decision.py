@@ -1,22 +1,26 @@
-"""From probabilities to a label: the one of least expected cost, within any ceiling.
+"""From probabilities to a label: the one of least expected cost, within any false-positive limit.
 
-If getting a row of true class k wrong costs cₖ, answering k costs Σ cⱼpⱼ − cₖpₖ on average, so the
-best answer has the greatest cₖpₖ. With no costs, that is the likeliest.
+If getting a row of true class k wrong costs cₖ, predicting k costs Σ cⱼpⱼ − cₖpₖ on average, so the
+best prediction has the greatest cₖpₖ. With no costs, that is the likeliest.
 """
 
 import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
 from widemargin.tasks.labels import Labels
 
-_DOUBT = 0.05  # the chance, over training sets, that the true rate is above the ceiling
+FalsePositiveRate: TypeAlias = float | Mapping[Any, float]
+"""A rate for the rarer of two labels, or a mapping of one label to its rate."""
+
+_RISK = 0.05  # the probability, over training sets, that the true rate is above the limit
 
 _log = logging.getLogger(__name__)
 
@@ -28,12 +32,12 @@ class FalsePositiveLimit:
     label: str
     rate: float
     threshold: float
-    """The label's log-odds against its strongest rival must be above this."""
+    """The label's log-odds against its runner-up must be above this."""
 
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """It goes by names, so that it outlasts a new class in a stream."""
+    """Costs and a false-positive limit. They name labels, since a stream can add classes."""
 
     costs: dict[str, float] = field(default_factory=dict)
     """A label that is not here costs 1."""
@@ -48,15 +52,15 @@ class DecisionRule:
         return np.array([self.costs.get(name, 1.0) for name in labels.names])
 
     def decide(self, logs: Floats, labels: Labels) -> Integers:
-        """Return a code for each line of log-probabilities."""
-        merits = logs + np.log(self.class_costs(labels))
+        """Return the predicted class code for each row of log-probabilities."""
+        gains = logs + np.log(self.class_costs(labels))
         if self.false_positive_limit:
             code = labels.names.index(self.false_positive_limit.label)
-            passes = lead(logs, code) > self.false_positive_limit.threshold
-            merits[~passes, code] = -np.inf
-            if not self.costs:  # so the ceiling is the whole rule: catch all that it allows
-                merits[passes, code] = np.inf
-        return np.asarray(merits.argmax(axis=1))
+            passes = log_odds(logs, code) > self.false_positive_limit.threshold
+            gains[~passes, code] = -np.inf
+            if not self.costs:  # the limit is the whole rule, so give the label wherever it allows
+                gains[passes, code] = np.inf
+        return np.asarray(gains.argmax(axis=1))
 
     def describe(self) -> str:
         rules = []
@@ -64,13 +68,13 @@ class DecisionRule:
             costs = ", ".join(f"{label}={cost:g}" for label, cost in self.costs.items())
             rules.append(f"the least expected cost, with {costs} and other mistakes at 1")
         if self.false_positive_limit:
-            label, rate = self.false_positive_limit.label, self.false_positive_limit.rate
-            rules.append(f"{label} for at most {100 * rate:g}% of the rows that are not")
+            limit = self.false_positive_limit
+            rules.append(f"{limit.label} for at most {100 * limit.rate:g}% of the other rows")
         return "; ".join(rules) or "the likeliest label"
 
 
-def lead(logs: Floats, code: int) -> Floats:
-    """Return a class's log-odds against its strongest rival."""
+def log_odds(logs: Floats, code: int) -> Floats:
+    """Return a class's log-odds against its runner-up."""
     return np.asarray(logs[:, code] - np.delete(logs, code, axis=1).max(axis=1))
 
 
@@ -78,43 +82,45 @@ def read_costs(costs: Mapping[Any, float], labels: Labels) -> dict[str, float]:
     """Return the user's costs under the model's own spellings."""
     for label, cost in costs.items():
         if not (isinstance(cost, int | float | np.number) and 0 < cost < math.inf):
-            raise InputError(f"--cost: that of {label!r} must be a positive number, not {cost!r}.")
-    return {labels.name_of(label, "--cost"): float(cost) for label, cost in costs.items()}
+            raise InputError(f"{option('cost')}: that of {label!r} must be a positive number, not {cost!r}.")
+    return {labels.name_of(label, option("cost")): float(cost) for label, cost in costs.items()}
 
 
 def read_limit(
-    given: float | Mapping[Any, float], labels: Labels, codes: Integers
+    given: FalsePositiveRate, labels: Labels, codes: Integers
 ) -> tuple[str, float]:
     """Return the label and the rate. A bare rate is for the rarer of two classes."""
-    option, counts = "--max-false-positives", np.bincount(codes)
+    name = option("max_false_positives")
+    counts = np.bincount(codes)
     if not isinstance(given, Mapping) and len(counts) == 2 and counts[0] != counts[1]:
         given = {labels.names[counts.argmin()]: given}
     if not isinstance(given, Mapping) or len(given) != 1:
-        raise InputError(f"{option} needs one label here, as in {labels.names[-1]}=0.01.")
+        example = option("max_false_positives", {labels.names[-1]: 0.01})
+        raise InputError(f"{name} needs one label here, as in {example}.")
     ((label, rate),) = given.items()
     if not (isinstance(rate, float | np.floating) and 0 < rate < 1):
-        raise InputError(f"{option} takes a share between 0 and 1, such as 0.01, not {rate!r}.")
-    return labels.name_of(label, option), float(rate)
+        raise InputError(f"{name} takes a share between 0 and 1, such as 0.01, not {rate!r}.")
+    return labels.name_of(label, name), float(rate)
 
 
-def fit_limit(label: str, rate: float, leads: Floats) -> FalsePositiveLimit:
-    """Set the threshold by the held-out ``leads`` of the rows of other classes.
+def fit_limit(label: str, rate: float, negatives: Floats) -> FalsePositiveLimit:
+    """Set the threshold from the held-out log-odds of the rows of other classes.
 
-    Letting k of n such rows pass leaves the true rate above the ceiling with the chance that a
+    Letting k of n such rows pass leaves the true rate above the limit with the probability that a
     binomial (n, rate) is at most k, whatever the scores' distribution (Neyman–Pearson
     classification by order statistics).
     """
     from scipy.stats import binom  # prediction needs this module, and must start quickly
 
-    allowed = int(binom.ppf(_DOUBT, len(leads), rate)) - 1
+    allowed = int(binom.ppf(_RISK, len(negatives), rate)) - 1
     if allowed < 0:
         _log.warning(
-            "Vouching for %g%% false positives takes %s held-out rows that are not %r, and there "
+            "Guaranteeing %g%% false positives takes %s held-out rows that are not %r, and there "
             "are %s. The threshold is set above them all.",
-            *(100 * rate, f"{math.ceil(math.log(_DOUBT) / math.log1p(-rate)):,}"),
-            *(label, f"{len(leads):,}"),
+            *(100 * rate, f"{math.ceil(math.log(_RISK) / math.log1p(-rate)):,}"),
+            *(label, f"{len(negatives):,}"),
         )
-    threshold = float(np.sort(leads)[-1 - max(allowed, 0)])
+    threshold = float(np.sort(negatives)[-1 - max(allowed, 0)])
     return FalsePositiveLimit(
         label, rate, threshold + 1e-6 * (1 + abs(threshold))
     )  # ties stay below

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.io.columns import as_numbers, to_strings
 from widemargin.io.numerals import format_numbers
 from widemargin.io.schema import Column, DecimalMark
@@ -16,21 +17,22 @@ from widemargin.metrics.scores import Metrics
 from widemargin.preprocessing.categorical import fit_category
 from widemargin.tasks.base import Task
 from widemargin.tasks.batch import ScoredBatch
-from widemargin.tasks.labels import count_unlabelled
+from widemargin.tasks.labels import warn_of_unlabelled
 
 MAX_GROUPS = 100
 
-_FEW_NUMBERS, _BANDS = 12, 5
+_FEW_NUMBERS = 12
+_BANDS = 5
 _MISSING = "(missing)"
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A line for each labelled row."""
+    """The outcome of each labelled row, from which metrics are computed."""
 
     task: Task
     rows: pl.Series
-    """Their places in the source, from 0."""
+    """Their positions in the source, from 0."""
     outcomes: pl.DataFrame
     extras: pl.DataFrame
 
@@ -46,19 +48,22 @@ class Evaluation:
 
 
 def compare(
-    task: Task, batches: Iterable[ScoredBatch], renamed: Mapping[str, str], source: str, target: str
+    task: Task, batches: Iterable[ScoredBatch], map_label: Mapping[str, str], source: str, target: str
 ) -> Evaluation:
-    """Keep only a few numbers for each row, so that a source of any width will do."""
-    kept, outcomes, extras, unknown = [], [], [], Counter[str]()
+    """Compare scores with true targets. Only a few numbers are kept for each row."""
+    kept = []
+    outcomes = []
+    extras = []
+    unknown = Counter[str]()
     has_labels = False
     for batch in batches:
-        height = len(batch.scores)
+        n_rows = len(batch.scores)
         labels = (
-            pl.Series(target, dtype=pl.String).clear(height)
+            pl.Series(target, dtype=pl.String).clear(n_rows)
             if batch.labels is None
             else batch.labels
         )
-        comparison = task.compare(batch.scores, labels, renamed)
+        comparison = task.compare(batch.scores, labels, map_label)
         has_labels |= bool(comparison.kept.any() and labels.count())
         unknown.update(comparison.unknown)
         kept.append(comparison.kept)
@@ -68,8 +73,9 @@ def compare(
         )
     if not has_labels:
         raise InputError(f"{source} has no labels: evaluating needs {target!r}.")
-    is_kept, whole = np.concatenate(kept), pl.concat(outcomes)
-    count_unlabelled(len(is_kept) - len(whole), source)
+    is_kept = np.concatenate(kept)
+    whole = pl.concat(outcomes)
+    warn_of_unlabelled(len(is_kept) - len(whole), source)
     if unknown:
         task.check_unknown(dict(unknown.most_common()), whole, source)
     return Evaluation(
@@ -99,7 +105,7 @@ def _levels(strings: pl.Series) -> Iterator[tuple[str, pl.Series]]:
     category = fit_category(strings)
     if category.n_features > MAX_GROUPS:
         raise InputError(
-            f"--by: {strings.name!r} has {category.n_features:,} values, and the limit is {MAX_GROUPS}."
+            f"{option('by')}: {strings.name!r} has {category.n_features:,} values, and the limit is {MAX_GROUPS}."
         )
     codes = pl.Series(category.codes(strings))
     return ((level or _MISSING, codes == code) for code, level in enumerate(category.levels))

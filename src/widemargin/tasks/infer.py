@@ -1,39 +1,43 @@
-"""Tell from a target's values which task it sets."""
+"""Infer the task from the values of the target column."""
 
 from collections.abc import Collection
 
 import polars as pl
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.core.labels import too_many_classes
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.labels import find_labels, respell
-from widemargin.tasks.multilabel import SEPARATORS, Multilabel, split_topics
+from widemargin.tasks.multilabel import SEPARATORS, Multilabel, split_labels
 from widemargin.tasks.regression import Regression
 
-_FEW_FRACTIONS, _FEW_WHOLE, _MANY_WHOLE = 10, 20, 200
+# Counts of distinct numbers that may still be classes.
+_FEW_FRACTIONS = 10
+_FEW_WHOLE = 20
+_MANY_WHOLE = 200
 _FEWEST_ROWS_A_CLASS = 3
 
 
 def find_task(
     column: pl.Series,
-    renamed: dict[str, str],
+    map_label: dict[str, str],
     allowed: Collection[TaskName],
     *,
     is_guess: bool,
     typed: bool,
 ) -> Task:
     """Return the likeliest of the allowed tasks. Only a guess refuses one that fits badly."""
-    values = respell(column, renamed).drop_nulls() if renamed else column.drop_nulls()
+    values = respell(column, map_label).drop_nulls() if map_label else column.drop_nulls()
     if not len(values):
         raise InputError(f"The target {column.name!r} is empty in every row.")
     numbers = values.cast(pl.Float64, strict=False)
     is_numeric = not numbers.has_nulls() and not (typed and column.dtype == pl.String)
     if set(allowed) == {"regression"} or (
-        "regression" in allowed and _is_quantity(values, numbers, is_numeric)
+        "regression" in allowed and _is_regression(values, numbers, is_numeric)
     ):
-        return Regression(renamed)
+        return Regression(map_label)
     if is_guess and is_numeric and _cannot_be_classes(numbers):
         raise too_many_classes(f"The target {column.name!r}", numbers.n_unique(), len(numbers))
 
@@ -41,33 +45,33 @@ def find_task(
     if set(allowed) == {"multilabel"} or separator:
         if "multilabel" in allowed:
             separator = separator or max(
-                SEPARATORS, key=lambda mark: len(split_topics(values, mark))
+                SEPARATORS, key=lambda mark: len(split_labels(values, mark))
             )
-            pairs = split_topics(column, separator)
-            labels = find_labels(pairs["topic"].alias(column.name), renamed, typed=typed)
-            rows = pairs.filter(labels.encode(pairs["topic"], {}) >= 0)["row"]
+            pairs = split_labels(column, separator)
+            labels = find_labels(pairs["label"].alias(column.name), map_label, typed=typed)
+            rows = pairs.filter(labels.encode(pairs["label"], {}) >= 0)["row"]
             return Multilabel(labels, separator, at_least_one=rows.n_unique() == len(column))
         if is_guess:
             raise InputError(
-                f"The target {column.name!r} lists several topics in a cell, which only "
+                f"The target {column.name!r} lists several labels in a cell, which only "
                 "linear-svm and logistic can learn. To take each list as a class, give "
-                "--task classification."
+                f"{option('task', 'classification')}."
             )
-    return Classification(find_labels(column, renamed, typed=typed))
+    return Classification(find_labels(column, map_label, typed=typed))
 
 
-def guess_task(column: pl.Series, renamed: dict[str, str]) -> TaskName:
+def guess_task(column: pl.Series, map_label: dict[str, str]) -> TaskName:
     """Return the likeliest task for the first rows of a stream, which may be very few."""
-    values = respell(column, renamed).drop_nulls()
+    values = respell(column, map_label).drop_nulls()
     numbers = values.cast(pl.Float64, strict=False)
     if numbers.has_nulls():
         return "multilabel" if _find_separator(values) else "classification"
-    is_quantity = numbers.n_unique() > _FEW_FRACTIONS and _is_quantity(values, numbers, True)
-    return "regression" if is_quantity else "classification"
+    is_regression = numbers.n_unique() > _FEW_FRACTIONS and _is_regression(values, numbers, True)
+    return "regression" if is_regression else "classification"
 
 
-def _is_quantity(values: pl.Series, numbers: pl.Series, is_numeric: bool) -> bool:
-    """A few words among many numbers are faults in a quantity, which will be named as such."""
+def _is_regression(values: pl.Series, numbers: pl.Series, is_numeric: bool) -> bool:
+    """A few words among many numbers are bad cells of a regression target, and are refused later."""
     if not is_numeric:
         return 0 < numbers.null_count() < 0.05 * len(values) and _cannot_be_classes(
             numbers.drop_nulls()
@@ -75,10 +79,10 @@ def _is_quantity(values: pl.Series, numbers: pl.Series, is_numeric: bool) -> boo
     counts = numbers.alias("value").value_counts()
     if len(counts) > max(2, 0.8 * len(numbers)) or _cannot_be_classes(numbers):
         return True
-    # Numbered classes leave no gaps, and a quantity thins out towards its ends.
-    has_gaps = counts["value"].sort().diff().drop_nulls().ne(1).any()
+    # Numbered classes are consecutive, and a regression target has rare extreme values.
+    has_holes = counts["value"].sort().diff().drop_nulls().ne(1).any()
     return len(counts) > _FEW_WHOLE and (
-        has_gaps or counts["count"].sort()[0] < _FEWEST_ROWS_A_CLASS
+        has_holes or counts["count"].sort()[0] < _FEWEST_ROWS_A_CLASS
     )
 
 
@@ -90,14 +94,18 @@ def _cannot_be_classes(numbers: pl.Series) -> bool:
 
 
 def _find_separator(values: pl.Series) -> str | None:
-    """Lists vary in length, and are made of fewer things than there are lists. Phrases are not."""
+    """Return the separator under which the cells are lists of labels, and not phrases.
+
+    Such lists vary in length, and the same labels recur among them.
+    """
     cells = values.unique()
     for separator in SEPARATORS:
-        pairs = split_topics(cells, separator)
-        lengths, topics = pairs["row"].unique_counts(), pairs["topic"]
-        reused = topics.is_duplicated().sum()
+        pairs = split_labels(cells, separator)
+        lengths = pairs["row"].unique_counts()
+        labels = pairs["label"]
+        reused = labels.is_duplicated().sum()
         if lengths.n_unique() > 1 and (
-            topics.n_unique() < len(cells) or reused > 0.75 * len(topics)
+            labels.n_unique() < len(cells) or reused > 0.75 * len(labels)
         ):
             return separator
     return None

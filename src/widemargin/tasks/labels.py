@@ -1,4 +1,4 @@
-"""The user's labels: which spellings are one class, and how to spell it back.
+"""The user's labels: which spellings are one class, and each class's code.
 
 Spellings that differ only by letter case, by spaces, by how accents are encoded, or as ways to
 write one number (``-1.0`` and ``-1``) are one class, which goes by its commonest spelling.
@@ -20,6 +20,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.core.labels import MAX_CLASSES, one_class, too_many_classes
 from widemargin.core.types import Floats, Integers
 from widemargin.io.table import format_names
@@ -49,7 +50,7 @@ class Labels:
     type: LabelType
     case_matters: bool
     renamed: dict[str, str]
-    """The respellings of training, which hold for new data too."""
+    """The label map of training, which applies to new data too."""
 
     def __post_init__(self) -> None:
         if not 1 <= len(self._codes) == len(self.values):
@@ -80,12 +81,12 @@ class Labels:
     def code_of(self, label: object) -> int:
         return self._codes.get(_key(str(label), self.case_matters), UNKNOWN)
 
-    def name_of(self, label: object, option: str) -> str:
+    def name_of(self, label: object, named_by: str) -> str:
         """Return the model's spelling of a label that an option names."""
         code = int(self.encode(pl.Series([str(label)]), {})[0])
         if code < 0:
             raise InputError(
-                f"{option}: there is no label {label!r}, only {format_names(self.names)}."
+                f"{named_by}: there is no label {label!r}, only {format_names(self.names)}."
             )
         return self.names[code]
 
@@ -93,7 +94,7 @@ class Labels:
         return pl.Series(self.names).gather(codes)
 
     def respell(self, column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
-        """Apply the respellings of training, and then any others of ``renamed``."""
+        """Apply the label map of training, and then the other entries of ``renamed``."""
         others = {old: new for old, new in renamed.items() if self.renamed.get(old) != new}
         return respell(respell(column, self.renamed), others)
 
@@ -113,19 +114,20 @@ class Labels:
     def check_unknown(self, counts: Mapping[str, int], rows: int, source: str) -> None:
         """Refuse labels that training never saw, unless they are plainly a rare, new class."""
         bare = {_letters(name): name for name in self.names if _letters(name)}
-        twins = {label: bare[_letters(label)] for label in counts if _letters(label) in bare}
+        near_matches = {label: bare[_letters(label)] for label in counts if _letters(label) in bare}
         found = f"{source} has labels that the model never saw: {format_names(list(counts))}."
-        if not twins and len(self.names) > 2 and sum(counts.values()) < _RARE * rows:
+        if not near_matches and len(self.names) > 2 and sum(counts.values()) < _RARE * rows:
             _log.warning("%s Their rows (%d) count as mistakes.", found, sum(counts.values()))
             return
-        joins = []
+        joins = {}
         for label in list(counts)[:_FEW]:
             close = difflib.get_close_matches(label, self.names, 1)
-            name = twins.get(label) or (close[0] if close else "LABEL")
-            joins.append(f"--map-label={shlex.quote(f'{label}={name}')}")
+            name = near_matches.get(label) or (close[0] if close else "LABEL")
+            joins[label] = name
         raise InputError(
             f"{found} The model's are {format_names(list(self.names))}. Join them with "
-            f"{' '.join(joins)}; or put nothing after the last = to leave those rows out."
+            f"{option('map_label', joins)}, or leave those rows out with "
+            f"{option('map_label', dict.fromkeys(joins))}."
         )
 
     @cached_property
@@ -175,7 +177,7 @@ def look_like_ids(distinct: int, rows: int) -> bool:
     return distinct > max(_FEW, 0.9 * rows)
 
 
-def count_unlabelled(count: int, source: str) -> None:
+def warn_of_unlabelled(count: int, source: str) -> None:
     if count:
         _log.warning("%s: rows left out because they have no label: %d", source, count)
 
@@ -207,7 +209,7 @@ def _check_used(renamed: Mapping[str, str], column: pl.Series) -> None:
     keys = set(map(_key, found))
     if unused := [old for old in renamed if _key(old) not in keys]:
         raise InputError(
-            f"--map-label: no row has the label {unused[0]!r}, only {format_names(found)}."
+            f"{option('map_label')}: no row has the label {unused[0]!r}, only {format_names(found)}."
         )
 
 

@@ -1,4 +1,4 @@
-"""A target that is a quantity."""
+"""Regression: the target is a number."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers
 from widemargin.metrics.scores import Metrics, measure_regression
-from widemargin.tasks.base import Comparison, ExplainedOutputs, TaskName
+from widemargin.tasks.base import Comparison, Targets, ExplainedOutputs, TaskName
 from widemargin.tasks.labels import respell
 
 _LARGEST = 1e100
@@ -19,11 +19,13 @@ _LARGEST = 1e100
 
 @dataclass(frozen=True)
 class Regression:
+    """Scores are the predictions, so there is nothing to calibrate."""
+
     name: ClassVar[TaskName] = "regression"
 
     renamed: dict[str, str]
     is_robust: bool = False
-    """Whether settings are judged by the absolute error, not the squared."""
+    """Whether settings are compared by the absolute error, not the squared."""
 
     @property
     def n_scores(self) -> int:
@@ -32,36 +34,36 @@ class Regression:
     def describe(self) -> str:
         return "regression"
 
-    def encode(self, column: pl.Series) -> tuple[NDArray[Any], NDArray[Any]]:
+    def encode(self, column: pl.Series) -> tuple[Targets, NDArray[np.bool_]]:
         numbers = to_numbers(respell(column, self.renamed) if self.renamed else column)
         return numbers.drop_nulls().to_numpy(), numbers.is_not_null().to_numpy()
 
-    def strata(self, y: NDArray[Any]) -> Integers:
+    def strata(self, y: Targets) -> Integers:
         if len(y) < 3:
             raise InputError("There are too few rows: choosing a model needs at least three.")
         return np.zeros(len(y), np.int64)
 
-    def calibrated(self, scores: Floats, y: NDArray[Any], weights: Floats) -> tuple[Self, float]:
+    def calibrated(self, scores: Floats, y: Targets, weights: Floats) -> tuple[Self, float]:
         return self, max(float(np.average(self.losses(scores, y), weights=weights)), 1e-300)
 
-    def losses(self, scores: Floats, y: NDArray[Any]) -> Floats:
+    def losses(self, scores: Floats, y: Targets) -> Floats:
         return np.asarray(np.abs(scores[:, 0] - y) ** (1 if self.is_robust else 2))
 
     def predict(self, scores: Floats) -> NDArray[Any]:
         return scores[:, 0]
 
     def probabilities(self, scores: Floats) -> Floats:
-        raise InputError("This model predicts a quantity, so it has no probabilities.")
+        raise InputError("This is a regression model, so it has no probabilities.")
 
     def table(self, scores: Floats) -> pl.DataFrame:
         return pl.DataFrame({"prediction": scores[:, 0]})
 
-    def outcomes(self, scores: Floats, y: NDArray[Any]) -> pl.DataFrame:
+    def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
         predicted = scores[:, 0]
         return pl.DataFrame({"truth": y, "predicted": predicted, "blunder": np.abs(predicted - y)})
 
-    def compare(self, scores: Floats, column: pl.Series, renamed: Mapping[str, str]) -> Comparison:
-        y, kept = Regression(self.renamed | dict(renamed)).encode(column)
+    def compare(self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]) -> Comparison:
+        y, kept = Regression(self.renamed | dict(map_label)).encode(column)
         return Comparison(kept, self.outcomes(scores[kept], y), pl.Series())
 
     def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:
@@ -71,7 +73,8 @@ class Regression:
         return measure_regression(outcomes["truth"].to_numpy(), outcomes["predicted"].to_numpy())
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:
-        rows, ones = np.arange(len(scores)), np.ones(len(scores))
+        rows = np.arange(len(scores))
+        ones = np.ones(len(scores))
         return ExplainedOutputs(rows, np.zeros_like(rows), None, ones, 0 * ones, self.table(scores))
 
     def units(self) -> tuple[list[str | None], float, float]:

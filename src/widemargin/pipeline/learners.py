@@ -1,0 +1,337 @@
+"""The `Learner` of each family of estimators: how it is cross-validated, tuned and fitted."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import ClassVar, Generic, Protocol, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from widemargin.core.exceptions import InputError
+from widemargin.core.labels import Classes
+from widemargin.core.types import Floats, Integers
+from widemargin.estimators import parameters
+from widemargin.estimators.adaboost import AdaBoostClassifier
+from widemargin.estimators.base import Estimator
+from widemargin.estimators.kernel_regressor import KernelRegressor
+from widemargin.estimators.linear import LinearClassifier, LinearEstimator
+from widemargin.estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from widemargin.estimators.perceptron import Perceptron, Winnow
+from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
+from widemargin.estimators.svm import SVC, SVR
+from widemargin.estimators.threshold_network import ThresholdNetwork
+from widemargin.estimators.validation import class_weights
+from widemargin.inference.online_state import PackedOnlineState
+from widemargin.inference.records import Trial
+from widemargin.linear.model import LinearModel
+from widemargin.model_selection import grids
+from widemargin.model_selection.learner import Capabilities, FitResult, FoldFits, TrainingSet
+from widemargin.model_selection.splits import (
+    Fold,
+    held_out_rows,
+    stratified_folds,
+    stratified_sample,
+)
+from widemargin.model_selection.tuner import CrossValidation, HeldOutScorer, Params, Tuner
+from widemargin.neighbors.model import candidate_counts
+from widemargin.numerics.threads import thread_pool
+from widemargin.serialization.online_state import OnlineState
+from widemargin.svm.multiclass import least_margins
+from widemargin.tasks.base import Task
+from widemargin.tasks.classification import Classification
+
+E = TypeVar("E", bound=Estimator)
+
+TUNING_TOL = 1e-3
+"""A linear fit that only scores a setting stops at this duality gap."""
+
+_FEW_HELD_OUT = 5000  # for the learners whose fits or predictions are expensive
+
+
+class DataSummary(Protocol):
+    """What a search along a regularisation path needs, of rows in memory or in blocks."""
+
+    @property
+    def n_samples(self) -> int: ...
+
+    @property
+    def mean_squared_norm(self) -> float: ...
+
+
+class EstimatorLearner(ABC, Generic[E]):
+    """A learner over one of our estimators, which by default is refitted for each fold."""
+
+    capabilities = Capabilities()
+    defaults: ClassVar[Mapping[str, object]] = {}
+    """Parameters for which `train` departs from the estimator's defaults."""
+
+    def __init__(self, name: str, estimator: E, params: Mapping[str, object]) -> None:
+        self.name = name
+        self.estimator = estimator
+        self.params = params
+
+    @abstractmethod
+    def search(self, tuner: Tuner, data: TrainingSet) -> None:
+        """Propose settings of the parameters that are not fixed."""
+
+    def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
+        fits = FoldFits(self._fold_estimator(), data.X, data.y, folds)
+        return lambda grid: (np.vstack([s for _, s in fits.fit(**params)]) for params in grid)
+
+    def tune(self, data: TrainingSet, on_trial: Callable[[Trial], None]) -> Tuner:
+        tuner = self._make_tuner(data, self.capabilities.max_held_out, on_trial)
+        self.search(tuner, data)
+        return tuner
+
+    def fit(self, data: TrainingSet, params: Params, *, verbose: bool = False) -> FitResult:
+        estimator = self.with_params(params)
+        if verbose and "verbose" in estimator.get_params():
+            estimator.set_params(verbose=True)
+        return self._result(estimator.fit(data.X, data.y), data)
+
+    def with_params(self, params: Mapping[str, object]) -> E:
+        """Return an unfitted copy of the estimator, with some parameters changed."""
+        estimator: E = clone(self.estimator).set_params(**params)
+        return estimator
+
+    def class_weights(self, task: Task, codes: Integers, counts: Floats) -> Floats | None:
+        """Return each class's factor under ``class_weight``, or None if there are no classes."""
+        if not isinstance(task, Classification):
+            return None
+        classes = Classes(codes, len(task.labels.names))
+        given = self.estimator.get_params().get("class_weight")
+        return class_weights(given, np.arange(len(task.labels.names)), classes, counts)
+
+    @property
+    def _seed(self) -> int:
+        return parameters.seed(self.params.get("random_state") or 0)
+
+    def _fold_estimator(self) -> E:
+        return self.estimator
+
+    def _result(self, fitted: E, data: TrainingSet) -> FitResult:
+        return FitResult(fitted.model_, fitted.certificate_, fitted.history_)
+
+    def _make_tuner(
+        self, data: TrainingSet, max_held_out: int, on_trial: Callable[[Trial], None]
+    ) -> Tuner:
+        weights = np.ones(data.n_samples)
+        if (factors := self.class_weights(data.task, data.y, weights)) is not None:
+            weights = factors[data.y]
+        folds = stratified_folds(data.task.strata(data.y), weights, self._seed, max_held_out)
+        rows = held_out_rows(folds)
+        cv = CrossValidation(data.y[rows], weights[rows], self.held_out_scorer(data, folds))
+        return Tuner(data.task, cv, on_trial)
+
+
+class LinearLearner(EstimatorLearner[LinearEstimator]):
+    """Follows the regularisation path, with each fold's fit warm-started from its last."""
+
+    capabilities = Capabilities(sharded=True)
+
+    def search(self, tuner: Tuner, data: DataSummary) -> None:
+        if "C" in self.params:
+            tuner.evaluate({})
+        else:
+            grids.search_path(tuner, lambda C: {"C": C}, data.mean_squared_norm)
+
+    def online_state(
+        self, params: Params, task: Task, data: DataSummary, n_features: int
+    ) -> PackedOnlineState | None:
+        """Return the state from which SGD continues the exact fit of a classifier."""
+        estimator = self.with_params(params)
+        if not (isinstance(task, Classification) and isinstance(estimator, LinearClassifier)):
+            return None
+        rule = estimator.update_rule(data.mean_squared_norm, n_features, data.n_samples)
+        return OnlineState(rule).packed()
+
+    def _fold_estimator(self) -> LinearEstimator:
+        return self.with_params({"warm_start": True, "tol": max(self.estimator.tol, TUNING_TOL)})
+
+    def _result(self, fitted: LinearEstimator, data: TrainingSet) -> FitResult:
+        state = self.online_state({"C": fitted.C}, data.task, data, data.X.shape[1])
+        return replace(super()._result(fitted, data), online_state=state)
+
+
+class SgdLearner(EstimatorLearner[SGDClassifier | SGDRegressor]):
+    """Follows the same path as `LinearLearner`, with alpha = 1/(C·n_samples)."""
+
+    def search(self, tuner: Tuner, data: TrainingSet) -> None:
+        def params_for(C: float) -> Params:
+            return {"alpha": float(f"{1 / (C * data.n_samples):.3g}")}
+
+        if "alpha" in self.params or self.estimator.penalty is None:
+            tuner.evaluate({})
+        else:
+            grids.search_path(tuner, params_for, data.mean_squared_norm)
+
+    def _result(self, fitted: SGDClassifier | SGDRegressor, data: TrainingSet) -> FitResult:
+        result = super()._result(fitted, data)
+        if isinstance(fitted, SGDRegressor):
+            return result
+        rule = fitted.update_rule(data.mean_squared_norm, data.X.shape[1], data.n_samples)
+        return replace(result, online_state=OnlineState(rule).packed())
+
+
+class MistakeDrivenLearner(EstimatorLearner[Perceptron | Winnow]):
+    """Has nothing to tune. The norm of its weights is arbitrary, so scores are divided by it."""
+
+    def search(self, tuner: Tuner, data: TrainingSet) -> None:
+        tuner.evaluate({})
+
+    def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
+        fits = FoldFits(self.estimator, data.X, data.y, folds)
+        return lambda grid: (
+            np.vstack([scores / _coef_norm(model) for model, scores in fits.fit(**params)])
+            for params in grid
+        )
+
+    def _result(self, fitted: Perceptron | Winnow, data: TrainingSet) -> FitResult:
+        result = replace(super()._result(fitted, data), score_scale=_coef_norm(fitted.model_))
+        if self.params.get("multi_class") == "code":
+            return result
+        rule = fitted.update_rule(data.mean_squared_norm, data.X.shape[1], data.n_samples)
+        # Its scores grow as it learns, so `learn` calibrates them again from recent margins.
+        return replace(result, online_state=OnlineState(rule, margins=np.empty(0)).packed())
+
+
+class NetworkLearner(EstimatorLearner[ThresholdNetwork]):
+    """Allows more half-spaces for as long as that helps."""
+
+    capabilities = Capabilities("scaled", _FEW_HELD_OUT)
+
+    def search(self, tuner: Tuner, data: TrainingSet) -> None:
+        grid: list[Params] = [{"max_units": 4**k} for k in range(4)]
+        grids.search_in_order(tuner, [{}] if "max_units" in self.params else grid)
+
+
+class BoostingLearner(EstimatorLearner[AdaBoostClassifier]):
+    """Doubles the rounds for as long as that helps, with each fold continuing its last fit."""
+
+    capabilities = Capabilities("raw", _FEW_HELD_OUT)
+    defaults: ClassVar[Mapping[str, object]] = {"algorithm": "MH"}
+
+    def search(self, tuner: Tuner, data: TrainingSet) -> None:
+        grid: list[Params] = [{"n_estimators": 25 * 2**k} for k in range(8)]
+        is_fixed = "n_estimators" in self.params
+        grids.search_in_order(tuner, [{}] if is_fixed else grid, grids.CLEARLY_WORSE)
+
+    def _fold_estimator(self) -> AdaBoostClassifier:
+        return self.with_params({"warm_start": True})
+
+
+class KernelLearner(EstimatorLearner[SVC | SVR]):
+    """Searches gamma and C.
+
+    A fit takes time quadratic in the rows, so many rows are searched on a sample. Only the best
+    setting, and the next smaller C, are then cross-validated on all of them.
+    """
+
+    capabilities = Capabilities("scaled", _FEW_HELD_OUT, keeps_rows=True)
+
+    def tune(self, data: TrainingSet, on_trial: Callable[[Trial], None]) -> Tuner:
+        if data.n_samples <= _FEW_HELD_OUT or self.params.keys() >= {"C", "gamma"}:
+            return super().tune(data, on_trial)
+        sample = data.take(stratified_sample(data.task.strata(data.y), _FEW_HELD_OUT, self._seed))
+        on_sample = self._make_tuner(sample, sample.n_samples, on_trial)
+        self.search(on_sample, sample)
+
+        best = on_sample.best.trial.parameters
+        tuner = self._make_tuner(data, _FEW_HELD_OUT, on_trial)
+        tuner.trials += on_sample.trials
+        smaller = [best | {"C": best["C"] / grids.GRID_FACTOR}] if "C" in best else []
+        tuner.evaluate(*smaller, best)
+        return tuner
+
+    def search(self, tuner: Tuner, data: TrainingSet) -> None:
+        unit = 1.0
+        base: Params = {}
+        if data.task.name == "regression":  # C, epsilon and tol are in the units of the target
+            unit = float(f"{data.y.std() or 1:.2g}")
+            shares = {"epsilon": 0.1, "tol": 1e-3}
+            base = {name: unit * shares[name] for name in shares if name not in self.params}
+        gamma = None
+        if "gamma" not in self.params and self.estimator.kernel != "linear":
+            gamma = float(f"{self.estimator.effective_gamma(data.X):.3g}")
+        grids.search_kernel(tuner, base, gamma, None if "C" in self.params else unit)
+
+    def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
+        def score(grid: Sequence[Params]) -> Iterator[Floats]:
+            """The settings differ only in C, so they share one kernel matrix."""
+            estimator = self.with_params(grid[0])
+            Cs = [params.get("C", estimator.C) for params in grid]
+            weights = np.ones(data.n_samples)
+            results = list(estimator.cross_validate_path(data.X, data.y, weights, folds, Cs))
+            is_one_vs_one = isinstance(estimator, SVC) and estimator.is_one_vs_one
+            for k in range(len(grid)):
+                decisions = np.vstack([result.decisions[k] for result in results])
+                yield least_margins(decisions) if is_one_vs_one else decisions
+
+        return score
+
+
+class NeighborsLearner(EstimatorLearner[KNeighborsClassifier | KNeighborsRegressor]):
+    """Scores every k by leaving one row out, from one query. The largest, and steadiest, is first."""
+
+    capabilities = Capabilities("scaled", _FEW_HELD_OUT, keeps_rows=True)
+
+    def search(self, tuner: Tuner, data: TrainingSet) -> None:
+        is_open = self.params.get("n_neighbors", "auto") == "auto"
+        counts = candidate_counts(data.n_samples)[::-1] if is_open else [self.estimator.n_neighbors]
+        tuner.evaluate(*({"n_neighbors": int(k)} for k in counts))
+
+    def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
+        def score(grid: Sequence[Params]) -> list[Floats]:
+            counts = [int(params["n_neighbors"]) for params in grid]
+            model = self.with_params({"n_neighbors": min(counts)}).fit(data.X, data.y).model_
+            with thread_pool(self.estimator.n_jobs) as pool:
+                answers = model.left_out(held_out_rows(folds), counts, pool)
+                return [model.as_scores(answer) for answer in answers]
+
+        return score
+
+    def fit(self, data: TrainingSet, params: Params, *, verbose: bool = False) -> FitResult:
+        # A fold of a comparison has fewer rows than k was tuned on.
+        n_neighbors = min(int(params["n_neighbors"]), data.n_samples)
+        return FitResult(self.with_params({"n_neighbors": n_neighbors}).fit(data.X, data.y).model_)
+
+
+class KernelRegressionLearner(EstimatorLearner[KernelRegressor]):
+    """Lets the estimator choose its bandwidth, and scores each row without its exact copies."""
+
+    capabilities = Capabilities("scaled", _FEW_HELD_OUT, keeps_rows=True)
+
+    def search(self, tuner: Tuner, data: TrainingSet) -> None:
+        tuner.evaluate({"bandwidth": self.with_params({}).fit(data.X, data.y).bandwidth_})
+
+    def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
+        def score(params: Params) -> Floats:
+            model = self.with_params(params).fit(data.X, data.y).model_
+            queries = data.X[held_out_rows(folds)]
+            with thread_pool(self.estimator.n_jobs) as pool:
+                means = model.predict(
+                    queries, np.array([model.bandwidth]), pool, leave_out_matches=True
+                )
+            if np.isnan(means).any():
+                raise InputError("Every row has the same features, so there is nothing to learn.")
+            return means
+
+        return lambda grid: map(score, grid)
+
+    def _result(self, fitted: KernelRegressor, data: TrainingSet) -> FitResult:
+        return FitResult(fitted.model_)
+
+
+@contextmanager
+def ignoring_convergence() -> Iterator[None]:
+    """Silence the warnings of fits that only score a setting. The final fit is certified."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        yield
+
+
+def _coef_norm(model: LinearModel) -> float:
+    return float(np.linalg.norm(model.coef)) or 1.0
