@@ -1,0 +1,181 @@
+"""Every option of `train`, on every training path, is honoured alike or refused by name."""
+
+import inspect
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client
+
+from widemargin import InputError, learn, load, train
+from widemargin.io.options import ReadOptions
+
+PATHS = ("memory", "out of core", "cluster", "learn")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None) as own:
+        yield own
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Enough rows to outgrow a budget of 1MB."""
+    random = np.random.default_rng(0)
+    debt = random.gamma(2, 10, 6000).round(1)
+    code = random.integers(1, 5, 6000)
+    is_bad = debt / 10 + (code == 2) + random.normal(0, 0.5, 6000) > 3
+    home = random.choice(["own", "rent", "café"], 6000)
+    outcome = np.where(is_bad, "bad", "good")
+    return pl.DataFrame({"debt": debt, "code": code, "home": home, "outcome": outcome})
+
+
+def as_csv(table, path):
+    table.write_csv(path)
+
+
+def reads_the_table(model, _):
+    return model.columns == ("debt", "code", "home") and model.training.rows == 6000
+
+
+@dataclass
+class Case:
+    """A value of one option, how to see that it was honoured, and where it is refused."""
+
+    value: object
+    is_honoured: object = reads_the_table
+    refused_on: tuple = ()
+    write: object = as_csv
+    others: dict = field(default_factory=dict)
+
+
+def with_title(table, path):
+    path.write_text("a,b,c,d\n" + table.write_csv(), "utf-8")
+
+
+def on_two_sheets(table, path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path) as book:
+        table.head(100).write_excel(book, "first")
+        table.write_excel(book, "second")
+
+
+def share_predicted_bad(model, table):
+    return np.mean(model.predict(table.filter(outcome="good")) == "bad")
+
+
+CASES = [
+    ("target", Case("home", lambda model, _: model.schema.target == "home")),
+    ("model", Case("logistic", lambda m, _: m.training.learner == "logistic", ("learn",))),
+    ("model", Case("sgd", lambda m, _: m.training.learner == "sgd", ("out of core", "cluster"))),
+    (
+        "task",
+        Case(
+            "regression",
+            lambda model, _: model.task.name == "regression",
+            ("learn",),
+            others={"target": "code"},
+        ),
+    ),
+    (
+        "parameters",
+        Case({"fit_intercept": False}, lambda model, _: not model.predictor.intercept.any()),
+    ),
+    (
+        "parameters",
+        Case(
+            {"class_weight": {"bad": 50}},
+            lambda model, table: share_predicted_bad(model, table) > 0.15,
+            ("learn",),
+        ),
+    ),
+    ("cost", Case({"bad": 50}, lambda m, table: share_predicted_bad(m, table) > 0.15, ("learn",))),
+    (
+        "max_false_positives",
+        Case(0.01, lambda m, table: share_predicted_bad(m, table) < 0.015, ("learn",)),
+    ),
+    ("ignore", Case(["code"], lambda model, _: model.columns == ("debt", "home"))),
+    ("types", Case({"code": "category"}, lambda m, _: m.schema.columns[1].kind == "string")),
+    ("map_label", Case({"bad": "late"}, lambda m, _: m.classes_.tolist() == ["good", "late"])),
+    ("memory", Case("1MB", lambda model, _: "passes" in model.training.history[0], ("learn",))),
+    ("cluster", Case(Client, lambda model, _: "passes" in model.training.history[0], ("learn",))),
+    ("checkpoint", Case("progress", refused_on=("learn",))),
+    ("verbose", Case(True, refused_on=("learn",))),
+    (
+        "encoding",
+        Case(
+            "cp437",
+            lambda model, _: model.schema.encoding == "cp437",
+            write=lambda table, path: path.write_text(table.write_csv(), "cp437"),
+        ),
+    ),
+    ("separator", Case("~", write=lambda table, path: table.write_csv(path, separator="~"))),
+    (
+        "decimal",
+        Case(
+            ",",
+            lambda model, table: model.schema.decimal == "," and reads_the_table(model, table),
+            write=lambda table, path: table.write_csv(path, separator=";", decimal_comma=True),
+        ),
+    ),
+    (
+        "header",
+        Case(
+            False,
+            lambda model, _: model.training.rows == 6000,
+            write=lambda table, path: table.write_csv(path, include_header=False),
+            others={"target": 4},
+        ),
+    ),
+    ("skip", Case(1, write=with_title)),
+    (
+        "quotes",
+        Case(
+            False,
+            lambda model, _: model.classes_.tolist() == ['"bad', '"good'],
+            write=lambda table, path: table.with_columns(outcome='"' + pl.col("outcome")).write_csv(
+                path, quote_style="never"
+            ),
+        ),
+    ),
+    ("sheet", Case("second", write=on_two_sheets)),
+]
+
+
+def test_every_option_has_a_case():
+    options = inspect.signature(train).parameters.keys() - {"source", "read_options"}
+    assert {name for name, _ in CASES} == options | {field.name for field in fields(ReadOptions)}
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(("name", "case"), CASES, ids=[name for name, _ in CASES])
+def test_an_option_is_honoured_or_refused_by_name(
+    name, case, path, table, client, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    case.write(table, tmp_path / "rows")
+    options = {"target": "outcome", name: client if case.value is Client else case.value}
+    options |= case.others
+
+    def run():
+        if path == "learn":
+            learn("model.wm", "rows", **options)
+            return load("model.wm")
+        where = {"memory": {}, "out of core": {"memory": "1MB"}, "cluster": {"cluster": client}}
+        model = train("rows", **where[path] | options)
+        assert path == "memory" or "passes" in model.training.history[0]
+        return model
+
+    if path in case.refused_on:
+        with pytest.raises(InputError, match=f"{name}="):
+            run()
+    else:
+        assert case.is_honoured(run(), table)
+
+
+def test_an_unknown_keyword_is_refused_by_name(table):
+    with pytest.raises(InputError, match=r"no option 'C'.*parameters=\{'C': 10\}"):
+        train(table, "outcome", C=10)
