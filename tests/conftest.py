@@ -43,10 +43,10 @@ def libsvm(data_file):
 def noisy():
     """Make rows, half of whose values are zero, with classes that overlap."""
 
-    def make(height=120, width=6, classes=2, seed=0):
+    def make(n_samples=120, n_features=6, classes=2, seed=0):
         random = np.random.default_rng(seed)
-        X = random.normal(0.3, 1, (height, width)) * (random.random((height, width)) < 0.5)
-        scores = X @ random.standard_normal((width, classes))
+        X = random.normal(0.3, 1, (n_samples, n_features)) * (random.random((n_samples, n_features)) < 0.5)
+        scores = X @ random.standard_normal((n_features, classes))
         y = (scores + random.standard_normal(scores.shape)).argmax(axis=1)
         y[: 2 * classes] = np.tile(np.arange(classes), 2)
         return X, y

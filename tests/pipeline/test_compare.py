@@ -6,42 +6,48 @@ import pytest
 
 import widemargin
 from widemargin import InputError, train
-from widemargin.pipeline import compare
+from widemargin.pipeline.dataset import InMemoryDataset
 
 
 def test_the_simplest_learner_within_noise_is_kept(loans, tmp_path):
     widemargin.save(train(loans, "outcome", model="auto"), tmp_path / "m.wm")
     training = widemargin.load(tmp_path / "m.wm").training
-    losses = {standing.learner: standing.loss for standing in training.ranking}
+    losses = {ranked.learner: ranked.loss for ranked in training.ranking}
     assert losses.keys() == {"linear-svm", "logistic", "adaboost", "knn", "svm"}
     assert list(losses.values()) == sorted(losses.values())
     assert training.learner == "linear-svm"
 
 
-@pytest.mark.parametrize("is_quantity", [False, True])
-def test_an_interaction_needs_more_than_a_sum_of_curves(is_quantity):
+@pytest.mark.parametrize("is_regression", [False, True])
+def test_an_interaction_needs_more_than_a_sum_of_curves(is_regression):
     a, b = np.random.default_rng(0).uniform(-1, 1, (2, 400))
-    rows = pl.DataFrame({"a": a, "b": b, "y": a * b if is_quantity else a * b > 0})
+    rows = pl.DataFrame({"a": a, "b": b, "y": a * b if is_regression else a * b > 0})
     assert train(rows, "y", model="auto").training.learner in ("knn", "kernel-regression", "svm")
 
 
 def test_features_are_fitted_inside_each_fold(monkeypatch):
-    heights, fit = [], compare.fit_features
-    monkeypatch.setattr(compare, "fit_features", lambda X, *a: heights.append(len(X)) or fit(X, *a))
+    sizes = []
+    encode = InMemoryDataset.encode
+
+    def counting(dataset, numbers):
+        sizes.append(len(dataset.y))
+        return encode(dataset, numbers)
+
+    monkeypatch.setattr(InMemoryDataset, "encode", counting)
     texts = [f"this is text {k} of kind {k % 2}" for k in range(50)]
     model = train(pl.DataFrame({"text": texts, "y": np.arange(50) % 2}), "y", model="auto")
-    assert {standing.learner for standing in model.training.ranking} == {"linear-svm", "logistic"}
-    assert heights[-5:] == [40] * 5
+    assert {ranked.learner for ranked in model.training.ranking} == {"linear-svm", "logistic"}
+    assert sizes[-5:] == [40] * 5
 
 
 def test_auto_takes_the_fewest_rows_and_no_settings():
     rows = pl.DataFrame({"x": [1, 2, 3, 7, 8, 9], "y": list("aaabbb")})
     assert train(rows, "y", model="auto").predict(rows).tolist() == list("aaabbb")
-    with pytest.raises(InputError, match="--set"):
+    with pytest.raises(InputError, match="parameters="):
         train(rows, "y", model="auto", parameters={"C": 1})
 
 
-def test_a_column_that_gives_the_target_away_is_pointed_out(loans, caplog):
+def test_target_leakage_is_pointed_out(loans, caplog):
     is_bad = pl.col("outcome") == "bad"
     rows = loans.sort("outcome").with_columns(
         fee=is_bad * pl.col("age") * 1.5,
@@ -49,7 +55,7 @@ def test_a_column_that_gives_the_target_away_is_pointed_out(loans, caplog):
         rare=pl.col("age") == 30,
     )
     assert train(rows, "outcome").training.leaky_columns == ("fee", "agency")
-    assert "'fee' gives the target away" in caplog.text
+    assert "target leakage: the column 'fee'" in caplog.text
     assert not train(rows, "outcome", ignore=["fee", "agency"]).training.leaky_columns
     assert train(loans.with_columns(log=pl.col("debt").log1p()), "debt").training.leaky_columns == (
         "log",

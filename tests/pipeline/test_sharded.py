@@ -79,7 +79,7 @@ def test_a_table_gets_the_features_that_it_would_in_memory(table, tmp_path, targ
 
 
 def test_what_the_sample_misses_is_still_counted(table, monkeypatch):
-    monkeypatch.setattr("widemargin.pipeline.sharded_features._SAMPLE_BYTES", 20_000)
+    monkeypatch.setattr("widemargin.pipeline.sharded._SAMPLE_BYTES", 20_000)
     large, small = train(table, "outcome", memory="1MB"), train(table, "outcome")
     assert large.encoder.describe() == small.encoder.describe()
     for ours, theirs in zip(large.encoder.numbers, small.encoder.numbers, strict=True):
@@ -103,17 +103,17 @@ def test_ranges_hold_each_line_once(rows, monkeypatch):
     schema, text = train(rows, parameters={"C": 1}).schema, rows.read_bytes()
 
     def read(workers):
-        pieces = sorted(
+        partitions = sorted(
             (
                 p
-                for hand in assign_partitions(rows, schema, DEFAULT_READ_OPTIONS, workers)
-                for p in hand
+                for share in assign_partitions(rows, schema, DEFAULT_READ_OPTIONS, workers)
+                for p in share
             ),
             key=lambda p: p.order,
         )
         return [
             b.inputs.sum(axis=1)
-            for p in pieces
+            for p in partitions
             for _, b in p.read(schema, (), DEFAULT_READ_OPTIONS)
         ]
 
@@ -126,8 +126,8 @@ def test_ranges_hold_each_line_once(rows, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": "svm"}, "--model svm needs all the rows"),
-        ({"model": "auto"}, "--model auto needs all the rows"),
+        ({"model": "svm"}, "model='svm' needs all the rows"),
+        ({"model": "auto"}, "model='auto' needs all the rows"),
         ({"parameters": {"penalty": "l1"}}, "pure L1"),
         ({"memory": "lots"}, "such as 500MB"),
         ({"source": pl.DataFrame({"x": [1]})}, "need files"),
@@ -192,7 +192,7 @@ def test_a_full_disk_is_named_and_leaves_no_model(rows, tmp_path):
 
 @pytest.fixture
 def long_table(tmp_path, monkeypatch):
-    """Write a table whose last line lies far beyond the block that its layout is guessed from."""
+    """Write a table whose last line lies far beyond the block that its schema is guessed from."""
     for module in ("io.read", "io.sources"):
         monkeypatch.setattr(f"widemargin.{module}.TABLE_BLOCK_BYTES", 200_000)
 

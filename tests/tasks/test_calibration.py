@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from widemargin.pipeline.old_search import make_folds
 from widemargin.tasks.calibration import calibrate
 
 
@@ -29,10 +28,3 @@ def test_four_rows_never_give_certainty_or_a_reversed_slope(scores):
     calibration, _ = calibrate(column, np.array([0, 0, 1, 1]), np.ones(4))
     assert calibration.slope > 0
     assert calibration.probabilities(column).max() < 0.999
-
-
-def test_folds_share_out_each_class_and_keep_a_lone_row_in_training():
-    codes = np.repeat([0, 1, 2], [10, 20, 1])
-    folds = make_folds(codes, np.ones(31), 0, enough=100)
-    assert sorted(np.concatenate(folds)) == list(range(30))
-    assert [np.bincount(codes[fold]).tolist() for fold in folds] == [[2, 4]] * 5

@@ -10,26 +10,26 @@ from xopen import xopen
 
 from widemargin import InputError, load, save, train
 from widemargin.cli.main import run
-from widemargin.pipeline.registry import offers
+from widemargin.pipeline.registry import learners_by_task
 from widemargin.tasks.infer import find_task
 
 
 def task_of(values, model=None, task=None):
     return find_task(
-        pl.Series("y", values), {}, offers(model, task), is_guess=not task, typed=False
+        pl.Series("y", values), {}, learners_by_task(model, task), is_guess=not task, typed=False
     )
 
 
 @pytest.fixture
 def stories():
     random, words = np.random.default_rng(0), np.array(["corn", "oil", "ship"])
-    topics = [words[random.random(3) < 0.4].tolist() for _ in range(200)]
+    labels = [words[random.random(3) < 0.4].tolist() for _ in range(200)]
     texts = [
-        f"the price of {' and '.join(some)} rose by {k} today" for k, some in enumerate(topics)
+        f"the price of {' and '.join(some)} rose by {k} today" for k, some in enumerate(labels)
     ]
     return pl.DataFrame(
-        {"topics": ["; ".join(some) or None for some in topics], "text": texts}
-    ), topics
+        {"labels": ["; ".join(some) or None for some in labels], "text": texts}
+    ), labels
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_the_model_or_the_task_overrides_the_guess():
     assert task_of(["a", "b", "a,b"] * 9, task="classification").name == "classification"
     with pytest.raises(InputError, match=r"47,000 distinct.*regression"):
         task_of([k / 10 for k in range(47_000)], model="linear-svm")
-    with pytest.raises(InputError, match="lists several topics"):
+    with pytest.raises(InputError, match="lists several labels"):
         task_of(["a", "b", "a,b"] * 9, model="svm")
 
 
@@ -79,7 +79,7 @@ def test_a_word_among_quantities_is_named():
         ("svm", {}),
     ],
 )
-def test_a_quantity_in_any_unit(loans, tmp_path, unit, model, parameters):
+def test_a_regression_target_in_any_unit(loans, tmp_path, unit, model, parameters):
     noise = np.random.default_rng(1).standard_normal(300)
     table = loans.with_columns(
         loss=unit * (pl.col("debt").clip(0, 40) + 9 * (pl.col("home") == "own") + noise)
@@ -92,17 +92,17 @@ def test_a_quantity_in_any_unit(loans, tmp_path, unit, model, parameters):
 
 
 @pytest.mark.parametrize("model", ["linear-svm", "logistic"])
-def test_topics(stories, tmp_path, model):
-    table, topics = stories
-    save(train(table[:150], "topics", model=model), tmp_path / "model.wm")
+def test_labels(stories, tmp_path, model):
+    table, labels = stories
+    save(train(table[:150], "labels", model=model), tmp_path / "model.wm")
     trained = load(tmp_path / "model.wm")
-    assert trained.predict(table[150:]).tolist() == topics[150:]
+    assert trained.predict(table[150:]).tolist() == labels[150:]
     assert_allclose(
-        trained.predict_proba(table).round(), MultiLabelBinarizer().fit_transform(topics)
+        trained.predict_proba(table).round(), MultiLabelBinarizer().fit_transform(labels)
     )
 
-    shifted = table.with_columns(pl.col("topics").shift())
-    truth, given = (MultiLabelBinarizer().fit_transform(t) for t in ([[], *topics[:-1]], topics))
+    shifted = table.with_columns(pl.col("labels").shift())
+    truth, given = (MultiLabelBinarizer().fit_transform(t) for t in ([[], *labels[:-1]], labels))
     metrics = trained.evaluate(shifted)
     assert metrics.micro_f1 == pytest.approx(f1_score(truth, given, average="micro"))
     assert metrics.macro_f1 == pytest.approx(f1_score(truth, given, average="macro"))
@@ -111,7 +111,7 @@ def test_topics(stories, tmp_path, model):
 def test_the_commands_say_which_task_they_took(stories, loans, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for table, target, task, metric in [
-        (stories[0], "topics", "multilabel", "micro_f1"),
+        (stories[0], "labels", "multilabel", "micro_f1"),
         (loans, "debt", "regression", "rmse"),
     ]:
         table.write_csv("rows.csv")
@@ -124,13 +124,13 @@ def test_the_commands_say_which_task_they_took(stories, loans, tmp_path, capsys,
 
 
 def test_reuters(data_file, tmp_path):
-    """The usual task: the 90 topics that both parts have, and the stories that have one of them."""
+    """The usual task: the 90 labels that both parts have, and the stories that have one of them."""
     parts = {}
     for name in ("train", "test"):
         with xopen(data_file(f"text/reuters_modapte_{name}.tsv.xz")) as file:
             parts[name] = [
-                (set(topics.split(",")), text)
-                for topics, text in (line.split("\t", 1) for line in file)
+                (set(labels.split(",")), text)
+                for labels, text in (line.split("\t", 1) for line in file)
             ]
     shared = set.intersection(*(set().union(*(t for t, _ in part)) for part in parts.values())) - {
         ""
