@@ -45,7 +45,9 @@ def noisy():
 
     def make(n_samples=120, n_features=6, classes=2, seed=0):
         random = np.random.default_rng(seed)
-        X = random.normal(0.3, 1, (n_samples, n_features)) * (random.random((n_samples, n_features)) < 0.5)
+        X = random.normal(0.3, 1, (n_samples, n_features)) * (
+            random.random((n_samples, n_features)) < 0.5
+        )
         scores = X @ random.standard_normal((n_features, classes))
         y = (scores + random.standard_normal(scores.shape)).argmax(axis=1)
         y[: 2 * classes] = np.tile(np.arange(classes), 2)

@@ -86,7 +86,7 @@ def test_an_ignored_column_is_not_needed_later(loans):
 
 def test_an_unseen_category_is_counted(loans, caplog):
     train(loans, "outcome").predict(loans[:3].with_columns(home=pl.lit("boat")))
-    assert "'home' is a category, or a gap, that training never saw: 3" in caplog.text
+    assert "Column 'home': 3 rows have a category" in caplog.text
 
 
 def test_unseen_labels_get_the_option_that_joins_them(loans):

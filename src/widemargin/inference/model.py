@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from widemargin.core.certificates import Certificate
 from widemargin.core.exceptions import InputError
-from widemargin.core.options import option
 from widemargin.core.model import Model
+from widemargin.core.options import option
 from widemargin.core.types import Floats, Matrix
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import TrainingRecord
@@ -125,24 +125,35 @@ class TrainedModel:
         decision = replace(task.decision, costs=read_costs(cost, task.labels))
         return replace(self, task=replace(task, decision=decision))
 
-    def predict(self, source: Source, *, cluster: "Cluster | None" = None, **read_options: Any) -> NDArray[Any]:
+    def predict(
+        self, source: Source, *, cluster: "Cluster | None" = None, **read_options: Any
+    ) -> NDArray[Any]:
         """Return for each row its label, a list of its labels, or a number."""
         batches = self.score_batches(source, as_read_options(read_options), cluster=cluster)
         return np.concatenate([self.task.predict(batch.scores) for batch in batches])
 
-    def predict_proba(self, source: Source, *, cluster: "Cluster | None" = None, **read_options: Any) -> Floats:
+    def predict_proba(
+        self, source: Source, *, cluster: "Cluster | None" = None, **read_options: Any
+    ) -> Floats:
         """Return each row's probability for each of `classes_`."""
         batches = self.score_batches(source, as_read_options(read_options), cluster=cluster)
         return np.concatenate([self.task.probabilities(batch.scores) for batch in batches])
 
     def predict_tables(
-        self, source: Source, *, keep: Columns = (), cluster: "Cluster | None" = None, **read_options: Any
+        self,
+        source: Source,
+        *,
+        keep: Columns = (),
+        cluster: "Cluster | None" = None,
+        **read_options: Any,
     ) -> Iterator[pl.DataFrame]:
         """Yield predictions and probabilities as the command line writes them, in batches.
 
         The columns in ``keep`` are copied from the source.
         """
-        for batch in self.score_batches(source, as_read_options(read_options), keep, cluster=cluster):
+        for batch in self.score_batches(
+            source, as_read_options(read_options), keep, cluster=cluster
+        ):
             yield append_columns(self.task.table(batch.scores), batch.copied)
 
     def evaluate(
@@ -208,7 +219,8 @@ class TrainedModel:
         for column, count in unseen.items():
             _log.warning(
                 "Column %r: %s a category or a missing value not seen in training.",
- column, "1 row has" if count == 1 else f"{count:,} rows have",
+                column,
+                "1 row has" if count == 1 else f"{count:,} rows have",
             )
 
     def score(self, batches: Iterable[Batch], unseen: Counter[str]) -> Iterator[ScoredBatch]:

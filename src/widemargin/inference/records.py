@@ -1,7 +1,6 @@
 """The record of how a model was made."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -61,7 +60,8 @@ class TrainingRecord:
     def row_numbers(self, rows: Integers) -> Integers:
         """Return the positions in the source, from 1, of some of the rows that were trained on.
 
-        >>> TrainingRecord("knn", 3, {}, (), None, None, unlabelled=(0, 2, 3)).row_numbers(np.arange(3))
+        >>> record = TrainingRecord("knn", 3, {}, (), None, None, unlabelled=(0, 2, 3))
+        >>> record.row_numbers(np.arange(3))
         array([2, 5, 6])
         """
         kept_before = np.array(self.unlabelled) - np.arange(len(self.unlabelled))

@@ -95,7 +95,8 @@ def measure_classes(
     known = codes >= 0
     is_right = codes == predicted
     true, given, right = (
-        np.bincount(part, minlength=n_classes) for part in (codes[known], predicted, codes[is_right])
+        np.bincount(part, minlength=n_classes)
+        for part in (codes[known], predicted, codes[is_right])
     )
     fields: dict[str, Any] = {
         **_estimate("accuracy", *mean_and_interval(is_right.astype(np.float64))),
@@ -105,7 +106,9 @@ def measure_classes(
         "per_label": _per_label(names, rows, true, given, right),
     }
     if n_classes <= MAX_CONFUSION_CLASSES:
-        cells = np.bincount(codes[known] * n_classes + predicted[known], minlength=n_classes * n_classes)
+        cells = np.bincount(
+            codes[known] * n_classes + predicted[known], minlength=n_classes * n_classes
+        )
         fields["confusion"] = tuple(map(tuple, cells.reshape(n_classes, n_classes).tolist()))
     if ranks is not None and np.count_nonzero(true) > 1:
         fields |= _estimate("roc_auc", *_mean_auc(codes, ranks, true))
@@ -130,7 +133,9 @@ def measure_multilabel(
     numerators = 2 * hits.sum(axis=1)
     denominators = y.sum(axis=1) + unknown + predicted.sum(axis=1)
     f1 = float(numerators.sum() / denominators.sum())
-    variance = float(((numerators - f1 * denominators) ** 2).sum() / float(denominators.sum()) ** 2)  # of a ratio
+    variance = float(
+        ((numerators - f1 * denominators) ** 2).sum() / float(denominators.sum()) ** 2
+    )  # of a ratio
     return Metrics(
         rows=len(y),
         micro_f1=f1,

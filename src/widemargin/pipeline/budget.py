@@ -50,7 +50,9 @@ def read_budget(memory: int | str | None) -> Budget:
         power = " kmgt".index(match[2].lower() or " ")
         if (total := int(float(match[1]) * (1024 if match[3] else 1000) ** power)) >= _MIN_BUDGET:
             return Budget(total)
-    raise InputError(f"{option('memory')} takes a size of 1MB or more, such as 500MB, not {memory!r}.")
+    raise InputError(
+        f"{option('memory')} takes a size of 1MB or more, such as 500MB, not {memory!r}."
+    )
 
 
 def estimate_memory(source: Source) -> float | None:

@@ -42,7 +42,7 @@ class TrainConfig:
     cluster: "Cluster | None" = field(repr=False)
     checkpoint: Path | None = field(repr=False)
     verbose: bool = field(repr=False)
-    """The last four do not change the model, so the repr that identifies a checkpoint omits them."""
+    """The last four do not change the model, so the repr, which keys a checkpoint, omits them."""
 
     @classmethod
     def from_arguments(

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Integers, Matrix
@@ -23,6 +24,8 @@ from widemargin.preprocessing.scaling import Scaling, fit_scaling
 from widemargin.preprocessing.table import TableEncoder, fit_table
 from widemargin.tasks.base import Targets, Task
 from widemargin.tasks.labels import warn_of_unlabelled
+
+Inputs: TypeAlias = "pl.DataFrame | csr_array[Any, tuple[int, int]]"
 
 
 class Features(Protocol):
@@ -74,7 +77,7 @@ class InMemoryFeatures:
     def n_samples(self) -> int:
         return self.data.n_samples
 
-    def transform(self, inputs: pl.DataFrame | Matrix) -> Matrix:
+    def transform(self, inputs: Inputs) -> Matrix:
         if isinstance(inputs, pl.DataFrame):
             assert self.encoder is not None
             return self.encoder.transform(inputs)
@@ -93,7 +96,7 @@ class InMemoryDataset:
 
     schema: Schema
     task: Task
-    inputs: pl.DataFrame | Matrix
+    inputs: Inputs
     y: Targets
     unlabelled: tuple[int, ...] = ()
 

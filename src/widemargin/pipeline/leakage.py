@@ -61,4 +61,6 @@ def _find_leaky_columns(
     threshold = least + _MAX_UNEXPLAINED * (by_chance - least)
     keys = {term.name: sample[term.name].to_numpy() for term in encoder.numbers}
     keys |= {term.name: term.codes(sample[term.name]) for term in encoder.categories}
-    return tuple(n for n, key in keys.items() if differences(key.argsort(kind="stable")) < threshold)
+    return tuple(
+        n for n, key in keys.items() if differences(key.argsort(kind="stable")) < threshold
+    )

@@ -275,14 +275,15 @@ class KernelLearner(EstimatorLearner[SVC | SVR]):
 
 
 class NeighborsLearner(EstimatorLearner[KNeighborsClassifier | KNeighborsRegressor]):
-    """Scores every k by leaving one row out, from one query. The largest, and steadiest, is first."""
+    """Scores every k by leaving one row out, from one query. The largest k is tried first."""
 
     capabilities = Capabilities("scaled", _FEW_HELD_OUT, keeps_rows=True)
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
         is_open = self.params.get("n_neighbors", "auto") == "auto"
         counts = candidate_counts(data.n_samples)[::-1] if is_open else [self.estimator.n_neighbors]
-        tuner.evaluate(*({"n_neighbors": int(k)} for k in counts))
+        grid: list[Params] = [{"n_neighbors": int(k)} for k in counts]
+        tuner.evaluate(*grid)
 
     def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
         def score(grid: Sequence[Params]) -> list[Floats]:

@@ -47,7 +47,9 @@ def precompile(names: Iterable[str] = ()) -> Path:
 def _make_data(n_samples: int, n_features: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return rows, and targets for each task: for classification, of two classes and of three."""
     random = np.random.default_rng(0)
-    X = random.standard_normal((n_samples, n_features)) * (random.random((n_samples, n_features)) < 4 / n_features)
+    X = random.standard_normal((n_samples, n_features)) * (
+        random.random((n_samples, n_features)) < 4 / n_features
+    )
     y = X.sum(axis=1) + random.standard_normal(n_samples)
     return X, {"two": np.digitize(y, [0]), "three": np.digitize(y, [-1, 1]), "regression": y}
 
@@ -59,7 +61,9 @@ def _run_estimators(name: str) -> None:
             for target in ["regression"] if is_regressor(kind()) else ["two", "three"]:
                 for rows in (X, X.astype(np.float32), csr_array(X), csr_array(X, dtype=np.float32)):
                     kind().fit(rows, targets[target]).predict(rows)
-                    if issubclass(kind, LinearEstimator):  # the solver that takes over a hard problem
+                    if issubclass(
+                        kind, LinearEstimator
+                    ):  # the solver that takes over a hard problem
                         kind(solver="newton").fit(rows, targets[target])
 
 

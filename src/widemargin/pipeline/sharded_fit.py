@@ -1,17 +1,18 @@
 """Tune and fit a linear learner on blocks of features, with a checkpoint to resume from."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats
 from widemargin.estimators import parameters
-from widemargin.estimators.base import warn_unless_converged
 from widemargin.estimators.linear import LinearEstimator
 from widemargin.inference.records import Trial
 from widemargin.linear.model import LinearModel
@@ -82,7 +83,9 @@ class ShardedFeatures:
         with self._saving_on_error():
             fit = self._fit(estimator, _NO_ROWS)
         self.checkpoint.remove()
-        warn_unless_converged(type(estimator).__name__, fit.certificate)
+        if advice := fit.certificate.advice:
+            message = f"{type(estimator).__name__}: {fit.certificate}. {advice}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         model = fit.state.model()
         model = LinearModel(model.coef[:, self.first_feature :].copy(), model.intercept)
         state = learner.online_state(params, self.task, self, model.n_features)
@@ -90,7 +93,7 @@ class ShardedFeatures:
 
     def _score(self, learner: LinearLearner, params: Params, fold: HashRange) -> Floats:
         # C is scaled up for the rows held out, so that it regularises as in the final fit.
-        C = params.get("C", learner.estimator.C) / (1 - fold[1] + fold[0])
+        C = learner.with_params(params).C / (1 - fold[1] + fold[0])
         estimator = learner.with_params({"C": C, "tol": max(learner.estimator.tol, TUNING_TOL)})
         fit = self._fit(estimator, fold)
         self.checkpoint.note(repr(fold), fit.state)

@@ -124,7 +124,7 @@ def train(
 
 @contextmanager
 def _open_dataset(source: Source, config: TrainConfig) -> Iterator[Dataset]:
-    """Shard the source if the user asks for that or it would not fit, and otherwise read it whole."""
+    """Shard the source if the user asks or it would not fit, and otherwise read it whole."""
     budget = read_budget(config.memory)
     size = estimate_memory(source)
     if config.memory is None:

@@ -84,7 +84,9 @@ class Task(Protocol):
     def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
         """Return what `measure` needs of each row, and its "severity" as a mistake: 0 if right."""
 
-    def compare(self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]) -> Comparison:
+    def compare(
+        self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]
+    ) -> Comparison:
         """Return the outcomes for new targets."""
 
     def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:

@@ -9,13 +9,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.options import option
 from widemargin.core.labels import count_scores
+from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
 from widemargin.metrics.scores import Metrics, measure_classes
-from widemargin.tasks.base import POINTS, Comparison, Targets, Task, ExplainedOutputs, TaskName
+from widemargin.tasks.base import POINTS, Comparison, ExplainedOutputs, Targets, Task, TaskName
 from widemargin.tasks.calibration import UNCALIBRATED, Calibration, calibrate
-from widemargin.tasks.decision import DecisionRule, FalsePositiveRate, fit_limit, log_odds, read_limit
+from widemargin.tasks.decision import (
+    DecisionRule,
+    FalsePositiveRate,
+    fit_limit,
+    log_odds,
+    read_limit,
+)
 from widemargin.tasks.labels import MISSING, UNKNOWN, Labels
 
 MAX_RANKED = 32
@@ -110,7 +116,9 @@ class Classification:
             columns["ranks"] = np.diff(logs) if logs.shape[1] == 2 else logs
         return pl.DataFrame(columns)
 
-    def compare(self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]) -> Comparison:
+    def compare(
+        self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]
+    ) -> Comparison:
         codes = self.labels.encode(column, map_label)
         kept = codes != MISSING
         unknown = column.filter(codes == UNKNOWN).cast(pl.String)

@@ -82,13 +82,13 @@ def read_costs(costs: Mapping[Any, float], labels: Labels) -> dict[str, float]:
     """Return the user's costs under the model's own spellings."""
     for label, cost in costs.items():
         if not (isinstance(cost, int | float | np.number) and 0 < cost < math.inf):
-            raise InputError(f"{option('cost')}: that of {label!r} must be a positive number, not {cost!r}.")
+            raise InputError(
+                f"{option('cost')}: that of {label!r} must be a positive number, not {cost!r}."
+            )
     return {labels.name_of(label, option("cost")): float(cost) for label, cost in costs.items()}
 
 
-def read_limit(
-    given: FalsePositiveRate, labels: Labels, codes: Integers
-) -> tuple[str, float]:
+def read_limit(given: FalsePositiveRate, labels: Labels, codes: Integers) -> tuple[str, float]:
     """Return the label and the rate. A bare rate is for the rarer of two classes."""
     name = option("max_false_positives")
     counts = np.bincount(codes)

@@ -48,7 +48,11 @@ class Evaluation:
 
 
 def compare(
-    task: Task, batches: Iterable[ScoredBatch], map_label: Mapping[str, str], source: str, target: str
+    task: Task,
+    batches: Iterable[ScoredBatch],
+    map_label: Mapping[str, str],
+    source: str,
+    target: str,
 ) -> Evaluation:
     """Compare scores with true targets. Only a few numbers are kept for each row."""
     kept = []
@@ -105,7 +109,8 @@ def _levels(strings: pl.Series) -> Iterator[tuple[str, pl.Series]]:
     category = fit_category(strings)
     if category.n_features > MAX_GROUPS:
         raise InputError(
-            f"{option('by')}: {strings.name!r} has {category.n_features:,} values, and the limit is {MAX_GROUPS}."
+            f"{option('by')}: {strings.name!r} has {category.n_features:,} values, and the limit "
+            f"is {MAX_GROUPS}."
         )
     codes = pl.Series(category.codes(strings))
     return ((level or _MISSING, codes == code) for code, level in enumerate(category.levels))

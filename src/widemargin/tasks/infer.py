@@ -5,8 +5,8 @@ from collections.abc import Collection
 import polars as pl
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.options import option
 from widemargin.core.labels import too_many_classes
+from widemargin.core.options import option
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.labels import find_labels, respell
@@ -71,7 +71,7 @@ def guess_task(column: pl.Series, map_label: dict[str, str]) -> TaskName:
 
 
 def _is_regression(values: pl.Series, numbers: pl.Series, is_numeric: bool) -> bool:
-    """A few words among many numbers are bad cells of a regression target, and are refused later."""
+    """A few words among many numbers are bad cells of a regression target, refused later."""
     if not is_numeric:
         return 0 < numbers.null_count() < 0.05 * len(values) and _cannot_be_classes(
             numbers.drop_nulls()

@@ -7,7 +7,6 @@ write one number (``-1.0`` and ``-1``) are one class, which goes by its commones
 import difflib
 import logging
 import re
-import shlex
 import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -20,8 +19,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.options import option
 from widemargin.core.labels import MAX_CLASSES, one_class, too_many_classes
+from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
 from widemargin.io.table import format_names
 
@@ -209,7 +208,8 @@ def _check_used(renamed: Mapping[str, str], column: pl.Series) -> None:
     keys = set(map(_key, found))
     if unused := [old for old in renamed if _key(old) not in keys]:
         raise InputError(
-            f"{option('map_label')}: no row has the label {unused[0]!r}, only {format_names(found)}."
+            f"{option('map_label')}: no row has the label {unused[0]!r}, only "
+            f"{format_names(found)}."
         )
 
 

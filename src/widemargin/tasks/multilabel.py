@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
 from widemargin.metrics.scores import Metrics, measure_multilabel
-from widemargin.tasks.base import POINTS, Comparison, Targets, ExplainedOutputs, TaskName
+from widemargin.tasks.base import POINTS, Comparison, ExplainedOutputs, Targets, TaskName
 from widemargin.tasks.calibration import UNCALIBRATED, Calibration, calibrate
 from widemargin.tasks.labels import UNKNOWN, Labels
 
 SEPARATORS = ",;|"
 
-_CONSTANT_SCORE = 1e6  # a score beyond this is that of a label that a fold never saw, or saw in every row
+_CONSTANT_SCORE = (
+    1e6  # a score beyond this is that of a label that a fold never saw, or saw in every row
+)
 
 
 def split_labels(column: pl.Series, separator: str) -> pl.DataFrame:
@@ -89,7 +91,9 @@ class Multilabel:
         columns = {"truth": y, "predicted": predicted, "blunder": severity}
         return pl.DataFrame(columns).with_columns(missed=0)
 
-    def compare(self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]) -> Comparison:
+    def compare(
+        self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]
+    ) -> Comparison:
         y, unseen = self._indicator(column, map_label)
         missed = np.bincount(unseen["row"], minlength=len(y))
         outcomes = self.outcomes(scores, y).with_columns(missed=missed)

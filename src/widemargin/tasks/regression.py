@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers
 from widemargin.metrics.scores import Metrics, measure_regression
-from widemargin.tasks.base import Comparison, Targets, ExplainedOutputs, TaskName
+from widemargin.tasks.base import Comparison, ExplainedOutputs, Targets, TaskName
 from widemargin.tasks.labels import respell
 
 _LARGEST = 1e100
@@ -62,7 +62,9 @@ class Regression:
         predicted = scores[:, 0]
         return pl.DataFrame({"truth": y, "predicted": predicted, "blunder": np.abs(predicted - y)})
 
-    def compare(self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]) -> Comparison:
+    def compare(
+        self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]
+    ) -> Comparison:
         y, kept = Regression(self.renamed | dict(map_label)).encode(column)
         return Comparison(kept, self.outcomes(scores[kept], y), pl.Series())
 
