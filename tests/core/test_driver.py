@@ -3,7 +3,7 @@ import itertools
 from widemargin.core.driver import Limits, Step, drive, estimate_progress
 
 
-def count(stop_at=None, log=None):
+def counting_trainer(stop_at=None, log=None):
     try:
         for k in itertools.count(1):
             yield Step(k, {"k": k}, 0.5, "converged" if k == stop_at else None)
@@ -12,25 +12,25 @@ def count(stop_at=None, log=None):
             log.append("closed")
 
 
-def test_the_trainer_ends_its_own_run():
-    outcome = drive(count(stop_at=3), Limits(max_iter=3))
+def test_a_trainer_can_stop_by_itself():
+    outcome = drive(counting_trainer(stop_at=3), Limits(max_iter=3))
     assert (outcome.state, outcome.stop_reason) == (3, "converged")
     assert [(record["step"], record["k"]) for record in outcome.history] == [(1, 1), (2, 2), (3, 3)]
 
 
 def test_a_limit_ends_the_run_and_closes_the_trainer():
     log = []
-    outcome = drive(count(log=log), Limits(max_iter=4))
+    outcome = drive(counting_trainer(log=log), Limits(max_iter=4))
     assert (outcome.state, outcome.stop_reason, log) == (4, "max_iter", ["closed"])
 
 
 def test_a_time_limit_still_allows_one_step():
-    outcome = drive(count(), Limits(max_time=1e-12))
+    outcome = drive(counting_trainer(), Limits(max_time=1e-12))
     assert (outcome.state, outcome.stop_reason) == (1, "max_time")
 
 
 def test_progress_goes_to_standard_error(capsys):
-    drive(count(stop_at=2), Limits(verbose=True))
+    drive(counting_trainer(stop_at=2), Limits(verbose=True))
     printed = capsys.readouterr()
     assert (printed.out, "k 2" in printed.err) == ("", True)
 

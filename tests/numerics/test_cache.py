@@ -38,12 +38,18 @@ def test_the_digest_follows_compiled_sources_only(tmp_path):
     assert cache.source_digest(tmp_path) != before
 
 
-def test_each_signature_has_a_file_and_a_cut_one_is_made_again(root):
+def test_each_signature_has_a_file_and_a_truncated_one_is_recompiled(root):
     assert (count_hits("f4"), count_hits("f8", "f4")) == (0, 1)
-    cut, whole = root.glob("*/*")
-    cut.write_bytes(cut.read_bytes()[:100])
+    truncated, intact = root.glob("*/*")
+    truncated.write_bytes(truncated.read_bytes()[:100])
     assert (count_hits("f4", "f8"), count_hits("f4", "f8")) == (1, 2)
-    assert os.name != "posix" or whole.stat().st_mode & 0o777 == 0o644
+    assert os.name != "posix" or intact.stat().st_mode & 0o777 == 0o644
+
+
+def test_code_for_another_processor_is_not_loaded(root, monkeypatch):
+    count_hits("f4")
+    monkeypatch.setattr(numba.config, "CPU_NAME", "another")
+    assert (count_hits("f4"), count_hits("f4")) == (0, 1)
 
 
 def test_a_folder_that_cannot_be_written_is_still_read(root, monkeypatch):

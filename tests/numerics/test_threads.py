@@ -9,9 +9,9 @@ from widemargin.numerics.threads import ThreadPool, count_workers, thread_pool
 
 
 @given(st.integers(1, 8), st.integers(0, 1000), st.floats(0, 1e10))
-def test_shares_cover_every_item_once(workers, count, work):
-    shares = ThreadPool(workers).split(count, work)
-    assert [i for share in shares for i in range(count)[share]] == list(range(count))
+def test_chunks_cover_every_item_once(workers, count, work):
+    chunks = ThreadPool(workers).split(count, work)
+    assert [i for chunk in chunks for i in range(count)[chunk]] == list(range(count))
 
 
 def test_n_jobs_counts_as_in_joblib():
@@ -25,7 +25,7 @@ def test_joblib_workers_are_not_oversubscribed():
     assert parallel(joblib.delayed(count_workers)(None) for _ in range(2)) == [1, 1]
 
 
-def test_blas_gets_its_threads_back():
+def test_the_blas_thread_count_is_restored():
     def threads():
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 

@@ -1,1 +1,1 @@
-"""What every learner shares: errors, certificates, labels and the driver."""
+"""What every learner shares: errors, certificates, labels and the training loop."""

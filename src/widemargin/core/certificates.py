@@ -1,4 +1,4 @@
-"""What a fit can prove about itself."""
+"""Certificates: why a fit stopped, and the bounds that its theory proves about the result."""
 
 import math
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ StopReason: TypeAlias = Literal[
     # A limit that the user can raise.
     "max_iter",
     "max_time",
-    # An exact solver can do no more.
+    # An exact solver can make no further progress.
     "stalled",
     "precision",
-    # A learner's own rule for data on which it would never converge.
+    # A learner's own stopping rule, for data on which it would never converge.
     "max_passes",
     "max_rounds",
     "max_units",
@@ -22,29 +22,29 @@ StopReason: TypeAlias = Literal[
     "useless_learner",
     "validation",
     "weights_vanished",
-    # More rows may come.
+    # An online learner, to which more rows may come.
     "stream",
 ]
 
 
 class Certificate:
-    """How a fit ended. Each family has a frozen dataclass that adds what its theory can prove."""
+    """How a fit ended. Each family of learners subclasses it as a frozen dataclass."""
 
     converged: bool
     stop_reason: StopReason
 
     @property
     def advice(self) -> str:
-        """What to do about a fit that fell short. A fit that ended as it should needs none."""
+        """How to help a fit that stopped early converge. Empty if the fit ended normally."""
         if self.stop_reason == "stalled":
-            return "Progress had all but stopped: scale the columns, lower C or raise tol."
+            return "The solver stopped making progress: scale the columns, lower C or raise tol."
         if self.stop_reason == "precision":
             return "Precision was lost, even in float64: scale the columns, lower C or raise tol."
         is_limit = self.stop_reason in ("max_iter", "max_time")
         return f"Raise {self.stop_reason} to get closer." if is_limit else ""
 
     @property
-    def _ending(self) -> str:
+    def _status(self) -> str:
         return "converged" if self.converged else f"not converged ({self.stop_reason})"
 
 
@@ -52,8 +52,8 @@ class Certificate:
 class GapCertificate(Certificate):
     """The optimum of a convex problem lies between ``lower_bound`` and ``objective``.
 
-    Both are computed from the data in float64: the objective at the returned weights, and the bound
-    at a feasible point of the dual. With one problem for each class, both are sums over classes.
+    Both are computed from the data in float64: the primal objective at the returned coefficients,
+    and the dual objective at a feasible point. Under one-vs-rest, both are sums over the classes.
     """
 
     converged: bool
@@ -61,33 +61,40 @@ class GapCertificate(Certificate):
     objective: float
     lower_bound: float
     gap: float
-    """(objective − lower_bound) / objective."""
+    """The relative duality gap, (objective − lower_bound) / objective."""
 
     def __str__(self) -> str:
         return (
-            f"{self._ending}; objective {self.objective:.8g}, lower bound {self.lower_bound:.8g}, "
+            f"{self._status}; objective {self.objective:.8g}, lower bound {self.lower_bound:.8g}, "
             f"gap {self.gap:.1e}"
         )
 
 
 @dataclass(frozen=True)
 class KernelCertificate(GapCertificate):
-    """A kernel machine's. ``lower_bound`` is the dual objective, which LIBSVM prints negated."""
+    """The certificate of a kernel SVM.
+
+    ``lower_bound`` is the dual objective, which LIBSVM prints negated.
+    """
 
     kkt_violation: float
-    """The largest, over all machines."""
+    """The largest violation of the KKT conditions, over all the binary subproblems."""
     margin: float
-    """2/‖w‖ in the kernel's space: the narrowest, over all machines."""
+    """2/‖w‖ in the kernel's feature space: the smallest over all the binary subproblems."""
     n_free: int
+    """Support vectors with α < C in every subproblem."""
     n_bounded: int
-    """Support vectors whose multiplier has reached its cost, in any machine."""
+    """Support vectors with α = C in some subproblem. C includes the sample weight."""
     is_convex: bool | None
-    """``lower_bound`` is a bound only if so. None for a user's kernel, which cannot be known."""
+    """Whether the dual is convex, and so ``lower_bound`` a bound. None for a user's kernel."""
 
     def __str__(self) -> str:
-        caveat = "" if self.is_convex else " (no bound: the kernel is not positive semi-definite)"
         if self.is_convex is None:
             caveat = " (a bound if the kernel is positive semi-definite)"
+        elif self.is_convex:
+            caveat = ""
+        else:
+            caveat = " (no bound: the kernel is not positive semi-definite)"
         return (
             f"{super().__str__()}{caveat}; KKT violation {self.kkt_violation:.1e}; "
             f"{self.n_free:,} free and {self.n_bounded:,} bounded support vectors"
@@ -96,29 +103,29 @@ class KernelCertificate(GapCertificate):
 
 @dataclass(frozen=True)
 class MistakeCertificate(Certificate):
-    """A perceptron's or Winnow's. It converged if a whole cycle of the rows had no mistake."""
+    """The certificate of a perceptron or Winnow. It converged if an epoch had no mistake."""
 
     converged: bool
     stop_reason: StopReason
     updates: int
     training_errors: int
-    """Of the returned weights. With several planes, it and the bound are sums."""
+    """Rows that the returned weights misclassify. It and the bound are summed over outputs."""
     radius: float
-    """R: the length of the longest row, with the constant 1 if there is an intercept."""
+    """R: the largest norm of a row, including the constant 1 if there is an intercept."""
     margin: float | None
-    """That of the returned weights as a unit vector, if they separate the rows."""
+    """The geometric margin of the returned weights, if they separate the rows."""
     mistake_bound: float | None
-    """Novikoff's bound on the updates from that margin, where his theorem applies."""
+    """Novikoff's bound on the number of updates, (R / margin)², where his theorem applies."""
 
     def __str__(self) -> str:
         bound = f" against a bound of {self.mistake_bound:,.6g}" if self.mistake_bound else ""
         errors = f"{self.training_errors:,} training errors"
-        return f"{self._ending}; {self.updates:,} updates{bound}; {errors}"
+        return f"{self._status}; {self.updates:,} updates{bound}; {errors}"
 
 
 @dataclass(frozen=True)
 class NetworkCertificate(Certificate):
-    """A threshold network's. It converged if it gets every training row right."""
+    """The certificate of a threshold network. It converged if it has no training error."""
 
     converged: bool
     stop_reason: StopReason
@@ -127,40 +134,37 @@ class NetworkCertificate(Certificate):
 
     def __str__(self) -> str:
         return (
-            f"{self._ending}; {self.units:,} half-spaces; {self.training_errors:,} training errors"
+            f"{self._status}; {self.units:,} half-spaces; {self.training_errors:,} training errors"
         )
 
 
 @dataclass(frozen=True)
 class BoostingCertificate(Certificate):
-    """AdaBoost's. It converged if it gets every training row right."""
+    """The certificate of AdaBoost. It converged if it has no training error."""
 
     converged: bool
     stop_reason: StopReason
     rounds: int
     training_error: float
     hamming_loss: float
-    """The share of scores on the wrong side of zero. For two classes, the training error."""
+    """The fraction of scores with the wrong sign. For two classes, the training error."""
     error_bound: float | None
-    """ΠZ, which that cannot exceed. SAMME has no such bound for more than two classes."""
+    """ΠZ, an upper bound on ``hamming_loss``. SAMME has none for more than two classes."""
 
     def __str__(self) -> str:
-        facts = (
+        summary = (
             f"{self.rounds:,} rounds ({self.stop_reason}); training error {self.training_error:.4g}"
         )
         if self.error_bound is None:
-            return facts
-        hamming = (
-            ""
-            if self.hamming_loss == self.training_error
-            else f"; Hamming loss {self.hamming_loss:.4g}"
-        )
-        return f"{facts}{hamming}, against a bound of {self.error_bound:.4g}"
+            return summary
+        if self.hamming_loss != self.training_error:
+            summary += f"; Hamming loss {self.hamming_loss:.4g}"
+        return f"{summary}, against a bound of {self.error_bound:.4g}"
 
 
 @dataclass(frozen=True)
 class StreamCertificate(Certificate):
-    """What a learner can say in the middle of a stream."""
+    """The certificate of an online learner that is still learning: counts, and no bound."""
 
     rows: int
     updates: int
@@ -172,7 +176,7 @@ class StreamCertificate(Certificate):
 
 
 def relative_gap(objective: float, lower_bound: float) -> float:
-    """Return the share of a non-negative objective that may still be above the optimum.
+    """Return the relative duality gap of a non-negative objective.
 
     >>> relative_gap(10.0, 9.0), relative_gap(math.inf, 9.0), relative_gap(0.0, 0.0)
     (0.1, 1.0, 0.0)

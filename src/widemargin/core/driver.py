@@ -1,8 +1,8 @@
-"""The loop around every trainer.
+"""The training loop that runs every trainer.
 
 A trainer is a generator of steps. It decides when it has converged or cannot go on; the driver
-owns the limits, the history and the progress bar. Python regains control several times a second,
-so Ctrl-C raises KeyboardInterrupt as it does anywhere else.
+applies the limits and keeps the history and the progress bar. Python regains control several times
+a second, so Ctrl-C raises KeyboardInterrupt as it does anywhere else.
 """
 
 import math
@@ -21,7 +21,7 @@ Record: TypeAlias = dict[str, int | float | str]
 
 @dataclass(frozen=True)
 class Limits:
-    """When to give up, and whether to show the way there."""
+    """The most steps and seconds that a fit may take, and whether it shows a progress bar."""
 
     max_iter: int | None = None
     max_time: float | None = None
@@ -30,20 +30,20 @@ class Limits:
 
 @dataclass(frozen=True)
 class Step(Generic[State]):
-    """Where a trainer stands."""
+    """What a trainer yields after each step."""
 
     state: State
     """What the fit returns if this step is the last."""
     record: Record
-    """The step's line in the history."""
+    """The step's entry in the history."""
     progress: float | None
-    """An estimate of the share of the work that is done."""
+    """The estimated fraction of the work that is done."""
     stop_reason: StopReason | None = None
 
 
 @dataclass(frozen=True)
 class Outcome(Generic[State]):
-    """Where a trainer ended, why, and by what way."""
+    """A trainer's final state, why it stopped, and the record of each step."""
 
     state: State
     stop_reason: StopReason
@@ -51,7 +51,7 @@ class Outcome(Generic[State]):
 
 
 def drive(steps: Generator[Step[State], None, None], limits: Limits) -> Outcome[State]:
-    """Take steps, at least one, until the trainer or a limit calls a stop."""
+    """Run a trainer for at least one step, until it stops by itself or reaches a limit."""
     started = time.perf_counter()
     history: list[Record] = []
     with closing(steps), progress_bar("Fitting", limits.verbose) as show:
@@ -65,20 +65,20 @@ def drive(steps: Generator[Step[State], None, None], limits: Limits) -> Outcome[
 
 
 def estimate_progress(error: float, tol: float) -> float:
-    """Estimate the progress of an error that falls from 1 to ``tol`` by a steady factor."""
+    """Return the fraction of the work done, if ``error`` falls geometrically from 1 to ``tol``."""
     return 1.0 if error <= tol else max(0.0, math.log(error) / math.log(min(tol, 0.5)))
 
 
-def _limit_reached(limits: Limits, steps: int, seconds: float) -> StopReason | None:
-    if limits.max_iter is not None and steps >= limits.max_iter:
+def _limit_reached(limits: Limits, n_steps: int, seconds: float) -> StopReason | None:
+    if limits.max_iter is not None and n_steps >= limits.max_iter:
         return "max_iter"
     if limits.max_time is not None and seconds >= limits.max_time:
         return "max_time"
     return None
 
 
-def _summarise(facts: Record) -> str:
+def _summarise(record: Record) -> str:
     return "  ".join(
-        f"{name} {fact:.4g}" if isinstance(fact, float) else f"{name} {fact}"
-        for name, fact in facts.items()
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in record.items()
     )

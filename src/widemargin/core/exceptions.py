@@ -1,6 +1,9 @@
-"""The errors that a user can cause, and mend."""
+"""The errors that a user can cause and fix."""
 
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `widemargin --help` imports this module, and must not wait for NumPy
+    from numpy.typing import ArrayLike
 
 
 class InputError(ValueError):
@@ -8,16 +11,16 @@ class InputError(ValueError):
 
 
 class NotSeparableError(InputError):
-    """A hard margin was asked for, and no plane separates the classes."""
+    """A hard margin was asked for, and no hyperplane separates the classes."""
 
-    def __init__(self, message: str, multipliers: Any = None) -> None:
+    def __init__(self, message: str, multipliers: "ArrayLike" = ()) -> None:
         super().__init__(message)
         self.multipliers = multipliers
-        """Signed weights on the rows under which the two classes have one mean, if known."""
+        """Signed dual variables under which the two classes have one mean. Empty if unknown."""
 
 
 class LineError(InputError):
-    """A line of a file, or a row of a frame, is at fault. All before it can be used."""
+    """A line of a file, or a row of a frame, is invalid. Those before it can be used."""
 
     def __init__(self, message: str, line: int = 0) -> None:
         super().__init__(message)
@@ -25,4 +28,4 @@ class LineError(InputError):
 
 
 class ModelFileError(InputError):
-    """A model cannot be saved, or a file is not a sound model."""
+    """A model cannot be saved, or a file is not a valid model."""

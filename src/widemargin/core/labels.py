@@ -1,4 +1,4 @@
-"""Classes as solvers see them: codes from 0, in the order of the sorted labels."""
+"""Label encoding: solvers see classes as codes from 0, in the order of the sorted labels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,27 +12,28 @@ from widemargin.core.types import Floats, Integers
 MAX_CLASSES = 20_000
 
 ABSENT_CLASS_SCORE = float(np.finfo(np.float32).min)
-"""The score of a class that had no weight in training: below every other, and yet finite."""
+"""The score of a class that had no weight in training: finite, but below every other."""
 
 
 @dataclass(frozen=True)
 class Classes:
-    """The class of each row."""
+    """The class code of each row, and the number of classes."""
 
     codes: Integers
     count: int
 
     @property
     def n_scores(self) -> int:
+        """The number of scores that a model of these classes gives each row."""
         return count_scores(self.count)
 
-    def total_weights(self, row_weights: Floats) -> Floats:
+    def total_weights(self, sample_weight: Floats) -> Floats:
         """Return the total weight of each class."""
-        return np.bincount(self.codes, row_weights, self.count).astype(np.float64)
+        return np.bincount(self.codes, sample_weight, self.count).astype(np.float64)
 
-    def present(self, row_weights: Floats) -> Integers:
-        """Return the classes that have weight, of which there must be two."""
-        present = np.flatnonzero(self.total_weights(row_weights) > 0)
+    def present(self, sample_weight: Floats) -> Integers:
+        """Return the codes of the classes that have weight. Raise if there are fewer than two."""
+        present = np.flatnonzero(self.total_weights(sample_weight) > 0)
         if len(present) < 2:
             raise InputError(
                 "The weights are zero for every row"
@@ -41,39 +42,41 @@ class Classes:
             )
         return present
 
-    def balanced_weights(self, row_weights: Floats) -> Floats:
-        """Return the factors that give all classes the same weight, and keep the total."""
-        totals, present = self.total_weights(row_weights), self.present(row_weights)
-        factors = np.zeros(self.count)
-        factors[present] = totals.sum() / (len(present) * totals[present])
-        return factors
+    def balanced_weights(self, sample_weight: Floats) -> Floats:
+        """Return the class weights that equalise the classes and preserve the total weight."""
+        totals = self.total_weights(sample_weight)
+        present = self.present(sample_weight)
+        class_weight = np.zeros(self.count)
+        class_weight[present] = totals.sum() / (len(present) * totals[present])
+        return class_weight
 
     def signs(self, code: int) -> Floats:
         """Return +1 for the rows of one class, and −1 for the rest."""
         return np.where(self.codes == code, 1.0, -1.0)
 
     def signs_for_score(self, k: int) -> Floats:
-        """Return the signs that score ``k`` should have."""
+        """Return the ±1 targets of score ``k`` under one-vs-rest."""
         return self.signs(1 if self.count == 2 else k)
 
 
-def binary_code(count: int) -> Floats:
-    """Return each class's binary digits as ±1, the highest first.
+def binary_code(n_classes: int) -> Floats:
+    """Return an output code: each class's binary digits as ±1, most significant first.
 
     >>> binary_code(3).tolist()
     [[-1.0, -1.0], [-1.0, 1.0], [1.0, -1.0]]
     """
-    digits = np.arange(count)[:, None] >> np.arange((count - 1).bit_length())[::-1] & 1
+    shifts = np.arange((n_classes - 1).bit_length())[::-1]
+    digits = (np.arange(n_classes)[:, None] >> shifts) & 1
     return np.where(digits, 1.0, -1.0)
 
 
 def count_scores(n_classes: int) -> int:
-    """Two classes need one score, that of the second. More need one each."""
+    """Return the number of scores: one for two classes (that of the second), else one each."""
     return 1 if n_classes == 2 else n_classes
 
 
 def encode(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Classes]:
-    """Return the sorted distinct labels, and each row's place among them."""
+    """Return the sorted distinct labels, and each row's index into them."""
     distinct = np.unique(labels)
     if len(distinct) < 2:
         raise one_class(name, distinct.tolist()[0])
@@ -83,18 +86,21 @@ def encode(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Classes]:
 
 
 def one_class(name: str, label: object) -> InputError:
+    """Return the error for a target with a single class."""
     return InputError(f"{name} holds only one class, {label!r}. Training needs at least two.")
 
 
-def too_many_classes(name: str, count: int, rows: int) -> InputError:
+def too_many_classes(name: str, n_classes: int, n_samples: int) -> InputError:
+    """Return the error for a target with too many distinct values to be classes."""
     return InputError(
-        f"{name} holds {count:,} distinct values in {rows:,} rows, too many to be classes. "
-        "A quantity calls for a regression model; otherwise choose another column."
+        f"{name} holds {n_classes:,} distinct values in {n_samples:,} rows, "
+        "too many to be classes. For a numeric target use a regression model; "
+        "otherwise choose another column."
     )
 
 
 def decide(scores: Floats) -> Integers:
-    """Return the code of the highest score. A tie, or a single score of 0, goes to the first.
+    """Return each row's top-scoring class. A tie, or a single score of 0, goes to the first.
 
     >>> decide(np.array([[-1.0], [0.0], [2.0]])), decide(np.array([[1.0, 3.0, 3.0]]))
     (array([0, 0, 1]), array([1]))
@@ -105,5 +111,5 @@ def decide(scores: Floats) -> Integers:
 
 
 def score_ranges(scores: Floats) -> Floats:
-    """Return how far the highest of each line of scores is above the lowest."""
+    """Return each row's highest score minus its lowest; for a single score, its magnitude."""
     return np.asarray(np.abs(scores[:, 0]) if scores.shape[1] == 1 else np.ptp(scores, axis=1))

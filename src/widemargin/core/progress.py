@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress_bar(title: str, visible: bool) -> Iterator[Callable[[float | None, str], None]]:
-    """Yield a function that takes the share of the work that is done, if known, and a detail."""
+    """Yield a function that takes the fraction of the work done, if known, and a status text."""
     if not visible:
         yield lambda done, detail: None
         return

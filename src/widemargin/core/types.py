@@ -1,4 +1,4 @@
-"""Names for the array types that cross module borders."""
+"""Aliases for the array types that modules pass to each other."""
 
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
@@ -10,5 +10,6 @@ if TYPE_CHECKING:
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
-Matrix: TypeAlias = Union[NDArray[np.floating[Any]], "csr_array[np.floating[Any], tuple[int, int]]"]
-"""One row an example: float32 or float64, dense or CSR."""
+SparseMatrix: TypeAlias = "csr_array[np.floating[Any], tuple[int, int]]"
+Matrix: TypeAlias = Union[NDArray[np.floating[Any]], SparseMatrix]  # noqa: UP007  # a string has no |
+"""Shape (n_samples, n_features): float32 or float64, dense or CSR."""

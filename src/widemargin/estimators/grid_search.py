@@ -1,48 +1,88 @@
-"""A grid search for `SVC` and `SVR` that reuses kernels and solutions."""
+"""A grid search for `SVC` and `SVR` that reuses kernel matrices and warm-starts along C."""
 
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.model_selection import ParameterGrid
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.progress import progress_bar
 from widemargin.estimators import parameters, validation
-from widemargin.estimators.svm import KernelMachine
+from widemargin.estimators.svm import KernelSVM, MatrixLike
+from widemargin.model_selection.splits import folds_from_cv
+
+SVM = TypeVar("SVM", bound=KernelSVM)
+Grid: TypeAlias = Mapping[str, Sequence[object]]
 
 
 @dataclass(frozen=True)
-class SearchResult:
-    """Named as the attributes of scikit-learn's ``GridSearchCV``."""
+class GridSearchResult(Generic[SVM]):
+    """The result of `grid_search`, under the names of scikit-learn's ``GridSearchCV``.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The candidate with the highest mean score. A tie goes to the first.
+    best_score_ : float
+        Its mean score over the folds.
+    best_estimator_ : SVC or SVR
+        An estimator with those parameters, fitted to all the rows.
+    cv_results_ : dict
+        ``params``, ``split0_test_score`` and so on, ``mean_test_score``, ``std_test_score`` and
+        ``rank_test_score``, each with an entry for every candidate.
+    """
 
     best_params_: dict[str, Any]
     best_score_: float
-    best_estimator_: Any
-    """Fitted to all the rows."""
+    best_estimator_: SVM
     cv_results_: dict[str, Any]
 
 
 def grid_search(
-    estimator: Any,
-    param_grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]],
-    X: Any,
-    y: Any,
+    estimator: SVM,
+    param_grid: Grid | Sequence[Grid],
+    X: MatrixLike,
+    y: ArrayLike,
     *,
-    cv: Any = 5,
-    groups: Any = None,
-    sample_weight: Any = None,
-) -> SearchResult:
+    cv: object = 5,
+    groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> GridSearchResult[SVM]:
     """Choose parameters by cross-validated accuracy or R², as ``GridSearchCV`` would.
 
-    Settings that differ only in C share one kernel matrix and start from one another's solutions.
-    ``gamma="scale"`` is worked out once, from all the rows.
+    Candidates that differ only in C share one kernel matrix, and each is warm-started from the
+    solution at the next smaller C. ``gamma="scale"`` is computed once, from all the rows.
+
+    Parameters
+    ----------
+    estimator : SVC or SVR
+        Supplies the parameters that the grid does not set, and is left unchanged. Its ``max_time``
+        must be None. If it is ``verbose``, the search shows a progress bar.
+    param_grid : dict or list of dict
+        The values to try for each parameter, as for scikit-learn's ``ParameterGrid``.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The training rows, or their Gram matrix if the kernel is precomputed.
+    y : array-like of shape (n_samples,)
+        The labels or regression targets.
+    cv : int, cross-validation splitter or iterable of splits, default=5
+        As in scikit-learn. An integer is a number of folds, which for `SVC` are stratified.
+    groups : array-like of shape (n_samples,), default=None
+        Group labels, for a splitter such as ``GroupKFold``.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Each row's weight, in both fitting and scoring.
+
+    Returns
+    -------
+    GridSearchResult
+        With ``best_params_``, ``best_score_``, ``best_estimator_`` and ``cv_results_``.
 
     Examples
     --------
@@ -52,42 +92,51 @@ def grid_search(
     >>> grid_search(SVC(), {"C": [0.01, 10], "gamma": [1e-3, 1]}, X, y).best_params_
     {'C': 10, 'gamma': 0.001}
     """
-    if not isinstance(estimator, KernelMachine):
+    if not isinstance(estimator, KernelSVM):
         raise InputError(f"grid_search takes widemargin's SVC or SVR, not {estimator!r}.")
     parameters.one_of("max_time", estimator.max_time, [None], "Limit a search with max_iter.")
     candidates = list(ParameterGrid(param_grid))
-    paths = defaultdict(list)
-    for k, candidate in enumerate(candidates):
+    for candidate in candidates:
         clone(estimator).set_params(**candidate).check_params()
-        paths[repr({**candidate, "C": None})].append(k)
 
-    splits = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
-    weights = validation.check_sample_weight(sample_weight, len(y))
-    folds = [(weights * np.bincount(kept, minlength=len(y)), held) for kept, held in splits]
+    targets = np.asarray(y).ravel()
+    weights = validation.check_sample_weight(sample_weight, len(np.atleast_1d(y)))
+    folds = folds_from_cv(
+        cv, X, y, weights, groups, classifier=is_classifier(estimator), keep_total=False
+    )
+    paths = _group_into_paths(candidates)
     scores = np.empty((len(candidates), len(folds)))
     with progress_bar("Searching", bool(estimator.verbose)) as show:
-        for done, path in enumerate(paths.values()):
-            show(done / len(paths), str(candidates[path[0]]))
-            member = clone(estimator).set_params(**candidates[path[0]])
-            costs = [float(candidates[k].get("C", estimator.C)) for k in path]
-            verdicts = member.cross_validate_path(X, y, weights, folds, costs)
-            for fold, (verdict, (_, held)) in enumerate(zip(verdicts, folds, strict=True)):
-                truth = np.asarray(y).ravel()[held]
-                scores[path, fold] = [
-                    member._judge(d, truth, weights[held]) for d in verdict.decisions
+        for n_done, path in enumerate(paths):
+            show(n_done / len(paths), str(candidates[path[0]]))
+            svm = clone(estimator).set_params(**candidates[path[0]])
+            Cs = [float(candidates[k].get("C", estimator.C)) for k in path]
+            results = svm.cross_validate_path(X, y, weights, folds, Cs)
+            for fold_index, (fold, result) in enumerate(zip(folds, results, strict=True)):
+                scores[path, fold_index] = [
+                    svm.score_decisions(decisions, targets[fold.test], weights[fold.test])
+                    for decisions in result.decisions
                 ]
-                if not verdict.converged:
+                if not result.converged:
                     message = f"Some fits did not converge, near {candidates[path[-1]]}."
                     warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
-    means = scores.mean(axis=1)
-    best = candidates[int(means.argmax())]
-    results = {
+    mean_scores = scores.mean(axis=1)
+    best_params = candidates[int(mean_scores.argmax())]
+    cv_results = {
         "params": candidates,
-        **{f"split{fold}_test_score": column for fold, column in enumerate(scores.T)},
-        "mean_test_score": means,
+        **{f"split{k}_test_score": fold_scores for k, fold_scores in enumerate(scores.T)},
+        "mean_test_score": mean_scores,
         "std_test_score": scores.std(axis=1),
-        "rank_test_score": rankdata(-means, "min"),
+        "rank_test_score": rankdata(-mean_scores, "min"),
     }
-    refitted = clone(estimator).set_params(**best).fit(X, y, sample_weight)
-    return SearchResult(best, float(means.max()), refitted, results)
+    best_estimator = clone(estimator).set_params(**best_params).fit(X, y, sample_weight)
+    return GridSearchResult(best_params, float(mean_scores.max()), best_estimator, cv_results)
+
+
+def _group_into_paths(candidates: Sequence[dict[str, Any]]) -> list[list[int]]:
+    """Return the indices of the candidates, in groups that differ only in C."""
+    paths = defaultdict(list)
+    for k, candidate in enumerate(candidates):
+        paths[repr({**candidate, "C": None})].append(k)  # a value may not be hashable
+    return list(paths.values())

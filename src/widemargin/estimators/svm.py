@@ -1,14 +1,15 @@
-"""What `SVC` and `SVR` share."""
+"""The kernel SVM estimators: `SVC`, `SVR` and their base class."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Self, get_args
+from dataclasses import replace
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import Tags
 
 from widemargin.core.certificates import KernelCertificate
 from widemargin.core.exceptions import InputError
@@ -18,32 +19,37 @@ from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import CertifiedEstimator, warn_unless_converged
 from widemargin.estimators.classifier import Classifier
 from widemargin.kernels.factory import AnyKernel, KernelFactory
-from widemargin.kernels.functions import MAX_DEGREE, Kernel, Name
+from widemargin.kernels.functions import MAX_DEGREE, Kernel, kernel_names
+from widemargin.kernels.precomputed import KernelCallable, check_gram_matrix
+from widemargin.model_selection.splits import Fold
 from widemargin.numerics.matvec import WeightedRows
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
-from widemargin.svm.fit import fit_machines
-from widemargin.svm.formulations import Formulation, classification, regression
+from widemargin.svm import formulations, path
+from widemargin.svm.fit import fit_svm
 from widemargin.svm.model import KernelModel
-from widemargin.svm.multiclass import graded_votes, votes
-from widemargin.svm.path import FoldResult, PathFold, cross_validate_path
+from widemargin.svm.multiclass import votes, votes_with_confidence
 from widemargin.svm.solver import SmoSettings
 
+MatrixLike: TypeAlias = ArrayLike | Matrix
+Formulate: TypeAlias = Callable[[Floats], formulations.Formulation]
+"""Sets up the subproblems of validated training data, for given sample weights."""
+Scalar = TypeVar("Scalar", bound=np.generic)
 
-class KernelMachine(CertifiedEstimator, ABC):
-    """An estimator whose decisions are sums of kernel values."""
+
+class KernelSVM(CertifiedEstimator, ABC):
+    """The base of `SVC` and `SVR`. A subclass supplies the formulation and the score."""
 
     model_: KernelModel
     certificate_: KernelCertificate
-    n_iter_: Any
 
     @property
     def support_(self) -> Integers:
         return self.model_.support
 
     @property
-    def support_vectors_(self) -> Any:
+    def support_vectors_(self) -> Matrix:
         return self.model_.vectors
 
     @property
@@ -56,186 +62,225 @@ class KernelMachine(CertifiedEstimator, ABC):
 
     @property
     def coef_(self) -> Floats:
-        if getattr(self.model_.kernel, "name", None) != "linear":
+        if not self.model_.is_linear:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self.model_.planes.coef
+        return self.model_.linear_model.coef
 
     @property
     def fit_status_(self) -> int:
         return int(not self.certificate_.converged)
 
-    @abstractmethod
-    def _read(self, X: Any, y: Any) -> tuple[Matrix, Callable[[Floats], Formulation]]:
-        """Check the training data, and return the way to its duals from the rows' weights."""
-
-    @abstractmethod
-    def _judge(self, decisions: Floats, y: Any, weights: Floats) -> float:
-        """Return what `score` would, from the decisions."""
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Integers:
-        """Fit, and return each machine's iterations."""
-        self.check_params()
-        earlier = self.__dict__.pop("model_", None)  # which would not suit the new classes
-        X, formulate = self._read(X, y)
-        weights = validation.check_nonzero_weights(sample_weight, X.shape[0])
-        formulation, limits = formulate(weights), parameters.limits(self)
-        earlier = earlier if self.warm_start else None
-        with self._assemble() as pool:
-            space = self._space(X, weights, pool)
-            fit = fit_machines(
-                space, formulation, self._cost(), self._settings(), limits, pool, earlier
-            )
-        self.model_, self.certificate_, self.history_ = fit.model, fit.certificate, fit.history
-        return fit.iterations
-
-    def cross_validate_path(
-        self,
-        X: Any,
-        y: Any,
-        weights: Floats,
-        folds: Sequence[tuple[Floats, Integers]],
-        costs: Sequence[float],
-    ) -> Iterator[FoldResult]:
-        """Yield a verdict for each fold: the weights to train with, and the rows to hold out."""
-        X, formulate = self._read(X, y)
-        planned = [PathFold(formulate(kept), held_out) for kept, held_out in folds]
-        with self._assemble() as pool:
-            yield from cross_validate_path(
-                self._space(X, weights, pool), planned, costs, self._settings(), pool
-            )
+    def check_params(self) -> None:
+        """Raise InputError, naming the parameter, if any is invalid."""
+        self._checked_C()
+        self._smo_settings()
+        self._checked_kernel()
+        parameters.jobs(self.n_jobs)
+        parameters.flag("warm_start", self.warm_start)
 
     def effective_gamma(self, X: Matrix) -> float:
-        kernel = self._space(X, np.ones(X.shape[0]), ThreadPool()).kernel
+        """Return the gamma that an unweighted fit to X would use. The kernel must be built in."""
+        kernel = self._kernel_for(X, np.ones(X.shape[0]), ThreadPool())
         assert isinstance(kernel, Kernel)
         return kernel.gamma
 
-    def _assemble(self) -> AbstractContextManager[ThreadPool]:
-        return thread_pool(parameters.jobs(self.n_jobs))
+    def cross_validate_path(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: Floats,
+        folds: Sequence[Fold],
+        Cs: Sequence[float],
+    ) -> Iterator[path.FoldResult]:
+        """Yield each fold's held-out decision values at each C.
 
-    def _decide(self, X: Any, reduce: Callable[[Floats], Any]) -> Any:
-        """Apply ``reduce`` to the decisions for each batch of rows."""
-        matrix = validation.check_predict_input(self, X)
-        batches = self.model_.batches(matrix, parameters.jobs(self.n_jobs))
-        return np.concatenate([reduce(decisions) for decisions in batches])
+        ``sample_weight`` is used only for ``gamma="scale"``, which all the folds share. No model is
+        kept, but attributes that describe the data, such as ``classes_``, are set: use a clone.
+        """
+        matrix, formulate = self._check_training_data(X, y)
+        path_folds = [path.PathFold(formulate(train_weight), test) for train_weight, test in folds]
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            factory = KernelFactory.of(self._kernel_for(matrix, sample_weight, pool), matrix)
+            yield from path.cross_validate_path(factory, path_folds, Cs, self._smo_settings(), pool)
 
-    def check_params(self) -> None:
-        self._cost(), self._settings(), self._kernel(lambda: 1.0, 1), parameters.limits(self)
-        parameters.jobs(self.n_jobs), parameters.flag("warm_start", self.warm_start)
+    @abstractmethod
+    def score_decisions(self, decisions: Floats, y: ArrayLike, sample_weight: Floats) -> float:
+        """Return what `score` would, given decision values from `cross_validate_path`."""
 
-    def _cost(self) -> float:
-        return parameters.positive("C", self.C)
-
-    def _settings(self) -> SmoSettings:
-        megabytes = self.cache_size
-        return SmoSettings(
-            tol=parameters.positive("tol", self.tol),
-            max_iter=parameters.limits(self).max_iter,
-            shrinking=parameters.flag("shrinking", self.shrinking),
-            cache_bytes=None
-            if megabytes is None
-            else parameters.positive("cache_size", megabytes) * 2**20,
-        )
-
-    def _space(self, X: Matrix, sample_weight: Floats, pool: ThreadPool) -> KernelFactory:
-        rows = as_rows(X, pool)
-        if self.kernel == "precomputed":
-            _check_table(X)
-        return KernelFactory.of(
-            self._kernel(lambda: _variance(rows, sample_weight, pool), X.shape[1]), X
-        )
-
-    def _kernel(self, variance: Callable[[], float], width: int) -> AnyKernel:
-        if callable(self.kernel):
-            return self.kernel  # type: ignore[no-any-return]
-        name: Any = parameters.one_of(
-            "kernel", self.kernel, (*get_args(Name), "precomputed"), "A function will do too."
-        )
-        if isinstance(self.gamma, str):
-            rule = parameters.one_of(
-                "gamma", self.gamma, ["scale", "auto"], "A number will do too."
-            )
-            spread = 1.0 if rule == "auto" or name in ("linear", "precomputed") else variance()
-            gamma = 1 / (width * spread) if spread > 1e-300 else 1.0
-        else:
-            gamma = parameters.positive("gamma", self.gamma)
-        degree = parameters.whole("degree", self.degree, 0)
-        if degree > MAX_DEGREE:
-            raise InputError(f"degree={degree} is past the limit of {MAX_DEGREE}.")
-        kernel = Kernel(name, gamma, degree, parameters.finite("coef0", self.coef0))
-        return "precomputed" if name == "precomputed" else kernel
-
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
 
+    @abstractmethod
+    def _check_training_data(self, X: MatrixLike, y: ArrayLike) -> tuple[Matrix, Formulate]:
+        """Return X as a matrix, and the function that sets up its subproblems."""
 
-def _variance(rows: Rows, weights: Floats, pool: ThreadPool) -> float:
-    """Return the variance of all the values, each counted by its row's weight."""
-    weighted = WeightedRows(rows, weights / weights.sum(), pool)
-    mean = float(weighted.sum().mean())
-    return weighted.scatter_about(mean) / rows.n_features
+    def _fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Integers:
+        """Fit, and return the number of SMO iterations for each decision function."""
+        self.check_params()
+        # If this fit fails, the old model must not be left beside the new classes.
+        previous = self.__dict__.pop("model_", None)
+        matrix, formulate = self._check_training_data(X, y)
+        weights = validation.check_nonzero_weights(sample_weight, matrix.shape[0])
+        formulation = formulate(weights)
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            fit = fit_svm(
+                KernelFactory.of(self._kernel_for(matrix, weights, pool), matrix),
+                formulation,
+                self._checked_C(),
+                self._smo_settings(),
+                parameters.limits(self),
+                pool,
+                warm_start=previous if self.warm_start else None,
+            )
+        self.model_ = fit.model
+        self.certificate_ = fit.certificate
+        self.history_ = fit.history
+        return fit.n_iter
+
+    def _map_decisions(
+        self, X: MatrixLike, function: Callable[[Floats], NDArray[Scalar]]
+    ) -> NDArray[Scalar]:
+        """Apply a function to the decision values of X, batch by batch to bound the memory."""
+        matrix = validation.check_predict_input(self, X)
+        batches = self.model_.decision_batches(matrix, parameters.jobs(self.n_jobs))
+        return np.concatenate([function(decisions) for decisions in batches])
+
+    def _checked_C(self) -> float:
+        return parameters.positive("C", self.C)
+
+    def _smo_settings(self) -> SmoSettings:
+        cache_bytes = None
+        if self.cache_size is not None:
+            cache_bytes = parameters.positive("cache_size", self.cache_size) * 2**20
+        return SmoSettings(
+            tol=parameters.positive("tol", self.tol),
+            max_iter=parameters.limits(self).max_iter,
+            shrinking=parameters.flag("shrinking", self.shrinking),
+            cache_bytes=cache_bytes,
+        )
+
+    def _checked_kernel(self) -> AnyKernel:
+        """Return the kernel, with 1 in place of a gamma that depends on the data."""
+        if callable(self.kernel):
+            function: KernelCallable = self.kernel
+            return function
+        names = [*kernel_names(), "precomputed"]
+        name = parameters.one_of("kernel", self.kernel, names, "A callable is accepted too.")
+        if isinstance(self.gamma, str):
+            parameters.one_of("gamma", self.gamma, ["scale", "auto"], "A number is accepted too.")
+            gamma = 1.0
+        else:
+            gamma = parameters.positive("gamma", self.gamma)
+        degree = parameters.whole("degree", self.degree, 0)
+        if degree > MAX_DEGREE:
+            raise InputError(f"degree={degree} is above the limit of {MAX_DEGREE}.")
+        coef0 = parameters.finite("coef0", self.coef0)
+        return "precomputed" if name == "precomputed" else Kernel(name, gamma, degree, coef0)
+
+    def _kernel_for(self, X: Matrix, sample_weight: Floats, pool: ThreadPool) -> AnyKernel:
+        """Validate the values of X, and return the kernel with its gamma resolved."""
+        rows = as_rows(X, pool)
+        kernel = self._checked_kernel()
+        if kernel == "precomputed":
+            check_gram_matrix(X)
+        if not isinstance(kernel, Kernel) or not isinstance(self.gamma, str):
+            return kernel
+        variance = 1.0
+        if self.gamma == "scale" and not kernel.is_linear:
+            variance = _variance(rows, sample_weight, pool)
+        return replace(kernel, gamma=1 / (rows.n_features * variance) if variance > 1e-300 else 1.0)
 
 
-def _check_table(X: Matrix) -> None:
-    if not isinstance(X, np.ndarray):
-        raise InputError("Sparse precomputed kernels are not supported. Pass a dense array.")
-    if X.shape[0] != X.shape[1]:
-        raise InputError(f"A precomputed kernel must be a square matrix, not of shape {X.shape}.")
-    sample = X[:: 1 + len(X) // 256, :: 1 + len(X) // 256]
-    if np.abs(sample - sample.T).max() > 1e-4 * np.abs(sample).max():
-        raise InputError("A precomputed kernel must be symmetric: K[i, j] equal to K[j, i].")
+class SVC(KernelSVM, Classifier):  # type: ignore[misc]
+    """C-support vector classification, solved by SMO and certified in float64.
 
-
-class SVC(KernelMachine, Classifier):  # type: ignore[misc]
-    """A support vector classifier with a kernel, solved by SMO and certified in float64.
+    It minimises ½‖w‖² + C·Σ sᵢ·max(0, 1 − yᵢ·f(xᵢ)), where sᵢ is the row's sample weight times its
+    class weight. The attributes have the order and signs of scikit-learn's ``SVC``.
 
     Parameters
     ----------
-    C : float
-        The cost of a unit of hinge loss. ``float("inf")`` asks for a hard margin, and raises
+    C : float, default=1.0
+        The weight of the hinge loss. ``float("inf")`` asks for a hard margin, and raises
         `NotSeparableError` if the classes overlap under the kernel.
-    kernel : "rbf", "linear", "poly", "sigmoid", "precomputed" or function
-        A function takes two matrices of rows and returns their block of kernel values. Several
-        threads may call it at once, unless ``n_jobs=1``.
-    degree, gamma, coef0
-        As in scikit-learn. ``gamma="scale"`` counts each row by its ``sample_weight``.
-    shrinking : bool
-    tol : float
-        The fit ends when the largest violation of the KKT conditions is at most this.
-    cache_size : float or None
-        Megabytes for kernel values. None allows up to a quarter of the free memory.
-    class_weight : None, "balanced" or dict
-    multi_class : "ovo" or "ovr"
-        A machine for each pair of classes, or for each class against the rest.
-    decision_function_shape : "ovr" or "ovo"
-    break_ties : bool
-        Settle a tied vote by the margins, not in favour of the first class.
-    warm_start : bool
-        Start from the last fit's multipliers, which saves time after a change of C or gamma.
-    max_iter : int
-        SMO iterations for each machine. −1 means as many as keep making progress.
-    max_time : float or None
-        Seconds after which to stop solving, and certify what there is.
-    n_jobs : int or None
-        Threads. None means all the cores that the process may use.
-    probability : False
-    random_state : any
-        Has no effect, since nothing here is random.
-    verbose : bool
-        Show a progress bar on standard error.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        With "precomputed", X holds kernel values against the training rows. A callable takes two
+        matrices of rows and returns their kernel matrix. Several threads may call it at once,
+        unless ``n_jobs=1``.
+    degree : int, default=3
+        The degree of the "poly" kernel, (gamma·x·z + coef0)^degree.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The coefficient of the "rbf", "poly" and "sigmoid" kernels. "auto" is 1 / n_features, and
+        "scale" is 1 / (n_features · X.var()), with each row counted by its ``sample_weight``.
+    coef0 : float, default=0.0
+        The constant term of the "poly" and "sigmoid" kernels.
+    shrinking : bool, default=True
+        Whether to set aside, for a time, the rows that are far from violating the KKT conditions.
+    tol : float, default=1e-3
+        The fit stops when the largest violation of the KKT conditions is at most this.
+    cache_size : float or None, default=None
+        The size of the kernel cache, in megabytes. None allows up to a quarter of the free memory.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies C for each label. "balanced" gives every class the same total weight.
+    multi_class : {"ovo", "ovr"}, default="ovo"
+        Whether more than two classes are fitted one-vs-one or one-vs-rest.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` returns a column for each class or for each pair of classes.
+        "ovo" needs ``multi_class="ovo"``.
+    break_ties : bool, default=False
+        Whether the decision values settle a tied one-vs-one vote. If not, the first class wins.
+    warm_start : bool, default=False
+        Whether to start from the previous fit's dual coefficients, which saves time after a change
+        of C or gamma.
+    max_iter : int or None, default=-1
+        The most SMO iterations for each binary subproblem. With -1 or None, the solver runs for as
+        long as it makes progress.
+    max_time : float or None, default=None
+        Seconds after which to stop solving, and certify the current solution.
+    n_jobs : int or None, default=None
+        The number of threads. None means all the cores that the process may use.
+    probability : False, default=False
+        Only False is accepted. For probabilities, use ``CalibratedClassifierCV``.
+    random_state : int, RandomState or None, default=None
+        Accepted for compatibility with scikit-learn. The fit is deterministic.
+    verbose : bool, default=False
+        Whether to show a progress bar on standard error.
 
     Attributes
     ----------
-    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, classes_, class_weight_
-        As in scikit-learn, with the same order and signs.
-    n_iter_ : array of int
-        SMO iterations for each machine.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    class_weight_ : ndarray of shape (n_classes,)
+        The multiplier of C for each class.
+    support_ : ndarray of shape (n_SV,)
+        The indices of the support vectors, grouped by class.
+    support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
+        The support vectors. They have no columns if the kernel is precomputed.
+    n_support_ : ndarray of shape (n_classes,)
+        The number of support vectors in each class.
+    dual_coef_ : ndarray of shape (n_classes - 1, n_SV)
+        yᵢαᵢ for each support vector, in LIBSVM's layout. One-vs-rest has a row for each class.
+    intercept_ : ndarray of shape (n_outputs,)
+        The constant of each decision function: one for two classes, and otherwise one for each
+        pair of classes or, under one-vs-rest, for each class.
+    coef_ : ndarray of shape (n_outputs, n_features)
+        The primal weights. Available only for the linear kernel.
+    n_iter_ : ndarray of shape (n_outputs,)
+        The number of SMO iterations for each decision function.
+    fit_status_ : int
+        0 if the fit converged, and 1 otherwise.
     certificate_ : KernelCertificate
+        The primal and dual objectives, the KKT violation, and why the fit stopped.
     history_ : list of dict
-        For each step: the seconds, the machines solved, the iterations and the violation.
+        For each step: the seconds, the subproblems solved, the SMO iterations and the violation.
     model_ : KernelModel
+        The fitted model, which predicts without scikit-learn.
+    n_features_in_ : int
+        The number of features seen in training.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X was a frame whose column names are all strings.
 
     Examples
     --------
@@ -244,6 +289,7 @@ class SVC(KernelMachine, Classifier):  # type: ignore[misc]
     (['differ'], 4)
     """
 
+    n_iter_: NDArray[np.integer[Any]]
     n_support_: Integers
     class_weight_: Floats
 
@@ -251,7 +297,7 @@ class SVC(KernelMachine, Classifier):  # type: ignore[misc]
         self,
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: str | KernelCallable = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -267,7 +313,7 @@ class SVC(KernelMachine, Classifier):  # type: ignore[misc]
         max_time: float | None = None,
         n_jobs: int | None = None,
         probability: bool = False,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
     ) -> None:
         self.C = C
@@ -290,86 +336,175 @@ class SVC(KernelMachine, Classifier):  # type: ignore[misc]
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
+    @property
+    def is_one_vs_one(self) -> bool:
+        """Whether there is a decision function for each pair of ``classes_``."""
+        return self.multi_class == "ovo" and len(self.classes_) > 2
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. Warn with ConvergenceWarning if the fit stops short of ``tol``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or their Gram matrix if ``kernel="precomputed"``.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's C. A weight of 3 is equivalent to three copies of the row.
+
+        Returns
+        -------
+        self
+        """
         self.n_iter_ = self._fit(X, y, sample_weight)
         codes = np.searchsorted(self.classes_, np.asarray(y).ravel()[self.support_])
         self.n_support_ = np.bincount(codes, minlength=len(self.classes_))
         warn_unless_converged(self)
         return self
 
-    def decision_function(self, X: Any) -> Floats:
-        """Return a score for each row and class, or pair; for two classes, that of the second."""
-        scores: Floats = self._decide(X, self._shape)
-        return scores
+    def decision_function(self, X: MatrixLike) -> Floats:
+        """Return the decision values of the rows of X.
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return a label for each row."""
-        codes: Integers = self._decide(
-            X, lambda decisions: self._choose(decisions, self.model_.in_pairs)
+        For two classes the shape is (n_samples,), and a positive value means ``classes_[1]``.
+        Otherwise there is a column for each class or pair, as ``decision_function_shape`` says.
+        """
+        return self._map_decisions(X, self._shape_decisions)
+
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        """Return the predicted label of each row of X."""
+        codes = self._map_decisions(
+            X, lambda decisions: self._predict_codes(decisions, self.model_.is_one_vs_one)
         )
         return self.classes_.take(codes)
 
-    def _shape(self, decisions: Floats) -> Floats:
-        if self.model_.in_pairs and self.decision_function_shape == "ovr":
-            return graded_votes(decisions)
-        return decisions[:, 0] if decisions.shape[1] == 1 else decisions
-
-    def _choose(self, decisions: Floats, in_pairs: bool) -> Integers:
-        tally = graded_votes if self.break_ties else votes
-        return decide(tally(decisions) if in_pairs else decisions)
-
-    @property
-    def is_one_vs_one(self) -> bool:
-        return self.multi_class == "ovo" and len(self.classes_) > 2
-
-    def _read(self, X: Any, y: Any) -> tuple[Matrix, Callable[[Floats], Formulation]]:
-        X, self.classes_, classes = validation.check_classification(self, X, y)
-
-        def formulate(weights: Floats) -> Formulation:
-            self.class_weight_ = validation.class_weights(
-                self.class_weight, self.classes_, classes, weights
-            )
-            weights = weights * self.class_weight_[classes.codes]
-            return classification(classes, weights, in_pairs=self.is_one_vs_one)
-
-        return X, formulate
-
-    def _judge(self, decisions: Floats, y: Any, weights: Floats) -> float:
-        predicted = self.classes_[self._choose(decisions, self.is_one_vs_one)]
-        return float(np.average(predicted == y, weights=weights))
-
-    def _cost(self) -> float:
-        return parameters.positive("C", self.C, infinite=True)
+    def score_decisions(self, decisions: Floats, y: ArrayLike, sample_weight: Floats) -> float:
+        """Return the accuracy of the decision values that `cross_validate_path` yields."""
+        predicted = self.classes_[self._predict_codes(decisions, self.is_one_vs_one)]
+        return float(np.average(predicted == y, weights=sample_weight))
 
     def check_params(self) -> None:
+        """Raise InputError, naming the parameter, if any is invalid."""
         super().check_params()
-        in_pairs = parameters.one_of("multi_class", self.multi_class, ["ovo", "ovr"]) == "ovo"
-        shapes = ["ovr", "ovo"] if in_pairs else ["ovr"]
+        multi_class = parameters.one_of("multi_class", self.multi_class, ["ovo", "ovr"])
+        shapes = ["ovr", "ovo"] if multi_class == "ovo" else ["ovr"]
         parameters.one_of("decision_function_shape", self.decision_function_shape, shapes)
         parameters.flag("break_ties", self.break_ties)
         advice = "For probabilities, use CalibratedClassifierCV(SVC(), ensemble=False)."
         parameters.one_of("probability", self.probability, [False], advice)
 
+    def _checked_C(self) -> float:
+        return parameters.positive("C", self.C, infinite=True)
 
-class SVR(RegressorMixin, KernelMachine):  # type: ignore[misc]
-    """Support vector regression with a kernel, solved by SMO and certified in float64.
+    def _check_training_data(self, X: MatrixLike, y: ArrayLike) -> tuple[Matrix, Formulate]:
+        matrix, self.classes_, classes = validation.check_classification(self, X, y)
 
-    Minimises ½‖w‖² + C·Σ sᵢ·max(0, |yᵢ − scoreᵢ| − epsilon), where sᵢ is the row's weight. ``tol``
-    and ``epsilon`` are in the units of y. The other parameters and attributes are those of `SVC`.
+        def formulate(sample_weight: Floats) -> formulations.Formulation:
+            self.class_weight_ = validation.class_weights(
+                self.class_weight, self.classes_, classes, sample_weight
+            )
+            weights = sample_weight * self.class_weight_[classes.codes]
+            return formulations.classification(classes, weights, one_vs_one=self.is_one_vs_one)
+
+        return matrix, formulate
+
+    def _shape_decisions(self, decisions: Floats) -> Floats:
+        if self.model_.is_one_vs_one and self.decision_function_shape == "ovr":
+            return votes_with_confidence(decisions)
+        return decisions[:, 0] if decisions.shape[1] == 1 else decisions
+
+    def _predict_codes(self, decisions: Floats, is_one_vs_one: bool) -> Integers:
+        if not is_one_vs_one:
+            return decide(decisions)
+        return decide(votes_with_confidence(decisions) if self.break_ties else votes(decisions))
+
+
+class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
+    """Epsilon-support vector regression, solved by SMO and certified in float64.
+
+    It minimises ½‖w‖² + C·Σ sᵢ·max(0, |yᵢ − f(xᵢ)| − epsilon), where sᵢ is the row's sample weight.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The weight of the epsilon-insensitive loss.
+    epsilon : float, default=0.1
+        The largest error that has no loss, in the units of y.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        With "precomputed", X holds kernel values against the training rows. A callable takes two
+        matrices of rows and returns their kernel matrix. Several threads may call it at once,
+        unless ``n_jobs=1``.
+    degree : int, default=3
+        The degree of the "poly" kernel, (gamma·x·z + coef0)^degree.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The coefficient of the "rbf", "poly" and "sigmoid" kernels. "auto" is 1 / n_features, and
+        "scale" is 1 / (n_features · X.var()), with each row counted by its ``sample_weight``.
+    coef0 : float, default=0.0
+        The constant term of the "poly" and "sigmoid" kernels.
+    shrinking : bool, default=True
+        Whether to set aside, for a time, the rows that are far from violating the KKT conditions.
+    tol : float, default=1e-3
+        The fit stops when the largest violation of the KKT conditions is at most this.
+        It is in the units of y.
+    cache_size : float or None, default=None
+        The size of the kernel cache, in megabytes. None allows up to a quarter of the free memory.
+    warm_start : bool, default=False
+        Whether to start from the previous fit's dual coefficients, which saves time after a change
+        of C or gamma.
+    max_iter : int or None, default=-1
+        The most SMO iterations that the fit may take. With -1 or None, the solver runs for as
+        long as it makes progress.
+    max_time : float or None, default=None
+        Seconds after which to stop solving, and certify the current solution.
+    n_jobs : int or None, default=None
+        The number of threads. None means all the cores that the process may use.
+    verbose : bool, default=False
+        Whether to show a progress bar on standard error.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_SV,)
+        The indices of the support vectors.
+    support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
+        The support vectors. They have no columns if the kernel is precomputed.
+    n_support_ : ndarray of shape (1,)
+        The number of support vectors.
+    dual_coef_ : ndarray of shape (1, n_SV)
+        αᵢ − αᵢ* for each support vector.
+    intercept_ : ndarray of shape (1,)
+        The constant of the regression function.
+    coef_ : ndarray of shape (1, n_features)
+        The primal weights. Available only for the linear kernel.
+    n_iter_ : int
+        The number of SMO iterations.
+    fit_status_ : int
+        0 if the fit converged, and 1 otherwise.
+    certificate_ : KernelCertificate
+        The primal and dual objectives, the KKT violation, and why the fit stopped.
+    history_ : list of dict
+        For each step: the seconds, the subproblems solved, the SMO iterations and the violation.
+    model_ : KernelModel
+        The fitted model, which predicts without scikit-learn.
+    n_features_in_ : int
+        The number of features seen in training.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X was a frame whose column names are all strings.
 
     Examples
     --------
-    >>> SVR(kernel="linear", C=10, epsilon=0).fit([[0], [1], [2]], [1, 3, 5]).predict([[3]])
+    >>> svm = SVR(kernel="linear", C=10, epsilon=0).fit([[0], [1], [2]], [1, 3, 5])
+    >>> svm.predict([[3]]).round(3)
     array([7.])
     """
+
+    n_iter_: int
 
     def __init__(
         self,
         *,
         C: float = 1.0,
         epsilon: float = 0.1,
-        kernel: Any = "rbf",
+        kernel: str | KernelCallable = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -397,33 +532,60 @@ class SVR(RegressorMixin, KernelMachine):  # type: ignore[misc]
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
-        self.n_iter_ = int(self._fit(X, y, sample_weight)[0])
-        warn_unless_converged(self)
-        return self
-
-    def predict(self, X: Any) -> Floats:
-        """Return a number for each row."""
-        predictions: Floats = self._decide(X, lambda decisions: decisions[:, 0])
-        return predictions
-
     @property
     def n_support_(self) -> Integers:
         return np.array([len(self.support_)])
 
-    def _read(self, X: Any, y: Any) -> tuple[Matrix, Callable[[Floats], Formulation]]:
-        X, targets = validation.check_regression(self, X, y)
-        return X, lambda weights: regression(targets, weights, float(self.epsilon))
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. Warn with ConvergenceWarning if the fit stops short of ``tol``.
 
-    def _judge(self, decisions: Floats, y: Any, weights: Floats) -> float:
-        return float(r2_score(y, decisions[:, 0], sample_weight=weights))
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or their Gram matrix if ``kernel="precomputed"``.
+        y : array-like of shape (n_samples,)
+            The regression targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's C. A weight of 3 is equivalent to three copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        self.n_iter_ = int(self._fit(X, y, sample_weight)[0])
+        warn_unless_converged(self)
+        return self
+
+    def predict(self, X: MatrixLike) -> Floats:
+        """Return the predicted target of each row of X."""
+        return self._map_decisions(X, lambda decisions: decisions[:, 0])
+
+    def score_decisions(self, decisions: Floats, y: ArrayLike, sample_weight: Floats) -> float:
+        """Return the R² of the decision values that `cross_validate_path` yields."""
+        return float(r2_score(y, decisions[:, 0], sample_weight=sample_weight))
 
     def check_params(self) -> None:
+        """Raise InputError, naming the parameter, if any is invalid."""
         super().check_params()
         parameters.non_negative("epsilon", self.epsilon)
 
     def check_state(self) -> None:
+        """Raise ValueError if the attributes that were loaded from a file disagree."""
         super().check_state()
-        if (self.model_.n_scores, self.model_.n_features) != (1, self.n_features_in_):
+        if self.model_.n_scores != 1 or self.model_.n_features != self.n_features_in_:
             raise ValueError("the model does not match the features")
+
+    def _check_training_data(self, X: MatrixLike, y: ArrayLike) -> tuple[Matrix, Formulate]:
+        matrix, targets = validation.check_regression(self, X, y)
+
+        def formulate(sample_weight: Floats) -> formulations.Formulation:
+            return formulations.regression(targets, sample_weight, float(self.epsilon))
+
+        return matrix, formulate
+
+
+def _variance(rows: Rows, sample_weight: Floats, pool: ThreadPool) -> float:
+    """Return the variance of all the values in the matrix, each weighted by its row's weight."""
+    weighted = WeightedRows(rows, sample_weight / sample_weight.sum(), pool)
+    mean = float(weighted.sum().mean())
+    return weighted.scatter_about(mean) / rows.n_features

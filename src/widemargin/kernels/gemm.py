@@ -1,156 +1,204 @@
-"""A dense matrix product whose right side is packed once, and then used many times.
+"""A dense matrix product (GEMM) whose right operand is packed once and then used many times.
 
-A kernel machine multiplies a few rows at a time by all the others. BLAS would repack all the others
-on every call, which costs as much as the product itself. The scheme is otherwise that of Goto and
-van de Geijn (2008): the right side is cut into panels, one row a lane, and a small block of sums
-stays in vector registers while one panel streams past.
+A kernel SVM multiplies a few rows at a time by all the others. BLAS would repack all the others on
+every call, which costs as much as the product itself. The scheme is otherwise that of Goto and
+van de Geijn (2008): the right operand is packed into panels, with one of its rows in each SIMD
+lane, and a micro-kernel keeps a small tile of sums in registers while it reads through one panel.
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike
 
 from widemargin.kernels.functions import Reals
 from widemargin.numerics.jit import jit
-from widemargin.numerics.prefetch import hint
+from widemargin.numerics.prefetch import CACHE_LINE_BYTES, Intrinsic, emit_prefetch
 from widemargin.numerics.threads import ThreadPool
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
-# The sums take 24 of 32 registers, or 12 of the 16 that AVX has.
-_VECTOR_BYTES, _VECTORS = (
-    (64, 4) if "+avx512f" in _FEATURES else (32, 2) if "+avx" in _FEATURES else (16, 4)
-)
-_HEIGHT = 6
-_DEPTH = 1024  # columns at a time, so that a panel stays in the second-level cache
+def _register_shape() -> tuple[int, int]:
+    """Return the bytes in a SIMD vector, and the vectors in each row of the micro-kernel's tile.
+
+    It reads the processor features that Numba compiles for, which are part of the key of cached
+    code. NUMBA_CPU_FEATURES overrides them, and NUMBA_CPU_NAME alone does not.
+    """
+    features = config.CPU_FEATURES
+    if features is None:
+        features = codegen.get_host_cpu_features()
+    if "+avx512f" in features:
+        return 64, 4  # the tile takes 24 of the 32 registers
+    if "+avx" in features:
+        return 32, 2  # 12 of the 16
+    return 16, 4
+
+
+_VECTOR_BYTES, _TILE_VECTORS = _register_shape()
+_TILE_ROWS = 6
+_PANEL_DEPTH = 1024  # features at a time, so that a panel stays in the L2 cache
 
 ALIGNMENT = 64
-"""A run of the right side may begin at any multiple of this."""
+"""A product may start at any row of the right operand that is a multiple of this."""
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Reals:
-    """Return an array that begins on a cache line. A vector across two takes twice as long."""
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Reals:
+    """Return an empty array aligned to a cache line. A load across two takes twice as long."""
     size = math.prod(shape)
-    space = np.empty(size + 16, dtype)
-    skip = -space.ctypes.data % 64 // space.itemsize
-    return space[skip : skip + size].reshape(shape)
+    buffer = np.empty(size + 16, dtype)
+    offset = -buffer.ctypes.data % CACHE_LINE_BYTES // buffer.itemsize
+    return buffer[offset : offset + size].reshape(shape)
 
 
 def pack(matrix: Reals, pool: ThreadPool) -> Reals:
-    """Return panels[p, k, lane] = matrix[p·lanes + lane, k]."""
-    (height, width), lanes = matrix.shape, _VECTORS * _VECTOR_BYTES // matrix.itemsize
-    panels = aligned_empty((-(-height // lanes), width, lanes), matrix.dtype)
+    """Return the packed right operand: panels[p, k, lane] = matrix[p·n_lanes + lane, k]."""
+    n_samples, n_features = matrix.shape
+    n_lanes = _TILE_VECTORS * _VECTOR_BYTES // matrix.itemsize
+    panels = aligned_empty((math.ceil(n_samples / n_lanes), n_features, n_lanes), matrix.dtype)
     panels[-1:] = 0
 
-    def job(share: slice) -> None:
-        _transpose(matrix[share.start * lanes : share.stop * lanes], panels[share])
+    def pack_chunk(chunk: slice) -> None:
+        _transpose(matrix[chunk.start * n_lanes : chunk.stop * n_lanes], panels[chunk])
 
-    pool.run(job, len(panels), 2 * panels.size)
+    pool.run(pack_chunk, len(panels), 2 * panels.size)
     return panels
 
 
-def multiply(left: Reals, panels: Reals, first: int, block: Reals) -> None:
+def multiply(left: Reals, panels: Reals, first: int, out: Reals) -> None:
     """Write the dot products of the left rows with the packed rows from ``first`` on."""
-    lanes = panels.shape[2]
-    _multiply(left, panels[first // lanes :], block, np.empty((_HEIGHT, lanes), block.dtype))
+    n_lanes = panels.shape[2]
+    _multiply(left, panels[first // n_lanes :], out, np.empty((_TILE_ROWS, n_lanes), out.dtype))
 
 
 @jit
 def _transpose(matrix: Reals, panels: Reals) -> None:
-    """Move 16 columns at a time: they share a cache line in each row."""
-    lanes = panels.shape[2]
-    for i in range(0, len(matrix), lanes):
-        rows, panel = matrix[i : i + lanes], panels[i // lanes]
+    """Copy rows into lanes, 16 features at a time since those share a cache line."""
+    n_lanes = panels.shape[2]
+    for i in range(0, len(matrix), n_lanes):
+        rows = matrix[i : i + n_lanes]
+        panel = panels[i // n_lanes]
         for k in range(0, matrix.shape[1], 16):
-            lines = panel[k : k + 16]
+            target = panel[k : k + 16]
             for lane in range(len(rows)):
                 values = rows[lane, k : k + 16]
                 for offset in range(len(values)):
-                    lines[offset, lane] = values[offset]
+                    target[offset, lane] = values[offset]
 
 
 @jit
-def _multiply(left: Reals, panels: Reals, block: Reals, edge: Reals) -> None:
-    (height, width), lanes = block.shape, panels.shape[2]
-    for k in range(0, left.shape[1], _DEPTH):
-        for j in range(0, width, lanes):
-            panel = panels[j // lanes, k : k + _DEPTH]
-            for i in range(0, height, _HEIGHT):
-                is_inside = k == 0 and i + _HEIGHT <= height and j + lanes <= width
-                sums, top, start = (block, i, j) if is_inside else (edge, 0, 0)
-                _multiply_in_registers(left, i, k, panel, sums, top, start)
-                for r in range(0 if is_inside else min(_HEIGHT, height - i)):
-                    line, more = block[i + r, j : j + lanes], edge[r]
-                    for lane in range(len(line)):
-                        line[lane] = line[lane] + more[lane] if k else more[lane]
+def _multiply(left: Reals, panels: Reals, out: Reals, scratch: Reals) -> None:
+    """A tile goes through ``scratch`` if it overhangs ``out``, or adds to earlier features."""
+    n_rows, n_columns = out.shape
+    n_lanes = panels.shape[2]
+    for k in range(0, left.shape[1], _PANEL_DEPTH):
+        for j in range(0, n_columns, n_lanes):
+            panel = panels[j // n_lanes, k : k + _PANEL_DEPTH]
+            for i in range(0, n_rows, _TILE_ROWS):
+                is_direct = k == 0 and i + _TILE_ROWS <= n_rows and j + n_lanes <= n_columns
+                target, target_row, target_column = (out, i, j) if is_direct else (scratch, 0, 0)
+                _micro_kernel(left, i, k, panel, target, target_row, target_column)
+                if is_direct:
+                    continue
+                for r in range(min(_TILE_ROWS, n_rows - i)):
+                    row = out[i + r, j : j + n_lanes]
+                    sums = scratch[r]
+                    for lane in range(len(row)):
+                        row[lane] = row[lane] + sums[lane] if k else sums[lane]
+
+
+class _IrMatrix:
+    """A C-ordered matrix that is an argument of an intrinsic."""
+
+    def __init__(
+        self, context: BaseContext, builder: ir.IRBuilder, array_type: types.Array, value: ir.Value
+    ) -> None:
+        array = context.make_array(array_type)(context, builder, value)
+        self._builder = builder
+        self._data = array.data
+        self.n_rows, self._n_columns = cgutils.unpack_tuple(builder, array.shape)
+
+    def address(self, row: ir.Value, column: ir.Value) -> ir.Value:
+        offset = self._builder.add(self._builder.mul(row, self._n_columns), column)
+        return self._builder.gep(self._data, [offset])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _multiply_in_registers(
-    _: Any, left: Any, i: Any, k: Any, panel: Any, sums: Any, top: Any, start: Any
-) -> Any:
-    """Set sums[top:, start:] to left[i:, k:] @ panel, for `_HEIGHT` rows. The last may repeat."""
+def _micro_kernel(
+    _: object,
+    left: types.Array,
+    i: types.Integer,
+    k: types.Integer,
+    panel: types.Array,
+    out: types.Array,
+    out_row: types.Integer,
+    out_column: types.Integer,
+) -> Intrinsic:
+    """Set out[out_row:, out_column:] to left[i:, k:] @ panel, for `_TILE_ROWS` rows.
+
+    Past the end of ``left``, its last row is repeated.
+    """
+    assert left.layout == panel.layout == out.layout == "C"
     bits = left.dtype.bitwidth
-    count = _VECTOR_BYTES * 8 // bits
+    vector_length = _VECTOR_BYTES * 8 // bits
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(context.get_value_type(left.dtype), count)
-        kind = ir.FunctionType(vector, [vector] * 3)
-        fused = cgutils.get_or_insert_function(
-            builder.module, kind, f"llvm.fmuladd.v{count}f{bits}"
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
+        left_value, first_row, first_feature, panel_value, out_value, out_row, out_column = args
+        left_matrix = _IrMatrix(context, builder, left, left_value)
+        panel_matrix = _IrMatrix(context, builder, panel, panel_value)
+        out_matrix = _IrMatrix(context, builder, out, out_value)
+        intp = cgutils.intp_t
+        vector = ir.VectorType(context.get_value_type(left.dtype), vector_length)
+        multiply_add = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(vector, [vector] * 3),
+            f"llvm.fmuladd.v{vector_length}f{bits}",
         )
-        number = cgutils.intp_t
 
-        def open_matrix(position: int) -> tuple[Any, Any]:
-            """Return an argument's height, and a function from a row and column to an address."""
-            array = context.make_array(signature.args[position])(
-                context, builder, arguments[position]
-            )
-            height, width = cgutils.unpack_tuple(builder, array.shape)
-            return height, lambda r, c: builder.gep(
-                array.data, [builder.add(builder.mul(r, width), c)]
-            )
+        def vector_addresses(address: ir.Value) -> list[ir.Value]:
+            first = builder.bitcast(address, vector.as_pointer())
+            return [builder.gep(first, [intp(v)]) for v in range(_TILE_VECTORS)]
 
-        def vectors(address: Any) -> list[Any]:
-            run = builder.bitcast(address, vector.as_pointer())
-            return [builder.gep(run, [number(v)]) for v in range(_VECTORS)]
+        def broadcast(value: ir.Value) -> ir.Value:
+            single = builder.insert_element(vector(None), value, cgutils.int32_t(0))
+            zeros = ir.VectorType(cgutils.int32_t, vector_length)(None)
+            return builder.shuffle_vector(single, single, zeros)
 
-        def spread(value: Any) -> Any:
-            lone = builder.insert_element(vector(None), value, cgutils.int32_t(0))
-            return builder.shuffle_vector(lone, lone, ir.VectorType(cgutils.int32_t, count)(None))
-
-        (height, in_left), (depth, in_panel), (_, in_sums) = map(open_matrix, (0, 3, 4))
-        last = builder.sub(height, number(1))
-        rows = [builder.add(arguments[1], number(r)) for r in range(_HEIGHT)]
-        rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
-        sources = [in_left(row, arguments[2]) for row in rows]
-        totals = [
-            [cgutils.alloca_once_value(builder, vector(None)) for _ in range(_VECTORS)]
-            for _ in rows
+        last_row = builder.sub(left_matrix.n_rows, intp(1))
+        left_rows = []
+        for r in range(_TILE_ROWS):
+            row = builder.add(first_row, intp(r))
+            row = builder.select(builder.icmp_signed("<", row, last_row), row, last_row)
+            left_rows.append(left_matrix.address(row, first_feature))
+        tile = [
+            [cgutils.alloca_once_value(builder, vector(None)) for _ in range(_TILE_VECTORS)]
+            for _ in range(_TILE_ROWS)
         ]
-        # Successive calls each fetch a different part of the panel that comes next in memory.
-        part = builder.urem(builder.udiv(arguments[1], number(_HEIGHT)), number(_VECTORS))
+
+        # Successive calls each prefetch a different vector of the panel that is next in memory.
+        next_vector = builder.urem(builder.udiv(first_row, intp(_TILE_ROWS)), intp(_TILE_VECTORS))
+        next_lane = builder.mul(next_vector, intp(vector_length))
+        depth = panel_matrix.n_rows
         with cgutils.for_range(builder, depth) as loop:
-            hint(
-                builder, in_panel(builder.add(depth, loop.index), builder.mul(part, number(count)))
-            )
-            line = [
-                builder.load(at, align=bits // 8) for at in vectors(in_panel(loop.index, number(0)))
-            ]
-            for source, registers in zip(sources, totals, strict=True):
-                x = spread(builder.load(builder.gep(source, [loop.index])))
-                for z, total in zip(line, registers, strict=True):
-                    builder.store(builder.call(fused, [x, z, builder.load(total)]), total)
-        for r, registers in enumerate(totals):
-            targets = vectors(in_sums(builder.add(arguments[5], number(r)), arguments[6]))
-            for at, total in zip(targets, registers, strict=True):
-                builder.store(builder.load(total), at, align=bits // 8)
+            emit_prefetch(builder, panel_matrix.address(builder.add(depth, loop.index), next_lane))
+            addresses = vector_addresses(panel_matrix.address(loop.index, intp(0)))
+            right_vectors = [builder.load(address, align=bits // 8) for address in addresses]
+            for left_row, sums in zip(left_rows, tile, strict=True):
+                x = broadcast(builder.load(builder.gep(left_row, [loop.index])))
+                for z, total in zip(right_vectors, sums, strict=True):
+                    builder.store(builder.call(multiply_add, [x, z, builder.load(total)]), total)
+
+        for r, sums in enumerate(tile):
+            start = out_matrix.address(builder.add(out_row, intp(r)), out_column)
+            for address, total in zip(vector_addresses(start), sums, strict=True):
+                builder.store(builder.load(total), address, align=bits // 8)
         return context.get_dummy_value()
 
-    assert left.layout == panel.layout == sums.layout == "C"
-    return types.void(left, types.intp, types.intp, panel, sums, types.intp, types.intp), emit
+    return types.void(left, types.intp, types.intp, panel, out, types.intp, types.intp), emit

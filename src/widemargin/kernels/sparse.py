@@ -1,125 +1,145 @@
-"""Blocks of dot products and distances where a dense matrix product will not do."""
+"""The operator of a built-in kernel on sparse rows."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.core.types import Integers
-from widemargin.kernels.functions import Reals
+from widemargin.core.types import Floats, Integers
+from widemargin.kernels.cancellation import finish_rbf_guarded
+from widemargin.kernels.cancellation import merged_distance as merged_distance  # for `neighbors`
+from widemargin.kernels.functions import Kernel, Reals
 from widemargin.kernels.gemm import aligned_empty
+from widemargin.kernels.operator import IndexedOperator
 from widemargin.numerics.jit import inline, inline_sum, jit
-from widemargin.numerics.rows import Rows, Sparse, entry, span
+from widemargin.numerics.matvec import WeightedRows, score
+from widemargin.numerics.rows import Sparse, entry, span
+from widemargin.numerics.threads import ThreadPool
 
-_LANES = 256
-_PANEL_CELLS = 2**19
+_MIN_LANES = 16
+_MAX_LANES = 256
+_PANEL_SIZE = 2**19
 
 
-def sparse_products(a: Sparse, left: Integers, b: Sparse, right: Integers, block: Reals) -> None:
-    """Write the dot products of some rows of ``a`` with some rows of ``b``.
+@dataclass(frozen=True, eq=False)
+class SparseOperator(IndexedOperator):
+    """Some rows of a CSR matrix."""
 
-    A run of the right rows is spread out into a dense panel, one row a lane, with a line for each
-    column that they use. Each stored value on the left then meets all the lanes at once.
+    kernel: Kernel
+    rows: Sparse
+    guards_cancellation: bool
+    """Whether the norms are so large that RBF values need `finish_rbf_guarded`."""
+
+    @property
+    def squared_norms(self) -> Reals:
+        return self.rows.squared_norms[self.indices].astype(self.traits.dtype)
+
+    def fill(self, other: Self, columns: slice, out: Reals) -> None:
+        right = other[columns]
+        _dot_products(self.rows, self.indices, right.rows, right.indices, out)
+        if self.guards_cancellation or right.guards_cancellation:
+            finish_rbf_guarded(
+                self.rows, self.indices, right.rows, right.indices, self.kernel.gamma, out
+            )
+        else:
+            self.kernel.finish(out, self.squared_norms, right.squared_norms)
+
+    def weighted_sums(self, weights: Floats, other: Self, pool: ThreadPool) -> Floats:
+        if not self.traits.is_linear:
+            return super().weighted_sums(weights, other, pool)
+        sums = np.empty((len(weights), len(other)))
+        for k, selected_weights in enumerate(weights):
+            row_weights = np.bincount(self.indices, selected_weights, self.rows.n_samples)
+            coef = WeightedRows(self.rows, row_weights.astype(np.float64), pool).sum()
+            sums[k] = score(other.rows, coef, 0.0, pool)[other.indices]
+        return sums
+
+
+def _dot_products(
+    left: Sparse, left_indices: Integers, right: Sparse, right_indices: Integers, out: Reals
+) -> None:
+    """Write the dot products of some left rows with some right rows.
+
+    A batch of right rows is scattered into a dense panel, with a SIMD lane for each row and a slot
+    for each feature that the batch uses. Each stored value on the left then multiplies all the
+    lanes at once. Slot 0 is all zeros, and stands for every feature that the batch does not use.
     """
-    longest = int((b.starts[right + 1] - b.starts[right]).max(initial=0))
-    lanes = _LANES
-    while lanes > 16 and min(b.n_features, longest * lanes // 8) * lanes > _PANEL_CELLS:
-        lanes //= 2
-    panel = aligned_empty((1 + min(b.n_features, longest * lanes), lanes), block.dtype)
+    max_nnz = int((right.starts[right_indices + 1] - right.starts[right_indices]).max(initial=0))
+    n_lanes = _MAX_LANES
+    while n_lanes > _MIN_LANES:
+        expected_slots = min(right.n_features, max_nnz * n_lanes // 8)
+        if expected_slots * n_lanes <= _PANEL_SIZE:
+            break
+        n_lanes //= 2
+    panel = aligned_empty((1 + min(right.n_features, max_nnz * n_lanes), n_lanes), out.dtype)
     panel[0] = 0
-    _multiply_by_panels(a, left, b, right, np.zeros(b.n_features, np.int32), panel, block)
+    slot_of_feature = np.zeros(right.n_features, np.int32)
+    _multiply_by_panels(left, left_indices, right, right_indices, slot_of_feature, panel, out)
 
 
 @jit
 def _multiply_by_panels(
-    a: Sparse,
-    left: Integers,
-    b: Sparse,
-    right: Integers,
-    line_of: NDArray[np.int32],
+    left: Sparse,
+    left_indices: Integers,
+    right: Sparse,
+    right_indices: Integers,
+    slot_of_feature: NDArray[np.int32],
     panel: Reals,
-    block: Reals,
+    out: Reals,
 ) -> None:
-    for first in range(0, len(right), panel.shape[1]):
-        run = right[first : first + panel.shape[1]]
-        _spread(b, run, line_of, panel)
-        for position, i in enumerate(left):
-            _combine_lines(a, i, line_of, panel, block[position, first : first + len(run)])
-        for i in run:
-            start, count = span(b, i)
+    for first in range(0, len(right_indices), panel.shape[1]):
+        batch = right_indices[first : first + panel.shape[1]]
+        _scatter(right, batch, slot_of_feature, panel)
+        for row, i in enumerate(left_indices):
+            _multiply_row(left, i, slot_of_feature, panel, out[row, first : first + len(batch)])
+        for i in batch:
+            start, count = span(right, i)
             for k in range(count):
-                line_of[entry(b, start, k)[0]] = 0
+                j, _ = entry(right, start, k)
+                slot_of_feature[j] = 0
 
 
 @inline
-def _spread(rows: Sparse, run: Integers, line_of: NDArray[np.int32], panel: Reals) -> None:
-    lines = 0
-    for lane, i in enumerate(run):
+def _scatter(
+    rows: Sparse, batch: Integers, slot_of_feature: NDArray[np.int32], panel: Reals
+) -> None:
+    """Copy each row of the batch into its lane, giving a slot to each new feature."""
+    n_slots = 0
+    for lane, i in enumerate(batch):
         start, count = span(rows, i)
         for k in range(count):
             j, x = entry(rows, start, k)
-            if not line_of[j]:
-                lines += 1
-                line_of[j], line = lines, panel[lines]
-                for other in range(len(line)):
-                    line[other] = 0
-            panel[line_of[j], lane] = x
+            if not slot_of_feature[j]:
+                n_slots += 1
+                slot_of_feature[j] = n_slots
+                slot = panel[n_slots]
+                for other_lane in range(len(slot)):
+                    slot[other_lane] = 0
+            panel[slot_of_feature[j], lane] = x
 
 
 @inline_sum
-def _combine_lines(
-    rows: Sparse, i: int, line_of: NDArray[np.int32], panel: Reals, sums: Reals
+def _multiply_row(
+    rows: Sparse, i: int, slot_of_feature: NDArray[np.int32], panel: Reals, sums: Reals
 ) -> None:
-    """Take four values at a time, which saves three in four of the loads and stores of sums."""
+    """Set sums to xᵢ @ panel. Taking four values at a time saves loads and stores of the sums."""
     for lane in range(len(sums)):
         sums[lane] = 0
     start, count = span(rows, i)
     for k in range(0, count, 4):
-        p, a = _term(rows, start, k, count, line_of, panel)
-        q, b = _term(rows, start, k + 1, count, line_of, panel)
-        r, c = _term(rows, start, k + 2, count, line_of, panel)
-        s, d = _term(rows, start, k + 3, count, line_of, panel)
+        x0, z0 = _value_and_slot(rows, start, k, count, slot_of_feature, panel)
+        x1, z1 = _value_and_slot(rows, start, k + 1, count, slot_of_feature, panel)
+        x2, z2 = _value_and_slot(rows, start, k + 2, count, slot_of_feature, panel)
+        x3, z3 = _value_and_slot(rows, start, k + 3, count, slot_of_feature, panel)
         for lane in range(len(sums)):
-            sums[lane] += p * a[lane] + q * b[lane] + r * c[lane] + s * d[lane]
+            sums[lane] += x0 * z0[lane] + x1 * z1[lane] + x2 * z2[lane] + x3 * z3[lane]
 
 
 @inline
-def _term(
-    rows: Sparse, start: int, k: int, count: int, line_of: NDArray[np.int32], panel: Reals
-) -> tuple[Any, Reals]:
-    """Return a value and its line. Line 0, all zeros, stands for any that the panel lacks."""
+def _value_and_slot(
+    rows: Sparse, start: int, k: int, count: int, slot_of_feature: NDArray[np.int32], panel: Reals
+) -> tuple[np.floating[Any], Reals]:
+    """Return a row's ``k``-th value and its slot. Past the end of the row, the slot is zeros."""
     j, x = entry(rows, start, min(k, count - 1))
-    return panel.dtype.type(x), panel[line_of[j] if k < count else 0]
-
-
-@jit
-def recompute_rbf(
-    a: Rows, left: Integers, b: Rows, right: Integers, gamma: float, doubt: float, block: Reals
-) -> None:
-    """Turn dot products into RBF values, from the differences wherever cancellation could show.
-
-    ‖x‖² + ‖z‖² − 2x·z is uncertain by ``doubt`` times ‖x‖² + ‖z‖².
-    """
-    for p, i in enumerate(left):
-        for q, j in enumerate(right):
-            lengths = a.squared_norms[i] + b.squared_norms[j]
-            exponent, error = gamma * (lengths - 2 * block[p, q]), gamma * doubt * lengths
-            if error > 1e-13 and exponent - error < 50:
-                exponent = gamma * merged_distance(a, i, b, j, False)
-            block[p, q] = np.exp(-max(exponent, 0.0)) if exponent < 600 else 0.0
-
-
-@inline
-def merged_distance(a: Rows, i: int, b: Rows, j: int, is_manhattan: bool) -> float:
-    """Return the Manhattan distance between two rows, or the square of the Euclidean one."""
-    (start_a, count_a), (start_b, count_b) = span(a, i), span(b, j)
-    total, p, q = 0.0, 0, 0
-    while p < count_a or q < count_b:
-        from_a, from_b = p < count_a, q < count_b
-        if from_a and from_b:
-            column_a, column_b = entry(a, start_a, p)[0], entry(b, start_b, q)[0]
-            from_a, from_b = column_a <= column_b, column_b <= column_a
-        x = entry(a, start_a, p)[1] if from_a else 0.0
-        z = entry(b, start_b, q)[1] if from_b else 0.0
-        total, p, q = total + (abs(x - z) if is_manhattan else (x - z) ** 2), p + from_a, q + from_b
-    return total
+    return panel.dtype.type(x), panel[slot_of_feature[j] if k < count else 0]

@@ -1,4 +1,4 @@
-"""Blocks of rows as a solver sees them: all that it can ask for is a sum over all of them."""
+"""The map-reduce protocol of sharded data: a solver can ask only for a sum over all the blocks."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -6,17 +6,17 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
 
 Block: TypeAlias = tuple[Any, Any]
-"""A block's inputs, and what else is known of its rows."""
+"""A block's features, and its per-row data such as the targets."""
 
 Job: TypeAlias = Callable[[Iterable[Any]], Sums]
-"""Sums some items, or none, into a tuple of things that add up: numbers, arrays or lists.
+"""Reduces zero or more blocks to a tuple of additive parts: numbers, arrays or lists.
 
-It keeps no state, so any worker can take over from one that is lost.
+It is stateless, so any worker can take over from one that fails.
 """
 
 
 class Blocks(Protocol):
-    """All that a solver knows about where its data lie."""
+    """Blocks of rows in memory, on disk or on a cluster."""
 
     def total(self, job: Job[Sums]) -> Sums:
-        """Make one pass over the data."""
+        """Run the job in one pass over the data, and return the sum of its results."""

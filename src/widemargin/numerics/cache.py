@@ -1,11 +1,13 @@
-"""Compiled code on disk: one file for each function, signature and processor.
+"""The on-disk cache of compiled code: one file for each function, signature and target processor.
 
-It stands in for Numba's own cache, which watches only the file that defines a function, so that an
-upgrade can run old code; shares an index among a function's signatures, which two processes can
-cross; and fails in a folder that it cannot write, as in an image that was compiled ahead.
+It replaces Numba's own cache, which has three faults:
 
-The folder is named after a digest of every compiled source. For that to hold, compiled code may use
-constants and functions only from modules that import `jit`.
+- It watches only the file that defines a function, so an upgrade can run stale code.
+- A function's signatures share one index file, on which two processes can race.
+- It fails in a read-only folder, as in a container image that was compiled ahead of time.
+
+The folder is named after a digest of the modules that import `jit`. Compiled code may therefore use
+constants and functions only from those modules.
 """
 
 import hashlib
@@ -19,11 +21,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numba
 import platformdirs
 from numba.core import serialize
+from numba.core.base import BaseContext
+from numba.core.codegen import CPUCodegen
 from numba.core.compiler import CompileResult
 
 _PACKAGE = Path(__file__).parent.parent
@@ -31,44 +34,45 @@ _PACKAGE = Path(__file__).parent.parent
 
 @dataclass(frozen=True)
 class CodeCache:
-    """What a Numba dispatcher asks of its cache."""
+    """The cache of one function, with the interface that Numba's dispatcher expects."""
 
-    function: Callable[..., Any]
+    function: Callable[..., object]
 
     @property
     def cache_path(self) -> Path | None:
         return cache_folder()
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
         if (path := self._path(signature, context.codegen())) is None:
             return None
         try:
             parts = pickle.loads(path.read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):  # never written, or cut by a crash
+        except (OSError, EOFError, pickle.UnpicklingError):  # missing or truncated
             return None
-        # Numba would now load all its typing tables, for 0.3 s. Only compiling needs them.
+        # Numba's cache would now load its typing tables, for 0.3 s. Only compiling needs them.
         return CompileResult._rebuild(context, *parts)
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def save_overload(self, signature: object, result: CompileResult) -> None:
         path = self._path(signature, result.codegen)
-        if path is None or result.library.has_dynamic_globals:  # those are this process's addresses
+        if path is None or result.library.has_dynamic_globals:  # valid in this process only
             return
         with suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_bytes(serialize.dumps(result._reduce()))
-            draft.chmod(0o644)
-            draft.replace(path)
+            temporary = Path(folder, path.name)
+            temporary.write_bytes(serialize.dumps(result._reduce()))
+            temporary.chmod(0o644)
+            temporary.replace(path)
 
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
+    def _path(self, signature: object, codegen: CPUCodegen) -> Path | None:
         name = f"{self.function.__module__}.{self.function.__name__}"
-        key = hashlib.sha256(f"{signature} {codegen.magic_tuple()}".encode()).hexdigest()[:24]
+        target = codegen.magic_tuple()  # follows NUMBA_CPU_NAME and NUMBA_CPU_FEATURES
+        key = hashlib.sha256(f"{signature} {target}".encode()).hexdigest()[:24]
         return self.cache_path and self.cache_path / f"{name}.{key}"
 
 
 def source_digest(package: Path) -> str:
-    """Digest the compiler's setting, and the sources under ``package`` that can reach its code."""
-    setting = numba.__version__, sys.version, numba.config.BOUNDSCHECK
-    digest = hashlib.sha256(repr(setting).encode())
+    """Return a digest of the compiler's settings and the compiled modules under ``package``."""
+    settings = numba.__version__, sys.version, numba.config.BOUNDSCHECK
+    digest = hashlib.sha256(repr(settings).encode())
     for path in sorted(package.rglob("*.py")):
         source = path.read_bytes()
         if b"widemargin.numerics.jit" in source or path.name == "jit.py":
@@ -92,11 +96,12 @@ def cache_folder() -> Path | None:
 
 
 def can_save() -> bool:
+    """Return whether newly compiled code can be written to the cache."""
     return (folder := cache_folder()) is not None and os.access(folder, os.W_OK)
 
 
 def _is_trusted(folder: Path) -> bool:
-    """Cache files are pickles: whoever can write them can run code as us."""
+    """Return whether only this user or root can write here. The files are pickles, so run code."""
     if os.name != "posix":
         return True
     status = folder.stat()

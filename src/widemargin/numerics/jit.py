@@ -1,4 +1,4 @@
-"""The one way in which this package compiles a function.
+"""The decorators through which every function in this package is compiled by Numba.
 
 Compiled functions release the GIL and cannot allocate: Python owns all memory and passes it in.
 That spares the inner loops Numba's atomic reference counts, over which threads would contend.
@@ -18,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FLAGS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 INLINE = _FLAGS | {"forceinline": True, "fastmath": False}
-"""Flags for a piece of an inner loop."""
+"""Compiler flags for a function that is inlined into an inner loop."""
 
 
 def jit(function: Function) -> Function:
@@ -34,24 +34,24 @@ def inline(function: Function) -> Function:
 
 
 def inline_sum(function: Function) -> Function:
-    """Inline a sum that may be regrouped into vector lanes. NaN and ∞ keep their meaning."""
+    """Inline a function whose sums may be reassociated for SIMD. NaN and ∞ keep their meaning."""
     flags = INLINE | {"fastmath": {"reassoc", "contract"}}
     return cast(Function, numba.njit(no_cpython_wrapper=True, **flags)(function))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Says once why the first run is slow."""
+    """Logs, once, that the first run is slow because it compiles."""
 
-    said = False
+    has_logged = False
 
-    def on_start(self, compilation: Any) -> None:
+    def on_start(self, compilation: event.Event) -> None:
         module = compilation.data["dispatcher"].py_func.__module__ or ""
-        if not self.said and module.startswith("widemargin."):
-            self.said = True
-            when = "only the first run waits for this" if can_save() else "no cache is writable"
-            logging.getLogger(__name__).info("Compiling for this machine (%s)", when)
+        if not self.has_logged and module.startswith("widemargin."):
+            self.has_logged = True
+            note = "only the first run waits for this" if can_save() else "no cache is writable"
+            logging.getLogger(__name__).info("Compiling for this machine (%s)", note)
 
-    def on_end(self, compilation: Any) -> None:
+    def on_end(self, compilation: event.Event) -> None:
         pass
 
 

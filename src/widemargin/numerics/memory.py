@@ -1,5 +1,6 @@
-"""How much memory a job may take."""
+"""Free memory, and the check that refuses a job too large for it."""
 
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,28 +8,31 @@ import psutil
 
 from widemargin.core.exceptions import InputError
 
-# A container's limit, under the second and the first version of Linux's control groups.
-_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# A container's limit, under cgroup v2 and v1.
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
-_SURELY_FREE = 2**26  # asking takes longer than a job this small
+_UNCHECKED_BYTES = 2**26  # the check takes longer than a job this small
 
 
 def free_bytes() -> int:
-    """Return what the machine, the container and the process's own limit all still allow."""
+    """Return the memory still allowed by the machine, the container and the process's rlimits."""
     process = psutil.Process()
-    used, free = process.memory_info(), [psutil.virtual_memory().available]
-    for limit in _LIMITS:
+    used = process.memory_info()
+    free = [psutil.virtual_memory().available]
+    for limit in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):  # there is no such file, or it says "max"
             free.append(int(Path(limit).read_text()) - used.rss)
-    for name, taken in (("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")):
-        if hasattr(psutil, name) and (space := process.rlimit(getattr(psutil, name))[0]) > 0:
-            free.append(space - getattr(used, taken))
+    if sys.platform == "linux" or sys.platform.startswith("freebsd"):  # where psutil has rlimits
+        for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            soft_limit, _ = process.rlimit(resource)
+            if soft_limit > 0:
+                free.append(soft_limit - taken)
     return max(0, min(free))
 
 
 def require(size: float, job: str, advice: str) -> None:
-    """Refuse a job now, rather than have the system kill it later."""
-    if size > _SURELY_FREE and size > (free := free_bytes()):
+    """Raise InputError unless ``size`` bytes are free, before the system can kill the job."""
+    if size > _UNCHECKED_BYTES and size > (free := free_bytes()):
         raise InputError(
             f"{job} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
             f"{advice}"

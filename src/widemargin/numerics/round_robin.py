@@ -1,4 +1,4 @@
-"""Several jobs that go step by step, such as a solver for each class, run as one."""
+"""Round-robin scheduling of generators, such as the solvers of one-vs-rest."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -15,14 +15,14 @@ def round_robin(
     window: int,
     pool: ThreadPool,
 ) -> Iterator[dict[int, State]]:
-    """Move each running job on by a step, on a thread of its own, and yield their new states.
+    """Advance each running job by one step, in parallel, and yield their states by job index.
 
     At most ``window`` jobs run at a time, which bounds the memory that they hold.
     """
     waiting = enumerate(jobs)
     running = dict(islice(waiting, window))
     while running:
-        moved = dict(zip(running, pool.map(next, list(running.values())), strict=True))
-        yield moved
-        running = {k: job for k, job in running.items() if not is_last(moved[k])}
+        states = dict(zip(running, pool.map(next, list(running.values())), strict=True))
+        yield states
+        running = {k: job for k, job in running.items() if not is_last(states[k])}
         running.update(islice(waiting, window - len(running)))

@@ -1,16 +1,17 @@
 """Dense and sparse rows behind one set of operations, so that each algorithm is written once.
 
-The two kinds differ only in where a row's values lie and in which column each one belongs. Numba
-chooses by type while it compiles, so the choice costs nothing when the loop runs.
+The two kinds differ only in where a row's values are stored and in which column each one belongs.
+Numba dispatches on the type at compile time, so the choice costs nothing at run time.
 
-Subscripts here are unsigned, which spares each one the test for a negative index that would keep
-the loop from using vector instructions. They do not leave this file: in Numba, an unsigned plus a
-signed integer is a float.
+Indices here are unsigned, which removes the check for a negative index that prevents vectorisation.
+Use them only to index: in Numba, an unsigned plus a signed integer is a float.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
@@ -22,7 +23,7 @@ _PREFETCHED_VALUES = 256  # further along a row, the processor's own prefetcher 
 
 
 class Dense(NamedTuple):
-    """Rows stored one after another."""
+    """A dense matrix, flattened in C order."""
 
     values: NDArray[np.floating[Any]]
     n_samples: int
@@ -31,7 +32,7 @@ class Dense(NamedTuple):
 
 
 class Sparse(NamedTuple):
-    """Compressed sparse rows, with each row's columns in rising order."""
+    """A sorted CSR matrix. Its values, columns and starts are SciPy's data, indices and indptr."""
 
     values: NDArray[np.floating[Any]]
     n_samples: int
@@ -45,7 +46,7 @@ Rows: TypeAlias = Dense | Sparse
 
 
 def span(rows: Rows, i: int) -> tuple[int, int]:
-    """Return where the values of row ``i`` start, and how many they are."""
+    """Return the offset of row ``i`` in ``values``, and its number of stored values."""
     raise NotImplementedError("span exists only in compiled code")
 
 
@@ -63,28 +64,32 @@ def _prefetch_columns(rows: Rows, start: int, count: int) -> None:
 
 
 @overload(span, jit_options=INLINE, strict=False)  # type: ignore[untyped-decorator]
-def _compile_span(rows: Any, i: Any) -> Any:
+def _compile_span(rows: types.BaseNamedTuple, i: types.Integer) -> Callable[..., object]:
     if rows.instance_class is Dense:
         return lambda rows, i: (i * rows.n_features, rows.n_features)
     return lambda rows, i: (rows.starts[i], rows.starts[i + 1] - rows.starts[i])
 
 
 @overload(_column, jit_options=INLINE, strict=False)  # type: ignore[untyped-decorator]
-def _compile_column(rows: Any, start: Any, k: Any) -> Any:
+def _compile_column(
+    rows: types.BaseNamedTuple, start: types.Integer, k: types.Integer
+) -> Callable[..., object]:
     if rows.instance_class is Dense:
         return lambda rows, start, k: np.uint64(k)
     return lambda rows, start, k: rows.columns[np.uint64(start + k)]
 
 
 @overload(prefetch_span, jit_options=INLINE, strict=False)  # type: ignore[untyped-decorator]
-def _compile_prefetch_span(rows: Any, i: Any) -> Any:
+def _compile_prefetch_span(rows: types.BaseNamedTuple, i: types.Integer) -> Callable[..., object]:
     if rows.instance_class is Dense:
         return lambda rows, i: None
     return lambda rows, i: prefetch(rows.starts, i)
 
 
 @overload(_prefetch_columns, jit_options=INLINE, strict=False)  # type: ignore[untyped-decorator]
-def _compile_prefetch_columns(rows: Any, start: Any, count: Any) -> Any:
+def _compile_prefetch_columns(
+    rows: types.BaseNamedTuple, start: types.Integer, count: types.Integer
+) -> Callable[..., object]:
     if rows.instance_class is Dense:
         return lambda rows, start, count: None
     return lambda rows, start, count: prefetch_run(rows.columns, start, count)
@@ -92,7 +97,7 @@ def _compile_prefetch_columns(rows: Any, start: Any, count: Any) -> Any:
 
 @inline
 def entry(rows: Rows, start: int, k: int) -> tuple[int, float]:
-    """Return the column, for use as a subscript, and the value ``k`` places into a row's span."""
+    """Return the (unsigned) column and the value of the ``k``-th entry of a row's span."""
     return _column(rows, start, k), np.float64(rows.values[np.uint64(start + k)])
 
 
@@ -128,21 +133,21 @@ def squared_norm(rows: Rows, i: int) -> float:
 
 
 @inline
-def count_disorder(rows: Rows, i: int) -> int:
-    """Count the columns of row ``i`` that are out of range, or not above the one before."""
+def count_bad_columns(rows: Rows, i: int) -> int:
+    """Count the columns of row ``i`` that are out of range, unsorted or repeated."""
     start, count = span(rows, i)
-    faults = 0
+    n_bad = 0
     for k in range(count - 1):
-        faults += _column(rows, start, k) >= _column(rows, start, k + 1)
+        n_bad += _column(rows, start, k) >= _column(rows, start, k + 1)
     if count > 0 and _column(rows, start, count - 1) >= np.uint64(rows.n_features):
-        faults += 1
-    return faults
+        n_bad += 1
+    return n_bad
 
 
 @inline
-def prefetch_row(rows: Rows, i: int, most: int = _PREFETCHED_VALUES) -> None:
-    """Start loading row ``i``. A loop in random order waits on memory, not on arithmetic."""
+def prefetch_row(rows: Rows, i: int, max_values: int = _PREFETCHED_VALUES) -> None:
+    """Start loading row ``i``. A loop over rows in random order is bound by memory latency."""
     start, count = span(rows, i)
-    count = min(count, most)
+    count = min(count, max_values)
     prefetch_run(rows.values, start, count)
     _prefetch_columns(rows, start, count)

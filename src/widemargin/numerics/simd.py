@@ -1,63 +1,74 @@
-"""Tricks on the bits of floats, by which two kinds of loop get to use vector instructions.
+"""Vectorisable replacements for exp and argmax, built on the bit patterns of floats.
 
-The compiler will not vectorise a call to the C library's exp, nor a search for the place of the
-largest float. It does vectorise a polynomial, and the maximum of integers.
+The compiler vectorises neither a call to the C library's exp nor an argmax over floats. It does
+vectorise a polynomial, and the maximum of integers.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import types
 from numba.extending import overload
 
 from widemargin.numerics.jit import INLINE, inline
 
-PLACES = 2**12
-"""How many places `tagged` can tell apart."""
+MAX_ARGMAX_LENGTH = 2**12
+"""How many indices `argmax_key` can tell apart."""
 
-_FUSED = INLINE | {"fastmath": {"contract"}}
+_FUSED_MULTIPLY_ADD = INLINE | {"fastmath": {"contract"}}
 _LN2_HIGH = 0.693359375  # has so few digits that its multiples are exact
 _LN2_LOW = -2.121944400546905827679e-4
 
 
 def exp_negative(x: float) -> float:
-    """Return exp(−max(x, 0)) in the type of x, to about one rounding. It is never subnormal."""
+    """Return exp(−max(x, 0)) in the type of x, to about one ulp. It is never subnormal."""
     raise NotImplementedError("exp_negative exists only in compiled code")
 
 
-@overload(exp_negative, jit_options=_FUSED, strict=False)  # type: ignore[untyped-decorator]
-def _compile_exp_negative(x: Any) -> Any:
-    real: Any = np.float32 if x.bitwidth == 32 else np.float64
-    whole: Any = np.int32 if x.bitwidth == 32 else np.int64
-    degree, cutoff = (7, real(80)) if x.bitwidth == 32 else (13, real(600))
-    taylor = tuple(real(1 / math.factorial(k)) for k in range(degree, -1, -1))
-    zero, log2e, high, low = real(0), real(math.log2(math.e)), real(_LN2_HIGH), real(_LN2_LOW)
-    mantissa = np.finfo(real).nmant
-    rounder = real(1.5 * 2.0**mantissa)  # adding this leaves an integer in the lowest bits
+@overload(exp_negative, jit_options=_FUSED_MULTIPLY_ADD, strict=False)  # type: ignore[untyped-decorator]
+def _compile_exp_negative(x: types.Float) -> Callable[..., object]:
+    is_single = x.bitwidth == 32
+    float_type: Any = np.float32 if is_single else np.float64
+    int_type: Any = np.int32 if is_single else np.int64
+    degree = 7 if is_single else 13
+    cutoff = float_type(80 if is_single else 600)
+    taylor = tuple(float_type(1 / math.factorial(k)) for k in range(degree, -1, -1))
+    zero = float_type(0)
+    log2e = float_type(math.log2(math.e))
+    ln2_high = float_type(_LN2_HIGH)
+    ln2_low = float_type(_LN2_LOW)
+    mantissa_bits = np.finfo(float_type).nmant
+    rounder = float_type(1.5 * 2.0**mantissa_bits)  # adding it leaves an integer in the low bits
 
-    def compute(x: Any) -> Any:
-        """exp(−x) = 2ⁿ·exp(r), with |r| ≤ ½·ln 2."""
+    def compute(x: float) -> object:
+        """Use exp(−x) = 2ⁿ·exp(r), with |r| ≤ ½·ln 2."""
         clipped = min(max(x, zero), cutoff)
         shifted = rounder - clipped * log2e
         n = shifted - rounder
-        r = -clipped - n * high - n * low
-        power = taylor[0]
+        r = -clipped - n * ln2_high - n * ln2_low
+        exp_r = taylor[0]
         for k in range(1, degree + 1):
-            power = power * r + taylor[k]
-        bits = real(power).view(whole) + (real(shifted).view(whole) << mantissa)
-        return whole(bits).view(real) if x < cutoff else zero
+            exp_r = exp_r * r + taylor[k]
+        exponent_bits = float_type(shifted).view(int_type) << mantissa_bits
+        bits = float_type(exp_r).view(int_type) + exponent_bits
+        return int_type(bits).view(float_type) if x < cutoff else zero
 
     return compute
 
 
 @inline
-def ordered(value: float) -> int:
+def sort_key(value: float) -> int:
     """Return an integer that sorts as the value does."""
     bits: int = np.float64(value).view(np.int64)  # type: ignore[assignment]
     return bits ^ (bits >> 63 & (2**63 - 1))
 
 
 @inline
-def tagged(value: float, place: int) -> int:
-    """Return an integer that sorts as the value does, to 12 digits, and is ``place`` mod PLACES."""
-    return ordered(value) & -PLACES | place
+def argmax_key(value: float, index: int) -> int:
+    """Return an integer that sorts as the value does, to 12 digits, and holds ``index``.
+
+    The largest key, modulo `MAX_ARGMAX_LENGTH`, is the index of the largest value.
+    """
+    return sort_key(value) & -MAX_ARGMAX_LENGTH | index

@@ -1,7 +1,7 @@
-"""Ordinary threads over compiled loops that release the GIL.
+"""A pool of Python threads for compiled loops that release the GIL.
 
 Numba's own thread pool aborts under two calling threads and after a fork, so each fit has a pool of
-its own. Work is cut into fixed pieces and results come back in order, so that the same seed and
+its own. Work is cut into fixed chunks and results come back in order, so that the same seed and
 number of workers give the same bits.
 """
 
@@ -12,10 +12,10 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from widemargin.core.exceptions import InputError
 
@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 WORK_PER_CALL = 2**25
 """How many stored values one compiled call may visit: about 0.1 s, after which Ctrl-C is seen."""
 
-_WORK_PER_THREAD = 2**19  # less than this is done sooner than a thread wakes
+_WORK_PER_THREAD = 2**19  # less work than this takes less time than waking a thread
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -39,34 +39,34 @@ def count_workers(n_jobs: int | None) -> int:
 
 def _count_cores() -> int:
     cores = _allowed_cores(os.getpid())
-    share = os.environ.get("OMP_NUM_THREADS", "")  # joblib tells each worker process its share
-    if share.isdecimal() and int(share) > 0:
-        return min(cores, int(share))
+    limit = os.environ.get("OMP_NUM_THREADS", "")  # joblib sets this in each worker process
+    if limit.isdecimal() and int(limit) > 0:
+        return min(cores, int(limit))
     backend, _ = joblib.parallel.get_active_backend()
     return 1 if backend.nesting_level else cores
 
 
 @cache
-def _allowed_cores(process: int) -> int:
-    """joblib knows of affinity and of a container's quota. Asking takes as long as a small fit."""
+def _allowed_cores(pid: int) -> int:
+    """Return the cores that affinity and cgroups allow. Asking can outlast a small fit."""
     return int(joblib.cpu_count())
 
 
 @dataclass(frozen=True)
 class ThreadPool:
-    """The threads of one fit. ``Team()`` is the calling thread alone."""
+    """The threads of one fit. ``ThreadPool()`` is the calling thread alone."""
 
     workers: int = 1
     _executor: ThreadPoolExecutor | None = None
-    _dismissed: threading.Event = field(default_factory=threading.Event)
+    _cancelled: threading.Event = field(default_factory=threading.Event)
 
     def serial(self) -> "ThreadPool":
-        """Return the team for work that already runs on one of this team's threads."""
+        """Return a single-threaded pool, for work already running on one of this pool's threads."""
         return replace(self, workers=1, _executor=None)
 
     def raise_if_cancelled(self) -> None:
-        """Leave a worker's loop if the fit was interrupted: only the main thread sees Ctrl-C."""
-        if self._dismissed.is_set():
+        """Raise CancelledError if the fit was interrupted. Only the main thread sees Ctrl-C."""
+        if self._cancelled.is_set():
             raise CancelledError
 
     def map(self, job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -81,28 +81,29 @@ class ThreadPool:
         return self._executor.map(run, items)
 
     def run(self, job: Callable[[slice], None], count: int, work: float) -> None:
-        """Let ``job`` do each share of ``count`` items, which cost ``work`` in all."""
+        """Call ``job`` on each chunk of ``count`` items, whose total cost is ``work``."""
         for _ in self.map(job, self.split(count, work)):
             pass
 
     def split(self, count: int, work: float) -> list[slice]:
-        """Cut ``count`` items, which cost ``work`` in all, into even shares of bounded work."""
-        threads = max(1, min(self.workers, int(work // _WORK_PER_THREAD)))
-        pieces = max(1, min(count, threads * (1 + int(work // (threads * WORK_PER_CALL)))))
-        return [slice(count * k // pieces, count * (k + 1) // pieces) for k in range(pieces)]
+        """Split ``count`` items, whose total cost is ``work``, into even chunks of bounded cost."""
+        n_threads = max(1, min(self.workers, int(work // _WORK_PER_THREAD)))
+        chunks_per_thread = 1 + int(work // (n_threads * WORK_PER_CALL))
+        n_chunks = max(1, min(count, n_threads * chunks_per_thread))
+        return [slice(count * k // n_chunks, count * (k + 1) // n_chunks) for k in range(n_chunks)]
 
 
 @contextmanager
 def thread_pool(n_jobs: int | None) -> Iterator[ThreadPool]:
-    """Start a team, and hold BLAS to one thread a call while it works."""
+    """Yield a thread pool, and limit BLAS to one thread per call while it is open."""
     workers = count_workers(n_jobs)
     executor = ThreadPoolExecutor(workers, "widemargin") if workers > 1 else None
-    dismissed = threading.Event()
+    cancelled = threading.Event()
     with _single_threaded_blas:
         try:
-            yield ThreadPool(workers, executor, dismissed)
+            yield ThreadPool(workers, executor, cancelled)
         finally:
-            dismissed.set()
+            cancelled.set()
             if executor is not None:
                 executor.shutdown(cancel_futures=True)
 
@@ -119,22 +120,22 @@ class _SharedBlasLimit:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._holders = 0
-        self._counts: list[tuple[Any, int]] = []
+        self._n_users = 0
+        self._saved_counts: list[tuple[LibController, int]] = []
 
     def __enter__(self) -> None:
         with self._lock:
-            if self._holders == 0:
-                self._counts = [(blas, blas.num_threads) for blas in _blas().lib_controllers]
-                for blas, _ in self._counts:
+            if self._n_users == 0:
+                self._saved_counts = [(blas, blas.num_threads) for blas in _blas().lib_controllers]
+                for blas, _ in self._saved_counts:
                     blas.set_num_threads(1)
-            self._holders += 1
+            self._n_users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
-                for blas, count in self._counts:
+            self._n_users -= 1
+            if self._n_users == 0:
+                for blas, count in self._saved_counts:
                     blas.set_num_threads(count)
 
 

@@ -1,1 +1,1 @@
-"""Kernel machines, for classes and for quantities, over one SMO solver."""
+"""Kernel SVMs for classification and regression, over one SMO solver."""

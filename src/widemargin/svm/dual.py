@@ -1,13 +1,15 @@
-"""The dual that every kernel machine solves, and what a point of it proves.
+"""The dual problem of every kernel SVM, its KKT conditions and its duality gap.
 
-    maximise  y·β − ε‖β‖₁ − ½βᵀKβ    subject to  Σ βᵢ = 0  and  lowᵢ ≤ βᵢ ≤ highᵢ
+    maximise  y·β − ε‖β‖₁ − ½βᵀKβ    subject to  Σ βᵢ = 0  and  lowerᵢ ≤ βᵢ ≤ upperᵢ
 
-A row's score is (Kβ)ᵢ + b. For classes y = ±1, ε = 0, and β lies between 0 and y·cost. For
-regression β lies between −cost and cost: it is the difference of the textbook's two multipliers.
+β is `dual_coef`, and a row's decision value is (Kβ)ᵢ + b. In classification y = ±1, ε = 0 and
+βᵢ = yᵢαᵢ, with 0 ≤ αᵢ ≤ Cᵢ. In regression βᵢ = αᵢ − αᵢ*, between −Cᵢ and Cᵢ.
 
-Solvers keep the residual r = y − Kβ. A multiplier that can rise gains `up` = r ∓ ε for a unit of
-rise, and one that can fall loses `down` = r ∓ ε. At the optimum some b has up ≤ b ≤ down in every
-row. The KKT violation is max(up) − min(down), as in LIBSVM.
+Solvers maintain `gradient` = y − Kβ, the gradient of the smooth part. In LIBSVM's notation that is
+−yᵢ∇f(α)ᵢ. I_up is the set of rows whose βᵢ can increase, and I_low those whose βᵢ can decrease. The
+objective's one-sided derivatives in those directions, `up` and `low`, are the gradient ∓ ε. The KKT
+conditions hold when some b has up ≤ b on I_up and b ≤ low on I_low, so the KKT violation is
+max(up) − min(low): m(α) − M(α) in Fan, Chen and Lin (2005).
 """
 
 import math
@@ -21,112 +23,133 @@ from widemargin.numerics.jit import inline, jit
 
 
 class Dual(NamedTuple):
-    targets: Floats
-    low: Floats
-    high: Floats
+    """The data of a dual problem, apart from its kernel matrix."""
+
+    y: Floats
+    lower: Floats
+    upper: Floats
     epsilon: float
 
-    def restrict(self, index: Integers) -> "Dual":
-        return Dual(self.targets[index], self.low[index], self.high[index], self.epsilon)
+    def restrict(self, rows: Integers) -> "Dual":
+        """Return the problem over some of the rows."""
+        return Dual(self.y[rows], self.lower[rows], self.upper[rows], self.epsilon)
 
-    def is_hard(self) -> bool:
-        """Say whether C is infinite."""
-        return math.isinf(self.high[0] - self.low[0])
+    def is_hard_margin(self) -> bool:
+        """Return whether C is infinite."""
+        return math.isinf(self.upper[0] - self.lower[0])
 
 
 @inline
-def offsets(low: float, high: float, epsilon: float, beta: float) -> tuple[float, float]:
-    """Return up − r and down − r. A way that is barred gets an infinite one."""
-    up = -epsilon if beta >= 0 else epsilon
-    down = -epsilon if beta > 0 else epsilon
-    return up if beta < high else -math.inf, down if beta > low else math.inf
+def derivative_offsets(
+    lower: float, upper: float, epsilon: float, dual_coef: float
+) -> tuple[float, float]:
+    """Return up − gradient and low − gradient for one row: −∞ outside I_up, +∞ outside I_low."""
+    up = -epsilon if dual_coef >= 0 else epsilon
+    low = -epsilon if dual_coef > 0 else epsilon
+    return (up if dual_coef < upper else -math.inf), (low if dual_coef > lower else math.inf)
 
 
-class Slopes:
-    """Each row's `up` and `down`, and the two that make the violation."""
+class KKTConditions:
+    """The one-sided derivatives at a point of the dual, and the violation that they show."""
 
-    def __init__(self, dual: Dual, beta: Floats, residual: Floats) -> None:
-        self.up, self.down = np.empty((2, len(beta)))
-        _fill_slopes(dual, beta, residual, self.up, self.down)
-        self.top, self.bottom = float(self.up.max()), float(self.down.min())
-        self.violation = max(0.0, self.top - self.bottom)
+    def __init__(self, dual: Dual, dual_coef: Floats, gradient: Floats) -> None:
+        self.up, self.low = np.empty((2, len(dual_coef)))
+        _fill_derivatives(dual, dual_coef, gradient, self.up, self.low)
+        self.max_up = float(self.up.max())
+        self.min_low = float(self.low.min())
+        self.violation = max(0.0, self.max_up - self.min_low)
 
     def intercept(self) -> float:
-        """Return the mean over the free multipliers, or else the middle of the range."""
-        free = self.up[self.up == self.down]
-        ends = [end for end in (self.top, self.bottom) if math.isfinite(end)]
-        return float(np.mean(free if len(free) else ends))
+        """Return b as LIBSVM does: the mean over free support vectors, or else the midpoint."""
+        free = self.up[self.up == self.low]
+        limits = [limit for limit in (self.max_up, self.min_low) if math.isfinite(limit)]
+        return float(np.mean(free if len(free) else limits))
 
-    def leeway(self, intercept: float) -> Floats:
-        """Return how far each score may move before its multiplier wants to."""
-        return np.minimum(intercept - self.up, self.down - intercept)
+    def slack(self, intercept: float) -> Floats:
+        """Return how far each decision value can move before its row violates the conditions."""
+        return np.minimum(intercept - self.up, self.low - intercept)
 
 
 @jit
-def _fill_slopes(dual: Dual, beta: Floats, residual: Floats, up: Floats, down: Floats) -> None:
-    _, low, high, epsilon = dual
-    for i in range(len(beta)):
-        rise, fall = offsets(low[i], high[i], epsilon, beta[i])
-        up[i], down[i] = residual[i] + rise, residual[i] + fall
+def _fill_derivatives(
+    dual: Dual, dual_coef: Floats, gradient: Floats, up: Floats, low: Floats
+) -> None:
+    _, lower, upper, epsilon = dual
+    for i in range(len(dual_coef)):
+        up_offset, low_offset = derivative_offsets(lower[i], upper[i], epsilon, dual_coef[i])
+        up[i] = gradient[i] + up_offset
+        low[i] = gradient[i] + low_offset
 
 
 @dataclass(frozen=True)
-class Proof:
-    """What one machine's multipliers and residuals show."""
+class DualityGap:
+    """The primal and dual objectives at a point of one dual, and the values that go with them."""
 
     intercept: float
     objective: float
+    """The primal objective, ½‖w‖² + Σ Cᵢ·lossᵢ."""
     lower_bound: float
+    """The dual objective."""
     violation: float
     squared_norm: float
     """‖w‖² = βᵀKβ."""
 
 
-def prove(dual: Dual, beta: Floats, residual: Floats, noise: float) -> Proof:
-    """Evaluate the primal, ½‖w‖² + Σ cost·loss, and the dual.
+def duality_gap(
+    dual: Dual, dual_coef: Floats, gradient: Floats, gradient_error: float
+) -> DualityGap:
+    """Evaluate the primal and the dual objective.
 
-    A hard margin's primal is that of the plane stretched until no row falls short. The dual is
-    lowered by what ``noise`` in the residuals could add to it, so that it stays a bound.
+    Under a hard margin, the primal is evaluated with w and b scaled up until they are feasible. The
+    dual is lowered by what ``gradient_error`` could add to it, so that it remains a bound.
     """
-    slopes = Slopes(dual, beta, residual)
-    intercept, (gain, squared_norm) = slopes.intercept(), gain_and_norm(dual, beta, residual)
-    errors = residual - intercept
-    if dual.is_hard():
-        margin = 1 - float((dual.targets * errors).max())
+    kkt = KKTConditions(dual, dual_coef, gradient)
+    intercept = kkt.intercept()
+    linear_term, squared_norm = objective_terms(dual, dual_coef, gradient)
+    residuals = gradient - intercept
+    if dual.is_hard_margin():
+        margin = 1 - float((dual.y * residuals).max())
         objective = 0.5 * squared_norm / margin**2 if margin > 0 else math.inf
     else:
-        under, over = np.maximum(errors - dual.epsilon, 0), np.maximum(-errors - dual.epsilon, 0)
-        objective = 0.5 * squared_norm + float(dual.high @ under - dual.low @ over)
-    bound = gain - 0.5 * (squared_norm + noise * float(np.linalg.norm(beta)))
-    return Proof(intercept, objective, bound, slopes.violation, squared_norm)
+        too_low = np.maximum(residuals - dual.epsilon, 0)
+        too_high = np.maximum(-residuals - dual.epsilon, 0)
+        objective = 0.5 * squared_norm + float(dual.upper @ too_low - dual.lower @ too_high)
+    norm_error = gradient_error * float(np.linalg.norm(dual_coef))
+    lower_bound = linear_term - 0.5 * (squared_norm + norm_error)
+    return DualityGap(intercept, objective, lower_bound, kkt.violation, squared_norm)
 
 
-def gain_and_norm(dual: Dual, beta: Floats, residual: Floats) -> tuple[float, float]:
-    """Return y·β − ε‖β‖₁ and βᵀKβ."""
-    gain = float(dual.targets @ beta - dual.epsilon * np.abs(beta).sum())
-    return gain, float(beta @ (dual.targets - residual))
+def objective_terms(dual: Dual, dual_coef: Floats, gradient: Floats) -> tuple[float, float]:
+    """Return the dual's linear term, y·β − ε‖β‖₁, and βᵀKβ."""
+    linear_term = float(dual.y @ dual_coef - dual.epsilon * np.abs(dual_coef).sum())
+    return linear_term, float(dual_coef @ (dual.y - gradient))
 
 
-def feasible(dual: Dual, beta: Floats) -> Floats:
-    """Clip the multipliers, and scale down those of the heavier sign until all sum to zero."""
-    clipped = np.clip(beta, dual.low, dual.high)
-    positive, negative = clipped[clipped > 0].sum(), -clipped[clipped < 0].sum()
+def make_feasible(dual: Dual, dual_coef: Floats) -> Floats:
+    """Return β clipped to its bounds, with the sign of larger total scaled down until Σ βᵢ = 0."""
+    clipped = np.clip(dual_coef, dual.lower, dual.upper)
+    positive = clipped[clipped > 0].sum()
+    negative = -clipped[clipped < 0].sum()
     if not math.isclose(positive, negative, rel_tol=1e-13):
-        heavier = clipped > 0 if positive > negative else clipped < 0
-        clipped[heavier] *= min(positive, negative) / max(positive, negative)
+        is_larger_side = clipped > 0 if positive > negative else clipped < 0
+        clipped[is_larger_side] *= min(positive, negative) / max(positive, negative)
     return clipped
 
 
-def best_multiple(dual: Dual, beta: Floats, residual: Floats) -> tuple[Floats, Floats]:
-    """Scale feasible multipliers as suits the dual best. After a rise in C, that is a long way."""
-    gain, squared_norm = gain_and_norm(dual, beta, residual)
+def rescale_optimally(dual: Dual, dual_coef: Floats, gradient: Floats) -> tuple[Floats, Floats]:
+    """Return the feasible multiple of β with the highest dual objective, and its gradient.
+
+    For a warm start after C was raised, this one step does much of the work.
+    """
+    linear_term, squared_norm = objective_terms(dual, dual_coef, gradient)
     if not squared_norm > 0:
-        return beta, residual
-    bounds = np.where(beta > 0, dual.high, dual.low)
-    room = np.divide(bounds, beta, out=np.full_like(beta, np.inf), where=beta != 0)
-    factor = min(max(gain / squared_norm, 0.0), float(room.min()))
+        return dual_coef, gradient
+    bounds = np.where(dual_coef > 0, dual.upper, dual.lower)
+    max_factors = np.full_like(dual_coef, np.inf)
+    np.divide(bounds, dual_coef, out=max_factors, where=dual_coef != 0)
+    factor = min(max(linear_term / squared_norm, 0.0), float(max_factors.min()))
     if math.isclose(factor, 1, rel_tol=1e-3):
-        return beta, residual
-    # A multiplier that rounding left just short of its bound would count as free.
-    scaled = np.where(room <= factor * (1 + 1e-13), bounds, factor * beta)
-    return scaled, dual.targets - factor * (dual.targets - residual)
+        return dual_coef, gradient
+    # A coefficient that rounding left just short of its bound would count as free.
+    scaled = np.where(max_factors <= factor * (1 + 1e-13), bounds, factor * dual_coef)
+    return scaled, dual.y - factor * (dual.y - gradient)

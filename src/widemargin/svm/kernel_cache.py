@@ -1,183 +1,233 @@
-"""The kernel matrix of a dual: products with it, blocks of it, and a cache of its lines.
+"""The kernel cache, and the kernel matrix of a dual that is read through it.
 
-A line is one point's kernel values against one group of points. With a group for each class, the
-pairs of one-against-one share the lines within a class, and one-against-rest shares them all.
+A cache holds kernel rows: one training row's kernel values against one group of training rows. With
+a group for each class, the subproblems of one-vs-one share the values within a class. Those of
+one-vs-rest share a single group, and so all the values.
 
-To store a line costs about as much as computing one in a few hundred dimensions. So a line is
-stored only once computing it again and again has cost as much as that: at once for images, and
-after several uses for a few columns.
+Storing a kernel row costs about as much as computing one over a few hundred features. So a row is
+cached only once recomputing it has cost that much: on first use for images, and after several uses
+when there are few features. Eviction is least recently used (LRU).
 """
 
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.functions import Reals
-from widemargin.kernels.operator import TILE_HEIGHT, KernelOperator
+from widemargin.kernels.operator import MAX_TILE_ROWS, KernelOperator
 from widemargin.numerics.jit import inline_sum, jit
+from widemargin.numerics.memory import free_bytes
 from widemargin.numerics.threads import ThreadPool
 
-_STORE_COST, _READ_COST = 3.0, 0.25
-_ALWAYS_WHOLE, _MOST_WHOLE, _WHOLE_WORK = 512, 2048, 2**22
-_RUN = 2048  # so many sums stay in the fastest cache while lines stream past
+# For one value, in the units of `KernelTraits.cost`.
+_STORE_COST = 3.0
+_READ_COST = 0.25
+
+# A kernel matrix is computed in full if that takes at most this work, within these sizes.
+_SMALL_WORK = 2**22
+_ALWAYS_SMALL_ROWS = 512
+_MAX_SMALL_ROWS = 2048
+
+_SUMS_PER_PASS = 2048  # so many sums stay in the L1 cache while the kernel rows are read
+_NONE = -1
 
 
-class Lines:
-    """The lines from any point to one group. One thread at a time may use them."""
+def kernel_cache_bytes(requested: float | None) -> float:
+    """Return the memory for all the kernel caches of a fit: at most 3/4 of what is free.
 
-    def __init__(self, points: KernelOperator, group: slice, budget: float) -> None:
-        self._points, self.group = points, group
-        self.n_features = group.stop - group.start
-        line_bytes = max(self.n_features, 1) * np.dtype(points.traits.dtype).itemsize
-        self._owners = np.full(min(len(points), int(budget // line_bytes)), -1)
-        self._used = np.zeros(len(self._owners), np.int64)
-        self._members: KernelOperator | None = None
+    The default is the power of two between an eighth and a quarter of the free memory.
+    """
+    free = free_bytes()
+    return min(requested or 2.0 ** (free.bit_length() - 3), 0.75 * free)
+
+
+class KernelCache:
+    """An LRU cache of the kernel rows of any training row against one group. Not thread-safe."""
+
+    def __init__(self, operator: KernelOperator, group: slice, max_bytes: float) -> None:
+        self.group = group
+        self.n_columns = group.stop - group.start
+        self._operator = operator
+        self._group_operator: KernelOperator | None = None  # packed on first use
+        row_bytes = max(self.n_columns, 1) * np.dtype(operator.traits.dtype).itemsize
+        n_slots = min(len(operator), int(max_bytes // row_bytes))
+        self._row_of_slot = np.full(n_slots, _NONE)
+        self._slot_of_row = np.full(len(operator), _NONE)
+        self._last_used = np.zeros(n_slots, np.int64)
+        self._n_misses = np.zeros(len(operator), np.int32)
         self._clock = 0
-        self._slots = np.full(len(points), -1)
-        self._requests = np.zeros(len(points), np.int32)
 
-    def subtract(self, numbers: Integers, weights: Floats, sums: Floats, pool: ThreadPool) -> None:
-        """Subtract a weighted sum of some points' lines, those in store first."""
-        if self._points.traits.is_linear:
-            sums -= self._points[numbers].combine(weights[None], self._points[self.group], pool)[0]
+    def subtract(self, rows: Integers, weights: Floats, out: Floats, pool: ThreadPool) -> None:
+        """Subtract weights @ K(rows, group) from ``out``."""
+        operator = self._operator
+        if operator.traits.is_linear:
+            out -= operator[rows].weighted_sums(weights[None], operator[self.group], pool)[0]
             return
         self._clock += 1
-        slots = self._slots[numbers]
-        stored = slots >= 0
-        if stored.any():
-            self._used[slots[stored]] = self._clock
-            self._subtract_stored(slots[stored], weights[stored], sums, pool)
-        numbers, weights = numbers[~stored], weights[~stored]
-        for start in range(0, len(numbers), TILE_HEIGHT):
-            run = slice(start, start + TILE_HEIGHT)
-            self._subtract_new(numbers[run], weights[run], sums, pool)
+        slots = self._slot_of_row[rows]
+        is_hit = slots != _NONE
+        if is_hit.any():
+            self._subtract_hits(slots[is_hit], weights[is_hit], out, pool)
+        missed_rows = rows[~is_hit]
+        missed_weights = weights[~is_hit]
+        for start in range(0, len(missed_rows), MAX_TILE_ROWS):
+            batch = slice(start, start + MAX_TILE_ROWS)
+            self._subtract_misses(missed_rows[batch], missed_weights[batch], out, pool)
 
-    def forget_strangers(self) -> None:
-        """Free the lines of points outside the group, which no other pair of classes needs."""
-        self._evict(
-            np.flatnonzero((self._owners < self.group.start) | (self._owners >= self.group.stop))
-        )
+    def evict_other_groups(self) -> None:
+        """Evict the rows from outside the group, which no other pair of classes will need."""
+        rows = self._row_of_slot
+        self._evict(np.flatnonzero((rows < self.group.start) | (rows >= self.group.stop)))
 
     @cached_property
-    def _store(self) -> Reals:
-        """The system gives it memory only as lines are written."""
-        return np.empty((len(self._owners), self.n_features), self._points.traits.dtype)
+    def _storage(self) -> Reals:
+        """The cached rows. The operating system commits the memory only as they are written."""
+        return np.empty((len(self._row_of_slot), self.n_columns), self._operator.traits.dtype)
 
-    def _subtract_stored(
-        self, slots: Integers, weights: Floats, sums: Floats, pool: ThreadPool
+    def _subtract_hits(
+        self, slots: Integers, weights: Floats, out: Floats, pool: ThreadPool
     ) -> None:
-        def job(share: slice) -> None:
-            _subtract_lines(self._store, slots, weights, share.start, sums[share])
+        def subtract_chunk(columns: slice) -> None:
+            _subtract_rows(self._storage, slots, weights, columns.start, out[columns])
 
-        pool.run(job, self.n_features, len(slots) * self.n_features * _READ_COST)
+        self._last_used[slots] = self._clock
+        pool.run(subtract_chunk, self.n_columns, len(slots) * self.n_columns * _READ_COST)
 
-    def _subtract_new(
-        self, numbers: Integers, weights: Floats, sums: Floats, pool: ThreadPool
+    def _subtract_misses(
+        self, rows: Integers, weights: Floats, out: Floats, pool: ThreadPool
     ) -> None:
-        self._members = (self._members or self._points[self.group]).prepared(pool)
-        self._requests[numbers] += 1
-        worthy = np.flatnonzero(self._requests[numbers] * self._points.traits.cost >= _STORE_COST)
-        slots, places = self._make_room(len(worthy)), np.arange(len(numbers))
-        worthy, store = worthy[: len(slots)], self._store if len(slots) else None
+        """Compute the rows, subtract them, and cache those that are worth it."""
+        if self._group_operator is None:
+            self._group_operator = self._operator[self.group].prepared(pool)
+        self._n_misses[rows] += 1
+        admitted = np.flatnonzero(self._n_misses[rows] * self._operator.traits.cost >= _STORE_COST)
+        slots = self._free_slots(len(admitted))
+        admitted = admitted[: len(slots)]
+        storage = self._storage if len(slots) else None
+        all_tile_rows = np.arange(len(rows))
 
-        def use(run: slice, tile: Reals) -> None:
-            _subtract_lines(tile, places, weights, 0, sums[run])
-            if store is not None:
-                _copy_lines(tile, worthy, store, slots, run.start)
+        def consume(columns: slice, tile: Reals) -> None:
+            _subtract_rows(tile, all_tile_rows, weights, 0, out[columns])
+            if storage is not None:
+                _store_rows(tile, admitted, storage, slots, columns.start)
 
-        self._points[numbers].sweep(self._members, use, pool)
-        self._slots[numbers[worthy]], self._owners[slots] = slots, numbers[worthy]
-        self._used[slots] = self._clock
+        self._operator[rows].for_each_tile(self._group_operator, consume, pool)
+        self._slot_of_row[rows[admitted]] = slots
+        self._row_of_slot[slots] = rows[admitted]
+        self._last_used[slots] = self._clock
 
-    def _make_room(self, count: int) -> Integers:
-        """Return the slots that are empty or least recently used, but none that is in use now."""
-        slots = np.argsort(self._used, kind="stable")[:count] if count else np.arange(0)
-        slots = slots[self._used[slots] < self._clock]
+    def _free_slots(self, count: int) -> Integers:
+        """Return up to ``count`` empty slots, evicting by LRU but never a row of this product."""
+        slots = np.argsort(self._last_used, kind="stable")[:count] if count else np.arange(0)
+        slots = slots[self._last_used[slots] < self._clock]
         self._evict(slots)
         return slots
 
     def _evict(self, slots: Integers) -> None:
-        owners = self._owners[slots]
-        self._slots[owners[owners >= 0]] = -1
-        self._owners[slots], self._used[slots] = -1, 0
+        rows = self._row_of_slot[slots]
+        self._slot_of_row[rows[rows != _NONE]] = _NONE
+        self._row_of_slot[slots] = _NONE
+        self._last_used[slots] = 0
 
 
-class Gram:
-    """The kernel matrix of some groups of points, one after another."""
+class KernelMatrix:
+    """The kernel matrix of one dual, whose rows are the groups of some kernel caches in order."""
 
-    def __init__(self, points: KernelOperator, parts: Sequence[Lines], spare: float) -> None:
-        """``spare`` is the memory for the lines of any smaller matrix that is made from this."""
-        self.traits, self._points, self._parts, self.spare = points.traits, points, parts, spare
-        self._numbers = np.concatenate([np.arange(p.group.start, p.group.stop) for p in parts])
-        affordable = max(_ALWAYS_WHOLE, math.sqrt(_WHOLE_WORK / points.traits.cost))
-        self.is_whole = len(self._numbers) <= min(affordable, _MOST_WHOLE)
-        """Whether to compute it all at once, which is then quicker than picking working sets."""
-        self._whole: Reals | None = None
+    def __init__(
+        self, operator: KernelOperator, caches: Sequence[KernelCache], spare_bytes: float
+    ) -> None:
+        self.traits = operator.traits
+        self.spare_bytes = spare_bytes
+        """The memory for the kernel cache of a submatrix."""
+        self._operator = operator
+        self._caches = caches
+        self._rows = np.concatenate([np.arange(c.group.start, c.group.stop) for c in caches])
+        affordable_rows = max(_ALWAYS_SMALL_ROWS, math.sqrt(_SMALL_WORK / self.traits.cost))
+        self.is_small = len(self._rows) <= min(affordable_rows, _MAX_SMALL_ROWS)
+        """Whether computing the full matrix is faster than selecting working sets."""
+        self._full: Reals | None = None
 
     @classmethod
-    def of(cls, points: KernelOperator, budget: float) -> "Gram":
-        """Return the matrix of all the points, with a cache of its own."""
-        return cls(points, [Lines(points, slice(0, len(points)), 0.75 * budget)], 0.25 * budget)
+    def of(cls, operator: KernelOperator, max_bytes: float) -> Self:
+        """Return the matrix of all an operator's rows, with a kernel cache of its own."""
+        cache = KernelCache(operator, slice(0, len(operator)), 0.75 * max_bytes)
+        return cls(operator, [cache], 0.25 * max_bytes)
 
-    def restrict(self, index: Integers) -> "Gram":
-        return Gram.of(self._points[self._numbers[index]], self.spare)
+    def restrict(self, rows: Integers) -> "KernelMatrix":
+        """Return the submatrix of some rows."""
+        return KernelMatrix.of(self._operator[self._rows[rows]], self.spare_bytes)
 
-    def block(self, index: Integers, pool: ThreadPool) -> Reals:
-        """Return the square block of some rows. If the matrix `is_whole`, they are all rows."""
-        if self._whole is not None:
-            return self._whole
-        points = self._points[self._numbers[index]]
-        block = points.block(points, pool)
-        self._whole = block if self.is_whole else None
+    def block(self, rows: Integers, pool: ThreadPool) -> Reals:
+        """Return K(rows, rows). If the matrix `is_small`, ``rows`` must be all of them."""
+        if self._full is not None:
+            return self._full
+        operator = self._operator[self._rows[rows]]
+        block = operator.block(operator, pool)
+        if self.is_small:
+            self._full = block
         return block
 
     def release(self) -> None:
-        """Give up the whole block, which can be made again."""
-        self._whole = None
+        """Free the full matrix. It is recomputed if it is needed again."""
+        self._full = None
 
-    def subtract(self, changes: Floats, residual: Floats, pool: ThreadPool) -> None:
-        """Subtract K·changes from the residual."""
-        moved = np.flatnonzero(changes != 0)
-        if len(moved) and self.is_whole:
-            whole = self.block(np.arange(len(changes)), pool)
-            _subtract_lines(whole, moved, changes[moved], 0, residual)
+    def update_gradient(self, changes: Floats, gradient: Floats, pool: ThreadPool) -> None:
+        """Subtract K @ changes from the gradient, for a change in the dual coefficients."""
+        changed = np.flatnonzero(changes != 0)
+        if len(changed) and self.is_small:
+            full = self.block(np.arange(len(changes)), pool)
+            _subtract_rows(full, changed, changes[changed], 0, gradient)
             return
         start = 0
-        for part in self._parts:
-            sums = residual[start : start + part.n_features]
-            part.subtract(self._numbers[moved], changes[moved], sums, pool)
-            start += part.n_features
+        for cache in self._caches:
+            stop = start + cache.n_columns
+            cache.subtract(self._rows[changed], changes[changed], gradient[start:stop], pool)
+            start = stop
 
 
 @jit
-def _subtract_lines(
-    lines: Reals, chosen: Integers, weights: Floats, first: int, sums: Floats
+def _subtract_rows(
+    matrix: Reals, rows: Integers, weights: Floats, first_column: int, out: Floats
 ) -> None:
-    for start in range(0, len(sums), _RUN):
-        run, at = sums[start : start + _RUN], first + start
-        for k in range(0, len(chosen) - 3, 4):
-            a, b = lines[chosen[k], at:], lines[chosen[k + 1], at:]
-            c, d = lines[chosen[k + 2], at:], lines[chosen[k + 3], at:]
-            _subtract_four(a, b, c, d, weights[k : k + 4], run)
-        for k in range(len(chosen) // 4 * 4, len(chosen)):
-            line, weight = lines[chosen[k], at:], weights[k]
-            for j in range(len(run)):
-                run[j] -= weight * line[j]
+    """Subtract weights @ matrix[rows, first_column : first_column + len(out)] from ``out``."""
+    for start in range(0, len(out), _SUMS_PER_PASS):
+        sums = out[start : start + _SUMS_PER_PASS]
+        column = first_column + start
+        for k in range(0, len(rows) - 3, 4):
+            _subtract_four_rows(
+                matrix[rows[k], column:],
+                matrix[rows[k + 1], column:],
+                matrix[rows[k + 2], column:],
+                matrix[rows[k + 3], column:],
+                weights[k : k + 4],
+                sums,
+            )
+        for k in range(len(rows) // 4 * 4, len(rows)):
+            row = matrix[rows[k], column:]
+            weight = weights[k]
+            for j in range(len(sums)):
+                sums[j] -= weight * row[j]
 
 
 @inline_sum
-def _subtract_four(a: Reals, b: Reals, c: Reals, d: Reals, weights: Floats, sums: Floats) -> None:
-    p, q, r, s = weights[0], weights[1], weights[2], weights[3]
+def _subtract_four_rows(
+    row0: Reals, row1: Reals, row2: Reals, row3: Reals, weights: Floats, sums: Floats
+) -> None:
+    w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
     for j in range(len(sums)):
-        sums[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
+        sums[j] -= w0 * row0[j] + w1 * row1[j] + w2 * row2[j] + w3 * row3[j]
 
 
 @jit
-def _copy_lines(tile: Reals, chosen: Integers, store: Reals, slots: Integers, first: int) -> None:
-    for k in range(len(chosen)):
-        source, line = tile[chosen[k]], store[slots[k], first:]
+def _store_rows(
+    tile: Reals, rows: Integers, storage: Reals, slots: Integers, first_column: int
+) -> None:
+    for k in range(len(rows)):
+        source = tile[rows[k]]
+        target = storage[slots[k], first_column:]
         for j in range(len(source)):
-            line[j] = source[j]
+            target[j] = source[j]

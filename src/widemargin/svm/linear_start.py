@@ -1,7 +1,7 @@
-"""A start for SMO under the linear kernel, from the solvers that keep w itself.
+"""A warm start for SMO under the linear kernel, from the solvers of the linear SVM.
 
-SMO moves two multipliers at a time, by steps that shrink with the square of the largest column. On
-unscaled data it would need billions of them, where Newton's method needs a few dozen.
+SMO updates two coefficients at a time, by steps that shrink with the square of the largest feature.
+On unscaled data it would need billions of them, where Newton's method needs a few dozen.
 """
 
 import time
@@ -19,13 +19,15 @@ _TOL = 1e-9
 
 
 def linear_start(X: Matrix, dual: Dual, deadline: float, pool: ThreadPool) -> Floats:
-    """Return multipliers for the dual of two classes, close to its optimum."""
-    costs = dual.high - dual.low
-    kind = HardMarginProblem if dual.is_hard() else Problem
-    problem = kind(as_rows(X, pool), LossTerms(HINGE, dual.targets, costs), fit_intercept=True)
-    for standing in run_solvers(problem, problem.origin(), SolverSettings(tol=_TOL), pool):
-        beta = standing.best.point.multipliers
+    """Return dual coefficients close to the optimum of a classification dual."""
+    weighted_C = dual.upper - dual.lower
+    problem_type = HardMarginProblem if dual.is_hard_margin() else Problem
+    problem = problem_type(
+        as_rows(X, pool), LossTerms(HINGE, dual.y, weighted_C), fit_intercept=True
+    )
+    for state in run_solvers(problem, problem.origin(), SolverSettings(tol=_TOL), pool):
+        dual_coef = state.best.point.multipliers
         if time.perf_counter() > deadline:
             break
         pool.raise_if_cancelled()
-    return beta
+    return dual_coef

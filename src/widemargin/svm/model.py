@@ -1,18 +1,17 @@
-"""The fitted kernel machine."""
+"""The fitted kernel SVM."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from widemargin.core.labels import ABSENT_CLASS_SCORE, decide
 from widemargin.core.types import Floats, Integers, Matrix
-from widemargin.kernels.factory import KernelFactory
+from widemargin.kernels.factory import AnyKernel, KernelFactory
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.gemm import ALIGNMENT
 from widemargin.kernels.operator import KernelOperator
@@ -20,158 +19,183 @@ from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.svm.multiclass import least_margins
 
-_BATCH_CELLS = 2**22
-_THREADED_WORK = 2**21
+_BATCH_SIZE = 2**22  # values of X, and partial sums, in one batch of predictions
+
+# A prediction below both of these is over before a thread pool could start.
+_MIN_THREADED_WORK = 2**25
+_MIN_THREADED_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
 class KernelModel:
-    """Each decision is Σ βᵢ·K(xᵢ, x) + b over support vectors, laid out as in `formulation`."""
+    """Decision functions Σ βᵢ·K(xᵢ, x) + b over the support vectors xᵢ."""
 
-    kernel: Any
-    """A `Kernel`, a function, or "precomputed"."""
+    kernel: AnyKernel
     n_features: int
     support: Integers
-    """The support vectors' row numbers in training."""
-    vectors: Any
-    """The support vectors, dense or CSR. They have no columns if the kernel is precomputed."""
+    """The support vectors' indices in the training data."""
+    vectors: Matrix
+    """The support vectors. They have no columns if the kernel is precomputed."""
     dual_coef: Floats
+    """β, with a column for each support vector, in the layout that `formulations` describes."""
     intercept: Floats
     group_sizes: Integers
-    """How many support vectors each class has in one-against-one; otherwise, how many in all."""
+    """The number of support vectors of each class under one-vs-one; otherwise, just the total."""
 
     def __post_init__(self) -> None:
-        count, groups = self.support.size, self.group_sizes.size
-        is_table = isinstance(self.kernel, str) and self.kernel == "precomputed"
-        if not (is_table or isinstance(self.kernel, Kernel) or callable(self.kernel)):
-            raise ValueError("a kernel machine needs a kernel")
+        is_precomputed = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        if not (is_precomputed or isinstance(self.kernel, Kernel) or callable(self.kernel)):
+            raise ValueError("a kernel SVM needs a kernel")
         if not isinstance(self.vectors, np.ndarray | csr_array) or self.vectors.dtype.kind != "f":
             raise ValueError("support vectors must be a matrix of floats")
-        lines, outputs = (
-            (groups - 1, groups * (groups - 1) // 2) if groups > 1 else (self.intercept.size,) * 2
-        )
-        shapes = [
-            (self.support.shape, (count,)),
-            (self.vectors.shape, (count, 0 if is_table else self.n_features)),
-            (self.dual_coef.shape, (lines, count)),
-            (self.intercept.shape, (max(outputs, 1),)),
-            (self.group_sizes.shape, (max(groups, 1),)),
-        ]
-        if any(found != expected for found, expected in shapes) or groups == 2:
-            raise ValueError("the arrays of a kernel machine disagree in shape")
-        if self.group_sizes.min() < 0 or sum(self.group_sizes.tolist()) != count:
-            raise ValueError("the groups do not add up to the support vectors")
-        if (self.support < 0).any() or (is_table and (self.support >= self.n_features).any()):
-            raise ValueError("a support vector's row number is out of range")
-        values = self.vectors.data if isinstance(self.vectors, csr_array) else self.vectors
-        if not all(
-            np.isfinite(part).all() for part in (values, self.dual_coef, self.intercept)
-        ):
-            raise ValueError("a kernel machine's numbers must be finite")
 
-    def __getstate__(self) -> dict[str, Any]:
+        n_support = self.support.size
+        n_groups = self.group_sizes.size
+        if n_groups > 1:
+            n_coef_rows = n_groups - 1
+            n_outputs = n_groups * (n_groups - 1) // 2
+        else:
+            n_coef_rows = n_outputs = self.intercept.size
+        shapes = [
+            (self.support.shape, (n_support,)),
+            (self.vectors.shape, (n_support, 0 if is_precomputed else self.n_features)),
+            (self.dual_coef.shape, (n_coef_rows, n_support)),
+            (self.intercept.shape, (max(n_outputs, 1),)),
+            (self.group_sizes.shape, (max(n_groups, 1),)),
+        ]
+        # A binary problem has one group, never two.
+        if any(found != expected for found, expected in shapes) or n_groups == 2:
+            raise ValueError("the arrays of a kernel SVM disagree in shape")
+        if self.group_sizes.min() < 0 or sum(self.group_sizes.tolist()) != n_support:
+            raise ValueError("the groups do not add up to the support vectors")
+        if (self.support < 0).any() or (is_precomputed and (self.support >= self.n_features).any()):
+            raise ValueError("a support vector's index is out of range")
+        values = self.vectors.data if isinstance(self.vectors, csr_array) else self.vectors
+        if not all(np.isfinite(array).all() for array in (values, self.dual_coef, self.intercept)):
+            raise ValueError("a kernel SVM's values must be finite")
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave the cached properties out of a pickle."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
-    def in_pairs(self) -> bool:
+    def is_one_vs_one(self) -> bool:
         return len(self.group_sizes) > 1
 
     @property
+    def is_linear(self) -> bool:
+        return isinstance(self.kernel, Kernel) and self.kernel.is_linear
+
+    @property
     def rows_kept(self) -> int:
+        """The number of training rows that the model stores."""
         return len(self.support)
 
     @property
     def n_scores(self) -> int:
-        return len(self.group_sizes) if self.in_pairs else len(self.intercept)
+        return len(self.group_sizes) if self.is_one_vs_one else len(self.intercept)
+
+    @cached_property
+    def linear_model(self) -> LinearModel:
+        """The same decision functions in primal form. Valid only if the kernel is linear."""
+        coef = primal_coef(self.dual_coef, self.vectors, self.group_sizes)
+        return LinearModel(coef, self.intercept)
 
     def scores(self, X: Matrix) -> Floats:
-        """Return a line of scores for each row. Between pairs, see `least_margins`."""
-        scores = np.concatenate([least_margins(d) if self.in_pairs else d for d in self.batches(X)])
-        if self.in_pairs:
-            scores[:, self.group_sizes == 0] = ABSENT_CLASS_SCORE
+        """Return scores of shape (n_samples, n_scores): under one-vs-one, `least_margins`."""
+        if not self.is_one_vs_one:
+            return np.concatenate(list(self.decision_batches(X)))
+        scores = np.concatenate([least_margins(batch) for batch in self.decision_batches(X)])
+        scores[:, self.group_sizes == 0] = ABSENT_CLASS_SCORE
         return scores
 
-    def batches(self, X: Matrix, n_jobs: int | None = None) -> Iterator[Floats]:
-        """Yield the decisions, one for each pair or class, for a bounded run of rows at a time."""
-        row_cells = X.size // X.shape[0] + self.dual_coef.shape[0] * len(self.group_sizes)
-        height = 1 + _BATCH_CELLS // row_cells
-        is_small = X.size * len(self.support) < 16 * _THREADED_WORK and X.shape[0] < 256
+    def decision_batches(self, X: Matrix, n_jobs: int | None = None) -> Iterator[Floats]:
+        """Yield the decision values of each batch of rows. Batching bounds the memory."""
+        n_samples = X.shape[0]
+        values_per_row = X.size // n_samples + len(self.dual_coef) * len(self.group_sizes)
+        batch_rows = 1 + _BATCH_SIZE // values_per_row
+        work = X.size * len(self.support)
+        is_small = work < _MIN_THREADED_WORK and n_samples < _MIN_THREADED_ROWS
         with nullcontext(ThreadPool()) if is_small else thread_pool(n_jobs) as pool:
-            for start in range(0, X.shape[0], height):
-                yield self._decide(X if height >= X.shape[0] else X[start : start + height], pool)
+            for start in range(0, n_samples, batch_rows):
+                batch = X if batch_rows >= n_samples else X[start : start + batch_rows]
+                yield self._decisions(batch, pool)
 
     def block(self, X: Matrix) -> Floats:
-        """Return the kernel between each row and each support vector."""
+        """Return K(X, support vectors)."""
         with thread_pool(None) as pool:
-            queries = self._support_points[0].place(X, np.arange(X.shape[0]), pool)
-            return np.asarray(queries.block(self._prepared_support, pool), np.float64)
+            queries = self._factory.query_operator(X, pool)
+            return np.asarray(queries.block(self._packed_support, pool), np.float64)
 
     def classes(self) -> Floats:
-        """Return the code of each support vector's class, if the machine is a classifier."""
-        if self.in_pairs:
+        """Return the class code of each support vector, if the model is a classifier."""
+        if self.is_one_vs_one:
             return np.arange(len(self.group_sizes), dtype=np.float64).repeat(self.group_sizes)
         return decide(self.dual_coef.T).astype(np.float64)
 
     def contrast(self, first: Integers, second: Integers | None) -> Floats:
-        """Return the support vectors' coefficients in each ``first`` score less each ``second``.
+        """Return each support vector's coefficient in score ``first`` minus score ``second``.
 
-        Between pairs that is their own contest, which counts for the one and against the other.
+        The result has a row for each entry of ``first``. Under one-vs-one the difference is taken
+        to be twice the decision function of that pair, which counts for one and against the other.
         """
-        if second is None or not self.in_pairs:
-            return self.dual_coef[first] - (0 if second is None else self.dual_coef[second])
-        own, first, second = self.classes(), first[:, None], second[:, None]
-        rivals = np.where(own == first, second, first)
-        lines = (rivals - (rivals > own)).clip(max=len(self.dual_coef) - 1)
-        sizes = np.abs(self.dual_coef[lines, np.arange(len(own))])
-        return np.asarray(2 * sizes * (1.0 * (own == first) - (own == second)))
+        if second is None:
+            return self.dual_coef[first]
+        if not self.is_one_vs_one:
+            return self.dual_coef[first] - self.dual_coef[second]
+        own_class = self.classes()
+        is_first = own_class == first[:, None]
+        is_second = own_class == second[:, None]
+        other_class = np.where(is_first, second[:, None], first[:, None])
+        coef_rows = (other_class - (other_class > own_class)).clip(max=len(self.dual_coef) - 1)
+        alpha = np.abs(self.dual_coef[coef_rows, np.arange(len(own_class))])
+        return np.asarray(2 * alpha * (is_first.astype(np.float64) - is_second))
 
-    @cached_property
-    def planes(self) -> LinearModel:
-        """The same decisions as weights on the columns, if the kernel is linear."""
-        return LinearModel(
-            linear_weights(self.dual_coef, self.vectors, self.group_sizes), self.intercept
-        )
-
-    def _decide(self, X: Matrix, pool: ThreadPool) -> Floats:
-        if isinstance(self.kernel, Kernel) and self.kernel.name == "linear":
-            return self.planes.scores(X)
-        groups = _slices(self.group_sizes)
+    def _decisions(self, X: Matrix, pool: ThreadPool) -> Floats:
+        if self.is_linear:
+            return self.linear_model.scores(X)
+        groups = _group_slices(self.group_sizes)
         if isinstance(self.kernel, str):
-            parts = [self.dual_coef[:, g] @ X[:, self.support[g]].T for g in groups]
+            assert isinstance(X, np.ndarray)
+            sums = [self.dual_coef[:, group] @ X[:, self.support[group]].T for group in groups]
+        elif X.shape[0] < ALIGNMENT // 2:  # too few rows to fill the SIMD lanes of a packed panel
+            block = self._factory.query_operator(X, pool).block(self._packed_support, pool)
+            sums = [self.dual_coef[:, group] @ block[:, group].T for group in groups]
         else:
-            space, support = self._support_points
-            queries = space.place(X, np.arange(X.shape[0]), pool)
-            if len(queries) < ALIGNMENT // 2:  # too few to fill the lanes of a panel
-                block = queries.block(self._prepared_support, pool)
-                parts = [self.dual_coef[:, g] @ block[:, g].T for g in groups]
-            else:
-                queries = queries.prepared(pool)
-                parts = [support[g].combine(self.dual_coef[:, g], queries, pool) for g in groups]
-        return _add_pairs(parts).T + self.intercept
+            queries = self._factory.query_operator(X, pool).prepared(pool)
+            sums = [
+                self._support_operator[group].weighted_sums(self.dual_coef[:, group], queries, pool)
+                for group in groups
+            ]
+        return _sum_over_groups(sums).T + self.intercept
 
     @cached_property
-    def _support_points(self) -> tuple[KernelFactory, KernelOperator]:
-        space = KernelFactory.of(self.kernel, self.vectors)
-        return space, space.points(np.arange(len(self.support)), ThreadPool())
+    def _factory(self) -> KernelFactory:
+        return KernelFactory.of(self.kernel, self.vectors)
 
     @cached_property
-    def _prepared_support(self) -> KernelOperator:
-        return self._support_points[1].prepared(ThreadPool())
+    def _support_operator(self) -> KernelOperator:
+        return self._factory.operator(np.arange(len(self.support)), ThreadPool())
+
+    @cached_property
+    def _packed_support(self) -> KernelOperator:
+        return self._support_operator.prepared(ThreadPool())
 
 
-def linear_weights(coefficients: Floats, vectors: Matrix, group_sizes: Integers) -> Floats:
-    """Return each decision's Σ βᵢxᵢ."""
-    return _add_pairs([coefficients[:, g] @ vectors[g] for g in _slices(group_sizes)])
+def primal_coef(dual_coef: Floats, vectors: Matrix, group_sizes: Integers) -> Floats:
+    """Return w = Σ βᵢxᵢ for each decision function, under the linear kernel."""
+    groups = _group_slices(group_sizes)
+    return _sum_over_groups([np.asarray(dual_coef[:, group] @ vectors[group]) for group in groups])
 
 
-def _slices(sizes: Integers) -> list[slice]:
-    return [slice(*ends) for ends in pairwise([0, *sizes.cumsum().tolist()])]
+def _group_slices(group_sizes: Integers) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise([0, *group_sizes.cumsum().tolist()])]
 
 
-def _add_pairs(parts: list[Any]) -> Floats:
-    """Join what each group's support vectors give on each line into a line for each decision."""
-    if len(parts) == 1:
-        return np.asarray(parts[0])
-    first, second = np.triu_indices(len(parts), 1)
-    stacked = np.stack(parts)
-    return np.asarray(stacked[first, second - 1] + stacked[second, first])
+def _sum_over_groups(sums: list[Floats]) -> Floats:
+    """Return a row for each decision function, from each group's sums for each coefficient row."""
+    if len(sums) == 1:
+        return sums[0]
+    i, j = np.triu_indices(len(sums), 1)
+    stacked = np.stack(sums)
+    return np.asarray(stacked[i, j - 1] + stacked[j, i])

@@ -1,4 +1,4 @@
-"""From a decision for each pair of classes, in the order (0, 1), (0, 2), ..., to one for each."""
+"""From one-vs-one decisions, in the order (0, 1), (0, 2), ..., to a score for each class."""
 
 import math
 from collections.abc import Iterator
@@ -9,41 +9,44 @@ from widemargin.core.types import Floats
 
 
 def votes(decisions: Floats) -> Floats:
-    """Count each class's wins. A decision of 0 goes to the second class, as in LIBSVM.
+    """Return each class's number of wins. A decision of 0 goes to the second class, as in LIBSVM.
 
     >>> votes(np.array([[2.0, -1.0, -3.0]]))
     array([[1., 0., 2.]])
     """
     wins = np.zeros((len(decisions), _count_classes(decisions)))
-    for first, against in _contests(decisions):
-        wins[:, first] += (against > 0).sum(axis=1)
-        wins[:, first + 1 :] += against <= 0
+    for i, against_later in _split_by_first_class(decisions):
+        wins[:, i] += (against_later > 0).sum(axis=1)
+        wins[:, i + 1 :] += against_later <= 0
     return wins
 
 
-def graded_votes(decisions: Floats) -> Floats:
-    """Add less than a third of a vote, by the sum of the margins, as scikit-learn does."""
+def votes_with_confidence(decisions: Floats) -> Floats:
+    """Return scikit-learn's "ovr" scores: the votes, with ties broken by the summed decisions.
+
+    The sum is squashed to less than a third of a vote, so that it can do nothing but break a tie.
+    """
     sums = np.zeros((len(decisions), _count_classes(decisions)))
-    for first, against in _contests(decisions):
-        sums[:, first] += against.sum(axis=1)
-        sums[:, first + 1 :] -= against
-    graded: Floats = votes(decisions) + sums / (3 * (np.abs(sums) + 1))
-    return graded
+    for i, against_later in _split_by_first_class(decisions):
+        sums[:, i] += against_later.sum(axis=1)
+        sums[:, i + 1 :] -= against_later
+    scores: Floats = votes(decisions) + sums / (3 * (np.abs(sums) + 1))
+    return scores
 
 
 def least_margins(decisions: Floats) -> Floats:
-    """Score each class by its margin over its strongest rival.
+    """Return each class's smallest decision value against any other class.
 
-    A class that wins all its contests is the only one above zero. Unlike votes, the scores also say
-    how narrowly, which is what a probability needs.
+    A class that wins all its pairs is the only one above zero. Unlike votes, these scores also say
+    by how much, which probability calibration needs.
 
     >>> least_margins(np.array([[2.0, -1.0, -3.0]]))
     array([[-1., -3.,  1.]])
     """
     least = np.full((len(decisions), _count_classes(decisions)), np.inf)
-    for first, against in _contests(decisions):
-        least[:, first] = np.minimum(least[:, first], against.min(axis=1))
-        np.minimum(least[:, first + 1 :], -against, out=least[:, first + 1 :])
+    for i, against_later in _split_by_first_class(decisions):
+        least[:, i] = np.minimum(least[:, i], against_later.min(axis=1))
+        np.minimum(least[:, i + 1 :], -against_later, out=least[:, i + 1 :])
     return least
 
 
@@ -51,7 +54,7 @@ def _count_classes(decisions: Floats) -> int:
     return 1 + math.isqrt(2 * decisions.shape[1])
 
 
-def _contests(decisions: Floats) -> Iterator[tuple[int, Floats]]:
-    """Yield each class but the last, with its decisions against the later ones."""
-    rivals = np.arange(_count_classes(decisions) - 1, 1, -1)
-    return enumerate(np.split(decisions, rivals.cumsum(), axis=1))
+def _split_by_first_class(decisions: Floats) -> Iterator[tuple[int, Floats]]:
+    """Yield each class but the last, with its decisions against the later classes."""
+    n_later_classes = np.arange(_count_classes(decisions) - 1, 1, -1)
+    return enumerate(np.split(decisions, n_later_classes.cumsum(), axis=1))

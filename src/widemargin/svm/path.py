@@ -1,7 +1,8 @@
-"""Cross-validate a kernel machine along a path of C.
+"""Cross-validation of a kernel SVM along a path of C values.
 
-The kernel matrix is computed once, if memory allows, for all folds, pairs of classes and values of
-C. Each dual starts from its solution at the last C. All is in float64, and nothing is certified.
+The kernel matrix is computed once, if it fits in the kernel cache, for all folds, subproblems and
+values of C. Each dual is warm-started from its solution at the previous C. Everything is in
+float64, and no certificate is made.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,76 +11,88 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
-from widemargin.kernels.factory import LOOK_UP_COST, KernelFactory, tabulated
+from widemargin.kernels.factory import KernelFactory
 from widemargin.kernels.operator import KernelOperator
+from widemargin.kernels.precomputed import LOOKUP_COST, PrecomputedOperator
 from widemargin.numerics.threads import ThreadPool
-from widemargin.svm.fit import cache_budget
 from widemargin.svm.formulations import Formulation, Subproblem
-from widemargin.svm.kernel_cache import Gram
-from widemargin.svm.solver import Machine, SmoSettings
+from widemargin.svm.kernel_cache import KernelMatrix, kernel_cache_bytes
+from widemargin.svm.solver import DualSolver, SmoSettings
 
 
 class PathFold(NamedTuple):
+    """The subproblems over one fold's training rows, and its held-out rows."""
+
     formulation: Formulation
-    held_out: Integers
+    test: Integers
 
 
 class FoldResult(NamedTuple):
+    """One fold's held-out decision values, and whether all its fits converged."""
+
     decisions: Floats
-    """For each C, held-out row and output."""
+    """Shape (n_Cs, n_test, n_outputs)."""
     converged: bool
 
 
 def cross_validate_path(
-    space: KernelFactory,
+    factory: KernelFactory,
     folds: Sequence[PathFold],
-    costs: Sequence[float],
+    Cs: Sequence[float],
     settings: SmoSettings,
     pool: ThreadPool,
 ) -> Iterator[FoldResult]:
-    """Yield each fold's verdict."""
-    everyone, budget = np.arange(space.X.shape[0]), cache_budget(settings)
-    points = space.points(everyone, pool)
-    if points.traits.cost > LOOK_UP_COST and 8 * len(points) ** 2 <= 0.75 * budget:
-        points, budget = tabulated(points.block(points, pool), everyone), 0.25 * budget
-    jobs = [(fold, task) for fold in folds for task in fold.formulation.tasks]
-    crew, members = (pool, pool.serial()) if len(jobs) >= pool.workers else (pool.serial(), pool)
+    """Yield the result of each fold, in order."""
+    all_rows = np.arange(factory.X.shape[0])
+    cache_bytes = kernel_cache_bytes(settings.cache_bytes)
+    operator = factory.operator(all_rows, pool)
+    if operator.traits.cost > LOOKUP_COST and 8 * len(all_rows) ** 2 <= 0.75 * cache_bytes:
+        operator = PrecomputedOperator.of(operator.block(operator, pool), all_rows)
+        cache_bytes *= 0.25
 
-    def solve(job: tuple[PathFold, Subproblem]) -> FoldResult:
-        return _follow_task(points, *job, costs, budget / crew.workers, settings, members)
+    # The threads go to the jobs if there are enough of those, and otherwise to each job in turn.
+    jobs = [(fold, subproblem) for fold in folds for subproblem in fold.formulation.subproblems]
+    is_parallel = len(jobs) >= pool.workers
+    outer_pool = pool if is_parallel else pool.serial()
+    inner_pool = pool.serial() if is_parallel else pool
+    job_bytes = cache_bytes / outer_pool.workers
 
-    verdicts = crew.map(solve, jobs)
-    for formulation, held_out in folds:
-        decisions, converged = (
-            np.tile(formulation.idle_intercepts, (len(costs), len(held_out), 1)),
-            True,
-        )
-        for task, verdict in zip(formulation.tasks, verdicts, strict=False):
-            decisions[:, :, task.output] = verdict.decisions
-            converged &= verdict.converged
-        yield FoldResult(decisions, converged)
+    def run(job: tuple[PathFold, Subproblem]) -> tuple[Floats, bool]:
+        return _solve_path(operator, *job, Cs, job_bytes, settings, inner_pool)
+
+    results = outer_pool.map(run, jobs)
+    for formulation, test in folds:
+        decisions = np.tile(formulation.default_intercept, (len(Cs), len(test), 1))
+        all_converged = True
+        for subproblem in formulation.subproblems:
+            decisions[:, :, subproblem.output], converged = next(results)
+            all_converged &= converged
+        yield FoldResult(decisions, all_converged)
 
 
-def _follow_task(
-    points: KernelOperator,
+def _solve_path(
+    operator: KernelOperator,
     fold: PathFold,
-    task: Subproblem,
-    costs: Sequence[float],
-    budget: float,
+    subproblem: Subproblem,
+    Cs: Sequence[float],
+    cache_bytes: float,
     settings: SmoSettings,
     pool: ThreadPool,
-) -> FoldResult:
+) -> tuple[Floats, bool]:
+    """Return one subproblem's held-out decisions at each C, and whether every fit converged."""
     formulation = fold.formulation
-    members = points[formulation.order[formulation.rows(task)]]
-    gram, beta, converged = Gram.of(members, budget), np.zeros(len(members)), True
-    betas, intercepts = np.empty((len(costs), len(members))), np.empty((len(costs), 1))
-    for k in np.argsort(costs):
-        machine = Machine(gram, None, formulation.dual(task, costs[k]), beta, settings, pool)
-        while (solution := machine.advance()) is None:
-            pass
-        betas[k] = beta = solution.beta
-        intercepts[k] = solution.proof.intercept + formulation.offset
+    train = operator[formulation.order[formulation.rows(subproblem)]]
+    kernel_matrix = KernelMatrix.of(train, cache_bytes)
+    dual_coefs = np.empty((len(Cs), len(train)))
+    intercepts = np.empty((len(Cs), 1))
+    dual_coef = np.zeros(len(train))
+    converged = True
+    for k in np.argsort(Cs):
+        dual = formulation.dual(subproblem, Cs[k])
+        solution = DualSolver(kernel_matrix, None, dual, dual_coef, settings, pool).solve()
+        dual_coefs[k] = dual_coef = solution.dual_coef
+        intercepts[k] = solution.gap.intercept + formulation.y_offset
         converged &= solution.stop_reason == "converged"
-    support = np.flatnonzero(betas.any(axis=0))
-    sums = members[support].combine(betas[:, support], points[fold.held_out], pool)
-    return FoldResult(sums + intercepts, converged)
+    support = np.flatnonzero(dual_coefs.any(axis=0))
+    sums = train[support].weighted_sums(dual_coefs[:, support], operator[fold.test], pool)
+    return sums + intercepts, converged

@@ -1,7 +1,8 @@
 """Sequential minimal optimisation (Platt, 1998) of the dual, over one dense block of the kernel.
 
-Each iteration moves two multipliers: the one with the largest `up`, and the partner with which the
-dual rises most (Fan, Chen and Lin, 2005). It ends when the KKT violation is at most the goal.
+Each iteration updates two coefficients, chosen by the second-order working set selection of Fan,
+Chen and Lin (2005): i is the row of I_up with the largest derivative, and j the row of I_low with
+which the objective increases most. `dual` defines the notation.
 
 The diagonal is taken from the block itself, so that in float32 the two are rounded alike.
 """
@@ -11,76 +12,90 @@ import numpy as np
 from widemargin.core.types import Floats
 from widemargin.kernels.functions import Reals
 from widemargin.numerics.jit import jit
-from widemargin.numerics.simd import PLACES, ordered, tagged
-from widemargin.svm.dual import Dual, offsets
+from widemargin.numerics.simd import MAX_ARGMAX_LENGTH, argmax_key, sort_key
+from widemargin.svm.dual import Dual, derivative_offsets
 
-MAX_BLOCK = PLACES
+_LOWEST_KEY = -(2**63)
+_REACHES_BOUND = 1 - 1e-14  # a step that goes this fraction of the way lands exactly on the bound
 
-_LOWEST = -(2**63)
 
+def solve_block(
+    block: Reals, dual: Dual, dual_coef: Floats, gradient: Floats, tol: float, max_iter: int
+) -> int:
+    """Run SMO until the KKT violation is at most ``tol``, and return the number of iterations.
 
-def solve_block(block: Reals, dual: Dual, beta: Floats, r: Floats, goal: float, most: int) -> int:
-    """Improve β in place, and return the number of iterations. The residual r is used up."""
-    assert len(beta) <= MAX_BLOCK
-    diagonal, rise, fall = np.empty((3, len(beta)))
+    ``dual_coef`` is updated in place. ``gradient`` is overwritten, and is not valid afterwards.
+    """
+    assert len(dual_coef) <= MAX_ARGMAX_LENGTH
+    diagonal, up_offset, low_offset = np.empty((3, len(dual_coef)))
     diagonal[:] = block.diagonal()
-    # Between copies of a row there is no curvature, and under some kernels it is negative.
-    flattest = max(1e-15 * float(np.abs(diagonal).max()), 1e-100)
-    return _iterate(block, dual, beta, r, goal, most, diagonal, flattest, rise, fall)
+    # LIBSVM's τ. The curvature is zero between duplicate rows, and negative under some kernels.
+    tau = max(1e-15 * float(np.abs(diagonal).max()), 1e-100)
+    return _smo(
+        block, dual, dual_coef, gradient, tol, max_iter, diagonal, tau, up_offset, low_offset
+    )
 
 
 @jit
-def _iterate(
+def _smo(
     block: Reals,
     dual: Dual,
-    beta: Floats,
-    r: Floats,
-    goal: float,
-    most: int,
+    dual_coef: Floats,
+    gradient: Floats,
+    tol: float,
+    max_iter: int,
     diagonal: Floats,
-    flattest: float,
-    rise: Floats,
-    fall: Floats,
+    tau: float,
+    up_offset: Floats,
+    low_offset: Floats,
 ) -> int:
-    _, low, high, epsilon = dual
-    for t in range(len(r)):
-        rise[t], fall[t] = offsets(low[t], high[t], epsilon, beta[t])
-    i, j, step, top = 0, 0, 0.0, r[0]
-    for iteration in range(most):
-        # Measured from the last top, values keep enough digits in their tags to the very end.
-        line_i, line_j, best = block[i], block[j], _LOWEST
-        for t in range(len(r)):
-            r[t] -= step * (np.float64(line_i[t]) - line_j[t])
-            best = max(best, tagged(r[t] + rise[t] - top, t))
-        i = best % PLACES
-        top = r[i] + rise[i]
+    _, lower, upper, epsilon = dual
+    n_samples = len(gradient)
+    for t in range(n_samples):
+        up_offset[t], low_offset[t] = derivative_offsets(lower[t], upper[t], epsilon, dual_coef[t])
+    i = j = 0
+    step = 0.0
+    max_up = gradient[0]
+    for n_iter in range(max_iter):
+        # Apply the previous step to the gradient, and select i, in one pass. The keys are relative
+        # to the previous maximum, so that their 12 digits suffice at any tolerance.
+        kernel_i = block[i]
+        kernel_j = block[j]
+        best = _LOWEST_KEY
+        for t in range(n_samples):
+            gradient[t] -= step * (np.float64(kernel_i[t]) - kernel_j[t])
+            best = max(best, argmax_key(gradient[t] + up_offset[t] - max_up, t))
+        i = best % MAX_ARGMAX_LENGTH
+        max_up = gradient[i] + up_offset[i]
 
-        line_i, own, best, worst = block[i], diagonal[i], _LOWEST, _LOWEST
-        for t in range(len(r)):
-            slope = max(top - (r[t] + fall[t]), 0.0)
-            curvature = max(own + diagonal[t] - 2.0 * line_i[t], flattest)
-            best = max(best, tagged(slope * slope / curvature, t))
-            worst = max(worst, ordered(slope))
-        if worst <= ordered(goal):
-            return iteration
-        j = best % PLACES
+        # Select j, and find the KKT violation.
+        kernel_i = block[i]
+        kernel_ii = diagonal[i]
+        best = violation_key = _LOWEST_KEY
+        for t in range(n_samples):
+            slope = max(max_up - (gradient[t] + low_offset[t]), 0.0)
+            curvature = max(kernel_ii + diagonal[t] - 2.0 * kernel_i[t], tau)
+            best = max(best, argmax_key(slope * slope / curvature, t))
+            violation_key = max(violation_key, sort_key(slope))
+        if violation_key <= sort_key(tol):
+            return n_iter
+        j = best % MAX_ARGMAX_LENGTH
 
-        # With ε the dual has a corner at zero, where a step must pause.
-        false_positive_limit = 0.0 if epsilon > 0 and beta[i] < 0 else high[i]
-        floor = 0.0 if epsilon > 0 and beta[j] > 0 else low[j]
-        curvature = max(own + diagonal[j] - 2.0 * line_i[j], flattest)
-        step = min(
-            (top - (r[j] + fall[j])) / curvature, false_positive_limit - beta[i], beta[j] - floor
-        )
-        risen = (
-            false_positive_limit
-            if step >= (false_positive_limit - beta[i]) * (1 - 1e-14)
-            else beta[i] + step
-        )
-        fallen = floor if step >= (beta[j] - floor) * (1 - 1e-14) else beta[j] - step
-        if not step > 0 or (risen == beta[i] and fallen == beta[j]):
-            return iteration
-        beta[i], beta[j] = risen, fallen
-        rise[i], fall[i] = offsets(low[i], high[i], epsilon, risen)
-        rise[j], fall[j] = offsets(low[j], high[j], epsilon, fallen)
-    return most
+        # Take the Newton step, clipped to the bounds. With ε > 0 the objective has a kink at zero,
+        # which a single step must not cross.
+        upper_i = 0.0 if epsilon > 0 and dual_coef[i] < 0 else upper[i]
+        lower_j = 0.0 if epsilon > 0 and dual_coef[j] > 0 else lower[j]
+        max_step_i = upper_i - dual_coef[i]
+        max_step_j = dual_coef[j] - lower_j
+        slope = max_up - (gradient[j] + low_offset[j])
+        curvature = max(kernel_ii + diagonal[j] - 2.0 * kernel_i[j], tau)
+        step = min(slope / curvature, max_step_i, max_step_j)
+        new_i = upper_i if step >= max_step_i * _REACHES_BOUND else dual_coef[i] + step
+        new_j = lower_j if step >= max_step_j * _REACHES_BOUND else dual_coef[j] - step
+        if not step > 0 or (new_i == dual_coef[i] and new_j == dual_coef[j]):
+            return n_iter
+        dual_coef[i] = new_i
+        dual_coef[j] = new_j
+        up_offset[i], low_offset[i] = derivative_offsets(lower[i], upper[i], epsilon, new_i)
+        up_offset[j], low_offset[j] = derivative_offsets(lower[j], upper[j], epsilon, new_j)
+    return max_iter

@@ -1,14 +1,16 @@
-"""Solve one dual: in float32 while that helps, then in float64, where it is certified.
+"""The mixed-precision solver of one dual: float32 while that helps, then float64 to certify.
 
-The rough stage ends at the tolerance, or where its violation sinks into float32's noise. The exact
-stage computes the residuals afresh, from the multipliers and the data, and finishes the work.
+The approximate stage ends at the tolerance, or when the KKT violation falls to float32's rounding
+error. The exact stage recomputes the gradient in float64, from the dual coefficients and the data,
+and finishes the optimisation.
 
-It leaves out the far rows: those with no multiplier, and with far more leeway than rounding could
-account for. They add exactly nothing to the objective, the bound or the violation, and they are
-most of the work. The exact stage runs again if its moves bring one of them near, or if the rough
-residuals that it replaced were further out than expected.
+The exact stage screens out the rows with α = 0 and a KKT slack far above the rounding error. They
+add exactly nothing to the objective, the bound or the violation, and are most of the work. The
+stage is repeated if its steps use up a screened row's slack, or if the approximate gradient turns
+out to have been less accurate than estimated.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,127 +20,182 @@ from widemargin.core.certificates import StopReason
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.operator import KernelOperator
 from widemargin.numerics.threads import ThreadPool
-from widemargin.svm.dual import Dual, Proof, Slopes, best_multiple, feasible, prove
-from widemargin.svm.kernel_cache import Gram
+from widemargin.svm.dual import (
+    Dual,
+    DualityGap,
+    KKTConditions,
+    duality_gap,
+    make_feasible,
+    rescale_optimally,
+)
+from widemargin.svm.kernel_cache import KernelMatrix
 from widemargin.svm.working_set import Decomposition
 
-_SAFETY = 10  # a far row's leeway, over both the estimated and the largest observed error
-_SLACK = 0.05  # leeway for the exact stage to use up
-_PATIENCE, _PATIENCE_PER_ROW = 10**7, 100  # iterations in which the violation must halve
+_SAFETY_FACTOR = 10  # a screened row's slack exceeds this times the estimated and observed errors
+_RESERVE_SLACK = 0.05  # and has this much more, for the exact stage's steps to use up
+
+# The solver has stalled if the violation does not halve in the larger of these many iterations.
+_PATIENCE = 10**7
+_PATIENCE_PER_ROW = 100
 
 
 @dataclass(frozen=True)
 class SmoSettings:
-    """How to solve. None of it changes the problem."""
+    """The solver's settings. None of them changes the problem."""
 
     tol: float = 1e-3
     max_iter: int | None = None
     """SMO iterations for each dual."""
     shrinking: bool = True
     cache_bytes: float | None = None
+    """The size of the kernel cache. None chooses it from the free memory."""
 
 
 @dataclass(frozen=True)
-class Solution:
-    beta: Floats
-    proof: Proof
-    iterations: int
+class DualSolution:
+    """The result of solving one dual."""
+
+    dual_coef: Floats
+    gap: DualityGap
+    n_iter: int
     stop_reason: StopReason | None
-    """None if it was stopped from outside."""
+    """None if the caller stopped the solver."""
 
     @property
     def violation(self) -> float:
-        return self.proof.violation
+        return self.gap.violation
 
 
-class Machine:
-    """One dual from its start to its certificate."""
+class DualSolver:
+    """Solves one dual, a bounded amount of work at a time."""
 
     def __init__(
         self,
-        gram: Gram,
-        exact: Callable[[Integers], KernelOperator] | None,
+        kernel_matrix: KernelMatrix,
+        exact_operator: Callable[[Integers], KernelOperator] | None,
         dual: Dual,
-        start: Floats,
+        initial_coef: Floats,
         settings: SmoSettings,
         pool: ThreadPool,
     ) -> None:
-        """``exact`` gives some rows in float64. Without it, ``gram`` is taken at its word."""
-        self._exact, self._dual, self._settings, self._pool = exact, dual, settings, pool
-        beta, residual = feasible(dual, start), dual.targets.copy()
-        gram.subtract(beta, residual, pool)
-        beta, residual = best_multiple(dual, beta, residual)
-        self._rough = self._stage = Decomposition(gram, dual, beta, residual, settings.shrinking)
-        self._spare, self._near = gram.spare, np.arange(len(beta))
-        self.iterations = self._milestone = 0
-        self._violation_to_halve, self._observed_error = np.inf, 0.0
+        """Start from ``initial_coef``, which need not be feasible.
+
+        ``exact_operator`` returns the float64 operator for some of the dual's rows. If it is None,
+        ``kernel_matrix`` is treated as exact and there is only one stage.
+        """
+        self._exact_operator = exact_operator
+        self._dual = dual
+        self._settings = settings
+        self._pool = pool
+        self._exact_cache_bytes = kernel_matrix.spare_bytes
+
+        dual_coef = make_feasible(dual, initial_coef)
+        gradient = dual.y.copy()
+        kernel_matrix.update_gradient(dual_coef, gradient, pool)
+        dual_coef, gradient = rescale_optimally(dual, dual_coef, gradient)
+        self._approximate_stage = Decomposition(
+            kernel_matrix, dual, dual_coef, gradient, settings.shrinking
+        )
+        self._stage = self._approximate_stage
+        self._stage_rows = np.arange(len(dual_coef))
+        self._observed_error = 0.0
+
+        self.n_iter = 0
+        self._iter_at_last_halving = 0
+        self._violation_at_last_halving = math.inf
 
     @property
     def violation(self) -> float:
         return self._stage.violation
 
-    def advance(self) -> Solution | None:
-        """Work for a moment, and return the solution if that was the end."""
+    def advance(self) -> DualSolution | None:
+        """Do about `WORK_PER_CALL` of work, and return the solution if the solver has stopped."""
         while True:
-            stage, before = self._stage, self._stage.iterations
-            stage.advance(self._settings.tol, self._allowance(), self._pool)
-            self.iterations += stage.iterations - before
-            if stage.violation <= 0.5 * self._violation_to_halve:
-                self._violation_to_halve, self._milestone = stage.violation, self.iterations
-            if not stage.finished:
-                if self._allowance():
+            stage = self._stage
+            n_iter_before = stage.n_iter
+            stage.advance(self._settings.tol, self._remaining_iter(), self._pool)
+            self.n_iter += stage.n_iter - n_iter_before
+            if stage.violation <= 0.5 * self._violation_at_last_halving:
+                self._violation_at_last_halving = stage.violation
+                self._iter_at_last_halving = self.n_iter
+            if not stage.is_finished:
+                if self._remaining_iter():
                     return None
-                return self.conclude("stalled" if self._settings.max_iter is None else "max_iter")
-            if not self._begin_exact_stage():
+                return self.stop("stalled" if self._settings.max_iter is None else "max_iter")
+            if not self._start_exact_stage():
                 return self._solution("precision")
 
-    def conclude(self, reason: StopReason | None) -> Solution:
-        """Certify the point that has been reached."""
-        while self._begin_exact_stage():
+    def solve(self) -> DualSolution:
+        """Run until the solver stops, and return the solution."""
+        while (solution := self.advance()) is None:
+            pass
+        return solution
+
+    def stop(self, reason: StopReason | None) -> DualSolution:
+        """Stop early, and return the current point with its exact duality gap."""
+        while self._start_exact_stage():
             pass
         return self._solution(reason)
 
-    def _allowance(self) -> int:
-        patience = max(_PATIENCE, _PATIENCE_PER_ROW * len(self._dual.targets))
-        return max(0, (self._settings.max_iter or self._milestone + patience) - self.iterations)
+    def _remaining_iter(self) -> int:
+        patience = max(_PATIENCE, _PATIENCE_PER_ROW * len(self._dual.y))
+        limit = self._settings.max_iter or self._iter_at_last_halving + patience
+        return max(0, limit - self.n_iter)
 
-    def _begin_exact_stage(self) -> bool:
-        """Begin one, unless the current stage is exact and has all the near rows."""
-        if self._exact is None:
+    def _start_exact_stage(self) -> bool:
+        """Start an exact stage, and return True, unless the current one has every row it needs."""
+        if self._exact_operator is None:
             return False
-        is_exact = self._stage is not self._rough
-        if is_exact and len(self._near) == len(self._dual.targets):
+        is_exact = self._stage is not self._approximate_stage
+        if is_exact and len(self._stage_rows) == len(self._dual.y):
             return False
-        self._rough.move(self._multipliers(), self._pool)
-        beta, residual = self._rough.settle(self._pool)
-        slopes = Slopes(self._dual, beta, residual)
-        doubt = _SAFETY * max(self._rough.noise, self._observed_error)
-        leeway = slopes.leeway(slopes.intercept()) - doubt - slopes.violation
-        near = (beta != 0) | ~(leeway > (0 if is_exact else _SLACK))
-        near[[slopes.up.argmax(), slopes.down.argmin()]] = True
-        if is_exact:
-            if near.sum() == near[self._near].sum():
-                return False
-            near |= leeway <= _SLACK
-            near[self._near] = True
-        self._near = np.flatnonzero(near)
+        self._approximate_stage.set_dual_coef(self._dual_coef(), self._pool)
+        dual_coef, approximate_gradient = self._approximate_stage.unshrink(self._pool)
+        rows = self._screen(dual_coef, approximate_gradient, is_exact)
+        if rows is None:
+            return False
 
-        points, dual, beta = self._exact(self._near), self._dual.restrict(self._near), beta[near]
-        support = np.flatnonzero(beta != 0)
-        fresh = dual.targets - points[support].combine(beta[None, support], points, self._pool)[0]
-        self._observed_error = float(np.abs(fresh - residual[near]).max())
-        gram = Gram.of(points, self._spare)
-        self._stage = Decomposition(gram, dual, beta, fresh, self._settings.shrinking)
+        operator = self._exact_operator(rows)
+        dual = self._dual.restrict(rows)
+        dual_coef = dual_coef[rows]
+        support = np.flatnonzero(dual_coef != 0)
+        sums = operator[support].weighted_sums(dual_coef[None, support], operator, self._pool)
+        gradient = dual.y - sums[0]
+        self._observed_error = float(np.abs(gradient - approximate_gradient[rows]).max())
+        kernel_matrix = KernelMatrix.of(operator, self._exact_cache_bytes)
+        self._stage = Decomposition(
+            kernel_matrix, dual, dual_coef, gradient, self._settings.shrinking
+        )
+        self._stage_rows = rows
         return True
 
-    def _multipliers(self) -> Floats:
-        beta = np.zeros(len(self._dual.targets))
-        beta[self._near] = self._stage.settle(self._pool)[0]
-        return beta
+    def _screen(self, dual_coef: Floats, gradient: Floats, is_exact: bool) -> Integers | None:
+        """Return the rows of the next exact stage, or None if the current one is sufficient."""
+        kkt = KKTConditions(self._dual, dual_coef, gradient)
+        error = max(self._approximate_stage.gradient_error, self._observed_error)
+        safe_slack = kkt.slack(kkt.intercept()) - _SAFETY_FACTOR * error - kkt.violation
+        # A slack that is NaN must keep its row, hence the negated comparison.
+        is_needed = (dual_coef != 0) | ~(safe_slack > (0 if is_exact else _RESERVE_SLACK))
+        is_needed[[kkt.up.argmax(), kkt.low.argmin()]] = True
+        if is_exact:
+            if is_needed.sum() == is_needed[self._stage_rows].sum():
+                return None
+            is_needed |= safe_slack <= _RESERVE_SLACK
+            is_needed[self._stage_rows] = True
+        return np.flatnonzero(is_needed)
 
-    def _solution(self, reason: StopReason | None) -> Solution:
-        beta, residual = self._stage.settle(self._pool)
-        proof = prove(self._dual.restrict(self._near), beta, residual, self._stage.noise)
-        if max(proof.violation, self._stage.noise) <= self._settings.tol:
+    def _dual_coef(self) -> Floats:
+        """Return the coefficients of all the rows. Those that were screened out are zero."""
+        stage_coef, _ = self._stage.unshrink(self._pool)
+        dual_coef = np.zeros(len(self._dual.y))
+        dual_coef[self._stage_rows] = stage_coef
+        return dual_coef
+
+    def _solution(self, reason: StopReason | None) -> DualSolution:
+        """Return the current point. ``reason`` applies only if it has not converged."""
+        stage_coef, gradient = self._stage.unshrink(self._pool)
+        error = self._stage.gradient_error
+        gap = duality_gap(self._dual.restrict(self._stage_rows), stage_coef, gradient, error)
+        if max(gap.violation, error) <= self._settings.tol:
             reason = "converged"
-        return Solution(self._multipliers(), proof, self.iterations, reason)
+        return DualSolution(self._dual_coef(), gap, self.n_iter, reason)

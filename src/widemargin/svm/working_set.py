@@ -1,12 +1,13 @@
-"""Solve a dual of any size through smaller ones (Osuna, Freund and Girosi, 1997; Joachims, 1999).
+"""The decomposition method: working sets and shrinking (Osuna et al., 1997; Joachims, 1999).
 
-Holding all but some multipliers fixed leaves a dual of the same form, and that is used twice.
+Fixing all but some of the dual coefficients leaves a dual of the same form. That is used twice.
 
-A round picks a working set of the worst violators, with some of the last set, and solves it by SMO
-in its own block. One product, with the lines of the multipliers that moved, updates the residual.
+Working sets: each round selects the worst violators of the KKT conditions, keeps part of the last
+working set, and solves for those rows by SMO in their own block of the kernel matrix. One product,
+with the kernel rows of the coefficients that changed, then updates the gradient.
 
-Shrinking sets aside the rows that are well clear of the margin, and opens a level with the rest,
-which may shrink in its turn. When a level is solved, one product updates the level above.
+Shrinking: rows with a large KKT slack are set aside, and the rest become an active set, which may
+shrink in its turn. When an active set is solved, one product updates the gradient of its parent.
 """
 
 import math
@@ -18,157 +19,203 @@ from widemargin.core.exceptions import NotSeparableError
 from widemargin.core.types import Floats, Integers
 from widemargin.linear.hard_margin import ADVICE
 from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
-from widemargin.svm.dual import Dual, Slopes, gain_and_norm
-from widemargin.svm.kernel_cache import Gram
+from widemargin.svm.dual import Dual, KKTConditions, objective_terms
+from widemargin.svm.kernel_cache import KernelMatrix
 from widemargin.svm.smo import solve_block
 
-_WORKING_SET = 512
-_ROUND_GAIN = 0.05  # the factor by which a round cuts the violation within its working set
-_LEVEL_GAIN = 0.03  # and a level, within its rows
-_REACH = 0.5  # a row is set aside if its leeway is more than this times the violation
-_SHRINK_TO = 0.25
-_TOUCHING = 1e-12  # in squared distance, over the size of the kernel
+_WORKING_SET_SIZE = 512
+_MAX_ITER_PER_ROUND = 20 * _WORKING_SET_SIZE
+_ITERATION_OVERHEAD = 32  # the fixed work of an SMO iteration, counted in rows
+
+# The factors by which the violation must fall within a working set, and within an active set.
+_WORKING_SET_REDUCTION = 0.05
+_ACTIVE_SET_REDUCTION = 0.03
+
+_SHRINK_SLACK = 0.5  # a row is set aside if its slack exceeds this times the violation
+_MAX_ACTIVE_FRACTION = 0.25  # shrinking must leave at most this fraction of the rows
+_OVERLAP_TOL = 1e-12  # a squared distance, relative to the largest kernel value
+
+
+def _no_rows() -> Integers:
+    return np.arange(0)
 
 
 @dataclass
-class _Level:
-    gram: Gram
+class _ActiveSet:
+    """A dual over the rows that shrinking has left, and the solver's position in it."""
+
+    kernel_matrix: KernelMatrix
     dual: Dual
-    beta: Floats
-    residual: Floats
-    goal: float = 0.0
-    rows: Integers = field(default_factory=lambda: np.arange(0))
-    """Its rows' places in the level above."""
-    recent: Integers = field(default_factory=lambda: np.arange(0))
-    """What the last working set hands on."""
+    dual_coef: Floats
+    gradient: Floats
+    tol: float = 0.0
+    """The violation at which to return to the parent."""
+    parent_rows: Integers = field(default_factory=_no_rows)
+    """The indices of its rows in the parent."""
+    carried_rows: Integers = field(default_factory=_no_rows)
+    """The rows of the last working set that stay in the next."""
 
 
 class Decomposition:
-    """A dual on its way to the optimum, under one kernel matrix and its precision."""
+    """The decomposition method on one dual, in the precision of one kernel matrix."""
 
     def __init__(
-        self, gram: Gram, dual: Dual, beta: Floats, residual: Floats, shrinking: bool
+        self,
+        kernel_matrix: KernelMatrix,
+        dual: Dual,
+        dual_coef: Floats,
+        gradient: Floats,
+        shrinking: bool,
     ) -> None:
-        self._levels, self._shrinking = [_Level(gram, dual, beta, residual)], shrinking
+        self._active_sets = [_ActiveSet(kernel_matrix, dual, dual_coef, gradient)]
+        self._shrinking = shrinking
         self.violation = math.inf
-        self.iterations = 0
-        self.finished = False
+        self.n_iter = 0
+        self.is_finished = False
 
     @property
-    def noise(self) -> float:
-        """How far rounding may have moved a residual. No smaller violation means anything."""
-        level = self._levels[-1]
-        return level.gram.traits.error * float(np.linalg.norm(level.beta))
+    def gradient_error(self) -> float:
+        """The estimated rounding error in the gradient. A smaller violation is meaningless."""
+        active = self._active_sets[-1]
+        return active.kernel_matrix.traits.error * float(np.linalg.norm(active.dual_coef))
 
-    def advance(self, tol: float, most: int, pool: ThreadPool) -> None:
-        """Work for a moment, or ``most`` iterations. It finishes at ``tol`` or in the noise."""
-        work, limit = 0.0, self.iterations + most
+    def advance(self, tol: float, max_iter: int, pool: ThreadPool) -> None:
+        """Do about `WORK_PER_CALL` of work, in at most ``max_iter`` SMO iterations.
+
+        It sets `is_finished` once the violation is at most ``tol`` or `gradient_error`, or no
+        coefficient can move.
+        """
+        work = 0.0
+        last_iter = self.n_iter + max_iter
         while work < WORK_PER_CALL:
             pool.raise_if_cancelled()
-            level = self._levels[-1]
-            slopes = Slopes(level.dual, level.beta, level.residual)
-            self.violation = slopes.violation
-            if level.dual.is_hard():
-                _check_separable(level)
-            goal = max(tol, level.goal, self.noise)
-            if self.violation > goal:
-                if self.iterations >= limit:
+            active = self._active_sets[-1]
+            kkt = KKTConditions(active.dual, active.dual_coef, active.gradient)
+            self.violation = kkt.violation
+            if active.dual.is_hard_margin():
+                _check_separable(active)
+            active_tol = max(tol, active.tol, self.gradient_error)
+            if self.violation > active_tol:
+                if self.n_iter >= last_iter:
                     return
-                if self._shrink(slopes):
+                if self._shrink(kkt):
                     continue
-                if done := self._take_round(slopes, goal, limit - self.iterations, pool):
-                    work += done
+                round_work = self._solve_working_set(kkt, active_tol, last_iter - self.n_iter, pool)
+                if round_work:
+                    work += round_work
                     continue
-            if len(self._levels) == 1:
-                self.finished = True
+            if len(self._active_sets) == 1:
+                self.is_finished = True
                 return
-            self._close_level(pool)
-            self._levels[-1].recent = np.arange(0)
-        level.gram.release()  # many unfinished duals may be waiting for their turn
+            self._unshrink_once(pool)
+            self._active_sets[-1].carried_rows = _no_rows()
+        active.kernel_matrix.release()  # many unfinished duals may be waiting for their turn
 
-    def move(self, beta: Floats, pool: ThreadPool) -> None:
-        """Take other multipliers."""
-        self.settle(pool)
-        self._apply(beta, pool)
+    def set_dual_coef(self, dual_coef: Floats, pool: ThreadPool) -> None:
+        """Replace the coefficients of all the rows, and update the gradient."""
+        self.unshrink(pool)
+        self._move_to(dual_coef, pool)
 
-    def settle(self, pool: ThreadPool) -> tuple[Floats, Floats]:
-        """Close all levels, and return the multipliers and their residual."""
-        while len(self._levels) > 1:
-            self._close_level(pool)
-        return self._levels[0].beta, self._levels[0].residual
+    def unshrink(self, pool: ThreadPool) -> tuple[Floats, Floats]:
+        """Make all the rows active, and return their dual coefficients and gradient."""
+        while len(self._active_sets) > 1:
+            self._unshrink_once(pool)
+        return self._active_sets[0].dual_coef, self._active_sets[0].gradient
 
-    def _shrink(self, slopes: Slopes) -> bool:
-        """Open a level, if it would be much smaller. Each level first takes a round of its own."""
-        level = self._levels[-1]
-        if not self._shrinking or level.gram.is_whole or not len(level.recent):
+    def _shrink(self, kkt: KKTConditions) -> bool:
+        """Start a much smaller active set if there is one, and return whether there was.
+
+        An active set must solve at least one working set before it shrinks.
+        """
+        active = self._active_sets[-1]
+        if not self._shrinking or active.kernel_matrix.is_small or not len(active.carried_rows):
             return False
-        leeway = slopes.leeway(0.5 * (slopes.top + slopes.bottom))
-        rows = np.flatnonzero(leeway <= _REACH * slopes.violation)
-        if len(rows) > _SHRINK_TO * len(leeway):
+        slack = kkt.slack(0.5 * (kkt.max_up + kkt.min_low))
+        rows = np.flatnonzero(slack <= _SHRINK_SLACK * kkt.violation)
+        if len(rows) > _MAX_ACTIVE_FRACTION * len(slack):
             return False
-        goal = max(level.goal, _LEVEL_GAIN * slopes.violation)
-        parts = level.gram.restrict(rows), level.dual.restrict(rows), level.beta[rows]
-        self._levels.append(_Level(*parts, level.residual[rows], goal, rows))
+        shrunk = _ActiveSet(
+            active.kernel_matrix.restrict(rows),
+            active.dual.restrict(rows),
+            active.dual_coef[rows],
+            active.gradient[rows],
+            tol=max(active.tol, _ACTIVE_SET_REDUCTION * kkt.violation),
+            parent_rows=rows,
+        )
+        self._active_sets.append(shrunk)
         return True
 
-    def _close_level(self, pool: ThreadPool) -> None:
-        inner = self._levels.pop()
-        beta = self._levels[-1].beta.copy()
-        beta[inner.rows] = inner.beta
-        self._apply(beta, pool)
+    def _unshrink_once(self, pool: ThreadPool) -> None:
+        shrunk = self._active_sets.pop()
+        dual_coef = self._active_sets[-1].dual_coef.copy()
+        dual_coef[shrunk.parent_rows] = shrunk.dual_coef
+        self._move_to(dual_coef, pool)
 
-    def _take_round(self, slopes: Slopes, goal: float, most: int, pool: ThreadPool) -> float:
-        """Return the work done: none if no multiplier can move."""
-        level = self._levels[-1]
-        if level.gram.is_whole:
-            rows, most = (
-                np.arange(len(level.beta)),
-                min(most, WORK_PER_CALL // (32 + len(level.beta))),
-            )
+    def _solve_working_set(
+        self, kkt: KKTConditions, tol: float, max_iter: int, pool: ThreadPool
+    ) -> float:
+        """Select a working set and solve it. Return the work done: zero if nothing could move."""
+        active = self._active_sets[-1]
+        is_small = active.kernel_matrix.is_small
+        if is_small:
+            rows = np.arange(len(active.dual_coef))
+            max_iter = min(max_iter, WORK_PER_CALL // (_ITERATION_OVERHEAD + len(rows)))
         else:
-            fresh = _worst_violators(slopes, level.recent)
-            rows, most = np.union1d(level.recent, fresh), min(most, 20 * _WORKING_SET)
-            goal = max(0.5 * goal, _ROUND_GAIN * slopes.violation)
-        moved, block = level.beta[rows], level.gram.block(rows, pool)
-        count = solve_block(
-            block, level.dual.restrict(rows), moved, level.residual[rows], goal, most
+            violators = _worst_violators(kkt, active.carried_rows)
+            rows = np.union1d(active.carried_rows, violators)
+            max_iter = min(max_iter, _MAX_ITER_PER_ROUND)
+            tol = max(0.5 * tol, _WORKING_SET_REDUCTION * kkt.violation)
+        working_coef = active.dual_coef[rows]
+        block = active.kernel_matrix.block(rows, pool)
+        n_iter = solve_block(
+            block, active.dual.restrict(rows), working_coef, active.gradient[rows], tol, max_iter
         )
-        if not count:
+        if not n_iter:
             return 0.0
-        self.iterations += count
-        beta = level.beta.copy()
-        beta[rows] = moved
-        if not level.gram.is_whole:
-            level.recent = _hand_on(level.dual, beta, fresh, level.recent)
-        return count * (32 + len(rows)) + self._apply(beta, pool)
+        self.n_iter += n_iter
+        dual_coef = active.dual_coef.copy()
+        dual_coef[rows] = working_coef
+        if not is_small:
+            newest_first = np.concatenate([violators, active.carried_rows])
+            active.carried_rows = _rows_to_carry(active.dual, dual_coef, newest_first)
+        return n_iter * (_ITERATION_OVERHEAD + len(rows)) + self._move_to(dual_coef, pool)
 
-    def _apply(self, beta: Floats, pool: ThreadPool) -> float:
-        level = self._levels[-1]
-        changes, level.beta = beta - level.beta, beta
-        level.gram.subtract(changes, level.residual, pool)
-        return np.count_nonzero(changes) * len(beta) * level.gram.traits.cost
-
-
-def _worst_violators(slopes: Slopes, taken: Integers) -> Integers:
-    """Return the rows that most want to rise and to fall, to fill the working set."""
-    count = (_WORKING_SET - len(taken)) // 2
-    ends = []
-    for urge in (-slopes.up, slopes.down.copy()):
-        urge[taken] = np.inf
-        worst = np.argpartition(urge, count)[:count]
-        ends.append(worst[urge[worst] < np.inf])
-    return np.union1d(*ends)
+    def _move_to(self, dual_coef: Floats, pool: ThreadPool) -> float:
+        """Set the active set's coefficients, update its gradient, and return the work done."""
+        active = self._active_sets[-1]
+        changes = dual_coef - active.dual_coef
+        active.dual_coef = dual_coef
+        active.kernel_matrix.update_gradient(changes, active.gradient, pool)
+        return np.count_nonzero(changes) * len(dual_coef) * active.kernel_matrix.traits.cost
 
 
-def _hand_on(dual: Dual, beta: Floats, fresh: Integers, recent: Integers) -> Integers:
-    """Keep the newest of the free multipliers, since the next moves will unsettle them."""
-    rows = np.concatenate([fresh, recent])
-    free = (beta[rows] != 0) & (dual.low[rows] < beta[rows]) & (beta[rows] < dual.high[rows])
-    return rows[free][: _WORKING_SET // 2] if free.any() else rows[:1]
+def _worst_violators(kkt: KKTConditions, carried_rows: Integers) -> Integers:
+    """Return the rows that fill the working set: half from I_up, and half from I_low."""
+    count = (_WORKING_SET_SIZE - len(carried_rows)) // 2
+    halves = []
+    for keys in (-kkt.up, kkt.low.copy()):  # the smaller the key, the worse the violation
+        keys[carried_rows] = np.inf
+        worst = np.argpartition(keys, count)[:count]
+        halves.append(worst[keys[worst] < np.inf])
+    return np.union1d(*halves)
 
 
-def _check_separable(level: _Level) -> None:
-    """2‖w‖/Σ|β| is the distance between two weighted means, one of each class."""
-    mass, squared_norm = gain_and_norm(level.dual, level.beta, level.residual)
-    if mass > 0 and squared_norm <= _TOUCHING * level.gram.traits.size * mass * mass:
+def _rows_to_carry(dual: Dual, dual_coef: Floats, rows: Integers) -> Integers:
+    """Return the first free support vectors among ``rows``, which the next steps will disturb.
+
+    If there is none it still returns one row, which tells `_shrink` that a round was taken.
+    """
+    coef = dual_coef[rows]
+    is_free = (coef != 0) & (dual.lower[rows] < coef) & (coef < dual.upper[rows])
+    return rows[is_free][: _WORKING_SET_SIZE // 2] if is_free.any() else rows[:1]
+
+
+def _check_separable(active: _ActiveSet) -> None:
+    """Raise NotSeparableError if the convex hulls of the two classes touch.
+
+    2‖w‖/Σα is the distance between two weighted means, one in each hull.
+    """
+    alpha_sum, squared_norm = objective_terms(active.dual, active.dual_coef, active.gradient)
+    tol = _OVERLAP_TOL * active.kernel_matrix.traits.size
+    if alpha_sum > 0 and squared_norm <= tol * alpha_sum * alpha_sum:
         raise NotSeparableError(f"The classes overlap under this kernel, so C=inf fails. {ADVICE}")

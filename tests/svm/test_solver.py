@@ -1,4 +1,4 @@
-"""The mathematics: certificates are true, and no route through the solver changes the answer."""
+"""Certificates are correct, and no setting of the solver changes the solution."""
 
 import math
 
@@ -8,73 +8,94 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
-from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import pairwise_kernels
 
 from widemargin import SVC, SVR, InputError, LinearSVC, NotSeparableError
 from widemargin.numerics import memory
 from widemargin.svm import solver
 
 
-def rings(height, width=4, seed=0):
-    random = np.random.default_rng(seed)
-    X = random.standard_normal((height, width))
-    radii = np.linalg.norm(X, axis=1) + 0.1 * random.standard_normal(height)
+def rings(n_samples, n_features=4, seed=0):
+    """Return Gaussian rows, their noisy norms, and three classes in concentric rings."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_samples, n_features))
+    radii = np.linalg.norm(X, axis=1) + 0.1 * rng.standard_normal(n_samples)
     return X, radii, np.searchsorted(np.quantile(radii, [0.3, 0.6]), radii)
 
 
 def check_certificate(svm, X, y, weights=1.0):
-    """Recompute it over all the rows, from the public attributes alone."""
-    beta, costs = np.zeros(len(y)), svm.C * weights * np.ones(len(y))
-    beta[svm.support_] = svm.dual_coef_[0]
-    sums = np.exp(-svm.gamma * cdist(X, svm.support_vectors_, "sqeuclidean")) @ svm.dual_coef_[0]
+    """Recompute the certificate over all the rows, from the public attributes alone."""
+    C = svm.C * weights * np.ones(len(y))
+    dual_coef = np.zeros(len(y))
+    dual_coef[svm.support_] = svm.dual_coef_[0]
+    params = {"gamma": svm.gamma, "coef0": svm.coef0}
+    block = pairwise_kernels(X, svm.support_vectors_, svm.kernel, filter_params=True, **params)
+    sums = block @ svm.dual_coef_[0]
     if isinstance(svm, SVC):
-        y, epsilon = np.where(y == svm.classes_[1], 1, -1), 0
-        low, high = np.minimum(y * costs, 0), np.maximum(y * costs, 0)
+        y = np.where(y == svm.classes_[1], 1, -1)
+        epsilon = 0
+        lower, upper = np.minimum(y * C, 0), np.maximum(y * C, 0)
         losses = 1 - y * (sums + svm.intercept_)
     else:
-        low, high, epsilon = -costs, costs, svm.epsilon
+        epsilon = svm.epsilon
+        lower, upper = -C, C
         losses = np.abs(y - sums - svm.intercept_) - epsilon
-    assert ((low <= beta) & (beta <= high)).all()
-    assert abs(beta.sum()) <= 1e-9 * np.abs(beta).sum()
-    up = (y - sums - np.where(beta >= 0, epsilon, -epsilon))[beta < high].max()
-    down = (y - sums - np.where(beta > 0, epsilon, -epsilon))[beta > low].min()
-    norm, certificate = beta @ sums, svm.certificate_
-    assert certificate.kkt_violation == pytest.approx(max(0, up - down), abs=1e-9)
-    assert certificate.objective == pytest.approx(norm / 2 + costs @ losses.clip(0), rel=1e-9)
-    dual = y @ beta - epsilon * np.abs(beta).sum() - norm / 2
+    assert ((lower <= dual_coef) & (dual_coef <= upper)).all()
+    assert abs(dual_coef.sum()) <= 1e-9 * np.abs(dual_coef).sum()
+    max_up = (y - sums - np.where(dual_coef >= 0, epsilon, -epsilon))[dual_coef < upper].max()
+    min_low = (y - sums - np.where(dual_coef > 0, epsilon, -epsilon))[dual_coef > lower].min()
+    squared_norm = dual_coef @ sums
+    certificate = svm.certificate_
+    assert certificate.kkt_violation == pytest.approx(max(0, max_up - min_low), abs=1e-9)
+    assert certificate.objective == pytest.approx(squared_norm / 2 + C @ losses.clip(0), rel=1e-9)
+    dual = y @ dual_coef - epsilon * np.abs(dual_coef).sum() - squared_norm / 2
     assert certificate.lower_bound == pytest.approx(dual, rel=1e-9)
-    assert certificate.margin == pytest.approx(2 / math.sqrt(norm))
-    assert certificate.n_bounded == ((np.abs(beta) == costs) & (costs > 0)).sum()
+    margin = 2 / math.sqrt(squared_norm) if squared_norm > 0 else math.inf
+    assert certificate.margin == pytest.approx(margin)
+    assert certificate.n_bounded == ((np.abs(dual_coef) == C) & (C > 0)).sum()
     assert certificate.n_free + certificate.n_bounded == len(svm.support_)
 
 
 @given(st.integers(0, 10**6), st.integers(12, 200), st.integers(-2, 4), st.integers(-3, 1))
-def test_certificates_are_true(seed, height, log_cost, log_gamma):
-    X, radii, classes = rings(height, seed=seed)
-    weights = (np.arange(height) + 1.0) % 12 / 4
-    for kind, y in ((SVC, classes > 0), (SVR, radii)):
-        svm = kind(C=10.0**log_cost, gamma=10.0**log_gamma).fit(X, y, weights)
+def test_certificates_are_correct(seed, n_samples, log_C, log_gamma):
+    X, radii, classes = rings(n_samples, seed=seed)
+    weights = (np.arange(n_samples) + 1.0) % 12 / 4
+    for estimator_type, y in ((SVC, classes > 0), (SVR, radii)):
+        svm = estimator_type(C=10.0**log_C, gamma=10.0**log_gamma).fit(X, y, weights)
         assert svm.certificate_.kkt_violation <= 1e-3
         check_certificate(svm, X, y, weights)
 
 
-@pytest.mark.parametrize("kind", [SVC, SVR])
+@pytest.mark.parametrize("estimator_type", [SVC, SVR])
+def test_a_sigmoid_kernel_reaches_a_kkt_point(estimator_type):
+    """Its dual is not convex, so another solver may stop at a different one."""
+    X, radii, classes = rings(300)
+    y = classes > 0 if estimator_type is SVC else radii
+    weights = np.random.default_rng(0).uniform(0.1, 3, 300)
+    svm = estimator_type(kernel="sigmoid", C=2, gamma=0.05, coef0=0.2).fit(X, y, weights)
+    assert svm.certificate_.kkt_violation <= svm.tol
+    check_certificate(svm, X, y, weights)
+
+
+@pytest.mark.parametrize("estimator_type", [SVC, SVR])
 @pytest.mark.parametrize(
-    "route",
+    "settings",
     [{}, {"shrinking": False}, {"cache_size": 1e-9}, {"cache_size": 1, "n_jobs": 1}, {"tol": 1e-9}],
 )
-def test_working_sets_shrinking_and_the_cache_keep_it_true(kind, route):
+def test_working_sets_shrinking_and_the_kernel_cache_keep_the_certificate_correct(
+    estimator_type, settings
+):
     X, radii, classes = rings(5000)
-    y = classes > 0 if kind is SVC else radii
-    svm = kind(C=3, gamma=0.3, **route).fit(X, y)
+    y = classes > 0 if estimator_type is SVC else radii
+    svm = estimator_type(C=3, gamma=0.3, **settings).fit(X, y)
     assert svm.certificate_.kkt_violation <= svm.tol
     check_certificate(svm, X, y)
 
 
 @pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
-def test_classes_that_share_a_cache_get_their_own_optima(multi_class):
-    X, _, y = rings(6600, width=3)
+def test_classes_that_share_a_kernel_cache_reach_their_own_optima(multi_class):
+    X, _, y = rings(6600, n_features=3)
     X = np.hstack([X, np.random.default_rng(1).normal(0, 0.01, (6600, 150))])
     shape = {"multi_class": multi_class, "decision_function_shape": multi_class}
     together = SVC(gamma=0.3, cache_size=10, **shape).fit(X, y).decision_function(X[:50])
@@ -84,7 +105,7 @@ def test_classes_that_share_a_cache_get_their_own_optima(multi_class):
 
 
 @pytest.mark.parametrize("limit", [{"max_iter": 40}, {"max_time": 1e-9}])
-def test_a_limit_leaves_a_true_certificate(limit):
+def test_a_limit_leaves_a_correct_certificate(limit):
     X, _, y = rings(8000)
     with pytest.warns(ConvergenceWarning, match=f"Raise {next(iter(limit))}"):
         svm = SVC(C=1000, gamma=0.3, **limit).fit(X, y > 0)
@@ -107,9 +128,9 @@ def test_a_warm_start_saves_iterations(change):
     assert warm.certificate_.lower_bound == pytest.approx(cold.certificate_.lower_bound, rel=1e-5)
 
 
-@pytest.mark.parametrize("height", [100, 400])
-def test_a_warm_start_survives_other_data(height):
-    X, _, y = rings(height, seed=1)
+@pytest.mark.parametrize("n_samples", [100, 400])
+def test_a_warm_start_survives_other_data(n_samples):
+    X, _, y = rings(n_samples, seed=1)
     svm = SVC(gamma=0.3, warm_start=True).fit(rings(200)[0], rings(200)[2] > 0).fit(X, y > 1)
     check_certificate(svm, X, y > 1)
 
@@ -133,20 +154,20 @@ def test_a_hard_margin_separates_what_the_kernel_can():
             SVC(C=math.inf, **kernel).fit(X, y)
 
 
-def test_a_row_of_weight_zero_is_no_support_vector():
+def test_a_row_of_weight_zero_is_not_a_support_vector():
     svm = SVC(kernel="linear", C=10).fit([[-5], [-1], [1]], [0, 0, 1], [0, 1, 1])
     assert svm.support_.tolist() == [1, 2]
     assert_allclose([svm.coef_[0, 0], svm.intercept_[0]], [1, 0], atol=1e-6)
 
 
 @pytest.mark.parametrize("gamma", ["scale", 1.0])
-def test_huge_kernel_values_end_at_once(gamma):
+def test_huge_kernel_values_converge_in_a_few_iterations(gamma):
     svm = SVC(kernel="poly", degree=2, gamma=gamma).fit([[1, 99999], [2, 99999]], [0, 1])
     assert svm.n_iter_[0] < 10
     assert svm.predict([[1, 99999], [2, 99999]]).tolist() == [0, 1]
 
 
-def test_lost_precision_and_overflow_are_named():
+def test_lost_precision_and_overflow_are_reported():
     X, y = [[1, 1e9], [2, 1e9]], [0, 1]
     with pytest.warns(ConvergenceWarning, match="Precision was lost"):
         assert (
@@ -156,7 +177,7 @@ def test_lost_precision_and_overflow_are_named():
         SVC(kernel="poly", degree=30, gamma=1).fit(X, y)
 
 
-def test_a_fit_that_cannot_converge_ends_by_itself(monkeypatch):
+def test_a_fit_that_cannot_converge_stops_as_stalled(monkeypatch):
     monkeypatch.setattr(solver, "_PATIENCE", 10**5)
     X, _, y = rings(200)
     with pytest.warns(ConvergenceWarning, match="scale the columns"):
@@ -171,17 +192,22 @@ def test_a_linear_kernel_reaches_the_optimum_on_unscaled_columns(noisy):
     assert SVC(kernel="linear").fit(X, y).certificate_.objective == pytest.approx(optimum, rel=1e-4)
 
 
-@pytest.mark.parametrize("store", [np.asarray, csr_array])
+@pytest.mark.parametrize("to_matrix", [np.asarray, csr_array])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
-def test_an_offset_changes_nothing(store, kernel):
+def test_an_offset_changes_nothing_but_rounding(to_matrix, kernel):
     X, _, y = rings(200)
-    X = (X * 1024).round() / 1024
-    far = store(X + np.array([1.7e9, 0, 0, 0]))
-    scores = [
-        SVC(kernel=kernel, gamma=0.3, tol=1e-6).fit(M, X[:, 0] + y > 1).decision_function(M)
-        for M in (X, far)
-    ]
-    assert_allclose(*scores, atol=1e-4)
+    X = (X * 1024).round() / 1024  # so that adding the offset is exact
+    y = X[:, 0] + y > 1
+    offset = 1.7e9
+    shifted = to_matrix(X + np.array([offset, 0, 0, 0]))
+    expected = SVC(kernel=kernel, gamma=0.3, tol=1e-6).fit(X, y).decision_function(X)
+    svm = SVC(kernel=kernel, gamma=0.3, tol=1e-6).fit(shifted, y)
+    atol = 1e-5
+    if kernel == "linear":
+        # The dual is solved on centred rows, but coef_ = Σ βᵢxᵢ is summed over the shifted ones.
+        coef_error = 2 * np.finfo(float).eps * np.abs(svm.dual_coef_).sum() * offset
+        atol += coef_error * np.abs(X[:, 0]).max()
+    assert_allclose(svm.decision_function(shifted), expected, rtol=0, atol=atol)
 
 
 def test_neighbouring_float32_values_stay_apart():
@@ -199,7 +225,7 @@ def test_a_problem_too_large_for_memory_is_refused_before_it_starts(monkeypatch)
         SVC().fit(np.ones((8000, 1)), np.arange(8000) % 2000)
 
 
-def test_the_certificate_says_when_it_is_no_bound():
+def test_the_certificate_says_when_the_dual_may_not_be_a_bound():
     X, _, y = rings(100)
     assert "no bound" in str(SVC(kernel="sigmoid").fit(X, y).certificate_)
     assert "a bound if" in str(SVC(kernel="precomputed").fit(X @ X.T, y).certificate_)

@@ -1,0 +1,170 @@
+"""Centring and scaling of the rows that a built-in kernel is computed from.
+
+Kernel values come from dot products, and ‖x‖² + ‖z‖² − 2x·z suffers cancellation when the rows are
+far from the origin. So each feature is first centred on its median, where the kernel allows it. The
+median of a feature that is mostly zeros is zero, so sparse rows stay sparse. Whether the rows are
+then stored as dense or sparse depends only on their density, not on the format of the input.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array, hstack, kron
+
+from widemargin.core.types import Floats, Integers, Matrix, SparseMatrix
+from widemargin.kernels.cancellation import GUARDED_ERROR, summation_error
+from widemargin.kernels.dense import DenseOperator
+from widemargin.kernels.functions import FloatType, Kernel
+from widemargin.kernels.operator import KernelTraits
+from widemargin.kernels.sparse import SparseOperator
+from widemargin.numerics.rows import Sparse
+from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.validation import as_rows
+
+_SAMPLE_ROWS = 255  # from which the medians and the density are estimated
+_MAX_SPARSE_DENSITY = 0.2
+_BATCH_SIZE = 2**17  # values transformed at a time
+_MAX_UNGUARDED_ERROR = 1e-10  # beyond this, RBF values in float64 are guarded against cancellation
+
+
+class InputTransform:
+    """The features, centre and scale fitted to one matrix, and applied to it and to any queries.
+
+    Features that a sparse matrix never uses are dropped. One extra feature holds a query's norm
+    over those, so that its distances stay right. The scale is a power of two near √γ, which causes
+    no rounding and keeps float32 within its range.
+    """
+
+    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+        self._scale = 1.0 if kernel.is_linear else 2.0 ** round(math.log2(kernel.gamma) / 2)
+        self._kernel = replace(kernel, gamma=kernel.gamma / self._scale / self._scale)
+        self._columns = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else _used_columns(X)
+        self._n_features = len(self._columns) + 1
+
+        sample = X[:: 1 + X.shape[0] // _SAMPLE_ROWS]
+        n_sampled = sample.shape[0]
+        if isinstance(sample, np.ndarray):
+            column_nnz = np.count_nonzero(sample, axis=0)
+        else:
+            sample = _select_columns(sample, self._columns)[:, :-1]
+            column_nnz = sample.count_nonzero(axis=0)
+        self._center = np.zeros(self._n_features)
+        dense_columns = np.flatnonzero(2 * column_nnz > n_sampled)
+        if kernel.allows_centering and len(dense_columns):
+            selected = sample[:, dense_columns]
+            values = selected if isinstance(selected, np.ndarray) else selected.toarray()
+            medians = np.sort(values, axis=0)[n_sampled // 2]
+            self._center[dense_columns] = medians
+            column_nnz[dense_columns] = np.count_nonzero(values != medians, axis=0)
+        self._mean_nnz = max(1.0, float(column_nnz.sum() / max(n_sampled, 1)))
+        self._is_sparse = self._mean_nnz < _MAX_SPARSE_DENSITY * self._n_features - 4
+
+    def center(self, n_features: int) -> Floats:
+        """Return the point that is subtracted from each row, in the original features."""
+        center = np.zeros(n_features)
+        center[self._columns] = self._center[:-1]
+        return center
+
+    def bytes_per_row(self, dtype: FloatType) -> float:
+        """Estimate the memory that an operator takes for each row."""
+        if self._is_sparse:
+            return 36 * self._mean_nnz
+        return self._n_features * np.dtype(dtype).itemsize
+
+    def operator(
+        self, X: Matrix, indices: Integers, dtype: FloatType, pool: ThreadPool
+    ) -> DenseOperator | SparseOperator:
+        """Return the kernel operator for some rows of X. A sparse X may have extra columns."""
+        if self._is_sparse:
+            return self._sparse_operator(X, indices, dtype, pool)
+        return self._dense_operator(X, indices, dtype, pool)
+
+    place = operator  # until `neighbors` uses the new name
+
+    def _sparse_operator(
+        self, X: Matrix, indices: Integers, dtype: FloatType, pool: ThreadPool
+    ) -> SparseOperator:
+        rows = as_rows(self._transform_sparse(X[indices]), pool)
+        assert isinstance(rows, Sparse)
+        traits, is_guarded = self._traits(dtype, rows.squared_norms)
+        return SparseOperator(traits, np.arange(rows.n_samples), self._kernel, rows, is_guarded)
+
+    def _dense_operator(
+        self, X: Matrix, indices: Integers, dtype: FloatType, pool: ThreadPool
+    ) -> DenseOperator:
+        matrix = np.empty((len(indices), self._n_features), dtype)
+        norms = np.empty(len(indices))
+        batch_rows = 1 + _BATCH_SIZE // self._n_features
+
+        def transform_chunk(chunk: slice) -> None:
+            for start in range(chunk.start, chunk.stop, batch_rows):
+                batch = slice(start, min(start + batch_rows, chunk.stop))
+                rows = self._transform_dense(X[indices[batch]])
+                with np.errstate(over="ignore"):  # the traits report an overflow of float32
+                    matrix[batch] = rows
+                    norms[batch] = np.einsum("ij,ij->i", rows, rows)
+
+        pool.run(transform_chunk, len(indices), 4 * matrix.size)
+        traits, is_guarded = self._traits(dtype, norms)
+        with np.errstate(over="ignore"):
+            return DenseOperator(traits, self._kernel, matrix, norms.astype(dtype), is_guarded)
+
+    def _transform_dense(self, X: Matrix) -> Floats:
+        if isinstance(X, np.ndarray) and X.shape[1] == len(self._columns):
+            rows = np.zeros((len(X), self._n_features))
+            rows[:, :-1] = X
+        else:
+            rows = _select_columns(X, self._columns).toarray()
+        rows -= self._center
+        rows *= self._scale
+        return rows
+
+    def _transform_sparse(self, X: Matrix) -> SparseMatrix:
+        rows = _select_columns(X, self._columns)
+        if self._center.any():
+            rows = rows - kron(np.ones((X.shape[0], 1)), csr_array(self._center[None]), "csr")
+        rows.data *= self._scale
+        # One index type, so that the loops are compiled only once.
+        rows.indices = rows.indices.astype(np.int32, copy=False)
+        return rows
+
+    def _traits(self, dtype: FloatType, squared_norms: Floats) -> tuple[KernelTraits, bool]:
+        """Return the traits of some rows, and whether they need a guard against cancellation."""
+        max_norm = float(squared_norms.max(initial=0.0))
+        bounds = self._kernel.bounds(max_norm)
+        error = summation_error(dtype, self._mean_nnz) * bounds.derivative * max_norm
+        error += 2 * summation_error(dtype, 0) * bounds.value
+        is_guarded = (
+            self._kernel.name == "rbf" and dtype == np.float64 and error > _MAX_UNGUARDED_ERROR
+        )
+        if is_guarded:
+            error = GUARDED_ERROR
+        elif not bounds.value < math.sqrt(np.finfo(dtype).max):
+            error = math.inf
+        product_cost = 0.04 * self._mean_nnz if self._is_sparse else 0.01 * self._n_features
+        cost = (0.4 + product_cost) * np.dtype(dtype).itemsize / 4
+        return KernelTraits(dtype, cost, bounds.value, error, self._kernel.is_linear), is_guarded
+
+
+def _used_columns(X: SparseMatrix) -> Integers:
+    is_used = np.zeros(X.shape[1], bool)
+    is_used[X.indices] = True
+    return np.flatnonzero(is_used)
+
+
+def _select_columns(matrix: Matrix, columns: Integers) -> "csr_array[np.float64, tuple[int, int]]":
+    """Return the given columns as CSR in float64, plus one for each row's norm over the rest."""
+    X = csr_array(matrix).astype(np.float64)  # a copy
+    X.sum_duplicates()
+    n_samples = X.shape[0]
+    positions = np.searchsorted(columns, X.indices)
+    is_kept = np.append(columns, -1)[positions] == X.indices
+    if is_kept.all():
+        return csr_array((X.data, positions, X.indptr), (n_samples, len(columns) + 1))
+    rows = np.repeat(np.arange(n_samples), np.diff(X.indptr))
+    dropped_norms = np.sqrt(np.bincount(rows[~is_kept], X.data[~is_kept] ** 2, n_samples))
+    kept = csr_array(
+        (X.data[is_kept], (rows[is_kept], positions[is_kept])), (n_samples, len(columns))
+    )
+    return hstack([kept, csr_array(dropped_norms[:, None])], format="csr")
