@@ -1,11 +1,11 @@
 """Nearest neighbours against faiss, SciPy and pykdtree, and kernel regression against statsmodels.
 
-Everyone uses all the cores. Exact searches include building the index. Recall counts a row that is
-no further than the true tenth neighbour.
+Every library uses all cores. Exact searches include building the index. A row counts towards
+recall if it is no farther than the true tenth neighbour.
 """
 
 import time
-from typing import Any
+from collections.abc import Callable
 
 import faiss
 import numpy as np
@@ -16,69 +16,79 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 import widemargin
 from benchmarks import data
 from benchmarks.race import Contender, race, with_peak_memory
+from widemargin.core.types import Floats, Integers
 
-K, RECALL = 10, 0.9
+K = 10
+RECALL = 0.9
 
 
 def run() -> None:
-    random = np.random.default_rng(0)
-    images, queries = data.fashion("train")[0], data.fashion("t10k")[0]
-    _race_scan("Fashion-MNIST", images, queries)
-    _race_scan(
+    rng = np.random.default_rng(0)
+    images = data.fashion("train")[0]
+    queries = data.fashion("t10k")[0]
+    _benchmark_brute_force("Fashion-MNIST", images, queries)
+    _benchmark_brute_force(
         "Generated Gaussian rows of the same size",
-        *(random.standard_normal(X.shape, np.float32) for X in (images, queries)),
+        *(rng.standard_normal(X.shape, np.float32) for X in (images, queries)),
     )
-    _race_trees(random.random((1_000_000, 3)), random.random((500_000, 3)))
-    _race_hashing(images, queries)
-    _race_smoothing(random)
+    _benchmark_kd_trees(rng.random((1_000_000, 3)), rng.random((500_000, 3)))
+    _benchmark_lsh(images, queries)
+    _benchmark_kernel_regression(rng)
 
 
-def _ours(X: Any, queries: Any) -> Any:
+def _exact_neighbors(X: Floats, queries: Floats) -> Integers:
     return (
         widemargin.NearestNeighbors(n_neighbors=K).fit(X).kneighbors(queries, return_distance=False)
     )
 
 
-def _judge(X: Any, queries: Any, enough: float) -> Any:
-    def distances(rows: Any) -> Any:
+def _recall_check(
+    X: Floats, queries: Floats, min_recall: float
+) -> Callable[[Integers], tuple[str, bool]]:
+    def distances(indices: Integers) -> Floats:
         return np.column_stack(
-            [np.square(X[line] - queries, dtype=np.float64).sum(axis=1) for line in rows.T]
+            [np.square(X[kth] - queries, dtype=np.float64).sum(axis=1) for kth in indices.T]
         )
 
-    furthest = distances(_ours(X, queries)).max(axis=1, keepdims=True)
+    true_radii = distances(_exact_neighbors(X, queries)).max(axis=1, keepdims=True)
 
-    def judge(rows: Any) -> tuple[str, bool]:
-        recall = (distances(rows) <= furthest * (1 + 1e-6)).mean()
-        return f"recall {recall:.4f}", recall >= enough
+    def check(indices: Integers) -> tuple[str, bool]:
+        recall = (distances(indices) <= true_radii * (1 + 1e-6)).mean()
+        return f"recall {recall:.4f}", recall >= min_recall
 
-    return judge
+    return check
 
 
-def _race_scan(title: str, X: Any, queries: Any) -> None:
-    def flat(_: None) -> Any:
+def _benchmark_brute_force(title: str, X: Floats, queries: Floats) -> None:
+    def flat(_: None) -> Integers:
         index = faiss.IndexFlatL2(X.shape[1])
         index.add(X)
         return index.search(queries, K)[1]
 
     contenders = [
-        Contender("widemargin", lambda _: _ours(X, queries)),
+        Contender("widemargin", lambda _: _exact_neighbors(X, queries)),
         Contender("faiss, flat", flat),
     ]
-    race(f"{title}: exact 10-NN, 10,000 queries", contenders, _judge(X, queries, 0.999), 3)
+    race(f"{title}: exact 10-NN, 10,000 queries", contenders, _recall_check(X, queries, 0.999), 3)
 
 
-def _race_trees(X: Any, queries: Any) -> None:
+def _benchmark_kd_trees(X: Floats, queries: Floats) -> None:
     contenders = [
-        Contender("widemargin", lambda _: _ours(X, queries)),
+        Contender("widemargin", lambda _: _exact_neighbors(X, queries)),
         Contender(
             "SciPy", lambda _: cKDTree(X, balanced_tree=False).query(queries, K, workers=-1)[1]
         ),
         Contender("pykdtree", lambda _: KDTree(X).query(queries, K)[1]),
     ]
-    race("1,000,000 generated points in 3-D, 500,000 queries", contenders, _judge(X, queries, 1), 3)
+    race(
+        "1,000,000 generated points in 3-D, 500,000 queries",
+        contenders,
+        _recall_check(X, queries, 1),
+        3,
+    )
 
 
-def _race_hashing(X: Any, queries: Any) -> None:
+def _benchmark_lsh(X: Floats, queries: Floats) -> None:
     ours = widemargin.NearestNeighbors(n_neighbors=K, algorithm="lsh", recall=RECALL).fit(X)
     contenders = [
         Contender("widemargin", lambda _: ours.kneighbors(queries, return_distance=False))
@@ -88,7 +98,7 @@ def _race_hashing(X: Any, queries: Any) -> None:
         index.train(X)
         index.add(X)
 
-        def search(factor: int, index: Any = index) -> Any:
+        def search(factor: int, index: faiss.Index = index) -> Integers:
             index.k_factor = factor
             return index.search(queries, K)[1]
 
@@ -100,15 +110,15 @@ def _race_hashing(X: Any, queries: Any) -> None:
     race(
         "Fashion-MNIST: answering 10,000 queries at a recall of 0.9",
         contenders,
-        _judge(X, queries, RECALL),
+        _recall_check(X, queries, RECALL),
         3,
     )
 
 
-def _race_smoothing(random: np.random.Generator) -> None:
-    def wave(height: int) -> tuple[Any, Any]:
-        X = random.uniform(0, 6, (height, 2))
-        return X, np.sin(X[:, 0]) * np.cos(X[:, 1]) + 0.2 * random.standard_normal(height)
+def _benchmark_kernel_regression(rng: np.random.Generator) -> None:
+    def wave(n_samples: int) -> tuple[Floats, Floats]:
+        X = rng.uniform(0, 6, (n_samples, 2))
+        return X, np.sin(X[:, 0]) * np.cos(X[:, 1]) + 0.2 * rng.standard_normal(n_samples)
 
     X, y = wave(500)
     contenders = [

@@ -4,7 +4,6 @@ import timeit
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from sklearn import datasets, ensemble, linear_model, neighbors, svm
 from sklearn.base import is_regressor
@@ -29,23 +28,23 @@ PEERS = {
 
 def run() -> None:
     warnings.simplefilter("ignore")
-    X, classes = datasets.make_classification(2000, 20, n_informative=10, random_state=0)
+    X, labels = datasets.make_classification(2000, 20, n_informative=10, random_state=0)
     X = scale(X)
-    quantities = X[:, :5].sum(axis=1) + classes
-    print("\n### 1,000 generated rows of 20 columns: milliseconds, ours and scikit-learn's\n")
+    regression_targets = X[:, :5].sum(axis=1) + labels
+    print("\n### 1,000 generated rows of 20 features: milliseconds, ours and scikit-learn's\n")
     print("| Estimator | Fit | Ratio | Predict one row | Ratio | Score on 1,000 more |")
     print("| --- | --- | --- | --- | --- | --- |")
     for name, peer in PEERS.items():
-        pair = getattr(widemargin, name)(), peer()
-        y = quantities if is_regressor(pair[0]) else classes
-        fits = _compare([partial(model.fit, X[:1000], y[:1000]) for model in pair])
-        predictions = _compare([partial(model.predict, X[-1:]) for model in pair])
-        scores = ", ".join(f"{model.score(X[1000:], y[1000:]):.3f}" for model in pair)
+        models = getattr(widemargin, name)(), peer()
+        y = regression_targets if is_regressor(models[0]) else labels
+        fits = _median_times([partial(model.fit, X[:1000], y[:1000]) for model in models])
+        predictions = _median_times([partial(model.predict, X[-1:]) for model in models])
+        scores = ", ".join(f"{model.score(X[1000:], y[1000:]):.3f}" for model in models)
         print(f"| `{name}` | {fits} | {predictions} | {scores} |", flush=True)
 
 
-def _compare(jobs: list[Callable[[], Any]]) -> str:
-    """Take the median of runs in turn. The first ones, which may compile, are outliers."""
+def _median_times(jobs: list[Callable[[], object]]) -> str:
+    """Time our job and the peer's alternately. The median ignores first runs that compile."""
     runs = [[timeit.timeit(job, number=1) for job in jobs] for _ in range(31)]
     ours, theirs = (1000 * sorted(times)[len(runs) // 2] for times in zip(*runs, strict=True))
     return f"{ours:.3g}, {theirs:.3g} | {theirs / ours:.1f}×"

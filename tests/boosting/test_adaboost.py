@@ -1,3 +1,5 @@
+"""AdaBoost: its split search, bounds, scorecard, weak learners and stopping rules."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -24,127 +26,143 @@ from widemargin import (
 ALGORITHMS = ["SAMME", "MH"]
 
 
-def untidy(seed, height, width, classes):
-    """Make rows with ties, zeros, both signs and missing values, and weights for them."""
-    random = np.random.default_rng(seed)
-    X = random.integers(-3, 4, (height, width)) + (random.random(width) < 0.3) * random.random(
-        (height, width)
-    )
-    X[random.random(X.shape) < 0.3 * random.integers(0, 2, width)] = np.nan
-    y = random.permutation(height) % classes
-    return X, y, random.uniform(0.1, 2, height)
+def awkward_data(seed, n_samples, n_features, n_classes):
+    """Make X with ties, zeros, both signs and missing values, random labels, and sample weights."""
+    rng = np.random.default_rng(seed)
+    shape = (n_samples, n_features)
+    X = rng.integers(-3, 4, shape).astype(float)
+    is_continuous = rng.random(n_features) < 0.3
+    X += is_continuous * rng.random(shape)
+    X[rng.random(shape) < 0.3 * rng.integers(0, 2, n_features)] = np.nan
+    y = rng.permutation(n_samples) % n_classes
+    return X, y, rng.uniform(0.1, 2, n_samples)
 
 
-def sides(X):
-    """Yield every way to cut the rows in two."""
-    for column in X.T:
-        for threshold in [-np.inf, *np.unique(column[~np.isnan(column)])]:
-            yield column > threshold
-            yield ~(column <= threshold)
-
-
-def cost(y, weights, right, algorithm):
-    sums = (
-        np.array([np.bincount(y[side], weights[side], y.max() + 1) for side in (right, ~right)])
-        / weights.sum()
-    )
+def split_criterion(y, sample_weight, goes_right, algorithm):
+    """Return a split's weighted error under SAMME, or its normaliser Z under AdaBoost.MH."""
+    sides = (goes_right, ~goes_right)
+    positive = np.array([np.bincount(y[side], sample_weight[side], y.max() + 1) for side in sides])
+    positive = positive / sample_weight.sum()
     if algorithm == "SAMME":
-        return 1 - sums.max(axis=1).sum()
-    return 2 * np.sqrt(sums * (sums.sum(axis=1, keepdims=True) - sums).clip(0)).mean(axis=1).sum()
+        return 1 - positive.max(axis=1).sum()
+    negative = (positive.sum(axis=1, keepdims=True) - positive).clip(0)
+    return 2 * np.sqrt(positive * negative).mean(axis=1).sum()
 
 
-def test_the_worked_case():
-    X, y = np.arange(10.0)[:, None], [1, 1, 1, -1, -1, -1, 1, 1, 1, -1]
+def best_criterion(X, y, sample_weight, algorithm):
+    """Return the least `split_criterion` of all stumps, with missing values on either side."""
+    return min(
+        split_criterion(y, sample_weight, goes_right, algorithm)
+        for column in X.T
+        for threshold in [-np.inf, *np.unique(column[~np.isnan(column)])]
+        for goes_right in (column > threshold, ~(column <= threshold))
+    )
+
+
+def test_a_worked_example():
+    X = np.arange(10.0)[:, None]
+    y = [1, 1, 1, -1, -1, -1, 1, 1, 1, -1]
     model = AdaBoostClassifier(n_estimators=3).fit(X, y)
-    forest = model.model_.ensemble
-    assert forest.thresholds[forest.roots].tolist() == [2.5, 8.5, 5.5]
+    trees = model.model_.ensemble
+    assert trees.thresholds[trees.roots].tolist() == [2.5, 8.5, 5.5]
     assert_allclose(model.estimator_errors_, [0.3, 0.214286, 0.181818], atol=1e-6)
     assert_allclose(model.estimator_weights_ / 2, [0.423649, 0.649641, 0.752039], atol=1e-6)
     assert list(model.staged_score(X, y))[1:] == [0.7, 1]
     assert model.certificate_.error_bound == pytest.approx(0.580193, abs=1e-6)
 
 
-def test_the_published_run(data_file):
-    training, test = (
-        np.loadtxt(data_file(f"homework/hw2_adaboost_{part}.dat")) for part in ("train", "test")
-    )
+def test_the_published_results(data_file):
+    training = np.loadtxt(data_file("homework/hw2_adaboost_train.dat"))
+    test = np.loadtxt(data_file("homework/hw2_adaboost_test.dat"))
     model = AdaBoostClassifier(n_estimators=300).fit(training[:, :2], training[:, 2])
-    errors = 1 - np.array(list(model.staged_score(test[:, :2], test[:, 2])))
-    first = model.estimator_errors_[0], model.alphas_[0], errors[0], model.history_[0]["Z"]
-    assert first == pytest.approx((0.24, 0.57634, 0.29, 0.854166), abs=1e-5)
-    last = model.certificate_.training_error, model.estimator_errors_.min(), errors[-1]
-    assert last == pytest.approx((0, 0.178728, 0.132), abs=1e-6)
+    test_errors = 1 - np.array(list(model.staged_score(test[:, :2], test[:, 2])))
+    assert model.estimator_errors_[0] == pytest.approx(0.24)
+    assert model.alphas_[0] == pytest.approx(0.57634, abs=1e-5)
+    assert model.history_[0]["Z"] == pytest.approx(0.854166, abs=1e-5)
+    assert model.estimator_errors_.min() == pytest.approx(0.178728, abs=1e-6)
+    assert model.certificate_.training_error == 0
+    assert test_errors[[0, -1]] == pytest.approx([0.29, 0.132])
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @given(
-    st.integers(0, 10**6), st.integers(6, 60), st.integers(1, 5), st.integers(2, 4), st.booleans()
+    seed=st.integers(0, 10**6),
+    n_samples=st.integers(6, 60),
+    n_features=st.integers(1, 5),
+    n_classes=st.integers(2, 4),
+    container=st.sampled_from([np.asarray, csr_array]),
 )
-def test_the_stump_equals_a_brute_force_search(algorithm, seed, height, width, classes, is_sparse):
-    X, y, weights = untidy(seed, height, width, classes)
-    model = AdaBoostClassifier(n_estimators=1, algorithm=algorithm).fit(
-        csr_array(X) if is_sparse else X, y, weights
-    )
-    scores = model.model_.scores(X)
-    found = cost(y, weights, ~np.isclose(scores, scores[0]).all(axis=1), algorithm)
-    assert found == pytest.approx(
-        min(cost(y, weights, right, algorithm) for right in sides(X)), abs=1e-7
-    )
-
-
-@given(st.integers(0, 10**6), st.integers(10, 80), st.sampled_from([0.3, 1, 1.5]))
-def test_every_later_stump_is_exact_though_light_columns_are_skipped(seed, height, rate):
-    X, y, weights = untidy(seed, height, 12, 2)
-    X[np.random.default_rng(seed).random(X.shape) < np.linspace(0, 0.97, 12)] = 0
-    model = AdaBoostClassifier(n_estimators=12, learning_rate=rate).fit(X, y, weights)
-    votes = list(model.model_.ensemble.contributions(X))
-    now = weights * np.exp(-(2 * y - 1) * sum(votes[:-1], np.zeros((height, 1)))[:, 0])
-    assert model.estimator_errors_[-1] == pytest.approx(
-        min(cost(y, now, right, "SAMME") for right in sides(X)), abs=1e-10
-    )
+def test_the_first_stump_is_the_best_of_all(
+    algorithm, seed, n_samples, n_features, n_classes, container
+):
+    X, y, sample_weight = awkward_data(seed, n_samples, n_features, n_classes)
+    model = AdaBoostClassifier(n_estimators=1, algorithm=algorithm)
+    scores = model.fit(container(X), y, sample_weight).model_.scores(X)
+    in_first_rows_leaf = np.isclose(scores, scores[0]).all(axis=1)
+    found = split_criterion(y, sample_weight, in_first_rows_leaf, algorithm)
+    assert found == pytest.approx(best_criterion(X, y, sample_weight, algorithm), abs=1e-7)
 
 
 @given(
-    st.integers(0, 10**6),
-    st.integers(6, 80),
-    st.integers(1, 30),
-    st.integers(1, 3),
-    st.sampled_from([("SAMME", 2), ("MH", 2), ("MH", 4)]),
-    st.floats(0.1, 1.5),
+    seed=st.integers(0, 10**6),
+    n_samples=st.integers(10, 80),
+    learning_rate=st.sampled_from([0.3, 1, 1.5]),
 )
-def test_the_error_never_passes_the_product_of_the_normalisers(
-    seed, height, rounds, depth, kind, rate
+def test_a_later_stump_is_the_best_of_all_although_columns_are_pruned(
+    seed, n_samples, learning_rate
 ):
-    X, y, weights = untidy(seed, height, 3, kind[1])
+    X, y, sample_weight = awkward_data(seed, n_samples, 12, 2)
+    X[np.random.default_rng(seed).random(X.shape) < np.linspace(0, 0.97, 12)] = 0
+    model = AdaBoostClassifier(n_estimators=12, learning_rate=learning_rate)
+    *earlier_votes, _ = model.fit(X, y, sample_weight).model_.ensemble.contributions(X)
+    scores = sum(earlier_votes, np.zeros((n_samples, 1)))[:, 0]
+    last_weights = sample_weight * np.exp(-(2 * y - 1) * scores)
+    least_error = best_criterion(X, y, last_weights, "SAMME")
+    assert model.estimator_errors_[-1] == pytest.approx(least_error, abs=1e-10)
+
+
+@pytest.mark.parametrize(("algorithm", "n_classes"), [("SAMME", 2), ("MH", 2), ("MH", 4)])
+@given(
+    seed=st.integers(0, 10**6),
+    n_samples=st.integers(6, 80),
+    n_estimators=st.integers(1, 30),
+    max_depth=st.integers(1, 3),
+    learning_rate=st.floats(0.1, 1.5),
+)
+def test_the_product_of_the_normalisers_bounds_the_training_error(
+    algorithm, n_classes, seed, n_samples, n_estimators, max_depth, learning_rate
+):
+    X, y, sample_weight = awkward_data(seed, n_samples, 3, n_classes)
     model = AdaBoostClassifier(
-        n_estimators=rounds, max_depth=depth, algorithm=kind[0], learning_rate=rate
+        n_estimators=n_estimators,
+        max_depth=max_depth,
+        algorithm=algorithm,
+        learning_rate=learning_rate,
     )
-    certificate = model.fit(X, y, weights).certificate_
-    assert certificate.training_error == pytest.approx(1 - model.score(X, y, weights))
+    certificate = model.fit(X, y, sample_weight).certificate_
+    assert certificate.training_error == pytest.approx(1 - model.score(X, y, sample_weight))
     assert certificate.hamming_loss <= certificate.error_bound
-    assert certificate.error_bound == pytest.approx(
-        np.prod([step["Z"] for step in model.history_]), rel=1e-6
-    )
+    product = np.prod([step["Z"] for step in model.history_])
+    assert certificate.error_bound == pytest.approx(product, rel=1e-6)
     assert np.abs(model.margins_).max() <= 1 + 1e-12
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("classes", [2, 3])
-def test_the_scorecard_equals_the_stumps_one_by_one(algorithm, classes):
-    X, y, _ = untidy(0, 300, 5, classes)
-    model, new = (
-        AdaBoostClassifier(n_estimators=200, algorithm=algorithm).fit(X, y),
-        untidy(1, 300, 5, 2)[0],
-    )
-    *_, last = model.staged_decision_function(new)
-    for store in (np.asarray, csr_array):
-        assert_allclose(model.decision_function(store(new)), last, atol=1e-12)
-    assert_allclose(list(model.staged_predict_proba(new))[-1], model.predict_proba(new))
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_scorecard_equals_the_sum_of_the_stumps(algorithm, n_classes):
+    X, y, _ = awkward_data(0, 300, 5, n_classes)
+    X_test, _, _ = awkward_data(1, 300, 5, n_classes)
+    model = AdaBoostClassifier(n_estimators=200, algorithm=algorithm).fit(X, y)
+    *_, decisions = model.staged_decision_function(X_test)
+    for container in (np.asarray, csr_array):
+        assert_allclose(model.decision_function(container(X_test)), decisions, atol=1e-12)
+    *_, probabilities = model.staged_predict_proba(X_test)
+    assert_allclose(model.predict_proba(X_test), probabilities)
 
 
-def test_a_scorecard_reads_in_the_users_words():
-    X, y = [[1], [2], [3], [np.nan]], ["good", "good", "bad", "bad"]
-    card = AdaBoostClassifier().fit(X, y).scorecard(["debts"])
+def test_a_scorecard_names_the_features_and_the_label():
+    model = AdaBoostClassifier().fit([[1], [2], [3], [np.nan]], ["good", "good", "bad", "bad"])
+    card = model.scorecard(["debts"])
     assert card.columns[2] == "points for good"
     assert card.rows() == [
         ("base", "", 0.5),
@@ -154,76 +172,81 @@ def test_a_scorecard_reads_in_the_users_words():
     ]
 
 
-def test_neighbouring_floats_and_timestamps_are_told_apart():
-    for low in (1.0, 1.7e9, -5e-324, 1e308):
-        X = [[low], [np.nextafter(low, np.inf)]]
-        assert AdaBoostClassifier().fit(X, [0, 1]).predict(X).tolist() == [0, 1]
+@pytest.mark.parametrize("value", [1.0, 1.7e9, -5e-324, 1e308])
+def test_a_stump_separates_adjacent_floats(value):
+    X = [[value], [np.nextafter(value, np.inf)]]
+    assert AdaBoostClassifier().fit(X, [0, 1]).predict(X).tolist() == [0, 1]
 
 
-def test_deeper_trees_learn_what_stumps_cannot():
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_deeper_trees_learn_an_interaction_that_stumps_cannot(algorithm):
     X = np.random.default_rng(0).standard_normal((2000, 4))
     y = X[:, 0] * X[:, 2] > 0
-    for algorithm in ALGORITHMS:
-        stumps, trees = (
-            AdaBoostClassifier(max_depth=d, algorithm=algorithm).fit(X[:1000], y[:1000])
-            for d in (1, 3)
-        )
-        assert stumps.score(X[1000:], y[1000:]) < 0.6 < 0.95 < trees.score(X[1000:], y[1000:])
-        assert trees.feature_importances_[[0, 2]].sum() > 0.7
+    stumps = AdaBoostClassifier(algorithm=algorithm).fit(X[:1000], y[:1000])
+    trees = AdaBoostClassifier(max_depth=3, algorithm=algorithm).fit(X[:1000], y[:1000])
+    assert stumps.score(X[1000:], y[1000:]) < 0.6
+    assert trees.score(X[1000:], y[1000:]) > 0.95
+    assert trees.feature_importances_[[0, 2]].sum() > 0.7
     with pytest.raises(InputError, match="stumps"):
         trees.scorecard()
 
 
 def test_mh_is_far_better_than_samme_on_many_classes():
     X, y = load_digits(return_X_y=True)
-    samme, mh = (
-        AdaBoostClassifier(algorithm=a).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
-        for a in ALGORITHMS
-    )
-    assert mh > max(0.9, samme + 0.1)
+
+    def accuracy(algorithm):
+        return AdaBoostClassifier(algorithm=algorithm).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+
+    assert accuracy("MH") > max(0.9, accuracy("SAMME") + 0.1)
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-def test_with_their_tree_it_is_scikit_learns(noisy, classes):
-    X, y = noisy(300, classes=classes)
-    tree = DecisionTreeClassifier(max_depth=1)
-    ours, theirs = (
-        kind(tree, n_estimators=15, learning_rate=0.7).fit(X, y)
-        for kind in (AdaBoostClassifier, ensemble.AdaBoostClassifier)
-    )
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_boosting_scikit_learns_stump_gives_scikit_learns_model(noisy, n_classes):
+    X, y = noisy(300, 6, n_classes)
+    stump = DecisionTreeClassifier(max_depth=1)
+    params = {"n_estimators": 15, "learning_rate": 0.7, "random_state": 0}
+    ours = AdaBoostClassifier(stump, **params).fit(X, y)
+    theirs = ensemble.AdaBoostClassifier(stump, **params).fit(X, y)
     for name in ("estimator_weights_", "estimator_errors_", "feature_importances_"):
         assert_allclose(getattr(ours, name), getattr(theirs, name))
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-12)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
 
 
-@pytest.mark.parametrize("member", [Perceptron(max_iter=3, tol=None), SVC(C=0.3)])
-def test_our_own_learners_are_boosted_and_saved(noisy, member, tmp_path):
+@pytest.mark.parametrize("weak_learner", [Perceptron(max_iter=3, tol=None), SVC(C=0.3)])
+def test_our_own_estimators_can_be_boosted_and_saved(noisy, weak_learner, tmp_path):
     X, _ = noisy(300)
     y = np.digitize(np.abs(X[:, 0] + X[:, 1]), [0.3, 1.2])
-    model = AdaBoostClassifier(member, n_estimators=20).fit(X, y)
-    scores = list(model.staged_score(X, y))
-    assert scores[-1] > scores[0]
+    model = AdaBoostClassifier(weak_learner, n_estimators=20).fit(X, y)
+    assert len(model.estimators_) > 1
+
+    # Replay SAMME's weight updates from each weak learner's mistakes.
+    weights = np.ones(len(y))
+    for fitted, error in zip(model.estimators_, model.estimator_errors_, strict=True):
+        is_wrong = fitted.scores(X).argmax(axis=1) != y
+        assert error == pytest.approx(np.average(is_wrong, weights=weights))
+        weights[is_wrong] *= 2 * (1 - error) / error
+
     save(model, tmp_path / "model.wm")
     loaded = load(tmp_path / "model.wm")
     assert_array_equal(loaded.decision_function(X), model.decision_function(X))
     assert repr(loaded) == repr(model)
 
 
-def test_another_librarys_learner_is_refused_by_name(noisy, tmp_path):
+def test_saving_another_librarys_weak_learner_is_refused_by_name(noisy, tmp_path):
+    model = AdaBoostClassifier(DecisionTreeClassifier()).fit(*noisy())
     with pytest.raises(ModelFileError, match="DecisionTreeClassifier"):
-        save(AdaBoostClassifier(DecisionTreeClassifier()).fit(*noisy()), tmp_path / "model.wm")
+        save(model, tmp_path / "model.wm")
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("classes", [2, 3])
-def test_a_warm_start_equals_one_run(noisy, algorithm, classes):
-    X, y = noisy(classes=classes)
-    warm = AdaBoostClassifier(n_estimators=10, algorithm=algorithm, warm_start=True).fit(X, y)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_warm_start_equals_a_single_fit(noisy, algorithm, n_classes):
+    X, y = noisy(120, 6, n_classes)
     cold = AdaBoostClassifier(n_estimators=25, algorithm=algorithm).fit(X, y)
-    assert_allclose(
-        warm.set_params(n_estimators=25).fit(X, y).decision_function(X), cold.decision_function(X)
-    )
+    warm = AdaBoostClassifier(n_estimators=10, algorithm=algorithm, warm_start=True).fit(X, y)
+    warm.set_params(n_estimators=25).fit(X, y)
+    assert_allclose(warm.decision_function(X), cold.decision_function(X), atol=1e-12)
     with pytest.raises(InputError, match="at least the 25"):
         warm.set_params(n_estimators=5).fit(X, y)
 
@@ -231,57 +254,59 @@ def test_a_warm_start_equals_one_run(noisy, algorithm, classes):
 def test_early_stopping_keeps_the_rounds_up_to_the_best(noisy):
     model = AdaBoostClassifier(n_estimators=5000, early_stopping=True).fit(*noisy(1000))
     errors = [step["held_out_error"] for step in model.history_]
-    assert (model.certificate_.stop_reason, len(model.estimators_)) == (
-        "validation",
-        np.argmin(errors) + 1,
-    )
+    assert model.certificate_.stop_reason == "validation"
+    assert len(model.estimators_) == np.argmin(errors) + 1
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("rate", [3, 1000])
-def test_a_high_learning_rate_leaves_a_finite_model(algorithm, rate):
+@pytest.mark.parametrize("learning_rate", [3, 1000])
+def test_a_high_learning_rate_gives_a_finite_model(algorithm, learning_rate):
     X, y = load_iris(return_X_y=True)
-    model = AdaBoostClassifier(n_estimators=30, learning_rate=rate, algorithm=algorithm).fit(X, y)
-    assert np.isfinite(model.predict_proba(X)).all()
+    model = AdaBoostClassifier(n_estimators=30, learning_rate=learning_rate, algorithm=algorithm)
+    assert np.isfinite(model.fit(X, y).predict_proba(X)).all()
 
 
-def test_a_perfect_learner_in_a_later_round_decides():
+def test_a_perfect_weak_learner_outvotes_the_earlier_rounds():
     X = np.random.default_rng(0).standard_normal((50, 2))
     model = AdaBoostClassifier(n_estimators=20, warm_start=True).fit(X, X[:, 0] + X[:, 1] < 0)
-    model.set_params(n_estimators=30).fit(X, X[:, 0] > 0)
-    assert (
-        model.certificate_.stop_reason,
-        model.certificate_.rounds,
-        model.score(X, X[:, 0] > 0),
-    ) == ("converged", 21, 1)
-
-
-def test_a_useless_first_learner_gives_the_majority_and_says_why():
-    xor = AdaBoostClassifier().fit([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1])
-    wrong = AdaBoostClassifier(DummyClassifier(strategy="constant", constant=0)).fit(
-        [[0]] * 3, [0, 1, 1]
-    )
-    assert {xor.certificate_.stop_reason, wrong.certificate_.stop_reason} == {"useless_learner"}
-    assert (xor.predict([[1, 0]])[0], wrong.predict([[0]])[0]) == (0, 1)
+    y = X[:, 0] > 0
+    model.set_params(n_estimators=30).fit(X, y)
+    assert model.certificate_.stop_reason == "converged"
+    assert model.certificate_.rounds == 21
+    assert model.score(X, y) == 1
 
 
 @pytest.mark.parametrize(
-    ("name", "target", "least"),
+    ("weak_learner", "X", "y", "majority"),
+    [
+        (None, [[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1], 0),
+        (DummyClassifier(strategy="constant", constant=0), [[0]] * 3, [0, 1, 1], 1),
+    ],
+    ids=["no edge", "negative edge"],
+)
+def test_a_useless_first_weak_learner_gives_the_majority_class(weak_learner, X, y, majority):
+    model = AdaBoostClassifier(weak_learner).fit(X, y)
+    assert model.certificate_.stop_reason == "useless_learner"
+    assert (model.predict(X) == majority).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "min_auc"),
     [
         ("credit/UCI_Credit_Card.csv.xz", "default.payment.next.month", 0.778),
         ("credit/cs-training.csv.xz", "SeriousDlqin2yrs", 0.852),
     ],
 )
-def test_train_ranks_credit_risks(data_file, fifths, name, target, least, tmp_path):
+def test_train_on_credit_data(data_file, fifths, name, target, min_auc, tmp_path):
     training, test = fifths(data_file(name), header=True)
     save(train(training, target, model="adaboost"), tmp_path / "model.wm")
-    assert load(tmp_path / "model.wm").evaluate(test).roc_auc >= least
+    assert load(tmp_path / "model.wm").evaluate(test).roc_auc >= min_auc
 
 
 def test_train_on_adult(data_file):
     model = train(data_file("credit/adult.data.xz"), model="adaboost")
-    joins = {"<=50K.": "<=50K", ">50K.": ">50K"}
-    assert model.evaluate(data_file("credit/adult.test.xz"), map_label=joins).roc_auc >= 0.905
+    test_labels = {"<=50K.": "<=50K", ">50K.": ">50K"}
+    assert model.evaluate(data_file("credit/adult.test.xz"), map_label=test_labels).roc_auc >= 0.905
 
 
 def test_train_on_letter(data_file, tmp_path):

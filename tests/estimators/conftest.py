@@ -3,5 +3,10 @@ import pytest
 
 @pytest.fixture
 def tight():
-    """Give an estimator's class the tolerance under which equal problems have equal answers."""
-    return lambda kind: {"tol": 1e-11} if "C" in kind().get_params() else {}
+    """Give the parameters under which an estimator class solves equal problems to equal models."""
+
+    def params(estimator_class):
+        is_convex = "C" in estimator_class().get_params()
+        return {"tol": 1e-11} if is_convex else {}
+
+    return params

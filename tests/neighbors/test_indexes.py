@@ -1,3 +1,5 @@
+"""Brute force, the kd-tree and LSH, against SciPy's pairwise distances."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,118 +9,139 @@ from scipy.sparse import csr_array, random_array
 from scipy.spatial.distance import cdist
 
 from widemargin import InputError, NearestNeighbors
+from widemargin.numerics.threads import ThreadPool
 
-EXACT = [("brute", np.asarray), ("brute", csr_array), ("kd_tree", np.asarray)]
-NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "cosine": "cosine"}
-
-
-def clustered(height, width, seed=0):
-    """Make rows that lie near a few dimensions, as images do."""
-    random = np.random.default_rng(seed)
-    basis = np.random.default_rng(9).standard_normal((10, width))
-    return random.standard_normal((height, 10)) @ basis + 0.2 * random.standard_normal(
-        (height, width)
-    )
+EXACT_INDEXES = [("brute", np.asarray), ("brute", csr_array), ("kd_tree", np.asarray)]
+SCIPY_METRICS = {"euclidean": "euclidean", "manhattan": "cityblock", "cosine": "cosine"}
 
 
-@pytest.mark.parametrize(("algorithm", "store"), EXACT)
+def low_rank(n_samples, n_features, seed=0):
+    """Make rows that lie near a fixed subspace of ten dimensions, as images do."""
+    rng = np.random.default_rng(seed)
+    basis = np.random.default_rng(9).standard_normal((10, n_features))
+    signal = rng.standard_normal((n_samples, 10)) @ basis
+    return signal + 0.2 * rng.standard_normal(signal.shape)
+
+
+@pytest.mark.parametrize(("algorithm", "container"), EXACT_INDEXES)
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 @given(
-    st.integers(0, 10**6),
-    st.integers(1, 300),
-    st.sampled_from([1, 2, 5, 40]),
-    st.sampled_from([0, 1e4, 1.7e9]),
-    st.integers(1, 40),
+    seed=st.integers(0, 10**6),
+    n_samples=st.integers(1, 300),
+    n_features=st.sampled_from([1, 2, 5, 40]),
+    offset=st.sampled_from([0, 1e4, 1.7e9]),
+    k=st.integers(1, 40),
 )
-def test_each_exact_index_equals_brute_force_ties_and_offsets_included(
-    algorithm, store, metric, seed, height, width, offset, count
+def test_exact_indexes_order_ties_by_row_even_far_from_the_origin(
+    algorithm, container, metric, seed, n_samples, n_features, offset, k
 ):
-    random = np.random.default_rng(seed)
-    X, Q = (
-        random.integers(-2, 3, (n, width)) * (random.random((n, width)) < 0.5)
-        + offset * np.eye(width)[0]
-        for n in (height, 20)
-    )
-    true, count = cdist(Q, X, NAMES[metric]), min(count, height)
-    index = NearestNeighbors(algorithm=algorithm, metric=metric).fit(store(X))
-    distances, rows = index.kneighbors(store(Q), count)
-    assert_array_equal(rows, np.argsort(true, axis=1, kind="stable")[:, :count])
-    assert_array_equal(distances, np.sort(true, axis=1)[:, :count])
-    radius = true[0, 0]
-    for line, near in zip(
-        true, index.radius_neighbors(store(Q), radius, return_distance=False), strict=True
-    ):
-        assert near.tolist() == np.argsort(line, kind="stable")[: (line <= radius).sum()].tolist()
+    """The values are integers, so the sums are exact in any order."""
+    rng = np.random.default_rng(seed)
+
+    def small_integers(n_rows):
+        shape = (n_rows, n_features)
+        values = rng.integers(-2, 3, shape) * (rng.random(shape) < 0.5)
+        return values + offset * np.eye(n_features)[0]
+
+    X = small_integers(n_samples)
+    queries = small_integers(20)
+    k = min(k, n_samples)
+    true_distances = cdist(queries, X, SCIPY_METRICS[metric])
+    true_order = np.argsort(true_distances, axis=1, kind="stable")
+
+    model = NearestNeighbors(algorithm=algorithm, metric=metric).fit(container(X))
+    distances, indices = model.kneighbors(container(queries), k)
+    assert_array_equal(indices, true_order[:, :k])
+    assert_array_equal(distances, np.sort(true_distances, axis=1)[:, :k])
+
+    radius = true_distances[0, 0]
+    within = model.radius_neighbors(container(queries), radius, return_distance=False)
+    for q, found in enumerate(within):
+        assert_array_equal(found, true_order[q, : np.sum(true_distances[q] <= radius)])
 
 
-@pytest.mark.parametrize("metric", NAMES)
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+@pytest.mark.parametrize("metric", SCIPY_METRICS)
 @pytest.mark.parametrize(
-    ("height", "width", "scale"),
+    ("n_samples", "n_features", "scale"),
     [(70_000, 3, 1), (5000, 160, 1), (500, 20, 1e-30), (500, 20, 1e30)],
+    ids=["two blocks of rows", "PCA projection", "float32 underflows", "float32 overflows"],
 )
-def test_exact_indexes_agree_to_the_bit_on_real_numbers(metric, height, width, scale):
-    X, Q = scale * clustered(height, width), scale * clustered(60, width, seed=1)
-    scan, tree = (
-        NearestNeighbors(algorithm=a, metric=metric).fit(X).kneighbors(Q)
-        for a in ("brute", "kd_tree")
-    )
-    assert all(map(np.array_equal, scan, tree))
-    assert_allclose(
-        scan[0],
-        np.sort(cdist(Q, X, NAMES[metric]), axis=1)[:, :5],
-        atol=1e-13 * (metric == "cosine"),
-    )
+def test_exact_indexes_find_the_true_neighbours_of_real_values(
+    algorithm, metric, n_samples, n_features, scale
+):
+    X = scale * low_rank(n_samples, n_features)
+    queries = scale * low_rank(60, n_features, seed=1)
+    true_distances = cdist(queries, X, SCIPY_METRICS[metric])
+    true_indices = np.argsort(true_distances, axis=1)[:, :5]
+
+    model = NearestNeighbors(algorithm=algorithm, metric=metric).fit(X)
+    distances, indices = model.kneighbors(queries)
+    assert_array_equal(indices, true_indices)
+    expected = np.take_along_axis(true_distances, true_indices, axis=1)
+    # SciPy computes 1 − cos, which has only an absolute precision.
+    assert_allclose(distances, expected, rtol=1e-13, atol=1e-13 if metric == "cosine" else 0)
 
 
 @pytest.mark.parametrize("algorithm", ["brute", "kd_tree", "lsh"])
-def test_neighbouring_float32_values_are_one_apart(algorithm):
+def test_large_float32_values_keep_their_difference(algorithm):
     X = np.array([[10000], [10001]], np.float32)
-    assert NearestNeighbors(n_neighbors=1, algorithm=algorithm).fit(X).kneighbors()[0].tolist() == [
-        [1],
-        [1],
-    ]
+    distances, _ = NearestNeighbors(n_neighbors=1, algorithm=algorithm).fit(X).kneighbors()
+    assert distances.tolist() == [[1], [1]]
 
 
 @pytest.mark.parametrize("algorithm", ["kd_tree", "lsh"])
-def test_many_copies_of_two_points(algorithm):
+def test_many_duplicates_of_two_points(algorithm):
     X = np.tile([[0.0, 1.0], [5.0, 5.0]], (100_000, 1))
-    distances, rows = NearestNeighbors(n_neighbors=3, algorithm=algorithm).fit(X).kneighbors()
+    distances, indices = NearestNeighbors(n_neighbors=3, algorithm=algorithm).fit(X).kneighbors()
     assert not distances.any()
-    assert (rows[0].tolist(), rows[-1].tolist()) == ([2, 4, 6], [1, 3, 5])
+    assert indices[0].tolist() == [2, 4, 6]
+    assert indices[-1].tolist() == [1, 3, 5]
 
 
-def test_a_row_of_zeros_is_at_right_angles_to_all():
-    distances, _ = (
-        NearestNeighbors(n_neighbors=2, metric="cosine")
-        .fit([[0, 0], [3, 4]])
-        .kneighbors([[0, 0], [6, 8]])
-    )
-    assert_allclose(distances, [[1, 1], [0, 1]])
+def test_a_row_of_zeros_is_at_a_cosine_distance_of_one_from_every_row():
+    model = NearestNeighbors(n_neighbors=2, metric="cosine").fit([[0, 0], [3, 4]])
+    distances, _ = model.kneighbors([[0, 0], [6, 8]])
+    assert_allclose(distances, [[1, 1], [0, 1]], atol=1e-15)
+
+
+@pytest.mark.parametrize("metric", SCIPY_METRICS)
+def test_a_feature_unseen_in_training_counts_in_the_distance(metric):
+    queries = np.array([[1.0, 0, 0, 2]])
+    search = NearestNeighbors(metric=metric).fit(csr_array(np.eye(3))).search_
+    ((distances, _),) = search.nearest(csr_array(queries), 3, ThreadPool())
+    assert_allclose(distances, cdist(queries, np.eye(3, 4), SCIPY_METRICS[metric]))
 
 
 @pytest.mark.parametrize("recall", [0.6, 0.9, 0.99])
-@pytest.mark.parametrize(("width", "metric"), [(30, "euclidean"), (160, "cosine")])
-def test_hashing_reaches_and_reports_its_recall(recall, width, metric):
-    X, Q = clustered(8000, width), clustered(500, width, seed=1)
-    hashed = NearestNeighbors(n_neighbors=10, algorithm="lsh", metric=metric, recall=recall).fit(X)
-    (distances, rows), true = hashed.kneighbors(Q), cdist(Q, X, metric)
-    assert_allclose(distances, np.take_along_axis(true, rows, 1), atol=1e-12)
-    reached = (distances <= np.sort(true, axis=1)[:, 9:10] + 1e-12).mean()
-    assert recall - 0.01 <= reached == pytest.approx(hashed.recall_, abs=0.05)
-    assert reached < 1
+@pytest.mark.parametrize(("n_features", "metric"), [(30, "euclidean"), (160, "cosine")])
+def test_lsh_reaches_and_reports_its_recall(recall, n_features, metric):
+    X = low_rank(8000, n_features)
+    queries = low_rank(3000, n_features, seed=1)  # so many that their own sampling error is small
+    model = NearestNeighbors(n_neighbors=10, algorithm="lsh", metric=metric, recall=recall).fit(X)
+    distances, indices = model.kneighbors(queries)
+    expected = np.take_along_axis(cdist(queries[:100], X, metric), indices[:100], axis=1)
+    assert_allclose(distances[:100], expected, atol=1e-12)
+
+    exact = NearestNeighbors(n_neighbors=10, metric=metric).fit(X)
+    true_radii = exact.kneighbors(queries)[0][:, -1:]
+    reached = np.mean(distances <= true_radii + 1e-12)
+    assert recall - 0.01 <= reached < 1
+    assert model.recall_ == pytest.approx(reached, abs=0.05)
 
 
-def test_hashing_takes_sparse_rows_and_always_returns_k():
+@pytest.mark.parametrize("k", [5, 700, 3000])
+def test_lsh_takes_sparse_rows_and_always_returns_k_distinct_rows(k):
     X = random_array((3000, 5000), density=0.004, rng=0, format="csr")
-    hashed = NearestNeighbors(algorithm="lsh", metric="cosine", recall=0.3).fit(X)
-    for count in (5, 700, 3000):
-        rows = hashed.kneighbors(X[:20], count, return_distance=False)
-        assert [len(set(line)) for line in rows.tolist()] == [count] * 20
-        assert (rows[:, 0].tolist(), rows.max() < 3000) == (list(range(20)), True)
+    model = NearestNeighbors(algorithm="lsh", metric="cosine", recall=0.3).fit(X)
+    indices = model.kneighbors(X[:20], k, return_distance=False)
+    assert [len(set(found)) for found in indices.tolist()] == [k] * 20
+    assert indices[:, 0].tolist() == list(range(20))
+    assert indices.max() < 3000
 
 
 @pytest.mark.parametrize(
-    ("options", "store"),
+    ("params", "container"),
     [
         ({"algorithm": "kd_tree"}, csr_array),
         ({"algorithm": "lsh", "p": 1}, np.asarray),
@@ -126,6 +149,6 @@ def test_hashing_takes_sparse_rows_and_always_returns_k():
         ({"p": 3}, np.asarray),
     ],
 )
-def test_what_an_index_cannot_do_is_refused_by_name(options, store):
-    with pytest.raises(InputError, match=next(iter(options))):
-        NearestNeighbors(**options).fit(store(np.eye(3)))
+def test_what_an_index_cannot_do_is_refused_by_name(params, container):
+    with pytest.raises(InputError, match=next(iter(params))):
+        NearestNeighbors(**params).fit(container(np.eye(3)))

@@ -1,1 +1,1 @@
-"""AdaBoost, with exact stumps and shallow trees of its own."""
+"""AdaBoost (SAMME and AdaBoost.MH), with exact stumps and shallow trees as weak learners."""

@@ -1,7 +1,7 @@
-"""The fitted model: an ensemble over the classes that had weight, among all the classes."""
+"""The fitted AdaBoost model."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,28 +10,29 @@ from widemargin.boosting.voting import VotingEnsemble
 from widemargin.core.labels import ABSENT_CLASS_SCORE, MAX_CLASSES, count_scores
 from widemargin.core.types import Floats, Integers, Matrix
 
+Ensemble: TypeAlias = TreeEnsemble | VotingEnsemble
+
 
 @dataclass(frozen=True, eq=False)
 class BoostedModel:
-    ensemble: Any
-    """A `TreeEnsemble` or a `VotingEnsemble`."""
+    """An ensemble over the classes that had weight in training, scored among all the classes."""
+
+    ensemble: Ensemble
     present_classes: Integers
+    """The codes of the classes that had weight, in ascending order."""
     n_classes: int
     is_real: bool
+    """True for AdaBoost.MH, and False for SAMME."""
 
     def __post_init__(self) -> None:
-        if (
-            not isinstance(self.ensemble, TreeEnsemble | VotingEnsemble)
-            or not 2 <= self.n_classes <= MAX_CLASSES
-        ):
+        if not isinstance(self.ensemble, Ensemble) or not 2 <= self.n_classes <= MAX_CLASSES:
             raise ValueError("a boosted model needs an ensemble and its classes")
-        is_subset = np.array_equal(
-            self.present_classes, np.intersect1d(self.present_classes, range(self.n_classes))
-        )
+        present = self.present_classes
+        is_subset = np.array_equal(present, np.intersect1d(present, range(self.n_classes)))
         if (
             not is_subset
-            or self.present_classes.size < 2
-            or self.ensemble.n_scores != count_scores(self.present_classes.size)
+            or present.size < 2
+            or self.ensemble.n_scores != count_scores(present.size)
         ):
             raise ValueError("the ensemble does not match the classes")
 
@@ -44,13 +45,13 @@ class BoostedModel:
         return count_scores(self.n_classes)
 
     def scores(self, X: Matrix) -> Floats:
-        """Return Σ α·G for two classes, and otherwise each class's total vote."""
-        return self.spread(self.ensemble.scores(X))
+        """Return Σ αₜ·hₜ(x) for two classes, and otherwise each class's total vote."""
+        return self.with_absent_classes(self.ensemble.scores(X))
 
-    def spread(self, scores: Floats) -> Floats:
-        """Give the ensemble's scores their places among all the classes."""
+    def with_absent_classes(self, scores: Floats) -> Floats:
+        """Return the ensemble's scores with a column added for each class that had no weight."""
         if len(self.present_classes) == self.n_classes:
             return scores
-        spread = np.full((len(scores), self.n_classes), ABSENT_CLASS_SCORE)
-        spread[:, self.present_classes] = scores * [-1, 1] if scores.shape[1] == 1 else scores
-        return spread
+        padded = np.full((len(scores), self.n_classes), ABSENT_CLASS_SCORE)
+        padded[:, self.present_classes] = scores * [-1, 1] if scores.shape[1] == 1 else scores
+        return padded

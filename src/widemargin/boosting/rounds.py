@@ -1,188 +1,165 @@
-"""AdaBoost as stagewise descent on the exponential loss.
+"""The rounds of AdaBoost, as stagewise descent on the exponential loss.
 
-SAMME (Zhu, Zou, Rosset and Hastie, 2009). A weak learner with weighted error e votes with the
-weight rate·(ln((1 − e)/e) + ln(K − 1)), and the rows that it gets wrong gain that factor. With two
-classes this is Freund and Schapire's AdaBoost, and the weight is 2α.
+SAMME (Zhu, Zou, Rosset and Hastie, 2009). A weak hypothesis with weighted error e among K classes
+gets the estimator weight learning_rate·(ln((1 − e)/e) + ln(K − 1)), and the weights of the rows
+that it misclassifies are multiplied by the exponential of that. With two classes this is Freund and
+Schapire's AdaBoost, and the estimator weight is 2α.
 
-AdaBoost.MH with real votes (Schapire and Singer, 1999). Each pair of a row and a class has a
-weight, and each leaf gives each class ½·ln(W₊/W₋). With two classes it is Real AdaBoost.
+AdaBoost.MH with real-valued predictions (Schapire and Singer, 1999). Each pair of a row and a class
+has a weight, and each leaf gives each class the vote ½·ln(W₊/W₋). With two classes this is Real
+AdaBoost.
 
-Either way the weights follow from the scores so far, which is how a warm start gets them.
+In both, the weights are a function of the training scores, from which a warm start recovers them.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from widemargin.boosting.splits import Weights, add_row
+from widemargin.boosting.trees import Node
+from widemargin.boosting.weak_learners import WeakHypothesis, WeakLearner
+from widemargin.boosting.weights import initial_distribution, reweight
 from widemargin.core.certificates import StopReason
 from widemargin.core.labels import Classes
+from widemargin.core.model import Model
 from widemargin.core.types import Floats, Integers
-from widemargin.numerics.jit import inline_sum, jit
-
-WeakLearner = Callable[
-    [Weights, Floats, float], tuple[Any, Floats, NDArray[np.int32], Integers | None]
-]
-"""From the weights, their totals and how much one can have grown, it gives: the learner, the sums
-of the weights in each of its leaves, each row's leaf, and each leaf's class if that is settled."""
 
 _NEGLIGIBLE = 1e-12
+_MAX_REAL_VOTE = 100
+_MAX_EXPONENT = 700  # exp overflows just above 709
 
 
 @dataclass(frozen=True)
 class Round:
-    learner: Any
+    """The result of one round of boosting."""
+
+    model: list[Node] | Model
+    """The nodes of a built-in tree, or a fitted classifier."""
     votes: Floats
-    """What each leaf adds to each score."""
-    weight: float
+    """What each leaf adds to each score. Empty if the round is discarded."""
+    estimator_weight: float
     error: float
+    """The weighted error."""
     normaliser: float
-    """Z."""
+    """Z, the factor by which the round multiplies the exponential loss."""
     is_real: bool = False
-    is_last: StopReason | None = None
-    """Set if no further round can help. A useless learner has no votes and is not kept."""
+    stop_reason: StopReason | None = None
+    """Set if no further round can help."""
 
-
-def log_weights(scores: Floats, classes: Classes, row_weights: Floats, is_real: bool) -> Floats:
-    """Return the logarithm of each term of the exponential loss, whose mean is 1 at scores of 0."""
-    logs, count = np.log(row_weights / row_weights.sum())[:, None], classes.count
-    if count == 2:
-        return np.asarray(logs - classes.signs(1)[:, None] * scores)
-    if is_real:
-        return np.asarray(
-            logs
-            - math.log(count)
-            + np.where(classes.codes[:, None] == np.arange(count), -scores, scores)
-        )
-    return np.asarray(
-        logs - np.take_along_axis(scores, classes.codes[:, None], 1) * (count - 1) / count
-    )
+    @property
+    def is_discarded(self) -> bool:
+        return not len(self.votes)
 
 
 def boost(
-    learn: WeakLearner,
+    learner: WeakLearner,
     scores: Floats,
     classes: Classes,
-    row_weights: Floats,
-    rate: float,
+    sample_weight: Floats,
+    learning_rate: float,
     is_real: bool,
 ) -> Iterator[Round]:
-    """Yield round after round, from the scores so far."""
-    logs = log_weights(scores, classes, row_weights, is_real)
-    table, rows, codes = (
-        np.exp(logs - logs.max()),
-        np.arange(len(logs)),
-        classes.codes.astype(np.int16),
+    """Yield rounds without end, going on from the given training scores.
+
+    The caller must stop at the first round that has a ``stop_reason``.
+    """
+    weights = initial_distribution(scores, classes, sample_weight, is_real)
+    class_sums = np.append(
+        classes.total_weights(weights.true_class), weights.other_classes.sum(axis=0)
     )
-    table /= table.sum()
-    if table.shape[1] == 1:
-        own = table.reshape(-1)
-        weights = Weights(codes, own, own * (2 * codes - 1), np.empty((len(rows), 0)))
-    else:
-        weights = Weights(codes, table[rows, codes], np.empty(0), table)
-        table[rows, codes] = 0
-    totals, growth = np.append(classes.total_weights(weights.own), weights.others.sum(axis=0)), 1.0
-    smoothing = 0.5 / (row_weights.sum() / min(row_weights.mean(), 1) * table.shape[1])
-    so_far = 2 * float(np.abs(scores).max())
+    max_growth = 1.0
+    # Sample weights count as repeats, unless their mean is below 1.
+    effective_n_samples = sample_weight.sum() / min(sample_weight.mean(), 1)
+    smoothing = 0.5 / (effective_n_samples * max(weights.other_classes.shape[1], 1))
+    margin_bound = 2 * float(np.abs(scores).max())
     while True:
-        learner, sums, leaves, choices = learn(weights, totals, growth)
+        hypothesis = learner.fit(weights, class_sums, max_growth)
         if is_real:
-            step, factors = _real_round(learner, sums, rate, smoothing)
+            round_, factors = _real_round(hypothesis, learning_rate, smoothing)
         else:
-            choices = sums.argmax(axis=1) if choices is None else choices
-            step, factors = _discrete_round(
-                learner, sums, choices, rate, partial(_is_perfect, choices, leaves, classes), so_far
-            )
-        yield step
-        so_far += 2 * step.weight
-        totals, growth = np.zeros_like(totals), float(factors.max())
-        _reweigh(weights, leaves, factors, totals)
+            round_, factors = _samme_round(hypothesis, classes.codes, learning_rate, margin_bound)
+        yield round_
+        margin_bound += 2 * round_.estimator_weight
+        max_growth = float(factors.max())
+        class_sums = np.zeros_like(class_sums)
+        reweight(weights, hypothesis.leaves, factors, class_sums)
 
 
-def _is_perfect(choices: Integers, leaves: NDArray[np.int32], classes: Classes) -> bool:
-    return bool((choices[leaves] == classes.codes).all())
-
-
-def _discrete_round(
-    learner: Any,
-    sums: Floats,
-    choices: Integers,
-    rate: float,
-    is_perfect: Callable[[], Any],
-    so_far: float,
+def _samme_round(
+    hypothesis: WeakHypothesis, y: Integers, learning_rate: float, margin_bound: float
 ) -> tuple[Round, Floats]:
-    count, right = sums.shape[1], choices[:, None] == np.arange(sums.shape[1])
-    error = float(sums[~right].sum() / sums.sum())
-    reason: StopReason | None = None
-    if error >= 1 - 1 / count - _NEGLIGIBLE:
-        return Round(learner, np.empty(0), 0.0, error, 1.0, is_last="useless_learner"), sums
+    """Return the round, and each leaf's factors for `reweight`.
+
+    ``margin_bound`` is at least the lead that earlier rounds give any class over another.
+    """
+    model, leaf_sums, leaves, leaf_classes = hypothesis
+    n_classes = leaf_sums.shape[1]
+    if leaf_classes is None:
+        leaf_classes = leaf_sums.argmax(axis=1)
+    is_correct = leaf_classes[:, None] == np.arange(n_classes)
+    error = float(leaf_sums[~is_correct].sum() / leaf_sums.sum())
+    if error >= 1 - 1 / n_classes - _NEGLIGIBLE:
+        return _discarded_round(hypothesis, error, "useless_learner")
+
+    stop_reason: StopReason | None = None
     if error > _NEGLIGIBLE:
-        weight = rate * math.log((count - 1) * (1 - error) / error)
-    elif is_perfect():  # it must outvote all the others together
-        weight, reason = 2 * so_far + 1, "converged"
+        weight = learning_rate * math.log((n_classes - 1) * (1 - error) / error)
+    elif (leaf_classes[leaves] == y).all():
+        weight = 2 * margin_bound + 1  # a perfect hypothesis outvotes all the others together
+        stop_reason = "converged"
     else:
-        return Round(learner, np.empty(0), 0.0, error, 1.0, is_last="weights_vanished"), sums
-    votes = np.where(right, weight, -weight / (count - 1))
-    factors = np.where(right, math.exp(-weight), 1.0)
-    shrinkage = error + (1 - error) * math.exp(-weight)
-    normaliser = math.exp(min(weight / 2, 700)) * shrinkage
-    step = Round(
-        learner,
-        votes[:, 1:] / 2 if count == 2 else votes,
-        weight,
+        return _discarded_round(hypothesis, error, "weights_vanished")
+
+    votes = np.where(is_correct, weight, -weight / (n_classes - 1))
+    if n_classes == 2:
+        votes = votes[:, 1:] / 2
+    # Shrinking the correct rows, rather than growing the others, cannot overflow.
+    factors = np.where(is_correct, math.exp(-weight), 1.0)
+    remaining_weight = error + (1 - error) * math.exp(-weight)
+    normaliser = math.exp(min(weight / 2, _MAX_EXPONENT)) * remaining_weight
+    round_ = Round(model, votes, weight, error, normaliser, stop_reason=stop_reason)
+    return round_, factors / (remaining_weight * leaf_sums.sum() or 1.0)
+
+
+def _real_round(
+    hypothesis: WeakHypothesis, learning_rate: float, smoothing: float
+) -> tuple[Round, Floats]:
+    """Return a round of AdaBoost.MH, and each leaf's factors for `reweight`.
+
+    ``smoothing``, half of a row's initial weight, keeps the vote of a pure leaf finite.
+    """
+    leaf_sums = hypothesis.leaf_sums
+    n_scores = leaf_sums.shape[1] // 2
+    first_half = leaf_sums[:, :n_scores]
+    second_half = leaf_sums[:, n_scores:]
+    is_binary = n_scores == 1  # the one score is then that of the second class
+    positive = second_half if is_binary else first_half
+    negative = first_half if is_binary else second_half
+
+    votes = 0.5 * learning_rate * np.log((positive + smoothing) / (negative + smoothing))
+    votes = votes.clip(-_MAX_REAL_VOTE, _MAX_REAL_VOTE)
+    factors = np.exp(np.hstack([votes, -votes] if is_binary else [-votes, votes]))
+    normaliser = float(np.vdot(factors, leaf_sums))
+    error = float(np.minimum(positive, negative).sum())
+    if abs(normaliser - 1) < _NEGLIGIBLE:
+        return _discarded_round(hypothesis, error, "useless_learner")
+    stop_reason: StopReason | None = None if error else "converged"
+    round_ = Round(
+        hypothesis.model,
+        votes,
+        learning_rate,
         error,
         normaliser,
-        is_last=reason,
+        is_real=True,
+        stop_reason=stop_reason,
     )
-    return step, factors / (shrinkage * sums.sum() or 1.0)
+    return round_, factors / normaliser
 
 
-def _real_round(learner: Any, sums: Floats, rate: float, smoothing: float) -> tuple[Round, Floats]:
-    """Smoothing by half a row keeps the vote of a pure leaf finite."""
-    count = sums.shape[1] // 2
-    pro, con = (sums[:, 1:], sums[:, :1]) if count == 1 else (sums[:, :count], sums[:, count:])
-    votes = (0.5 * rate * np.log((pro + smoothing) / (con + smoothing))).clip(-100, 100)
-    factors = np.exp(np.hstack([votes, -votes] if count == 1 else [-votes, votes]))
-    normaliser, error = float(np.vdot(factors, sums)), float(np.minimum(pro, con).sum())
-    if abs(normaliser - 1) < _NEGLIGIBLE:
-        return Round(learner, np.empty(0), 0.0, error, 1.0, is_last="useless_learner"), sums
-    return Round(
-        learner, votes, rate, error, normaliser, True, None if error else "converged"
-    ), factors / normaliser
-
-
-@jit
-def _reweigh(weights: Weights, leaves: NDArray[np.int32], factors: Floats, totals: Floats) -> None:
-    if len(totals) == 2:
-        _reweigh_two_classes(weights, leaves, factors, totals)
-        return
-    for i in range(len(leaves)):
-        line = factors[np.uint32(leaves[i])]
-        weights.own[i] *= line[np.uint64(weights.codes[i])]
-        _scale(weights.others[i], line[weights.others.shape[1] :])
-        add_row(weights, i, totals)
-
-
-@inline_sum
-def _reweigh_two_classes(
-    weights: Weights, leaves: NDArray[np.int32], factors: Floats, totals: Floats
-) -> None:
-    """Two sums can stay in registers."""
-    codes, own, signed, _ = weights
-    first = second = 0.0
-    for i in range(len(leaves)):
-        own[i] = weight = own[i] * factors[np.uint32(leaves[i]), np.uint64(codes[i])]
-        signed[i] = weight * (2 * codes[i] - 1)
-        first, second = first + weight * (1 - codes[i]), second + weight * codes[i]
-    totals[0], totals[1] = first, second
-
-
-@inline_sum
-def _scale(values: Floats, factors: Floats) -> None:
-    for c in range(len(values)):
-        values[c] *= factors[c]
+def _discarded_round(
+    hypothesis: WeakHypothesis, error: float, stop_reason: StopReason
+) -> tuple[Round, Floats]:
+    round_ = Round(hypothesis.model, np.empty(0), 0.0, error, 1.0, stop_reason=stop_reason)
+    return round_, np.ones_like(hypothesis.leaf_sums)

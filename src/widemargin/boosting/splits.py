@@ -1,252 +1,307 @@
-"""Find the best cut of any column, exactly.
+"""The exact search for the best split of a node, over all columns and thresholds.
 
-Thresholds lie midway between neighbouring values, and a row goes right if its value is above. Rows
-with a missing value go together to the better side, or are cut off from all the others. Of cuts
-that are as good, the one in the first column wins, and then the one with the lowest threshold.
+Thresholds lie midway between adjacent values, and a row goes right if its value is above the
+threshold. Rows with a missing value go together to the better side, or are split off from all the
+others by an infinite threshold. Ties go to the first column, and then to the lowest threshold.
 """
 
 import math
 from collections.abc import Iterable
 from functools import reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.boosting.sorted_columns import SortedColumns
+from widemargin.boosting.weights import Distribution, accumulate_row
 from widemargin.core.types import Floats
 from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.threads import ThreadPool
 
 ERROR, GINI, NORMALISER = range(3)
-"""What a side costs: its weighted error, its impurity, or its share of AdaBoost.MH's Z."""
+"""The split criteria: weighted error, Gini impurity, and AdaBoost.MH's normaliser Z."""
 
 LEFT, RIGHT, EITHER = range(3)
+"""Where a split sends missing values. ``EITHER`` means that the node has none in that column."""
 
-_TIE = 1e-12  # of a total weight of 1
-_RUN = 64
-
-
-class Weights(NamedTuple):
-    """The distribution over the rows, or under AdaBoost.MH over pairs of a row and a class."""
-
-    codes: NDArray[np.int16]
-    own: Floats
-    signed: Floats
-    """For two classes, y times that."""
-    others: Floats
-    """For each row and each class but its own. It has no columns unless they count."""
+_TIE_TOLERANCE = 1e-12  # against a total weight of 1
+_BLOCK_SIZE = 64
 
 
-class Cut(NamedTuple):
-    cost: float
+class Split(NamedTuple):
+    """A candidate split of a node."""
+
+    impurity: float
+    """The criterion, summed over both children."""
     column: int
-    """−1 if no cut is better than none."""
+    """An index into the `SortedColumns`, or −1 if no split improves on the node."""
     threshold: float
-    missing: int
+    missing_side: int
 
 
-class CutFinder:
-    """Finds the cuts of one set of rows, round after round."""
+class Splitter:
+    """Finds the best split of a fixed set of rows, under weights that change each round."""
 
     def __init__(self, columns: SortedColumns, pool: ThreadPool) -> None:
-        self.columns, self._pool = columns, pool
-        stored = columns.starts[-1]
-        ends = [share.stop for share in pool.split(stored, 4 * stored)]
-        bounds = [0, *np.searchsorted(columns.starts, ends[:-1]).tolist(), len(columns.features)]
-        self._shares = list(pairwise(bounds))
-        self._masses = np.full(len(columns.features), np.inf)
+        self.columns = columns
+        self._pool = pool
+        n_columns = len(columns.features)
+        n_entries = columns.starts[-1]
+        # Each thread gets a range of columns with about the same number of entries.
+        stops = [chunk.stop for chunk in pool.split(n_entries, 4 * n_entries)]
+        bounds = [0, *np.searchsorted(columns.starts, stops[:-1]).tolist(), n_columns]
+        self._column_ranges = list(pairwise(bounds))
+        self._weight_bounds = np.full(n_columns, np.inf)
 
-    def least_error(self, signed: Floats, totals: Floats, growth: float) -> Cut:
-        """Find it for two classes from y·weight, none more than ``growth`` times its last."""
-        balance, none = float(totals[1] - totals[0]), Cut(float(totals.min()), -1, 0.0, EITHER)
-        self._masses *= growth
-        arguments = self.columns, signed, balance, float(totals.sum()), self._masses, none
-        return _best(self._pool.map(lambda s: _scan_signed(s[0], s[1], *arguments), self._shares))
+    def best_binary_split(self, signed: Floats, class_sums: Floats, max_growth: float) -> Split:
+        """Return the split of least weighted error for two classes.
 
-    def least_cost(self, weights: Weights, totals: Floats, criterion: int) -> Cut:
-        """``totals`` has each class's own weight, then any weight that it has in other rows."""
-        none = Cut(cost_of(totals, weights, criterion), -1, 0.0, EITHER)
+        ``signed`` is each row's weight times its label as ±1. No weight may have been multiplied
+        by more than ``max_growth`` since the last call.
+        """
+        signed_total = float(class_sums[1] - class_sums[0])
+        total = float(class_sums.sum())
+        no_split = Split(float(class_sums.min()), -1, 0.0, EITHER)
+        self._weight_bounds *= max_growth
 
-        def job(share: tuple[int, int]) -> Cut:
-            scratch = np.zeros((4, len(totals)))
-            return _scan(*share, self.columns, weights, totals, criterion, none, scratch)
+        def scan(columns: tuple[int, int]) -> Split:
+            return _scan_binary(
+                *columns, self.columns, signed, signed_total, total, self._weight_bounds, no_split
+            )
 
-        return _best(self._pool.map(job, self._shares))
+        return _first_best(self._pool.map(scan, self._column_ranges))
+
+    def best_split(self, weights: Distribution, class_sums: Floats, criterion: int) -> Split:
+        """Return the best split under any criterion, for any number of classes."""
+        no_split = Split(node_impurity(class_sums, weights, criterion), -1, 0.0, EITHER)
+
+        def scan(columns: tuple[int, int]) -> Split:
+            scratch = np.zeros((4, len(class_sums)))
+            return _scan(*columns, self.columns, weights, class_sums, criterion, no_split, scratch)
+
+        return _first_best(self._pool.map(scan, self._column_ranges))
 
 
-def _best(cuts: Iterable[Cut]) -> Cut:
-    return reduce(lambda best, cut: cut if cut.cost < best.cost - _TIE else best, cuts)
+def _first_best(splits: Iterable[Split]) -> Split:
+    """Return the best of splits that come in the order of their columns."""
+
+    def better(best: Split, split: Split) -> Split:
+        return split if split.impurity < best.impurity - _TIE_TOLERANCE else best
+
+    return reduce(better, splits)
 
 
 @inline
-def _better(best: Cut, cut: Cut) -> Cut:
-    is_lower = cut.column == best.column and cut.threshold < best.threshold
-    return cut if cut.cost < best.cost + (_TIE if is_lower else -_TIE) else best
+def _better(best: Split, split: Split) -> Split:
+    """Return the better of two splits. The new one wins a tie only by a lower threshold."""
+    wins_ties = split.column == best.column and split.threshold < best.threshold
+    tolerance = _TIE_TOLERANCE if wins_ties else -_TIE_TOLERANCE
+    return split if split.impurity < best.impurity + tolerance else best
 
 
 @inline
-def _threshold(columns: SortedColumns, j: int, k: int, is_rising: bool) -> float:
-    """Return the threshold just past entry k, on its way towards zero, or NaN if there is none."""
-    values, turn = columns.values, columns.turns[j]
-    if is_rising:
-        has_zero = columns.starts[j + 1] - columns.starts[j] < columns.n_samples
-        low, high = values[k], values[k + 1] if k + 1 < turn else 0.0 if has_zero else values[k]
+def _threshold_after(columns: SortedColumns, j: int, k: int, is_ascending: bool) -> float:
+    """Return the threshold between entry k and the scan's next value, or NaN if they are equal."""
+    values = columns.values
+    boundary = columns.descending_starts[j]
+    if is_ascending:
+        has_zeros = columns.starts[j + 1] - columns.starts[j] < columns.n_samples
+        low: float = values[k]
+        after_last = 0.0 if has_zeros else low
+        high = values[k + 1] if k + 1 < boundary else after_last
     else:
-        low, high = values[k - 1] if k > turn else 0.0, values[k]
-    middle = low / 2 + high / 2
-    return math.nan if low == high else middle if middle < high else low
+        low = values[k - 1] if k > boundary else 0.0
+        high = values[k]
+    if low == high:
+        return math.nan
+    middle: float = low / 2 + high / 2
+    return middle if middle < high else low  # adjacent floats have nothing between them
 
 
 @inline
-def _side(is_rising: bool, joins: bool, has_missing: bool) -> int:
-    """Say where missing values go, given whether they join the side that is being summed."""
-    return EITHER if not has_missing else LEFT if is_rising == joins else RIGHT
+def _missing_side(is_ascending: bool, joins_scanned: bool, has_missing: bool) -> int:
+    """Return where missing values go, given whether they join the rows scanned so far."""
+    if not has_missing:
+        return EITHER
+    return LEFT if is_ascending == joins_scanned else RIGHT
 
 
 @jit
-def _scan_signed(
-    first: int,
-    last: int,
+def _scan_binary(
+    first_column: int,
+    stop_column: int,
     columns: SortedColumns,
     signed: Floats,
-    balance: float,
+    signed_total: float,
     total: float,
-    masses: Floats,
-    best: Cut,
-) -> Cut:
-    """A side whose signed weights sum to s gives the error ½·(total − |balance − 2s|).
+    weight_bounds: Floats,
+    best: Split,
+) -> Split:
+    """Return the split of least weighted error in a range of columns, or ``best`` if it is better.
 
-    A column cannot move s by more than the weight of its entries, so one whose weight was small and
-    cannot have grown enough is passed over. That is most of a vocabulary. In the same way,
-    a run of entries is summed at once if it cannot take s to a good cut on the way.
+    The error depends only on s, the sum of the signed weights on one side (see `_stump_error`).
+    Two bounds on s save most of the work:
+
+    - |s| is at most the weight of the column's entries, of which ``weight_bounds`` holds an upper
+      bound. A column whose bound is too small to beat the best split is skipped. With text, that is
+      most of the vocabulary.
+    - Within a block of entries, s moves by at most their weight. If that cannot take it to a good
+      split, the block is summed with vector instructions and none of its thresholds is tried.
     """
-    rows, values = columns.rows, columns.values
-    for j in range(first, last):
-        if 0.5 * (total - abs(balance)) - masses[j] > best.cost + _TIE:
+    rows = columns.rows
+    values = columns.values
+    for j in range(first_column, stop_column):
+        least_error = _stump_error(0.0, signed_total, total) - weight_bounds[j]
+        if least_error > best.impurity + _TIE_TOLERANCE:
             continue
-        has_missing = columns.ends[j] < columns.starts[j + 1]
-        missing, mass = _sum_run(signed, rows[columns.ends[j] : columns.starts[j + 1]])
-        for is_rising in (True, False):
-            start, stop = (
-                (columns.starts[j], columns.turns[j])
-                if is_rising
-                else (columns.turns[j], columns.ends[j])
-            )
-            side, (low, high) = 0.0, _uninteresting(best, balance, total, missing)
-            for done in range(0, stop - start, _RUN):
-                count = min(_RUN, stop - start - done)
-                at = start + done if is_rising else stop - done - count
-                net, gross = _sum_run(signed, rows[at : at + count])
-                is_quiet = low < side + (net - gross) / 2 and side + (net + gross) / 2 < high
-                is_tied = at > start and at + count < stop and values[at - 1] == values[at + count]
-                running, side, mass = side, side + net, mass + gross
-                for k in range(0 if is_quiet or is_tied else count):
-                    entry = at + k if is_rising else at + count - 1 - k
-                    running += signed[rows[entry]]
-                    if low < running < high:
+        missing_rows = rows[columns.missing_starts[j] : columns.starts[j + 1]]
+        has_missing = len(missing_rows) > 0
+        missing_sum, column_weight = _signed_and_absolute_sum(signed, missing_rows)
+        for is_ascending in (True, False):
+            start = columns.starts[j] if is_ascending else columns.descending_starts[j]
+            stop = columns.descending_starts[j] if is_ascending else columns.missing_starts[j]
+            scanned_sum = 0.0
+            low, high = _prunable_range(best, signed_total, total, missing_sum)
+            for n_scanned in range(0, stop - start, _BLOCK_SIZE):
+                size = min(_BLOCK_SIZE, stop - start - n_scanned)
+                first = start + n_scanned if is_ascending else stop - n_scanned - size
+                end = first + size
+                block_sum, block_weight = _signed_and_absolute_sum(signed, rows[first:end])
+                is_prunable = (
+                    low < scanned_sum + (block_sum - block_weight) / 2
+                    and scanned_sum + (block_sum + block_weight) / 2 < high
+                )
+                is_constant = first > start and end < stop and values[first - 1] == values[end]
+                running_sum = scanned_sum
+                scanned_sum += block_sum
+                column_weight += block_weight
+                if is_prunable or is_constant:
+                    continue
+                for k in range(size):
+                    entry = first + k if is_ascending else end - 1 - k
+                    running_sum += signed[rows[entry]]
+                    if low < running_sum < high:
                         continue
-                    threshold = _threshold(columns, j, entry, is_rising)
-                    for joins in range(0 if np.isnan(threshold) else 1 + has_missing):
-                        error = 0.5 * (total - abs(balance - 2 * (running + joins * missing)))
-                        best = _better(
-                            best, Cut(error, j, threshold, _side(is_rising, joins > 0, has_missing))
-                        )
-                        low, high = _uninteresting(best, balance, total, missing)
-        best = _better(best, Cut(0.5 * (total - abs(balance - 2 * missing)), j, math.inf, RIGHT))
-        masses[j] = mass
+                    threshold = _threshold_after(columns, j, entry, is_ascending)
+                    if np.isnan(threshold):
+                        continue
+                    for joins in range(1 + has_missing):
+                        error = _stump_error(running_sum + joins * missing_sum, signed_total, total)
+                        side = _missing_side(is_ascending, joins > 0, has_missing)
+                        best = _better(best, Split(error, j, threshold, side))
+                        low, high = _prunable_range(best, signed_total, total, missing_sum)
+        error = _stump_error(missing_sum, signed_total, total)
+        best = _better(best, Split(error, j, math.inf, RIGHT))
+        weight_bounds[j] = column_weight
     return best
 
 
+@inline
+def _stump_error(side_sum: float, signed_total: float, total: float) -> float:
+    """Return ½·(total − edge) for a stump whose signed weights sum to s on one side.
+
+    Its edge, Σ wᵢ·yᵢ·h(xᵢ) with the better of the two signs, is |signed_total − 2s|.
+    """
+    return 0.5 * (total - abs(signed_total - 2 * side_sum))
+
+
 @inline_sum
-def _sum_run(signed: Floats, rows: Any) -> tuple[float, float]:
-    net = gross = 0.0
+def _signed_and_absolute_sum(signed: Floats, rows: NDArray[np.uint32]) -> tuple[float, float]:
+    signed_sum = absolute_sum = 0.0
     for k in range(len(rows)):
-        net, gross = net + signed[rows[k]], gross + abs(signed[rows[k]])
-    return net, gross
+        signed_sum += signed[rows[k]]
+        absolute_sum += abs(signed[rows[k]])
+    return signed_sum, absolute_sum
 
 
 @inline
-def _uninteresting(best: Cut, balance: float, total: float, missing: float) -> tuple[float, float]:
-    """Return the range of a side's sum in which no cut is as good as the best."""
-    reach = 0.5 * total - best.cost - _TIE
-    return 0.5 * balance - reach - min(missing, 0.0), 0.5 * balance + reach - max(missing, 0.0)
+def _prunable_range(
+    best: Split, signed_total: float, total: float, missing_sum: float
+) -> tuple[float, float]:
+    """Return the open interval of a side's signed sum in which every split is worse than the best.
+
+    It holds whichever side the missing values join.
+    """
+    half_edge = 0.5 * total - best.impurity - _TIE_TOLERANCE
+    low = 0.5 * signed_total - half_edge - min(missing_sum, 0.0)
+    high = 0.5 * signed_total + half_edge - max(missing_sum, 0.0)
+    return low, high
 
 
 @jit
 def _scan(
-    first: int,
-    last: int,
+    first_column: int,
+    stop_column: int,
     columns: SortedColumns,
-    weights: Weights,
-    totals: Floats,
+    weights: Distribution,
+    class_sums: Floats,
     criterion: int,
-    best: Cut,
+    best: Split,
     scratch: Floats,
-) -> Cut:
-    side, missing, near, far = scratch[0], scratch[1], scratch[2], scratch[3]
-    for j in range(first, last):
-        has_missing = columns.ends[j] < columns.starts[j + 1]
-        _clear(missing)
-        for i in columns.rows[columns.ends[j] : columns.starts[j + 1]]:
-            add_row(weights, i, missing)
-        for is_rising in (True, False):
-            start, stop = (
-                (columns.starts[j], columns.turns[j])
-                if is_rising
-                else (columns.ends[j] - 1, columns.turns[j] - 1)
-            )
-            _clear(side)
-            for k in range(start, stop, 1 if is_rising else -1):
-                add_row(weights, columns.rows[k], side)
-                threshold = _threshold(columns, j, k, is_rising)
-                if not np.isnan(threshold):
-                    for joins in range(1 + has_missing):
-                        for c in range(len(totals)):
-                            near[c] = side[c] + joins * missing[c]
-                            far[c] = max(totals[c] - near[c], 0.0)
-                        cost = _cost(near, weights, criterion) + _cost(far, weights, criterion)
-                        best = _better(
-                            best, Cut(cost, j, threshold, _side(is_rising, joins > 0, has_missing))
-                        )
+) -> Split:
+    """Return the best split in a range of columns by trying every threshold, or else ``best``."""
+    scanned = scratch[0]
+    missing = scratch[1]
+    child = scratch[2]
+    sibling = scratch[3]
+    for j in range(first_column, stop_column):
+        has_missing = columns.missing_starts[j] < columns.starts[j + 1]
+        _set_to_zero(missing)
+        for i in columns.rows[columns.missing_starts[j] : columns.starts[j + 1]]:
+            accumulate_row(weights, i, missing)
+        for is_ascending in (True, False):
+            boundary = columns.descending_starts[j]
+            start = columns.starts[j] if is_ascending else columns.missing_starts[j] - 1
+            stop = boundary if is_ascending else boundary - 1
+            _set_to_zero(scanned)
+            for k in range(start, stop, 1 if is_ascending else -1):
+                accumulate_row(weights, columns.rows[k], scanned)
+                threshold = _threshold_after(columns, j, k, is_ascending)
+                if np.isnan(threshold):
+                    continue
+                for joins in range(1 + has_missing):
+                    for c in range(len(class_sums)):
+                        child[c] = scanned[c] + joins * missing[c]
+                        sibling[c] = max(class_sums[c] - child[c], 0.0)
+                    impurity = _impurity(child, weights, criterion)
+                    impurity += _impurity(sibling, weights, criterion)
+                    side = _missing_side(is_ascending, joins > 0, has_missing)
+                    best = _better(best, Split(impurity, j, threshold, side))
         if has_missing:
-            for c in range(len(totals)):
-                far[c] = max(totals[c] - missing[c], 0.0)
-            cost = _cost(missing, weights, criterion) + _cost(far, weights, criterion)
-            best = _better(best, Cut(cost, j, math.inf, RIGHT))
+            for c in range(len(class_sums)):
+                sibling[c] = max(class_sums[c] - missing[c], 0.0)
+            impurity = _impurity(missing, weights, criterion)
+            impurity += _impurity(sibling, weights, criterion)
+            best = _better(best, Split(impurity, j, math.inf, RIGHT))
     return best
 
 
 @inline
-def _clear(sums: Floats) -> None:
-    for c in range(len(sums)):
-        sums[c] = 0.0
-
-
-@inline_sum
-def add_row(weights: Weights, i: int, sums: Floats) -> None:
-    sums[np.uint64(weights.codes[i])] += weights.own[i]
-    others = weights.others[i]
-    tail = sums[len(others) :]
-    for c in range(len(others)):
-        tail[c] += others[c]
+def _set_to_zero(class_sums: Floats) -> None:
+    for c in range(len(class_sums)):
+        class_sums[c] = 0.0
 
 
 @jit
-def cost_of(sums: Floats, weights: Weights, criterion: int) -> float:
-    return _cost(sums, weights, criterion)
+def node_impurity(class_sums: Floats, weights: Distribution, criterion: int) -> float:
+    """Return a node's impurity under a criterion, multiplied by the node's weight."""
+    return _impurity(class_sums, weights, criterion)
 
 
 @inline_sum
-def _cost(sums: Floats, weights: Weights, criterion: int) -> float:
+def _impurity(class_sums: Floats, weights: Distribution, criterion: int) -> float:
     total = largest = squares = 0.0
-    if criterion == NORMALISER:  # with two classes, the weight against one is that for the other
-        count = max(weights.others.shape[1], 1)
-        against = sums[count:]
-        for c in range(count):
-            total += math.sqrt(sums[c] * against[c])
+    if criterion == NORMALISER:
+        # Z = 2·Σ √(W₊·W₋). With two classes, W₋ of the first is W₊ of the second.
+        n_scores = max(weights.other_classes.shape[1], 1)
+        negative_sums = class_sums[n_scores:]
+        for c in range(n_scores):
+            total += math.sqrt(class_sums[c] * negative_sums[c])
         return 2 * total
-    for weight in sums:
-        total, largest, squares = total + weight, max(largest, weight), squares + weight * weight
+    for weight in class_sums:
+        total += weight
+        largest = max(largest, weight)
+        squares += weight * weight
     return total - (largest if criterion == ERROR else squares / max(total, 1e-300))

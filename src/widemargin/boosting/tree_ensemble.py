@@ -1,68 +1,70 @@
-"""A fitted sum of trees. A sum of stumps also folds into one step function for each column."""
+"""A fitted sum of decision trees, stored in flat arrays."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.boosting.scorecard import Scorecard, fold_stumps
+from widemargin.boosting.scorecard import Scorecard, merge_stumps
 from widemargin.core.labels import score_ranges
 from widemargin.core.types import Floats, Integers, Matrix
 
-_BATCH_CELLS = 2**22
+_MAX_BATCH_VALUES = 2**22
 
 
 @dataclass(frozen=True, eq=False)
 class TreeEnsemble:
-    """The nodes of all the trees, each tree's together and parents before their children."""
+    """An intercept plus the votes of the leaves that a row reaches.
+
+    The arrays from ``features`` on have an entry for each node. A tree's nodes are contiguous, and
+    parents come before their children.
+    """
 
     n_features: int
     intercept: Floats
     roots: Integers
     features: Integers
-    """−1 at a leaf."""
+    """The feature that each node splits on, or −1 at a leaf."""
     thresholds: Floats
+    """A row goes right if its value is above the threshold."""
     missing_goes_right: NDArray[np.bool_]
     left_children: Integers
-    """A row goes to the next node instead, if its value is above the threshold."""
+    """The right child is the next node after the left one."""
     votes: Floats
+    """What each leaf adds to each score, of shape (n_nodes, n_scores)."""
     importances: Floats
+    """What each split adds to its feature's importance."""
 
     def __post_init__(self) -> None:
-        count = self.features.size
-        lines = (
+        n_nodes = self.features.size
+        node_arrays = (
             self.features,
             self.thresholds,
             self.missing_goes_right,
             self.left_children,
             self.importances,
         )
-        shapes = {line.shape for line in lines} == {
-            (count,)
-        } and self.roots.ndim == self.intercept.ndim == 1
-        if not shapes or self.votes.shape != (count, self.intercept.size):
-            raise ValueError("the arrays of a forest disagree in shape")
-        inner = np.flatnonzero(self.features >= 0)
-        is_sound = (self.features < self.n_features).all() and (
-            (self.roots >= 0) & (self.roots < count)
-        ).all()
-        if (
-            not is_sound
-            or not (
-                (inner < self.left_children[inner]) & (self.left_children[inner] < count - 1)
-            ).all()
+        if not (
+            all(array.shape == (n_nodes,) for array in node_arrays)
+            and self.roots.ndim == self.intercept.ndim == 1
+            and self.votes.shape == (n_nodes, self.intercept.size)
         ):
-            raise ValueError("a tree points to a node or a column that it does not have")
-        if count and not len(self.roots):
+            raise ValueError("the arrays of a tree ensemble disagree in shape")
+        parents = np.flatnonzero(self.features >= 0)
+        children = self.left_children[parents]
+        if not (
+            (self.features < self.n_features).all()
+            and ((self.roots >= 0) & (self.roots < n_nodes)).all()
+            and ((parents < children) & (children < n_nodes - 1)).all()
+        ):
+            raise ValueError("a tree points to a node or a feature that does not exist")
+        if n_nodes and not len(self.roots):
             raise ValueError("the nodes belong to no tree")
-        if (
-            np.isnan(self.thresholds).any()
-            or not np.isfinite(np.append(self.votes, self.intercept)).all()
-        ):
-            raise ValueError("a forest's numbers must be finite")
+        is_finite = np.isfinite(self.votes).all() and np.isfinite(self.intercept).all()
+        if not is_finite or np.isnan(self.thresholds).any():
+            raise ValueError("a tree ensemble's votes must be finite, and its thresholds not NaN")
 
     def __len__(self) -> int:
         return len(self.roots)
@@ -73,50 +75,56 @@ class TreeEnsemble:
 
     @cached_property
     def scorecard(self) -> Scorecard | None:
-        """The same scores as a step function for each column, unless some tree is deeper."""
-        cuts = self.roots[self.features[self.roots] >= 0]
-        if len(cuts) != np.count_nonzero(self.features >= 0):
+        """The same model as a step function for each feature, or None unless all are stumps."""
+        has_split = self.features[self.roots] >= 0
+        stumps = self.roots[has_split]
+        if len(stumps) != np.count_nonzero(self.features >= 0):
             return None
-        base = self.intercept + self.votes[self.roots[self.features[self.roots] < 0]].sum(axis=0)
-        sides = self.votes[self.left_children[cuts]], self.votes[self.left_children[cuts] + 1]
-        return fold_stumps(
-            base, self.features[cuts], self.thresholds[cuts], self.missing_goes_right[cuts], *sides
+        left_leaves = self.left_children[stumps]
+        return merge_stumps(
+            self.intercept + self.votes[self.roots[~has_split]].sum(axis=0),
+            self.features[stumps],
+            self.thresholds[stumps],
+            self.missing_goes_right[stumps],
+            self.votes[left_leaves],
+            self.votes[left_leaves + 1],
         )
 
     def scores(self, X: Matrix) -> Floats:
-        """Return a line of scores for each row. NaN is a missing value."""
+        """Return the scores of each row. NaN is a missing value."""
         if self.scorecard:
             return self.scorecard.scores(X)
-        height = 1 + _BATCH_CELLS // (1 + len(np.unique(self.features)))
-        batches = (X[start : start + height] for start in range(0, X.shape[0], height))
+        batch_size = 1 + _MAX_BATCH_VALUES // (1 + len(np.unique(self.features)))
+        batches = (X[start : start + batch_size] for start in range(0, X.shape[0], batch_size))
         return np.vstack([sum(self.contributions(batch), self.intercept) for batch in batches])
 
     def contributions(self, X: Matrix) -> Iterator[Floats]:
-        """Yield what each tree adds to the scores."""
-        used, places = np.unique(self.features.clip(min=0), return_inverse=True)
-        some: Any = X[:, used]
-        columns, rows = (
-            some if isinstance(some, np.ndarray) else some.toarray(),
-            np.arange(X.shape[0]),
-        )
+        """Yield what each tree adds to the scores of each row."""
+        used_features, node_columns = np.unique(self.features.clip(min=0), return_inverse=True)
+        X_used = X[:, used_features]
+        dense = X_used if isinstance(X_used, np.ndarray) else X_used.toarray()
+        rows = np.arange(X.shape[0])
         for root in self.roots:
             nodes = np.full(len(rows), root)
-            while (inner := self.features[nodes] >= 0).any():
-                values = columns[rows, places[nodes]]
+            while (is_internal := self.features[nodes] >= 0).any():
+                values = dense[rows, node_columns[nodes]]
                 goes_right = np.where(
                     np.isnan(values),
                     self.missing_goes_right[nodes],
                     values > self.thresholds[nodes],
                 )
-                nodes = np.where(inner, self.left_children[nodes] + goes_right, nodes)
+                nodes = np.where(is_internal, self.left_children[nodes] + goes_right, nodes)
             yield self.votes[nodes]
 
-    def greatest_lead(self) -> float:
-        """Return the most by which the votes could put one class ahead of another."""
-        leads = np.where(self.features < 0, score_ranges(self.votes), 0.0)
-        return float(np.maximum.reduceat(leads, self.roots).sum()) if len(self) else 1.0
+    def max_margin(self) -> float:
+        """Return the most by which the votes could put one class ahead, to normalise margins."""
+        if not len(self):
+            return 1.0
+        leaf_margins = np.where(self.features < 0, score_ranges(self.votes), 0.0)
+        return float(np.maximum.reduceat(leaf_margins, self.roots).sum())
 
     def feature_importances(self) -> Floats:
-        inner = self.features >= 0
-        totals = np.bincount(self.features[inner], self.importances[inner], self.n_features)
+        """Return each feature's importance. They sum to 1, unless no tree has a split."""
+        is_split = self.features >= 0
+        totals = np.bincount(self.features[is_split], self.importances[is_split], self.n_features)
         return totals / (totals.sum() or 1.0)

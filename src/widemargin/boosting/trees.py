@@ -1,28 +1,27 @@
-"""The built-in weak learner: a stump, or a shallow tree grown greedily.
+"""Grow the built-in weak hypothesis: a stump, or a shallow decision tree built greedily.
 
-Under SAMME the last cut on each path has the least weighted error. Those above it have the least
-Gini impurity, since the error often cannot see the use of a cut until the next one is made.
+Under SAMME the splits at the greatest depth minimise the weighted error. Those above them minimise
+the Gini impurity, since a useful split often lowers the error only together with the next one.
+Under AdaBoost.MH every split minimises the normaliser Z.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.boosting.sorted_columns import SortedColumns, restrict
+from widemargin.boosting.sorted_columns import SortedColumns, select_rows
 from widemargin.boosting.splits import (
     EITHER,
     ERROR,
     GINI,
     LEFT,
     NORMALISER,
-    Cut,
-    CutFinder,
-    Weights,
-    add_row,
-    cost_of,
+    Split,
+    Splitter,
+    node_impurity,
 )
+from widemargin.boosting.weights import Distribution, accumulate_row
 from widemargin.core.types import Floats
 from widemargin.numerics.jit import inline_sum, jit
 from widemargin.numerics.threads import ThreadPool
@@ -30,114 +29,142 @@ from widemargin.numerics.threads import ThreadPool
 
 @dataclass
 class Node:
-    """A leaf, until it is given a cut and two children."""
+    """A node of a growing tree. It is a leaf until it is given a split and two children."""
 
-    sums: Floats
+    class_sums: Floats
     feature: int = -1
     threshold: float = 0.0
     missing_goes_right: bool = False
-    left: int = 0
-    """The right child comes next."""
-    gain: float = 0.0
+    left_child: int = 0
+    """An index among the tree's nodes. The right child is the next one."""
+    impurity_decrease: float = 0.0
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.feature < 0
 
 
 class TreeGrower:
+    """Grows one tree a round on the same rows."""
+
     def __init__(
         self, columns: SortedColumns, max_depth: int, is_real: bool, pool: ThreadPool
     ) -> None:
-        self._root, self._max_depth, self._is_real, self._pool = (
-            CutFinder(columns, pool),
-            max_depth,
-            is_real,
-            pool,
-        )
-        self._sides = np.empty(columns.n_samples, np.int8)
+        self._root_splitter = Splitter(columns, pool)
+        self._max_depth = max_depth
+        self._is_real = is_real
+        self._pool = pool
+        self._goes_right = np.empty(columns.n_samples, np.int8)
 
     def grow(
-        self, weights: Weights, totals: Floats, growth: float
+        self, weights: Distribution, class_sums: Floats, max_growth: float
     ) -> tuple[list[Node], NDArray[np.int32]]:
-        """Return the nodes, and each row's leaf. No weight is over ``growth`` times its last."""
-        nodes, leaves = [Node(totals)], np.zeros(len(weights.own), np.int32)
-        waiting = [(0, 1, self._root)]
-        while waiting:
+        """Return the tree's nodes, with the root first, and the index of each row's leaf.
+
+        No weight may have been multiplied by more than ``max_growth`` since the last call.
+        """
+        nodes = [Node(class_sums)]
+        leaves = np.zeros(len(weights.y), np.int32)
+        stack = [(0, 1, self._root_splitter)]
+        while stack:
             self._pool.raise_if_cancelled()
-            at, depth, finder = waiting.pop()
-            criterion = NORMALISER if self._is_real else ERROR if depth == self._max_depth else GINI
-            node = nodes[at]
-            if criterion == ERROR and len(totals) == 2:
-                uncut, cut = min(node.sums), finder.least_error(weights.signed, node.sums, growth)
+            index, depth, splitter = stack.pop()
+            node = nodes[index]
+            criterion = self._criterion(depth)
+            if criterion == ERROR and len(class_sums) == 2:
+                impurity = min(node.class_sums)
+                split = splitter.best_binary_split(weights.signed, node.class_sums, max_growth)
             else:
-                uncut = cost_of(node.sums, weights, criterion)
-                cut = finder.least_cost(weights, node.sums, criterion)
-            if cut.column < 0:
+                impurity = node_impurity(node.class_sums, weights, criterion)
+                split = splitter.best_split(weights, node.class_sums, criterion)
+            if split.column < 0:
                 continue
-            node.left, sums = len(nodes), np.zeros((2, len(totals)))
-            _divide(finder.columns, cut, weights, at, node.left, leaves, self._sides, sums)
-            node.feature, node.threshold = int(finder.columns.features[cut.column]), cut.threshold
-            node.missing_goes_right = (
-                bool(sums[1].sum() > sums[0].sum())
-                if cut.missing == EITHER
-                else cut.missing != LEFT
-            )
-            node.gain = max(uncut - cut.cost, 0.0)
-            nodes += map(Node, sums)
-            for child in (node.left, node.left + 1) if depth < self._max_depth else ():
-                if cost_of(nodes[child].sums, weights, criterion) > 0:
-                    waiting.append(
-                        (
-                            child,
-                            depth + 1,
-                            CutFinder(restrict(finder.columns, leaves == child), self._pool),
-                        )
-                    )
+
+            columns = splitter.columns
+            left = len(nodes)
+            child_sums = np.zeros((2, len(class_sums)))
+            _partition(columns, split, weights, index, left, leaves, self._goes_right, child_sums)
+            node.left_child = left
+            node.feature = int(columns.features[split.column])
+            node.threshold = split.threshold
+            if split.missing_side == EITHER:  # training had none, so they take the heavier side
+                node.missing_goes_right = bool(child_sums[1].sum() > child_sums[0].sum())
+            else:
+                node.missing_goes_right = split.missing_side != LEFT
+            node.impurity_decrease = max(impurity - split.impurity, 0.0)
+            nodes += map(Node, child_sums)
+
+            if depth == self._max_depth:
+                continue
+            for child in (left, left + 1):
+                if node_impurity(nodes[child].class_sums, weights, criterion) > 0:
+                    child_columns = select_rows(columns, leaves == child)
+                    stack.append((child, depth + 1, Splitter(child_columns, self._pool)))
         return nodes, leaves
+
+    def _criterion(self, depth: int) -> int:
+        if self._is_real:
+            return NORMALISER
+        return ERROR if depth == self._max_depth else GINI
 
 
 @jit
-def _divide(
+def _partition(
     columns: SortedColumns,
-    cut: Cut,
-    weights: Weights,
-    node: int,
-    left: int,
-    leaves: Any,
-    sides: Any,
-    sums: Floats,
+    split: Split,
+    weights: Distribution,
+    parent: int,
+    left_child: int,
+    leaves: NDArray[np.int32],
+    goes_right: NDArray[np.int8],
+    child_sums: Floats,
 ) -> None:
-    """Move a node's rows to its children, and add up their weights there."""
-    for i in range(len(sides)):
-        sides[i] = cut.threshold < 0
-    start, end, stop = (
-        columns.starts[cut.column],
-        columns.ends[cut.column],
-        columns.starts[cut.column + 1],
-    )
-    rows, values = columns.rows[start:end], columns.values[start:end]
+    """Move a node's rows to its children in ``leaves``, and add up the children's class sums."""
+    for i in range(len(goes_right)):
+        goes_right[i] = split.threshold < 0  # the side of the zeros, which are not stored
+    start = columns.starts[split.column]
+    missing_start = columns.missing_starts[split.column]
+    stop = columns.starts[split.column + 1]
+    rows = columns.rows[start:missing_start]
+    values = columns.values[start:missing_start]
     for k in range(len(rows)):
-        sides[rows[k]] = values[k] > cut.threshold
-    for i in columns.rows[end:stop]:
-        sides[i] = cut.missing != LEFT
-    if sums.shape[1] == 2:
-        _divide_two_classes(weights, node, left, leaves, sides, sums)
+        goes_right[rows[k]] = values[k] > split.threshold
+    for i in columns.rows[missing_start:stop]:
+        goes_right[i] = split.missing_side != LEFT
+    if child_sums.shape[1] == 2:
+        _partition_binary(weights, parent, left_child, leaves, goes_right, child_sums)
         return
     for i in range(len(leaves)):
-        if leaves[i] == node:
-            leaves[i] = left + sides[i]
-            add_row(weights, i, sums[np.uint32(sides[i])])
+        if leaves[i] == parent:
+            leaves[i] = left_child + goes_right[i]
+            accumulate_row(weights, i, child_sums[np.uint32(goes_right[i])])
 
 
 @inline_sum
-def _divide_two_classes(
-    weights: Weights, node: int, left: int, leaves: Any, sides: Any, sums: Floats
+def _partition_binary(
+    weights: Distribution,
+    parent: int,
+    left_child: int,
+    leaves: NDArray[np.int32],
+    goes_right: NDArray[np.int8],
+    child_sums: Floats,
 ) -> None:
-    """Four sums can stay in vector registers."""
-    codes, own = weights.codes, weights.own
-    a = b = c = d = 0.0
+    """The last step of `_partition` for two classes, whose four sums fit in vector registers."""
+    y, true_class, _, _ = weights
+    left_negative = left_positive = right_negative = right_positive = 0.0
     for i in range(len(leaves)):
-        leaf, side, weight = leaves[i], sides[i], own[i]
-        leaves[i] = left + side if leaf == node else leaf
-        weight *= leaf == node
-        first, second = weight * (codes[i] == 0), weight * (codes[i] != 0)
-        a, b = a + first * (side == 0), b + second * (side == 0)
-        c, d = c + first * (side != 0), d + second * (side != 0)
-    sums[0, 0], sums[0, 1], sums[1, 0], sums[1, 1] = a, b, c, d
+        leaf = leaves[i]
+        side = goes_right[i]
+        weight = true_class[i]
+        leaves[i] = left_child + side if leaf == parent else leaf
+        weight *= leaf == parent
+        negative = weight * (y[i] == 0)
+        positive = weight * (y[i] != 0)
+        left_negative += negative * (side == 0)
+        left_positive += positive * (side == 0)
+        right_negative += negative * (side != 0)
+        right_positive += positive * (side != 0)
+    child_sums[0, 0] = left_negative
+    child_sums[0, 1] = left_positive
+    child_sums[1, 0] = right_negative
+    child_sums[1, 1] = right_positive

@@ -1,4 +1,4 @@
-"""What all estimators share."""
+"""The base classes of all estimators."""
 
 import warnings
 from typing import Any
@@ -6,21 +6,30 @@ from typing import Any
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
 from widemargin.core.certificates import Certificate
 from widemargin.core.driver import Record
+from widemargin.core.model import Model
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
-    """An estimator that a model file can hold: `save` writes the attributes annotated here."""
+    """An estimator that `save` can write to a model file.
+
+    As in scikit-learn, a fitted attribute does not exist until ``fit`` sets it.
+    """
 
     n_features_in_: int
     feature_names_in_: NDArray[Any]
 
     @property
-    def _width(self) -> int | None:
-        """The fitted model's columns. A fit that failed may have changed ``n_features_in_``."""
-        return getattr(getattr(self, "model_", None), "n_features", None)
+    def _fitted_n_features(self) -> int | None:
+        """The number of features of the fitted model, or None if there is none.
+
+        It differs from ``n_features_in_`` after a refit that failed once it had validated X.
+        """
+        model: Model | None = getattr(self, "model_", None)
+        return None if model is None else model.n_features
 
     def check_state(self) -> None:
         """Raise ValueError if the attributes that were loaded from a file disagree."""
@@ -30,19 +39,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class CertifiedEstimator(Estimator):
-    """An estimator that takes dense or sparse rows and a target, and certifies its fit."""
+    """A supervised estimator that takes dense or sparse rows, and certifies its fit."""
 
     certificate_: Certificate
     history_: list[Record]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
 
-def warn_unless_converged(estimator: Any) -> None:
-    """Tell the caller of ``fit`` that the certificate falls short of ``tol``."""
+def warn_unless_converged(estimator: CertifiedEstimator) -> None:
+    """Warn the caller of ``fit`` if the fit stopped early, with the certificate's advice."""
     certificate = estimator.certificate_
     if certificate.advice:
         message = f"{type(estimator).__name__}: {certificate}. {certificate.advice}"

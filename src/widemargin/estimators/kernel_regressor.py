@@ -1,54 +1,72 @@
-"""Kernel regression."""
+"""The kernel regression estimator."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.types import Floats
+from widemargin.core.types import Floats, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import Estimator
+from widemargin.estimators.validation import MatrixLike
 from widemargin.model_selection.splits import sample_rows
+from widemargin.neighbors.bandwidth import choose_bandwidth
 from widemargin.neighbors.kernel_regression import (
-    MAX_TREE_WIDTH,
+    MAX_BANDWIDTH,
+    MIN_BANDWIDTH,
     KernelRegressionModel,
-    choose_bandwidth,
 )
 from widemargin.numerics.threads import thread_pool
-from widemargin.numerics.validation import check_matrix
 
-_TREE_ROWS = 5000
-_LEFT_OUT = 4000
+_AUTO_TREE_MIN_SAMPLES = 5000
+_AUTO_TREE_MAX_FEATURES = 6
+_TREE_MAX_FEATURES = 64
+_MAX_HELD_OUT = 4000
 
 
 class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
-    """Predicts a mean of all the targets, a row at distance d weighing exp(−d²/(2·bandwidth²)).
+    """Nadaraya-Watson kernel regression with a Gaussian kernel.
+
+    The prediction is the weighted mean of all training targets, where a row at the distance d from
+    the query has the weight exp(−d²/(2·bandwidth²)). The estimator keeps X itself, not a copy, so
+    do not change it after ``fit``.
 
     Parameters
     ----------
-    bandwidth : float or "auto"
-        "auto" chooses it by leaving one out, each row together with its exact copies.
-    algorithm : "auto", "brute" or "kd_tree"
-        "auto" takes the tree for over 5,000 dense rows of up to six columns.
-    tol : float
-        The tree's predictions are off by less than this times the range of y.
-    n_jobs : int or None
-    random_state : int, RandomState or None
-        Picks the 4,000 rows to leave out, if there are more.
+    bandwidth : float or "auto", default="auto"
+        The kernel's standard deviation, in the units of X. "auto" chooses it by leave-one-out
+        cross-validation, leaving out each row together with its exact duplicates.
+    algorithm : {"auto", "brute", "kd_tree"}, default="auto"
+        Brute force is exact. The kd-tree skips distant rows, and needs dense rows of up to 64
+        features. "auto" takes the tree for over 5,000 dense rows of up to six features.
+    tol : float, default=1e-6
+        The kd-tree's predictions are off by less than this times the range of y.
+    n_jobs : int or None, default=None
+        The number of threads. None and -1 mean all cores.
+    random_state : int, RandomState or None, default=0
+        Seeds the choice of the 4,000 rows on which "auto" compares bandwidths, if there are more.
 
     Attributes
     ----------
     bandwidth_ : float
+        The bandwidth in use.
     error_bound_ : float
-        The most that a prediction can differ from the exact one. 0 unless the tree is used.
+        The most that a prediction can differ from the exact one. 0 unless the kd-tree is used.
+    model_ : KernelRegressionModel
+        The frozen model, which holds the training rows and predicts without scikit-learn.
+    n_features_in_ : int
+        The number of features in training.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had string column names.
 
     Examples
     --------
-    >>> smooth = KernelRegressor(bandwidth=0.5**0.5).fit([[0], [1], [2]], [0, 1, 4])
-    >>> smooth.predict([[0.5]]).round(7).tolist()
+    >>> regressor = KernelRegressor(bandwidth=0.5**0.5).fit([[0], [1], [2]], [0, 1, 4])
+    >>> regressor.predict([[0.5]]).round(7).tolist()
     [0.7218263]
     """
 
@@ -61,7 +79,7 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         algorithm: str = "auto",
         tol: float = 1e-6,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: parameters.RandomState = 0,
     ) -> None:
         self.bandwidth = bandwidth
         self.algorithm = algorithm
@@ -77,64 +95,69 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def error_bound_(self) -> float:
         return self.model_.tol * float(np.ptp(self.model_.targets))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Keep dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Store dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
         self.check_params()
-        X, targets = validation.check_regression(self, X, y)
-        X = check_matrix(X if isinstance(X, np.ndarray) else csr_array(X), allow_missing=False)
-        weights, is_dense = (
-            validation.check_nonzero_weights(sample_weight, len(targets)),
-            isinstance(X, np.ndarray),
-        )
+        rows, targets = validation.check_regression(self, X, y)
+        rows = validation.check_stored_rows(rows)
+        weights = validation.check_nonzero_weights(sample_weight, len(targets))
         if not weights.all():
-            X, targets, weights = (
-                X[np.flatnonzero(weights)],
-                targets[weights > 0],
-                weights[weights > 0],
-            )
-        if self.algorithm == "kd_tree" and not (is_dense and X.shape[1] <= 64):
-            raise InputError(
-                "algorithm='kd_tree' needs dense rows of up to 64 columns. Use 'brute'."
-            )
-        suits_tree = is_dense and X.shape[1] <= MAX_TREE_WIDTH and len(targets) > _TREE_ROWS
-        tol = (
-            float(self.tol)
-            if self.algorithm == "kd_tree" or (self.algorithm == "auto" and suits_tree)
-            else 0.0
-        )
-        is_open = self.bandwidth == "auto"
-        self.model_ = KernelRegressionModel(
-            X, targets, weights, 1.0 if is_open else float(self.bandwidth), tol
-        )
-        if is_open:
-            sample = sample_rows(len(targets), parameters.seed(self.random_state), _LEFT_OUT)
+            kept = np.flatnonzero(weights)
+            rows = rows[kept]
+            targets = targets[kept]
+            weights = weights[kept]
+        tol = float(self.tol) if self._uses_tree(rows) else 0.0
+
+        is_auto = self.bandwidth == "auto"
+        bandwidth = 1.0 if is_auto else float(self.bandwidth)
+        model = KernelRegressionModel(rows, targets, weights, bandwidth, tol)
+        if is_auto:
+            held_out = sample_rows(len(targets), parameters.seed(self.random_state), _MAX_HELD_OUT)
             with thread_pool(parameters.jobs(self.n_jobs)) as pool:
-                self.model_ = replace(
-                    self.model_, bandwidth=choose_bandwidth(self.model_, sample, pool)
-                )
+                model = replace(model, bandwidth=choose_bandwidth(model, held_out, pool))
+        self.model_ = model
         return self
 
-    def predict(self, X: Any) -> Floats:
-        """Return a number for each row."""
+    def predict(self, X: MatrixLike) -> Floats:
+        """Return a prediction for each row."""
         matrix = validation.check_predict_input(self, X)
         with thread_pool(parameters.jobs(self.n_jobs)) as pool:
             return self.model_.predict(matrix, np.array([self.bandwidth_]), pool)[:, 0]
 
     def check_params(self) -> None:
+        """Raise InputError, naming the parameter, if one is invalid or cannot be honoured."""
         parameters.one_of("algorithm", self.algorithm, ["auto", "brute", "kd_tree"])
-        parameters.positive("tol", self.tol), parameters.fraction("tol", self.tol)
-        if (
-            self.bandwidth != "auto"
-            and not 1e-150 < parameters.positive("bandwidth", self.bandwidth) < 1e150
-        ):
-            raise InputError(f"bandwidth={self.bandwidth} is too extreme to compute with.")
+        parameters.positive("tol", self.tol)
+        parameters.fraction("tol", self.tol)
+        if self.bandwidth != "auto":
+            bandwidth = parameters.positive("bandwidth", self.bandwidth)
+            if not MIN_BANDWIDTH < bandwidth < MAX_BANDWIDTH:
+                raise InputError(
+                    f"bandwidth must be between {MIN_BANDWIDTH} and {MAX_BANDWIDTH}, "
+                    f"not {bandwidth}."
+                )
 
     def check_state(self) -> None:
+        """Raise ValueError if the attributes that were loaded from a file disagree."""
         super().check_state()
         if self.model_.n_features != self.n_features_in_:
             raise ValueError("the rows do not match the features")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.algorithm != "kd_tree"
         return tags
+
+    def _uses_tree(self, X: Matrix) -> bool:
+        """Return whether to use the kd-tree, or raise InputError if X cannot have one as asked."""
+        n_samples, n_features = X.shape
+        is_dense = isinstance(X, np.ndarray)
+        if self.algorithm == "auto":
+            is_large = n_samples > _AUTO_TREE_MIN_SAMPLES
+            return is_dense and is_large and n_features <= _AUTO_TREE_MAX_FEATURES
+        if self.algorithm == "kd_tree" and not (is_dense and n_features <= _TREE_MAX_FEATURES):
+            raise InputError(
+                f"algorithm='kd_tree' needs dense rows of up to {_TREE_MAX_FEATURES} features. "
+                "Use 'brute'."
+            )
+        return self.algorithm == "kd_tree"

@@ -1,132 +1,194 @@
-"""The estimators that look up nearest rows."""
+"""The nearest-neighbour estimators."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import Estimator
+from widemargin.estimators.validation import MatrixLike
 from widemargin.model_selection.splits import sample_rows
 from widemargin.neighbors.distances import Metric
 from widemargin.neighbors.model import NeighborsModel, candidate_counts
 from widemargin.neighbors.search import NeighborSearch, choose_algorithm
 from widemargin.numerics.threads import thread_pool
-from widemargin.numerics.validation import check_matrix
 
 _METRICS: dict[str, Metric] = {
-    **dict.fromkeys(["euclidean", "l2"], "euclidean"),
-    **dict.fromkeys(["manhattan", "cityblock", "l1"], "manhattan"),
+    "euclidean": "euclidean",
+    "l2": "euclidean",
+    "manhattan": "manhattan",
+    "cityblock": "manhattan",
+    "l1": "manhattan",
     "cosine": "cosine",
 }
-_RECALL = 0.9
+_DEFAULT_RECALL = 0.9
+_PROVISIONAL_N_NEIGHBORS = 10  # what LSH is tuned for, while "auto" has yet to choose
 
 
-def _joined(batches: Any) -> Any:
-    return batches[0] if len(batches) == 1 else np.vstack(batches)
-
-
-class _Lookup(Estimator):
-    """An estimator that keeps its rows in a store."""
+class _NeighborsBase(Estimator):
+    """An estimator that stores its training rows and answers k-nearest queries."""
 
     @property
     def n_samples_fit_(self) -> int:
-        return len(self._store)
+        return len(self._search)
 
     @property
     def recall_(self) -> float:
-        """The share of true neighbours found for a sample of the rows. 1 for an exact index."""
         with thread_pool(parameters.jobs(self.n_jobs)) as pool:
-            return float(getattr(self._store.index(pool), "recall", 1.0))
+            return self._search.index(pool).recall
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self,
+        X: MatrixLike | None = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
     ) -> Any:
-        """Return each query's nearest rows, in order. With no X, each row's among the others."""
-        queries = self._queries(X)
-        count = self._count if n_neighbors is None else parameters.whole("n_neighbors", n_neighbors)
+        """Return each query's nearest training rows, nearest first.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None, default=None
+            The queries. None means the training rows, none of which is then its own neighbour.
+        n_neighbors : int or None, default=None
+            The number of neighbours. None takes the estimator's.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Only with ``return_distance``.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            The neighbours' rows in the training data.
+        """
+        queries = self._check_queries(X)
+        k = self._k if n_neighbors is None else parameters.whole("n_neighbors", n_neighbors)
         with thread_pool(parameters.jobs(self.n_jobs)) as pool:
-            distances, rows = zip(*self._store.nearest(queries, count, pool), strict=True)
-        return (_joined(distances), _joined(rows)) if return_distance else _joined(rows)
+            distances, indices = zip(*self._search.nearest(queries, k, pool), strict=True)
+        return (_stack(distances), _stack(indices)) if return_distance else _stack(indices)
 
     def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """Return the same as a sparse matrix of ones, or with ``mode="distance"`` of distances."""
-        return self._graph(self.kneighbors(X, n_neighbors), mode)
+        self,
+        X: MatrixLike | None = None,
+        n_neighbors: int | None = None,
+        mode: str = "connectivity",
+    ) -> "csr_array[np.float64]":
+        """Return the result of `kneighbors` as a sparse array of shape (n_queries, n_samples_fit).
 
-    def _graph(self, found: Any, mode: str) -> Any:
-        distances, rows = found
-        values, starts = np.concatenate(distances), np.cumsum([0, *map(len, rows)])
-        if parameters.one_of("mode", mode, ["connectivity", "distance"]) == "connectivity":
-            values[:] = 1
-        return csr_array((values, np.concatenate(rows), starts), (len(rows), self.n_samples_fit_))
-
-    def _queries(self, X: Any) -> Matrix | None:
-        check_is_fitted(self)
-        return None if X is None else validation.check_predict_input(self, X)
-
-    def _make_store(self, X: Any, count: int) -> NeighborSearch:
-        """The rows are not copied, so changing them later spoils the index."""
-        X = check_matrix(X if isinstance(X, np.ndarray) else csr_array(X), allow_missing=False)
-        algorithm = (
-            choose_algorithm(X, self._metric()) if self.algorithm == "auto" else self.algorithm
-        )
-        recall = _RECALL if self.recall is None else float(self.recall)
-        store = NeighborSearch(
-            X, self._metric(), algorithm, count, recall, parameters.seed(self.random_state)
-        )
-        if algorithm != "brute":  # which has only a copy to make, and can leave that to a query
-            with thread_pool(parameters.jobs(self.n_jobs)) as pool:
-                store.index(pool)
-        return store
-
-    def _metric(self) -> Metric:
-        if parameters.one_of("metric", self.metric, [*_METRICS, "minkowski"]) == "minkowski":
-            return "manhattan" if parameters.one_of("p", self.p, [1, 2]) == 1 else "euclidean"
-        parameters.one_of("p", self.p, [2], "It is only for metric='minkowski'.")
-        return _METRICS[self.metric]
+        Each neighbour's entry is 1, or with ``mode="distance"`` its distance.
+        """
+        distances, indices = self.kneighbors(X, n_neighbors)
+        return self._graph(distances, indices, mode)
 
     def check_params(self) -> None:
+        """Raise InputError, naming the parameter, if one is invalid or cannot be honoured."""
         parameters.one_of("algorithm", self.algorithm, ["auto", "brute", "kd_tree", "lsh"])
-        self._metric()
+        self._effective_metric()
         if self.algorithm != "lsh":
             parameters.one_of("recall", self.recall, [None], "Only algorithm='lsh' is inexact.")
         elif self.recall is not None:
             parameters.fraction("recall", self.recall)
 
     def check_state(self) -> None:
+        """Raise ValueError if the attributes that were loaded from a file disagree."""
         super().check_state()
-        if self._store.rows.shape[1] != self.n_features_in_:
+        if self._search.n_features != self.n_features_in_:
             raise ValueError("the rows do not match the features")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.algorithm != "kd_tree"
         return tags
 
+    @property
+    def _search(self) -> NeighborSearch:
+        """The fitted training rows and their index."""
+        raise NotImplementedError
 
-class NearestNeighbors(_Lookup):
-    """Finds the rows nearest to a query. Equal distances go by row number.
+    @property
+    def _k(self) -> int:
+        """The number of neighbours for a query that does not give one."""
+        raise NotImplementedError
+
+    def _graph(
+        self, distances: Sequence[Floats], indices: Sequence[Integers], mode: str
+    ) -> "csr_array[np.float64]":
+        values = np.concatenate(distances)
+        if parameters.one_of("mode", mode, ["connectivity", "distance"]) == "connectivity":
+            values[:] = 1
+        indptr = np.cumsum([0, *map(len, indices)])
+        shape = (len(indices), self.n_samples_fit_)
+        return csr_array((values, np.concatenate(indices), indptr), shape)
+
+    def _check_queries(self, X: MatrixLike | None) -> Matrix | None:
+        check_is_fitted(self)
+        return None if X is None else validation.check_predict_input(self, X)
+
+    def _make_search(self, X: Matrix, n_neighbors: int) -> NeighborSearch:
+        X = validation.check_stored_rows(X)
+        metric = self._effective_metric()
+        algorithm = choose_algorithm(X, metric) if self.algorithm == "auto" else self.algorithm
+        recall = _DEFAULT_RECALL if self.recall is None else float(self.recall)
+        seed = parameters.seed(self.random_state)
+        search = NeighborSearch(X, metric, algorithm, n_neighbors, recall, seed)
+        if algorithm != "brute":  # whose set-up is little more than a copy, left to the first query
+            with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+                search.index(pool)
+        return search
+
+    def _effective_metric(self) -> Metric:
+        if parameters.one_of("metric", self.metric, [*_METRICS, "minkowski"]) == "minkowski":
+            return "manhattan" if parameters.one_of("p", self.p, [1, 2]) == 1 else "euclidean"
+        parameters.one_of("p", self.p, [2], "It is only for metric='minkowski'.")
+        return _METRICS[self.metric]
+
+
+class NearestNeighbors(_NeighborsBase):
+    """Finds the training rows nearest to a query. Equal distances are ordered by row index.
+
+    The estimator keeps X itself, not a copy, so do not change it after ``fit``.
 
     Parameters
     ----------
-    n_neighbors : int
-    radius : float
-    algorithm : "auto", "brute", "kd_tree" or "lsh"
-        All but "lsh" are exact, and give the same answers. "auto" is always exact.
-    metric : "euclidean", "manhattan", "cosine", or "minkowski" with ``p`` 1 or 2
-    recall : float or None
-        For "lsh", the share of the true neighbours to find. None is 0.9. ``recall_`` reports it.
-    n_jobs : int or None
-    random_state : int, RandomState or None
-        Seeds the hashing.
+    n_neighbors : int, default=5
+        The default number of neighbours for `kneighbors`, and the one for which "lsh" is tuned.
+    radius : float, default=1.0
+        The default radius for `radius_neighbors`.
+    algorithm : {"auto", "brute", "kd_tree", "lsh"}, default="auto"
+        The index. Brute force and the kd-tree, which needs dense rows, are exact and give the same
+        neighbours; "auto" picks the faster. "lsh" is approximate, by locality-sensitive hashing.
+    metric : {"minkowski", "euclidean", "manhattan", "cosine"}, default="minkowski"
+        The distance. "l2", "l1" and "cityblock" are accepted too. "lsh" cannot use Manhattan.
+    p : {1, 2}, default=2
+        The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
+    recall : float or None, default=None
+        For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
+    n_jobs : int or None, default=None
+        The number of threads. None and -1 mean all cores.
+    random_state : int, RandomState or None, default=0
+        Seeds "lsh".
+
+    Attributes
+    ----------
+    search_ : NeighborSearch
+        The training rows and their index.
+    n_samples_fit_ : int
+        The number of training rows.
+    recall_ : float
+        The fraction of the true neighbours found for a sample of the rows. 1 for an exact index.
+    n_features_in_ : int
+        The number of features in training.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had string column names.
 
     Examples
     --------
@@ -146,7 +208,7 @@ class NearestNeighbors(_Lookup):
         p: float = 2,
         recall: float | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: parameters.RandomState = 0,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -157,48 +219,70 @@ class NearestNeighbors(_Lookup):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Store and index dense or sparse rows. y is there only for scikit-learn's pipelines."""
         self.check_params()
         parameters.non_negative("radius", self.radius)
-        self.search_ = self._make_store(validate_data(self, X, **validation.MATRIX), self._count)
+        self.search_ = self._make_search(validate_data(self, X, **validation.MATRIX), self._k)
         return self
 
     def radius_neighbors(
         self,
-        X: Any = None,
+        X: MatrixLike | None = None,
         radius: float | None = None,
         return_distance: bool = True,
         sort_results: bool = True,
     ) -> Any:
-        """Return an array for each query, of its rows up to the radius. They are in order."""
-        queries = self._queries(X)
-        reach = parameters.non_negative("radius", self.radius if radius is None else radius)
+        """Return the training rows within a radius of each query, nearest first.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None, default=None
+            The queries. None means the training rows, none of which is then its own neighbour.
+        radius : float or None, default=None
+            Rows at exactly this distance are included. None takes the estimator's.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+        sort_results : bool, default=True
+            False allows any order, as in scikit-learn. The results are sorted either way.
+
+        Returns
+        -------
+        distances : ndarray of n_queries arrays
+            Only with ``return_distance``.
+        indices : ndarray of n_queries arrays
+            The neighbours' rows in the training data.
+        """
+        queries = self._check_queries(X)
+        radius = parameters.non_negative("radius", self.radius if radius is None else radius)
         with thread_pool(parameters.jobs(self.n_jobs)) as pool:
-            distances, rows = (
-                np.fromiter(part, object)
-                for part in zip(*self._store.within(queries, reach, pool), strict=True)
-            )
-        return (distances, rows) if return_distance else rows
+            results = zip(*self._search.within(queries, radius, pool), strict=True)
+        distances, indices = (np.fromiter(arrays, object) for arrays in results)
+        return (distances, indices) if return_distance else indices
 
     def radius_neighbors_graph(
-        self, X: Any = None, radius: float | None = None, mode: str = "connectivity"
-    ) -> Any:
-        return self._graph(self.radius_neighbors(X, radius), mode)
+        self, X: MatrixLike | None = None, radius: float | None = None, mode: str = "connectivity"
+    ) -> "csr_array[np.float64]":
+        """Return the result of `radius_neighbors` as a sparse array, as `kneighbors_graph` does."""
+        distances, indices = self.radius_neighbors(X, radius)
+        return self._graph(distances, indices, mode)
 
     @property
-    def _store(self) -> NeighborSearch:
+    def _search(self) -> NeighborSearch:
         return self.search_
 
     @property
-    def _width(self) -> int | None:
-        return int(self.search_.rows.shape[1]) if hasattr(self, "search_") else None
+    def _fitted_n_features(self) -> int | None:
+        return self.search_.n_features if hasattr(self, "search_") else None
 
     @property
-    def _count(self) -> int:
+    def _k(self) -> int:
         return parameters.whole("n_neighbors", self.n_neighbors)
 
 
-class _Voting(_Lookup):
+class _KNeighborsPredictor(_NeighborsBase):
+    """What the k-nearest-neighbours classifier and regressor share."""
+
     model_: NeighborsModel
     loo_errors_: dict[int, float]
 
@@ -212,7 +296,7 @@ class _Voting(_Lookup):
         p: float = 2,
         recall: float | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: parameters.RandomState = 0,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -227,65 +311,101 @@ class _Voting(_Lookup):
     def n_neighbors_(self) -> int:
         return self.model_.count
 
-    @property
-    def _store(self) -> NeighborSearch:
-        return self.model_.store
-
-    @property
-    def _count(self) -> int:
-        return self.model_.count
-
-    def _fit(self, X: Matrix, targets: Floats, n_classes: int) -> None:
-        is_open = self.n_neighbors == "auto"
-        count = 10 if is_open else int(self.n_neighbors)
-        store = self._make_store(X, count)
-        self.model_ = NeighborsModel(store, targets, n_classes, count, self.weights == "distance")
-        self.loo_errors_ = self._leave_one_out() if is_open else {}
-        if is_open:  # of two that err alike, the larger k is the steadier
-            self.model_ = replace(
-                self.model_, count=min(reversed(self.loo_errors_), key=self.loo_errors_.__getitem__)
-            )
-
-    def _leave_one_out(self) -> dict[int, float]:
-        model = self.model_
-        if len(model.store) < 2:
-            raise InputError("n_neighbors='auto' cannot be chosen from 1 sample.")
-        rows, counts = (
-            sample_rows(len(model.store), parameters.seed(self.random_state)),
-            candidate_counts(len(model.store)),
-        )
-        truth = model.targets[rows]
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
-            errors = [
-                np.mean(
-                    answers.argmax(axis=1) != truth
-                    if model.n_classes
-                    else (answers[:, 0] - truth) ** 2
-                )
-                for answers in model.left_out(rows, counts, pool)
-            ]
-        return dict(zip(counts, map(float, errors), strict=True))
-
-    def _answer(self, X: Any, reduce: Any) -> Any:
-        queries = self._queries(X)
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
-            return np.concatenate(
-                [reduce(answers) for answers in self.model_.answers(queries, pool)]
-            )
-
     def check_params(self) -> None:
+        """Raise InputError, naming the parameter, if one is invalid or cannot be honoured."""
         super().check_params()
         parameters.one_of("weights", self.weights, ["uniform", "distance"])
         if self.n_neighbors != "auto":
             parameters.whole("n_neighbors", self.n_neighbors)
 
+    @property
+    def _search(self) -> NeighborSearch:
+        return self.model_.store
 
-class KNeighborsClassifier(ClassifierMixin, _Voting):  # type: ignore[misc]
-    """Predicts by a vote of the nearest rows. A tied vote goes to the class with the nearest row.
+    @property
+    def _k(self) -> int:
+        return self.n_neighbors_
 
-    ``n_neighbors="auto"`` chooses k by leaving one out, and leaves ``n_neighbors_`` and
-    ``loo_errors_``. ``weights`` is "uniform", or "distance" for 1/d. The other parameters are those
-    of `NearestNeighbors`.
+    def _fit(self, X: Matrix, targets: Floats, n_classes: int) -> None:
+        is_auto = self.n_neighbors == "auto"
+        k = _PROVISIONAL_N_NEIGHBORS if is_auto else int(self.n_neighbors)
+        search = self._make_search(X, k)
+        model = NeighborsModel(search, targets, n_classes, k, self.weights == "distance")
+        errors = self._leave_one_out_errors(model) if is_auto else {}
+        if is_auto:  # a tie goes to the larger k, which has the lower variance
+            model = replace(model, count=min(errors, key=lambda k: (errors[k], -k)))
+        self.model_ = model
+        self.loo_errors_ = errors
+
+    def _leave_one_out_errors(self, model: NeighborsModel) -> dict[int, float]:
+        n_samples = len(model.targets)
+        if n_samples < 2:
+            raise InputError("n_neighbors='auto' cannot be chosen from 1 sample.")
+        held_out = sample_rows(n_samples, parameters.seed(self.random_state))
+        y = model.targets[held_out]
+        candidates = candidate_counts(n_samples)
+        errors = {}
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            outputs_by_k = model.left_out(held_out, candidates, pool)
+            for k, outputs in zip(candidates, outputs_by_k, strict=True):
+                if model.n_classes:
+                    errors[k] = float(np.mean(outputs.argmax(axis=1) != y))
+                else:
+                    errors[k] = float(np.mean((outputs[:, 0] - y) ** 2))
+        return errors
+
+    def _predict_in_batches(
+        self, X: MatrixLike | None, convert: Callable[[Floats], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """Convert each batch of the model's outputs as it comes, so that memory stays bounded."""
+        queries = self._check_queries(X)
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            return np.concatenate([convert(batch) for batch in self.model_.outputs(queries, pool)])
+
+
+class KNeighborsClassifier(ClassifierMixin, _KNeighborsPredictor):  # type: ignore[misc]
+    """Predicts by a vote of the k nearest rows. A tie goes to the class with the nearest row.
+
+    The estimator keeps X itself, not a copy, so do not change it after ``fit``.
+
+    Parameters
+    ----------
+    n_neighbors : int or "auto", default=5
+        The number of neighbours, k. "auto" chooses it by leave-one-out cross-validation.
+    weights : {"uniform", "distance"}, default="uniform"
+        "distance" weights each neighbour by 1/d. Exact matches then share all the weight.
+    algorithm : {"auto", "brute", "kd_tree", "lsh"}, default="auto"
+        The index. Brute force and the kd-tree, which needs dense rows, are exact and give the same
+        neighbours; "auto" picks the faster. "lsh" is approximate, by locality-sensitive hashing.
+    metric : {"minkowski", "euclidean", "manhattan", "cosine"}, default="minkowski"
+        The distance. "l2", "l1" and "cityblock" are accepted too. "lsh" cannot use Manhattan.
+    p : {1, 2}, default=2
+        The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
+    recall : float or None, default=None
+        For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
+    n_jobs : int or None, default=None
+        The number of threads. None and -1 mean all cores.
+    random_state : int, RandomState or None, default=0
+        Seeds "lsh", and the choice of the 20,000 rows on which "auto" compares values of k.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_neighbors_ : int
+        The k in use.
+    loo_errors_ : dict of int to float
+        The leave-one-out error rate of each k that "auto" tried. Otherwise empty.
+    model_ : NeighborsModel
+        The frozen model, which holds the training rows and predicts without scikit-learn.
+    n_samples_fit_ : int
+        The number of training rows.
+    recall_ : float
+        The fraction of the true neighbours found for a sample of the rows. 1 for an exact index.
+    n_features_in_ : int
+        The number of features in training.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had string column names.
 
     Examples
     --------
@@ -295,30 +415,70 @@ class KNeighborsClassifier(ClassifierMixin, _Voting):  # type: ignore[misc]
 
     classes_: NDArray[Any]
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+        """Store and index dense or sparse rows with their labels."""
         self.check_params()
-        X, self.classes_, classes = validation.check_classification(self, X, y)
-        self._fit(X, classes.codes.astype(np.float64), classes.count)
+        matrix, self.classes_, classes = validation.check_classification(self, X, y)
+        self._fit(matrix, classes.codes.astype(np.float64), classes.count)
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return a label for each row. With no X, for each training row from the others."""
-        codes: Integers = self._answer(X, lambda shares: shares.argmax(axis=1))
-        return self.classes_[codes]
+    def predict(self, X: MatrixLike | None) -> NDArray[Any]:
+        """Return a label for each row. If X is None, for each training row from the others."""
+        codes = self._predict_in_batches(X, lambda probabilities: probabilities.argmax(axis=1))
+        return self.classes_.take(codes)
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Return each class's share of the vote."""
-        shares: Floats = self._answer(X, lambda shares: shares)
-        return shares
+    def predict_proba(self, X: MatrixLike | None) -> Floats:
+        """Return each class's fraction of the vote. X may be None, as in `predict`."""
+        return self._predict_in_batches(X, lambda probabilities: probabilities)
 
     def check_state(self) -> None:
+        """Raise ValueError if the attributes that were loaded from a file disagree."""
         super().check_state()
         if self.classes_.shape != (self.model_.n_classes,):
             raise ValueError("the model does not match the classes")
 
 
-class KNeighborsRegressor(RegressorMixin, _Voting):  # type: ignore[misc]
-    """Predicts the mean of the nearest rows. The parameters are those of `KNeighborsClassifier`.
+class KNeighborsRegressor(RegressorMixin, _KNeighborsPredictor):  # type: ignore[misc]
+    """Predicts the mean target of the k nearest rows.
+
+    The estimator keeps X itself, not a copy, so do not change it after ``fit``.
+
+    Parameters
+    ----------
+    n_neighbors : int or "auto", default=5
+        The number of neighbours, k. "auto" chooses it by leave-one-out cross-validation.
+    weights : {"uniform", "distance"}, default="uniform"
+        "distance" weights each neighbour by 1/d. Exact matches then share all the weight.
+    algorithm : {"auto", "brute", "kd_tree", "lsh"}, default="auto"
+        The index. Brute force and the kd-tree, which needs dense rows, are exact and give the same
+        neighbours; "auto" picks the faster. "lsh" is approximate, by locality-sensitive hashing.
+    metric : {"minkowski", "euclidean", "manhattan", "cosine"}, default="minkowski"
+        The distance. "l2", "l1" and "cityblock" are accepted too. "lsh" cannot use Manhattan.
+    p : {1, 2}, default=2
+        The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
+    recall : float or None, default=None
+        For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
+    n_jobs : int or None, default=None
+        The number of threads. None and -1 mean all cores.
+    random_state : int, RandomState or None, default=0
+        Seeds "lsh", and the choice of the 20,000 rows on which "auto" compares values of k.
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The k in use.
+    loo_errors_ : dict of int to float
+        The leave-one-out mean squared error of each k that "auto" tried. Otherwise empty.
+    model_ : NeighborsModel
+        The frozen model, which holds the training rows and predicts without scikit-learn.
+    n_samples_fit_ : int
+        The number of training rows.
+    recall_ : float
+        The fraction of the true neighbours found for a sample of the rows. 1 for an exact index.
+    n_features_in_ : int
+        The number of features in training.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had string column names.
 
     Examples
     --------
@@ -326,12 +486,18 @@ class KNeighborsRegressor(RegressorMixin, _Voting):  # type: ignore[misc]
     array([1.])
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+        """Store and index dense or sparse rows with their targets."""
         self.check_params()
-        self._fit(*validation.check_regression(self, X, y), n_classes=0)
+        matrix, targets = validation.check_regression(self, X, y)
+        self._fit(matrix, targets, n_classes=0)
         return self
 
-    def predict(self, X: Any) -> Floats:
-        """Return a number for each row. With no X, for each training row from the others."""
-        means: Floats = self._answer(X, lambda means: means[:, 0])
-        return means
+    def predict(self, X: MatrixLike | None) -> Floats:
+        """Return a prediction for each row. If X is None, for each training row from the others."""
+        return self._predict_in_batches(X, lambda means: means[:, 0])
+
+
+def _stack(batches: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Return the batches as one array, without copying a single one."""
+    return batches[0] if len(batches) == 1 else np.vstack(batches)

@@ -1,9 +1,12 @@
-"""Checks on an estimator's parameters. Each is honoured or refused by name, never ignored."""
+"""Validation of an estimator's parameters, each of which is honoured or refused by name.
+
+Each function returns the value as a plain Python type, or raises InputError.
+"""
 
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -12,11 +15,19 @@ from widemargin.core.driver import Limits
 from widemargin.core.exceptions import InputError
 
 Choice = TypeVar("Choice")
+RandomState: TypeAlias = int | np.random.RandomState | None
+"""What ``random_state`` takes."""
 
 
-def one_of(name: str, value: Any, choices: Collection[Choice], reason: str = "") -> Choice:
-    """Return the choice that equals the value."""
-    is_scalar = isinstance(value, str | int | None) or np.ndim(value) == 0
+class _HasLimits(Protocol):
+    max_time: float | None
+    verbose: bool
+
+
+def one_of(name: str, value: object, choices: Collection[Choice], reason: str = "") -> Choice:
+    """Return the choice that equals the value. ``reason`` is added to the error message."""
+    # An array would be compared with each choice element by element.
+    is_scalar = isinstance(value, str | int | None) or np.asarray(value, object).ndim == 0
     for choice in choices:
         if is_scalar and value == choice:
             return choice
@@ -24,56 +35,65 @@ def one_of(name: str, value: Any, choices: Collection[Choice], reason: str = "")
     raise InputError(f"{name}={value!r} is not supported. Use {allowed}. {reason}".strip())
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
+    """Return a boolean."""
     return one_of(name, value, (True, False))
 
 
-def positive(name: str, value: Any, *, infinite: bool = False) -> float:
-    if not isinstance(value, Real) or not (
-        0 < float(value) < math.inf or (infinite and value == math.inf)
-    ):
+def positive(name: str, value: object, *, infinite: bool = False) -> float:
+    """Return a number above 0, which must be finite unless ``infinite`` is set."""
+    if not (isinstance(value, Real) and float(value) > 0 and (infinite or math.isfinite(value))):
         raise InputError(f"{name} must be a positive number, not {value!r}.")
     return float(value)
 
 
-def finite(name: str, value: Any) -> float:
+def finite(name: str, value: object) -> float:
+    """Return a finite number."""
     if not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
     return float(value)
 
 
-def non_negative(name: str, value: Any) -> float:
-    if finite(name, value) < 0:
+def non_negative(name: str, value: object) -> float:
+    """Return a finite number that is 0 or more."""
+    number = finite(name, value)
+    if number < 0:
         raise InputError(f"{name} must be 0 or more, not {value!r}.")
-    return float(value)
+    return number
 
 
-def fraction(name: str, value: Any) -> float:
-    if not 0 <= finite(name, value) <= 1:
+def fraction(name: str, value: object) -> float:
+    """Return a number from 0 to 1, inclusive."""
+    number = finite(name, value)
+    if not 0 <= number <= 1:
         raise InputError(f"{name} must be from 0 to 1, not {value!r}.")
-    return float(value)
+    return number
 
 
-def whole(name: str, value: Any, least: float = 1) -> int:
+def whole(name: str, value: object, least: float = 1) -> int:
+    """Return an integer that is ``least`` or more."""
     if not isinstance(value, Integral) or int(value) < least:
         bound = f" of at least {least}" if math.isfinite(least) else ""
         raise InputError(f"{name} must be a whole number{bound}, not {value!r}.")
     return int(value)
 
 
-def jobs(n_jobs: Any) -> int | None:
+def jobs(n_jobs: object) -> int | None:
+    """Return ``n_jobs`` as an integer of either sign, or None."""
     return None if n_jobs is None else whole("n_jobs", n_jobs, -math.inf)
 
 
-def seed(random_state: Any) -> int:
+def seed(random_state: object) -> int:
+    """Return an integer seed. None draws one from NumPy's global state, as in scikit-learn."""
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int(check_random_state(random_state).randint(2**31 - 1))
     return whole("random_state", random_state, 0) % 2**63
 
 
-def limits(estimator: Any) -> Limits:
-    """Read ``max_iter``, ``max_time`` and ``verbose``, as far as a learner has them."""
-    max_iter, max_time = getattr(estimator, "max_iter", None), estimator.max_time
+def limits(estimator: _HasLimits) -> Limits:
+    """Return the driver's limits from ``max_time``, ``verbose`` and any ``max_iter``."""
+    max_iter = getattr(estimator, "max_iter", None)  # boosting, for one, counts rounds instead
+    max_time = estimator.max_time
     return Limits(
         None if max_iter in (None, -1) else whole("max_iter", max_iter),
         None if max_time is None else positive("max_time", max_time, infinite=True),

@@ -1,13 +1,14 @@
-"""From what scikit-learn's users pass to what the learners take."""
+"""Validation of the data that estimators are given: X, y, sample weights and class weights."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import wraps
 from numbers import Real
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array, sparray, spmatrix
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.class_weight import compute_class_weight
@@ -17,71 +18,101 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import MAX_CLASSES, Classes, encode, too_many_classes
 from widemargin.core.types import Floats, Matrix
+from widemargin.estimators.base import Estimator
 from widemargin.numerics.validation import check_matrix
+
+MatrixLike: TypeAlias = ArrayLike | sparray | spmatrix
+"""X as a user may pass it: an array, nested lists, a data frame or a sparse matrix."""
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-# NaN and ∞ are left to `as_rows`, which finds them in a pass that it makes anyway, and says where.
 MATRIX = {
     "accept_sparse": "csr",
     "dtype": [np.float64, np.float32],
     "order": "C",
     "ensure_all_finite": False,
 }
+"""Options for `validate_data`. NaN and ∞ are left to `check_matrix` and `as_rows`, which find them
+in a pass that they make anyway, and name the row and column."""
 
 
-def is_dask(X: Any) -> bool:
-    """Say whether X is a Dask array, without importing Dask."""
+def is_dask(X: object) -> bool:
+    """Return whether X is a Dask array, without importing Dask."""
     return hasattr(X, "__dask_graph__") and hasattr(X, "chunks")
 
 
 def lazy_on_dask(method: Method) -> Method:
-    """Let a method that takes rows answer a Dask array with another."""
+    """Decorate a prediction method, so that it maps a Dask array lazily to another."""
 
     @wraps(method)
-    def answer(estimator: Any, X: Any) -> Any:
+    def wrapper(estimator: Estimator, X: Any) -> Any:
         if not is_dask(X):
             return method(estimator, X)
         from widemargin.distributed.dask_arrays import map_rows
 
+        # A copy, so that a refit before the array is computed does not change the result.
         return map_rows(getattr(copy(estimator), method.__name__), X)
 
-    return cast(Method, answer)
+    return cast(Method, wrapper)
 
 
-def check_classification(estimator: Any, X: Any, y: Any) -> tuple[Matrix, NDArray[Any], Classes]:
-    """Return the training matrix, the sorted labels and each row's class."""
-    X, y = check_labelled(estimator, X, y, reset=True)
-    return X, *encode(y, "y")
+def check_classification(
+    estimator: Estimator, X: MatrixLike, y: ArrayLike
+) -> tuple[Matrix, NDArray[Any], Classes]:
+    """Return the training matrix, the sorted distinct labels and each row's class."""
+    matrix, labels = check_labelled(estimator, X, y, reset=True)
+    return matrix, *encode(labels, "y")
 
 
-def check_labelled(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[Matrix, NDArray[Any]]:
-    """Return the training matrix and its labels."""
-    X, y = _validated(estimator, X, y, reset=reset)
-    if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
+def check_labelled(
+    estimator: Estimator, X: MatrixLike, y: ArrayLike, *, reset: bool
+) -> tuple[Matrix, NDArray[Any]]:
+    """Return the training matrix and each row's label.
+
+    ``reset`` records the features of X on the estimator. Otherwise X must match those recorded.
+    """
+    matrix, labels = _check_X_y(estimator, X, y, reset=reset)
+    kind = labels.dtype.kind
+    if kind == "O" and not all(isinstance(label, str) for label in labels):
         raise InputError("Unknown label type: y mixes kinds of value, or has missing labels.")
-    # The check is slow, and one fraction is all that it needs to see.
-    if y.dtype.kind not in "biuUf" or (y.dtype.kind == "f" and (y % 1).any()):
-        check_classification_targets(y[[(y % 1).argmax() if y.dtype.kind == "f" else 0]])
-    return X, y
+    # scikit-learn's check is slow, so it is shown only one label that it might refuse.
+    if kind == "f":
+        fractional = np.flatnonzero(labels % 1)
+        if len(fractional):
+            check_classification_targets(labels[fractional[:1]])
+    elif kind not in "biuU":
+        check_classification_targets(labels[:1])
+    return matrix, labels
 
 
-def _validated(estimator: Any, X: Any, y: Any, *, reset: bool, **options: Any) -> tuple[Any, Any]:
-    is_ready = (
-        type(y) is np.ndarray
-        and _is_ready(estimator, X)
+def check_regression(
+    estimator: Estimator, X: MatrixLike, y: ArrayLike, *, reset: bool = True
+) -> tuple[Matrix, Floats]:
+    """Return the training matrix and regression targets. ``reset`` is as in `check_labelled`."""
+    matrix, targets = _check_X_y(estimator, X, y, reset=reset, y_numeric=True)
+    return matrix, targets.astype(np.float64)
+
+
+def _check_X_y(
+    estimator: Estimator, X: MatrixLike, y: ArrayLike, *, reset: bool, y_numeric: bool = False
+) -> tuple[Matrix, NDArray[Any]]:
+    """Do what `validate_data` does, but skip it for arrays that it would not change."""
+    if (
+        _needs_no_conversion(X, estimator)
+        and type(y) is np.ndarray
         and y.shape == X.shape[:1]
         and y.dtype.kind in "biuf"
         and np.isfinite(y).all()
-    )
-    if not (is_ready and (reset or X.shape[1] == estimator.n_features_in_)):
-        return validate_data(estimator, X, y, reset=reset, **options, **MATRIX)  # type: ignore[no-any-return]
-    estimator.n_features_in_ = X.shape[1]
-    return X, np.ascontiguousarray(y)
+        and (reset or X.shape[1] == estimator.n_features_in_)
+    ):
+        estimator.n_features_in_ = X.shape[1]
+        return X, np.ascontiguousarray(y)
+    matrix, targets = validate_data(estimator, X, y, reset=reset, y_numeric=y_numeric, **MATRIX)
+    return matrix, targets
 
 
-def _is_ready(estimator: Any, X: Any) -> bool:
-    """Say whether scikit-learn's checks, which outlast a small job, would leave X as it is."""
+def _needs_no_conversion(X: object, estimator: Estimator) -> TypeGuard[NDArray[np.floating[Any]]]:
+    """Return whether `validate_data`, which is slower than a small fit, would leave X as it is."""
     return (
         type(X) is np.ndarray
         and X.ndim == 2
@@ -93,25 +124,30 @@ def _is_ready(estimator: Any, X: Any) -> bool:
 
 
 def is_indicator(y: Any) -> bool:
-    """Say whether y has a column for each of several labels."""
+    """Return whether y is a multilabel indicator matrix, with a column for each label."""
     shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
     return len(shape) == 2 and shape[1] > 1
 
 
-def check_multilabel(estimator: Any, X: Any, y: Any) -> tuple[Matrix, NDArray[np.bool_]]:
-    """Return the training matrix, and whether each row has each label."""
-    X, y = validate_data(estimator, X, y, multi_output=True, **MATRIX)
-    y = (
-        y
-        if isinstance(y, np.ndarray)
-        else y.astype(np.int8 if np.isin(y.data, (0, 1)).all() else float).toarray()
-    )
-    if not ((y == 0) | (y == 1)).all():
+def check_multilabel(
+    estimator: Estimator, X: MatrixLike, y: MatrixLike
+) -> tuple[Matrix, NDArray[np.bool_]]:
+    """Return the training matrix, and a dense indicator matrix of each row's labels."""
+    matrix, indicator = validate_data(estimator, X, y, multi_output=True, **MATRIX)
+    if not isinstance(indicator, np.ndarray):
+        is_binary = np.isin(indicator.data, (0, 1)).all()  # if so, one byte for each cell will do
+        indicator = indicator.astype(np.int8 if is_binary else float).toarray()
+    if not ((indicator == 0) | (indicator == 1)).all():
         raise InputError("Unknown label type: a y with several columns must hold only 0 and 1.")
-    return X, y.astype(bool)
+    return matrix, indicator.astype(bool)
 
 
-def all_labels(*groups: Any) -> NDArray[Any]:
+def check_stored_rows(X: Matrix) -> Matrix:
+    """Return a validated matrix as a model stores it: finite, and dense or canonical CSR."""
+    return check_matrix(X if isinstance(X, np.ndarray) else csr_array(X), allow_missing=False)
+
+
+def all_labels(*groups: ArrayLike) -> NDArray[Any]:
     """Return the sorted distinct labels of several arrays."""
     arrays = [np.asarray(group).ravel() for group in groups]
     if len({array.dtype.kind in "OUS" for array in arrays}) > 1:
@@ -122,111 +158,105 @@ def all_labels(*groups: Any) -> NDArray[Any]:
     return labels
 
 
-def shaped(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
-    """Return a copy of finite numbers in the given shape. Dimensions of 1 may be left out."""
+def shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """Return a finite array as a copy in the given shape. It may lack the dimensions of size 1."""
     array = np.array(value, np.float64)
-    if (
-        array.squeeze().shape != tuple(size for size in shape if size != 1)
-        or not np.isfinite(array).all()
-    ):
+    squeezed_shape = tuple(size for size in shape if size != 1)
+    if array.squeeze().shape != squeezed_shape or not np.isfinite(array).all():
         raise InputError(
             f"{name} must be finite, and of shape {shape}; its shape is {array.shape}."
         )
     return array.reshape(shape)
 
 
-def check_regression(
-    estimator: Any, X: Any, y: Any, *, reset: bool = True
-) -> tuple[Matrix, Floats]:
-    """Return the training matrix and the numbers to predict."""
-    X, y = _validated(estimator, X, y, reset=reset, y_numeric=True)
-    return X, y.astype(np.float64)
-
-
-def check_predict_input(estimator: Any, X: Any) -> Matrix:
-    """Return a checked matrix of rows for a fitted estimator to predict."""
-    if not (_is_ready(estimator, X) and X.shape[1] == _fitted_width(estimator)):
+def check_predict_input(estimator: Estimator, X: MatrixLike) -> Matrix:
+    """Return X as a matrix that the fitted estimator can predict from."""
+    if _needs_no_conversion(X, estimator) and _is_fitted_to(estimator, X.shape[1]):
+        matrix: Matrix = X
+    else:
         check_is_fitted(estimator)
-        X = validate_data(estimator, X, reset=False, **MATRIX)
-        if X.shape[1] != _fitted_width(estimator):
+        matrix = validate_data(estimator, X, reset=False, **MATRIX)
+        if not _is_fitted_to(estimator, matrix.shape[1]):
             raise NotFittedError(f"The last fit of this {type(estimator).__name__} did not finish.")
-    return check_matrix(X, allow_missing=get_tags(estimator).input_tags.allow_nan)
+    return check_matrix(matrix, allow_missing=get_tags(estimator).input_tags.allow_nan)
 
 
-def _fitted_width(estimator: Any) -> int | None:
-    width: int | None = estimator._width
-    return width if width == getattr(estimator, "n_features_in_", None) else None
+def _is_fitted_to(estimator: Estimator, n_features: int) -> bool:
+    """Return whether both the fitted model and the last call of ``fit`` had so many features."""
+    return estimator._fitted_n_features == n_features == getattr(estimator, "n_features_in_", None)
 
 
-def feature_names(estimator: Any, given: Sequence[str] | None) -> Sequence[str]:
-    """Return the given names, or those seen in training, or x0, x1 and so on."""
-    width = estimator.n_features_in_
+def feature_names(estimator: Estimator, given: Sequence[str] | None) -> Sequence[str]:
+    """Return the given names, or else those seen in training, or else x0, x1 and so on."""
+    n_features = estimator.n_features_in_
     names = getattr(estimator, "feature_names_in_", None) if given is None else given
-    if names is not None and len(names) != width:
-        raise InputError(f"Expected {width} feature names, not {len(names)}.")
-    return [f"x{j}" for j in range(width)] if names is None else list(names)
+    if names is None:
+        return [f"x{j}" for j in range(n_features)]
+    if len(names) != n_features:
+        raise InputError(f"Expected {n_features} feature names, not {len(names)}.")
+    return list(names)
 
 
-def check_sample_weight(sample_weight: Any, height: int) -> Floats:
-    """Return each row's weight."""
+def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
+    """Return a finite, non-negative weight for each row. None gives 1, and a scalar is repeated."""
     if sample_weight is None:
-        return np.ones(height)
+        return np.ones(n_samples)
     if np.isscalar(sample_weight):
-        sample_weight = np.full(height, sample_weight)
+        sample_weight = np.full(n_samples, sample_weight)
     weights: Floats = check_array(
         sample_weight, dtype=np.float64, ensure_2d=False, input_name="sample_weight"
     )
-    if weights.shape != (height,):
-        raise InputError(f"sample_weight has shape {weights.shape}, but X has {height} rows.")
+    if weights.shape != (n_samples,):
+        raise InputError(f"sample_weight has shape {weights.shape}, but X has {n_samples} rows.")
     if weights.min() < 0:
         raise InputError(f"sample_weight is negative at row {weights.argmin()} (counting from 0).")
     return weights
 
 
-def check_nonzero_weights(sample_weight: Any, height: int) -> Floats:
-    """Return each row's weight, which must not be zero for all."""
-    weights = check_sample_weight(sample_weight, height)
+def check_nonzero_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
+    """Return `check_sample_weight`'s weights, unless they are all zero."""
+    weights = check_sample_weight(sample_weight, n_samples)
     if not weights.any():
         raise InputError("The weights are zero for every row. Training needs weight on some.")
     return weights
 
 
 def combined_weights(
-    estimator: Any, sample_weight: Any, labels: NDArray[Any], classes: Classes
+    estimator: Estimator, sample_weight: ArrayLike | None, labels: NDArray[Any], classes: Classes
 ) -> Floats:
-    """Return each row's weight times its class's. Two classes must have some."""
+    """Return each row's sample weight times its class weight. Two classes must have weight."""
     weights = check_sample_weight(sample_weight, len(classes.codes))
-    weights = (
-        weights * class_weights(estimator.class_weight, labels, classes, weights)[classes.codes]
-    )
-    classes.present(weights)
+    factors = class_weights(estimator.class_weight, labels, classes, weights)
+    weights = weights * factors[classes.codes]
+    classes.present(weights)  # raises if fewer than two are
     return weights
 
 
-def label_weights(class_weight: Any, y: NDArray[Any]) -> Floats:
-    """Return each row's class weight, in a batch that may lack some of the classes."""
+def label_weights(class_weight: object, y: NDArray[Any]) -> Floats:
+    """Return each row's class weight, in a batch for ``partial_fit`` that may lack some classes."""
     if not isinstance(class_weight, dict | None):
         raise InputError(
             "partial_fit cannot know the classes' sizes, so class_weight must be a dict."
         )
+    if not class_weight:
+        return np.ones(len(y))
     labels, codes = np.unique(y, return_inverse=True)
-    here = {label: (class_weight or {}).get(label, 1.0) for label in labels.tolist()}
-    return class_weights(
-        class_weight and here, labels, Classes(codes, len(labels)), np.ones(len(y))
-    )[codes]
+    in_batch = {label: class_weight.get(label, 1.0) for label in labels.tolist()}
+    return class_weights(in_batch, labels, Classes(codes, len(labels)), np.ones(len(y)))[codes]
 
 
 def class_weights(
-    class_weight: Any, labels: NDArray[Any], classes: Classes, check_sample_weight: Floats
+    class_weight: object, labels: NDArray[Any], classes: Classes, sample_weight: Floats
 ) -> Floats:
-    """Return the factor by which each class multiplies the weights of its rows."""
+    """Return each class's weight, from None, "balanced" or a dict of labels' weights."""
     if class_weight is None:
         return np.ones(classes.count)
     if isinstance(class_weight, dict):
-        if not all(isinstance(f, Real) and 0 <= float(f) < np.inf for f in class_weight.values()):
+        given = class_weight.values()
+        if not all(isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in given):
             raise InputError("class_weight must give each label a finite number, 0 or more.")
-        factors: Floats = compute_class_weight(class_weight, classes=labels, y=labels)
-        return factors
+        weights: Floats = compute_class_weight(class_weight, classes=labels, y=labels)
+        return weights
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
         raise InputError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
-    return classes.balanced_weights(check_sample_weight)
+    return classes.balanced_weights(sample_weight)

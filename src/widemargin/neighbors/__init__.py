@@ -1,1 +1,1 @@
-"""Learners that keep their rows: three indexes, nearest neighbours and kernel regression."""
+"""Nearest-neighbour search (brute force, kd-tree, LSH), k-NN prediction and kernel regression."""

@@ -1,230 +1,237 @@
-"""The exact linear scan.
+"""Exact nearest-neighbour search by brute force.
 
-A block of float32 dot products, less all that rounding could have added, gives each row a floor
-under its Euclidean distance. Only the rows whose floor is within a query's shortlist have their
-true distance taken. The lowest floors go first, so that the shortlist is short from the start.
+For the Euclidean distance, a block of dot products gives a lower bound on the distance from each
+query to each row. The true distance is computed only for rows whose bound could enter the query's
+heap. The rows with the lowest bounds go first, so that the heap is tight from the start.
 
-The Manhattan distance has no such product, and is taken for every row.
+The Manhattan distance has no such bound, and is computed for every row.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers, Matrix
-from widemargin.kernels.functions import Kernel, Reals
+from widemargin.kernels.functions import Reals
 from widemargin.kernels.gemm import aligned_empty
 from widemargin.kernels.operator import KernelOperator
-from widemargin.kernels.vectors import InputTransform
-from widemargin.neighbors.distances import distance
-from widemargin.neighbors.shortlist import Found, offer, put_in_order
-from widemargin.neighbors.sketch import fit_sketcher
+from widemargin.neighbors.distances import row_distance
+from widemargin.neighbors.heap import NeighborHeaps, empty_heaps, heap_push, sort_heaps
+from widemargin.neighbors.lower_bounds import LowerBounds
 from widemargin.numerics.jit import inline, jit
 from widemargin.numerics.rows import Rows, prefetch_row
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
 
-_QUERIES, _ROWS = 48, 2**16  # in a block
-_RUN = 64
-_WHOLE_ROW = 1024
-_CACHED_VALUES = 2**15
+_BLOCK_QUERIES = 48
+_BLOCK_ROWS = 2**16
+_GROUP_SIZE = 64  # bounds that one vectorised test can rule out together
+_PREFETCHED_VALUES = 1024
+_TILE_VALUES = 2**15  # training values that stay in the processor's cache over a block of queries
+_TILES_PER_CALL = 32
 
 
-class Scan:
+class _Scratch(NamedTuple):
+    """One thread's working memory for `_search_block`."""
+
+    seed_bounds: Floats
+    seed_indices: Integers
+    """With ``seed_bounds``, a heap of the rows with the lowest bounds."""
+    candidates: Integers
+
+
+class BruteForceIndex:
+    """An exact index that considers every training row for every query."""
+
+    recall = 1.0
+
     def __init__(self, X: Matrix, is_manhattan: bool, pool: ThreadPool) -> None:
-        self._rows, self._is_manhattan = as_rows(X, pool), is_manhattan
-        if is_manhattan:
-            return
-        self._sketcher = fit_sketcher(X)
-        self.short_rows = short = self.shorten(X, pool)
-        self._frame, numbers = InputTransform(Kernel("linear"), short), np.arange(X.shape[0])
-        self._points = self._frame.place(short, numbers, np.float32, pool)
-        self.fits_float32 = 1e-15 < self._points.traits.size < 1e15
-        if not self.fits_float32:
-            self._points = self._frame.place(short, numbers, np.float64, pool)
-        self._points = self._points.prepared(pool)
-        # The worst case, which must also cover the square root in a sketch.
-        terms = (
-            short.shape[1]
-            if isinstance(short, np.ndarray)
-            else 2 * int(np.diff(short.indptr).max())
-        )
-        rounding = np.finfo(self._points.traits.dtype).eps
-        self._trust = 1 - 2 * (terms + 8) * float(rounding) - 1e-6 * bool(self._sketcher)
-        self._lengths = self._floor_lengths(self._points)
+        self.rows = as_rows(X, pool)
+        self.bounds = None if is_manhattan else LowerBounds(X, pool)
+        self._is_manhattan = is_manhattan
 
-    def shorten(self, X: Matrix, pool: ThreadPool) -> Matrix:
-        """Return the rows' sketches if they are of use, and otherwise the rows."""
-        return self._sketcher.sketch(X, pool) if self._sketcher else X
+    def search(
+        self, queries: Matrix, n_neighbors: int, radius: float, pool: ThreadPool
+    ) -> NeighborHeaps:
+        """Return each query's nearest rows within a reduced radius, sorted."""
+        query_rows = as_rows(queries, pool)
+        n_queries = query_rows.n_samples
+        heaps = empty_heaps(n_queries, n_neighbors, radius)
+        operator = self.bounds.query_operator(queries, pool) if self.bounds else None
 
-    def search(self, queries: Matrix, count: int, radius: float, pool: ThreadPool) -> Found:
-        asked, found = as_rows(queries, pool), Found.blank(queries.shape[0], count, radius)
-        points = None
-        if not self._is_manhattan:
-            short = self.shorten(queries, pool)
-            points = self._frame.place(
-                short, np.arange(asked.n_samples), self._points.traits.dtype, pool
-            )
+        def search_chunk(chunk: slice) -> None:
+            starts = range(chunk.start, chunk.stop, _BLOCK_QUERIES)
+            blocks = [slice(start, min(start + _BLOCK_QUERIES, chunk.stop)) for start in starts]
+            if operator is None:
+                self._search_exhaustively(query_rows, blocks, heaps, pool)
+            else:
+                self._search_with_bounds(operator, query_rows, blocks, heaps, pool)
+            sort_heaps(heaps, chunk.start, chunk.stop)
 
-        def job(share: slice) -> None:
-            space = (
-                aligned_empty(
-                    (_QUERIES * min(self._rows.n_samples, _ROWS),), self._points.traits.dtype
-                )
-                if points
-                else None
-            )
-            for start in range(share.start, share.stop, _QUERIES):
-                pool.raise_if_cancelled()
-                block = slice(start, min(start + _QUERIES, share.stop))
-                if points is None or not points.traits.size < 1e15 * max(
-                    1.0, self._points.traits.size
-                ):
-                    self._measure_all(asked, block, found, pool)
-                else:
-                    self._sift(points[block], asked, start, found, space)
-            sort_lists(found, share.start, share.stop)
+        # A chunk checks for an interrupt by itself, so one for each thread is enough.
+        work = min(n_queries * self.rows.values.size / 16, pool.workers * 2**24)
+        pool.run(search_chunk, n_queries, work)
+        return heaps
 
-        pool.run(
-            job,
-            asked.n_samples,
-            min(asked.n_samples * self._rows.values.size / 16, pool.workers * 2**24),
-        )
-        return found
-
-    def _sift(
-        self, some: KernelOperator, asked: Rows, first: int, found: Found, space: Any
+    def _search_with_bounds(
+        self,
+        operator: KernelOperator,
+        queries: Rows,
+        blocks: list[slice],
+        heaps: NeighborHeaps,
+        pool: ThreadPool,
     ) -> None:
-        lengths = self._floor_lengths(some)
-        leads, firsts = (
-            np.empty(2 * found.rows.shape[1]),
-            np.empty(2 * found.rows.shape[1], np.int64),
+        bounds = self.bounds
+        assert bounds is not None
+        n_samples = self.rows.n_samples
+        buffer = aligned_empty(
+            (_BLOCK_QUERIES * min(n_samples, _BLOCK_ROWS),), bounds.products.dtype
         )
-        waiting = np.empty(len(firsts) + 2 * _RUN, np.int64)
-        for start in range(0, self._rows.n_samples, _ROWS):
-            run = slice(start, min(start + _ROWS, self._rows.n_samples))
-            products = space[: len(some) * (run.stop - start)].reshape(len(some), -1)
-            some.fill(self._points, run, products)
-            _sift(
-                products,
-                lengths,
-                self._lengths[run],
-                asked,
-                first,
-                self._rows,
-                start,
-                found,
-                leads,
-                firsts,
-                waiting,
-            )
-
-    def _measure_all(self, asked: Rows, block: slice, found: Found, pool: ThreadPool) -> None:
-        rows = self._rows
-        height = 1 + _CACHED_VALUES * rows.n_samples // max(rows.values.size, 1)
-        for start in range(0, rows.n_samples, 32 * height):
+        n_seeds = 2 * heaps.indices.shape[1]
+        scratch = _Scratch(
+            seed_bounds=np.empty(n_seeds),
+            seed_indices=np.empty(n_seeds, np.int64),
+            candidates=np.empty(n_seeds + 2 * _GROUP_SIZE, np.int64),
+        )
+        for block in blocks:
             pool.raise_if_cancelled()
-            _measure(
-                asked,
-                block.start,
-                block.stop,
-                rows,
-                start,
-                min(start + 32 * height, rows.n_samples),
-                height,
-                self._is_manhattan,
-                found,
-            )
+            block_operator = operator[block]
+            n_queries = len(block_operator)
+            query_terms = bounds.norm_terms(block_operator)
+            for start in range(0, n_samples, _BLOCK_ROWS):
+                stop = min(start + _BLOCK_ROWS, n_samples)
+                products = buffer[: n_queries * (stop - start)].reshape(n_queries, -1)
+                block_operator.fill(bounds.products.training, slice(start, stop), products)
+                _search_block(
+                    products,
+                    query_terms,
+                    bounds.training_norm_terms[start:stop],
+                    queries,
+                    block.start,
+                    self.rows,
+                    start,
+                    heaps,
+                    scratch,
+                )
 
-    def _floor_lengths(self, points: Any) -> Reals:
-        return np.asarray(self._trust * points.squared_norms, points.traits.dtype)
-
-
-@jit
-def _sift(
-    products: Reals,
-    lengths: Reals,
-    row_lengths: Reals,
-    asked: Rows,
-    first: int,
-    rows: Rows,
-    start: int,
-    found: Found,
-    leads: Floats,
-    firsts: Integers,
-    waiting: Integers,
-) -> None:
-    for q, floors in enumerate(products):
-        distances, numbers = found.distances[first + q], found.rows[first + q]
-        for j in range(len(floors)):
-            floors[j] = row_lengths[j] - (floors[j] + floors[j])
-        for k in range(len(leads)):
-            leads[k], firsts[k] = distances[0] - lengths[q], -1
-        for j in range(0, len(floors), _RUN):
-            if _any_within(floors[j : j + _RUN], leads[0]):
-                for k in range(j, min(j + _RUN, len(floors))):
-                    offer(leads, firsts, floors[k], k)
-        count = 0
-        for j in firsts:
-            if j >= 0:
-                waiting[count], floors[j], count = start + j, np.nan, count + 1
-        measure_each(asked, first + q, rows, waiting[:count], distances, numbers)
-        count = 0
-        for j in range(0, len(floors), _RUN):
-            limit = distances[0] - lengths[q]
-            # Nothing can displace a full list of exact matches with lower numbers.
-            if (distances[0] > 0 or start + j < numbers[0]) and _any_within(
-                floors[j : j + _RUN], limit
-            ):
-                for k in range(j, min(j + _RUN, len(floors))):
-                    waiting[count] = start + k
-                    count += floors[k] <= limit
-            if count >= _RUN or j + _RUN >= len(floors):
-                measure_each(asked, first + q, rows, waiting[:count], distances, numbers)
-                count = 0
-
-
-@inline
-def measure_each(
-    asked: Rows, q: int, rows: Rows, chosen: Any, distances: Floats, numbers: Integers
-) -> None:
-    """Offer some rows at their Euclidean distances, fetching each one step ahead."""
-    for c in range(len(chosen)):
-        if c + 1 < len(chosen):
-            prefetch_row(rows, int(chosen[c + 1]), _WHOLE_ROW)
-        j = int(chosen[c])
-        offer(distances, numbers, distance(asked, q, rows, j, False), j)
-
-
-@inline
-def _any_within(floors: Reals, limit: float) -> bool:
-    is_within = False
-    for k in range(len(floors)):
-        is_within |= floors[k] <= limit
-    return is_within
-
-
-@jit
-def _measure(
-    asked: Rows,
-    first: int,
-    last: int,
-    rows: Rows,
-    start: int,
-    stop: int,
-    height: int,
-    is_manhattan: bool,
-    found: Found,
-) -> None:
-    for top in range(start, stop, height):
-        for q in range(first, last):
-            for j in range(top, min(top + height, stop)):
-                offer(
-                    found.distances[q], found.rows[q], distance(asked, q, rows, j, is_manhattan), j
+    def _search_exhaustively(
+        self, queries: Rows, blocks: list[slice], heaps: NeighborHeaps, pool: ThreadPool
+    ) -> None:
+        rows = self.rows
+        tile_size = 1 + _TILE_VALUES * rows.n_samples // max(rows.values.size, 1)
+        rows_per_call = _TILES_PER_CALL * tile_size
+        for block in blocks:
+            for start in range(0, rows.n_samples, rows_per_call):
+                pool.raise_if_cancelled()
+                _push_all_rows(
+                    queries,
+                    block.start,
+                    block.stop,
+                    rows,
+                    start,
+                    min(start + rows_per_call, rows.n_samples),
+                    tile_size,
+                    self._is_manhattan,
+                    heaps,
                 )
 
 
 @jit
-def sort_lists(found: Found, first: int, last: int) -> None:
-    for q in range(first, last):
-        put_in_order(found.distances[q], found.rows[q])
+def _search_block(
+    products: Reals,
+    query_terms: Reals,
+    row_terms: Reals,
+    queries: Rows,
+    first_query: int,
+    rows: Rows,
+    first_row: int,
+    heaps: NeighborHeaps,
+    scratch: _Scratch,
+) -> None:
+    """Push the rows of a block that their lower bounds cannot rule out. It overwrites ``products``.
+
+    The query's own term is left out of each bound, and taken off the limit instead.
+    """
+    seed_bounds, seed_indices, candidates = scratch
+    for q, bounds in enumerate(products):
+        query = first_query + q
+        distances = heaps.distances[query]
+        indices = heaps.indices[query]
+        for j in range(len(bounds)):
+            bounds[j] = row_terms[j] - (bounds[j] + bounds[j])
+
+        # First the rows with the lowest bounds. NaN then marks them as done.
+        for k in range(len(seed_bounds)):
+            seed_bounds[k] = distances[0] - query_terms[q]
+            seed_indices[k] = -1
+        for j in range(0, len(bounds), _GROUP_SIZE):
+            if _any_at_most(bounds[j : j + _GROUP_SIZE], seed_bounds[0]):
+                for k in range(j, min(j + _GROUP_SIZE, len(bounds))):
+                    heap_push(seed_bounds, seed_indices, bounds[k], k)
+        n_candidates = 0
+        for j in seed_indices:
+            if j >= 0:
+                candidates[n_candidates] = first_row + j
+                n_candidates += 1
+                bounds[j] = np.nan
+        push_candidates(queries, query, rows, candidates[:n_candidates], distances, indices)
+
+        # Then every other row whose bound is within the heap's farthest distance.
+        n_candidates = 0
+        for j in range(0, len(bounds), _GROUP_SIZE):
+            limit = distances[0] - query_terms[q]
+            # Nothing can displace a heap that is full of exact matches with lower indices.
+            can_improve = distances[0] > 0 or first_row + j < indices[0]
+            if can_improve and _any_at_most(bounds[j : j + _GROUP_SIZE], limit):
+                for k in range(j, min(j + _GROUP_SIZE, len(bounds))):
+                    candidates[n_candidates] = first_row + k
+                    n_candidates += bounds[k] <= limit
+            if n_candidates >= _GROUP_SIZE or j + _GROUP_SIZE >= len(bounds):
+                push_candidates(queries, query, rows, candidates[:n_candidates], distances, indices)
+                n_candidates = 0
+
+
+@inline
+def push_candidates(
+    queries: Rows,
+    q: int,
+    rows: Rows,
+    candidates: NDArray[np.int64 | np.uint32],
+    distances: Floats,
+    indices: Integers,
+) -> None:
+    """Push rows onto the heap of query q at their true squared Euclidean distances."""
+    for c in range(len(candidates)):
+        if c + 1 < len(candidates):
+            prefetch_row(rows, int(candidates[c + 1]), _PREFETCHED_VALUES)
+        j = int(candidates[c])
+        heap_push(distances, indices, row_distance(queries, q, rows, j, False), j)
+
+
+@inline
+def _any_at_most(values: Reals, limit: float) -> bool:
+    found = False
+    for k in range(len(values)):
+        found |= values[k] <= limit  # no early exit, so that the loop is vectorised
+    return found
+
+
+@jit
+def _push_all_rows(
+    queries: Rows,
+    first_query: int,
+    stop_query: int,
+    rows: Rows,
+    first_row: int,
+    stop_row: int,
+    tile_size: int,
+    is_manhattan: bool,
+    heaps: NeighborHeaps,
+) -> None:
+    """Push every row of a range onto the heap of every query of a range, one tile at a time."""
+    for tile_start in range(first_row, stop_row, tile_size):
+        for q in range(first_query, stop_query):
+            for j in range(tile_start, min(tile_start + tile_size, stop_row)):
+                distance = row_distance(queries, q, rows, j, is_manhattan)
+                heap_push(heaps.distances[q], heaps.indices[q], distance, j)

@@ -1,14 +1,16 @@
-"""The one distance that every index uses, so that all agree to the last bit.
+"""The distance computation that every index shares, so that all rank the rows alike.
 
-It is computed in float64 from the differences, which no offset can spoil. Indexes compare "reduced"
-distances, which rank alike: the Euclidean one squared. The cosine distance is half the squared
-Euclidean one between unit rows, so no index knows of it.
+Distances are computed in float64 from coordinate differences, so they keep their precision far from
+the origin. Indexes compare reduced distances, which rank rows in the same order and are cheaper:
+the squared Euclidean distance, or the Manhattan distance itself. The cosine distance is half the
+squared Euclidean distance between unit vectors, so it needs no support from the indexes.
 """
 
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numba.extending import overload
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
 from widemargin.core.types import Floats, Matrix
@@ -17,51 +19,58 @@ from widemargin.numerics.jit import INLINE, inline, inline_sum
 from widemargin.numerics.rows import Dense, Rows
 
 Metric: TypeAlias = Literal["euclidean", "manhattan", "cosine"]
+Vector: TypeAlias = NDArray[np.floating[Any]]
 
-_FEW_COLUMNS = 16
+N_COSINE_COLUMNS = 2
+"""The number of columns that `embed` adds for the cosine distance."""
+
+_MIN_VECTORISED_FEATURES = 16
 
 
 def embed(X: Matrix, metric: Metric, *, is_query: bool) -> Matrix:
-    """Return the rows that an index is to hold, or to be asked about.
+    """Return the rows as an index sees them: unchanged, or for the cosine distance unit vectors.
 
-    A row of zeros has no direction, so it gets one of its own, at a cosine distance of 1 from all.
+    A row of zeros has no direction. It becomes the unit vector along one of two added columns, one
+    for training rows and one for queries, which puts it at a cosine distance of 1 from every row.
     """
     if metric != "cosine":
         return X
-    wide: Any = X.astype(np.float64)
-    lengths = np.sqrt((wide * wide if isinstance(X, np.ndarray) else wide.power(2)).sum(axis=1))
-    lengths = np.asarray(lengths).reshape(-1, 1)
-    spare, divisors = (lengths == 0) * np.eye(2)[int(is_query)], np.where(lengths > 0, lengths, 1)
+    X = X.astype(np.float64)
+    squares = X * X if isinstance(X, np.ndarray) else X.power(2)
+    norms = np.sqrt(np.asarray(squares.sum(axis=1))).reshape(-1, 1)
+    added_columns = (norms == 0) * np.eye(N_COSINE_COLUMNS)[int(is_query)]
+    divisors = np.where(norms > 0, norms, 1)
     if isinstance(X, np.ndarray):
-        return np.hstack([spare, wide / divisors])
-    wide.data /= np.repeat(divisors, np.diff(wide.indptr))
-    return hstack([csr_array(spare), wide], format="csr")
+        return np.hstack([added_columns, X / divisors])
+    X.data /= np.repeat(divisors, np.diff(X.indptr))
+    return hstack([csr_array(added_columns), X], format="csr")
 
 
-def expand(reduced: Floats, metric: Metric) -> Floats:
-    """Turn reduced distances into true ones, in place."""
+def from_reduced(reduced: Floats, metric: Metric) -> Floats:
+    """Convert reduced distances to true ones in place, and return them."""
     if metric == "cosine":
         reduced /= 2
-    return np.sqrt(reduced, out=reduced) if metric == "euclidean" else reduced
+    elif metric == "euclidean":
+        np.sqrt(reduced, out=reduced)
+    return reduced
 
 
-def reduce_radius(radius: float, metric: Metric) -> float:
-    """Return a reduced distance that is, if anything, a little more than the radius."""
-    return (1 + 1e-15) * (
-        radius * radius if metric == "euclidean" else 2 * radius if metric == "cosine" else radius
-    )
+def reduced_radius(radius: float, metric: Metric) -> float:
+    """Return the radius as a reduced distance, rounded up so that no row on it is lost."""
+    reduced = {"euclidean": radius * radius, "cosine": 2 * radius, "manhattan": radius}[metric]
+    return (1 + 1e-15) * reduced
 
 
-def distance(a: Rows, i: int, b: Rows, j: int, is_manhattan: bool) -> float:
-    """Return the reduced distance between two rows, both dense or both sparse."""
-    raise NotImplementedError("distance exists only in compiled code")
+def row_distance(a: Rows, i: int, b: Rows, j: int, is_manhattan: bool) -> float:
+    """Return the reduced distance from row i of a to row j of b, both dense or both sparse."""
+    raise NotImplementedError("row_distance exists only in compiled code")
 
 
-@overload(distance, jit_options=INLINE, strict=False)  # type: ignore[untyped-decorator]
-def _compile_distance(a: Any, i: Any, b: Any, j: Any, is_manhattan: Any) -> Any:
+@overload(row_distance, jit_options=INLINE, strict=False)  # type: ignore[untyped-decorator]
+def _compile_row_distance(a: Any, i: Any, b: Any, j: Any, is_manhattan: Any) -> Any:
     if a.instance_class is not Dense:
         return lambda a, i, b, j, is_manhattan: merged_distance(a, i, b, j, is_manhattan)
-    return lambda a, i, b, j, is_manhattan: between(
+    return lambda a, i, b, j, is_manhattan: vector_distance(
         a.values[i * a.n_features : (i + 1) * a.n_features],
         b.values[j * a.n_features : (j + 1) * a.n_features],
         is_manhattan,
@@ -69,10 +78,10 @@ def _compile_distance(a: Any, i: Any, b: Any, j: Any, is_manhattan: Any) -> Any:
 
 
 @inline
-def between(x: Any, z: Any, is_manhattan: bool) -> float:
-    """Return the reduced distance between two vectors."""
-    if len(x) >= _FEW_COLUMNS:
-        return _sum_absolute(x, z) if is_manhattan else _sum_squares(x, z)
+def vector_distance(x: Vector, z: Vector, is_manhattan: bool) -> float:
+    """Return the reduced distance between two dense vectors."""
+    if len(x) >= _MIN_VECTORISED_FEATURES:
+        return _manhattan(x, z) if is_manhattan else _squared_euclidean(x, z)
     total = 0.0
     for k in range(len(x)):
         difference = np.float64(x[k]) - z[k]
@@ -81,7 +90,7 @@ def between(x: Any, z: Any, is_manhattan: bool) -> float:
 
 
 @inline_sum
-def _sum_squares(x: Any, z: Any) -> float:
+def _squared_euclidean(x: Vector, z: Vector) -> float:
     total = 0.0
     for k in range(len(x)):
         difference = np.float64(x[k]) - z[k]
@@ -90,7 +99,7 @@ def _sum_squares(x: Any, z: Any) -> float:
 
 
 @inline_sum
-def _sum_absolute(x: Any, z: Any) -> float:
+def _manhattan(x: Vector, z: Vector) -> float:
     total = 0.0
     for k in range(len(x)):
         total += abs(np.float64(x[k]) - z[k])

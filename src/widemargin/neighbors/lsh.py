@@ -1,231 +1,318 @@
-"""Locality-sensitive hashing with multiple probes (Charikar, 2002; Lv and others, 2007).
+"""Approximate search by multi-probe locality-sensitive hashing (Charikar, 2002; Lv et al., 2007).
 
-Each table files a row under the sides that it takes of some random planes, placed at the medians so
-that buckets fill evenly. A query looks in its own buckets, then in those across the planes that it
-is nearest to, until it has met a budget of rows. Their true distances decide, among those
-that a sketch does not rule out.
+Each LSH table hashes a row by the sides of some random hyperplanes on which it lies. They pass
+through the medians, so that the buckets fill evenly. A query probes its own bucket in each table,
+then the buckets across the hyperplanes nearest to it, until it has a set number of candidates.
+Those that the PCA projection does not rule out are ranked by their true distances.
 
-The budget is set by trial: some of the rows serve as queries, against the exact answer. It grows
-until enough of their neighbours are found, and other rows then measure the recall. A search that
-falls short of rows is done again exactly, so that a query always gets as many as it asks for.
+The number of candidates is tuned with some training rows as queries, against brute force. It grows
+until the target recall is reached, and other rows then measure the recall. A query that finds too
+few rows is answered by brute force, so that it always gets as many as it asks for.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers, Matrix
-from widemargin.neighbors.brute import Scan, measure_each, sort_lists
-from widemargin.neighbors.shortlist import BLANK, Found, offer
+from widemargin.neighbors.brute import BruteForceIndex, push_candidates
+from widemargin.neighbors.heap import EMPTY, NeighborHeaps, empty_heaps, heap_push, sort_heaps
 from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.prefetch import prefetch_run
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
 
-_TABLES, _BUCKET, _MOST_BITS = 16, 8, 22
-_FLIPPED_BITS = 8
-_TRIAL_ROWS = 300
-_AHEAD = 6
-_UNSEEN = 1.25  # a sketch seldom shows more of a squared distance than one part in this
+_N_TABLES = 16
+_BUCKET_SIZE = 8  # on average
+_MAX_BITS = 22
+_MAX_FLIPPED_BITS = 8
+_MEDIAN_SUBSAMPLE_SIZE = 2000
+_HASH_BATCH_SIZE = 4096
+_N_TUNING_QUERIES = 300
+_CANDIDATE_GROWTH = 1.3
+_PREFETCH_DISTANCE = 6
+_PROJECTION_SLACK = 1.25  # a squared distance is seldom less than this times its projection's
 
 
 class _Tables(NamedTuple):
+    """The LSH tables. Bucket b of table t is ``members[t, starts[t, b] : starts[t, b + 1]]``."""
+
     starts: NDArray[np.uint32]
     members: NDArray[np.uint32]
-    flips: Integers
-    """Sets of a query's least sure bits, as masks over their ranks, the likeliest first."""
-    sketches: NDArray[np.float32]
-    """With no columns if the rows have none."""
+    probe_sequence: Integers
+    """The sets of bits to flip, likeliest first. Bit r stands for a query's r-th least sure bit."""
+    projections: NDArray[np.float32]
+    """The training rows' PCA projections. It has no columns if none is in use."""
 
 
-class Hashing:
-    def __init__(self, X: Matrix, count: int, recall: float, seed: int, pool: ThreadPool) -> None:
-        self._exact, self._rows, height = Scan(X, False, pool), as_rows(X, pool), X.shape[0]
-        self._bits = min(max(1, round(math.log2(height / _BUCKET))), _MOST_BITS)
-        random, short = np.random.default_rng(seed), self._exact.short_rows
-        self._columns = (
-            np.arange(short.shape[1]) if isinstance(short, np.ndarray) else np.unique(short.indices)
-        )
-        self._planes = random.standard_normal((len(self._columns), _TABLES * self._bits))
-        self._medians = np.median(self._project(short[:: 1 + height // 2000]), axis=0)
+class _Scratch(NamedTuple):
+    """One thread's working memory for `_search`."""
 
-        codes = np.vstack(
-            [self._codes(short[start : start + 4096]) for start in range(0, height, 4096)]
-        ).T
-        counts = np.array([np.bincount(line + 1, minlength=2**self._bits + 1) for line in codes])
-        members = np.argsort(codes, axis=1, kind="stable").astype(np.uint32, order="C")
-        ranks = min(self._bits, _FLIPPED_BITS)
-        flips = sorted(
-            range(2**ranks),
-            key=lambda mask: sum((r + 1) ** 2 for r in range(ranks) if mask >> r & 1),
-        )
-        self._tables = _Tables(
-            counts.cumsum(axis=1).astype(np.uint32), members, np.array(flips), self._sketches(short)
-        )
+    probes: Integers
+    """For each table, the query's hash, and then a mask for each of its least sure bits."""
+    is_candidate: NDArray[np.bool_]
+    """For each training row. All False between queries."""
+    candidates: NDArray[np.uint32]
+    lower_bounds: NDArray[np.float32]
+    """For each candidate, the squared distance between its projection and the query's."""
+    seed_bounds: Floats
+    seed_indices: Integers
+    """With ``seed_bounds``, a heap of the candidates with the lowest bounds."""
 
-        trial, check = np.array_split(random.permutation(height)[: 2 * _TRIAL_ROWS], 2)
-        self._count, self._budget = min(count + 1, height), 4.0 * count
-        truth = self._exact.search(X[trial], self._count, np.inf, pool)
-        while self._budget < height and self._try(X[trial], truth, pool)[1] < recall:
-            self._budget *= 1.3
-        check = check if len(check) else trial
-        self.recall = self._try(
-            X[check], self._exact.search(X[check], self._count, np.inf, pool), pool
-        )[0]
 
-    def search(self, queries: Matrix, count: int, radius: float, pool: ThreadPool) -> Found:
-        budget = int(self._budget * max(1, count / self._count) ** 0.5) + count
-        if budget >= self._rows.n_samples:
-            return self._exact.search(queries, count, radius, pool)
-        asked, found = as_rows(queries, pool), Found.blank(queries.shape[0], count, radius)
-        short = self._exact.shorten(queries, pool)
-        margins, sketches = self._project(short) - self._medians, self._sketches(short)
+class LSHIndex:
+    """An approximate index for the Euclidean distance, tuned to reach a given recall."""
 
-        def job(share: slice) -> None:
-            met, candidates = np.zeros(self._rows.n_samples, np.bool_), np.empty(budget, np.uint32)
-            probes, floors = (
-                np.empty((_TABLES, 1 + _FLIPPED_BITS), np.int64),
-                np.zeros(budget, np.float32),
+    recall: float
+    """The fraction of the true neighbours found, measured on rows that the tuning did not use."""
+
+    def __init__(
+        self, X: Matrix, n_neighbors: int, target_recall: float, seed: int, pool: ThreadPool
+    ) -> None:
+        n_samples = X.shape[0]
+        rng = np.random.default_rng(seed)
+        self._exact = BruteForceIndex(X, False, pool)
+        assert self._exact.bounds is not None
+        self._bounds = self._exact.bounds
+        projected = self._bounds.projected_rows
+
+        self._n_bits = min(max(1, round(math.log2(n_samples / _BUCKET_SIZE))), _MAX_BITS)
+        if isinstance(projected, np.ndarray):
+            self._used_features = np.arange(projected.shape[1])
+        else:
+            self._used_features = np.unique(projected.indices)
+        self._normals = rng.standard_normal((len(self._used_features), _N_TABLES * self._n_bits))
+        subsample = projected[:: 1 + n_samples // _MEDIAN_SUBSAMPLE_SIZE]
+        self._offsets = np.median(self._dot_normals(subsample), axis=0)
+        self._tables = self._build_tables(projected)
+
+        # A training row finds itself first, so tuning asks for one more neighbour.
+        self._tuned_n_neighbors = min(n_neighbors + 1, n_samples)
+        self._n_candidates = 4.0 * n_neighbors
+        tuning, testing = np.array_split(rng.permutation(n_samples)[: 2 * _N_TUNING_QUERIES], 2)
+        self._tune(X[tuning], target_recall, pool)
+        queries = X[testing if len(testing) else tuning]
+        self.recall = float(self._recalls(queries, self._true_radii(queries, pool), pool).mean())
+
+    def search(
+        self, queries: Matrix, n_neighbors: int, radius: float, pool: ThreadPool
+    ) -> NeighborHeaps:
+        """Return the nearest rows found for each query within a reduced radius, sorted."""
+        rows = self._exact.rows
+        growth = max(1, n_neighbors / self._tuned_n_neighbors) ** 0.5
+        n_candidates = int(self._n_candidates * growth) + n_neighbors
+        if n_candidates >= rows.n_samples:
+            return self._exact.search(queries, n_neighbors, radius, pool)
+        query_rows = as_rows(queries, pool)
+        n_queries = query_rows.n_samples
+        heaps = empty_heaps(n_queries, n_neighbors, radius)
+        projected = self._bounds.project(queries, pool)
+        margins = self._dot_normals(projected) - self._offsets
+        projections = self._compact_projections(projected)
+
+        def search_chunk(chunk: slice) -> None:
+            scratch = _Scratch(
+                probes=np.empty((_N_TABLES, 1 + _MAX_FLIPPED_BITS), np.int64),
+                is_candidate=np.zeros(rows.n_samples, np.bool_),
+                candidates=np.empty(n_candidates, np.uint32),
+                lower_bounds=np.zeros(n_candidates, np.float32),
+                seed_bounds=np.empty(2 * n_neighbors),
+                seed_indices=np.empty(2 * n_neighbors, np.int64),
             )
-            leads = Found.blank(1, 2 * count, np.inf)
             _search(
                 self._tables,
                 margins,
-                sketches,
-                asked,
-                share.start,
-                share.stop,
-                self._rows,
-                found,
-                met,
-                candidates,
-                probes,
-                floors,
-                leads,
+                projections,
+                query_rows,
+                chunk.start,
+                chunk.stop,
+                rows,
+                heaps,
+                scratch,
             )
-            sort_lists(found, share.start, share.stop)
+            sort_heaps(heaps, chunk.start, chunk.stop)
 
-        pool.run(job, asked.n_samples, asked.n_samples * budget * 50)
-        if math.isinf(radius) and len(lacking := np.flatnonzero(found.rows[:, -1] == BLANK)):
-            found.distances[lacking], found.rows[lacking] = self._exact.search(
-                queries[lacking], count, radius, pool
-            )
-        return found
+        pool.run(search_chunk, n_queries, n_queries * n_candidates * 50)
+        unfilled = np.flatnonzero(heaps.indices[:, -1] == EMPTY)
+        if math.isinf(radius) and len(unfilled):
+            exact = self._exact.search(queries[unfilled], n_neighbors, radius, pool)
+            heaps.distances[unfilled] = exact.distances
+            heaps.indices[unfilled] = exact.indices
+        return heaps
 
-    def _try(self, queries: Matrix, truth: Found, pool: ThreadPool) -> tuple[float, float]:
-        """Return the recall of rows other than each query's own, and that less two errors."""
-        found = self.search(queries, self._count, np.inf, pool).distances[
-            :, -max(1, self._count - 1) :
-        ]
-        recalls = (found <= truth.distances[:, -1:]).mean(axis=1)
-        return float(recalls.mean()), float(
-            recalls.mean() - 2 * recalls.std() / math.sqrt(len(recalls))
+    def _build_tables(self, projected: Matrix) -> _Tables:
+        starts = range(0, projected.shape[0], _HASH_BATCH_SIZE)
+        batches = (projected[start : start + _HASH_BATCH_SIZE] for start in starts)
+        hashes = np.vstack([self._hash(batch) for batch in batches]).T
+        n_buckets = 2**self._n_bits
+        # Shifted by one bucket, so that the running sums start at 0.
+        sizes = np.array([np.bincount(table + 1, minlength=n_buckets + 1) for table in hashes])
+        return _Tables(
+            starts=sizes.cumsum(axis=1).astype(np.uint32),
+            members=np.argsort(hashes, axis=1, kind="stable").astype(np.uint32, order="C"),
+            probe_sequence=_probe_sequence(min(self._n_bits, _MAX_FLIPPED_BITS)),
+            projections=self._compact_projections(projected),
         )
 
-    def _project(self, short: Any) -> Floats:
-        return np.asarray(
-            (short if isinstance(short, np.ndarray) else short[:, self._columns]) @ self._planes
-        )
+    def _tune(self, queries: Matrix, target_recall: float, pool: ThreadPool) -> None:
+        """Raise the number of candidates until the recall is two standard errors above target."""
+        true_radii = self._true_radii(queries, pool)
+        while self._n_candidates < self._exact.rows.n_samples:
+            recalls = self._recalls(queries, true_radii, pool)
+            if recalls.mean() - 2 * recalls.std() / math.sqrt(len(recalls)) >= target_recall:
+                return
+            self._n_candidates *= _CANDIDATE_GROWTH
 
-    def _codes(self, short: Matrix) -> Integers:
-        sides = (self._project(short) > self._medians).reshape(-1, _TABLES, self._bits)
-        return np.asarray(sides @ (1 << np.arange(self._bits)))
+    def _true_radii(self, queries: Matrix, pool: ThreadPool) -> Floats:
+        """Return, as a column, the reduced distance to each query's farthest true neighbour."""
+        return self._exact.search(queries, self._tuned_n_neighbors, np.inf, pool).distances[:, -1:]
 
-    def _sketches(self, short: Any) -> NDArray[np.float32]:
-        is_short = short.shape[1] < self._rows.n_features and self._exact.fits_float32
-        return short.astype(np.float32) if is_short else np.empty((short.shape[0], 0), np.float32)
+    def _recalls(self, queries: Matrix, true_radii: Floats, pool: ThreadPool) -> Floats:
+        """Return the recall for each of some training rows, not counting the row itself."""
+        distances = self.search(queries, self._tuned_n_neighbors, np.inf, pool).distances
+        n_others = max(1, self._tuned_n_neighbors - 1)
+        return np.asarray((distances[:, -n_others:] <= true_radii).mean(axis=1))
+
+    def _dot_normals(self, projected: Matrix) -> Floats:
+        """Return each row's dot product with the normal of each hyperplane."""
+        if not isinstance(projected, np.ndarray):
+            projected = projected[:, self._used_features]
+        return np.asarray(projected @ self._normals)
+
+    def _hash(self, projected: Matrix) -> Integers:
+        """Return each row's bucket in each table."""
+        bits = (self._dot_normals(projected) > self._offsets).reshape(-1, _N_TABLES, self._n_bits)
+        return np.asarray(bits @ (1 << np.arange(self._n_bits)))
+
+    def _compact_projections(self, projected: Matrix) -> NDArray[np.float32]:
+        """Return PCA projections in float32, or no columns if there are none that fit in it."""
+        is_projected = projected.shape[1] < self._exact.rows.n_features
+        if is_projected and self._bounds.fits_float32:
+            return np.asarray(projected).astype(np.float32)
+        return np.empty((projected.shape[0], 0), np.float32)
+
+
+def _probe_sequence(n_bits: int) -> Integers:
+    """Return every mask of bits to flip, in the order of the expected squared distance crossed.
+
+    The r-th nearest hyperplane is taken to lie at a distance proportional to r.
+    """
+
+    def score(mask: int) -> int:
+        return sum((rank + 1) ** 2 for rank in range(n_bits) if (mask >> rank) & 1)
+
+    return np.array(sorted(range(2**n_bits), key=score))
 
 
 @jit
 def _search(
     tables: _Tables,
     margins: Floats,
-    sketches: Any,
-    asked: Rows,
-    first: int,
-    last: int,
+    projections: NDArray[np.float32],
+    queries: Rows,
+    first_query: int,
+    stop_query: int,
     rows: Rows,
-    found: Found,
-    met: Any,
-    candidates: Any,
-    probes: Integers,
-    floors: Any,
-    leads: Found,
+    heaps: NeighborHeaps,
+    scratch: _Scratch,
 ) -> None:
-    for q in range(first, last):
+    """Fill the heaps of a range of queries. It overwrites their ``margins``."""
+    probes, is_candidate, buffer, lower_bounds, seed_bounds, seeds = scratch
+    for q in range(first_query, stop_query):
+        distances = heaps.distances[q]
+        indices = heaps.indices[q]
         _plan_probes(margins[q], probes)
-        chosen = candidates[: _gather(tables, probes, met, candidates)]
-        distances, numbers = found.distances[q], found.rows[q]
-        for j in chosen:
-            met[j] = False
-        if sketches.shape[1]:
-            firsts, count = leads.rows[0], 0
-            _rank_by_sketch(
-                tables.sketches, sketches[q], chosen, floors, leads.distances[0], firsts
+        candidates = buffer[: _collect_candidates(tables, probes, is_candidate, buffer)]
+        for j in candidates:
+            is_candidate[j] = False
+        if projections.shape[1]:
+            # First the candidates with the lowest bounds. NaN then marks them as done.
+            _bound_candidates(
+                tables.projections, projections[q], candidates, lower_bounds, seed_bounds, seeds
             )
-            for c in firsts:
-                if c < len(chosen):
-                    firsts[count], floors[c], count = chosen[c], np.nan, count + 1
-            measure_each(asked, q, rows, firsts[:count], distances, numbers)
-            count = 0
-            for c in range(len(chosen)):
-                chosen[count] = chosen[c]
-                count += _UNSEEN * floors[c] <= distances[0]
-            chosen = chosen[:count]
-        measure_each(asked, q, rows, chosen, distances, numbers)
+            n_seeds = 0
+            for c in seeds:
+                if c < len(candidates):
+                    seeds[n_seeds] = candidates[c]
+                    n_seeds += 1
+                    lower_bounds[c] = np.nan
+            push_candidates(queries, q, rows, seeds[:n_seeds], distances, indices)
+
+            n_kept = 0
+            for c in range(len(candidates)):
+                candidates[n_kept] = candidates[c]
+                n_kept += _PROJECTION_SLACK * lower_bounds[c] <= distances[0]
+            candidates = candidates[:n_kept]
+        push_candidates(queries, q, rows, candidates, distances, indices)
 
 
 @inline
 def _plan_probes(margins: Floats, probes: Integers) -> None:
-    """Give each table's line its code, then its least sure bits. It uses the margins up."""
-    bits = len(margins) // len(probes)
-    for t, line in enumerate(probes):
-        own, code = margins[t * bits : (t + 1) * bits], 0
-        for b in range(bits):
-            code, own[b] = code | (own[b] > 0) << b, abs(own[b])
-        line[0] = code
-        for rank in range(1, min(bits + 1, len(line))):
-            least = 0
-            for b in range(bits):
-                least = b if own[b] < own[least] else least
-            line[rank], own[least] = 1 << least, np.inf
+    """Fill `_Scratch.probes` from a query's signed margins to the hyperplanes, overwriting them."""
+    n_bits = len(margins) // len(probes)
+    for t, table_probes in enumerate(probes):
+        table_margins = margins[t * n_bits : (t + 1) * n_bits]
+        bucket = 0
+        for bit in range(n_bits):
+            bucket |= (table_margins[bit] > 0) << bit
+            table_margins[bit] = abs(table_margins[bit])
+        table_probes[0] = bucket
+        for rank in range(1, min(n_bits + 1, len(table_probes))):
+            nearest = 0
+            for bit in range(n_bits):
+                nearest = bit if table_margins[bit] < table_margins[nearest] else nearest
+            table_probes[rank] = 1 << nearest
+            table_margins[nearest] = np.inf
 
 
 @inline
-def _gather(tables: _Tables, probes: Integers, met: Any, candidates: Any) -> int:
-    count = 0
-    for mask in tables.flips:
-        for t, line in enumerate(probes):
-            code = line[0]
-            for rank in range(1, len(line)):
-                code ^= line[rank] * (mask >> rank - 1 & 1)
-            for j in tables.members[t, tables.starts[t, code] : tables.starts[t, code + 1]]:
-                candidates[np.uint64(count)] = j
-                count += not met[j]
-                met[j] = True
-                if count == len(candidates):
-                    return count
-    return count
+def _collect_candidates(
+    tables: _Tables,
+    probes: Integers,
+    is_candidate: NDArray[np.bool_],
+    candidates: NDArray[np.uint32],
+) -> int:
+    """Probe buckets until ``candidates`` is full of distinct rows, and return how many it holds."""
+    n_found = 0
+    for flips in tables.probe_sequence:
+        for t, table_probes in enumerate(probes):
+            bucket = table_probes[0]
+            for rank in range(1, len(table_probes)):
+                bucket ^= table_probes[rank] * ((flips >> (rank - 1)) & 1)
+            for j in tables.members[t, tables.starts[t, bucket] : tables.starts[t, bucket + 1]]:
+                candidates[np.uint64(n_found)] = j
+                n_found += not is_candidate[j]
+                is_candidate[j] = True
+                if n_found == len(candidates):
+                    return n_found
+    return n_found
 
 
 @inline
-def _rank_by_sketch(
-    sketches: Any, sketch: Any, chosen: Any, floors: Any, leads: Floats, firsts: Integers
+def _bound_candidates(
+    projections: NDArray[np.float32],
+    query: NDArray[np.float32],
+    candidates: NDArray[np.uint32],
+    lower_bounds: NDArray[np.float32],
+    seed_bounds: Floats,
+    seed_indices: Integers,
 ) -> None:
-    for k in range(len(leads)):
-        leads[k], firsts[k] = np.inf, BLANK
-    for c in range(len(chosen)):
-        if c + _AHEAD < len(chosen):
-            prefetch_run(sketches[chosen[c + _AHEAD]], 0, len(sketch))
-        floors[c] = _rough_distance(sketch, sketches[chosen[c]])
-        offer(leads, firsts, floors[c], c)
+    """Compute each candidate's lower bound, and keep the positions of the lowest in a heap."""
+    for k in range(len(seed_bounds)):
+        seed_bounds[k] = np.inf
+        seed_indices[k] = EMPTY
+    for c in range(len(candidates)):
+        if c + _PREFETCH_DISTANCE < len(candidates):
+            prefetch_run(projections[candidates[c + _PREFETCH_DISTANCE]], 0, len(query))
+        lower_bounds[c] = _squared_distance_float32(query, projections[candidates[c]])
+        heap_push(seed_bounds, seed_indices, lower_bounds[c], c)
 
 
 @inline_sum
-def _rough_distance(x: Any, z: Any) -> float:
+def _squared_distance_float32(x: NDArray[np.float32], z: NDArray[np.float32]) -> float:
     total = np.float32(0)
     for k in range(len(x)):
         total += (x[k] - z[k]) * (x[k] - z[k])

@@ -1,33 +1,42 @@
-"""Prediction from the k nearest rows, and the choice of k by leaving one out."""
+"""The fitted k-nearest-neighbours model, and its leave-one-out predictions for choosing k."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from widemargin.core.labels import MAX_CLASSES, count_scores
 from widemargin.core.types import Floats, Integers, Matrix
-from widemargin.neighbors.search import NeighborSearch, without_self
+from widemargin.neighbors.search import NeighborSearch, exclude_self
 from widemargin.numerics.threads import ThreadPool, thread_pool
 
+_TIE_TOLERANCE = 1e-12
 _TIE_BREAK = 1e-9
-_BATCH_CELLS = 2**23
+_MAX_BATCH_VALUES = 2**23
 
 
 @dataclass(frozen=True, eq=False)
 class NeighborsModel:
+    """Predicts from the targets of the k nearest training rows.
+
+    Its *outputs* for a query are the probability of each class, or one column for a regression.
+    """
+
     store: NeighborSearch
     targets: Floats
-    """Class codes, or quantities."""
+    """Each training row's class code or regression target."""
     n_classes: int
-    """0 for a quantity."""
+    """0 for regression."""
     count: int
+    """k, the number of neighbours."""
     by_distance: bool
+    """Whether neighbours are weighted by inverse distance, rather than uniformly."""
 
     def __post_init__(self) -> None:
-        if self.targets.shape != (len(self.store),) or self.count < 1:
+        if self.targets.shape != (len(self.store),):
             raise ValueError("each row needs a target")
+        if self.count < 1:
+            raise ValueError("the number of neighbours must be positive")
         if not (np.isfinite(self.targets).all() and 0 <= self.n_classes <= MAX_CLASSES):
             raise ValueError("the targets are out of range")
         if self.n_classes and not np.isin(self.targets, range(self.n_classes)).all():
@@ -35,10 +44,11 @@ class NeighborsModel:
 
     @property
     def n_features(self) -> int:
-        return int(self.store.rows.shape[1])
+        return self.store.n_features
 
     @property
     def rows_kept(self) -> int:
+        """The number of training rows that the model stores."""
         return len(self.targets)
 
     @property
@@ -46,22 +56,27 @@ class NeighborsModel:
         return count_scores(self.n_classes) if self.n_classes else 1
 
     def scores(self, X: Matrix) -> Floats:
-        """Return the mean, or the shares of the vote: for two classes, the lead of the second."""
+        """Return the outputs; for two classes, the second's probability less the first's."""
         with thread_pool(None) as pool:
-            return np.vstack([self.as_scores(answers) for answers in self.answers(X, pool)])
+            return np.vstack([self.as_scores(outputs) for outputs in self.outputs(X, pool)])
 
-    def as_scores(self, answers: Floats) -> Floats:
-        return np.diff(answers) if self.n_classes == 2 else answers
+    def as_scores(self, outputs: Floats) -> Floats:
+        """Convert outputs to what `scores` returns."""
+        return np.diff(outputs) if self.n_classes == 2 else outputs
 
-    def answers(self, X: Matrix | None, pool: ThreadPool) -> Iterator[Floats]:
-        """Yield `combine` for bounded batches."""
-        height = 1 + _BATCH_CELLS // (self.n_classes + 1)
-        for distances, rows in self.store.nearest(X, self.count, pool):
-            for start in range(0, len(rows), height):
-                yield self.combine(distances[start : start + height], rows[start : start + height])
+    def outputs(self, X: Matrix | None, pool: ThreadPool) -> Iterator[Floats]:
+        """Yield the outputs in batches. If X is None, each training row's from the other rows."""
+        batch_size = 1 + _MAX_BATCH_VALUES // (self.n_classes + 1)
+        for distances, indices in self.store.nearest(X, self.count, pool):
+            for start in range(0, len(indices), batch_size):
+                batch = slice(start, start + batch_size)
+                yield self._aggregate(distances[batch], indices[batch])
 
     def shares(self, distances: Floats) -> Floats:
-        """Return each neighbour's say. By distance, exact matches have it all."""
+        """Return the weights of each query's sorted neighbours, which sum to 1.
+
+        Under inverse-distance weights, any exact matches share all the weight.
+        """
         weights = np.ones(distances.shape)
         if self.by_distance:
             nearest = distances[:, :1]
@@ -69,34 +84,45 @@ class NeighborsModel:
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
 
-    def combine(self, distances: Floats, rows: Integers) -> Floats:
-        """Return each query's weighted mean, or its shares of the vote.
-
-        A tied vote goes to the class with the nearest row, which gains a sliver of the share.
-        """
-        weights = self.shares(distances)
-        if not self.n_classes:
-            return np.asarray((weights * self.targets[rows]).sum(axis=1, keepdims=True))
-        lines, codes = np.arange(len(rows))[:, None], self.targets[rows].astype(np.int64)
-        cells = (lines * self.n_classes + codes).ravel()
-        shares: Any = np.bincount(cells, weights.ravel(), len(rows) * self.n_classes).reshape(
-            len(rows), -1
-        )
-        is_top = shares >= shares.max(axis=1, keepdims=True) - 1e-12
-        tied = np.flatnonzero(is_top.sum(axis=1) > 1)
-        shares[tied] *= 1 - _TIE_BREAK
-        shares[tied, codes[tied, is_top[lines[tied], codes[tied]].argmax(axis=1)]] += _TIE_BREAK
-        return np.asarray(shares, np.float64)
-
     def left_out(self, rows: Integers, counts: list[int], pool: ThreadPool) -> Iterator[Floats]:
-        """Yield, for each k, the answers for some training rows without themselves."""
-        parts = list(self.store.nearest(self.store.rows[rows], max(counts) + 1, pool))
-        distances, found = (np.vstack(part) for part in zip(*parts, strict=True))
-        distances, found = without_self(distances, found, rows)
-        return (self.combine(distances[:, :count], found[:, :count]) for count in counts)
+        """Yield the leave-one-out outputs of some training rows for each k, from one search."""
+        batches = self.store.nearest(self.store.rows[rows], max(counts) + 1, pool)
+        distances, indices = map(np.vstack, zip(*batches, strict=True))
+        distances, indices = exclude_self(distances, indices, rows)
+        return (self._aggregate(distances[:, :k], indices[:, :k]) for k in counts)
+
+    def _aggregate(self, distances: Floats, indices: Integers) -> Floats:
+        """Return the outputs of queries that have the given sorted neighbours."""
+        weights = self.shares(distances)
+        targets = self.targets[indices]
+        if self.n_classes:
+            return _vote(weights, targets.astype(np.int64), self.n_classes)
+        return np.asarray((weights * targets).sum(axis=1, keepdims=True))
 
 
-def candidate_counts(height: int) -> list[int]:
-    """Return the values of k worth trying: about three for each doubling, and mostly odd."""
-    counts = {1, 2, 3, *(int(k) | 1 for k in np.geomspace(4, 256, 19))}
-    return sorted(count for count in counts if count < max(height / 2, 2))
+def _vote(weights: Floats, neighbor_classes: Integers, n_classes: int) -> Floats:
+    """Return each class's total weight among each query's sorted neighbours.
+
+    A tie goes to the tied class with the nearest row, whose probability is raised very slightly.
+    """
+    n_queries = len(weights)
+    cells = np.arange(n_queries)[:, None] * n_classes + neighbor_classes
+    totals = np.bincount(cells.ravel(), weights.ravel(), n_queries * n_classes)
+    probabilities = np.asarray(totals, np.float64).reshape(n_queries, n_classes)
+
+    is_top = probabilities >= probabilities.max(axis=1, keepdims=True) - _TIE_TOLERANCE
+    tied = np.flatnonzero(is_top.sum(axis=1) > 1)
+    nearest_top_neighbor = is_top[tied[:, None], neighbor_classes[tied]].argmax(axis=1)
+    probabilities[tied] *= 1 - _TIE_BREAK
+    probabilities[tied, neighbor_classes[tied, nearest_top_neighbor]] += _TIE_BREAK
+    return probabilities
+
+
+def candidate_counts(n_samples: int) -> list[int]:
+    """Return the values of k worth trying: about three for each doubling, and mostly odd.
+
+    >>> candidate_counts(30)
+    [1, 2, 3, 5, 7, 11, 13]
+    """
+    candidates = {1, 2, 3, *(int(k) | 1 for k in np.geomspace(4, 256, 19))}
+    return sorted(k for k in candidates if k < max(n_samples / 2, 2))

@@ -1,150 +1,207 @@
-"""Rows that are kept, and the questions that can be asked of them through any index."""
+"""k-nearest and radius queries over stored training rows, through any of the indexes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import Any, Literal, TypeAlias
+from functools import cached_property
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers, Matrix
-from widemargin.neighbors.brute import Scan
-from widemargin.neighbors.distances import Metric, embed, expand, reduce_radius
-from widemargin.neighbors.kd_tree import KdTree
-from widemargin.neighbors.lsh import Hashing
-from widemargin.neighbors.shortlist import BLANK, Found, Index
+from widemargin.neighbors.brute import BruteForceIndex
+from widemargin.neighbors.distances import (
+    N_COSINE_COLUMNS,
+    Metric,
+    embed,
+    from_reduced,
+    reduced_radius,
+)
+from widemargin.neighbors.heap import EMPTY, NeighborHeaps
+from widemargin.neighbors.kd_tree import KdTreeIndex
+from widemargin.neighbors.lsh import LSHIndex
+from widemargin.neighbors.training_rows import check_training_rows, match_storage
 from widemargin.numerics.threads import ThreadPool
 
 Algorithm: TypeAlias = Literal["brute", "kd_tree", "lsh"]
+Neighbors: TypeAlias = tuple[Floats, Integers]
+"""Distances and row indices, nearest first."""
 
-_BATCH_CELLS = 2**23
-_FIRST_COUNT, _COUNT_FACTOR = 32, 8
+_MAX_BATCH_VALUES = 2**23
+_LSH_VALUES_PER_QUERY = 400  # its distances to the hyperplanes, and its projection
+_INITIAL_HEAP_SIZE = 32
+_HEAP_GROWTH = 8
+
+
+class Index(Protocol):
+    """A data structure that finds the training rows nearest to a query."""
+
+    recall: float
+    """The fraction of the true neighbours that it finds."""
+
+    def search(
+        self, queries: Matrix, n_neighbors: int, radius: float, pool: ThreadPool
+    ) -> NeighborHeaps:
+        """Return each query's nearest rows within a reduced radius, sorted, then empty slots."""
 
 
 def choose_algorithm(X: Matrix, metric: Metric) -> Algorithm:
-    """A tree beats the scan while the rows are many more than the corners of their box."""
-    corners = 2 ** min(X.shape[1], 60) * (16 if metric != "manhattan" else 1)
-    return "kd_tree" if isinstance(X, np.ndarray) and X.shape[0] > corners else "brute"
+    """Return the faster exact index: the kd-tree if n_samples is well above 2 ** n_features.
+
+    Brute force has no lower bounds for the Manhattan distance, so there the tree wins sooner.
+    """
+    n_samples, n_features = X.shape
+    break_even = 2 ** min(n_features, 60) * (1 if metric == "manhattan" else 16)
+    return "kd_tree" if isinstance(X, np.ndarray) and n_samples > break_even else "brute"
 
 
-def without_self(distances: Floats, rows: Integers, own: Integers) -> tuple[Floats, Integers]:
-    """Drop each query's own row, or the last if copies with lower numbers have crowded it out."""
-    others = rows != own[:, None]
-    others[others.all(axis=1), -1] = False
-    return distances[others].reshape(len(rows), -1), rows[others].reshape(len(rows), -1)
+def exclude_self(distances: Floats, indices: Integers, query_indices: Integers) -> Neighbors:
+    """Remove from the neighbours of each training row the row itself.
+
+    If duplicates with lower indices have crowded it out, the last neighbour is removed instead.
+    """
+    is_kept = indices != query_indices[:, None]
+    is_kept[is_kept.all(axis=1), -1] = False
+    n_queries = len(indices)
+    return distances[is_kept].reshape(n_queries, -1), indices[is_kept].reshape(n_queries, -1)
+
+
+class _QueryBatch(NamedTuple):
+    start: int
+    """The position of its first query among all."""
+    queries: Matrix
+    """Embedded, and with the training rows' features and storage."""
+    unseen_distances: Floats
+    """What features that training never saw add to all the reduced distances of each query."""
+
+
+@dataclass
+class _Cache:
+    index: Index | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class NeighborSearch:
-    """The index is not saved with it, but built again when it is first needed."""
+    """Training rows and the settings of their index.
 
-    rows: Any
-    """Dense or CSR."""
+    The index is neither saved nor pickled, but built when it is first needed.
+    """
+
+    rows: Matrix
     metric: Metric
     algorithm: Algorithm
     n_neighbors: int = 5
     recall: float = 0.9
+    """LSH is tuned to find this fraction of the ``n_neighbors`` nearest rows."""
     seed: int = 0
-    """Hashing is tuned to find this share of so many neighbours."""
+    """For LSH's hyperplanes."""
 
     def __post_init__(self) -> None:
-        if (
-            not isinstance(self.rows, np.ndarray | csr_array)
-            or self.rows.ndim != 2
-            or 0 in self.rows.shape
-        ):
-            raise ValueError("a store needs a matrix of rows")
-        if (
-            self.rows.dtype not in (np.float32, np.float64)
-            or min(self.n_neighbors, self.seed + 1) < 1
-        ):
-            raise ValueError("a store's rows must be floats, and its counts positive")
+        check_training_rows(self.rows)
+        if self.n_neighbors < 1 or self.seed < 0:
+            raise ValueError("n_neighbors must be positive, and the seed not negative")
         if self.algorithm == "kd_tree" and not isinstance(self.rows, np.ndarray):
             raise InputError("algorithm='kd_tree' needs dense rows. Use 'brute' or 'lsh'.")
         if self.algorithm == "lsh" and self.metric == "manhattan":
             raise InputError("algorithm='lsh' takes metric='euclidean' or 'cosine'.")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {part.name: getattr(self, part.name) for part in fields(self)}
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __len__(self) -> int:
         return int(self.rows.shape[0])
 
+    @property
+    def n_features(self) -> int:
+        return int(self.rows.shape[1])
+
     def index(self, pool: ThreadPool) -> Index:
-        if "_index" not in vars(self):
-            X, is_manhattan = (
-                embed(self.rows, self.metric, is_query=False),
-                self.metric == "manhattan",
-            )
-            if self.algorithm == "lsh":
-                vars(self)["_index"] = Hashing(X, self.n_neighbors, self.recall, self.seed, pool)
-            else:
-                vars(self)["_index"] = (Scan if self.algorithm == "brute" else KdTree)(
-                    X, is_manhattan, pool
-                )
-        index: Index = vars(self)["_index"]
-        return index
+        """Return the index, building it on the first call."""
+        if self._cache.index is None:
+            self._cache.index = self._build_index(pool)
+        return self._cache.index
 
-    def nearest(
-        self, X: Matrix | None, count: int, pool: ThreadPool
-    ) -> Iterator[tuple[Floats, Integers]]:
-        """Yield distances and row numbers, in batches. With no X, each row's among the others."""
-        if count > len(self) - (X is None):
+    def nearest(self, X: Matrix | None, n_neighbors: int, pool: ThreadPool) -> Iterator[Neighbors]:
+        """Yield the nearest training rows for each batch of queries.
+
+        If X is None, the queries are the training rows, and none is its own neighbour.
+        """
+        n_searched = n_neighbors + 1 if X is None else n_neighbors
+        if n_searched > len(self):
+            limit = "n_samples_fit - 1" if X is None else "n_samples_fit"
             raise InputError(
-                f"Expected n_neighbors <= n_samples_fit{' - 1' * (X is None)}, "
-                f"but n_neighbors = {count} and n_samples_fit = {len(self)}."
+                f"Expected n_neighbors <= {limit}, "
+                f"but n_neighbors = {n_neighbors} and n_samples_fit = {len(self)}."
             )
-        for start, queries, extras in self._batches(X, count):
-            distances, rows = self.index(pool).search(queries, count + (X is None), np.inf, pool)
+        for start, queries, unseen_distances in self._batches(X, n_neighbors):
+            reduced, indices = self.index(pool).search(queries, n_searched, np.inf, pool)
             if X is None:
-                distances, rows = without_self(distances, rows, start + np.arange(len(rows)))
-            yield (
-                expand(distances + extras[:, None] if extras.any() else distances, self.metric),
-                rows,
-            )
+                reduced, indices = exclude_self(reduced, indices, start + np.arange(len(indices)))
+            if unseen_distances.any():
+                reduced += unseen_distances[:, None]
+            yield from_reduced(reduced, self.metric), indices
 
-    def within(
-        self, X: Matrix | None, radius: float, pool: ThreadPool
-    ) -> Iterator[tuple[Floats, Integers]]:
-        """Yield each query's distances and row numbers up to the radius, the nearest first."""
-        for start, queries, extras in self._batches(X, _FIRST_COUNT):
-            answers = self._all_within(queries, reduce_radius(radius, self.metric), pool)
-            for q, (reduced, rows) in enumerate(answers):
-                distances = expand(reduced + extras[q], self.metric)
-                kept = (distances <= radius) & (rows != (start + q if X is None else -1))
-                yield distances[kept], rows[kept]
+    def within(self, X: Matrix | None, radius: float, pool: ThreadPool) -> Iterator[Neighbors]:
+        """Yield each query's training rows up to the radius. X may be None, as in `nearest`."""
+        for start, queries, unseen_distances in self._batches(X, _INITIAL_HEAP_SIZE):
+            results = self._search_radius(queries, reduced_radius(radius, self.metric), pool)
+            for q, (reduced, indices) in enumerate(results):
+                distances = from_reduced(reduced + unseen_distances[q], self.metric)
+                is_kept = distances <= radius
+                if X is None:
+                    is_kept &= indices != start + q
+                yield distances[is_kept], indices[is_kept]
 
-    def _all_within(self, queries: Matrix, radius: float, pool: ThreadPool) -> list[Any]:
-        answers: list[Any] = [None] * queries.shape[0]
-        waiting, count = np.arange(len(answers)), min(_FIRST_COUNT, len(self))
-        while len(waiting):
-            for some in np.array_split(
-                waiting, min(len(waiting), 1 + len(waiting) * count // _BATCH_CELLS)
-            ):
-                found: Found = self.index(pool).search(queries[some], count, radius, pool)
-                for q, distances, rows in zip(some, *found, strict=True):
-                    if rows[-1] == BLANK or count == len(self):
-                        answers[q] = distances[rows != BLANK], rows[rows != BLANK]
-            waiting = np.array([q for q in waiting if answers[q] is None], np.int64)
-            count = min(count * _COUNT_FACTOR, len(self))
-        return answers
+    @cached_property
+    def _cache(self) -> _Cache:
+        return _Cache()
 
-    def _batches(self, X: Matrix | None, count: int) -> Iterator[tuple[int, Matrix, Floats]]:
-        """Yield where each starts, its rows as the index holds its own, and what that left out."""
-        X, is_dense = self.rows if X is None else X, isinstance(self.rows, np.ndarray)
-        width = self.rows.shape[1] + 2 * (self.metric == "cosine")
-        cells = (
-            count + (width if is_dense else X.size // X.shape[0]) + 400 * (self.algorithm == "lsh")
+    def _build_index(self, pool: ThreadPool) -> Index:
+        X = embed(self.rows, self.metric, is_query=False)
+        if self.algorithm == "lsh":
+            return LSHIndex(X, self.n_neighbors, self.recall, self.seed, pool)
+        is_manhattan = self.metric == "manhattan"
+        if self.algorithm == "kd_tree":
+            return KdTreeIndex(X, is_manhattan, pool)
+        return BruteForceIndex(X, is_manhattan, pool)
+
+    def _search_radius(self, queries: Matrix, radius: float, pool: ThreadPool) -> list[Neighbors]:
+        """Return all rows within a reduced radius. Queries that fill their heaps are repeated."""
+        n_queries = queries.shape[0]
+        results: dict[int, Neighbors] = {}
+        pending = list(range(n_queries))
+        heap_size = min(_INITIAL_HEAP_SIZE, len(self))
+        while pending:
+            n_batches = min(len(pending), 1 + len(pending) * heap_size // _MAX_BATCH_VALUES)
+            for batch in np.array_split(pending, n_batches):
+                heaps = self.index(pool).search(queries[batch], heap_size, radius, pool)
+                for q, distances, indices in zip(batch.tolist(), *heaps, strict=True):
+                    if indices[-1] == EMPTY or heap_size == len(self):
+                        is_filled = indices != EMPTY
+                        results[q] = distances[is_filled], indices[is_filled]
+            pending = [q for q in pending if q not in results]
+            heap_size = min(heap_size * _HEAP_GROWTH, len(self))
+        return [results[q] for q in range(n_queries)]
+
+    def _batches(self, X: Matrix | None, n_neighbors: int) -> Iterator[_QueryBatch]:
+        """Yield the queries in batches of bounded memory, ready for the index."""
+        if X is None:
+            X = self.rows
+        n_features = self.n_features + (N_COSINE_COLUMNS if self.metric == "cosine" else 0)
+        values_per_query = n_neighbors
+        values_per_query += (
+            n_features if isinstance(self.rows, np.ndarray) else X.size // X.shape[0]
         )
-        for start in range(0, X.shape[0], height := 1 + _BATCH_CELLS // cells):
-            some: Any = embed(X[start : start + height], self.metric, is_query=True)
-            extras = np.zeros(some.shape[0])
-            if some.shape[1] > width:  # columns that training never saw add alike to every distance
-                extras = np.asarray(
-                    abs(some[:, width:]).power(1 if self.metric == "manhattan" else 2).sum(axis=1)
-                )
-                some = some[:, :width]
-            if is_dense != isinstance(some, np.ndarray):
-                some = some.toarray() if is_dense else csr_array(some)
-            yield start, some, extras
+        if self.algorithm == "lsh":
+            values_per_query += _LSH_VALUES_PER_QUERY
+        batch_size = 1 + _MAX_BATCH_VALUES // values_per_query
+        for start in range(0, X.shape[0], batch_size):
+            queries = embed(X[start : start + batch_size], self.metric, is_query=True)
+            unseen_distances = np.zeros(queries.shape[0])
+            if queries.shape[1] > n_features:
+                unseen = abs(csr_array(queries[:, n_features:]))
+                exponent = 1 if self.metric == "manhattan" else 2
+                unseen_distances = np.asarray(unseen.power(exponent).sum(axis=1))
+                queries = queries[:, :n_features]
+            yield _QueryBatch(start, match_storage(queries, self.rows), unseen_distances)

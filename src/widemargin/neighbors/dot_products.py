@@ -1,0 +1,36 @@
+"""Blocks of dot products between queries and training rows, for ‖x − z‖² = ‖x‖² + ‖z‖² − 2·x·z.
+
+They are the linear kernel's values, so the kernel operators compute them, by matrix multiplication.
+"""
+
+from typing import Protocol, cast
+
+import numpy as np
+
+from widemargin.core.types import Integers, Matrix
+from widemargin.kernels.functions import Kernel, Reals
+from widemargin.kernels.operator import KernelOperator
+from widemargin.kernels.vectors import InputTransform
+from widemargin.numerics.threads import ThreadPool
+
+
+class _HasSquaredNorms(Protocol):
+    squared_norms: Reals
+
+
+class DotProducts:
+    """Training rows laid out for fast products, about an origin that keeps their norms small."""
+
+    def __init__(self, X: Matrix, dtype: type[np.float32 | np.float64], pool: ThreadPool) -> None:
+        self.dtype = dtype
+        self._transform = InputTransform(Kernel("linear"), X)
+        self.training = self.operator(X, np.arange(X.shape[0]), pool).prepared(pool)
+
+    def operator(self, X: Matrix, indices: Integers, pool: ThreadPool) -> KernelOperator:
+        """Return some rows of X as an operator whose ``fill`` gives products with ``training``."""
+        return self._transform.place(X, indices, self.dtype, pool)
+
+
+def squared_norms(operator: KernelOperator) -> Reals:
+    """Return ‖x‖² for each row of an operator from `DotProducts`."""
+    return cast(_HasSquaredNorms, operator).squared_norms

@@ -1,0 +1,157 @@
+"""Kernel regression with a kd-tree, to within a guaranteed error.
+
+A node is pruned if its points are so far away that, even were every training row as far, they would
+hold less than the fraction ``tol`` of the weight found so far. All pruned rows together then hold
+less than ``tol`` of the total weight, so the prediction is off by less than ``tol`` times the range
+of the targets.
+"""
+
+import math
+
+import numpy as np
+
+from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.neighbors.gaussian_weights import (
+    fill_weights,
+    mean_terms,
+    min_squared_distance,
+    weighted_sums,
+)
+from widemargin.neighbors.kd_tree import (
+    START,
+    STOP,
+    KdTree,
+    Traversal,
+    as_queries,
+    build_tree,
+    is_leaf,
+    leaf_order,
+    new_traversal,
+    push_children,
+    push_root,
+)
+from widemargin.numerics.jit import inline_sum, jit
+from widemargin.numerics.simd import exp_negative
+from widemargin.numerics.threads import ThreadPool
+
+_LEAF_SIZE = 128
+_POINTS_PER_CALL = 2**25  # after which Python can see Ctrl-C
+
+
+class KdTreeSmoother:
+    """Computes Gaussian-weighted means over dense rows with few features, skipping far rows."""
+
+    def __init__(
+        self, X: Matrix, targets: Floats, sample_weight: Floats, tol: float, pool: ThreadPool
+    ) -> None:
+        self._tree = build_tree(X, pool, _LEAF_SIZE)
+        # By columns, so that the distances to a leaf's points are vectorised.
+        self._columns = np.ascontiguousarray(self._tree.points.T)
+        terms = mean_terms(targets, sample_weight)
+        self._terms = np.ascontiguousarray(terms[:, self._tree.indices])
+        self._tol_per_weight = tol / sample_weight.sum()
+
+    def predict(
+        self, X: Matrix, gammas: Floats, leave_out_matches: bool, pool: ThreadPool
+    ) -> Floats:
+        """Return the mean for each query and each γ."""
+        queries = as_queries(X)
+        n_queries, n_features = queries.shape
+        order = leaf_order(self._tree, queries, pool)
+        means = np.empty((n_queries, len(gammas)))
+
+        def predict_chunk(chunk: slice) -> None:
+            traversal = new_traversal(n_features)
+            scratch = np.empty((2, _LEAF_SIZE))
+            for k, gamma in enumerate(gammas):
+                pending = order[chunk]
+                while len(pending):
+                    pool.raise_if_cancelled()
+                    n_done = _predict(
+                        self._tree,
+                        self._columns,
+                        self._terms,
+                        queries,
+                        pending,
+                        gamma,
+                        self._tol_per_weight,
+                        leave_out_matches,
+                        means[:, k],
+                        traversal,
+                        scratch,
+                    )
+                    pending = pending[n_done:]
+
+        # A chunk checks for an interrupt by itself, so one for each thread is enough.
+        pool.run(predict_chunk, n_queries, min(n_queries * 10_000, pool.workers * 2**24))
+        return means
+
+
+@jit
+def _predict(
+    tree: KdTree,
+    columns: Floats,
+    terms: Floats,
+    queries: Floats,
+    order: Integers,
+    gamma: float,
+    tol_per_weight: float,
+    leave_out_matches: bool,
+    means: Floats,
+    traversal: Traversal,
+    scratch: Floats,
+) -> int:
+    """Predict the queries in ``order`` until a bounded amount of work is done; return how many."""
+    n_visited = 0
+    for position, q in enumerate(order):
+        query = queries[q]
+        minimum = np.inf  # the least squared distance so far, to which weights are relative
+        cutoff = np.inf  # the squared distance beyond which nodes are pruned
+        denominator = numerator = 0.0
+        size = push_root(traversal)
+        while size:
+            size -= 1
+            node = traversal.stack[size]
+            lower_bound = traversal.lower_bounds[size]
+            if lower_bound > cutoff:
+                continue
+            if not is_leaf(tree, node):
+                size = push_children(tree, node, query, False, traversal, size)
+                continue
+
+            start = tree.nodes[node, START]
+            n_points = tree.nodes[node, STOP] - start
+            n_visited += n_points
+            squared_distances = scratch[0, :n_points]
+            _fill_squared_distances(columns, start, query, squared_distances)
+            if leave_out_matches or lower_bound < minimum:
+                leaf_minimum = min_squared_distance(squared_distances, leave_out_matches)
+                if leaf_minimum < minimum:
+                    rescaling = exp_negative(gamma * (minimum - leaf_minimum))
+                    denominator *= rescaling
+                    numerator *= rescaling
+                    minimum = leaf_minimum
+            if minimum < np.inf:
+                weights = scratch[1, :n_points]
+                fill_weights(squared_distances, minimum, gamma, weights)
+                leaf_weight, leaf_sum = weighted_sums(weights, terms[0, start:], terms[1, start:])
+                denominator += leaf_weight
+                numerator += leaf_sum
+                cutoff = minimum - math.log(tol_per_weight * denominator) / gamma
+        means[q] = numerator / denominator
+        if n_visited > _POINTS_PER_CALL:
+            return position + 1
+    return len(order)
+
+
+@inline_sum
+def _fill_squared_distances(
+    columns: Floats, start: int, query: Floats, squared_distances: Floats
+) -> None:
+    for j in range(len(squared_distances)):
+        squared_distances[j] = 0.0
+    for k in range(len(query)):
+        column = columns[k, start:]
+        value = query[k]
+        for j in range(len(squared_distances)):
+            squared_distances[j] += (column[j] - value) * (column[j] - value)
