@@ -1,18 +1,19 @@
-"""Each hot loop beside the least that it could take: one pass over its memory, or a bare product.
+"""Each hot loop against its lower limit: one pass over its memory, or a bare matrix product.
 
-A loop that must run in order is set beside one thread's pass, and the others beside all the cores'.
+A sequential loop is compared with a pass on one thread, and the others with a pass on all cores.
 """
 
 import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import widemargin
 from benchmarks import data
-from widemargin.io.libsvm import read_training
+from widemargin.io.libsvm.parser import parse_blocks
 from widemargin.linear.fit import Objective
 from widemargin.linear.solvers.dual_cd import _Descent
 from widemargin.numerics import losses
@@ -20,94 +21,104 @@ from widemargin.numerics.matvec import multiply
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
 
-Line = tuple[str, float, str, float]
+_REPEATS = 5
+_PASS = "A pass over memory"
+_PRODUCT = "The matrix product"
 
-_PASS, _PRODUCT = "A pass over memory", "The matrix product"
+
+class Timing(NamedTuple):
+    loop: str
+    seconds: float
+    limit: str
+    limit_seconds: float
 
 
 def run() -> None:
     print("\n### Hot loops and their limits, on generated rows\n")
     print("| Loop | ms | Limit | ms | Times the limit |\n| --- | --- | --- | --- | --- |")
-    for lines in (_linear, _products, _boosting, _parsing):
-        for loop, ours, limit, least in lines():
-            times = f"{1000 * ours:.3g} | {limit} | {1000 * least:.3g}"
-            print(f"| {loop} | {times} | {ours / least:.1f} |", flush=True)
+    for benchmark in (_linear, _products, _boosting, _parsing):
+        for loop, seconds, limit, limit_seconds in benchmark():
+            times = f"{1000 * seconds:.3g} | {limit} | {1000 * limit_seconds:.3g}"
+            print(f"| {loop} | {times} | {seconds / limit_seconds:.1f} |", flush=True)
 
 
-def _linear() -> Iterator[Line]:
+def _linear() -> Iterator[Timing]:
     X, y = data.rcv1_shaped()
-    alone, together = (_one_pass([X.data, X.indices], jobs) for jobs in (1, None))
+    serial_pass = _time_memory_pass([X.data, X.indices], n_jobs=1)
+    parallel_pass = _time_memory_pass([X.data, X.indices], n_jobs=None)
     with thread_pool(None) as pool:
-        rows, weights = as_rows(X, pool), np.ones(X.shape[1])
-        both = _seconds(lambda: multiply(rows, weights, 0.0, y, pool))
-        yield "Scores and gradient, as in a certificate", both, _PASS, together
+        rows = as_rows(X, pool)
+        coef = np.ones(X.shape[1])
+        seconds = _time(lambda: multiply(rows, coef, 0.0, y, pool))
+        yield Timing("Scores and gradient, as in a certificate", seconds, _PASS, parallel_pass)
+
         problem = Objective(losses.HINGE, 1.0).problem(rows, y, np.ones(len(y)))
-        fresh = [_Descent(problem, problem.origin(), pool, 0) for _ in range(5)]
-        yield (
-            "A sweep of dual coordinate descent",
-            _seconds(lambda: fresh.pop().sweep()),
-            _PASS,
-            together,
-        )
-    for kind in (widemargin.SGDClassifier, widemargin.Perceptron):
-        each = _per_step(lambda passes, kind=kind: kind(max_iter=passes, tol=None).fit(X, y), 4)
-        yield f"A shuffled pass of `{kind.__name__}`", each, f"{_PASS}, one thread", alone
+        solvers = [_Descent(problem, problem.origin(), pool, 0) for _ in range(_REPEATS)]
+        seconds = _time(lambda: solvers.pop().sweep())
+        yield Timing("An epoch of dual coordinate descent", seconds, _PASS, parallel_pass)
+
+    def fit(estimator_type: type, n_epochs: int) -> None:
+        estimator_type(max_iter=n_epochs, tol=None).fit(X, y)
+
+    for estimator_type in (widemargin.SGDClassifier, widemargin.Perceptron):
+        seconds = _time_per_step(partial(fit, estimator_type), n_steps=4)
+        loop = f"A shuffled epoch of `{estimator_type.__name__}`"
+        yield Timing(loop, seconds, f"{_PASS}, one thread", serial_pass)
 
 
-def _products() -> Iterator[Line]:
+def _products() -> Iterator[Timing]:
     X = np.random.default_rng(0).standard_normal((20_000, 784))
-    svm, single = widemargin.SVC().fit(X[:4000], np.arange(4000) % 2), X.astype(np.float32)
-    bare = _seconds(partial(np.matmul, X[-4000:], svm.support_vectors_.T))
-    yield (
-        "RBF kernel blocks, 784 columns",
-        _seconds(partial(svm.predict, X[-4000:])),
-        _PRODUCT,
-        bare,
-    )
-    scan = widemargin.NearestNeighbors(n_neighbors=10, algorithm="brute").fit(single[4000:])
-    bare = _seconds(partial(np.matmul, single[:4000], single[4000:].T))
-    yield (
-        "The neighbour scan, 784 columns",
-        _seconds(partial(scan.kneighbors, single[:4000])),
-        _PRODUCT,
-        bare,
-    )
+    svm = widemargin.SVC().fit(X[:4000], np.arange(4000) % 2)
+    product = _time(partial(np.matmul, X[-4000:], svm.support_vectors_.T))
+    seconds = _time(partial(svm.predict, X[-4000:]))
+    yield Timing("RBF kernel blocks, 784 features", seconds, _PRODUCT, product)
+
+    queries, train = np.split(X.astype(np.float32), [4000])
+    neighbors = widemargin.NearestNeighbors(n_neighbors=10, algorithm="brute").fit(train)
+    product = _time(partial(np.matmul, queries, train.T))
+    seconds = _time(partial(neighbors.kneighbors, queries))
+    yield Timing("Brute-force neighbour search, 784 features", seconds, _PRODUCT, product)
 
 
-def _boosting() -> Iterator[Line]:
+def _boosting() -> Iterator[Timing]:
     X = np.random.default_rng(0).standard_normal((500_000, 30))
     y = np.sin(X).sum(axis=1) > 0
-    each = _per_step(
-        lambda rounds: widemargin.AdaBoostClassifier(n_estimators=rounds).fit(X, y), 100
-    )
-    ranks = np.ones(X.size, np.uint32)
-    yield "A round of AdaBoost, 500,000 × 30", each, f"{_PASS}: the ranks", _one_pass([ranks], None)
+
+    def fit(n_rounds: int) -> None:
+        widemargin.AdaBoostClassifier(n_estimators=n_rounds).fit(X, y)
+
+    seconds = _time_per_step(fit, n_steps=100)
+    limit = _time_memory_pass([np.ones(X.size, np.uint32)], n_jobs=None)
+    yield Timing("A round of AdaBoost, 500,000 × 30", seconds, f"{_PASS}: the ranks", limit)
 
 
-def _parsing() -> Iterator[Line]:
-    block = "".join(
-        f"1 {' '.join(f'{500 * k + row % 500}:0.{row * k % 10**6:06}' for k in range(1, 80))}\n"
-        for row in range(400)
-    ).encode()
-    text = np.frombuffer(block * 400, np.uint8)
-    ours = _seconds(lambda: read_training([(iter([block] * 400), "")], live=False))
-    yield "Parsing LIBSVM", ours, _PASS, _one_pass([text], None)
+def _parsing() -> Iterator[Timing]:
+    def line(row: int) -> str:
+        pairs = (f"{500 * k + row % 500}:0.{row * k % 10**6:06}" for k in range(1, 80))
+        return f"1 {' '.join(pairs)}\n"
+
+    blocks = ["".join(map(line, range(400))).encode()] * 400
+    seconds = _time(lambda: list(parse_blocks(iter(blocks), "", min_index=0)))
+    limit = _time_memory_pass([np.frombuffer(b"".join(blocks), np.uint8)], n_jobs=None)
+    yield Timing("Parsing LIBSVM", seconds, _PASS, limit)
 
 
-def _one_pass(arrays: list[Any], jobs: int | None) -> float:
+def _time_memory_pass(arrays: list[NDArray[np.generic]], n_jobs: int | None) -> float:
+    """Return the seconds that it takes to read every byte of the arrays."""
+
     def read(pool: ThreadPool) -> None:
         for array in arrays:
             content = array.view(np.uint8)
-            pool.run(lambda share, content=content: content[share].max(), content.size, 2**24)
+            pool.run(lambda chunk, content=content: content[chunk].max(), content.size, 2**24)
 
-    with thread_pool(jobs) as pool:
-        return _seconds(partial(read, pool))
-
-
-def _per_step(fit: Callable[[int], Any], steps: int) -> float:
-    """Leave out what a fit does only once."""
-    return (_seconds(partial(fit, steps + 1)) - _seconds(partial(fit, 1))) / steps
+    with thread_pool(n_jobs) as pool:
+        return _time(partial(read, pool))
 
 
-def _seconds(job: Callable[[], Any]) -> float:
-    return min(timeit.repeat(job, number=1, repeat=5))
+def _time_per_step(fit: Callable[[int], None], n_steps: int) -> float:
+    """Return the seconds for one step, without the set-up that a fit does only once."""
+    return (_time(partial(fit, n_steps + 1)) - _time(partial(fit, 1))) / n_steps
+
+
+def _time(job: Callable[[], object]) -> float:
+    return min(timeit.repeat(job, number=1, repeat=_REPEATS))
