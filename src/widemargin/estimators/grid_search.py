@@ -16,7 +16,8 @@ from sklearn.model_selection import ParameterGrid
 from widemargin.core.exceptions import InputError
 from widemargin.core.progress import progress_bar
 from widemargin.estimators import parameters, validation
-from widemargin.estimators.svm import KernelSVM, MatrixLike
+from widemargin.estimators.svm import KernelSVM
+from widemargin.estimators.validation import MatrixLike
 from widemargin.model_selection.splits import folds_from_cv
 
 SVM = TypeVar("SVM", bound=KernelSVM)

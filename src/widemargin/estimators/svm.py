@@ -18,6 +18,7 @@ from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import CertifiedEstimator, warn_unless_converged
 from widemargin.estimators.classifier import Classifier
+from widemargin.estimators.validation import MatrixLike
 from widemargin.kernels.factory import AnyKernel, KernelFactory
 from widemargin.kernels.functions import MAX_DEGREE, Kernel, kernel_names
 from widemargin.kernels.precomputed import KernelCallable, check_gram_matrix
@@ -32,7 +33,6 @@ from widemargin.svm.model import KernelModel
 from widemargin.svm.multiclass import votes, votes_with_confidence
 from widemargin.svm.solver import SmoSettings
 
-MatrixLike: TypeAlias = ArrayLike | Matrix
 Formulate: TypeAlias = Callable[[Floats], formulations.Formulation]
 """Sets up the subproblems of validated training data, for given sample weights."""
 Scalar = TypeVar("Scalar", bound=np.generic)
