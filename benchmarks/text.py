@@ -1,4 +1,4 @@
-"""From raw text to features, and from a file of it to a saved model."""
+"""Benchmarks on text: making features, and training from a file to a saved model."""
 
 import pickle
 import shutil
@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from sklearn.feature_extraction.text import TfidfVectorizer
 from xopen import xopen
@@ -36,43 +35,47 @@ def run() -> None:
         Contender("TfidfVectorizer", lambda _: TfidfVectorizer().fit_transform(texts)),
     ]
     title = f"Features of 20 Newsgroups ({sum(map(len, texts)) / 1e6:.0f} MB)"
-    race(title, contenders, lambda X: (f"{X.shape[1]:,} terms, {X.nnz:,} entries", True), 5)
+    race(title, contenders, lambda X: (f"{X.shape[1]:,} features, {X.nnz:,} entries", True), 5)
     with TemporaryDirectory() as folder:
-        _race_training(Path(folder))
+        _benchmark_training(Path(folder))
 
 
-def _read(name: str) -> Any:
+def _read(name: str) -> tuple[list[str], list[str]]:
+    """Return the labels and the texts of a public data set."""
     with xopen(data.PUBLIC / "text" / name, encoding="utf-8") as file:
-        return map(list, zip(*(line.split("\t", 1) for line in file), strict=True))
+        rows = [line.split("\t", 1) for line in file]
+    return [label for label, _ in rows], [text for _, text in rows]
 
 
-def _race_training(folder: Path) -> None:
-    source, ours, theirs = folder / "train.tsv", folder / "model.wm", folder / "model.pickle"
+def _benchmark_training(folder: Path) -> None:
+    source = folder / "train.tsv"
+    ours = folder / "model.wm"
+    theirs = folder / "model.pickle"
     with (
-        xopen(data.PUBLIC / "text" / "20news_train.tsv.xz", "rb") as packed,
+        xopen(data.PUBLIC / "text" / "20news_train.tsv.xz", "rb") as compressed,
         source.open("wb") as file,
     ):
-        shutil.copyfileobj(packed, file)
+        shutil.copyfileobj(compressed, file)
     grid = [trial.parameters["C"] for trial in widemargin.train(source).training.trials]
     labels, texts = _read("20news_test.tsv.xz")
 
     def python(*arguments: object) -> None:
         subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
-    def judge_ours(_: None) -> tuple[str, bool]:
+    def score_ours(_: None) -> tuple[str, bool]:
         metrics = widemargin.load(ours).evaluate(data.PUBLIC / "text" / "20news_test.tsv.xz")
         return f"test accuracy {metrics.accuracy:.4f}", True
 
-    def judge_theirs(_: None) -> tuple[str, bool]:
+    def score_theirs(_: None) -> tuple[str, bool]:
         return f"test accuracy {pickle.loads(theirs.read_bytes()).score(texts, labels):.4f}", True
 
     contenders = [
         Contender(
             "widemargin",
             lambda _: python("-m", "widemargin", "train", source, "-o", ours),
-            judge=judge_ours,
+            judge=score_ours,
         ),
         Contender("scikit-learn", lambda _: python("-c", _SCRIPT, source, theirs, *grid)),
     ]
     title = f"20 Newsgroups from file to saved model, whole processes, {len(grid)} values of C"
-    race(title, contenders, judge_theirs, 3)
+    race(title, contenders, score_theirs, 3)

@@ -1,4 +1,4 @@
-"""A spam filter that seldom loses real mail: from two mbox files to a sorted inbox.
+"""A spam filter with a limit on false positives: from two mbox files to a sorted inbox.
 
 The messages are made up. Usage: python examples/spam_filter.py FOLDER
 """
@@ -35,10 +35,10 @@ write_mbox(folder / "mail" / "ham.mbox", ["ham"] * 900)
 write_mbox(folder / "mail" / "spam.mbox", ["spam"] * 300)
 write_mbox(folder / "inbox.mbox", ["ham", "spam", "ham"])
 
-# Each mbox is a class. At most 1% of real mail may be called spam.
+# Each mbox is a class. At most 1% of real mail may be classified as spam.
 model = widemargin.train(folder / "mail", max_false_positives={"spam": 0.01})
 spam = model.training.estimate.per_label[1]
-print(f"Caught {spam.recall:.1%} of spam, and lost {spam.false_positive_rate:.1%} of real mail")
+print(f"Caught {spam.recall:.1%} of spam, and blocked {spam.false_positive_rate:.1%} of real mail")
 
 print(model.explain(top=3))
 print("Inbox:", *model.predict(folder / "inbox.mbox"))

@@ -14,7 +14,7 @@ from widemargin.cli.main import run
 
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch, loans):
-    """Run a command in a folder that holds loans.csv and a model of it, and return what it says."""
+    """Run a command in a folder that holds loans.csv and a model of it, and return its output."""
 
     def call(*arguments, status=0):
         assert run(arguments) == status
@@ -26,10 +26,21 @@ def cli(capsys, tmp_path, monkeypatch, loans):
     return call
 
 
-def test_train_says_what_it_did(cli):
+def test_train_prints_a_summary(cli):
     printed = cli("train", "loans.csv", "--target", "4", "--set", "C=2", "-o", "m.wm").out
-    for fact in ("300 rows: comma-separated", "Categories: home", "C=2", "converged", "Accuracy"):
-        assert fact in printed
+    for text in ("300 rows: comma-separated", "Categories: home", "C=2", "converged", "Accuracy"):
+        assert text in printed
+
+
+def test_evaluate_prints_each_metric_with_its_interval_and_baseline(cli):
+    metrics = widemargin.load("loans.wm").evaluate("loans.csv")
+    low, high = metrics.brier_interval
+    printed = cli("evaluate", "loans.wm", "loans.csv").out
+    assert (
+        f"Brier score  {metrics.brier:.4f} (95% interval {low:.4f} to {high:.4f}); "
+        f"baseline {metrics.baseline_brier:.4f}\n"
+    ) in printed
+    assert "Predicted rate" in printed
 
 
 def test_json_is_one_object(cli):
@@ -45,14 +56,15 @@ def test_predict_writes_a_line_for_each_row(cli, loans):
     loans.select("age", "home", "debt").write_csv("new.csv", separator=";")
     printed = cli("predict", "loans.wm", "new.csv").out
     assert cli("predict", "loans.wm", "new.csv", "-o", "out.csv", "--json").out == '{"rows": 300}\n'
-    table, model = pl.read_csv("out.csv"), widemargin.load("loans.wm")
+    table = pl.read_csv("out.csv")
+    model = widemargin.load("loans.wm")
     assert Path("out.csv").read_text() == printed
     assert table.columns == ["prediction", "probability_bad", "probability_good"]
     assert table["prediction"].to_list() == model.predict(loans).tolist()
     assert table["probability_bad"].to_list() == model.predict_proba(loans)[:, 0].tolist()
 
 
-def test_a_users_text_stays_text(cli, loans):
+def test_labels_are_escaped_for_terminals_and_spreadsheets(cli, loans):
     labels = {"bad": "=2+2", "good": "\x1b[31m[b]"}
     loans.with_columns(pl.col("outcome").replace(labels)).write_parquet("odd")
     printed = cli("train", "odd", "--target", "outcome", "-o", "m.wm").out
@@ -63,8 +75,8 @@ def test_a_users_text_stays_text(cli, loans):
 
 def test_a_label_may_begin_with_a_sign(cli, loans):
     loans.with_columns(pl.col("outcome").replace({"bad": "-1", "good": "<=1"})).write_csv("new.csv")
-    joins = ["--map-label", "-1=bad", "--map-label", "<=1=good"]
-    assert cli("evaluate", "loans.wm", "new.csv", *joins) == cli(
+    label_map = ["--map-label", "-1=bad", "--map-label", "<=1=good"]
+    assert cli("evaluate", "loans.wm", "new.csv", *label_map) == cli(
         "evaluate", "loans.wm", "loans.csv"
     )
 
@@ -91,6 +103,8 @@ def test_a_label_may_begin_with_a_sign(cli, loans):
         ("predict absent.wm loans.csv -o old", "no model file absent.wm"),
         ("predict loans.wm narrow.csv -o old", "'debt'"),
         ("predict loans.wm ragged.csv -o old", "line 302"),
+        ("explain loans.wm --top 0 -o old", "--top 0 is too small"),
+        ("explain loans.wm --keep age -o old", "need a file to explain"),
         ("evaluate loans.wm unlabelled.csv", "needs 'outcome'"),
     ],
 )
@@ -103,20 +117,21 @@ def test_a_mistake_gets_a_message_and_changes_no_file(cli, loans, command, messa
     loans.drop("outcome").write_csv("unlabelled.csv")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     printed = cli(*command.split(), status=1)
-    assert (printed.out, message in printed.err) == ("", True)
+    assert printed.out == ""
+    assert message in printed.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 @pytest.mark.parametrize(
-    ("arguments", "spared"),
+    ("arguments", "not_imported"),
     [(["--help"], "numpy polars"), (["predict", "loans.wm", "loans.csv"], "sklearn numba scipy")],
 )
-def test_quick_commands_do_without_the_slow_imports(cli, arguments, spared):
+def test_quick_commands_avoid_the_slow_imports(cli, arguments, not_imported):
     command = [sys.executable, "-X", "importtime", "-m", "widemargin", *arguments]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
-    assert "widemargin.cli.commands" in imported
-    assert not imported & set(spared.split())
+    assert "widemargin.cli.main" in imported
+    assert not imported & set(not_imported.split())
 
 
 def test_a_closed_pipe_is_no_error(cli, loans):
@@ -127,12 +142,12 @@ def test_a_closed_pipe_is_no_error(cli, loans):
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
-def test_a_costed_and_explained_decision(cli):
+def test_costs_groups_explanations_and_a_report(cli):
     options = ["--target", "outcome", "--cost", "bad=5", "--model", "auto", "--ignore", "age"]
     printed = cli("train", "loans.csv", *options, "-o", "m.wm").out
-    assert all(fact in printed for fact in ("Mean cost", "Ranking", "kept"))
+    assert all(text in printed for text in ("Mean cost", "Ranking", "kept"))
     printed = cli("evaluate", "m.wm", "loans.csv", "--by", "age").out
-    assert all(fact in printed for fact in ("Confusion matrix", "Brier", "The label good, by age"))
+    assert all(text in printed for text in ("Confusion matrix", "Brier", "The label good, by age"))
     measured = json.loads(
         cli("evaluate", "loans.wm", "loans.csv", "--cost", "bad=5", "--by", "2", "--json").out
     )
@@ -149,10 +164,10 @@ def test_guesses_can_be_overridden(cli, loans):
     printed = cli(
         "train", "bare.csv", *options, "--max-false-positives", "bad=5%", "-o", "m.wm"
     ).out
-    assert all(fact in printed for fact in ("200 rows", "column 2, column 3", "at most 5%"))
+    assert all(text in printed for text in ("200 rows", "column 2, column 3", "at most 5%"))
 
 
-def test_a_cell_stays_text_in_every_output(cli, loans):
+def test_cells_are_escaped_in_every_output(cli, loans):
     rows = loans.with_columns(
         home=pl.col("home").replace("rent", "=[red]\x1b[2Jrent"), pad=pl.lit("x" * 40)
     ).rename({"home": "@home"})
@@ -186,4 +201,5 @@ def test_after_compiling_ahead_nothing_is_left_to_compile(cli, monkeypatch, tmp_
     subprocess.run([*command, "compile", "perceptron"], check=True, capture_output=True)
     options = ["--target", "outcome", "--model", "perceptron", "-o", "m.wm"]
     training = subprocess.run([*command, "train", "loans.csv", *options], capture_output=True)
-    assert (training.returncode, b"Compiling" in training.stderr) == (0, False)
+    assert training.returncode == 0
+    assert b"Compiling" not in training.stderr

@@ -1,3 +1,5 @@
+from dataclasses import dataclass, replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,6 +8,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import widemargin
 from widemargin import InputError, train
+from widemargin.linear.model import LinearModel
 
 ADDITIVE = ["linear-svm", "logistic", "sgd", "perceptron", "winnow", "adaboost"]
 POINTS = 20 / np.log(2)
@@ -13,8 +16,9 @@ POINTS = 20 / np.log(2)
 
 @pytest.fixture
 def rows(loans):
-    """With a gap, a text, and targets of each kind."""
-    debt, is_bad = pl.col("debt"), pl.col("outcome") == "bad"
+    """With missing values, a text, and targets of each kind."""
+    debt = pl.col("debt")
+    is_bad = pl.col("outcome") == "bad"
     note = pl.when(is_bad ^ (pl.col("age") % 5 == 0)).then(pl.lit("was late 欠款"))
     return loans.with_columns(
         age=pl.col("age").cast(pl.Float64).replace(30, None),
@@ -25,7 +29,7 @@ def rows(loans):
         .then(pl.lit("b"))
         .otherwise(pl.lit("c")),
         loss=debt * 100 + is_bad * 500,
-        topics=pl.when(is_bad).then(pl.lit("x,y")).when(debt < 9).then(None).otherwise(pl.lit("x")),
+        tags=pl.when(is_bad).then(pl.lit("x,y")).when(debt < 9).then(None).otherwise(pl.lit("x")),
     )
 
 
@@ -49,20 +53,20 @@ def totals(reasons):
             for target in ("outcome", "band")
         ),
         *((name, "loss") for name in ("linear-regression", "svm", "knn", "kernel-regression")),
-        ("linear-svm", "topics"),
+        ("linear-svm", "tags"),
     ],
 )
 def test_reasons_add_up_to_the_score(rows, learner, target, text):
     model = fit(rows, target, learner, text)
     for top in (None, 2):
-        found = totals(model.explain(rows[:40], top=top))
-        assert_allclose(found["points"], found["score"], rtol=1e-9, atol=1e-9)
+        sums = totals(model.explain(rows[:40], top=top))
+        assert_allclose(sums["points"], sums["score"], rtol=1e-9, atol=1e-9)
     if target == "loss":
-        assert_allclose(found["score"], model.predict(rows[:40]))
-    elif target != "topics":
-        assert found["prediction"].to_list() == model.predict(rows[:40]).tolist()
+        assert_allclose(sums["score"], model.predict(rows[:40]))
+    elif target != "tags":
+        assert sums["prediction"].to_list() == model.predict(rows[:40]).tolist()
         second, best = np.sort(model.predict_proba(rows[:40]))[:, -2:].T
-        assert_allclose(2 ** (-found["score"].to_numpy() / 20), second / best, atol=1e-12)
+        assert_allclose(2 ** (-sums["score"].to_numpy() / 20), second / best, atol=1e-12)
     assert {"debt", "home", "age", "(base)"} <= set(model.explain()["column"])
 
 
@@ -70,29 +74,35 @@ def test_reasons_add_up_to_the_score(rows, learner, target, text):
 def test_the_scorecard_scores_a_row_by_hand(rows, learner):
     model = fit(rows, "outcome", learner, text=False)
     card = model.explain()
-    lines = {
-        name: dict(own.select("value", "points").rows()) for (name,), own in card.group_by("column")
+    points_of = {
+        name: dict(section.select("value", "points").rows())
+        for (name,), section in card.group_by("column")
     }
     assert (card["label"][0], card["column"][1]) == ("good", "debt")
 
     def look_up(column, value):
         if value is None:
-            return lines[column]["missing"]
-        known = {name: points for name, points in lines[column].items() if name != "missing"}
+            return points_of[column]["missing"]
+        known = {name: points for name, points in points_of[column].items() if name != "missing"}
         if learner == "linear-svm":
             return np.interp(value, list(map(float, known)), list(known.values()))
-        tops = [float(name.split("up to ")[1]) if "up to" in name else np.inf for name in known]
-        return list(known.values())[np.searchsorted(tops, value)]
+        upper_bounds = [
+            float(name.split("up to ")[1]) if "up to" in name else np.inf for name in known
+        ]
+        return list(known.values())[np.searchsorted(upper_bounds, value)]
 
     by_hand = [
-        lines["(base)"][None] + lines["home"][home] + look_up("debt", debt) + look_up("age", age)
+        points_of["(base)"][None]
+        + points_of["home"][home]
+        + look_up("debt", debt)
+        + look_up("age", age)
         for debt, home, age in rows.select("debt", "home", "age").rows()
     ]
-    odds = np.diff(np.log(model.predict_proba(rows)))[:, 0]
-    assert_allclose(by_hand, POINTS * odds, atol=1e-3)
+    log_odds = np.diff(np.log(model.predict_proba(rows)))[:, 0]
+    assert_allclose(by_hand, POINTS * log_odds, atol=1e-3)
 
 
-def test_reasons_are_in_the_users_own_words(rows):
+def test_reasons_name_the_input_columns_and_values(rows):
     model = fit(rows, "outcome")
     row = pl.DataFrame({"debt": [80], "home": ["RENT"], "age": [None], "note": ["Late 欠款!"]})
     reasons = model.explain(row)
@@ -104,24 +114,24 @@ def test_reasons_are_in_the_users_own_words(rows):
 
 @pytest.mark.parametrize("learner", ["knn", "svm"])
 @pytest.mark.parametrize("target", ["outcome", "band"])
-def test_precedents_are_rows_of_the_training_file(rows, learner, target):
+def test_influential_examples_are_rows_of_the_training_file(rows, learner, target):
     rows = rows.with_columns(rows[target].clone().scatter([0, 1, 7], None))
     reasons = fit(rows, target, learner, text=False).explain(rows[50:60], top=3)
-    precedents = reasons.drop_nulls("training_row")
-    assert len(precedents) >= 10
-    for number, description in precedents.select("training_row", "value").rows():
+    examples = reasons.drop_nulls("training_row")
+    assert len(examples) >= 10
+    for number, description in examples.select("training_row", "value").rows():
         row = rows.row(number - 1, named=True)
         assert description.startswith(f"{target} {row[target]}, debt {row['debt']:g}, ")
         assert description.endswith(f"home {row['home']}")
 
 
 @pytest.mark.parametrize(("learner", "target"), [("knn", "band"), ("kernel-regression", "loss")])
-def test_a_vote_is_nothing_but_its_rows(rows, learner, target):
+def test_neighbour_models_have_no_base_points(rows, learner, target):
     reasons = fit(rows, target, learner, text=False).explain(rows[:9])
     assert_allclose(reasons.filter(column="(base)")["points"], 0, atol=1e-4)
 
 
-def test_a_machine_is_its_support_vectors_and_an_intercept(rows):
+def test_the_base_of_a_kernel_svm_is_its_constant_intercept(rows):
     reasons = fit(rows, "outcome", "svm", text=False).explain(rows[:30])
     assert np.ptp(reasons.filter(column="(base)")["points"].abs().to_numpy()) < 1e-6
 
@@ -131,8 +141,8 @@ def test_a_libsvm_file(noisy, tmp_path, learner):
     dump_svmlight_file(*noisy(), str(tmp_path / "rows"), zero_based=False)
     (tmp_path / "new").write_text("1 2:0.5 9:1\n0\n")
     model = train(tmp_path / "rows", model=learner)
-    found = totals(reasons := model.explain(tmp_path / "new"))
-    assert_allclose(found["points"], found["score"], atol=1e-9)
+    sums = totals(reasons := model.explain(tmp_path / "new"))
+    assert_allclose(sums["points"], sums["score"], atol=1e-9)
     assert learner in ("svm", "knn") or ("feature 2", "0.5") in reasons["column", "value"].rows()
     assert model.explain()["column"].str.starts_with("feature ").any()
 
@@ -140,8 +150,54 @@ def test_a_libsvm_file(noisy, tmp_path, learner):
 def test_a_hashed_model_names_a_rows_words(rows, tmp_path):
     widemargin.learn(tmp_path / "m.wm", rows["debt", "note", "outcome"], "outcome")
     model = widemargin.load(tmp_path / "m.wm")
-    found = totals(reasons := model.explain(rows))
-    assert_allclose(found["points"], found["score"], atol=1e-9)
+    sums = totals(reasons := model.explain(rows))
+    assert_allclose(sums["points"], sums["score"], atol=1e-9)
     assert {"late", "欠款", "欠", str(rows["debt"][0])} <= set(reasons["value"])
     with pytest.raises(InputError, match="Give a file"):
         model.explain()
+
+
+@dataclass(frozen=True)
+class IsRenterOver40:
+    """A minimal tabular term over two columns."""
+
+    name = "home × age"
+    columns = ("home", "age")
+    n_features = max_nonzeros = 1
+    dtype = np.float32
+
+    def transform(self, frame, *, allow_sparse=False):
+        is_set = (frame["home"] == "rent") & (frame["age"] > 40)
+        return is_set.fill_null(False).to_numpy().astype(np.float32)[:, None]
+
+    def feature_names(self, renamed=None):
+        return [self.name]
+
+    def reference_values(self):
+        return {"home": "own", "age": 30.0}
+
+    def count_unseen(self, frame):
+        return 0
+
+    def describe_row(self, features):
+        return self.name
+
+    def grid(self, *, fine=False):
+        return pl.DataFrame({"home": ["own", "rent"], "age": [30.0, 50.0]})
+
+    def training_distribution(self):
+        return self.grid(), np.ones(2)
+
+
+def test_a_term_over_two_columns_is_explained_as_one(rows):
+    model = fit(rows, "loss", "linear-regression", text=False)
+    encoder = replace(model.encoder, terms=(IsRenterOver40(),))
+    predictor = LinearModel(np.array([[7.0]]), np.array([1.0]))
+    model = replace(model, encoder=encoder, predictor=predictor)
+
+    reasons = model.explain(pl.DataFrame({"home": ["rent"], "age": [45]}))
+    assert reasons["column", "value", "points"].rows() == [
+        ("home × age", "rent, 45", 7),
+        ("(base)", None, 1),
+    ]
+    assert model.explain()["value", "points"].rows() == [(None, 1), ("own, 30", 0), ("rent, 50", 7)]

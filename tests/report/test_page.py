@@ -17,7 +17,7 @@ def rows(loans):
         review=pl.when(is_bad)
         .then(pl.lit("送餐太慢了，很难吃"))
         .otherwise(pl.lit("味道很好，送餐很快")),
-        topics=pl.when(is_bad).then(pl.lit("x,y")).otherwise(pl.col("home")),
+        tags=pl.when(is_bad).then(pl.lit("x,y")).otherwise(pl.col("home")),
     )
 
 
@@ -32,34 +32,35 @@ def browser():
 
 
 @pytest.fixture
-def look(browser, tmp_path):
-    """Open a model's report, check what must hold of any, and return the page."""
+def open_report(browser, tmp_path):
+    """Open a model's report, check that it loads cleanly and fits a phone, and return the page."""
 
-    def look(model, source, **options):
+    def open_page(model, source, **options):
         widemargin.write_report(model, source, tmp_path / "report.html", **options)
-        page, trouble = browser.new_page(viewport={"width": 400, "height": 800}), []
+        page = browser.new_page(viewport={"width": 400, "height": 800})
+        problems = []
         for event in ("console", "dialog", "pageerror"):
-            page.on(event, lambda found: trouble.append(found))
+            page.on(event, lambda message: problems.append(message))
         page.on(
             "request",
-            lambda request: request.resource_type == "document" or trouble.append(request),
+            lambda request: request.resource_type == "document" or problems.append(request),
         )
         page.goto((tmp_path / "report.html").as_uri())
-        assert not trouble
+        assert not problems
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         return page
 
-    return look
+    return open_page
 
 
 def titles(page):
     return set(page.locator("figure h3").all_inner_texts())
 
 
-def test_a_credit_model(look, loans):
+def test_a_credit_model(open_report, loans):
     model = widemargin.train(loans, "outcome", cost={"bad": 5})
-    page = look(model, loans, by="home")
+    page = open_report(model, loans, by="home")
     assert titles(page) >= {
         "ROC curve",
         "Calibration",
@@ -69,29 +70,33 @@ def test_a_credit_model(look, loans):
         "debt",
         "home",
     }
-    for fact in (
+    for text in (
         f"{model.evaluate(loans).mean_cost:.4f}",
         "lower bound",
         "By home",
-        "and was given",
+        ", predicted ",
     ):
-        assert fact in page.inner_text("body")
+        assert text in page.inner_text("body")
 
 
-def test_a_model_of_chinese_text(look, rows):
-    page = look(
+def test_a_model_of_chinese_text(open_report, rows):
+    page = open_report(
         widemargin.train(rows["review", "outcome"], "outcome", types={"review": "text"}), rows
     )
     assert "难吃" in page.locator(".bars th").all_inner_texts()
 
 
-def test_a_regression(look, loans):
-    assert titles(look(widemargin.train(loans, "debt"), loans)) >= {"Predictions", "Errors", "age"}
+def test_a_regression(open_report, loans):
+    assert titles(open_report(widemargin.train(loans, "debt"), loans)) >= {
+        "Predictions",
+        "Errors",
+        "age",
+    }
 
 
-def test_markup_stays_text(look, loans):
+def test_markup_in_the_data_is_escaped(open_report, loans):
     rows = loans.with_columns(pl.col("home", "outcome") + MARKUP).rename(lambda name: name + MARKUP)
-    page = look(widemargin.train(rows, 4), rows, by=2)
+    page = open_report(widemargin.train(rows, 4), rows, by=2)
     assert page.locator("script, img[src=x]").count() == 0
     assert f"rent{MARKUP}" in page.locator(".bars th").all_inner_texts()
     assert page.title().startswith(f"outcome{MARKUP}")
@@ -102,17 +107,17 @@ def test_markup_stays_text(look, loans):
     [
         *((name, "home") for name in ("svm", "knn", "adaboost", "perceptron", "network", "auto")),
         ("kernel-regression", "debt"),
-        ("logistic", "topics"),
+        ("logistic", "tags"),
     ],
 )
 def test_every_kind_of_model_has_a_page(rows, tmp_path, learner, target):
-    rows = rows.drop({"topics"} - {target})
+    rows = rows.drop({"tags"} - {target})
     model = widemargin.train(rows, target, model=learner)
     assert widemargin.write_report(model, rows, tmp_path / "a.html") == model.evaluate(rows)
     assert "Importance of each column" in (tmp_path / "a.html").read_text("utf-8")
 
 
-def test_files_without_columns_and_rows_of_one_class(noisy, loans, tmp_path):
+def test_libsvm_and_hashed_models_have_a_page(noisy, loans, tmp_path):
     dump_svmlight_file(*noisy(), str(tmp_path / "rows"), zero_based=False)
     widemargin.learn(tmp_path / "hashed.wm", loans, "outcome")
     cases = [

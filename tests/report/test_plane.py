@@ -8,7 +8,8 @@ from sklearn.pipeline import make_pipeline
 import widemargin
 from widemargin import InputError, animate_updates, plot_boundary
 
-X, y = np.array([[3.0, 3], [4, 3], [1, 1]]), np.array([1, 1, -1])
+X = np.array([[3.0, 3], [4, 3], [1, 1]])
+y = np.array([1, 1, -1])
 
 
 @pytest.fixture
@@ -25,8 +26,8 @@ def test_the_textbook_boundary_margins_and_support_vectors(ax, model):
     contours = [c for c in ax.collections if getattr(c, "filled", True) is False]
     for contour, total in zip(contours, (4, 2, 6), strict=True):
         assert_allclose(contour.get_paths()[0].vertices.sum(axis=1), total, atol=0.01)
-    (rings,) = (c for c in ax.collections if c.get_label() == "support vectors")
-    assert sorted(rings.get_offsets().tolist()) == [[1, 1], [3, 3]]
+    (circles,) = (c for c in ax.collections if c.get_label() == "support vectors")
+    assert sorted(circles.get_offsets().tolist()) == [[1, 1], [3, 3]]
 
 
 def test_any_model_on_two_features(noisy):

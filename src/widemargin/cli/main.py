@@ -8,24 +8,41 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from widemargin.cli.commands import app
+from cyclopts import App, Parameter
+
+from widemargin.cli import model_commands, training_commands
 from widemargin.cli.terminal import printable
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import command_line_spelling
 
 _log = logging.getLogger("widemargin")
 
+app = App(
+    name="widemargin",
+    help="Fast, certified margin learning, from a raw file to a decision.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+app.command(training_commands.train, sort_key=1)
+app.command(model_commands.predict, sort_key=2)
+app.command(model_commands.evaluate, sort_key=3)
+app.command(model_commands.explain, sort_key=4)
+app.command(model_commands.report, sort_key=5)
+app.command(training_commands.learn, sort_key=6)
+app.command(training_commands.compile_ahead, name="compile", sort_key=7)
+
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line."""
-    # Leaving by an exception, as Ctrl-C does, removes any half-written file.
+    # Exiting by an exception, as Ctrl-C does, lets any partly written file be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.exit(run(arguments))
 
 
 def run(arguments: Sequence[str] | None) -> int:
     """Run one command, and return its exit status."""
-    handler = _Messages()
+    handler = _StderrHandler()
     _log.addHandler(handler)
     _log.setLevel(logging.INFO)
     try:
@@ -34,7 +51,7 @@ def run(arguments: Sequence[str] | None) -> int:
             app(arguments)
             sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        # The reader, such as `head`, has closed the pipe. The flush at exit must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
@@ -51,8 +68,8 @@ def run(arguments: Sequence[str] | None) -> int:
     return 0
 
 
-class _Messages(logging.Handler):
-    """Writes to standard error as it is at the time, since a progress bar stands in for it."""
+class _StderrHandler(logging.Handler):
+    """Writes to the current ``sys.stderr``, which a progress bar replaces while it is shown."""
 
     def emit(self, record: logging.LogRecord) -> None:
         heading = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""

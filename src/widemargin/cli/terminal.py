@@ -1,23 +1,33 @@
-"""What the commands print for people."""
+"""The output of the commands as text."""
 
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
-
-from widemargin.report.facts import Facts, Grid
 
 if TYPE_CHECKING:
     import polars as pl
 
-# Control characters, and the marks that reorder text.
+    from widemargin.report.summary import Fields, TextTable
+
+# Control characters, bidirectional overrides and surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_REASON = "row", "prediction", "against", "score", "column", "value", "points", "training_row"
+# Any other column of a table of reasons was copied from the input.
+_REASON_COLUMNS = {
+    "row",
+    "prediction",
+    "against",
+    "score",
+    "column",
+    "value",
+    "points",
+    "training_row",
+}
 
 
 def printable(text: str) -> str:
-    r"""Spell out what a terminal would obey, so that a user's text stays text.
+    r"""Return text with its control characters escaped, so that a terminal does not act on them.
 
     >>> print(printable("\x1b[31mred"))
     \x1b[31mred
@@ -25,66 +35,79 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def print_facts(facts: Facts) -> None:
-    for heading, fact in facts:
-        print(f"{heading:<13}{printable(fact)}")
+def print_fields(fields: "Fields") -> None:
+    """Print each heading and its text on one line."""
+    for heading, text in fields:
+        print(f"{heading:<13}{printable(text)}")
 
 
-def print_grids(grids: Iterable[Grid]) -> None:
-    for grid in grids:
-        lines = [list(map(printable, line)) for line in (grid.header, *grid.lines)]
-        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-        print(f"\n{printable(grid.title)}")
-        for line in lines:
-            gaps = [
-                " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
-            ]
-            others = (gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True))
-            print("  ".join(["", line[0] + gaps[0], *others]).rstrip())
+def print_tables(tables: Iterable["TextTable"]) -> None:
+    """Print tables, with the first column aligned left and the others right."""
+    for table in tables:
+        rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        print(f"\n{printable(table.title)}")
+        for row in rows:
+            pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+            cells = [pad + cell for pad, cell in zip(pads, row, strict=True)]
+            cells[0] = row[0] + pads[0]
+            print("  ".join(["", *cells]).rstrip())
 
 
-def print_scorecard(card: "pl.DataFrame", target: str) -> None:
-    for (label,), own in card.group_by("label", maintain_order=True):
-        print(printable(f"Points towards {target} = {label}" if label else "Points").join("\n\n"))
-        for (column, importance), lines in own.group_by(
-            "column", "importance", maintain_order=True
-        ):
-            if len(lines) == 1 and importance is None:
-                _print_points(lines["points"][0], f"{column} {lines['value'][0] or ''}")
+def print_scorecard(scorecard: "pl.DataFrame", target: str) -> None:
+    """Print the points of each label, column by column."""
+    for (label,), label_rows in scorecard.group_by("label", maintain_order=True):
+        title = f"Points towards {target} = {label}" if label else "Points"
+        print(f"\n{printable(title)}\n")
+        sections = label_rows.group_by("column", "importance", maintain_order=True)
+        for (column, importance), section in sections:
+            if importance is not None:
+                print(printable(f"{column} (importance {_format_points(importance).lstrip('+')})"))
+            elif len(section) > 1:
+                print(printable(column))
+            else:
+                _print_points(section["points"][0], f"{column} {section['value'][0] or ''}")
                 continue
-            weight = (
-                "" if importance is None else f" (importance {_amount(importance).lstrip('+')})"
-            )
-            print(printable(column + weight))
-            for value, points in lines.select("value", "points").rows():
+            for value, points in section.select("value", "points").rows():
                 _print_points(points, value)
 
 
-def print_reasons(table: "pl.DataFrame", target: str) -> None:
-    """Print whole rows' reasons."""
-    claim = None
-    for line in table.iter_rows(named=True):
-        if claim != (claim := (line["row"], line["prediction"])):
-            kept = "".join(f", {name} {line[name]}" for name in line if name not in _REASON)
-            verdict = _amount(line["score"]).lstrip("+")
-            if isinstance(line["prediction"], str):
-                against = f" against {line['against']}" if "against" in line else ""
-                verdict = f"{line['prediction']}{against}, {_amount(line['score'])} points"
-            print("\n" + printable(f"Row {line['row']}{kept}: {target} = {verdict}"))
-        name = f"training row {row}" if (row := line.get("training_row")) else line["column"]
-        _print_points(line["points"], f"{name}: {line['value']}" if line["value"] else name)
+def print_reasons(reasons: "pl.DataFrame", target: str) -> None:
+    """Print each prediction, followed by its reasons."""
+    previous_output = None
+    for reason in reasons.iter_rows(named=True):
+        output = (reason["row"], reason["prediction"])
+        if output != previous_output:
+            print("\n" + printable(_describe_prediction(reason, target)))
+            previous_output = output
+        training_row = reason.get("training_row")
+        name = f"training row {training_row}" if training_row else reason["column"]
+        _print_points(reason["points"], f"{name}: {reason['value']}" if reason["value"] else name)
 
 
-def _print_points(points: float, reason: str) -> None:
-    print(f"{_amount(points):>11}  {printable(reason)}".rstrip())
+def _describe_prediction(reason: Mapping[str, Any], target: str) -> str:
+    copied = "".join(
+        f", {name} {value}" for name, value in reason.items() if name not in _REASON_COLUMNS
+    )
+    score = _format_points(reason["score"])
+    if isinstance(reason["prediction"], str):
+        against = f" against {reason['against']}" if "against" in reason else ""
+        prediction = f"{reason['prediction']}{against}, {score} points"
+    else:
+        prediction = score.lstrip("+")
+    return f"Row {reason['row']}{copied}: {target} = {prediction}"
 
 
-def _amount(points: float) -> str:
-    """Show four digits or more, and no exponent for a sum of money.
+def _print_points(points: float, text: str) -> None:
+    print(f"{_format_points(points):>11}  {printable(text)}".rstrip())
 
-    >>> [_amount(points) for points in (0.0, -0.012345, 12.3, 123456.7)]
+
+def _format_points(points: float) -> str:
+    """Return a signed number with about four significant digits, and no exponent if it is large.
+
+    >>> [_format_points(points) for points in (0.0, -0.012345, 12.3, 123456.7)]
     ['0', '-0.01235', '+12.30', '+123,457']
     """
     if abs(points) < 1:
         return f"{points:+.4g}" if points else "0"
-    return f"{points:+,.{2 if abs(points) < 1000 else 0}f}"
+    return f"{points:+,.2f}" if abs(points) < 1000 else f"{points:+,.0f}"

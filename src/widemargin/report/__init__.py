@@ -1,1 +1,1 @@
-"""What people read and look at: facts in words, a page of plots, and pictures of a plane."""
+"""Presentation of models: text summaries, the HTML report, and plots of decision boundaries."""

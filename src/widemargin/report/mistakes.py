@@ -1,4 +1,4 @@
-"""The rows that a model got most wrong, with its reasons."""
+"""The rows with a model's largest errors, and the reasons for its predictions of them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,63 +11,75 @@ from widemargin.explain.reasons import Explainer
 from widemargin.inference.model import TrainedModel
 from widemargin.tasks.batch import ScoredBatch
 
-_COUNT, _REASONS = 12, 4
-_LONGEST_CELL = 400
+_N_MISTAKES = 12
+_N_REASONS = 4
+_MAX_CELL_LENGTH = 400
 
 
 @dataclass(frozen=True)
 class Mistake:
+    """A wrongly predicted row, formatted for the report."""
+
     row: int
+    """Its position in the source, from 1."""
     truth: str
     prediction: str
     cells: list[tuple[str, str]]
+    """The name and value of each input column."""
     reasons: list[tuple[str, str, float]]
+    """The column, value and points of each of the strongest reasons."""
 
 
-class WorstRows:
-    """Watches batches go by, since a pipe can be read only once."""
+class WorstMistakes:
+    """Collects the worst mistakes while batches are evaluated, since a pipe is read only once."""
 
-    def __init__(self, trained: TrainedModel, renamed: Mapping[str, str]) -> None:
-        self._trained, self._renamed = trained, renamed
-        self._worst: list[tuple[float, ScoredBatch]] = []
+    def __init__(self, model: TrainedModel, label_map: Mapping[str, str]) -> None:
+        self._model = model
+        self._label_map = label_map
+        self._worst: list[tuple[float, ScoredBatch]] = []  # each error, and its batch of one row
 
-    def watch(self, batches: Iterable[ScoredBatch]) -> Iterator[ScoredBatch]:
+    def collect(self, batches: Iterable[ScoredBatch]) -> Iterator[ScoredBatch]:
+        """Yield the batches unchanged, keeping the worst rows seen so far."""
         for batch in batches:
-            if batch.labels is not None:
-                found = self._trained.task.compare(batch.scores, batch.labels, self._renamed)
-                rows, blunders = np.flatnonzero(found.kept), found.outcomes["blunder"].to_numpy()
-                self._worst += [
-                    (blunders[at], batch[int(rows[at]) : int(rows[at]) + 1])
-                    for at in np.argsort(-blunders, kind="stable")[:_COUNT]
-                    if blunders[at] > 0
-                ]
-                self._worst = sorted(self._worst, key=lambda pair: -pair[0])[:_COUNT]
+            candidates = [*self._worst, *self._worst_of(batch)]
+            self._worst = sorted(candidates, key=lambda pair: -pair[0])[:_N_MISTAKES]
             yield batch
 
     def describe(self) -> list[Mistake]:
-        explainer = Explainer(self._trained, _REASONS)
+        """Return the mistakes collected, the worst first."""
+        explainer = Explainer(self._model, _N_REASONS)
         return [self._describe(row, explainer) for _, row in self._worst]
+
+    def _worst_of(self, batch: ScoredBatch) -> Iterator[tuple[float, ScoredBatch]]:
+        if batch.labels is None:
+            return
+        comparison = self._model.task.compare(batch.scores, batch.labels, self._label_map)
+        labelled_rows = np.flatnonzero(comparison.kept)
+        errors = comparison.outcomes["blunder"].to_numpy()
+        for index in np.argsort(-errors, kind="stable")[:_N_MISTAKES]:
+            if errors[index] > 0:
+                row = int(labelled_rows[index])
+                yield errors[index], batch[row : row + 1]
 
     def _describe(self, row: ScoredBatch, explainer: Explainer) -> Mistake:
         assert row.labels is not None
-        table = self._trained.task.table(row.scores)
+        table = self._model.task.table(row.scores)
         prediction = table["prediction"][0]
         if isinstance(prediction, float):
             prediction = f"{prediction:.6g}"
-        elif f"probability_{prediction}" in table:
-            prediction += f" (probability {table[f'probability_{prediction}'][0]:.3f})"
-        cells = list(row.inputs) if isinstance(row.inputs, pl.DataFrame) else []
-        reasons = next(explainer.explain(row)).filter(
-            ~pl.col("column").is_in([BASE, OTHERS, INTERACTIONS])
-        )
+        elif (probability_column := f"probability_{prediction}") in table:
+            prediction += f" (probability {table[probability_column][0]:.3f})"
+        columns = row.inputs.get_columns() if isinstance(row.inputs, pl.DataFrame) else []
+        reasons = next(explainer.explain(row))
+        reasons = reasons.filter(~pl.col("column").is_in([BASE, OTHERS, INTERACTIONS]))
         return Mistake(
-            row.start + 1,
-            format_values(row.labels.cast(pl.String))[0],
-            prediction or "none",
-            [(column.name, _shorten(format_values(column)[0])) for column in cells],
-            reasons.select("column", "value", "points").head(_REASONS).rows(),
+            row=row.start + 1,
+            truth=format_values(row.labels.cast(pl.String))[0],
+            prediction=prediction or "none",
+            cells=[(column.name, _truncate(format_values(column)[0])) for column in columns],
+            reasons=reasons.select("column", "value", "points").head(_N_REASONS).rows(),
         )
 
 
-def _shorten(cell: str) -> str:
-    return cell if len(cell) <= _LONGEST_CELL else cell[:_LONGEST_CELL] + "…"
+def _truncate(cell: str) -> str:
+    return cell if len(cell) <= _MAX_CELL_LENGTH else cell[:_MAX_CELL_LENGTH] + "…"

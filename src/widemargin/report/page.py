@@ -1,4 +1,4 @@
-"""One page about a model and a labelled file, which needs no network and runs no script."""
+"""The HTML report on a model and a labelled file. It needs no network and runs no script."""
 
 import os
 from collections.abc import Mapping
@@ -11,12 +11,12 @@ from widemargin.io.atomic import check_writable, replacing
 from widemargin.io.options import ReadOptions
 from widemargin.io.sources import Source, name_of, paths_of
 from widemargin.metrics.scores import Metrics
-from widemargin.report import facts
-from widemargin.report.effects import plot_effects
-from widemargin.report.fitting import plot_fitting
-from widemargin.report.mistakes import WorstRows
+from widemargin.report import summary
+from widemargin.report.effect_plots import plot_effects
+from widemargin.report.evaluation_plots import plot_evaluation
+from widemargin.report.mistakes import WorstMistakes
 from widemargin.report.plotting import jinja2
-from widemargin.report.quality import plot_quality
+from widemargin.report.training_plots import plot_training
 from widemargin.tasks.evaluation import compare
 
 
@@ -29,29 +29,57 @@ def write_report(
     map_label: Mapping[Any, Any] | None = None,
     **read_options: Any,
 ) -> Metrics:
-    """Write a page of metrics, plots and the worst mistakes, and return the metrics.
+    """Write a self-contained HTML page of metrics, plots and the worst mistakes.
 
-    The options are those of `TrainedModel.evaluate`. The page quotes a few of the source's rows.
+    The page quotes the rows of those mistakes, so share it as you would the data.
+
+    Parameters
+    ----------
+    model : TrainedModel
+        What `train` or `load` returned.
+    source : path, list of paths, or frame
+        Rows with their targets.
+    path : path
+        Where to write the page.
+    by : str, int or a list of them, default=()
+        Columns, by name or by position from 1, whose groups are also evaluated separately.
+    map_label : dict, default=None
+        New names for labels of the source. Rows whose label is mapped to None are left out.
+    **read_options
+        Overrides of guesses about the file, as in `TrainedModel.evaluate`.
+
+    Returns
+    -------
+    metrics : Metrics
+        The same as `TrainedModel.evaluate` returns.
+
+    Examples
+    --------
+    >>> model = widemargin.train("past.csv", "outcome")  # doctest: +SKIP
+    >>> metrics = write_report(model, "recent.csv", "report.html", by="region")  # doctest: +SKIP
     """
     check_writable(Path(path).expanduser())
-    worst = WorstRows(model, renamed := label_map(map_label))
-    batches = worst.watch(model.score_batches(source, ReadOptions(**read_options), by))
+    renamed = label_map(map_label)
+    worst = WorstMistakes(model, renamed)
+    batches = worst.collect(model.score_batches(source, ReadOptions(**read_options), by))
     evaluation = compare(model.task, batches, renamed, name_of(source), model.schema.target)
     metrics = evaluation.measure(model.schema.decimal)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    page = environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
+    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+    page = template.render(
         target=model.schema.target,
         learner=model.training.learner,
-        source=name_of([path.name for path in paths_of(source)]),  # a page gets passed around
+        # File names without their folders, since a report may be shared.
+        source=name_of([file.name for file in paths_of(source)]),
         rows=metrics.rows,
-        metrics=facts.describe_metrics(metrics),
-        grids=list(facts.tabulate_metrics(metrics)),
-        quality=list(plot_quality(evaluation)),
-        training=facts.describe_training(model),
-        ranking=list(facts.tabulate_ranking(model.training)),
-        fitting=list(plot_fitting(model.training)),
-        points=facts.describe_explanation(model, of_rows=False),
-        drivers=list(plot_effects(model)),
+        metrics=summary.describe_metrics(metrics),
+        metric_tables=list(summary.tabulate_metrics(metrics)),
+        evaluation_plots=list(plot_evaluation(evaluation)),
+        training=summary.describe_training(model),
+        ranking=list(summary.tabulate_ranking(model.training)),
+        training_plots=list(plot_training(model.training)),
+        points=summary.describe_points(model, for_rows=False),
+        effect_plots=list(plot_effects(model)),
         mistakes=worst.describe(),
     )
     with replacing(path) as file:

@@ -1,175 +1,294 @@
-"""Pictures of a model on two features."""
+"""Plots of a model on two features: its decision boundary, and a perceptron's updates.
 
-from collections.abc import Sequence
-from typing import Any
+The model may be any scikit-learn estimator, so its abilities are found by scikit-learn's
+conventions: which methods and fitted attributes it has.
+"""
 
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import narwhals as nw
 import numpy as np
 import polars as pl
+from narwhals.typing import IntoDataFrame
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.types import Floats
+from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators.frames import to_encoder_frame
+from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.inference.model import TrainedModel
-from widemargin.report.plotting import matplotlib
+from widemargin.report.plotting import Axes, matplotlib
+from widemargin.svm.model import KernelModel
 
-_STEPS = 200
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.artist import Artist
+    from matplotlib.typing import ColorType
+
+_Data: TypeAlias = IntoDataFrame | ArrayLike | Matrix
+
+_GRID_SIZE = 200
 _PADDING = 0.08
+# A row counts as a support vector up to this margin, since a solver is exact only to its tolerance.
+_MAX_SUPPORT_MARGIN = 1.01
+_NO_POINTS = np.empty((0, 2))
 
 
-def plot_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> Any:
-    """Draw a fitted model's regions, boundary, margins and support vectors, and return the axes.
+def plot_boundary(
+    model: "BaseEstimator | TrainedModel",
+    X: _Data,
+    y: ArrayLike | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a fitted model's decision regions, boundary, margins and support vectors.
 
-    ``model`` is an estimator or a pipeline, of ours or scikit-learn's, or what `train` returned.
-    ``X`` is an array or a frame with the model's two features. A regressor's predictions are
-    shaded.
+    A regressor's predictions are drawn as filled contours.
+
+    Parameters
+    ----------
+    model : estimator, pipeline or TrainedModel
+        A fitted model on two features, from this library or scikit-learn.
+    X : array-like or frame of shape (n_samples, 2)
+        The points to draw. They set the limits of the axes.
+    y : array-like of shape (n_samples,), default=None
+        Their targets, which set their colours.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from widemargin import SVC
+    >>> X = [[3, 3], [4, 3], [1, 1]]
+    >>> y = ["yes", "yes", "no"]
+    >>> ax = plot_boundary(SVC(kernel="linear").fit(X, y), X, y, ax=Figure().add_subplot())
+    >>> ax.get_legend_handles_labels()[1]
+    ['no', 'yes', 'support vectors']
     """
-    points, names = _two_columns(X)
+    points, names = _to_points(X)
     ax = ax or _new_axes()
-    xs, ys = np.meshgrid(*(np.linspace(low, high, _STEPS) for low, high in _limits(points)))
-    grid = _like(X, np.column_stack([xs.ravel(), ys.ravel()]), names, model)
-    if (classes := getattr(model, "classes_", None)) is None:
-        shades = ax.contourf(xs, ys, np.reshape(model.predict(grid), xs.shape), 20, alpha=0.6)
-        ax.scatter(*points.T, c=y, norm=shades.norm, s=18, edgecolors="white", linewidths=0.4)
+    xx, yy = np.meshgrid(*(np.linspace(low, high, _GRID_SIZE) for low, high in _limits(points)))
+    grid = _to_model_input(np.column_stack([xx.ravel(), yy.ravel()]), model, X, names)
+    predictions = model.predict(grid)
+    classes = getattr(model, "classes_", None)
+    if classes is None:
+        contours = ax.contourf(xx, yy, np.reshape(predictions, xx.shape), 20, alpha=0.6)
+        _scatter(ax, points, c=y, norm=contours.norm, edgecolors="white", linewidths=0.4)
     else:
-        codes = _codes(model.predict(grid), classes).reshape(xs.shape)
-        for code in np.unique(codes):
-            ax.contourf(xs, ys, codes == code, [0.5, 1], colors=[_colour(code)], alpha=0.15)
+        regions = _class_indices(predictions, classes).reshape(xx.shape)
+        for index in np.unique(regions):
+            ax.contourf(xx, yy, regions == index, [0.5, 1], colors=[_color(index)], alpha=0.15)
         if len(classes) == 2 and hasattr(model, "decision_function"):
-            _draw_levels(ax, xs, ys, model.decision_function(grid), _has_margin(model))
+            scores = model.decision_function(grid).reshape(xx.shape)
+            _draw_score_contours(ax, xx, yy, scores, show_margins=_has_margin(model))
         else:
-            for code in np.unique(codes)[1:]:
-                ax.contour(xs, ys, codes == code, [0.5], colors="black", linewidths=1)
-        _scatter(ax, points, y, classes)
-    if len(support := _find_support(model, X, points, y, names)):
-        ax.scatter(*support.T, s=90, facecolors="none", edgecolors="black", label="support vectors")
-    return _finish(ax, points, names)
+            for index in np.unique(regions)[1:]:
+                ax.contour(xx, yy, regions == index, [0.5], colors="black", linewidths=1)
+        _scatter_classes(ax, points, y, classes)
+    support = _support_vectors(model, X, y)
+    if len(support):
+        _scatter(
+            ax, support, size=90, facecolors="none", edgecolors="black", label="support vectors"
+        )
+    _label_axes(ax, points, names)
+    return ax
 
 
-def animate_updates(learner: Any, X: Any, y: Any, *, ax: Any = None, interval: int = 500) -> Any:
-    """Fit a copy of a `Perceptron`, and return a Matplotlib animation with a frame for each update.
+def animate_updates(
+    learner: Perceptron | Winnow,
+    X: _Data,
+    y: ArrayLike,
+    *,
+    ax: Axes | None = None,
+    interval: int = 500,
+) -> "FuncAnimation":
+    """Fit a copy of a `Perceptron` or a `Winnow`, and return an animation of its updates.
 
-    Each frame rings the row that was wrong, and shows the boundary before it and after.
+    Each frame circles the misclassified row, and shows the boundary before and after the update.
+
+    Parameters
+    ----------
+    learner : Perceptron or Winnow
+        The estimator to copy. It need not be fitted.
+    X : array-like or frame of shape (n_samples, 2)
+        The training points.
+    y : array-like of shape (n_samples,)
+        Their labels, of two classes.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default, on a new figure.
+    interval : int, default=500
+        Milliseconds between frames.
+
+    Returns
+    -------
+    animation : matplotlib.animation.FuncAnimation
+
+    Examples
+    --------
+    >>> animation = animate_updates(Perceptron(), [[3, 3], [1, 1]], [1, -1])  # doctest: +SKIP
+    >>> animation.save("updates.gif", writer="pillow")  # doctest: +SKIP
     """
     from matplotlib.animation import FuncAnimation
-    from sklearn.base import clone
 
-    points, names = _two_columns(X)
-    if not hasattr(learner, "record") or len(np.unique(y)) != 2:
+    points, names = _to_points(X)
+    if not isinstance(learner, Perceptron | Winnow) or len(np.unique(y)) != 2:
         raise InputError("An animation needs a Perceptron or a Winnow, and two classes.")
     fitted = clone(learner).set_params(record=True).fit(points, y)
-    ax, updates = ax or _new_axes(), fitted.updates_
-    _scatter(ax, points, y, fitted.classes_)
-    (before,), (after,) = ax.plot([], [], ":", color="grey"), ax.plot([], [], color="black")
-    (ring,) = ax.plot([], [], "o", markersize=14, markerfacecolor="none", color="black")
-    _finish(ax, points, names)
+    updates = fitted.updates_
+    axes = ax or _new_axes()
+    _scatter_classes(axes, points, y, fitted.classes_)
+    (before,) = axes.plot([], [], ":", color="grey")
+    (after,) = axes.plot([], [], color="black")
+    (circle,) = axes.plot([], [], "o", markersize=14, markerfacecolor="none", color="black")
+    _label_axes(axes, points, names)
 
-    def draw(frame: int) -> list[Any]:
-        before.set_data(*(_line(updates[frame - 1], points) if frame else ([], [])))
-        after.set_data(*_line(updates[frame], points))
-        ring.set_data(*points[[updates[frame]["row"]]].T)
-        ax.set_title(f"Update {frame + 1} of {len(updates)}")
-        return [before, after, ring]
+    def draw_frame(frame: int) -> list["Artist"]:
+        previous = _boundary_segment(updates[frame - 1], points) if frame else _NO_POINTS
+        before.set_data(*previous.T)
+        after.set_data(*_boundary_segment(updates[frame], points).T)
+        circle.set_data(*points[[updates[frame]["row"]]].T)
+        axes.set_title(f"Update {frame + 1} of {len(updates)}")
+        return [before, after, circle]
 
-    return FuncAnimation(ax.figure, draw, len(updates), interval=interval)
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    return FuncAnimation(figure, draw_frame, len(updates), interval=interval)
 
 
-def _new_axes() -> Any:
+def _new_axes() -> Axes:
     import matplotlib.pyplot as plt
 
     return plt.subplots(layout="constrained")[1]
 
 
-def _two_columns(X: Any) -> tuple[Floats, list[str]]:
-    if hasattr(X, "columns"):
+def _to_dense(X: Any) -> NDArray[Any]:
+    is_sparse: bool = issparse(X)
+    return np.asarray(X.toarray() if is_sparse else X)
+
+
+def _to_points(X: _Data) -> tuple[Floats, list[str]]:
+    """Return X as an array of shape (n_samples, 2), and the names of its columns."""
+    if nw.dependencies.is_into_dataframe(X):
         frame = to_encoder_frame(X)
-        points, names = frame.to_numpy(), frame.columns
+        points = frame.to_numpy()
+        names = frame.columns
     else:
-        points, names = np.asarray(X.toarray() if hasattr(X, "toarray") else X), ["x₁", "x₂"]
+        points = _to_dense(X)
+        names = ["x₁", "x₂"]
     if points.ndim != 2 or points.shape[1] != 2 or points.dtype.kind not in "biuf":
-        raise InputError(f"A picture needs two columns of numbers, and X has shape {points.shape}.")
+        raise InputError(f"A plot needs two columns of numbers, and X has shape {points.shape}.")
     return points.astype(np.float64), names
 
 
-def _like(X: Any, points: Floats, names: list[str], model: Any) -> Any:
-    """Give the model its rows in the form that it was fitted to."""
-    if hasattr(X, "iloc"):
-        return type(X)(points, columns=X.columns)
-    if isinstance(model, TrainedModel) and not hasattr(X, "columns"):
-        names = list(model.columns)
-    is_frame = hasattr(X, "columns") or isinstance(model, TrainedModel)
-    return pl.DataFrame(points, names, orient="row") if is_frame else points
+def _to_model_input(
+    points: Floats, model: "BaseEstimator | TrainedModel", X: _Data, names: list[str]
+) -> Any:
+    """Return points in the same kind of container as X, or as a frame for a `TrainedModel`."""
+    if nw.dependencies.is_pandas_like_dataframe(X):
+        pandas_frame: Any = X
+        return type(pandas_frame)(points, columns=pandas_frame.columns)
+    if nw.dependencies.is_into_dataframe(X):
+        return pl.DataFrame(points, names, orient="row")
+    if isinstance(model, TrainedModel):
+        return pl.DataFrame(points, list(model.columns), orient="row")
+    return points
 
 
 def _limits(points: Floats) -> Floats:
-    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
-    room = _PADDING * np.where(high > low, high - low, 1.0)
-    return np.column_stack([low - room, high + room])
+    """Return the lower and upper limit of each axis, as a row each."""
+    low = np.nanmin(points, axis=0)
+    high = np.nanmax(points, axis=0)
+    padding = _PADDING * np.where(high > low, high - low, 1.0)
+    return np.column_stack([low - padding, high + padding])
 
 
-def _codes(labels: Any, classes: Sequence[Any]) -> Any:
+def _class_indices(labels: ArrayLike, classes: ArrayLike) -> Integers:
     return np.asarray((np.asarray(labels)[:, None] == np.asarray(classes)).argmax(axis=1))
 
 
-def _colour(code: int) -> Any:
-    return matplotlib.colormaps["tab10"](code % 10)
+def _color(class_index: int) -> "ColorType":
+    return matplotlib.colormaps["tab10"](class_index % 10)
 
 
-def _scatter(ax: Any, points: Floats, y: Any, classes: Sequence[Any]) -> None:
+def _scatter(ax: Axes, points: Floats, size: float = 18, **style: Any) -> None:
+    ax.scatter(points[:, 0], points[:, 1], s=size, **style)
+
+
+def _scatter_classes(ax: Axes, points: Floats, y: ArrayLike | None, classes: NDArray[Any]) -> None:
     if y is None:
-        ax.scatter(*points.T, s=18, color="grey")
-    for code, label in enumerate(classes if y is not None else ()):
-        ax.scatter(*points[np.asarray(y) == label].T, s=18, color=_colour(code), label=str(label))
+        _scatter(ax, points, color="grey")
+        return
+    for index, label in enumerate(classes):
+        _scatter(ax, points[np.asarray(y) == label], color=_color(index), label=str(label))
 
 
-def _last(model: Any) -> Any:
-    return model[-1] if hasattr(model, "steps") else model
+def _has_margin(model: "BaseEstimator | TrainedModel") -> bool:
+    """Return whether the model is an SVM, whose scores of ±1 mark its margins."""
+    estimator = model[-1] if isinstance(model, Pipeline) else model
+    return hasattr(estimator, "support_") or "hinge" in str(getattr(estimator, "loss", ""))
 
 
-def _has_margin(model: Any) -> bool:
-    last = _last(model)
-    return hasattr(last, "support_") or "hinge" in str(getattr(last, "loss", ""))
-
-
-def _draw_levels(ax: Any, xs: Floats, ys: Floats, scores: Floats, has_margin: bool) -> None:
-    for level in (0, -1, 1) if has_margin else (0,):
+def _draw_score_contours(
+    ax: Axes, xx: Floats, yy: Floats, scores: Floats, *, show_margins: bool
+) -> None:
+    for level in (0, -1, 1) if show_margins else (0,):
         if scores.min() < level < scores.max():
-            style = {"linestyles": "dashed" if level else "solid", "linewidths": 1}
-            ax.contour(xs, ys, scores.reshape(xs.shape), [level], colors="black", **style)
+            style = "dashed" if level else "solid"
+            ax.contour(xx, yy, scores, [level], colors="black", linestyles=style, linewidths=1)
 
 
-def _find_support(model: Any, X: Any, points: Floats, y: Any, names: list[str]) -> Any:
-    """A kernel machine lists its support vectors. A plane's are the rows on or in its margin."""
-    last = _last(model)
-    if last is model and getattr(last, "kernel", "precomputed") != "precomputed":
-        vectors = last.support_vectors_
-        return vectors.toarray() if hasattr(vectors, "toarray") else vectors
-    if isinstance(model, TrainedModel) and hasattr(model.predictor, "support"):
-        is_training = len(points) == model.training.rows + len(model.training.unlabelled)
-        return (
-            points[model.training.row_numbers(model.predictor.support) - 1] if is_training else ()
-        )
+def _support_vectors(
+    model: "BaseEstimator | TrainedModel", X: _Data, y: ArrayLike | None
+) -> Floats:
+    """Return the support vectors, in the coordinates of X, or no points if they are unknown."""
+    points, names = _to_points(X)
+    if isinstance(model, TrainedModel):
+        # The model stores encoded features, so the rows can be found only in its training data.
+        training = model.training
+        is_training_data = len(points) == training.rows + len(training.unlabelled)
+        if isinstance(model.predictor, KernelModel) and is_training_data:
+            return points[training.row_numbers(model.predictor.support) - 1]
+        return _NO_POINTS
+    if getattr(model, "kernel", "precomputed") != "precomputed":
+        return _to_dense(model.support_vectors_)
+    # For a linear SVM or a pipeline, they are the rows on or inside the margin.
     if y is None or not _has_margin(model) or len(getattr(model, "classes_", ())) != 2:
-        return ()
-    scores = model.decision_function(_like(X, points, names, model))
-    return points[(2 * _codes(y, model.classes_) - 1) * scores <= 1.01]
+        return _NO_POINTS
+    signs = 2 * _class_indices(y, model.classes_) - 1
+    margins: Floats = signs * model.decision_function(_to_model_input(points, model, X, names))
+    return points[margins <= _MAX_SUPPORT_MARGIN]
 
 
-def _line(update: dict[str, Any], points: Floats) -> Any:
-    """Return the two ends of a long stretch of an update's boundary."""
-    normal, limits = np.ravel(update["coef"]), _limits(points)
-    if not (length := np.linalg.norm(normal)):
-        return [], []
-    centre, along = limits.mean(axis=1), np.array([-normal[1], normal[0]]) / length
-    foot = centre - normal * (normal @ centre + update["intercept"]) / length**2
-    return (foot + np.outer([-1, 1], along) * np.ptp(limits, axis=1).sum()).T
+def _boundary_segment(update: Mapping[str, Any], points: Floats) -> Floats:
+    """Return the two ends of a segment of an update's boundary that spans the axes."""
+    coef = np.ravel(update["coef"])
+    norm = np.linalg.norm(coef)
+    if not norm:
+        return _NO_POINTS
+    limits = _limits(points)
+    center = limits.mean(axis=1)
+    nearest_to_center = center - coef * (coef @ center + update["intercept"]) / norm**2
+    direction = np.array([-coef[1], coef[0]]) / norm
+    half_length = np.ptp(limits, axis=1).sum()
+    return np.asarray(nearest_to_center + half_length * np.outer([-1, 1], direction))
 
 
-def _finish(ax: Any, points: Floats, names: list[str]) -> Any:
-    """Users' words are text: a dollar sign in them starts no formula."""
-    ax.set(**dict(zip(("xlim", "ylim"), _limits(points), strict=True)))
+def _label_axes(ax: Axes, points: Floats, names: list[str]) -> None:
+    """Set the limits, labels and legend. A dollar sign in the user's text starts no formula."""
+    xlim, ylim = _limits(points)
+    ax.set(xlim=xlim, ylim=ylim)
     ax.set_xlabel(names[0], parse_math=False)
     ax.set_ylabel(names[1], parse_math=False)
-    if ax.get_legend_handles_labels()[0]:
+    _, legend_labels = ax.get_legend_handles_labels()
+    if legend_labels:
         for text in ax.legend(fontsize="small").get_texts():
             text.set_parse_math(False)
-    return ax

@@ -1,0 +1,223 @@
+"""The commands that use a saved model: `predict`, `evaluate`, `explain` and `report`."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import widemargin
+from widemargin.cli import parsing, terminal
+from widemargin.cli.flags import OUTPUT, By, Cluster, Cost, Json, Keep, MapLabel, ReadFlags
+from widemargin.cli.json_output import print_json
+from widemargin.core.exceptions import InputError
+from widemargin.io.options import DEFAULT_READ_OPTIONS
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from widemargin.inference.model import TrainedModel
+
+_N_REASONS_IN_TEXT = 5
+
+
+def predict(
+    model: Path,
+    file: Path,
+    /,
+    *more: Path,
+    output: Annotated[Path | None, OUTPUT] = None,
+    keep: Keep = None,
+    cost: Cost = None,
+    cluster: Cluster = None,
+    json: Json = False,
+    read_options: ReadFlags = DEFAULT_READ_OPTIONS,
+) -> None:
+    """Write CSV with a line for each row: the prediction, then each label's probability.
+
+    Parameters
+    ----------
+    model
+        A model that train saved.
+    file
+        The rows to predict. The target may be absent.
+    more
+        Further files of the same format.
+    output
+        Where to write, instead of standard output.
+    json
+        Print the number of rows as a JSON object. Needs --output.
+    """
+    if output is not None:
+        parsing.check_output(output, model, file, *more)
+    elif json:
+        raise InputError("--json needs standard output, so send the predictions to a file with -o.")
+    tables = _load(model, cost).predict_tables(
+        [file, *more], keep=keep or (), cluster=cluster, **vars(read_options)
+    )
+    n_rows = _write_csv(tables, output)
+    if json:
+        print_json({"rows": n_rows})
+
+
+def evaluate(
+    model: Path,
+    file: Path,
+    /,
+    *more: Path,
+    by: By = None,
+    cost: Cost = None,
+    map_label: MapLabel = None,
+    cluster: Cluster = None,
+    json: Json = False,
+    read_options: ReadFlags = DEFAULT_READ_OPTIONS,
+) -> None:
+    """Measure a model on labelled rows, against the baseline of the best constant prediction.
+
+    Parameters
+    ----------
+    model
+        A model that train saved.
+    file
+        Rows with their labels.
+    more
+        Further files of the same format.
+    """
+    from widemargin.report import summary
+
+    trained = _load(model, cost)
+    metrics = trained.evaluate(
+        [file, *more],
+        by=by or (),
+        map_label=parsing.parse_label_map(map_label or ()),
+        cluster=cluster,
+        **vars(read_options),
+    )
+    if json:
+        print_json(metrics)
+        return
+    terminal.print_fields(
+        [
+            ("Rows", f"{metrics.rows:,}"),
+            *summary.describe_decision(trained),
+            *summary.describe_metrics(metrics),
+        ]
+    )
+    terminal.print_tables(summary.tabulate_metrics(metrics))
+
+
+def explain(
+    model: Path,
+    /,
+    *files: Path,
+    top: int | None = None,
+    output: Annotated[Path | None, OUTPUT] = None,
+    keep: Keep = None,
+    cost: Cost = None,
+    json: Json = False,
+    read_options: ReadFlags = DEFAULT_READ_OPTIONS,
+) -> None:
+    """Print the model as a scorecard, or the reasons for each row's prediction.
+
+    Parameters
+    ----------
+    model
+        A model that train saved.
+    files
+        The rows to explain. Without any, the scorecard is printed.
+    top
+        How many reasons to give for a row: by default 5 in text, and otherwise all. For a
+        scorecard, how many words for and against: by default 20.
+    output
+        Where to write CSV, instead of printing text.
+    """
+    from widemargin.report import summary
+
+    if output is not None:
+        parsing.check_output(output, model, *files)
+    trained = _load(model, cost)
+    if files:
+        if top is None and output is None and not json:
+            top = _N_REASONS_IN_TEXT
+        tables = trained.explain_tables(files, top=top, keep=keep or (), **vars(read_options))
+    elif keep or read_options != DEFAULT_READ_OPTIONS:
+        raise InputError(
+            "--keep and the options for reading need a file to explain. Give one, or omit them."
+        )
+    else:
+        tables = iter([trained.explain(top=top)])
+
+    if output is not None:
+        n_lines = _write_csv(tables, output)
+        if json:
+            print_json({"lines": n_lines})
+    elif json:
+        records = [record for table in tables for record in table.to_dicts()]
+        if files:
+            print_json({"rows": records[-1]["row"], "reasons": records})
+        else:
+            print_json({"scorecard": records})
+    else:
+        print(terminal.printable(summary.describe_points(trained, for_rows=bool(files))))
+        print_table = terminal.print_reasons if files else terminal.print_scorecard
+        for table in tables:
+            print_table(table, trained.schema.target)
+
+
+def report(
+    model: Path,
+    file: Path,
+    /,
+    *more: Path,
+    output: Annotated[Path, OUTPUT],
+    by: By = None,
+    cost: Cost = None,
+    map_label: MapLabel = None,
+    json: Json = False,
+    read_options: ReadFlags = DEFAULT_READ_OPTIONS,
+) -> None:
+    """Write a self-contained HTML page of metrics, plots and the worst mistakes.
+
+    Parameters
+    ----------
+    model
+        A model that train saved.
+    file
+        Rows with their labels.
+    more
+        Further files of the same format.
+    output
+        Where to write the HTML.
+    """
+    parsing.check_output(output, model, file, *more)
+    metrics = widemargin.write_report(
+        _load(model, cost),
+        [file, *more],
+        output,
+        by=by or (),
+        map_label=parsing.parse_label_map(map_label or ()),
+        **vars(read_options),
+    )
+    if json:
+        print_json(metrics)
+    else:
+        terminal.print_fields([("Rows", f"{metrics.rows:,}"), ("Saved", str(output))])
+
+
+def _load(path: Path, cost: list[str] | None) -> "TrainedModel":
+    from widemargin.serialization.persistence import load_trained
+
+    trained = load_trained(path)
+    return trained.with_cost(parsing.parse_costs(cost)) if cost else trained
+
+
+def _write_csv(tables: Iterable["pl.DataFrame"], output: Path | None) -> int:
+    """Write tables to a file or to standard output, and return the number of rows."""
+    from widemargin.io.atomic import replacing
+    from widemargin.io.predictions import TableWriter
+
+    with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
+        writer = TableWriter(file, terminal.printable if file.isatty() else None)
+        for table in tables:
+            writer.write(table)
+    return writer.rows

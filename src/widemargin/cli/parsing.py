@@ -1,0 +1,107 @@
+"""Parse and check the values of flags, where that takes more than converting a type."""
+
+import ast
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from widemargin.core.exceptions import InputError
+from widemargin.io.atomic import check_writable
+
+_KEYWORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+
+
+def parse_parameters(assignments: Sequence[str]) -> dict[str, Any]:
+    """Parse ``--set``.
+
+    >>> parse_parameters(["C=inf", "loss=hinge", "tol=1e-3", "class_weight={'bad': 5}"])
+    {'C': inf, 'loss': 'hinge', 'tol': 0.001, 'class_weight': {'bad': 5}}
+    """
+    pairs = (_split_at_first(text, "--set", "C=10") for text in assignments)
+    return {name: _parse_literal(value) for name, value in pairs}
+
+
+def parse_label_map(assignments: Sequence[str]) -> dict[str, str]:
+    """Parse ``--map-label``.
+
+    >>> parse_label_map(["<=50K.=<=50K", "maybe="])
+    {'<=50K.': '<=50K', 'maybe': ''}
+    """
+    return dict(_split_at_first(text, "--map-label", "OLD=NEW") for text in assignments)
+
+
+def parse_costs(assignments: Sequence[str]) -> dict[str, Any]:
+    """Parse ``--cost``.
+
+    >>> parse_costs(["bad=5", "<=50K=0.5"])
+    {'bad': 5, '<=50K': 0.5}
+    """
+    pairs = (_split_at_last(text, "--cost", "LABEL=5") for text in assignments)
+    return {label: _parse_literal(cost) for label, cost in pairs}
+
+
+def parse_max_false_positives(text: str | None) -> Any:
+    """Parse ``--max-false-positives``.
+
+    >>> parse_max_false_positives("0.01"), parse_max_false_positives("spam=0.5%")
+    (0.01, {'spam': 0.005})
+    """
+    if text is None:
+        return None
+    label, _, rate_text = text.rpartition("=")
+    rate = _parse_literal(rate_text.strip().removesuffix("%"))
+    if "%" in rate_text and isinstance(rate, int | float):
+        rate /= 100
+    return {label.strip(): rate} if label else rate
+
+
+def parse_types(assignments: Sequence[str]) -> dict[str | int, str]:
+    """Parse ``--type``.
+
+    >>> parse_types(["zip=Category"])
+    {'zip': 'category'}
+    """
+    pairs = (_split_at_last(text, "--type", "COLUMN=category") for text in assignments)
+    return {column: kind.lower() for column, kind in pairs}
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    """Refuse an output that cannot be written, or that would overwrite an input."""
+    check_writable(output)
+    if output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
+        raise InputError(f"Cannot write {output}: tables are written as CSV. Use a .csv name.")
+    for source in inputs:
+        is_same_file = output.is_file() and source.is_file() and output.samefile(source)
+        if is_same_file or (not output.exists() and output.resolve() == source.resolve()):
+            raise InputError(f"The output {output} is also an input. Choose another name.")
+
+
+def _split_at_first(text: str, flag: str, example: str) -> tuple[str, str]:
+    """Split at the first "=", preferring one that is not part of "<=", ">=" or "!="."""
+    equals = re.search(r"(?<=[^<>!])=", text) or re.search(r"(?<=.)=", text)
+    if equals is None:
+        raise _malformed(text, flag, example)
+    return text[: equals.start()].strip(), text[equals.end() :].strip()
+
+
+def _split_at_last(text: str, flag: str, example: str) -> tuple[str, str]:
+    """Split at the last "=", so that the name may contain others."""
+    name, _, value = text.rpartition("=")
+    if not name:
+        raise _malformed(text, flag, example)
+    return name.strip(), value.strip()
+
+
+def _malformed(text: str, flag: str, example: str) -> InputError:
+    return InputError(f"{flag} takes a form like {example}, not {text!r}.")
+
+
+def _parse_literal(text: str) -> Any:
+    """Return a Python literal's value, or else the text. The library checks its type."""
+    if text.lower() in _KEYWORDS:
+        return _KEYWORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return text

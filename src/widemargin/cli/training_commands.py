@@ -1,0 +1,191 @@
+"""The commands that make models, `train` and `learn`, and `compile`, which prepares for them."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import widemargin
+from widemargin.cli import parsing, terminal
+from widemargin.cli.flags import OUTPUT, Cluster, Cost, Json, MapLabel, ReadFlags, Repeated
+from widemargin.cli.json_output import print_json, training_json
+from widemargin.io.options import DEFAULT_READ_OPTIONS
+
+
+def train(
+    file: Path,
+    /,
+    *more: Path,
+    output: Annotated[Path, OUTPUT],
+    target: str | None = None,
+    model: str | None = None,
+    task: str | None = None,
+    parameters: Annotated[Repeated, Parameter(name="--set")] = None,
+    cost: Cost = None,
+    max_false_positives: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    ignore: Repeated = None,
+    types: Annotated[Repeated, Parameter(name="--type")] = None,
+    map_label: MapLabel = None,
+    memory: str | None = None,
+    cluster: Cluster = None,
+    json: Json = False,
+    read_options: ReadFlags = DEFAULT_READ_OPTIONS,
+) -> None:
+    """Read a file, make features, tune by cross-validation, fit, and save the model.
+
+    Parameters
+    ----------
+    file
+        A delimited table, label-and-text, LIBSVM, Parquet or mbox file, compressed or not; a
+        workbook; or a folder of mail, with a folder or an mbox for each class.
+    more
+        Further files of the same format.
+    output
+        Where to save the model.
+    target
+        The column to predict: a name, or a position from 1. Needed if the file has a header.
+    model
+        The learner: linear-svm (the default), logistic, linear-regression (the default for
+        regression), sgd, svm, perceptron, winnow, network, adaboost, knn or kernel-regression; or
+        auto, to compare those that suit the data.
+    task
+        The kind of target, if the guess is wrong: classification, multilabel or regression.
+    parameters
+        NAME=VALUE fixes a parameter of the learner, such as C=10. May be repeated.
+    max_false_positives
+        LABEL=0.01 limits that label's false-positive rate. A rate with no label applies to the
+        rarer of two labels.
+    ignore
+        A column to keep out of the model. May be repeated.
+    types
+        COLUMN=number, category, text or date, if the guess is wrong. May be repeated.
+    memory
+        A budget, such as 500MB, for the data held at once. Beyond it a linear model is solved over
+        blocks on disk, and an interrupted run resumes from OUTPUT.checkpoint.
+    """
+    from widemargin.explain.protocols import n_stored_rows
+    from widemargin.report import summary
+
+    parsing.check_output(output, file, *more)
+    is_stream = output.exists() and not output.is_file()
+    trained = widemargin.train(
+        [file, *more],
+        target,
+        model=model,
+        task=task,
+        parameters=parsing.parse_parameters(parameters or ()),
+        cost=parsing.parse_costs(cost or ()),
+        max_false_positives=parsing.parse_max_false_positives(max_false_positives),
+        ignore=ignore or (),
+        types=parsing.parse_types(types or ()),
+        map_label=parsing.parse_label_map(map_label or ()),
+        memory=memory,
+        cluster=cluster,
+        checkpoint=None if is_stream else f"{output}.checkpoint",
+        verbose=sys.stderr.isatty(),
+        **vars(read_options),
+    )
+    widemargin.save(trained, output)
+    if n_stored := n_stored_rows(trained.predictor):
+        print(f"The model holds the features of {n_stored:,} training rows.", file=sys.stderr)
+    if json:
+        print_json(training_json(trained))
+        return
+    estimate = trained.training.estimate
+    assert estimate is not None
+    terminal.print_fields(
+        [
+            *summary.describe_training(trained),
+            ("Estimate", f"by cross-validation, on {estimate.rows:,} held-out rows"),
+            *summary.describe_metrics(estimate),
+            ("Saved", str(output)),
+        ]
+    )
+    terminal.print_tables(summary.tabulate_ranking(trained.training))
+
+
+def learn(
+    model: Path,
+    file: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    target: str | None = None,
+    learner: Annotated[str | None, Parameter(name="--model")] = None,
+    task: str | None = None,
+    parameters: Annotated[Repeated, Parameter(name="--set")] = None,
+    ignore: Repeated = None,
+    bits: int | None = None,
+    map_label: Repeated = None,
+    checkpoint: float = 60,
+    output: Annotated[Path | None, OUTPUT] = None,
+    json: Json = False,
+    read_options: ReadFlags = DEFAULT_READ_OPTIONS,
+) -> None:
+    """Predict each row, then learn from it. Ctrl-C saves the model.
+
+    Parameters
+    ----------
+    model
+        A linear model to continue training. If there is no such file, a new model is started.
+    file
+        A file of any length, or - for standard input.
+    target
+        For a new model, the column to predict: a name, or a position from 1.
+    learner
+        For a new model: perceptron (the default), sgd or winnow.
+    task
+        Give classification if numeric class labels are mistaken for a regression target.
+    parameters
+        For a new model, NAME=VALUE sets a parameter of the learner. May be repeated.
+    ignore
+        A column to keep out of a new model. May be repeated.
+    bits
+        A new model hashes a table into 2^BITS features. The default is 18.
+    map_label
+        OLD=NEW renames a label, and OLD= predicts its rows without learning. May be repeated.
+    checkpoint
+        Seconds between saves.
+    output
+        Where to write, as CSV, the prediction made for each row before learning from it.
+    """
+    from widemargin.io.predictions import appending_labels
+
+    if output is not None:
+        parsing.check_output(output, model, file)
+    with appending_labels(output) if output else nullcontext() as on_predictions:
+        result = widemargin.learn(
+            model,
+            file,
+            target,
+            model=learner,
+            task=task,
+            parameters=parsing.parse_parameters(parameters or ()),
+            ignore=ignore or (),
+            bits=bits,
+            map_label=parsing.parse_label_map(map_label or ()),
+            checkpoint=checkpoint,
+            on_predictions=on_predictions,
+            **vars(read_options),
+        )
+    if json:
+        print_json(vars(result) | ({"accuracy": result.accuracy} if result.rows else {}))
+    elif result.rows:
+        accuracy = f"{result.accuracy:.4f}, by progressive validation (predict, then learn)"
+        terminal.print_fields(
+            [("Rows", f"{result.rows:,}"), ("Accuracy", accuracy), ("Saved", str(model))]
+        )
+
+
+def compile_ahead(*learners: str) -> None:
+    """Compile now what would be compiled on first use, as when building a container image.
+
+    Parameters
+    ----------
+    learners
+        Names that train takes for --model. By default, all.
+    """
+    from widemargin.pipeline.precompile import precompile
+
+    terminal.print_fields([("Saved", str(precompile(learners)))])

@@ -1,0 +1,232 @@
+"""Text summaries of a model and of its metrics, for both the terminal and the HTML report."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from widemargin.explain.protocols import n_stored_rows
+from widemargin.inference.model import TrainedModel
+from widemargin.inference.records import TrainingRecord
+from widemargin.metrics.intervals import Interval
+from widemargin.metrics.scores import LabelMetrics, Metrics
+from widemargin.preprocessing.table import TableEncoder
+from widemargin.tasks.classification import Classification
+
+Fields: TypeAlias = list[tuple[str, str]]
+"""Pairs of a heading and its text. An empty heading continues the one before."""
+
+_MAX_CONFUSION_CLASSES = 30  # a larger matrix is available only as JSON
+_CONFUSION_CORNER = "True \\ predicted"
+_LABEL_HEADER = ["Rows", "Predicted rate", "Precision", "Recall", "False positives"]
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A table of formatted cells, whose first column names its rows."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    """The value of a metric, with its 95% interval and its baseline where it has them."""
+
+    value: float | None
+    interval: Interval | None = None
+    baseline: float | None = None
+    has_units: bool = False
+    """Whether it is in the target's units, and so may be of any magnitude."""
+
+    def number(self, value: float | None, decimals: int = 4) -> str:
+        if value is None:
+            return "-"
+        return f"{value:,.6g}" if self.has_units else f"{value:.{decimals}f}"
+
+    def as_text(self) -> str:
+        text = self.number(self.value)
+        if self.interval:
+            low, high = self.interval
+            text += f" (95% interval {self.number(low)} to {self.number(high)})"
+        if self.baseline is not None:
+            text += f"; baseline {self.number(self.baseline)}"
+        return text
+
+    def as_cell(self) -> str:
+        text = self.number(self.value, 3)
+        if self.interval:
+            low, high = self.interval
+            text += f" ({self.number(low, 3)}–{self.number(high, 3)})"
+        return text
+
+
+def describe_training(model: TrainedModel) -> Fields:
+    """Return what was read, the features, the learner, its certificate and the decision rule."""
+    training = model.training
+    encoder = model.encoder
+    fields = [
+        ("Read", f"{training.rows:,} rows: {model.schema.describe()}"),
+        ("Target", f"{model.schema.target}: {model.task.describe()}"),
+        ("Features", f"{model.predictor.n_features:,}"),
+    ]
+    if encoder:
+        fields += [("", line) for line in encoder.describe()]
+    left_out = encoder.left_out if isinstance(encoder, TableEncoder) else ()
+    if any(column.reason == "date" for column in left_out):
+        fields.append(("", "To use a date as a number, give --type COLUMN=date"))
+    for column in training.leaky_columns:
+        fields.append(("Leakage", f"{column} alone predicts the target almost perfectly"))
+    parameters = [f"{name}={value}" for name, value in training.parameters.items()]
+    tuning = f" (best of {len(training.trials)} tried)" if len(training.trials) > 1 else ""
+    fields.append(("Model", ", ".join([training.learner, *parameters]) + tuning))
+    certificate = training.certificate or "none, since this model solves no optimisation problem"
+    fields.append(("Certificate", str(certificate)))
+    return fields + describe_decision(model)
+
+
+def describe_decision(model: TrainedModel) -> Fields:
+    """Return a classifier's decision rule, and nothing for any other task."""
+    if isinstance(model.task, Classification):
+        return [("Decision", model.task.decision.describe())]
+    return []
+
+
+def describe_metrics(metrics: Metrics) -> Fields:
+    """Return each metric that applies, with its interval and its baseline."""
+    estimates = _estimates(metrics)
+    return [(name, estimates[name].as_text()) for name in _applicable(metrics)]
+
+
+def describe_points(model: TrainedModel, *, for_rows: bool) -> str:
+    """Return what the points mean: those of the reasons for rows, or else of a scorecard."""
+    # This import loads SciPy and Numba, which evaluating a linear model does not need.
+    from widemargin.explain.ablation import Ablation
+
+    if model.task.name == "regression":
+        units = f"Points are in the units of {model.schema.target}."
+    else:
+        units = "A score of 0 is even odds, and each 20 points double them."
+    if for_rows and n_stored_rows(model.predictor):
+        return f"{units} These are the most influential training rows."
+    ablation = Ablation(model)
+    sentences = [units]
+    if ablation.table:
+        sentences.append("The base is a typical row: medians, most frequent categories, no words.")
+    else:
+        sentences.append("The base is an empty row.")
+    if not ablation.is_additive:
+        sentences.append(
+            "Columns interact in this model, so points are the effect of changing one value in "
+            f"{'the row explained' if for_rows else 'that row'}."
+        )
+    elif ablation.table and ablation.table.numbers and not ablation.stumps and not for_rows:
+        sentences.append("Between two values of a number, points are interpolated linearly.")
+    return " ".join(sentences)
+
+
+def tabulate_metrics(metrics: Metrics) -> Iterator[TextTable]:
+    """Yield the confusion matrix, the metrics of each label, and the same for any groups."""
+    labels = metrics.per_label or ()
+    if _shows_confusion(metrics):
+        header = [_CONFUSION_CORNER, *(label.label for label in labels)]
+        yield TextTable("Confusion matrix", header, _confusion_rows(metrics))
+    if labels:
+        rows = [[label.label, *_label_cells(label)] for label in labels]
+        yield TextTable("Each label, with 95% intervals", ["Label", *_LABEL_HEADER], rows)
+    for column, groups in metrics.groups.items():
+        yield from _tabulate_groups(metrics, column, groups)
+
+
+def tabulate_ranking(training: TrainingRecord) -> Iterator[TextTable]:
+    """Yield the ranking of the learners, if several were compared."""
+    if not training.ranking:
+        return
+    best = training.ranking[0]
+    names = _applicable(best.metrics)
+    rows = []
+    for entry in training.ranking:
+        estimates = _estimates(entry.metrics)
+        difference = f"{entry.loss - best.loss:.2g} ± {2 * entry.noise:.2g}" if entry.noise else ""
+        values = [estimates[name].number(estimates[name].value) for name in names]
+        choice = "kept" if entry.learner == training.learner else ""
+        rows.append([entry.learner, f"{entry.loss:.5g}", difference, *values, choice])
+    yield TextTable(
+        "Ranking: the simplest learner within two standard errors of the best is kept",
+        ["Learner", "Loss", "Above best", *names, ""],
+        rows,
+    )
+
+
+def _tabulate_groups(
+    overall: Metrics, column: str, groups: Mapping[str, Metrics]
+) -> Iterator[TextTable]:
+    names = _applicable(overall)
+    rows = []
+    for group, metrics in groups.items():
+        estimates = _estimates(metrics)
+        rows.append([group, f"{metrics.rows:,}", *(estimates[name].as_cell() for name in names)])
+    yield TextTable(f"By {column}", [column, "Rows", *names], rows)
+
+    labels = [label.label for label in overall.per_label or ()]
+    for index, label in enumerate(labels):
+        rows = [
+            [group, *_label_cells((metrics.per_label or ())[index])]
+            for group, metrics in groups.items()
+        ]
+        yield TextTable(f"The label {label}, by {column}", [column, *_LABEL_HEADER], rows)
+
+    if _shows_confusion(overall):
+        rows = [
+            [f"{group}: {label}", *counts]
+            for group, metrics in groups.items()
+            for label, *counts in _confusion_rows(metrics)
+        ]
+        yield TextTable(f"Confusion matrix, by {column}", [_CONFUSION_CORNER, *labels], rows)
+
+
+def _estimates(metrics: Metrics) -> dict[str, _Estimate]:
+    """Return every metric by its heading, in the order in which they are shown."""
+    return {
+        "Accuracy": _Estimate(
+            metrics.accuracy, metrics.accuracy_interval, metrics.baseline_accuracy
+        ),
+        "ROC AUC": _Estimate(metrics.roc_auc, metrics.roc_auc_interval),
+        "Brier score": _Estimate(metrics.brier, metrics.brier_interval, metrics.baseline_brier),
+        "Mean cost": _Estimate(
+            metrics.mean_cost, metrics.mean_cost_interval, metrics.baseline_cost
+        ),
+        "Micro-F1": _Estimate(
+            metrics.micro_f1, metrics.micro_f1_interval, metrics.baseline_micro_f1
+        ),
+        "Macro-F1": _Estimate(metrics.macro_f1),
+        "RMSE": _Estimate(
+            metrics.rmse, metrics.rmse_interval, metrics.baseline_rmse, has_units=True
+        ),
+        "MAE": _Estimate(metrics.mae, metrics.mae_interval, has_units=True),
+    }
+
+
+def _applicable(metrics: Metrics) -> list[str]:
+    """Return the headings of the metrics that have a value."""
+    return [name for name, estimate in _estimates(metrics).items() if estimate.value is not None]
+
+
+def _label_cells(label: LabelMetrics) -> list[str]:
+    """Return the cells under `_LABEL_HEADER`."""
+    rates = [
+        _Estimate(label.predicted, label.predicted_interval),
+        _Estimate(label.precision, label.precision_interval),
+        _Estimate(label.recall, label.recall_interval),
+        _Estimate(label.false_positive_rate, label.false_positive_rate_interval),
+    ]
+    return [f"{label.rows:,}", *(rate.as_cell() for rate in rates)]
+
+
+def _shows_confusion(metrics: Metrics) -> bool:
+    return metrics.confusion is not None and 0 < len(metrics.confusion) <= _MAX_CONFUSION_CLASSES
+
+
+def _confusion_rows(metrics: Metrics) -> list[list[str]]:
+    rows = zip(metrics.per_label or (), metrics.confusion or (), strict=True)
+    return [[label.label, *(f"{count:,}" for count in counts)] for label, counts in rows]
