@@ -53,7 +53,8 @@ def flatten(value):
 
 def assert_same_metrics(actual, expected):
     """Other batch sizes sum in another order, so the last bits of a float may differ."""
-    assert list(flatten(actual)) == pytest.approx(list(flatten(expected)), rel=1e-9)
+    for found, wanted in zip(flatten(actual), flatten(expected), strict=True):
+        assert found == (pytest.approx(wanted, rel=1e-9) if isinstance(wanted, float) else wanted)
 
 
 def test_a_local_cluster_listens_only_on_loopback_and_uses_tls(client):
@@ -66,7 +67,7 @@ def test_a_local_cluster_listens_only_on_loopback_and_uses_tls(client):
 def test_the_result_is_that_of_one_process(client, rows, monkeypatch):
     on_cluster = train(rows, cluster=client)
     assert_alike(on_cluster, train(rows, memory="1MB"))
-    monkeypatch.setattr("widemargin.inference.cluster._PIECE_BYTES", 100_000)
+    monkeypatch.setattr("widemargin.inference.cluster._PARTITION_BYTES", 100_000)
     assert_same_metrics(on_cluster.evaluate(rows, cluster=client), on_cluster.evaluate(rows))
     assert on_cluster.predict(rows, cluster=client).tolist() == on_cluster.predict(rows).tolist()
 
