@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
@@ -18,95 +19,104 @@ from benchmarks import commands, data
 from benchmarks.race import Contender, race
 
 ALPHA = 1e-4
-REPEATS = 2000
+SMS_COPIES = 2000
 
 
 def run() -> None:
     warnings.simplefilter("ignore", ConvergenceWarning)
-    _race_passes(*data.rcv1_shaped())
-    _race_stream()
+    _benchmark_epochs(*data.rcv1_shaped())
+    _benchmark_stream()
     _count_mistakes()
 
 
-def _race_passes(X: csr_array, y: Any) -> None:
-    cost = 1 / (ALPHA * len(y))
-    optimum = ALPHA * widemargin.LinearSVC(loss="hinge", C=cost).fit(X, y).certificate_.lower_bound
-    wide = csr_array((X.data, X.indices, X.indptr), (X.shape[0], 100 * X.shape[1]))
+def _benchmark_epochs(X: csr_array, y: NDArray[Any]) -> None:
+    """Time 1 and 5 epochs. Empty features are added to show that a step costs only non-zeros."""
+    n_samples, n_features = X.shape
+    svm = widemargin.LinearSVC(loss="hinge", C=1 / (ALPHA * n_samples)).fit(X, y)
+    optimum = ALPHA * svm.certificate_.lower_bound
+    X_padded = csr_array((X.data, X.indices, X.indptr), (n_samples, 100 * n_features))
 
-    def excess(model: Any) -> tuple[str, bool]:
-        w = model.coef_[0, : X.shape[1]]
-        risk = np.maximum(0, 1 - y * (X @ w + model.intercept_)).mean()
-        return f"{(risk + ALPHA / 2 * w @ w) / optimum - 1:.2%} above the optimum", True
+    def suboptimality(model: Any) -> tuple[str, bool]:
+        coef = model.coef_[0, :n_features]
+        mean_loss = np.maximum(0, 1 - y * (X @ coef + model.intercept_)).mean()
+        objective = mean_loss + ALPHA / 2 * coef @ coef
+        return f"{objective / optimum - 1:.2%} above the optimum", True
 
     def accuracy(model: Any) -> tuple[str, bool]:
-        scores = X @ model.coef_[0, : X.shape[1]] + model.intercept_
+        scores = X @ model.coef_[0, :n_features] + model.intercept_
         return f"training accuracy {np.mean(y * scores > 0):.4f}", True
 
-    for name, judge in (("SGDClassifier", excess), ("Perceptron", accuracy)):
-        for passes in (1, 5):
-            ours, theirs = (
-                getattr(m, name)(max_iter=passes, tol=None) for m in (widemargin, linear_model)
-            )
+    comparisons = [
+        (widemargin.SGDClassifier, linear_model.SGDClassifier, suboptimality),
+        (widemargin.Perceptron, linear_model.Perceptron, accuracy),
+    ]
+    for our_class, their_class, quality in comparisons:
+        for n_epochs in (1, 5):
+            ours = our_class(max_iter=n_epochs, tol=None)
+            theirs = their_class(max_iter=n_epochs, tol=None)
             contenders = [
                 Contender("widemargin", lambda _, m=ours: m.fit(X, y)),
-                Contender("widemargin, 100 times the columns", lambda _, m=ours: m.fit(wide, y)),
+                Contender(
+                    "widemargin, 100 times the columns", lambda _, m=ours: m.fit(X_padded, y)
+                ),
                 Contender("scikit-learn", lambda _, m=theirs: m.fit(X, y)),
             ]
-            race(
-                f"{name}, generated rows in the shape of RCV1: max_iter={passes}",
-                contenders,
-                judge,
-                3,
+            title = (
+                f"{our_class.__name__}, generated rows in the shape of RCV1: max_iter={n_epochs}"
             )
+            race(title, contenders, quality, 3)
 
 
-def _race_stream() -> None:
+def _benchmark_stream() -> None:
+    """Time `widemargin learn` on many copies of the SMS Spam Collection."""
     with xopen(data.PUBLIC / "text" / "SMSSpamCollection.xz") as file:
         lines = file.readlines()
-    # Vowpal Wabbit is given its own format, already cut into words and marks, at no charge.
-    pairs = (line.lower().split("\t", 1) for line in lines)
-    words = re.compile(r"\w+|[^\s|:]").findall
-    examples = [f"{1 if y == 'spam' else -1} | {' '.join(words(text))}\n" for y, text in pairs]
     with TemporaryDirectory() as folder:
-        stream, theirs, model = (Path(folder, name) for name in ("stream", "stream.vw", "model.wm"))
-        theirs.write_text("".join(examples) * REPEATS)
+        stream_path = Path(folder, "stream")
+        vowpal_path = Path(folder, "stream.vw")
+        model_path = Path(folder, "model.wm")
+        # Vowpal Wabbit gets its own format, already tokenised, and the conversion is not timed.
+        vowpal_path.write_text("".join(map(_to_vowpal_wabbit, lines)) * SMS_COPIES)
 
-        def learn(_: None) -> tuple[Any, float]:
-            model.unlink(missing_ok=True)
-            return commands.widemargin("learn", model, stream)
+        def run_widemargin(_: None) -> tuple[Any, float]:
+            model_path.unlink(missing_ok=True)
+            return commands.widemargin("learn", model_path, stream_path)
 
-        def wabbit(_: None) -> None:
-            commands.vowpal_wabbit(f"--binary --loss_function hinge -d {theirs}")
+        def run_vowpal_wabbit(_: None) -> None:
+            commands.vowpal_wabbit(f"--binary --loss_function hinge -d {vowpal_path}")
 
         print("\n### `widemargin learn` on the SMS Spam Collection, repeated\n")
         print("| Messages | Seconds | Peak MB | Accuracy |\n| --- | --- | --- | --- |")
-        for repeats in (1, REPEATS // 10, REPEATS):
-            stream.write_text("".join(lines) * repeats)
+        for n_copies in (1, SMS_COPIES // 10, SMS_COPIES):
+            stream_path.write_text("".join(lines) * n_copies)
             started = time.perf_counter()
-            tally, peak = learn(None)
-            seconds, rows, accuracy = (
-                time.perf_counter() - started,
-                tally["rows"],
-                tally["accuracy"],
+            result, peak_mb = run_widemargin(None)
+            seconds = time.perf_counter() - started
+            print(
+                f"| {result['rows']:,} | {seconds:.1f} | {peak_mb:.0f} | {result['accuracy']:.4f} |"
             )
-            print(f"| {rows:,} | {seconds:.1f} | {peak:.0f} | {accuracy:.4f} |")
         contenders = [
-            Contender("widemargin", learn),
-            Contender("Vowpal Wabbit, reading the file itself", wabbit),
+            Contender("widemargin", run_widemargin),
+            Contender("Vowpal Wabbit, reading the file itself", run_vowpal_wabbit),
         ]
-        race(
-            f"{len(lines) * REPEATS:,} messages, whole processes",
-            contenders,
-            lambda _: ("", True),
-            3,
-        )
+        title = f"{len(lines) * SMS_COPIES:,} messages, whole processes"
+        race(title, contenders, lambda _: ("", True), 3)
+
+
+def _to_vowpal_wabbit(line: str) -> str:
+    label, text = line.lower().split("\t", 1)
+    tokens = re.findall(r"\w+|[^\s|:]", text)
+    return f"{1 if label == 'spam' else -1} | {' '.join(tokens)}\n"
 
 
 def _count_mistakes() -> None:
+    """Show how the mistakes grow with the number of irrelevant features."""
     print("\n### Mistakes on an OR of 3 among d generated Boolean columns, a fifth of them 1\n")
     print("| d | Winnow | Perceptron |\n| --- | --- | --- |")
-    for width in (16, 64, 256, 1024, 4096):
-        X = (np.random.default_rng(0).random((20_000, width), np.float32) < 0.2).astype(np.float32)
-        learners = widemargin.Winnow(balanced=False), widemargin.Perceptron()
-        winnow, perceptron = (model.fit(X, X[:, :3].any(axis=1)).n_updates_ for model in learners)
-        print(f"| {width:,} | {winnow:,} | {perceptron:,} |")
+    for n_features in (16, 64, 256, 1024, 4096):
+        uniform = np.random.default_rng(0).random((20_000, n_features), np.float32)
+        X = (uniform < 0.2).astype(np.float32)
+        y = X[:, :3].any(axis=1)
+        winnow = widemargin.Winnow(balanced=False).fit(X, y)
+        perceptron = widemargin.Perceptron().fit(X, y)
+        print(f"| {n_features:,} | {winnow.n_updates_:,} | {perceptron.n_updates_:,} |")

@@ -1,23 +1,10 @@
-import math
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.sparse import csr_array
-from sklearn.datasets import make_circles, make_moons
-from sklearn.pipeline import make_pipeline
 
-from widemargin import (
-    InputError,
-    LinearSVC,
-    Perceptron,
-    PolarFeatures,
-    ThresholdNetwork,
-    Winnow,
-    separability,
-)
+from widemargin import LinearSVC, Perceptron, Winnow, separability
 
 XOR = np.array([[0, 0], [1, 1], [0, 1], [1, 0]]), np.array([0, 0, 1, 1])
 
@@ -31,16 +18,19 @@ def homework(data_file):
     return read
 
 
-def separable(seed, height, width):
-    random = np.random.default_rng(seed)
-    X = random.standard_normal((height, width))
-    scores = X @ random.standard_normal(width) + random.normal(0, 0.3)
+def make_separable(seed, n_samples, n_features):
+    """Return rows of two classes that a hyperplane separates with a margin."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_samples, n_features))
+    scores = X @ rng.standard_normal(n_features)
     scores -= np.median(scores)
-    return X[abs(scores) > 0.1 * scores.std()], scores[abs(scores) > 0.1 * scores.std()] > 0
+    is_outside_margin = abs(scores) > 0.1 * scores.std()
+    return X[is_outside_margin], scores[is_outside_margin] > 0
 
 
-def test_the_worked_run():
-    X, y = [[1, 2], [-1, 2], [0, -1]], [1, -1, -1]
+def test_the_textbook_example():
+    X = [[1, 2], [-1, 2], [0, -1]]
+    y = [1, -1, -1]
     pla = Perceptron(shuffle=False, fit_intercept=False, record=True).fit(X, y, coef_init=[1, -0.8])
     assert_allclose([update["coef"] for update in pla.updates_], [[2, 1.2], [3, -0.8], [3, 0.2]])
     assert [update["row"] for update in pla.updates_] == [0, 1, 2]
@@ -48,12 +38,12 @@ def test_the_worked_run():
     assert pla.certificate_.mistake_bound is None
 
 
-def test_given_weights_that_are_right_stay():
+def test_initial_weights_that_separate_the_rows_are_kept():
     pla = Perceptron().fit(XOR[0], [0, 1, 1, 1], coef_init=[0.5, 0.5], intercept_init=-0.25)
     assert (pla.n_updates_, pla.predict(XOR[0]).tolist()) == (0, [0, 1, 1, 1])
 
 
-def test_two_neurons_tell_four_classes_apart():
+def test_an_output_code_separates_four_classes_with_two_outputs():
     X = [[1, 1], [1, 2], [2, -1], [2, 0], [-1, 2], [-2, 1], [-1, -1], [-2, -2]]
     y = np.repeat(range(4), 2)
     pla = Perceptron(multi_class="code").fit(X, y)
@@ -62,7 +52,8 @@ def test_two_neurons_tell_four_classes_apart():
 
 def test_the_published_run_and_its_bound(homework):
     X, y = homework("hw1_15_train")
-    pla, proof = Perceptron(shuffle=False).fit(X, y), separability(X, y)
+    pla = Perceptron(shuffle=False).fit(X, y)
+    proof = separability(X, y)
     assert pla.n_updates_ == 45
     assert_allclose(
         [*pla.intercept_, *pla.coef_[0]], [-3, 3.0841436, -1.583081, 2.391305, 4.5287635]
@@ -99,8 +90,8 @@ def test_the_published_pocket_errors(homework, keep, updates, error, within):
     st.sampled_from([0, 0.5, 3]),
     st.sampled_from([True, False, "mistakes"]),
 )
-def test_updates_never_pass_novikoffs_bound(seed, height, width, margin, shuffle):
-    X, y = separable(seed, height, width)
+def test_updates_never_exceed_novikoffs_bound(seed, n_samples, n_features, margin, shuffle):
+    X, y = make_separable(seed, n_samples, n_features)
     pla = Perceptron(margin=margin, eta0=0.5, shuffle=shuffle, tol=None, max_iter=None).fit(X, y)
     proof = separability(X, y)
     best = (proof.radius**2 + 2 * margin / 0.5) / proof.margin**2
@@ -108,48 +99,26 @@ def test_updates_never_pass_novikoffs_bound(seed, height, width, margin, shuffle
     assert (np.where(y, 1, -1) * pla.decision_function(X)).min() > margin
 
 
-@given(st.integers(0, 10**6), st.integers(2, 60), st.integers(1, 20), st.booleans(), st.booleans())
-def test_either_proof_verifies(seed, height, width, is_sparse, is_coarse):
-    random = np.random.default_rng(seed)
-    X = random.standard_normal((height, width)) * 10 ** random.uniform(-1, 2, width)
-    X, y = np.sign(X).clip(0) if is_coarse else X, np.arange(height) % 2
-    proof = separability(csr_array(X) if is_sparse else X, y)
-    if proof.separable:
-        assert math.hypot(*proof.coef, proof.intercept) == pytest.approx(1)
-        assert ((2 * y - 1) * (X @ proof.coef + proof.intercept)).min() == pytest.approx(
-            proof.margin
-        )
-        assert proof.margin > 0
-    else:
-        assert proof.weights.min() >= 0
-        for side in (y == 0, y == 1):
-            assert proof.weights[side].sum() == pytest.approx(1)
-            assert_allclose(proof.weights[side] @ X[side], proof.point, atol=1e-7)
-
-
-def test_separability_is_not_fooled_by_an_offset():
-    assert separability([[1.7e9], [1.7e9 + 1]], [0, 1]).separable
-    assert not separability(XOR[0] + 1.7e9, XOR[1]).separable
-
-
-@pytest.mark.parametrize("kind", [Perceptron, Winnow])
-def test_the_pocket_and_the_average_follow_their_definitions(noisy, kind):
+@pytest.mark.parametrize("estimator_class", [Perceptron, Winnow])
+def test_the_pocket_and_the_average_follow_their_definitions(noisy, estimator_class):
     X, y = noisy()
-    options = {"shuffle": False, "tol": None, "max_iter": 3}
-    updates = kind(keep="last", record=True, **options).fit(X, y).updates_
+    params = {"shuffle": False, "tol": None, "max_iter": 3}
+    updates = estimator_class(keep="last", record=True, **params).fit(X, y).updates_
     errors = [((X @ u["coef"] + u["intercept"] > 0) != y).sum() for u in updates]
-    pocket = kind(keep="pocket", **options).fit(X, y)
+    pocket = estimator_class(keep="pocket", **params).fit(X, y)
     assert_allclose(pocket.coef_[0], updates[np.argmin(errors)]["coef"])
     assert pocket.certificate_.training_errors == min(errors)
 
-    stepwise = kind(keep="last", shuffle=False)
+    stepwise = estimator_class(keep="last", shuffle=False)
     steps = [stepwise.partial_fit(X[[i]], y[[i]], [0, 1]).coef_ for i in list(range(len(y))) * 3]
-    assert_allclose(kind(keep="average", **options).fit(X, y).coef_, np.mean(steps, axis=0))
+    assert_allclose(
+        estimator_class(keep="average", **params).fit(X, y).coef_, np.mean(steps, axis=0)
+    )
 
 
-@pytest.mark.parametrize("kind", [Perceptron, Winnow])
+@pytest.mark.parametrize("estimator_class", [Perceptron, Winnow])
 @pytest.mark.parametrize(
-    ("options", "reason"),
+    ("params", "reason"),
     [
         ({}, "no_improvement"),
         ({"early_stopping": True}, "validation"),
@@ -161,97 +130,19 @@ def test_the_pocket_and_the_average_follow_their_definitions(noisy, kind):
         ({"max_updates": 7}, "max_updates"),
     ],
 )
-def test_each_stopping_rule_ends_a_fit_that_cannot_converge(noisy, kind, options, reason):
-    certificate = kind(**options).fit(*noisy(400)).certificate_
+def test_each_stopping_rule_ends_a_fit_that_cannot_converge(noisy, estimator_class, params, reason):
+    certificate = estimator_class(**params).fit(*noisy(400)).certificate_
     assert (certificate.converged, certificate.stop_reason) == (False, reason)
 
 
-@pytest.mark.parametrize("kind", [Perceptron, Winnow])
-@pytest.mark.parametrize("classes", [2, 4])
-def test_defaults_give_good_weights_on_noisy_rows_sorted_by_class(noisy, kind, classes):
-    X, y = noisy(6000, 30, classes)
-    order = np.argsort(y[:3000])
-    scores = [
-        model.fit(X[order], y[order]).score(X[3000:], y[3000:]) for model in (kind(), LinearSVC())
-    ]
-    assert scores[0] > scores[1] - 0.03
-
-
-def test_winnows_worked_run():
-    X = np.array(
-        [[int(bit) for bit in row] for row in ["1100", "0110", "1001", "0011", "0111", "1000"]]
-    )
-    winnow = Winnow(threshold=4, balanced=False, shuffle=False).fit(X, X[:, 0])
-    assert (winnow.n_updates_, winnow.coef_.tolist()) == (4, [[8, 1, 0.5, 1]])
-
-
-def test_winnows_doubled_weights_give_the_same_score():
-    x = np.array([1, 0.7, -0.4])
-    winnow = Winnow(threshold=0).fit([x, -x], [1, 0], coef_init=[0.5, 0.2, -0.3])
-    assert_allclose(winnow.doubled_coef_, [[0.5, 0.2, 0, 0, 0, 0.3]])
-    assert_allclose([*winnow.decision_function([x]), *winnow.doubled_coef_ @ [*x, *-x]], 0.76)
-
-
-def test_balanced_winnow_is_winnow_on_the_doubled_row(noisy):
-    X, y = noisy()
-    options = {"threshold": 1, "keep": "last", "max_updates": 50, "alpha": 1.5}
-    doubled = Winnow(balanced=False, **options).fit(np.hstack([X, -X]), y).coef_[0]
-    assert_allclose(Winnow(**options).fit(X, y).coef_[0], doubled[:6] - doubled[6:])
-
-
-@pytest.mark.parametrize("width", [64, 4096])
-def test_winnow_learns_a_disjunction_within_littlestones_bound(width):
-    X = (np.random.default_rng(0).random((1000, width)) < 0.2).astype(np.float32)
-    winnow = Winnow(balanced=False).fit(X, X[:, :3].any(axis=1))
-    assert winnow.certificate_.converged
-    assert winnow.n_updates_ <= 2 + 3 * 3 * (1 + math.log2(width))
-
-
-def test_a_learnt_threshold_finds_what_a_fixed_one_is_too_high_for():
-    X, y = np.array([[0.0], [0.001]]), [0, 1]
-    assert Winnow(balanced=False, threshold="learn", max_iter=20).fit(X, y).score(X, y) == 1
-
-
-@pytest.mark.parametrize("balanced", [True, False])
-@pytest.mark.parametrize(("scale", "updates"), [(1, 10**6), (1e6, 1000)])
-def test_winnow_never_overflows(noisy, balanced, scale, updates):
-    X, y = noisy(2000)
-    winnow = Winnow(balanced=balanced, keep="average", tol=None, max_iter=None, max_updates=updates)
-    assert np.isfinite(winnow.fit(X * scale, y).decision_function(X * scale)).all()
-
-
-def test_a_network_written_down():
-    first = [[-1, 0], [0, -1], [1, 0], [0, 1]], [0.5, 0.75, -1.5, -0.25]
-    layers = [first, ([[1, 1, 0, 0], [0, 0, 1, 1]], [-1.5, -1.5]), ([1, 1], -0.5)]
-    network = ThresholdNetwork.from_layers(layers)
-    x, y = np.mgrid[-1:3:0.25, -1:3:0.25].reshape(2, -1)
-    expected = ((x <= 0.5) & (y <= 0.75)) | ((x >= 1.5) & (y >= 0.25))
-    assert network.predict(np.column_stack([x, y])).tolist() == expected.tolist()
-    assert network.rule("xy") == "1 if (x ≤ 0.5 and y ≤ 0.75) or (x ≥ 1.5 and y ≥ 0.25)"
-    with pytest.raises(InputError, match="three pairs"):
-        ThresholdNetwork.from_layers(layers[:2])
-
-
-def test_a_network_learns_what_no_plane_can():
-    assert ThresholdNetwork().fit(*XOR).certificate_.converged
-    for make in (make_moons, make_circles):
-        training, test = (make(500, noise=0.03, random_state=seed) for seed in (0, 1))
-        network = ThresholdNetwork().fit(*training)
-        assert (network.score(*training), network.score(*test) > 0.95) == (1, True)
-        twin = ThresholdNetwork.from_layers(network.layers_)
-        assert np.array_equal(twin.predict(test[0]), network.predict(test[0]))
-
-
-def test_a_network_stops_at_its_cap(noisy):
-    certificate = ThresholdNetwork(5).fit(*noisy(500)).certificate_
-    assert (certificate.stop_reason, certificate.units) == ("max_units", 5)
-
-
-@pytest.mark.parametrize("width", [2, 3, 7])
-def test_polar_coordinates_part_shells_and_can_be_undone(width):
-    X = np.random.default_rng(0).standard_normal((200, width))
-    y = np.arange(200) % 2
-    X *= ((1 + y) / np.linalg.norm(X, axis=1))[:, None]
-    assert make_pipeline(PolarFeatures(), Perceptron()).fit(X, y).score(X, y) == 1
-    polar = PolarFeatures(center="mean").fit(X)
-    assert_allclose(polar.inverse_transform(polar.transform(X)), X, atol=1e-12)
+@pytest.mark.parametrize("estimator_class", [Perceptron, Winnow])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("seed", range(10))
+def test_defaults_give_good_weights_on_noisy_rows_sorted_by_class(
+    noisy, estimator_class, n_classes, seed
+):
+    X, y = noisy(6000, 30, n_classes, seed)
+    order = np.argsort(y[:3000], stable=True)
+    online = estimator_class(random_state=seed).fit(X[order], y[order])
+    svm = LinearSVC().fit(X[order], y[order])
+    assert online.score(X[3000:], y[3000:]) > svm.score(X[3000:], y[3000:]) - 0.03

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
@@ -21,11 +22,15 @@ LINES = {
 }
 
 
-def start(path, *options):
+def start_learn(path, *options):
     command = [sys.executable, "-m", "widemargin", "learn", path, "-", *options]
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )
+
+
+def online_state_bytes(model):
+    return msgspec.msgpack.encode(model.online_state.saved, enc_hook=np.ndarray.tobytes)
 
 
 def wait_for(condition):
@@ -36,13 +41,14 @@ def wait_for(condition):
 
 
 def test_sms(data_file, tmp_path):
-    tally = learn(tmp_path / "model.wm", data_file("text/SMSSpamCollection.xz"))
-    assert (tally.rows, tally.accuracy >= 0.975) == (5574, True)
+    result = learn(tmp_path / "model.wm", data_file("text/SMSSpamCollection.xz"))
+    assert result.rows == 5574
+    assert result.accuracy >= 0.975
 
 
 @pytest.mark.parametrize("learner", ["sgd", "perceptron", "winnow"])
 @pytest.mark.parametrize("stop", [1, 40, 170])
-def test_stopping_and_going_on_gives_the_same_bytes(loans, tmp_path, learner, stop):
+def test_stopping_and_resuming_gives_the_same_bytes(loans, tmp_path, learner, stop):
     late = loans[:50].with_columns(outcome=pl.lit("awful"))
     rows = pl.concat([loans[:100], late, loans[100:]])
     whole = learn(tmp_path / "whole.wm", rows, "outcome", model=learner, bits=12)
@@ -52,45 +58,45 @@ def test_stopping_and_going_on_gives_the_same_bytes(loans, tmp_path, learner, st
     ]
     one, two = load(tmp_path / "whole.wm"), load(tmp_path / "parts.wm")
     assert_array_equal(one.predict_proba(loans), two.predict_proba(loans))
-    assert_array_equal(one.online_state.content, two.online_state.content)
+    assert online_state_bytes(one) == online_state_bytes(two)
     assert (whole.rows, whole.mistakes) == (350, parts[0].mistakes + parts[1].mistakes)
 
 
 def test_each_row_is_predicted_by_the_model_of_the_rows_before_it(loans, tmp_path):
     predictions = []
-    tally = learn(
+    result = learn(
         tmp_path / "all.wm", loans[:40], "outcome", bits=10, on_predictions=predictions.extend
     )
     learn(tmp_path / "one.wm", loans[:10], "outcome", bits=10)
     for i in range(10, 40):
         assert load(tmp_path / "one.wm").predict(loans[i])[0] == predictions[i]
         learn(tmp_path / "one.wm", loans[i])
-    assert tally.mistakes == 1 + (loans["outcome"][:40] != pl.Series(predictions)).sum()
+    assert result.mistakes == 1 + (loans["outcome"][:40] != pl.Series(predictions)).sum()
 
 
 def test_a_stream_sorted_by_label_is_about_as_good_as_a_shuffled_one(noisy, tmp_path):
     X, y = noisy(12_000, 8)
     table = pl.DataFrame(X).with_columns(y=y)
-    learn(tmp_path / "mixed.wm", table[:10_000], "y")
+    learn(tmp_path / "shuffled.wm", table[:10_000], "y")
     learn(tmp_path / "sorted.wm", table[:10_000].sort("y"), "y")
-    mixed, ordered = (
-        load(tmp_path / f"{name}.wm").evaluate(table[10_000:]) for name in ("mixed", "sorted")
+    shuffled, ordered = (
+        load(tmp_path / f"{name}.wm").evaluate(table[10_000:]) for name in ("shuffled", "sorted")
     )
-    assert ordered.accuracy > mixed.accuracy - 0.04 > mixed.baseline_accuracy
+    assert ordered.accuracy > shuffled.accuracy - 0.04 > shuffled.baseline_accuracy
 
 
 @pytest.mark.parametrize("learner", ["linear-svm", "sgd", "perceptron", "winnow"])
-def test_a_trained_model_goes_on(loans, tmp_path, learner):
+def test_a_trained_model_continues_learning(loans, tmp_path, learner):
     trained = train(loans[:150], "outcome", model=learner)
     save(trained, tmp_path / "model.wm")
     assert learn(tmp_path / "model.wm", loans[150:]).accuracy > 0.85
     later = load(tmp_path / "model.wm")
     assert later.training.rows == 300
-    assert not np.array_equal(later.predictor.coef, trained.predictor.weights)
+    assert not np.array_equal(later.predictor.coef, trained.predictor.coef)
 
 
 @pytest.mark.parametrize("learner", ["svm", "network"])
-def test_other_models_are_saved_but_cannot_go_on(loans, tmp_path, learner):
+def test_other_models_are_saved_but_cannot_continue_learning(loans, tmp_path, learner):
     save(train(loans, "outcome", model=learner), tmp_path / "model.wm")
     assert load(tmp_path / "model.wm").evaluate(loans).accuracy > 0.85
     with pytest.raises(InputError, match="Only a linear model"):
@@ -98,7 +104,7 @@ def test_other_models_are_saved_but_cannot_go_on(loans, tmp_path, learner):
 
 
 @pytest.mark.parametrize(
-    ("kind", "line"),
+    ("file_format", "line"),
     [
         ("table", b"1,2,3,4,5\n"),
         ("table", b"many,words,c1\n"),
@@ -107,20 +113,20 @@ def test_other_models_are_saved_but_cannot_go_on(loans, tmp_path, learner):
         ("libsvm", b"1 3:x\n"),
     ],
 )
-def test_a_bad_line_is_named_and_the_rows_before_it_are_kept(tmp_path, kind, line):
-    lines = [text.encode() for text in LINES[kind]]
+def test_a_bad_line_is_named_and_the_rows_before_it_are_kept(tmp_path, file_format, line):
+    lines = [text.encode() for text in LINES[file_format]]
     (tmp_path / "rows").write_bytes(b"".join([*lines[:41], line, *lines[41:]]))
     with pytest.raises(InputError, match="line 42"):
         learn(
             tmp_path / "model.wm",
             tmp_path / "rows",
-            "y" if kind == "table" else None,
+            "y" if file_format == "table" else None,
             encoding="utf-8",
         )
-    assert load(tmp_path / "model.wm").training.rows == 41 - (kind == "table")
+    assert load(tmp_path / "model.wm").training.rows == 41 - (file_format == "table")
 
 
-def test_a_libsvm_stream_may_grow_wider(tmp_path):
+def test_a_libsvm_stream_may_gain_features(tmp_path):
     for name, part in (("first", slice(20)), ("second", slice(20, None))):
         (tmp_path / name).write_text("".join(LINES["libsvm"][part]))
         learn(tmp_path / "model.wm", tmp_path / name)
@@ -138,7 +144,7 @@ def test_a_libsvm_stream_may_grow_wider(tmp_path):
         {"parameters": {"alpha": 1}},
     ],
 )
-def test_an_option_that_an_old_model_cannot_honour_is_refused(loans, tmp_path, change):
+def test_an_option_that_an_existing_model_cannot_honour_is_refused(loans, tmp_path, change):
     learn(tmp_path / "model.wm", loans, "outcome", bits=8)
     with pytest.raises(InputError, match="was started with another"):
         learn(tmp_path / "model.wm", loans, **change)
@@ -161,16 +167,17 @@ def test_hashes_never_change():
 
 def test_hashed_terms_are_those_of_a_vocabulary():
     texts = pl.Series(["Don't, DON'T stop_it! Größe £x", "很好吃，好吃 ok😀", None, " "])
-    hashed, counted = hash_terms(texts, 0, 24), count_terms(texts)[0].matrix
+    hashed = hash_terms(texts, 0, 24)
+    counted = count_terms(texts)[0].matrix
     for row in range(len(texts)):
         expected = (1 + np.log(counted[[row]].data)) / 4
         assert np.sort(hashed[[row]].data) == pytest.approx(np.sort(expected))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_what_has_come_through_an_open_pipe(tmp_path, number):
-    with start(tmp_path / "model.wm", "--target", "y", "-o", tmp_path / "out.csv") as process:
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_the_rows_read_from_an_open_pipe(tmp_path, signal_number):
+    with start_learn(tmp_path / "model.wm", "--target", "y", "-o", tmp_path / "out.csv") as process:
         for count, lines in ((31, LINES["table"][:31]), (32, LINES["table"][31:32])):
             print(*lines, sep="", end="", file=process.stdin, flush=True)
             wait_for(
@@ -179,14 +186,15 @@ def test_a_signal_saves_what_has_come_through_an_open_pipe(tmp_path, number):
                     and (tmp_path / "out.csv").read_text().count("\n") == n
                 )
             )
-        process.send_signal(number)
-        assert (process.wait(60), "Traceback" in process.stderr.read()) == (128 + number, False)
+        process.send_signal(signal_number)
+        assert process.wait(60) == 128 + signal_number
+        assert "Traceback" not in process.stderr.read()
     assert load(tmp_path / "model.wm").training.rows == 31
 
 
 def test_a_kill_during_a_save_leaves_a_model_that_loads(tmp_path):
     path = tmp_path / "model.wm"
-    with start(path, "--target", "y", "--bits", "21", "--checkpoint", "0.01") as process:
+    with start_learn(path, "--target", "y", "--bits", "21", "--checkpoint", "0.01") as process:
         print(*LINES["table"], sep="", end="", file=process.stdin, flush=True)
         wait_for(path.exists)
 
@@ -197,11 +205,11 @@ def test_a_kill_during_a_save_leaves_a_model_that_loads(tmp_path):
         wait_for(is_saving)
         process.kill()
     assert load(path).training.rows >= 60
-    with start(path, "--json") as process:
+    with start_learn(path, "--json") as process:
         assert json.loads(process.communicate("".join(LINES["table"]))[0])["rows"] == 60
 
 
-def test_a_few_more_rows_do_not_shake_a_trained_model(data_file, tmp_path):
+def test_a_few_more_rows_barely_change_a_trained_model(data_file, tmp_path):
     table = pl.read_csv(data_file("credit/german_credit.csv"))
     trained = train(table, "default")
     save(trained, tmp_path / "model.wm")
@@ -214,12 +222,12 @@ def test_a_few_more_rows_do_not_shake_a_trained_model(data_file, tmp_path):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_the_default_learner_keeps_its_threshold_on_sorted_rows(noisy, tmp_path, classes):
     X, y = noisy(3000, 4, classes)
-    dump_svmlight_file(X[np.argsort(y)] + 3, np.sort(y), str(tmp_path / "sorted"))
-    dump_svmlight_file(X + 3, y, str(tmp_path / "mixed"))
+    dump_svmlight_file(X[np.argsort(y, stable=True)] + 3, np.sort(y), str(tmp_path / "sorted"))
+    dump_svmlight_file(X + 3, y, str(tmp_path / "shuffled"))
     scores = []
-    for name in ("sorted", "mixed"):
+    for name in ("sorted", "shuffled"):
         learn(tmp_path / f"{name}.wm", tmp_path / name)
-        scores.append(load(tmp_path / f"{name}.wm").evaluate(tmp_path / "mixed").accuracy)
+        scores.append(load(tmp_path / f"{name}.wm").evaluate(tmp_path / "shuffled").accuracy)
     assert scores[0] > scores[1] - 0.1
 
 

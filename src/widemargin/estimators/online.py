@@ -1,247 +1,361 @@
-"""What the estimators with ``partial_fit`` share."""
+"""The base classes of the estimators that have ``partial_fit``."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from numpy.typing import ArrayLike, NDArray
 
 from widemargin.core.certificates import StreamCertificate
-from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes
+from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes, count_scores
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import CertifiedEstimator, warn_unless_converged
 from widemargin.estimators.classifier import Classifier
 from widemargin.linear.model import LinearModel
 from widemargin.model_selection.splits import validation_split
-from widemargin.numerics.rows import Rows
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
-from widemargin.online.epochs import Schedule
+from widemargin.online.epochs import EpochSettings
 from widemargin.online.model import OnlineModel
-from widemargin.online.weights import STEPS, Targets, UpdateRule
+from widemargin.online.training_set import TrainingSet
+from widemargin.online.weights import UpdateRule
 
-TargetSource: TypeAlias = Callable[[int], Floats]
-"""Gives a plane's target for each row."""
+# n_iter_no_change="auto" waits for about this many steps, since an epoch over few rows says little.
+_AUTO_PATIENCE_STEPS = 100_000
+_MIN_AUTO_PATIENCE = 5
+_MAX_AUTO_PATIENCE = 200
 
 
 class OnlineEstimator(CertifiedEstimator, ABC):
-    """An estimator that can go on learning, also after it has been saved and loaded."""
+    """A linear estimator that can continue training, also after it has been saved and loaded."""
+
+    # The parameters that every subclass has.
+    shuffle: bool | str
+    tol: float | None
+    n_iter_no_change: int | str
+    early_stopping: bool
+    validation_fraction: float
+    warm_start: bool
+    n_jobs: int | None
+    random_state: int | np.random.RandomState | None
 
     online_model_: OnlineModel
     linear_model_: LinearModel | None
-    """The planes that `fit` chose. None after `partial_fit`, when they are read from the state."""
+    """The weights that predict. `partial_fit` sets None, and they are then computed on demand."""
     n_iter_: int
 
     @property
     def coef_(self) -> Floats:
-        return self._planes.coef
+        return self._linear_model.coef
 
     @property
     def intercept_(self) -> Floats:
-        return self._planes.intercept
+        return self._linear_model.intercept
 
     @property
     def n_updates_(self) -> int:
-        return self.online_model_.updates
+        return self.online_model_.n_updates
 
     @property
     def t_(self) -> float:
-        return 1 + max(float(plane.scalars[STEPS]) for plane in self.online_model_.weight_vectors)
+        return 1.0 + self.online_model_.n_steps
 
     @abstractmethod
-    def _make_rule(self, rows: Rows, lesson: Targets, height: float | None) -> UpdateRule:
-        """Return the rule for these rows. ``height`` is None if more may come."""
+    def check_params(self) -> None:
+        """Raise InputError if a parameter is invalid."""
 
     @abstractmethod
-    def _run(
-        self, rows: Rows, lesson: Callable[[int], Targets], schedule: Schedule, pool: ThreadPool
-    ) -> None:
-        """Train the planes of ``online_model_``, and set the other fitted attributes."""
+    def update_rule(self, squared_norm: float, n_features: int, n_samples: int) -> UpdateRule:
+        """Return the rule for `learn`, after ``n_samples`` rows of this mean squared norm."""
 
     @abstractmethod
-    def check_params(self) -> None: ...
+    def _select_rule(self, data: TrainingSet, n_samples: int | None) -> UpdateRule:
+        """Return the update rule for these rows. ``n_samples`` is None if more may follow."""
+
+    @abstractmethod
+    def _run_epochs(self, data: TrainingSet, settings: EpochSettings, pool: ThreadPool) -> None:
+        """Train ``online_model_``, and set the other fitted attributes."""
+
+    def _intercept_shifts(self, rule: UpdateRule, data: TrainingSet) -> Floats:
+        """Return what a fit from scratch adds to each output's initial intercept."""
+        return np.zeros(data.n_outputs)
 
     @property
-    def _planes(self) -> LinearModel:
-        # Read only when asked for, or a step on one row would cost as much as all the columns.
-        self.linear_model_ = self.linear_model_ or self.online_model_.model()
+    def _has_started(self) -> bool:
+        """Whether `fit` or `partial_fit` has made a training state."""
+        return "online_model_" in vars(self)
+
+    @property
+    def _linear_model(self) -> LinearModel:
+        # Computed lazily, or `partial_fit` on one sparse row would cost O(n_features).
+        if self.linear_model_ is None:
+            self.linear_model_ = self.online_model_.model()
         return self.linear_model_
 
     def _fit(
         self,
         X: Matrix,
-        targets: TargetSource,
-        count: int,
-        weights: Floats,
+        y_for_output: Callable[[int], Floats],
+        n_outputs: int,
+        sample_weight: Floats,
+        *,
         strata: Integers,
-        start: tuple[Any, Any],
+        coef_init: ArrayLike | None,
+        intercept_init: ArrayLike | None,
     ) -> None:
-        """Fit ``count`` planes, from given weights and intercepts if there are any."""
-        held_out = None
+        """Fit to validated data. ``strata`` stratifies the validation split."""
+        validation_weight = None
         if parameters.flag("early_stopping", self.early_stopping):
-            share = parameters.fraction("validation_fraction", self.validation_fraction)
-            weights, held_out = validation_split(
-                weights, strata, share, parameters.seed(self.random_state)
+            fraction = parameters.fraction("validation_fraction", self.validation_fraction)
+            sample_weight, validation_weight = validation_split(
+                sample_weight, strata, fraction, parameters.seed(self.random_state)
             )
-        height = int(np.count_nonzero(weights))
-        weights = weights * (height / weights.sum())
+        n_samples = int(np.count_nonzero(sample_weight))
+        # A mean weight of 1 makes the learning rate independent of the weights' unit.
+        sample_weight = sample_weight * (n_samples / sample_weight.sum())
         with thread_pool(parameters.jobs(self.n_jobs)) as pool:
-            rows = as_rows(X, pool)
+            data = TrainingSet(as_rows(X, pool), y_for_output, n_outputs, sample_weight)
+            rule = self._select_rule(data, n_samples)
+            self.online_model_ = self._initial_model(rule, data, coef_init, intercept_init)
+            self._run_epochs(data, self._epoch_settings(n_samples, validation_weight), pool)
 
-            def lesson(k: int) -> Targets:
-                return Targets(targets(k), weights)
-
-            rule = self._make_rule(rows, lesson(0), height)
-            leanings = np.array([self._leaning(rule, lesson(k)) for k in range(count)])
-            self.online_model_ = self._begin(rule, rows.n_features, leanings, *start)
-            self._run(rows, lesson, self._schedule(height, held_out), pool)
-
-    def _begin(
-        self, rule: UpdateRule, width: int, leanings: Floats, coef: Any, intercept: Any
+    def _initial_model(
+        self,
+        rule: UpdateRule,
+        data: TrainingSet,
+        coef_init: ArrayLike | None,
+        intercept_init: ArrayLike | None,
     ) -> OnlineModel:
-        shape = len(leanings), width
-        is_warm = parameters.flag("warm_start", self.warm_start) and hasattr(self, "online_model_")
-        if coef is None and is_warm and self._planes.coef.shape == shape:
-            coef, intercept = (
-                self._planes.coef,
-                self.intercept_ if intercept is None else intercept,
-            )
-        fresh = OnlineModel.start(rule, *shape)
-        if coef is None and intercept is None and not leanings.any():
-            return fresh
-        model = fresh.model()
-        weights, intercepts = model.coef, model.intercept + leanings * (coef is None)
-        if coef is not None:
-            weights = validation.shaped("coef_init", coef, shape)
-        if intercept is not None:
-            intercepts = validation.shaped("intercept_init", intercept, shape[:1])
-        return OnlineModel.adopt(rule, LinearModel(weights, intercepts))
+        """Start from the given weights, or else the previous fit's, or else the rule's own."""
+        shape = (data.n_outputs, data.rows.n_features)
+        is_warm = parameters.flag("warm_start", self.warm_start) and self._has_started
+        if coef_init is None and is_warm and self._linear_model.coef.shape == shape:
+            coef_init = self._linear_model.coef
+            if intercept_init is None:
+                intercept_init = self._linear_model.intercept
 
-    def _leaning(self, rule: Any, lesson: Targets) -> float:
-        """Return a head start for the intercept: a step towards the side that the weights favour.
+        untrained = OnlineModel.start(rule, *shape)
+        shifts = self._intercept_shifts(rule, data)
+        if coef_init is None and intercept_init is None and not shifts.any():
+            return untrained
+        default = untrained.model()
+        if coef_init is None:
+            coef = default.coef
+            intercept = default.intercept + shifts
+        else:
+            coef = validation.shaped("coef_init", coef_init, shape)
+            intercept = default.intercept
+        if intercept_init is not None:
+            intercept = validation.shaped("intercept_init", intercept_init, shape[:1])
+        return OnlineModel.warm_start(rule, LinearModel(coef, intercept))
 
-        A row of little weight takes little steps, and would need many passes to give way.
-        """
-        weights, targets = lesson.weights, lesson.targets
-        counted = weights[weights > 0]
-        if not rule.fit_intercept or counted.min() == counted.max() or not is_classifier(self):
-            return 0.0
-        return float(np.average(targets, weights=weights) * (1 - counted.min() / counted.max()))
-
-    def _schedule(self, height: int, held_out: Floats | None) -> Schedule:
-        patience, far_patience = int(np.clip(100_000 // height, 5, 200)), 5  # few rows say little
-        if self.n_iter_no_change != "auto":
-            patience = far_patience = parameters.whole("n_iter_no_change", self.n_iter_no_change)
-        return Schedule(
+    def _epoch_settings(
+        self, n_samples: int, validation_weight: Floats | None = None
+    ) -> EpochSettings:
+        """Validate and collect the parameters that order the rows and stop the fit."""
+        if self.n_iter_no_change == "auto":
+            n_epochs = _AUTO_PATIENCE_STEPS // n_samples
+            patience = min(max(n_epochs, _MIN_AUTO_PATIENCE), _MAX_AUTO_PATIENCE)
+            short_patience = _MIN_AUTO_PATIENCE
+        else:
+            patience = parameters.whole("n_iter_no_change", self.n_iter_no_change)
+            short_patience = patience
+        return EpochSettings(
             shuffle=self.shuffle,
             seed=parameters.seed(self.random_state),
             tol=None if self.tol is None else parameters.non_negative("tol", self.tol),
             patience=patience,
-            far_patience=far_patience,
-            max_passes=parameters.limits(self).max_iter,
-            held_out=held_out,
+            short_patience=short_patience,
+            max_epochs=parameters.limits(self).max_iter,
+            validation_weight=validation_weight,
         )
 
-    def _learn(self, X: Matrix, targets: TargetSource, count: int, weights: Floats) -> None:
-        """Make one pass over a batch."""
-        order = np.flatnonzero(weights > 0)
-        with thread_pool(parameters.jobs(self.n_jobs) if count > 1 else 1) as pool:
-            rows = as_rows(X, pool)
-            if not hasattr(self, "online_model_"):
-                rule = self._make_rule(rows, Targets(targets(0), weights), None)
-                self.online_model_, self.history_ = (
-                    OnlineModel.start(rule, count, rows.n_features),
-                    [],
-                )
-            if self.shuffle:
+    def _check_partial_fit_params(self) -> None:
+        """Refuse also the parameters that need all the rows at once."""
+        self.check_params()
+        reason = "partial_fit holds out no rows."
+        parameters.one_of("early_stopping", self.early_stopping, [False], reason)
+
+    def _partial_fit(
+        self,
+        X: Matrix,
+        y_for_output: Callable[[int], Floats],
+        n_outputs: int,
+        sample_weight: Floats,
+    ) -> None:
+        """Run one epoch over a validated batch."""
+        order = np.flatnonzero(sample_weight > 0)
+        with thread_pool(parameters.jobs(self.n_jobs) if n_outputs > 1 else 1) as pool:
+            data = TrainingSet(as_rows(X, pool), y_for_output, n_outputs, sample_weight)
+            if not self._has_started:
+                rule = self._select_rule(data, None)
+                self.online_model_ = OnlineModel.start(rule, n_outputs, data.rows.n_features)
+                self.history_ = []
+            if self.shuffle:  # with a new seed for each batch, which survives saving and loading
                 shuffle(order, (parameters.seed(self.random_state) + int(self.t_)) % 2**63)
-            self.online_model_.learn(rows, targets, weights, order, pool)
-        self.linear_model_, self.n_iter_ = None, 1
-        self.certificate_ = StreamCertificate(int(self.t_) - 1, self.n_updates_)
+            self.online_model_.learn(data, order, pool)
+        self.linear_model_ = None
+        self.n_iter_ = 1
+        self.certificate_ = StreamCertificate(self.online_model_.n_steps, self.n_updates_)
+
+    def _check_weights_shape(self, n_outputs: int) -> None:
+        """Raise ValueError unless both sets of weights have shape (n_outputs, n_features_in_)."""
+        expected = (n_outputs, self.n_features_in_)
+        trained = (self.online_model_.n_outputs, self.online_model_.n_features)
+        if trained != expected or self._linear_model.coef.shape != expected:
+            raise ValueError("the weights do not match the outputs or the features")
 
 
 class OnlineClassifier(OnlineEstimator, Classifier):
-    """A class that has had no weight keeps its column of scores, and is never predicted."""
+    """An online classifier, to which `partial_fit` may add classes.
+
+    A class that has had no sample weight keeps its column of scores, but is never predicted.
+    """
+
+    class_weight: dict[Any, float] | str | None
 
     class_weight_sums_: Floats
+    """The total sample weight that each class has had."""
 
     @property
     def model_(self) -> LinearModel:  # type: ignore[override]
-        planes, absent = self._class_planes(), self.class_weight_sums_ == 0
-        if len(absent) > 2 and absent.any():
-            return LinearModel(planes.coef, np.where(absent, ABSENT_CLASS_SCORE, planes.intercept))
-        return planes
+        model = self._class_scorer()
+        is_absent = self.class_weight_sums_ == 0
+        if len(is_absent) > 2 and is_absent.any():
+            return LinearModel(model.coef, np.where(is_absent, ABSENT_CLASS_SCORE, model.intercept))
+        return model
 
     def fit(
         self,
         X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        coef_init: Any = None,
-        intercept_init: Any = None,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
     ) -> Self:
-        """Make passes over the rows until a stopping rule holds. Weights scale the steps."""
+        """Train for as many epochs as the stopping rules allow.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            Scales the step on each row. The weights are normalised to a mean of 1.
+        coef_init : array-like of shape (n_outputs, n_features), optional
+            The initial weights.
+        intercept_init : array-like of shape (n_outputs,), optional
+            The initial intercepts.
+
+        Returns
+        -------
+        self
+        """
         self.check_params()
         X, labels, classes = validation.check_classification(self, X, y)
         weights = validation.combined_weights(self, sample_weight, labels, classes)
-        self._fit(X, *self._targets(classes), weights, classes.codes, (coef_init, intercept_init))
-        self.classes_, self.class_weight_sums_ = labels, classes.total_weights(weights)
+        self._fit(
+            X,
+            self._encode_targets(classes),
+            self._count_outputs(classes.count),
+            weights,
+            strata=classes.codes,
+            coef_init=coef_init,
+            intercept_init=intercept_init,
+        )
+        self.classes_ = labels
+        self.class_weight_sums_ = classes.total_weights(weights)
         warn_unless_converged(self)
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Make one pass over a batch. A class that is new, in ``y`` or ``classes``, is added."""
-        self.check_params()
-        parameters.one_of("early_stopping", self.early_stopping, [False], "A stream has no end.")
-        is_first = not hasattr(self, "online_model_")
-        X, y = validation.check_labelled(self, X, y, reset=is_first)
-        weights = validation.check_sample_weight(sample_weight, len(y)) * validation.label_weights(
-            self.class_weight, y
-        )
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Train for one epoch on a batch, continuing from the current weights.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows of the batch.
+        y : array-like of shape (n_samples,)
+            Their labels. A label that is new, in any batch, adds a class.
+        classes : array-like, optional
+            Labels to add as classes even if they are not in ``y``.
+        sample_weight : array-like of shape (n_samples,), optional
+            Scales the step on each row. Rows of weight zero change nothing.
+
+        Returns
+        -------
+        self
+        """
+        self._check_partial_fit_params()
+        is_first_batch = not self._has_started
+        X, y = validation.check_labelled(self, X, y, reset=is_first_batch)
+        weights = validation.check_sample_weight(sample_weight, len(y))
+        weights = weights * validation.label_weights(self.class_weight, y)
         if not weights.any():
             return self
-        known = [] if is_first else [self.classes_]
-        labels = validation.all_labels(
-            *known, y[weights > 0], *([] if classes is None else [classes])
-        )
-        if is_first:
+
+        label_groups: list[ArrayLike] = [] if is_first_batch else [self.classes_]
+        label_groups.append(y[weights > 0])
+        if classes is not None:
+            label_groups.append(classes)
+        labels = validation.all_labels(*label_groups)
+        if is_first_batch:
             self.class_weight_sums_ = np.zeros(len(labels))
         elif len(labels) > len(self.classes_):
             self._add_classes(labels)
         self.classes_ = labels
+
+        # A row of weight zero may have a label that is not a class. Any valid code will do for it.
         batch = Classes(np.searchsorted(labels, y).clip(max=len(labels) - 1), len(labels))
-        self._learn(X, *self._targets(batch), weights)
+        self._partial_fit(X, self._encode_targets(batch), self._count_outputs(batch.count), weights)
         self.class_weight_sums_ = self.class_weight_sums_ + batch.total_weights(weights)
         return self
 
-    def _targets(self, classes: Classes) -> tuple[TargetSource, int]:
-        """Return the planes' targets, and how many planes there are."""
-        return classes.signs_for_score, classes.n_scores
+    def check_state(self) -> None:
+        """Raise ValueError if the attributes that were loaded from a file disagree."""
+        self._check_weights_shape(self._count_outputs(len(self.classes_)))
+        if self.class_weight_sums_.shape != self.classes_.shape:
+            raise ValueError("the class weights do not match the classes")
+        super().check_state()
 
-    def _class_planes(self) -> LinearModel:
-        return self._planes
+    def _count_outputs(self, n_classes: int) -> int:
+        """Return the number of weight vectors to train."""
+        return count_scores(n_classes)
+
+    def _encode_targets(self, classes: Classes) -> Callable[[int], Floats]:
+        """Return a function from an output to its target, ±1, for each row."""
+        return classes.signs_for_score
+
+    def _class_scorer(self) -> LinearModel:
+        """Return the model that scores the classes. Under one-vs-rest, the outputs do."""
+        return self._linear_model
 
     def _add_classes(self, labels: NDArray[Any]) -> None:
-        places = np.searchsorted(labels, self.classes_)
-        self.online_model_ = self.online_model_.with_classes(places, len(labels))
-        self.class_weight_sums_ = np.bincount(places, self.class_weight_sums_, len(labels)).astype(
-            float
-        )
+        """Extend the state from ``classes_`` to ``labels``, a sorted superset."""
+        new_codes = np.searchsorted(labels, self.classes_)
+        self.online_model_ = self.online_model_.with_classes(new_codes, len(labels))
+        weight_sums = np.zeros(len(labels))
+        weight_sums[new_codes] = self.class_weight_sums_
+        self.class_weight_sums_ = weight_sums
 
-    def check_state(self) -> None:
-        count = self._targets(Classes(np.arange(0), len(self.classes_)))[1]
-        shapes = {
-            (len(self.online_model_.weight_vectors), self.online_model_.n_features),
-            self._planes.coef.shape,
-        }
-        if (
-            shapes != {(count, self.n_features_in_)}
-            or self.class_weight_sums_.shape != self.classes_.shape
-        ):
-            raise ValueError("the planes do not match the classes or the features")
-        super().check_state()
+    def _intercept_shifts(self, rule: UpdateRule, data: TrainingSet) -> Floats:
+        """Under unequal weights, shift each intercept by up to 1 towards the heavier side.
+
+        Rows of low weight take small steps, so they would need many epochs to move it there.
+        """
+        weights = data.sample_weight[data.sample_weight > 0]
+        inequality = 1 - weights.min() / weights.max()
+        if not (rule.fit_intercept and inequality):
+            return np.zeros(data.n_outputs)
+        return np.array([data.targets(k).mean() * inequality for k in range(data.n_outputs)])

@@ -1,7 +1,8 @@
-"""The question that the perceptron's guarantee leaves open."""
+"""`separability`: the test of whether two classes are linearly separable."""
 
 from typing import Any
 
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from widemargin.core.exceptions import InputError
@@ -10,12 +11,25 @@ from widemargin.numerics.threads import thread_pool
 from widemargin.online.separability import Separability, decide_separability
 
 
-def separability(X: Any, y: Any, *, n_jobs: int | None = None) -> Separability:
-    """Decide whether a plane separates the two classes of dense or sparse rows, and prove it.
+def separability(X: Any, y: ArrayLike, *, n_jobs: int | None = None) -> Separability:
+    """Decide whether a hyperplane separates two classes, and prove the answer.
 
-    If one does, the result has the widest such plane, with R, ρ and Novikoff's bound. If none does,
-    it has weights on the rows under which both classes have the same mean. Classes that come within
-    1e-8 of a column's spread of touching count as touching.
+    Classes that come within 1e-8 of a feature's spread of touching count as not separable.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows.
+    y : array-like of shape (n_samples,)
+        Their labels, of exactly two classes.
+    n_jobs : int or None, default=None
+        The number of threads. None uses all available cores.
+
+    Returns
+    -------
+    Separability
+        If the classes are separable, the maximum-margin hyperplane with the radius R, the margin ρ
+        and Novikoff's bound. If not, row weights under which both classes have the same mean.
 
     Examples
     --------

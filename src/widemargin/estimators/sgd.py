@@ -1,10 +1,10 @@
-"""Linear models by stochastic gradient descent."""
+"""Linear models trained by stochastic gradient descent: `SGDClassifier` and `SGDRegressor`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_expit, softmax
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
@@ -17,59 +17,77 @@ from widemargin.estimators.base import warn_unless_converged
 from widemargin.estimators.online import OnlineClassifier, OnlineEstimator
 from widemargin.linear.model import LinearModel
 from widemargin.linear.one_vs_rest import sum_bounds
+from widemargin.linear.problem import Iterate
 from widemargin.numerics import losses
-from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool
-from widemargin.online.epochs import Schedule, run_passes
-from widemargin.online.model import to_model
+from widemargin.online.epochs import EpochSettings, run_epochs
+from widemargin.online.model import to_linear_model
 from widemargin.online.sgd import SgdRule
 from widemargin.online.sgd_fit import (
-    bracket,
-    constant_fit,
-    descend,
-    find_delay,
-    find_rate,
-    usual_rate,
-    with_gain,
+    baseline_loss,
+    default_rate,
+    default_t0,
+    primal_dual_bounds,
+    select_rate,
+    sgd_epochs,
+    with_intercept_rate,
 )
-from widemargin.online.weights import Targets
+from widemargin.online.training_set import TrainingSet
+
+_NORM_SAMPLES = 1000  # the rows from which the median squared norm is estimated
 
 
-class _Descent(OnlineEstimator):
+class BaseSGD(OnlineEstimator):
+    """The base of the estimators that train by stochastic gradient descent."""
+
     _losses: ClassVar[dict[str, int]]
 
-    def _make_rule(self, rows: Rows, lesson: Targets, height: float | None) -> SgdRule:
-        rule, seed = self._plain_rule(), parameters.seed(self.random_state)
-        if self._losses is losses.REGRESSION_LOSSES and self.fit_intercept and self.eta0 is None:
-            rule = replace(rule, initial_intercept=constant_fit(rule, lesson)[0])
+    # The parameters that both subclasses have.
+    loss: str
+    penalty: str | None
+    alpha: float
+    l1_ratio: float
+    fit_intercept: bool
+    learning_rate: str
+    eta0: float | None
+    t0: float | None
+    power_t: float
+    average: bool | int
+
+    def check_params(self) -> None:
+        """Raise InputError if a parameter is invalid."""
+        # Building these validates the parameters that they read.
+        self._rule_from_params()
+        self._epoch_settings(n_samples=1)
+        parameters.flag("shuffle", self.shuffle)
+        if self.t0 is not None and self.learning_rate == "constant":
+            raise InputError("t0 has no meaning with learning_rate='constant'.")
+
+    def update_rule(self, squared_norm: float, n_features: int, n_samples: int) -> SgdRule:
+        """Return the rule for `learn`, after ``n_samples`` rows of this mean squared norm."""
+        if self._has_started:
+            # `learn` resumes at step n_samples. Give it there the rate that the fit had reached.
+            rule = self._fitted_rule
+            decay = (rule.t0 + n_samples) / (rule.t0 + self.t_)
+            return replace(rule, rate=rule.rate * decay**rule.power_t)
+        rule = self._rule_from_params()
         if self.eta0 is None:
-            rule = with_gain(rule, float(np.median(rows.squared_norms[lesson.weights > 0][:1000])))
-        return self._with_rate(rule, lambda: find_rate(rule, rows, lesson, seed), height)
+            rule = replace(rule, rate=default_rate(rule, squared_norm))
+        return self._with_default_t0(rule, None)
 
-    def update_rule(self, squared_length: float, width: int, height: int) -> SgdRule:
-        if hasattr(self, "online_model_"):  # go on at the rate that the fit had reached
-            fitted: Any = self.online_model_.rule
-            slowing = (fitted.t0 + height) / (fitted.t0 + self.t_)
-            return replace(fitted, rate=fitted.rate * slowing**fitted.power_t)  # type: ignore[no-any-return]
-        rule = self._plain_rule()
-        return self._with_rate(rule, lambda: usual_rate(rule, squared_length), None)
-
-    def _with_rate(self, rule: SgdRule, find: Callable[[], float], height: float | None) -> SgdRule:
-        rule = replace(rule, rate=find()) if self.eta0 is None else rule
-        is_open = self.t0 is None and self.learning_rate == "optimal"
-        return replace(rule, t0=find_delay(rule, height)) if is_open else rule
-
-    def _plain_rule(self) -> SgdRule:
-        """Return the rule as far as the parameters settle it."""
+    def _rule_from_params(self) -> SgdRule:
+        """Return the rule that the parameters give. An ``eta0`` or ``t0`` of None is 1 here."""
         loss = self._losses[parameters.one_of("loss", self.loss, self._losses)]
-        ratios = {
+        l1_ratios = {
             "l2": 0.0,
             "l1": 1.0,
             "elasticnet": parameters.fraction("l1_ratio", self.l1_ratio),
             None: 0.0,
         }
-        ratio = ratios[parameters.one_of("penalty", self.penalty, ratios)]
-        alpha = parameters.non_negative("alpha", self.alpha) * (self.penalty is not None)
+        l1_ratio = l1_ratios[parameters.one_of("penalty", self.penalty, l1_ratios)]
+        alpha = parameters.non_negative("alpha", self.alpha)
+        if self.penalty is None:
+            alpha = 0.0
         powers = {
             "optimal": 1.0,
             "constant": 0.0,
@@ -77,8 +95,8 @@ class _Descent(OnlineEstimator):
         }
         return SgdRule(
             loss=loss,
-            l1=alpha * ratio,
-            l2=alpha * (1 - ratio),
+            l1=alpha * l1_ratio,
+            l2=alpha * (1 - l1_ratio),
             rate=1.0 if self.eta0 is None else parameters.positive("eta0", self.eta0),
             t0=1.0 if self.t0 is None else parameters.positive("t0", self.t0),
             power_t=powers[parameters.one_of("learning_rate", self.learning_rate, powers)],
@@ -87,65 +105,137 @@ class _Descent(OnlineEstimator):
             average_from=parameters.whole("average", self.average, 0),
         )
 
-    def _run(
-        self, rows: Rows, lesson: Callable[[int], Targets], schedule: Schedule, pool: ThreadPool
-    ) -> None:
-        rule, planes = self.online_model_.rule, self.online_model_.weight_vectors
+    @property
+    def _fitted_rule(self) -> SgdRule:
+        rule = self.online_model_.rule
         assert isinstance(rule, SgdRule)
-        members, places = pool if len(planes) == 1 else pool.serial(), range(len(planes))
-        trainers = (descend(rule, planes[k], rows, lesson(k), schedule, members) for k in places)
-        outcome = run_passes(trainers, len(planes), parameters.limits(self), pool)
-        lines = list(map(rule.read, planes))
-        self.linear_model_, self.history_ = to_model(lines), outcome.history
-        self.n_iter_ = max(progress.passes for progress in outcome.state)
-        ends = pool.map(lambda k: bracket(rule, lines[k], rows, lesson(k), members), places)
-        objective, bound = sum_bounds(ends)
-        reason = outcome.stop_reason
-        has_settled = reason in ("no_improvement", "validation")
+        return rule
+
+    def _select_rule(self, data: TrainingSet, n_samples: int | None) -> SgdRule:
+        rule = self._rule_from_params()
+        seed = parameters.seed(self.random_state)
+        if self.eta0 is None:  # with a given eta0, the steps are exactly the textbook ones
+            squared_norms = data.rows.squared_norms[data.sample_weight > 0][:_NORM_SAMPLES]
+            rule = replace(rule, initial_intercept=self._initial_intercept(data))
+            rule = with_intercept_rate(rule, float(np.median(squared_norms)))
+            rule = replace(rule, rate=select_rate(rule, data, seed))
+        return self._with_default_t0(rule, n_samples)
+
+    def _initial_intercept(self, data: TrainingSet) -> float:
+        return 0.0
+
+    def _with_default_t0(self, rule: SgdRule, n_samples: int | None) -> SgdRule:
+        if self.t0 is None and self.learning_rate == "optimal":
+            return replace(rule, t0=default_t0(rule, n_samples))
+        return rule
+
+    def _run_epochs(self, data: TrainingSet, settings: EpochSettings, pool: ThreadPool) -> None:
+        rule = self._fitted_rule
+        weight_vectors = self.online_model_.weight_vectors
+        inner_pool = pool if data.n_outputs == 1 else pool.serial()  # else a thread per output
+        trainers = (
+            sgd_epochs(rule, weights, data.rows, data.targets(output), settings, inner_pool)
+            for output, weights in enumerate(weight_vectors)
+        )
+        outcome = run_epochs(trainers, data.n_outputs, parameters.limits(self), pool)
+
+        hyperplanes = [rule.hyperplane(weights) for weights in weight_vectors]
+        self.linear_model_ = to_linear_model(hyperplanes)
+        self.history_ = outcome.history
+        self.n_iter_ = max(status.n_epochs for status in outcome.state)
+
+        def bounds(output: int) -> Iterate:
+            targets = data.targets(output)
+            return primal_dual_bounds(rule, hyperplanes[output], data.rows, targets, inner_pool)
+
+        objective, lower_bound = sum_bounds(pool.map(bounds, range(data.n_outputs)))
         self.certificate_ = GapCertificate(
-            has_settled, reason, objective, bound, relative_gap(objective, bound)
+            converged=outcome.stop_reason in ("no_improvement", "validation"),
+            stop_reason=outcome.stop_reason,
+            objective=objective,
+            lower_bound=lower_bound,
+            gap=relative_gap(objective, lower_bound),
         )
 
-    def check_params(self) -> None:
-        self._plain_rule(), self._schedule(1, None), parameters.flag("shuffle", self.shuffle)
-        if self.t0 is not None and self.learning_rate == "constant":
-            raise InputError("t0 has no meaning with learning_rate='constant'.")
 
+class SGDClassifier(BaseSGD, OnlineClassifier):
+    """A linear classifier that minimises mean loss + alpha·penalty by stochastic gradient descent.
 
-class SGDClassifier(_Descent, OnlineClassifier):
-    """Minimises the mean loss + alpha·penalty, one row at a step.
-
-    A step costs only the row's non-zeros, whatever the penalty and with averaging too.
+    A step costs only the row's non-zeros, with any penalty and with averaging too. More than two
+    classes are one-vs-rest.
 
     Parameters
     ----------
-    loss : "hinge", "squared_hinge" or "log_loss"
-    penalty : "l2", "l1", "elasticnet" or None
-        ½‖w‖², ‖w‖₁, or those mixed by ``l1_ratio``. The intercept is not penalised.
-    alpha : float
-    learning_rate : "optimal", "constant" or "invscaling"
-        After t steps the rate is ``eta0 / (1 + t/t0)`` to the power 1, 0 or ``power_t``.
-    eta0, t0 : float or None
-        None finds ``eta0`` by trial on 1,000 rows, and sets ``t0`` from it and ``alpha``.
-    average : bool or int
-        Return the mean of the weights over all steps, or over those from this one on.
-    shuffle : bool
-        Take the rows in a new random order on each pass.
-    tol, n_iter_no_change
-        End the fit when the mean loss has not fallen by ``tol`` in so many passes.
-    early_stopping, validation_fraction
-        Measure that loss on rows held out of training.
-    max_iter, max_time
-        Caps on passes and on seconds.
-    fit_intercept, class_weight, warm_start, n_jobs, random_state, verbose
-        As for `LinearSVC`.
+    loss : {"hinge", "squared_hinge", "log_loss"}, default="hinge"
+        The loss. Only "log_loss" gives `predict_proba`.
+    penalty : {"l2", "l1", "elasticnet"} or None, default="l2"
+        ½‖w‖², ‖w‖₁, or a mix of the two. The intercept is not penalised.
+    alpha : float, default=1e-4
+        The weight of the penalty.
+    l1_ratio : float, default=0.15
+        The share of ‖w‖₁ in the "elasticnet" penalty.
+    fit_intercept : bool, default=True
+        Whether to learn an intercept.
+    learning_rate : {"optimal", "constant", "invscaling"}, default="optimal"
+        After t steps the rate is ``eta0 / (1 + t/t0)**p``, where p is 1, 0 or ``power_t``.
+    eta0 : float or None, default=None
+        The initial learning rate. None chooses it by trial on up to 1,000 rows.
+    t0 : float or None, default=None
+        The time scale of the rate's decay, in steps. None sets it from ``eta0`` and ``alpha`` under
+        "optimal", and to 1 under "invscaling".
+    power_t : float, default=0.5
+        The exponent of "invscaling".
+    average : bool or int, default=False
+        Return the mean of the weights over all steps, or over those from this step on.
+    shuffle : bool, default=True
+        Visit the rows in a new random order in each epoch.
+    tol : float or None, default=1e-3
+        The least decrease in the mean loss that counts as an improvement. None trains until a limit
+        is reached.
+    n_iter_no_change : int or "auto", default=5
+        Stop after this many epochs without an improvement. "auto" is 5, or up to 200 on few rows.
+    early_stopping : bool, default=False
+        Measure the loss on validation rows, which are held out of training.
+    validation_fraction : float, default=0.1
+        The share of the rows that ``early_stopping`` holds out.
+    max_iter : int or None, default=1000
+        The maximum number of epochs.
+    max_time : float or None, default=None
+        Stop after about this many seconds.
+    class_weight : dict, "balanced" or None, default=None
+        A factor for the sample weights of each class. "balanced" gives all classes the same total.
+    warm_start : bool, default=False
+        Start `fit` from the weights of the previous fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses all available cores.
+    random_state : int, RandomState or None, default=0
+        Seeds the order of the rows, the validation split and the sample for ``eta0``.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
 
     Attributes
     ----------
-    coef_, intercept_, classes_, n_iter_, t_
-        As in scikit-learn.
+    coef_ : ndarray of shape (n_outputs, n_features)
+        The weights. Two classes have one output, which scores the second.
+    intercept_ : ndarray of shape (n_outputs,)
+        The intercepts.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_iter_ : int
+        The number of epochs, for the output that ran longest.
+    t_ : float
+        The number of steps taken, plus 1.
+    n_updates_ : int
+        The number of steps at which a row changed the weights, summed over the outputs.
     certificate_ : GapCertificate
-        ``converged`` means that the loss stopped falling. ``gap`` bounds how far off that was.
+        ``converged`` means that the loss stopped improving, and ``gap`` bounds the distance from
+        the optimum. After `partial_fit`, a StreamCertificate.
+    history_ : list of dict
+        The progress of `fit`: the "passes" (epochs), "updates", "error" and "seconds" so far.
+    n_features_in_ : int
+        The number of features seen in training.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
 
     Examples
     --------
@@ -179,7 +269,7 @@ class SGDClassifier(_Descent, OnlineClassifier):
         class_weight: dict[Any, float] | str | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
     ) -> None:
         self.loss = loss
@@ -207,18 +297,96 @@ class SGDClassifier(_Descent, OnlineClassifier):
 
     @available_if(lambda self: self.loss == "log_loss")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        """Return each class's probability against the rest, scaled so that a row's sum to 1."""
+        """Return the one-vs-rest probabilities of the classes, normalised to sum to 1 in each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         scores = self._scores(X)
-        both = np.hstack([-scores, scores]) if len(self.classes_) == 2 else scores
-        return softmax(log_expit(both), axis=1)
+        if len(self.classes_) == 2:
+            scores = np.hstack([-scores, scores])
+        return softmax(log_expit(scores), axis=1)  # in logs, in case every probability underflows
 
 
-class SGDRegressor(RegressorMixin, _Descent):  # type: ignore[misc]
-    """Minimises the mean loss + alpha·penalty, one row at a step.
+class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
+    """A linear regressor that minimises mean loss + alpha·penalty by stochastic gradient descent.
 
-    ``loss`` is "squared_error", which is halved, or "absolute_error". The other parameters and
-    attributes are those of `SGDClassifier`, except that ``tol`` is a share of the loss of a
-    constant, so that it suits any unit of y.
+    A step costs only the row's non-zeros, with any penalty and with averaging too.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error"}, default="squared_error"
+        The loss. The squared error is halved, as in scikit-learn.
+    penalty : {"l2", "l1", "elasticnet"} or None, default="l2"
+        ½‖w‖², ‖w‖₁, or a mix of the two. The intercept is not penalised.
+    alpha : float, default=1e-4
+        The weight of the penalty.
+    l1_ratio : float, default=0.15
+        The share of ‖w‖₁ in the "elasticnet" penalty.
+    fit_intercept : bool, default=True
+        Whether to learn an intercept.
+    learning_rate : {"optimal", "constant", "invscaling"}, default="optimal"
+        After t steps the rate is ``eta0 / (1 + t/t0)**p``, where p is 1, 0 or ``power_t``.
+    eta0 : float or None, default=None
+        The initial learning rate. None chooses it by trial on up to 1,000 rows.
+    t0 : float or None, default=None
+        The time scale of the rate's decay, in steps. None sets it from ``eta0`` and ``alpha`` under
+        "optimal", and to 1 under "invscaling".
+    power_t : float, default=0.25
+        The exponent of "invscaling".
+    average : bool or int, default=False
+        Return the mean of the weights over all steps, or over those from this step on.
+    shuffle : bool, default=True
+        Visit the rows in a new random order in each epoch.
+    tol : float or None, default=1e-3
+        The least decrease in the mean loss that counts as an improvement, relative to the loss of
+        predicting the mean, so that it suits any unit of y. None trains until a limit is reached.
+    n_iter_no_change : int or "auto", default=5
+        Stop after this many epochs without an improvement. "auto" is 5, or up to 200 on few rows.
+    early_stopping : bool, default=False
+        Measure the loss on validation rows, which are held out of training.
+    validation_fraction : float, default=0.1
+        The share of the rows that ``early_stopping`` holds out.
+    max_iter : int or None, default=1000
+        The maximum number of epochs.
+    max_time : float or None, default=None
+        Stop after about this many seconds.
+    warm_start : bool, default=False
+        Start `fit` from the weights of the previous fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses all available cores.
+    random_state : int, RandomState or None, default=0
+        Seeds the order of the rows, the validation split and the sample for ``eta0``.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The weights.
+    intercept_ : ndarray of shape (1,)
+        The intercept.
+    n_iter_ : int
+        The number of epochs.
+    t_ : float
+        The number of steps taken, plus 1.
+    n_updates_ : int
+        The number of steps at which a row changed the weights.
+    certificate_ : GapCertificate
+        ``converged`` means that the loss stopped improving, and ``gap`` bounds the distance from
+        the optimum. After `partial_fit`, a StreamCertificate.
+    history_ : list of dict
+        The progress of `fit`: the "passes" (epochs), "updates", "error" and "seconds" so far.
+    n_features_in_ : int
+        The number of features seen in training.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
 
     Examples
     --------
@@ -250,7 +418,7 @@ class SGDRegressor(RegressorMixin, _Descent):  # type: ignore[misc]
         max_time: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
     ) -> None:
         self.loss = loss
@@ -277,62 +445,102 @@ class SGDRegressor(RegressorMixin, _Descent):  # type: ignore[misc]
 
     @property
     def model_(self) -> LinearModel:
-        return self._planes
+        return self._linear_model
 
     @property
     def coef_(self) -> Floats:
-        return np.asarray(self._planes.coef[0])
+        return np.asarray(self._linear_model.coef[0])
 
     def fit(
         self,
         X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        coef_init: Any = None,
-        intercept_init: Any = None,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
     ) -> Self:
-        """Make passes over the rows until a stopping rule holds. Weights scale the steps."""
+        """Train for as many epochs as the stopping rules allow.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their regression targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            Scales the step on each row. The weights are normalised to a mean of 1.
+        coef_init : array-like of shape (n_features,), optional
+            The initial weights.
+        intercept_init : float, optional
+            The initial intercept.
+
+        Returns
+        -------
+        self
+        """
         self.check_params()
         X, targets = validation.check_regression(self, X, y)
-        weights, strata = (
-            validation.check_nonzero_weights(sample_weight, len(targets)),
-            np.zeros(len(targets), int),
+        self._fit(
+            X,
+            y_for_output=lambda _: targets,
+            n_outputs=1,
+            sample_weight=validation.check_nonzero_weights(sample_weight, len(targets)),
+            strata=np.zeros(len(targets), int),
+            coef_init=coef_init,
+            intercept_init=intercept_init,
         )
-        self._fit(X, lambda _: targets, 1, weights, strata, (coef_init, intercept_init))
         warn_unless_converged(self)
         return self
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Make one pass over a batch."""
-        self.check_params()
-        parameters.one_of("early_stopping", self.early_stopping, [False], "A stream has no end.")
-        X, targets = validation.check_regression(
-            self, X, y, reset=not hasattr(self, "online_model_")
-        )
-        if (weights := validation.check_sample_weight(sample_weight, len(targets))).any():
-            self._learn(X, lambda _: targets, 1, weights)
+    def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train for one epoch on a batch, continuing from the current weights.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows of the batch.
+        y : array-like of shape (n_samples,)
+            Their regression targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            Scales the step on each row. Rows of weight zero change nothing.
+
+        Returns
+        -------
+        self
+        """
+        self._check_partial_fit_params()
+        X, targets = validation.check_regression(self, X, y, reset=not self._has_started)
+        weights = validation.check_sample_weight(sample_weight, len(targets))
+        if weights.any():
+            self._partial_fit(X, lambda _: targets, n_outputs=1, sample_weight=weights)
         return self
 
     def predict(self, X: Any) -> Floats:
-        """Return a number for each row."""
+        """Return the predicted target of each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         matrix = validation.check_predict_input(self, X)
         return self.model_.scores(matrix)[:, 0]
 
-    def _run(
-        self, rows: Rows, lesson: Callable[[int], Targets], schedule: Schedule, pool: ThreadPool
-    ) -> None:
-        if schedule.tol is not None:
-            schedule = replace(
-                schedule, tol=schedule.tol * constant_fit(self._plain_rule(), lesson(0))[1]
-            )
-        super()._run(rows, lesson, schedule, pool)
-
     def check_state(self) -> None:
+        """Raise ValueError if the attributes that were loaded from a file disagree."""
         super().check_state()
-        shapes = {
-            (len(self.online_model_.weight_vectors), self.online_model_.n_features),
-            self._planes.coef.shape,
-        }
-        if shapes != {(1, self.n_features_in_)}:
-            raise ValueError("the plane does not match the features")
+        self._check_weights_shape(n_outputs=1)
+
+    def _initial_intercept(self, data: TrainingSet) -> float:
+        return data.targets(0).mean() if self.fit_intercept else 0.0
+
+    def _run_epochs(self, data: TrainingSet, settings: EpochSettings, pool: ThreadPool) -> None:
+        if settings.tol is not None:
+            scale = baseline_loss(self._fitted_rule, data.targets(0))
+            settings = replace(settings, tol=settings.tol * scale)
+        super()._run_epochs(data, settings, pool)

@@ -1,57 +1,63 @@
-"""What the weights of a fit prove about its mistakes (Novikoff, 1962).
+"""The perceptron's mistake bound (Novikoff, 1962), and the certificate of a mistake-driven fit.
 
-If some unit vector gives every row a margin of at least ρ, and no row is longer than R, the
-perceptron makes at most (R² + 2γ/η)/ρ² updates from zero at a constant rate η with a margin γ. Both
-are measured with the constant 1 appended to each row. Any plane that separates the rows has a ρ,
-and so gives a bound; the widest gives the best.
+Suppose that some unit vector gives every row a margin of at least ρ, and that no row has a norm
+above R. Starting from zero, with a constant learning rate η and a required margin γ, the perceptron
+then makes at most (R² + 2γ/η)/ρ² updates. R and ρ are measured with a constant 1 appended to each
+row. Every separating hyperplane gives a bound, and the maximum-margin one gives the tightest.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from widemargin.core.certificates import MistakeCertificate, StopReason
-from widemargin.core.types import Floats
 from widemargin.numerics.matvec import score
-from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool
-from widemargin.online.mistake_driven import MistakeRule
-from widemargin.online.weights import Targets
+from widemargin.online.mistake_driven import ADDITIVE, MistakeRule
+from widemargin.online.training_set import TrainingSet
+from widemargin.online.weights import Hyperplane
 
 
-def novikoff_bound(radius: float, margin: float, thickness: float = 0.0) -> float:
-    """Return the bound, where ``thickness`` is γ/η.
+def novikoff_bound(radius: float, margin: float, required_margin: float = 0.0) -> float:
+    """Return the bound for R = ``radius``, ρ = ``margin`` and γ/η = ``required_margin``.
 
     >>> round(novikoff_bound(2.05053, 0.066458))
     952
     """
-    return (radius**2 + 2 * thickness) / margin**2
+    return (radius**2 + 2 * required_margin) / margin**2
 
 
-def certify(
+def mistake_certificate(
     rule: MistakeRule,
-    rows: Rows,
-    lines: Sequence[tuple[Floats, float]],
-    lessons: Iterable[Targets],
-    updates: int,
-    reason: StopReason,
+    data: TrainingSet,
+    hyperplanes: Sequence[Hyperplane],
     pool: ThreadPool,
     *,
-    is_textbook: bool,
+    n_updates: int,
+    stop_reason: StopReason,
+    started_at_zero: bool,
 ) -> MistakeCertificate:
-    """Count the planes' errors. If the run ``is_textbook``, add up their bounds too."""
-    errors, margins, radius = 0, [], 0.0
-    for (weights, intercept), (targets, row_weights) in zip(lines, lessons, strict=True):
-        counted = row_weights > 0
-        scores, targets = score(rows, weights, intercept, pool)[counted], targets[counted]
-        errors += int(((scores > 0) != (targets > 0)).sum())
-        radius = math.sqrt(rows.squared_norms[counted].max() + rule.fit_intercept)
-        least = float((targets * scores).min())
-        margins.append(least / math.hypot(np.linalg.norm(weights), intercept) if least > 0 else 0.0)
+    """Return the training errors and margin of a fit, and Novikoff's bound if it applies."""
+    is_used = data.sample_weight > 0
+    radius = math.sqrt(data.rows.squared_norms[is_used].max() + rule.fit_intercept)
+    n_errors = 0
+    margins = []
+    for output, (coef, intercept) in enumerate(hyperplanes):
+        scores = score(data.rows, coef, intercept, pool)[is_used]
+        y = data.y_for_output(output)[is_used]
+        n_errors += int(((scores > 0) != (y > 0)).sum())
+        functional_margin = float((y * scores).min())
+        if functional_margin > 0:
+            margins.append(functional_margin / math.hypot(np.linalg.norm(coef), intercept))
+        else:
+            margins.append(0.0)
+
+    has_unit_weights = (data.sample_weight[is_used] == 1).all()
+    is_plain_perceptron = rule.kind == ADDITIVE and not rule.t0 and has_unit_weights
     bound = None
-    if is_textbook and min(margins) > 0:
+    if is_plain_perceptron and started_at_zero and min(margins) > 0:
         bound = sum(novikoff_bound(radius, margin, rule.margin / rule.rate) for margin in margins)
-    return MistakeCertificate(
-        reason == "converged", reason, updates, errors, radius, min(margins) or None, bound
-    )
+    converged = stop_reason == "converged"
+    margin = min(margins) or None
+    return MistakeCertificate(converged, stop_reason, n_updates, n_errors, radius, margin, bound)

@@ -1,217 +1,238 @@
-"""The two rules that learn only from mistakes (Rosenblatt, 1958; Littlestone, 1988).
+"""The update rules of the perceptron (Rosenblatt, 1958) and of Winnow (Littlestone, 1988).
 
     perceptron    w ← w + η·y·x           if y·score ≤ margin
     Winnow        wⱼ ← wⱼ·α^(η·y·xⱼ)      if the prediction, w·x > θ, is wrong or within the margin
 
-Winnow is the perceptron's rule on the exponents e = log₂ w, which the plane keeps as its spare.
-Balanced Winnow learns on the doubled row (x, −x). The two weights of a column start at 1 and move
-by opposite factors, so they act as one weight 2ᵉ − 2⁻ᵉ, and the doubled row is never built.
+Winnow is the perceptron's rule applied to the exponents e = log₂ w, which are stored in
+`WeightVector.auxiliary`. Balanced Winnow learns on the doubled row (x, −x). The two weights of a
+feature start at 1 and change by reciprocal factors, so they act as the single weight 2ᵉ − 2⁻ᵉ, and
+the doubled row is never built.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers
 from widemargin.numerics.jit import inline, jit
 from widemargin.numerics.rows import Rows, add_scaled, dot, entry, span
+from widemargin.online.training_set import Targets
 from widemargin.online.weights import (
     INTERCEPT,
     MASS,
     SPARE,
     UPDATES,
-    Targets,
+    Hyperplane,
     WeightVector,
-    end_step,
-    forecast,
-    look_ahead,
-    negated,
+    finish_step,
+    prediction_score,
+    prefetch_upcoming,
 )
 
-ADDITIVE, POSITIVE, BALANCED = range(3)
+# The values of `MistakeRule.kind`.
+ADDITIVE = 0  # the perceptron
+POSITIVE = 1  # Winnow with positive weights
+BALANCED = 2  # balanced Winnow
 
-_MOST_EXPONENT = 400.0  # no weight, score or sum over steps can then overflow
+_MAX_EXPONENT = 400.0  # low enough that no weight, score or sum over steps can overflow
 
 
-class _Constants(NamedTuple):
+class _CompiledMistakeRule(NamedTuple):
+    """A `MistakeRule` in a form that Numba accepts."""
+
     kind: int
     rate: float
     t0: float
     margin: float
     initial_intercept: float
     fit_intercept: bool
-    minds_ties: bool
+    updates_on_negative_tie: bool
 
 
 @dataclass(frozen=True)
 class MistakeRule:
+    """The `UpdateRule` of the perceptron or of Winnow."""
+
     kind: int
     rate: float
-    """η, times log₂ α for Winnow."""
+    """The learning rate η; for Winnow, η·log₂ α."""
     t0: float = 0.0
-    """Unless it is zero, the rate after t updates is rate/(t + t0)."""
+    """The learning rate after t updates is rate/(t + t0). Zero means a constant rate."""
     margin: float = 0.0
     initial_intercept: float = 0.0
-    """Where it starts: −θ for Winnow."""
+    """−θ for Winnow."""
     fit_intercept: bool = True
     averaged: bool = False
 
-    def start(self, width: int) -> WeightVector:
-        weights = np.ones(width) if self.kind == POSITIVE else np.zeros(width)
-        return WeightVector.of(
-            weights, self.initial_intercept, averaged=self.averaged, spare=self.kind != ADDITIVE
-        )
+    def initial_weights(self, n_features: int) -> WeightVector:
+        coef = np.ones(n_features) if self.kind == POSITIVE else np.zeros(n_features)
+        return self._create_weights(coef, self.initial_intercept)
 
-    def adopt(self, weights: Floats, intercept: float) -> WeightVector:
-        plane = WeightVector.of(
-            weights.copy(), intercept, averaged=self.averaged, spare=self.kind != ADDITIVE
-        )
-        if self.kind == BALANCED:
-            plane.auxiliary[:] = np.arcsinh(weights / 2) / math.log(2)
-            plane.scalars[SPARE] = math.asinh((intercept - self.initial_intercept) / 2) / math.log(
-                2
-            )
+    def warm_start(self, hyperplane: Hyperplane) -> WeightVector:
+        coef, intercept = hyperplane
+        weights = self._create_weights(coef.copy(), intercept)
+        if self.kind == BALANCED:  # invert w = 2ᵉ − 2⁻ᵉ = 2·sinh(e·ln 2)
+            learnt_intercept = intercept - self.initial_intercept
+            weights.auxiliary[:] = np.arcsinh(coef / 2) / math.log(2)
+            weights.scalars[SPARE] = math.asinh(learnt_intercept / 2) / math.log(2)
         elif self.kind == POSITIVE:
-            if weights.min() <= 0 or (self.fit_intercept and intercept >= 0):
+            if coef.min() <= 0 or (self.fit_intercept and intercept >= 0):
                 raise InputError(
                     "Unless it is balanced, Winnow needs positive weights and threshold."
                 )
-            plane.auxiliary[:] = np.log2(weights)
-            plane.scalars[SPARE] = (
-                math.log2(self.initial_intercept / intercept) if self.fit_intercept else 0
-            )
-        return plane
+            weights.auxiliary[:] = np.log2(coef)
+            if self.fit_intercept:
+                weights.scalars[SPARE] = math.log2(self.initial_intercept / intercept)
+        return weights
 
-    def mirror(self, plane: WeightVector) -> WeightVector:
-        if self.kind == POSITIVE or self.initial_intercept:  # these cannot say the opposite
-            return self.start(len(plane.unscaled_coef))
-        other = negated(plane)
-        other.scalars[SPARE] *= -1
-        return other
+    def for_opposite_class(self, weights: WeightVector) -> WeightVector:
+        if self.kind == POSITIVE or self.initial_intercept:  # cannot represent the negated scores
+            return self.initial_weights(weights.n_features)
+        opposite = weights.negated()
+        opposite.scalars[SPARE] *= -1
+        return opposite
 
     def train(
-        self, plane: WeightVector, rows: Rows, lesson: Targets, order: Integers, scores: Floats
+        self, weights: WeightVector, rows: Rows, targets: Targets, order: Integers, scores: Floats
     ) -> float:
-        before = plane.scalars[UPDATES]
-        self.train_until(plane, rows, lesson, order, scores, len(order))
-        return float(plane.scalars[UPDATES] - before)
+        """Take a step on each row in ``order``. The loss returned is the number of mistakes."""
+        updates_before = weights.n_updates
+        self.train_until(weights, rows, targets, order, scores, max_updates=len(order))
+        return float(weights.n_updates - updates_before)
 
     def train_until(
         self,
-        plane: WeightVector,
+        weights: WeightVector,
         rows: Rows,
-        lesson: Targets,
+        targets: Targets,
         order: Integers,
         scores: Floats,
-        updates: int,
+        max_updates: int,
     ) -> int:
-        """Stop after so many updates, and return the number of rows visited."""
-        constants = _Constants(
+        """Train, but stop after ``max_updates`` updates. Return the number of rows visited."""
+        rule = _CompiledMistakeRule(
             self.kind,
             self.rate,
             self.t0,
             self.margin,
             self.initial_intercept,
             self.fit_intercept,
-            self._minds_ties,
+            self._updates_on_negative_tie,
         )
-        return _train(rows, lesson, order, constants, updates, *plane.arrays, scores)
+        return _train(rows, targets, order, rule, max_updates, *weights.arrays, scores)
 
-    def read(self, plane: WeightVector) -> tuple[Floats, float]:
-        return plane.mean()
+    def hyperplane(self, weights: WeightVector) -> Hyperplane:
+        return weights.average()
 
-    def is_mistake(self, targets: Floats, scores: Floats) -> Any:
-        test: Any = _is_mistake
-        return np.asarray(test.py_func(self.margin, self._minds_ties, targets, scores))
+    def is_mistake(self, y: Floats, scores: Floats) -> NDArray[np.bool_]:
+        """Return, for each row, whether the rule would update on it."""
+        # The uncompiled function works on arrays, so the condition is written only once.
+        is_mistake = _is_mistake.py_func  # type: ignore[attr-defined]
+        return np.asarray(is_mistake(self.margin, self._updates_on_negative_tie, y, scores))
 
     @property
-    def _minds_ties(self) -> bool:
-        """The textbook's Winnow predicts −1 on a tie, and is content if that is right."""
+    def _updates_on_negative_tie(self) -> bool:
+        """Whether y·score = margin is a mistake when y = −1, as it always is when y = +1.
+
+        Textbook Winnow predicts −1 on a tie, and does not update if that is correct.
+        """
         return self.kind == ADDITIVE or self.margin > 0 or self.fit_intercept
 
-
-@inline
-def _is_mistake(margin: float, minds_ties: bool, y: float, score: float) -> bool:
-    return (y * score < margin) | ((y * score == margin) & ((y > 0) | minds_ties))
-
-
-@inline
-def _raise_by(exponent: float, change: float) -> float:
-    return min(max(exponent + change, -_MOST_EXPONENT), _MOST_EXPONENT)
-
-
-@inline
-def _weight(kind: int, exponent: float) -> float:
-    power = math.exp2(exponent)
-    return power - 1 / power if kind == BALANCED else power
+    def _create_weights(self, coef: Floats, intercept: float) -> WeightVector:
+        return WeightVector.create(
+            coef, intercept, averaged=self.averaged, has_auxiliary=self.kind != ADDITIVE
+        )
 
 
 @jit
 def _train(
     rows: Rows,
-    lesson: Targets,
+    targets: Targets,
     order: Integers,
-    rule: _Constants,
-    updates: int,
-    w: Floats,
-    sums: Floats,
+    rule: _CompiledMistakeRule,
+    max_updates: int,
+    coef: Floats,
+    average_offset: Floats,
     exponents: Floats,
-    numbers: Floats,
+    scalars: Floats,
     scores: Floats,
 ) -> int:
-    y, s = lesson
+    """These rules have no weight decay, so SCALE stays 1 and ``coef`` holds the weights."""
+    y, sample_weight = targets
+    is_averaging = len(average_offset) > 0
+    updates_left = max_updates
     for position, i in enumerate(order):
-        look_ahead(rows, lesson, order, position)
-        product = dot(rows, i, w)
+        prefetch_upcoming(rows, targets, order, position)
+        product = dot(rows, i, coef)
         if len(scores):
-            scores[position] = forecast(rows, i, product, sums, numbers)
-        if s[i] == 0.0:
+            scores[position] = prediction_score(rows, i, product, average_offset, scalars)
+        if sample_weight[i] == 0.0:
             continue
-        if _is_mistake(rule.margin, rule.minds_ties, y[i], product + numbers[INTERCEPT]):
-            step = rule.rate / (numbers[UPDATES] + rule.t0) if rule.t0 else rule.rate
-            step *= y[i] * s[i]
+        score = product + scalars[INTERCEPT]
+        if _is_mistake(rule.margin, rule.updates_on_negative_tie, y[i], score):
+            step = rule.rate / (scalars[UPDATES] + rule.t0) if rule.t0 else rule.rate
+            step *= y[i] * sample_weight[i]
             if rule.kind == ADDITIVE:
-                add_scaled(rows, i, step, w)
-                if len(sums):
-                    add_scaled(rows, i, -numbers[MASS] * step, sums)
-                numbers[INTERCEPT] += step * rule.fit_intercept
+                add_scaled(rows, i, step, coef)
+                if is_averaging:
+                    add_scaled(rows, i, -scalars[MASS] * step, average_offset)
+                scalars[INTERCEPT] += step * rule.fit_intercept
             else:
-                _multiply(rows, i, step, rule, w, sums, exponents, numbers)
-            numbers[UPDATES] += 1
-            updates -= 1
-        end_step(numbers, len(sums) > 0)
-        if updates == 0:
+                _winnow_update(rows, i, step, rule, coef, average_offset, exponents, scalars)
+            scalars[UPDATES] += 1
+            updates_left -= 1
+        finish_step(scalars, is_averaging)
+        if updates_left == 0:
             return position + 1
     return len(order)
 
 
 @inline
-def _multiply(
+def _is_mistake(margin: float, updates_on_negative_tie: bool, y: float, score: float) -> bool:
+    is_tie = y * score == margin
+    return (y * score < margin) | (is_tie & ((y > 0) | updates_on_negative_tie))
+
+
+@inline
+def _winnow_update(
     rows: Rows,
     i: int,
     step: float,
-    rule: _Constants,
-    w: Floats,
-    sums: Floats,
+    rule: _CompiledMistakeRule,
+    coef: Floats,
+    average_offset: Floats,
     exponents: Floats,
-    numbers: Floats,
+    scalars: Floats,
 ) -> None:
-    start, count = span(rows, i)
-    for k in range(count):
+    """Add step × row i to the exponents, and recompute the weights that changed."""
+    start, n_entries = span(rows, i)
+    for k in range(n_entries):
         j, x = entry(rows, start, k)
         if x != 0.0:
-            exponents[j] = _raise_by(exponents[j], step * x)
-            old, w[j] = w[j], _weight(rule.kind, exponents[j])
-            if len(sums):
-                sums[j] -= numbers[MASS] * (w[j] - old)
+            previous = coef[j]
+            exponents[j] = _clip_exponent(exponents[j] + step * x)
+            coef[j] = _winnow_weight(rule.kind, exponents[j])
+            if len(average_offset):
+                average_offset[j] -= scalars[MASS] * (coef[j] - previous)
     if rule.fit_intercept:
-        numbers[SPARE] = _raise_by(numbers[SPARE], step)
-        weight = _weight(rule.kind, numbers[SPARE])
-        numbers[INTERCEPT] = (
-            rule.initial_intercept + weight
-            if rule.kind == BALANCED
-            else rule.initial_intercept / weight
-        )
+        scalars[SPARE] = _clip_exponent(scalars[SPARE] + step)
+        weight = _winnow_weight(rule.kind, scalars[SPARE])
+        if rule.kind == BALANCED:
+            scalars[INTERCEPT] = rule.initial_intercept + weight
+        else:  # promotion divides the threshold, which so stays positive
+            scalars[INTERCEPT] = rule.initial_intercept / weight
+
+
+@inline
+def _clip_exponent(exponent: float) -> float:
+    return min(max(exponent, -_MAX_EXPONENT), _MAX_EXPONENT)
+
+
+@inline
+def _winnow_weight(kind: int, exponent: float) -> float:
+    power = math.exp2(exponent)
+    return power - 1 / power if kind == BALANCED else power

@@ -1,143 +1,158 @@
-"""A model that goes on learning: a rule, and a plane for each score."""
+"""A linear model that can continue training: an update rule, and a weight vector per output."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.labels import ABSENT_CLASS_SCORE, count_scores
+from widemargin.core.labels import ABSENT_CLASS_SCORE
 from widemargin.core.types import Floats, Integers
 from widemargin.linear.model import LinearModel
 from widemargin.numerics.matvec import pass_cost
 from widemargin.numerics.memory import require
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
-from widemargin.online.weights import UPDATES, Targets, UpdateRule, WeightVector
+from widemargin.online.training_set import TrainingSet
+from widemargin.online.weights import Hyperplane, UpdateRule, WeightVector
 
-NO_SCORES = np.empty(0)
-
-_BYTES_PER_WEIGHT = 32
+_BYTES_PER_WEIGHT = 32  # three arrays of state and the copy that predicts, in float64
 
 
 @dataclass(frozen=True, eq=False)
 class OnlineModel:
-    """Two classes share one plane, that of the second. Otherwise each has its own."""
+    """The whole training state of an online learner.
+
+    Two classes share one output, which scores the second. More are one-vs-rest.
+    """
 
     rule: UpdateRule
     weight_vectors: tuple[WeightVector, ...]
 
     def __post_init__(self) -> None:
-        model = self.rule.start(1)
-        shapes = {tuple(len(array) for array in plane.arrays[:3]) for plane in self.weight_vectors}
-        if shapes != {tuple(self.n_features * len(array) for array in model.arrays[:3])}:
-            raise ValueError("the planes do not suit the rule")
+        template = self.rule.initial_weights(1)
+        layouts = {_layout(weights) for weights in self.weight_vectors}
+        if len(layouts) != 1 or layouts != {_layout(template, repeats=self.n_features)}:
+            raise ValueError("the weight vectors do not match the update rule")
 
     @classmethod
-    def start(cls, rule: UpdateRule, count: int, width: int) -> "OnlineModel":
-        _require(count, width)
-        return cls(rule, tuple(rule.start(width) for _ in range(count)))
+    def start(cls, rule: UpdateRule, n_outputs: int, n_features: int) -> "OnlineModel":
+        """Return an untrained model."""
+        _check_memory(n_outputs, n_features)
+        return cls(rule, tuple(rule.initial_weights(n_features) for _ in range(n_outputs)))
 
     @classmethod
-    def adopt(cls, rule: UpdateRule, model: LinearModel, steps: float = 0) -> "OnlineModel":
-        """Go on from a model whose weights have stood for so many steps."""
-        planes = tuple(
-            rule.start(model.n_features)
-            if intercept == ABSENT_CLASS_SCORE
-            else rule.adopt(weights, intercept)
-            for weights, intercept in zip(model.coef, model.intercept, strict=True)
-        )
-        for plane in planes:
-            plane.age(steps)
-        return cls(rule, planes)
+    def warm_start(
+        cls, rule: UpdateRule, model: LinearModel, prior_steps: int = 0
+    ) -> "OnlineModel":
+        """Start from a fitted model, whose weights count as ``prior_steps`` steps of training."""
+        weight_vectors = []
+        for coef, intercept in zip(model.coef, model.intercept, strict=True):
+            if intercept == ABSENT_CLASS_SCORE:
+                weights = rule.initial_weights(model.n_features)
+            else:
+                weights = rule.warm_start(Hyperplane(coef, intercept))
+            weights.set_prior_steps(prior_steps)
+            weight_vectors.append(weights)
+        return cls(rule, tuple(weight_vectors))
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.weight_vectors)
 
     @property
     def n_features(self) -> int:
-        return len(self.weight_vectors[0].unscaled_coef)
+        return self.weight_vectors[0].n_features
 
     @property
-    def updates(self) -> int:
-        return sum(int(plane.scalars[UPDATES]) for plane in self.weight_vectors)
+    def n_steps(self) -> int:
+        """The steps taken by the output that has trained longest."""
+        return max(weights.n_steps for weights in self.weight_vectors)
+
+    @property
+    def n_updates(self) -> int:
+        """The updates of all outputs together."""
+        return sum(weights.n_updates for weights in self.weight_vectors)
 
     def model(self) -> LinearModel:
-        return to_model([self.rule.read(plane) for plane in self.weight_vectors])
+        """Return a snapshot of the weights with which to predict."""
+        return to_linear_model([self.rule.hyperplane(weights) for weights in self.weight_vectors])
 
-    def with_classes(self, places: Integers, count: int) -> "OnlineModel":
-        """Make room for new classes. ``places`` are the old classes' codes among ``count``."""
-        _require(count, self.n_features)
-        if len(places) == 1:  # the steps so far had nothing to tell apart
-            self.weight_vectors[0].restart_mean()
-        planes = dict(zip(places[::-1].tolist(), self.weight_vectors[::-1], strict=False))
-        if len(places) == 2 or count == 2:  # one plane stood, or will stand, for two classes
-            (code, plane), *_ = planes.items()
-            planes[int(places[0]) if len(places) == 2 else 1 - code] = self.rule.mirror(plane)
-        codes = range(count)[-count_scores(count) :]
-        return replace(
-            self,
-            weight_vectors=tuple(planes.get(k) or self.rule.start(self.n_features) for k in codes),
+    def with_classes(self, new_codes: Integers, n_classes: int) -> "OnlineModel":
+        """Return the model with classes added. ``new_codes`` has the new code of each old class."""
+        _check_memory(n_classes, self.n_features)
+        codes = new_codes.tolist()
+        first = self.weight_vectors[0]
+        if len(codes) == 1:
+            first.reset_average()  # the steps so far had no classes to tell apart
+            by_class = {codes[0]: first}
+            if n_classes == 2:
+                by_class[1 - codes[0]] = self.rule.for_opposite_class(first)
+        elif len(codes) == 2:
+            by_class = {codes[0]: self.rule.for_opposite_class(first), codes[1]: first}
+        else:
+            by_class = dict(zip(codes, self.weight_vectors, strict=True))
+        scored_classes = [1] if n_classes == 2 else range(n_classes)
+        weight_vectors = (
+            by_class.get(code) or self.rule.initial_weights(self.n_features)
+            for code in scored_classes
         )
+        return OnlineModel(self.rule, tuple(weight_vectors))
 
-    def widened(self, width: int) -> "OnlineModel":
-        """Make room for new columns."""
-        _require(len(self.weight_vectors), width)
-        new = self.rule.start(width - self.n_features)
-        planes = (
-            WeightVector(
-                np.append(old.unscaled_coef, new.unscaled_coef),
-                np.append(old.average_offset, new.average_offset),
-                np.append(old.auxiliary, new.auxiliary),
-                old.scalars,
-            )
-            for old in self.weight_vectors
-        )
-        return replace(self, weight_vectors=tuple(planes))
+    def with_features(self, n_features: int) -> "OnlineModel":
+        """Return the model with untrained features appended, up to ``n_features`` in all."""
+        _check_memory(self.n_outputs, n_features)
+        added = self.rule.initial_weights(n_features - self.n_features)
+        return OnlineModel(self.rule, tuple(old.extended(added) for old in self.weight_vectors))
 
-    def learn(
-        self,
-        rows: Rows,
-        targets: Callable[[int], Floats],
-        weights: Floats,
-        order: Integers,
-        pool: ThreadPool,
-    ) -> Floats:
-        """Learn from rows in order, and return the scores that each had just before its step."""
+    def learn(self, data: TrainingSet, order: Integers, pool: ThreadPool) -> Floats:
+        """Take a step on each row in ``order``, with the outputs in parallel.
+
+        Return each row's scores from just before its step, in shape (len(order), n_outputs).
+        """
+        rows = data.rows
         assert rows.n_features == self.n_features
-        scores = np.empty((len(self.weight_vectors), len(order)))
+        scores = np.empty((self.n_outputs, len(order)))
 
-        def job(share: slice) -> None:
-            for k in range(share.start, share.stop):
-                lesson = Targets(targets(k), weights)
-                for run in bounded_runs(rows, len(order), pool):
-                    self.rule.train(
-                        self.weight_vectors[k], rows, lesson, order[run], scores[k, run]
-                    )
+        def train_outputs(outputs: slice) -> None:
+            for output in range(outputs.start, outputs.stop):
+                weights = self.weight_vectors[output]
+                targets = data.targets(output)
+                for chunk in interruptible_chunks(rows, len(order), pool):
+                    self.rule.train(weights, rows, targets, order[chunk], scores[output, chunk])
 
-        pool.run(job, len(self.weight_vectors), len(self.weight_vectors) * pass_cost(rows))
+        pool.run(train_outputs, self.n_outputs, self.n_outputs * pass_cost(rows))
         return scores.T
 
 
-def bounded_runs(rows: Rows, count: int, pool: ThreadPool) -> Iterator[slice]:
-    """Cut an order into runs, between which Ctrl-C is seen."""
-    length = 1 + WORK_PER_CALL * rows.n_samples // pass_cost(rows)
-    for start in range(0, count, length):
+def interruptible_chunks(rows: Rows, n_steps: int, pool: ThreadPool) -> Iterator[slice]:
+    """Split ``n_steps`` steps into slices short enough for Ctrl-C to be noticed between them."""
+    chunk_size = 1 + WORK_PER_CALL * rows.n_samples // pass_cost(rows)
+    for start in range(0, n_steps, chunk_size):
         pool.raise_if_cancelled()
-        yield slice(start, start + length)
+        yield slice(start, start + chunk_size)
 
 
-def to_model(lines: Sequence[tuple[Floats, float]]) -> LinearModel:
-    weights, intercepts = zip(*lines, strict=True)
+def to_linear_model(hyperplanes: Sequence[Hyperplane]) -> LinearModel:
+    """Stack the hyperplanes of all outputs. Raise InputError if a weight is not finite."""
+    coefs, intercepts = zip(*hyperplanes, strict=True)
+    coef = coefs[0][None] if len(coefs) == 1 else np.stack(coefs)  # one output needs no copy
     try:
-        return LinearModel(
-            weights[0][None] if len(lines) == 1 else np.stack(weights), np.array(intercepts)
-        )
+        return LinearModel(coef, np.array(intercepts))
     except ValueError:
-        raise overflow() from None
+        raise overflow_error() from None
 
 
-def overflow() -> InputError:
+def overflow_error() -> InputError:
     return InputError("The weights overflowed. Scale the columns, or lower eta0.")
 
 
-def _require(count: int, width: int) -> None:
-    job = f"Learning {count:,} lines of {width:,} weights"
-    require(count * width * _BYTES_PER_WEIGHT, job, "Use fewer columns or classes.")
+def _layout(weights: WeightVector, repeats: int = 1) -> tuple[int, ...]:
+    """Return the lengths of the per-feature arrays, times ``repeats``."""
+    arrays = (weights.unscaled_coef, weights.average_offset, weights.auxiliary)
+    return tuple(repeats * len(array) for array in arrays)
+
+
+def _check_memory(n_outputs: int, n_features: int) -> None:
+    job = f"Learning {n_outputs:,} weight vectors of {n_features:,} features"
+    require(n_outputs * n_features * _BYTES_PER_WEIGHT, job, "Use fewer columns or classes.")

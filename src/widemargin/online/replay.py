@@ -1,12 +1,12 @@
-"""A sample of the rows so far, to go over again when a stream dwells on one class.
+"""A replay buffer, which keeps a stream that is sorted by class from erasing the earlier classes.
 
-In a file that is sorted by label, the last class would otherwise wipe out all the others. So once
-one class has run on for long, each new row is followed by a random old one. The sample is uniform
-(Vitter's reservoir), and its chances come from each row's number, not from how rows are batched.
+Once one class has had a long run, each new row is followed by a step on a random earlier row. The
+buffer is a uniform sample of the rows so far (Vitter's reservoir sampling). Its random numbers are
+hashes of a row's position in the stream, so the result does not depend on how rows are batched.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -15,81 +15,107 @@ from widemargin.core.types import Integers
 from widemargin.numerics.jit import jit
 from widemargin.numerics.shuffle import uniform_hash
 
-SIZE = 2048
-_LONG_RUN = 32
+CAPACITY = 2048
+_MAX_RUN_WITHOUT_REPLAY = 32
+
+
+class ReplayBatch(NamedTuple):
+    """A batch of new rows, interleaved with replayed ones."""
+
+    X: csr_array
+    """The buffer's rows, followed by the new rows."""
+    class_codes: Integers
+    order: Integers
+    """The rows of ``X`` on which to take steps."""
+    first_visits: Integers
+    """For each new row, the position in ``order`` of its first step."""
 
 
 @dataclass(frozen=True, eq=False)
 class ReplayBuffer:
-    X: Any
-    """CSR."""
+    """A uniform sample of up to `CAPACITY` of the labelled rows of a stream."""
+
+    X: csr_array
     class_codes: Integers
     n_seen: int = 0
+    """The number of labelled rows in the stream so far."""
     last_class: int = -1
     run_length: int = 0
+    """The number of consecutive rows, up to the latest, that have had ``last_class``."""
 
     def __post_init__(self) -> None:
-        count = min(self.n_seen, SIZE)
-        if not isinstance(self.X, csr_array) or (self.X.shape[0], *self.class_codes.shape) != (
-            count,
-            count,
+        size = min(self.n_seen, CAPACITY)
+        if (
+            not isinstance(self.X, csr_array)
+            or self.X.shape[0] != size
+            or self.class_codes.shape != (size,)
         ):
-            raise ValueError("the sample does not match its count")
+            raise ValueError("the size of the replay buffer does not match its count of rows")
         if not 0 <= self.run_length <= self.n_seen < 2**62:
-            raise ValueError("the sample's counts are out of range")
-
-    @property
-    def is_dwelling(self) -> bool:
-        return self.run_length > _LONG_RUN
+            raise ValueError("the counts of the replay buffer are out of range")
 
     @classmethod
     def empty(cls) -> "ReplayBuffer":
-        return cls(csr_array((0, 1), dtype=np.float32), np.arange(0))
+        return cls(csr_array(np.empty((0, 1), np.float32)), np.arange(0))
 
-    def plan(self, X: Any, codes: Integers) -> tuple[Any, Integers, Integers, "ReplayBuffer"]:
-        """Return the old rows above the new, their codes, the order of visits and the next sample.
+    @property
+    def is_replaying(self) -> bool:
+        """Whether the current run of one class is long enough for rows to be replayed."""
+        return self.run_length > _MAX_RUN_WITHOUT_REPLAY
 
-        New rows with a negative code are visited once, and never sampled.
+    def interleave(self, X: csr_array, class_codes: Integers) -> tuple[ReplayBatch, "ReplayBuffer"]:
+        """Return the steps to take for a batch of new rows, and the buffer after those rows.
+
+        A row with a negative class code has no label. It is visited once and never stored.
         """
-        old = csr_array(
-            (self.X.data, self.X.indices, self.X.indptr), (len(self.class_codes), X.shape[1])
+        n_stored = len(self.class_codes)
+        # The stream may have gained features since the rows were stored.
+        stored = csr_array((self.X.data, self.X.indices, self.X.indptr), (n_stored, X.shape[1]))
+        all_rows = vstack([stored, X], format="csr")
+        all_codes = np.append(self.class_codes, class_codes)
+
+        reservoir = np.arange(CAPACITY)
+        order = np.empty(2 * X.shape[0], np.int64)
+        first_visits = np.empty(X.shape[0], np.int64)
+        n_steps, n_seen, last_class, run_length = _interleave(
+            all_codes, self.n_seen, self.last_class, self.run_length, reservoir, order, first_visits
         )
-        rows, codes = vstack([old, csr_array(X)], format="csr"), np.append(self.class_codes, codes)
-        holders, order = np.arange(SIZE), np.empty(2 * X.shape[0], np.int64)
-        visits, seen, last, run = _plan(
-            codes,
-            len(self.class_codes),
-            self.n_seen,
-            self.last_class,
-            self.run_length,
-            holders,
-            order,
-        )
-        holders = holders[:seen]
-        return (
-            rows,
-            codes,
-            order[:visits],
-            ReplayBuffer(rows[holders], codes[holders], seen, last, run),
-        )
+        kept = reservoir[:n_seen]
+        batch = ReplayBatch(all_rows, all_codes, order[:n_steps], first_visits)
+        return batch, ReplayBuffer(all_rows[kept], all_codes[kept], n_seen, last_class, run_length)
+
+    def recoded(self, new_codes: Integers) -> "ReplayBuffer":
+        """Return the buffer after a class is added. ``new_codes`` has each old class's new code."""
+        return replace(self, class_codes=new_codes[self.class_codes], last_class=-1)
 
 
 @jit
-def _plan(
-    codes: Integers, first: int, seen: int, last: int, run: int, holders: Integers, order: Integers
+def _interleave(
+    class_codes: Integers,
+    n_seen: int,
+    last_class: int,
+    run_length: int,
+    reservoir: Integers,
+    order: Integers,
+    first_visits: Integers,
 ) -> tuple[int, int, int, int]:
-    visits = 0
-    for i in range(first, len(codes)):
-        order[visits] = i
-        visits += 1
-        if codes[i] < 0:
+    """Fill ``order`` and ``first_visits``, and update the row indices in ``reservoir``."""
+    capacity = len(reservoir)
+    n_stored = len(class_codes) - len(first_visits)
+    n_steps = 0
+    for i in range(n_stored, len(class_codes)):
+        first_visits[i - n_stored] = n_steps
+        order[n_steps] = i
+        n_steps += 1
+        if class_codes[i] < 0:
             continue
-        run, last = run + 1 if codes[i] == last else 1, codes[i]
-        if run > _LONG_RUN:
-            order[visits] = holders[int(uniform_hash(2 * seen) * min(seen, len(holders)))]
-            visits += 1
-        slot = seen if seen < len(holders) else int(uniform_hash(2 * seen + 1) * (seen + 1))
-        if slot < len(holders):
-            holders[slot] = i
-        seen += 1
-    return visits, seen, last, run
+        run_length = run_length + 1 if class_codes[i] == last_class else 1
+        last_class = class_codes[i]
+        if run_length > _MAX_RUN_WITHOUT_REPLAY:
+            order[n_steps] = reservoir[int(uniform_hash(2 * n_seen) * min(n_seen, capacity))]
+            n_steps += 1
+        slot = n_seen if n_seen < capacity else int(uniform_hash(2 * n_seen + 1) * (n_seen + 1))
+        if slot < capacity:
+            reservoir[slot] = i
+        n_seen += 1
+    return n_steps, n_seen, last_class, run_length

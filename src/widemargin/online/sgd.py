@@ -1,13 +1,16 @@
-"""Stochastic gradient descent on mean loss + l1·‖w‖₁ + ½·l2·‖w‖² (Bottou, 2012).
+"""The update rule of stochastic gradient descent (Bottou, 2012).
 
-A step on one row, at the rate η = rate/(1 + t/t0)^power, has three parts. None costs more than
-the row's non-zeros.
+It minimises mean loss + l1·‖w‖₁ + ½·l2·‖w‖². Step t, on one row x, has the learning rate
+η = rate/(1 + t/t0)^power_t and three parts, none of which costs more than the row's non-zeros.
 
-    L2      w ← (1 − η·l2)·w changes the plane's scale. The factor stops at zero.
-    loss    w ← w + η·pull·x, and the same for the intercept, times its gain.
-    L1      Each weight owes η·l1 more. It pays when a row next meets it, as far as zero, and what
-            it cannot pay stays owed (Tsuruoka, Tsujii and Ananiadou, 2009). The plane's spare
-            number is the debt so far, and its spare vector what each weight has paid, with signs.
+    L2      w ← max(0, 1 − η·l2)·w, which changes only the scale of the weight vector.
+    loss    w ← w − η·g·x, where g is the derivative of the loss with respect to the score.
+    L1      The cumulative penalty (Tsuruoka, Tsujii and Ananiadou, 2009) grows by η·l1. When a row
+            next has a feature, its weight moves towards zero, but not past it, by the part of that
+            penalty that it has not yet received.
+
+The cumulative penalty is the SPARE scalar of the `WeightVector`, and the signed penalty that
+each weight has received is its ``auxiliary`` array. Both are in the units of ``unscaled_coef``.
 """
 
 from dataclasses import dataclass
@@ -20,6 +23,7 @@ from widemargin.numerics import losses
 from widemargin.numerics.jit import inline, jit
 from widemargin.numerics.prefetch import prefetch
 from widemargin.numerics.rows import Rows, add_scaled, dot, entry, span
+from widemargin.online.training_set import Targets
 from widemargin.online.weights import (
     AVERAGED,
     INTERCEPT,
@@ -28,18 +32,19 @@ from widemargin.online.weights import (
     SPARE,
     STEPS,
     UPDATES,
-    Targets,
+    Hyperplane,
     WeightVector,
-    end_step,
-    forecast,
-    look_ahead,
-    negated,
+    finish_step,
+    prediction_score,
+    prefetch_upcoming,
 )
 
-_LEAST_SCALE = 1e-5  # below this, the sums would lose too many digits
+_MIN_SCALE = 1e-5  # below this, the average would lose too many digits to cancellation
 
 
-class _Constants(NamedTuple):
+class _CompiledSgdRule(NamedTuple):
+    """An `SgdRule` in a form that Numba accepts."""
+
     loss: int
     l1: float
     l2: float
@@ -54,24 +59,28 @@ class _Constants(NamedTuple):
 
 @dataclass(frozen=True)
 class SgdRule:
+    """The `UpdateRule` of stochastic gradient descent."""
+
     loss: int
+    """A code from `widemargin.numerics.losses`."""
     l1: float
     l2: float
     rate: float
+    """The initial learning rate, eta0."""
     t0: float
     power_t: float = 1.0
     clip_steps: bool = True
-    """Cut short any step beyond Polyak's, twice the loss over its squared gradient.
+    """Limit each step size to Polyak's: twice the row's loss over its squared gradient norm.
 
-    A rate that was tried on a sample may be far too high for a rare, long row. Under a squared loss
-    this is the step that just fits the row. It binds ever less as the rate falls.
+    A rate that was tuned on a sample may be far too high for a rare row of large norm. Under the
+    squared error, the limit is the step that fits the row exactly. It applies less and less often
+    as the rate decays.
     """
     average_from: int = 0
-    """The step, from 1, at which averaging begins. 0 means never."""
+    """The step, counting from 1, at which averaging begins. 0 means never."""
     initial_intercept: float = 0.0
-    """Where it starts."""
     intercept_rate_ratio: float = 1.0
-    """Its rate over that of the weights. Zero holds it still."""
+    """The learning rate of the intercept over that of the weights. Zero keeps it fixed."""
 
     @property
     def fit_intercept(self) -> bool:
@@ -79,122 +88,153 @@ class SgdRule:
 
     @property
     def loss_factor(self) -> float:
-        """SGD halves the squared error, as scikit-learn's does."""
+        """The multiplier of the loss: the squared error is halved, as in scikit-learn's SGD."""
         return 0.5 if self.loss == losses.SQUARED_ERROR else 1.0
 
-    def start(self, width: int) -> WeightVector:
-        return WeightVector.of(
-            np.zeros(width),
-            self.initial_intercept,
-            averaged=self.average_from > 0,
-            spare=self.l1 > 0,
-        )
+    def initial_weights(self, n_features: int) -> WeightVector:
+        return self._create_weights(np.zeros(n_features), self.initial_intercept)
 
-    def adopt(self, weights: Floats, intercept: float) -> WeightVector:
-        return WeightVector.of(
-            weights.copy(), intercept, averaged=self.average_from > 0, spare=self.l1 > 0
-        )
+    def warm_start(self, hyperplane: Hyperplane) -> WeightVector:
+        return self._create_weights(hyperplane.coef.copy(), hyperplane.intercept)
 
-    def mirror(self, plane: WeightVector) -> WeightVector:
-        return negated(plane)
+    def for_opposite_class(self, weights: WeightVector) -> WeightVector:
+        return weights.negated()
 
     def train(
-        self, plane: WeightVector, rows: Rows, lesson: Targets, order: Integers, scores: Floats
+        self, weights: WeightVector, rows: Rows, targets: Targets, order: Integers, scores: Floats
     ) -> float:
-        constants = _Constants(*(getattr(self, name) for name in _Constants._fields))
-        return _train(rows, lesson, order, constants, *plane.arrays, scores)
+        rule = _CompiledSgdRule(
+            self.loss,
+            self.l1,
+            self.l2,
+            self.rate,
+            self.t0,
+            self.power_t,
+            self.clip_steps,
+            self.average_from,
+            self.loss_factor,
+            self.intercept_rate_ratio,
+        )
+        return _train(rows, targets, order, rule, *weights.arrays, scores)
 
-    def read(self, plane: WeightVector) -> tuple[Floats, float]:
-        if not len(plane.auxiliary):
-            return plane.mean()
-        settled = WeightVector(*(array.copy() for array in plane.arrays))
-        _settle_all(*settled.arrays)
-        return settled.mean()
+    def hyperplane(self, weights: WeightVector) -> Hyperplane:
+        if not len(weights.auxiliary):
+            return weights.average()
+        # Apply the pending L1 penalty to a copy, so that reading does not change later training.
+        penalised = WeightVector(*(array.copy() for array in weights.arrays))
+        _apply_l1_to_all(*penalised.arrays)
+        return penalised.average()
+
+    def _create_weights(self, coef: Floats, intercept: float) -> WeightVector:
+        return WeightVector.create(
+            coef, intercept, averaged=self.average_from > 0, has_auxiliary=self.l1 > 0
+        )
 
 
 @jit
 def _train(
     rows: Rows,
-    lesson: Targets,
+    targets: Targets,
     order: Integers,
-    rule: _Constants,
-    v: Floats,
-    sums: Floats,
-    paid: Floats,
-    numbers: Floats,
+    rule: _CompiledSgdRule,
+    unscaled_coef: Floats,
+    average_offset: Floats,
+    applied_l1: Floats,
+    scalars: Floats,
     scores: Floats,
 ) -> float:
-    (y, s), total = lesson, 0.0
+    y, sample_weight = targets
+    total_loss = 0.0
     for position, i in enumerate(order):
-        look_ahead(rows, lesson, order, position)
+        prefetch_upcoming(rows, targets, order, position)
         prefetch(rows.squared_norms, i)
-        if len(paid) and s[i] != 0.0:
-            _settle_row(rows, i, v, sums, paid, numbers)
-        product = dot(rows, i, v)
+        if len(applied_l1) and sample_weight[i] != 0.0:
+            _apply_l1_to_row(rows, i, unscaled_coef, average_offset, applied_l1, scalars)
+        product = dot(rows, i, unscaled_coef)
         if len(scores):
-            scores[position] = forecast(rows, i, product, sums, numbers)
-        if s[i] == 0.0:
+            scores[position] = prediction_score(rows, i, product, average_offset, scalars)
+        if sample_weight[i] == 0.0:
             continue
-        score = numbers[SCALE] * product + numbers[INTERCEPT]
-        loss, pull = (
-            losses.value(rule.loss, y[i], score),
-            losses.negative_gradient(rule.loss, y[i], score),
-        )
-        total += rule.loss_factor * s[i] * loss
+        score = scalars[SCALE] * product + scalars[INTERCEPT]
+        loss = losses.value(rule.loss, y[i], score)
+        negative_gradient = losses.negative_gradient(rule.loss, y[i], score)
+        total_loss += rule.loss_factor * sample_weight[i] * loss
 
-        age = 1.0 + numbers[STEPS] / rule.t0
-        rate = rule.rate / (age if rule.power_t == 1.0 else age**rule.power_t)
-        numbers[SCALE] *= max(0.0, 1.0 - rate * rule.l2)
-        if numbers[SCALE] < _LEAST_SCALE:
-            _fold_scale(v, sums, paid, numbers)
-        if pull != 0.0:
-            length = rate * rule.loss_factor * s[i]
+        decay = 1.0 + scalars[STEPS] / rule.t0
+        rate = rule.rate / (decay if rule.power_t == 1.0 else decay**rule.power_t)
+        scalars[SCALE] *= max(0.0, 1.0 - rate * rule.l2)
+        if scalars[SCALE] < _MIN_SCALE:
+            _reset_scale(unscaled_coef, average_offset, applied_l1, scalars)
+
+        if negative_gradient != 0.0:
+            step_size = rate * rule.loss_factor * sample_weight[i]
             if rule.clip_steps:
-                length = min(
-                    length,
-                    2 * loss / (pull**2 * (rows.squared_norms[i] + rule.intercept_rate_ratio)),
-                )
-            add_scaled(rows, i, length * pull / numbers[SCALE], v)
-            if numbers[AVERAGED]:
-                add_scaled(rows, i, -numbers[MASS] * length * pull / numbers[SCALE], sums)
-            numbers[INTERCEPT] += length * pull * rule.intercept_rate_ratio
-            numbers[UPDATES] += 1
-        numbers[SPARE] += rate * rule.l1 / numbers[SCALE]
-        end_step(numbers, len(sums) > 0 and numbers[STEPS] + 1 >= rule.average_from)
-    return total
+                squared_norm = rows.squared_norms[i] + rule.intercept_rate_ratio
+                step_size = min(step_size, 2 * loss / (negative_gradient**2 * squared_norm))
+            add_scaled(rows, i, step_size * negative_gradient / scalars[SCALE], unscaled_coef)
+            if scalars[AVERAGED]:
+                offset_step = -scalars[MASS] * step_size * negative_gradient / scalars[SCALE]
+                add_scaled(rows, i, offset_step, average_offset)
+            scalars[INTERCEPT] += step_size * negative_gradient * rule.intercept_rate_ratio
+            scalars[UPDATES] += 1
+
+        scalars[SPARE] += rate * rule.l1 / scalars[SCALE]
+        finish_step(scalars, len(average_offset) > 0 and scalars[STEPS] + 1 >= rule.average_from)
+    return total_loss
 
 
 @inline
-def _settle(j: int, v: Floats, sums: Floats, paid: Floats, numbers: Floats) -> None:
-    old, debt = v[j], numbers[SPARE]
-    v[j] = max(0.0, old - debt - paid[j]) if old > 0.0 else min(0.0, old + debt - paid[j])
-    paid[j] += v[j] - old
-    if len(sums):
-        sums[j] -= numbers[MASS] * (v[j] - old)
+def _apply_l1(
+    j: int, unscaled_coef: Floats, average_offset: Floats, applied_l1: Floats, scalars: Floats
+) -> None:
+    """Apply to weight j the part of the cumulative L1 penalty that it has not yet received."""
+    previous = unscaled_coef[j]
+    cumulative_l1 = scalars[SPARE]
+    if previous > 0.0:
+        unscaled_coef[j] = max(0.0, previous - cumulative_l1 - applied_l1[j])
+    else:
+        unscaled_coef[j] = min(0.0, previous + cumulative_l1 - applied_l1[j])
+    change = unscaled_coef[j] - previous
+    applied_l1[j] += change
+    if len(average_offset):
+        average_offset[j] -= scalars[MASS] * change
 
 
 @inline
-def _settle_row(rows: Rows, i: int, v: Floats, sums: Floats, paid: Floats, numbers: Floats) -> None:
-    start, count = span(rows, i)
-    for k in range(count):
+def _apply_l1_to_row(
+    rows: Rows,
+    i: int,
+    unscaled_coef: Floats,
+    average_offset: Floats,
+    applied_l1: Floats,
+    scalars: Floats,
+) -> None:
+    start, n_entries = span(rows, i)
+    for k in range(n_entries):
         j, x = entry(rows, start, k)
-        if x != 0.0:
-            _settle(j, v, sums, paid, numbers)
+        if x != 0.0:  # so that dense and sparse rows give the same result
+            _apply_l1(j, unscaled_coef, average_offset, applied_l1, scalars)
 
 
 @jit
-def _settle_all(v: Floats, sums: Floats, paid: Floats, numbers: Floats) -> None:
-    for j in range(len(v)):
-        _settle(j, v, sums, paid, numbers)
+def _apply_l1_to_all(
+    unscaled_coef: Floats, average_offset: Floats, applied_l1: Floats, scalars: Floats
+) -> None:
+    for j in range(len(unscaled_coef)):
+        _apply_l1(j, unscaled_coef, average_offset, applied_l1, scalars)
 
 
 @inline
-def _fold_scale(v: Floats, sums: Floats, paid: Floats, numbers: Floats) -> None:
-    for j in range(len(sums)):
-        sums[j] += numbers[MASS] * v[j]
-    for j in range(len(v)):
-        v[j] *= numbers[SCALE]
-    for j in range(len(paid)):
-        paid[j] *= numbers[SCALE]
-    numbers[SPARE] *= numbers[SCALE]
-    numbers[SCALE], numbers[MASS] = 1.0, 0.0
+def _reset_scale(
+    unscaled_coef: Floats, average_offset: Floats, applied_l1: Floats, scalars: Floats
+) -> None:
+    """Multiply SCALE into the arrays and set it to 1. The weights and their average stay equal."""
+    for j in range(len(average_offset)):
+        average_offset[j] += scalars[MASS] * unscaled_coef[j]
+    for j in range(len(unscaled_coef)):
+        unscaled_coef[j] *= scalars[SCALE]
+    for j in range(len(applied_l1)):
+        applied_l1[j] *= scalars[SCALE]
+    scalars[SPARE] *= scalars[SCALE]
+    scalars[SCALE] = 1.0
+    scalars[MASS] = 0.0

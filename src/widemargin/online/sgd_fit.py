@@ -1,4 +1,4 @@
-"""Fit one plane by SGD: find its rate by trial, make passes, and certify the result."""
+"""Fit one output by SGD: choose the learning rate, run the epochs, and bound the optimum."""
 
 import math
 from bisect import bisect_left
@@ -24,134 +24,161 @@ from widemargin.numerics.rows import Rows
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import take_rows
-from widemargin.online.epochs import Patience, Progress, Schedule
-from widemargin.online.model import NO_SCORES, bounded_runs, overflow
+from widemargin.online.epochs import EpochSettings, EpochStatus, StoppingRule
+from widemargin.online.model import interruptible_chunks, overflow_error
 from widemargin.online.sgd import SgdRule
-from widemargin.online.weights import UPDATES, Targets, WeightVector
+from widemargin.online.training_set import MIN_TRIAL_SAMPLES, Targets, TrainingSet
+from widemargin.online.weights import NO_SCORES, Hyperplane, WeightVector
 
-_TRIAL_ROWS, _FEWEST_TRIAL_ROWS = 1000, 20
-_TRIAL_RATES = 2.0 ** np.arange(-8, 6)  # times the rate at which a typical row moves its score by 1
-_GENTLE = 0.03  # exact weights should be nudged by new rows, not shaken
-_PASSES_TO_HALVE, _STREAM_ROWS_TO_HALVE = 3, 100_000
+_TRIAL_RATE_FACTORS = 2.0 ** np.arange(-8, 6)  # multiples of `default_rate`
+_CONTINUATION_RATE_FACTOR = 0.03  # low, so that a few new rows barely move an exact optimum
 
-
-def with_gain(rule: SgdRule, squared_length: float) -> SgdRule:
-    """Let the intercept count as a tenth of a row. More is noise, since every row moves it."""
-    gain = 0.1 * squared_length or 1.0
-    if rule.loss in losses.REGRESSION_LOSSES.values():  # where it may have far to go
-        gain = max(gain, min(squared_length, 1.0))
-    return replace(rule, intercept_rate_ratio=rule.intercept_rate_ratio * gain)
+# The learning rate has halved after at most this many epochs, or rows of a stream.
+_MAX_EPOCHS_TO_HALVE = 3
+_MAX_STREAM_ROWS_TO_HALVE = 100_000
 
 
-def usual_rate(rule: SgdRule, squared_length: float) -> float:
-    """Return the rate at which a step moves the score of a row this long by its pull."""
-    rate = 1 / (squared_length + rule.intercept_rate_ratio or 1.0)
-    return min(rate, _highest_rate(rule))
+def with_intercept_rate(rule: SgdRule, squared_norm: float) -> SgdRule:
+    """Return the rule with the intercept's learning rate scaled to rows of this squared norm.
+
+    The intercept acts as a constant feature that holds a tenth of a row's squared norm. More would
+    make it noisy, since every row updates it.
+    """
+    ratio = 0.1 * squared_norm or 1.0
+    if rule.loss in losses.REGRESSION_LOSSES.values():  # the optimal intercept may be far away
+        ratio = max(ratio, min(squared_norm, 1.0))
+    return replace(rule, intercept_rate_ratio=rule.intercept_rate_ratio * ratio)
 
 
-def find_rate(rule: SgdRule, rows: Rows, lesson: Targets, seed: int) -> float:
-    """Return the rate at which a pass over a sample meets the least loss, each row being new."""
-    counted = np.flatnonzero(lesson.weights > 0)
-    sample = np.random.default_rng(seed).choice(
-        counted, min(len(counted), _TRIAL_ROWS), replace=False
-    )
-    usual = usual_rate(rule, float(rows.squared_norms[sample].mean()))
-    if len(sample) < _FEWEST_TRIAL_ROWS:
-        return usual
-    some = take_rows(rows, sample)
-    lesson, order = Targets(*(part[sample] for part in lesson)), np.arange(len(sample))
+def default_rate(rule: SgdRule, squared_norm: float) -> float:
+    """Return the learning rate at which a unit gradient changes such a row's score by 1."""
+    rate = 1 / (squared_norm + rule.intercept_rate_ratio or 1.0)
+    return min(rate, _max_rate(rule))
+
+
+def select_rate(rule: SgdRule, data: TrainingSet, seed: int) -> float:
+    """Return the learning rate with the least progressive-validation loss on a sample of rows.
+
+    Each candidate trains the first output for one epoch. The loss is assumed to be unimodal in the
+    rate, so bisection needs to try only a few of them.
+    """
+    indices = data.trial_indices(seed)
+    base_rate = default_rate(rule, float(data.rows.squared_norms[indices].mean()))
+    if len(indices) < MIN_TRIAL_SAMPLES:
+        return base_rate
+    rows = take_rows(data.rows, indices)
+    targets = data.targets(0).take(indices)
+    order = np.arange(len(indices))
+
+    if not losses.is_smooth(rule.loss):
+        # The gradient does not grow with the residual, so the rate must carry the units of y.
+        base_rate *= float(np.abs(targets.y - rule.initial_intercept).mean()) or 1.0
+    rates = np.unique(np.minimum(base_rate * _TRIAL_RATE_FACTORS, _max_rate(rule))).tolist()
 
     @cache
-    def loss_met(rate: float) -> float:
+    def trial_loss(rate: float) -> float:
         trial = replace(rule, rate=rate, power_t=0.0, average_from=0, clip_steps=False)
-        met = trial.train(trial.start(some.n_features), some, lesson, order, NO_SCORES)
-        return met if math.isfinite(met) else math.inf
+        loss = trial.train(trial.initial_weights(rows.n_features), rows, targets, order, NO_SCORES)
+        return loss if math.isfinite(loss) else math.inf
 
-    # A loss with a bounded slope needs steps in the units of the targets.
-    reach = (
-        1.0
-        if losses.is_smooth(rule.loss)
-        else float(np.abs(lesson.targets - rule.initial_intercept).mean()) or 1.0
-    )
-    rates = np.unique(np.minimum(usual * reach * _TRIAL_RATES, _highest_rate(rule))).tolist()
+    def next_is_no_better(k: int) -> bool:
+        return trial_loss(rates[k]) <= trial_loss(rates[k + 1])
 
-    def is_past_the_best(k: int) -> bool:
-        return loss_met(rates[k]) <= loss_met(rates[k + 1])
-
-    return float(rates[bisect_left(range(len(rates) - 1), True, key=is_past_the_best)])
+    return float(rates[bisect_left(range(len(rates) - 1), True, key=next_is_no_better)])
 
 
-def find_delay(rule: SgdRule, height: float | None) -> float:
-    """Return t₀. In theory the rate tends to 1/(l2·t), but it must fall under any penalty."""
-    latest = _PASSES_TO_HALVE * height if height else _STREAM_ROWS_TO_HALVE
-    return min(1 / (rule.l2 * rule.rate) if rule.l2 else math.inf, latest)
+def default_t0(rule: SgdRule, n_samples: int | None) -> float:
+    """Return the number of steps after which the rate has halved. A stream has no ``n_samples``.
 
-
-def continuation_rule(objective: Objective, squared_length: float, height: int) -> SgdRule:
-    """Return the rule that goes on from the exact optimum of an objective over so many rows.
-
-    It averages, and `Plane.age` lets the optimum count for those rows.
+    Theory asks for a rate that tends to 1/(l2·t), which gives t0 = 1/(l2·rate). That is capped, so
+    that the rate also decays under a weak L2 penalty or none.
     """
-    alpha, ratio = 1 / (objective.C * height), objective.l1_ratio
-    l1, l2, gain = alpha * ratio, alpha * (1 - ratio), float(objective.fit_intercept)
-    rule = with_gain(
-        SgdRule(objective.loss, l1, l2, 1.0, 1.0, average_from=1, intercept_rate_ratio=gain),
-        squared_length,
+    cap = _MAX_EPOCHS_TO_HALVE * n_samples if n_samples else _MAX_STREAM_ROWS_TO_HALVE
+    return min(1 / (rule.l2 * rule.rate) if rule.l2 else math.inf, cap)
+
+
+def continuation_rule(objective: Objective, squared_norm: float, n_samples: int) -> SgdRule:
+    """Return the rule that continues from the exact optimum of an objective on ``n_samples`` rows.
+
+    It averages, so that `OnlineModel.warm_start` can give the optimum the weight of those rows.
+    """
+    alpha = 1 / (objective.C * n_samples)
+    rule = SgdRule(
+        loss=objective.loss,
+        l1=alpha * objective.l1_ratio,
+        l2=alpha * (1 - objective.l1_ratio),
+        rate=1.0,
+        t0=1.0,
+        average_from=1,
+        intercept_rate_ratio=float(objective.fit_intercept),
     )
-    rule = replace(rule, rate=_GENTLE * usual_rate(rule, squared_length))
-    return replace(rule, t0=find_delay(rule, height))
+    rule = with_intercept_rate(rule, squared_norm)
+    rule = replace(rule, rate=_CONTINUATION_RATE_FACTOR * default_rate(rule, squared_norm))
+    return replace(rule, t0=default_t0(rule, n_samples))
 
 
-def constant_fit(rule: SgdRule, lesson: Targets) -> tuple[float, float]:
-    """Return the mean of a quantity, and the mean loss of always predicting it."""
-    mean = float(np.average(lesson.targets, weights=lesson.weights))
-    zeros = np.zeros(len(lesson.targets))
-    return mean, sum_terms(_terms(rule, lesson), zeros + mean, zeros)[0]
+def baseline_loss(rule: SgdRule, targets: Targets) -> float:
+    """Return the mean loss of always predicting the mean of a regression target."""
+    return _mean_loss(rule, targets, np.full(len(targets.y), targets.mean()))
 
 
-def _highest_rate(rule: SgdRule) -> float:
+def sgd_epochs(
+    rule: SgdRule,
+    weights: WeightVector,
+    rows: Rows,
+    targets: Targets,
+    settings: EpochSettings,
+    pool: ThreadPool,
+) -> Iterator[EpochStatus]:
+    """Train one output, and yield after each epoch.
+
+    The error is the mean loss on the validation rows if there are any, and otherwise that of the
+    training rows, each just before its step.
+    """
+    order = np.flatnonzero(targets.sample_weight > 0)
+    total_weight = float(targets.sample_weight.sum())
+    stopping = StoppingRule(settings)
+    seed = settings.seed
+    while True:
+        if settings.shuffle:
+            seed = shuffle(order, seed)
+        total_loss = sum(
+            rule.train(weights, rows, targets, order[chunk], NO_SCORES)
+            for chunk in interruptible_chunks(rows, len(order), pool)
+        )
+        error = total_loss / total_weight
+        if not math.isfinite(error):
+            raise overflow_error()
+        if settings.validation_weight is not None:
+            scores = score(rows, *rule.hyperplane(weights), pool)
+            error = _mean_loss(rule, Targets(targets.y, settings.validation_weight), scores)
+        stop_reason = stopping.end_epoch(error)
+        yield EpochStatus(stopping.n_epochs, weights.n_updates, error, stop_reason)
+
+
+def primal_dual_bounds(
+    rule: SgdRule, hyperplane: Hyperplane, rows: Rows, targets: Targets, pool: ThreadPool
+) -> Iterate:
+    """Return the objective at the given weights, with a lower bound on the optimum.
+
+    The bound is the dual objective, with the negative gradients of the loss as dual variables.
+    """
+    problem = Problem(rows, _loss_terms(rule, targets), rule.fit_intercept, rule.l1, rule.l2)
+    scores = score(rows, *hyperplane, pool)
+    point = PrimalDual(*hyperplane, negative_gradients(problem.terms, scores))
+    return problem.assess_scored(point, scores, pool)
+
+
+def _max_rate(rule: SgdRule) -> float:
+    """Return the learning rate at which one step of weight decay halves the weights."""
     return 0.5 / rule.l2 if rule.l2 else math.inf
 
 
-def descend(
-    rule: SgdRule,
-    plane: WeightVector,
-    rows: Rows,
-    lesson: Targets,
-    schedule: Schedule,
-    pool: ThreadPool,
-) -> Iterator[Progress]:
-    """Yield after each pass. The error is the mean loss met on it, or the held-out loss."""
-    order, seed = np.flatnonzero(lesson.weights > 0), schedule.seed
-    patience, mass = Patience(schedule), float(lesson.weights.sum())
-    while True:
-        if schedule.shuffle:
-            seed = shuffle(order, seed)
-        runs = bounded_runs(rows, len(order), pool)
-        error = sum(rule.train(plane, rows, lesson, order[run], NO_SCORES) for run in runs) / mass
-        if not math.isfinite(error):
-            raise overflow()
-        if schedule.held_out is not None:
-            terms = _terms(rule, Targets(lesson.targets, schedule.held_out))
-            error = sum_terms(
-                terms, score(rows, *rule.read(plane), pool), np.zeros(rows.n_samples)
-            )[0]
-        reason = patience.verdict(error)
-        yield Progress(patience.passes, int(plane.scalars[UPDATES]), error, reason)
+def _mean_loss(rule: SgdRule, targets: Targets, scores: Floats) -> float:
+    return sum_terms(_loss_terms(rule, targets), scores, np.zeros(len(scores)))[0]
 
 
-def bracket(
-    rule: SgdRule, line: tuple[Floats, float], rows: Rows, lesson: Targets, pool: ThreadPool
-) -> Iterate:
-    """Return the objective at some weights, and the bound that their pulls give as multipliers."""
-    problem = Problem(rows, _terms(rule, lesson), rule.fit_intercept, rule.l1, rule.l2)
-    scores = score(rows, *line, pool)
-    return problem.assess_scored(
-        PrimalDual(*line, negative_gradients(problem.terms, scores)), scores, pool
-    )
-
-
-def _terms(rule: SgdRule, lesson: Targets) -> LossTerms:
-    return LossTerms(
-        rule.loss, lesson.targets, lesson.weights * (rule.loss_factor / lesson.weights.sum())
-    )
+def _loss_terms(rule: SgdRule, targets: Targets) -> LossTerms:
+    """Return the terms whose sum is the weighted mean loss."""
+    y, sample_weight = targets
+    return LossTerms(rule.loss, y, sample_weight * (rule.loss_factor / sample_weight.sum()))

@@ -1,8 +1,13 @@
-"""One linear score while it is being learnt, kept so that a step costs only the row's non-zeros.
+"""The weight vector of one output during training, and the protocol of the rules that update it.
 
-The weights are SCALE × ``vector``, so shrinking them all changes one number. Their sum over the
-steps so far is ``sums`` + MASS × ``vector``, where MASS adds up the scales (Xu, 2011): a change to
-the vector is taken back out of ``sums``, since the earlier steps did not have it.
+The representation makes a step cost only the row's non-zeros, also with weight decay and averaging
+(Xu, 2011):
+
+    current weights           SCALE × unscaled_coef
+    their sum over all steps  MASS × unscaled_coef + average_offset
+
+Weight decay changes only SCALE. A change δ to ``unscaled_coef`` subtracts MASS × δ from
+``average_offset``, because the earlier steps did not include it.
 """
 
 from dataclasses import dataclass
@@ -14,139 +19,191 @@ from widemargin.core.types import Floats, Integers
 from widemargin.numerics.jit import inline
 from widemargin.numerics.prefetch import prefetch
 from widemargin.numerics.rows import Rows, dot, prefetch_row, prefetch_span
+from widemargin.online.training_set import Targets
 
-# The places in a plane's ``numbers``. SPARE is the rule's own.
-STEPS, UPDATES, SCALE, INTERCEPT, AVERAGED, MASS, INTERCEPT_SUM, SPARE = range(8)
+# Indices into `WeightVector.scalars`.
+STEPS = 0  # rows of positive weight visited
+UPDATES = 1  # steps at which the loss changed the weights
+SCALE = 2
+INTERCEPT = 3
+AVERAGED = 4  # steps included in the average
+MASS = 5  # over those steps
+INTERCEPT_SUM = 6  # over those steps
+SPARE = 7  # Winnow's exponent for the threshold, or SGD's cumulative L1 penalty
+_N_SCALARS = 8
 
-_ROW_AHEAD, _SPAN_AHEAD = 5, 12
+NO_SCORES = np.empty(0)
+"""Pass this as ``scores`` to `UpdateRule.train` if the scores are not needed."""
+
+# How many steps ahead to prefetch a row's values, and the index pointers that locate them.
+_PREFETCH_VALUES = 5
+_PREFETCH_POINTERS = 12
+
+
+class Hyperplane(NamedTuple):
+    """The linear function x·coef + intercept."""
+
+    coef: Floats
+    intercept: float
 
 
 @dataclass(frozen=True, eq=False)
 class WeightVector:
-    """Training changes these arrays in place. Those that a rule does not need are empty."""
+    """The training state of one output. Compiled code updates the arrays in place."""
 
     unscaled_coef: Floats
     average_offset: Floats
+    """Empty unless the rule averages."""
     auxiliary: Floats
+    """For each feature, Winnow's exponent or the L1 penalty that SGD has applied. Else empty."""
     scalars: Floats
+    """Indexed by the constants of this module."""
 
     def __post_init__(self) -> None:
-        optional = ((0,), (self.unscaled_coef.size,))
+        optional_shapes = ((0,), (self.unscaled_coef.size,))
         if (
             self.unscaled_coef.ndim != 1
-            or self.average_offset.shape not in optional
-            or self.auxiliary.shape not in optional
+            or self.average_offset.shape not in optional_shapes
+            or self.auxiliary.shape not in optional_shapes
         ):
-            raise ValueError("the arrays of a plane disagree in shape")
-        if self.scalars.shape != (SPARE + 1,):
-            raise ValueError("a plane's numbers are incomplete")
+            raise ValueError("the arrays of a weight vector disagree in shape")
+        if self.scalars.shape != (_N_SCALARS,):
+            raise ValueError(f"a weight vector needs {_N_SCALARS} scalars")
         counts = self.scalars[[STEPS, UPDATES, AVERAGED]]
-        if not (0 <= counts.min() <= counts.max() < 2**62) or (
-            counts[2] and not len(self.average_offset)
-        ):
-            raise ValueError("a plane's counts are out of range")
+        if not 0 <= counts.min() <= counts.max() < 2**62:
+            raise ValueError("the step counts of a weight vector are out of range")
+        if self.scalars[AVERAGED] and not len(self.average_offset):
+            raise ValueError("a weight vector has averaged steps but no average")
 
     @classmethod
-    def of(
-        cls, weights: Floats, intercept: float, *, averaged: bool, spare: bool
+    def create(
+        cls, coef: Floats, intercept: float, *, averaged: bool, has_auxiliary: bool
     ) -> "WeightVector":
-        numbers, width = np.zeros(SPARE + 1), len(weights)
-        numbers[[SCALE, INTERCEPT]] = 1.0, intercept
-        return cls(weights, np.zeros(width * averaged), np.zeros(width * spare), numbers)
+        """Return the state before the first step. It takes ownership of ``coef``."""
+        scalars = np.zeros(_N_SCALARS)
+        scalars[SCALE] = 1.0
+        scalars[INTERCEPT] = intercept
+        average_offset = np.zeros(len(coef) if averaged else 0)
+        auxiliary = np.zeros(len(coef) if has_auxiliary else 0)
+        return cls(coef, average_offset, auxiliary, scalars)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.unscaled_coef)
+
+    @property
+    def n_steps(self) -> int:
+        return int(self.scalars[STEPS])
+
+    @property
+    def n_updates(self) -> int:
+        return int(self.scalars[UPDATES])
+
+    @property
+    def is_zero(self) -> bool:
+        return not (self.unscaled_coef.any() or self.scalars[INTERCEPT])
 
     @property
     def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The fields, in the order in which compiled functions take them."""
         return self.unscaled_coef, self.average_offset, self.auxiliary, self.scalars
 
-    def last(self) -> tuple[Floats, float]:
-        """Return a copy of the weights, and the intercept."""
-        return self.scalars[SCALE] * self.unscaled_coef, float(self.scalars[INTERCEPT])
+    def current(self) -> Hyperplane:
+        """Return a copy of the weights after the latest step."""
+        return Hyperplane(self.scalars[SCALE] * self.unscaled_coef, float(self.scalars[INTERCEPT]))
 
-    def mean(self) -> tuple[Floats, float]:
-        """Return their means over the steps, once averaging has begun."""
-        count, mass, intercept_sum = self.scalars[[AVERAGED, MASS, INTERCEPT_SUM]]
-        if not count:
-            return self.last()
-        return (self.average_offset + mass * self.unscaled_coef) / count, float(
-            intercept_sum / count
-        )
+    def average(self) -> Hyperplane:
+        """Return the averaged weights, or the current ones if averaging has not begun."""
+        n_averaged = self.scalars[AVERAGED]
+        if not n_averaged:
+            return self.current()
+        coef = (self.average_offset + self.scalars[MASS] * self.unscaled_coef) / n_averaged
+        return Hyperplane(coef, float(self.scalars[INTERCEPT_SUM] / n_averaged))
 
-    def restart_mean(self) -> None:
-        self.average_offset[:] = self.scalars[[AVERAGED, MASS, INTERCEPT_SUM]] = 0
+    def reset_average(self) -> None:
+        """Drop all steps so far from the average."""
+        self.average_offset[:] = 0
+        self.scalars[[AVERAGED, MASS, INTERCEPT_SUM]] = 0
 
-    def age(self, steps: float) -> None:
-        """Let new weights count as if they had stood for so many steps."""
-        self.scalars[STEPS] = steps
+    def set_prior_steps(self, n_steps: int) -> None:
+        """Count the initial weights as ``n_steps`` steps, in the learning rate and the average."""
+        self.scalars[STEPS] = n_steps
         if len(self.average_offset):
-            self.scalars[[AVERAGED, MASS, INTERCEPT_SUM]] = (
-                steps,
-                steps,
-                steps * self.scalars[INTERCEPT],
-            )
+            self.scalars[[AVERAGED, MASS]] = n_steps
+            self.scalars[INTERCEPT_SUM] = n_steps * self.scalars[INTERCEPT]
 
+    def negated(self) -> "WeightVector":
+        """Return a copy whose scores have the opposite sign."""
+        scalars = self.scalars.copy()
+        scalars[[INTERCEPT, INTERCEPT_SUM]] *= -1
+        return WeightVector(-self.unscaled_coef, -self.average_offset, -self.auxiliary, scalars)
 
-class Targets(NamedTuple):
-    """What a plane is to learn from each row. Rows of weight zero are passed over."""
-
-    targets: Floats
-    weights: Floats
+    def extended(self, new_features: "WeightVector") -> "WeightVector":
+        """Return this state with the features of another appended. The scalars are shared."""
+        return WeightVector(
+            np.append(self.unscaled_coef, new_features.unscaled_coef),
+            np.append(self.average_offset, new_features.average_offset),
+            np.append(self.auxiliary, new_features.auxiliary),
+            self.scalars,
+        )
 
 
 @runtime_checkable
 class UpdateRule(Protocol):
-    """A way to learn a plane: a frozen dataclass."""
+    """An online learning algorithm with its hyperparameters. All state is in the `WeightVector`."""
 
-    def start(self, width: int) -> WeightVector:
-        """Return a plane that has learnt nothing."""
+    @property
+    def fit_intercept(self) -> bool:
+        """Whether steps change the intercept."""
 
-    def adopt(self, weights: Floats, intercept: float) -> WeightVector:
-        """Return a plane that goes on from given weights."""
+    def initial_weights(self, n_features: int) -> WeightVector:
+        """Return the state before any training."""
 
-    def mirror(self, plane: WeightVector) -> WeightVector:
-        """Return the plane for the other of two classes."""
+    def warm_start(self, hyperplane: Hyperplane) -> WeightVector:
+        """Return a state that starts from the given weights."""
+
+    def for_opposite_class(self, weights: WeightVector) -> WeightVector:
+        """Return the state for one of two classes, given that for the other."""
 
     def train(
-        self, plane: WeightVector, rows: Rows, lesson: Targets, order: Integers, scores: Floats
+        self, weights: WeightVector, rows: Rows, targets: Targets, order: Integers, scores: Floats
     ) -> float:
-        """Learn from rows in order, and return the total of the losses met on the way.
+        """Take a step on each row in ``order``, and return the total loss before the steps.
 
-        Unless ``scores`` is empty, it gets each row's score from just before its step.
+        Unless ``scores`` is empty, it receives each row's score from just before its step.
         """
 
-    def read(self, plane: WeightVector) -> tuple[Floats, float]:
-        """Return the weights and the intercept with which to predict."""
-
-
-def negated(plane: WeightVector) -> WeightVector:
-    numbers = plane.scalars.copy()
-    numbers[[INTERCEPT, INTERCEPT_SUM]] *= -1
-    return WeightVector(-plane.unscaled_coef, -plane.average_offset, -plane.auxiliary, numbers)
+    def hyperplane(self, weights: WeightVector) -> Hyperplane:
+        """Return the weights with which to predict."""
 
 
 @inline
-def look_ahead(rows: Rows, lesson: Targets, order: Integers, position: int) -> None:
-    """Start loading the rows that are soon to come."""
-    if position + _SPAN_AHEAD < len(order):
-        i = order[position + _SPAN_AHEAD]
+def prefetch_upcoming(rows: Rows, targets: Targets, order: Integers, position: int) -> None:
+    """Prefetch the rows a few steps ahead, since the processor cannot predict a shuffled order."""
+    if position + _PREFETCH_POINTERS < len(order):
+        i = order[position + _PREFETCH_POINTERS]
         prefetch_span(rows, i)
-        prefetch(lesson.targets, i)
-        prefetch(lesson.weights, i)
-        prefetch_row(rows, order[position + _ROW_AHEAD])
+        prefetch(targets.y, i)
+        prefetch(targets.sample_weight, i)
+        prefetch_row(rows, order[position + _PREFETCH_VALUES])
 
 
 @inline
-def forecast(rows: Rows, i: int, product: float, sums: Floats, numbers: Floats) -> float:
-    """Return the score that would predict row i, given the row's product with the vector."""
-    if numbers[AVERAGED] == 0:
-        return float(numbers[SCALE] * product + numbers[INTERCEPT])
-    total = dot(rows, i, sums) + numbers[MASS] * product + numbers[INTERCEPT_SUM]
-    return float(total / numbers[AVERAGED])
+def prediction_score(
+    rows: Rows, i: int, product: float, average_offset: Floats, scalars: Floats
+) -> float:
+    """Return row i's score under `WeightVector.average`, given its product with unscaled_coef."""
+    if scalars[AVERAGED] == 0:
+        return float(scalars[SCALE] * product + scalars[INTERCEPT])
+    total = dot(rows, i, average_offset) + scalars[MASS] * product + scalars[INTERCEPT_SUM]
+    return float(total / scalars[AVERAGED])
 
 
 @inline
-def end_step(numbers: Floats, averaging: bool) -> None:
-    numbers[STEPS] += 1
-    if averaging:
-        numbers[AVERAGED] += 1
-        numbers[MASS] += numbers[SCALE]
-        numbers[INTERCEPT_SUM] += numbers[INTERCEPT]
+def finish_step(scalars: Floats, is_averaging: bool) -> None:
+    """Count a step, and add the current weights to the average."""
+    scalars[STEPS] += 1
+    if is_averaging:
+        scalars[AVERAGED] += 1
+        scalars[MASS] += scalars[SCALE]
+        scalars[INTERCEPT_SUM] += scalars[INTERCEPT]
