@@ -1,13 +1,12 @@
 """The linear SVM against LIBLINEAR, scikit-learn and Snap ML: C = 1, to 0.1% of the optimum.
 
-LIBLINEAR penalises its intercept, so the races use none, and our time with one stands beside them.
+LIBLINEAR penalises its intercept, so the benchmarks use none. Our time with one is shown too.
 We run at ``tol=1e-3``, which proves the quality as well as reaching it. Each peer gets the loosest
 setting that happens to reach it, and is not charged for converting the data to its own form.
 """
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import snapml
@@ -33,38 +32,38 @@ def run() -> None:
     warnings.simplefilter("ignore", ConvergenceWarning)
     X, y = data.rcv1_shaped()
     title = f"Generated, in the shape of RCV1 ({(X.data.nbytes + X.indices.nbytes) / 1e6:.0f} MB)"
-    _race(title, X, y, "hinge", [_liblinear, _snap_ml])
-    _race(title, X, y, "squared_hinge", [_liblinear])
+    _benchmark(title, X, y, "hinge", [_liblinear, _snap_ml])
+    _benchmark(title, X, y, "squared_hinge", [_liblinear])
     for loss in ("hinge", "squared_hinge"):
-        _race("sector, 105 classes", *data.libsvm("sector.scale.xz"), loss, [_liblinear])
+        _benchmark("sector, 105 classes", *data.libsvm("sector.scale.xz"), loss, [_liblinear])
         for name in ("a9a", "w8a", "ijcnn1"):
-            _race(name, *data.libsvm(f"{name}.xz"), loss, [_scikit_learn])
+            _benchmark(name, *data.libsvm(f"{name}.xz"), loss, [_scikit_learn])
 
 
-def _race(
+def _benchmark(
     title: str,
     X: csr_array,
     y: Array,
     loss: str,
     peers: list[Callable[[csr_array, Array, str], list[Contender]]],
 ) -> None:
-    def fit(tol: float, *, intercept: bool = False) -> Any:
-        return widemargin.LinearSVC(loss=loss, tol=tol, fit_intercept=intercept).fit(X, y)
+    def fit(tol: float, *, fit_intercept: bool = False) -> widemargin.LinearSVC:
+        return widemargin.LinearSVC(loss=loss, tol=tol, fit_intercept=fit_intercept).fit(X, y)
 
     classes = np.unique(y)
     signs = np.where(y[:, None] == (classes if len(classes) > 2 else classes[1:]), 1.0, -1.0)
     optimum = fit(1e-6).certificate_.lower_bound
 
-    def judge(weights: Array) -> tuple[str, bool]:
-        shortfalls = np.maximum(0, 1 - signs * (X @ weights.T))
-        risk = (shortfalls if loss == "hinge" else shortfalls**2).sum()
-        excess = (0.5 * (weights**2).sum() + risk) / optimum - 1
+    def judge(coef: Array) -> tuple[str, bool]:
+        hinge = np.maximum(0, 1 - signs * (X @ coef.T))
+        risk = (hinge if loss == "hinge" else hinge**2).sum()
+        excess = (0.5 * (coef**2).sum() + risk) / optimum - 1
         return f"{excess:.3%} above the optimum", excess <= QUALITY
 
     ours = Contender("widemargin", lambda _: fit(QUALITY).coef_)
     with_intercept = Contender(
         "widemargin, with an intercept",
-        lambda _: fit(QUALITY, intercept=True).certificate_.gap,
+        lambda _: fit(QUALITY, fit_intercept=True).certificate_.gap,
         judge=lambda gap: (f"gap {gap:.3%}", gap <= QUALITY),
     )
     others = [contender for peer in peers for contender in peer(X, y, loss)]
@@ -79,8 +78,8 @@ def _liblinear(X: csr_array, y: Array, loss: str) -> list[Contender]:
             model = liblinearutil.train(problem, f"-s {solver} -c 1 -e {tol} -q")
             labels = model.get_labels()
             shape = (X.shape[1], len(labels) if len(labels) > 2 else 1)
-            weights = np.ctypeslib.as_array(model.w, shape).T
-            return weights[np.argsort(labels)] if len(labels) > 2 else weights * labels[0]
+            coef = np.ctypeslib.as_array(model.w, shape).T
+            return coef[np.argsort(labels)] if len(labels) > 2 else coef * labels[0]
 
         return Contender(f"LIBLINEAR -s {solver}", fit, TOLERANCES, "-e")
 
@@ -95,16 +94,19 @@ def _scikit_learn(X: csr_array, y: Array, loss: str) -> list[Contender]:
 
         return Contender(f"scikit-learn, {'dual' if dual else 'primal'}", fit, TOLERANCES, "tol")
 
-    return [contender(dual=True)] + [contender(dual=False)] * (loss != "hinge")
+    if loss == "hinge":  # which has no primal solver
+        return [contender(dual=True)]
+    return [contender(dual=True), contender(dual=False)]
 
 
 def _snap_ml(X: csr_array, y: Array, _: str) -> list[Contender]:
-    single, labels = csr_matrix(X, dtype=np.float32), y.astype(np.float32)
+    X_float32 = csr_matrix(X, dtype=np.float32)
+    labels = y.astype(np.float32)
 
     def contender(threads: int) -> Contender:
         def fit(epochs: int) -> Array:
             model = snapml.SupportVectorMachine(max_iter=epochs, tol=0, n_jobs=threads)
-            return model.fit(single, labels).coef_.reshape(1, -1).astype(np.float64)
+            return model.fit(X_float32, labels).coef_.reshape(1, -1).astype(np.float64)
 
         return Contender(f"Snap ML, float32, n_jobs {threads}", fit, EPOCHS, "epochs")
 

@@ -1,7 +1,7 @@
 """Logistic and L1 models against LIBLINEAR, scikit-learn and skglm: C = 1, no intercept.
 
 Everyone, ourselves included, gets the loosest setting that comes within 0.1% of the optimum. Our
-time to prove that stands beside it. Peers are not charged for converting the data to their form.
+time to certify that is shown too. Peers are not charged for converting the data to their form.
 """
 
 import timeit
@@ -38,23 +38,24 @@ def run() -> None:
     X, groups = data.newsgroups()
     halves = np.where(groups < 10, 1.0, -1.0)
     for model in OURS:
-        _race("20 Newsgroups, the first ten against the rest", X, halves, model)
+        _benchmark("20 Newsgroups, the first ten against the rest", X, halves, model)
     _time_paths(X, halves)
     _plot_convergence(*data.libsvm("a9a.xz"))
     for model in OURS:
-        _race("Generated, in the shape of RCV1", *data.rcv1_shaped(), model)
+        _benchmark("Generated, in the shape of RCV1", *data.rcv1_shaped(), model)
 
 
-def _race(title: str, X: csr_array, y: Array, model: str) -> None:
+def _benchmark(title: str, X: csr_array, y: Array, model: str) -> None:
     def fit(tol: float) -> Any:
         return OURS[model](tol=tol, fit_intercept=False).fit(X, y)
 
     optimum = fit(1e-5).certificate_.lower_bound
 
-    def judge(w: Array) -> tuple[str, bool]:
-        margins = y * (X @ w)
+    def judge(coef: Array) -> tuple[str, bool]:
+        margins = y * (X @ coef)
         risk = np.logaddexp(0, -margins) if "logistic" in model else np.maximum(0, 1 - margins) ** 2
-        excess = (risk.sum() + (np.abs(w).sum() if "L1" in model else w @ w / 2)) / optimum - 1
+        penalty = np.abs(coef).sum() if "L1" in model else coef @ coef / 2
+        excess = (risk.sum() + penalty) / optimum - 1
         return f"{excess:.3%} above the optimum", excess <= QUALITY
 
     contenders = [
@@ -66,7 +67,8 @@ def _race(title: str, X: csr_array, y: Array, model: str) -> None:
 
 
 def _peers(X: csr_array, y: Array, model: str) -> list[Contender]:
-    problem, is_large = liblinearutil.problem(y, csr_matrix(X)), X.nnz > 10**7
+    problem = liblinearutil.problem(y, csr_matrix(X))
+    is_large = X.nnz > 10**7
 
     def liblinear(solver: int, tol: float) -> Array:
         fitted = liblinearutil.train(problem, f"-s {solver} -c 1 -e {tol} -q")
@@ -100,16 +102,16 @@ def _time_paths(X: csr_array, y: Array) -> None:
     print("| Model | Last C | Path, seconds | Cold fit at that C | Ratio |")
     print("| --- | --- | --- | --- | --- |")
     for name, make in (OURS | {"L2 squared hinge": widemargin.LinearSVC}).items():
-        for last in (10, 100):
-            costs = np.geomspace(0.01, last, 20)
-            path = _least_seconds(
-                partial(widemargin.regularisation_path, make(), X, y, costs, cv=None)
+        for last_C in (10, 100):
+            Cs = np.geomspace(0.01, last_C, 20)
+            path = _best_time(partial(widemargin.regularisation_path, make(), X, y, Cs, cv=None))
+            cold = _best_time(partial(make(C=last_C).fit, X, y))
+            print(
+                f"| {name} | {last_C} | {path:.2f} | {cold:.2f} | {path / cold:.1f} |", flush=True
             )
-            cold = _least_seconds(partial(make(C=last).fit, X, y))
-            print(f"| {name} | {last} | {path:.2f} | {cold:.2f} | {path / cold:.1f} |", flush=True)
 
 
-def _least_seconds(job: Callable[[], object]) -> float:
+def _best_time(job: Callable[[], object]) -> float:
     first = timeit.timeit(job, number=1)
     return first if first > 3 else min(timeit.repeat(job, number=1, repeat=3))
 
@@ -125,15 +127,16 @@ def _plot_convergence(X: csr_array, y: Array) -> None:
             exact = widemargin.LinearSVC(loss=loss, solver=solver, tol=1e-7, max_time=3)
             history = exact.fit(X, y).fit(X, y).history_  # the first fit may compile
             curves[solver] = [(step["seconds"], step["objective"]) for step in history]
-        for passes in 2 ** np.arange(10):
-            sgd = widemargin.SGDClassifier(loss, alpha=1 / len(y), tol=None, max_iter=int(passes))
-            seconds = _least_seconds(partial(sgd.fit, X, y))
+        for n_epochs in 2 ** np.arange(10):
+            sgd = widemargin.SGDClassifier(loss, alpha=1 / len(y), tol=None, max_iter=int(n_epochs))
+            seconds = _best_time(partial(sgd.fit, X, y))
             curves.setdefault("SGD", []).append((seconds, sgd.certificate_.objective * len(y)))
         for name, curve in curves.items():
             seconds, objectives = np.transpose(curve)
             axes.loglog(seconds, np.maximum(objectives / optimum - 1, 1e-8), label=name)
         axes.set(title=f"a9a, {loss.replace('_', ' ')}, C = 1", xlabel="seconds")
-    figure.axes[0].set_ylabel("objective above the optimum, as a share of it")
+    figure.axes[0].set_ylabel("relative suboptimality")
     figure.axes[0].legend()
-    figure.savefig(path := data.SCRATCH / "convergence.png", dpi=90)
+    path = data.SCRATCH / "convergence.png"
+    figure.savefig(path, dpi=90)
     print(f"\nObjective against time is drawn in {path}")

@@ -1,4 +1,4 @@
-"""The mathematics: each solver brackets the optimum, and the bracket is true."""
+"""The mathematics: each solver's objective and lower bound enclose the true optimum."""
 
 import math
 
@@ -20,40 +20,44 @@ LOSSES = ["hinge", "squared_hinge"]
 
 def objective(svm, X, y, weights=1.0):
     signs = np.where(np.asarray(y)[:, None] == svm.classes_[-len(svm.coef_) :], 1, -1)
-    shortfalls = np.maximum(0, 1 - signs * (X @ svm.coef_.T + svm.intercept_))
-    risks = (shortfalls ** (1 if svm.loss == "hinge" else 2)).sum(axis=1)
+    hinge = np.maximum(0, 1 - signs * (X @ svm.coef_.T + svm.intercept_))
+    risks = (hinge ** (1 if svm.loss == "hinge" else 2)).sum(axis=1)
     return 0.5 * (svm.coef_**2).sum() + svm.C * (weights * risks).sum()
 
 
-def independent_optimum(X, y, costs, loss, intercept):
+def independent_optimum(X, y, costs, loss, fit_intercept):
     """Solve the primal, with a slack for each row, by SciPy's sequential quadratic programming."""
-    (height, width), power = X.shape, 1 if loss == "hinge" else 2
+    n_samples, n_features = X.shape
+    power = 1 if loss == "hinge" else 2
     signs = 2.0 * y[:, None] - 1
-    margins = np.hstack([signs * X, signs * intercept, np.eye(height)])
+    margins = np.hstack([signs * X, signs * fit_intercept, np.eye(n_samples)])
 
-    def value(v):
-        w, slack = v[:width], v[width + 1 :]
-        slope = np.concatenate([w, [0], power * costs * slack ** (power - 1)])
-        return 0.5 * w @ w + costs @ slack**power, slope
+    def value_and_gradient(v):
+        w = v[:n_features]
+        slack = v[n_features + 1 :]
+        gradient = np.concatenate([w, [0], power * costs * slack ** (power - 1)])
+        return 0.5 * w @ w + costs @ slack**power, gradient
 
-    start = np.concatenate([np.zeros(width + 1), np.ones(height)])
-    bounds = [(None, None)] * (width + 1) + [(0, None)] * height
+    start = np.concatenate([np.zeros(n_features + 1), np.ones(n_samples)])
+    bounds = [(None, None)] * (n_features + 1) + [(0, None)] * n_samples
     options = {"method": "SLSQP", "tol": 1e-12, "options": {"maxiter": 1000}}
     constraint = LinearConstraint(margins, 1)
-    return minimize(value, start, jac=True, bounds=bounds, constraints=constraint, **options).fun
+    return minimize(
+        value_and_gradient, start, jac=True, bounds=bounds, constraints=constraint, **options
+    ).fun
 
 
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("C", [0.01, 1, 30])
-def test_every_step_brackets_an_independent_optimum(noisy, C, loss, intercept):
+def test_every_step_bounds_an_independent_optimum(noisy, C, loss, fit_intercept):
     X, y = noisy(60, 5)
     weights = np.random.default_rng(1).integers(0, 4, 60).astype(float)
-    optimum = independent_optimum(X, y, C * weights, loss, intercept)
+    optimum = independent_optimum(X, y, C * weights, loss, fit_intercept)
     for solver in SOLVERS:
-        for store in (np.asarray, csr_array):
-            svm = LinearSVC(C=C, loss=loss, fit_intercept=intercept, solver=solver, tol=1e-6)
-            certificate = svm.fit(store(X), y, weights).certificate_
+        for container in (np.asarray, csr_array):
+            svm = LinearSVC(C=C, loss=loss, fit_intercept=fit_intercept, solver=solver, tol=1e-6)
+            certificate = svm.fit(container(X), y, weights).certificate_
             assert certificate.gap <= 1e-6
             assert certificate.objective == pytest.approx(objective(svm, X, y, weights), rel=1e-12)
             for record in svm.history_:
@@ -69,29 +73,33 @@ def test_every_step_brackets_an_independent_optimum(noisy, C, loss, intercept):
     st.sampled_from(LOSSES),
     st.integers(-4, 2),
 )
-def test_default_fits_converge_on_unscaled_columns(noisy, seed, height, width, count, loss, power):
-    X, y = noisy(height, width, count, seed)
-    X *= 10 ** np.random.default_rng(seed).uniform(-2, 3, width)
-    svm = LinearSVC(loss=loss, C=10.0**power).fit(X, y)
+def test_default_fits_converge_on_unscaled_features(
+    noisy, seed, n_samples, n_features, n_classes, loss, log_C
+):
+    X, y = noisy(n_samples, n_features, n_classes, seed)
+    X *= 10 ** np.random.default_rng(seed).uniform(-2, 3, n_features)
+    svm = LinearSVC(loss=loss, C=10.0**log_C).fit(X, y)
     assert svm.certificate_.gap <= 1e-4
     assert svm.certificate_.objective == pytest.approx(objective(svm, X, y), rel=1e-6)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_wide_rows_with_a_few_large_columns_change_route(loss):
-    random = np.random.default_rng(0)
-    large = random.standard_normal((1000, 3))
-    X = hstack([random_array((1000, 6000), density=0.003, rng=random), large * [1, 1e2, 1e4]])
-    svm = LinearSVC(loss=loss).fit(X, large.sum(axis=1) + random.standard_normal(1000) > 0)
+def test_wide_data_with_a_few_large_features_switch_solver(loss):
+    rng = np.random.default_rng(0)
+    large = rng.standard_normal((1000, 3))
+    X = hstack([random_array((1000, 6000), density=0.003, rng=rng), large * [1, 1e2, 1e4]])
+    svm = LinearSVC(loss=loss).fit(X, large.sum(axis=1) + rng.standard_normal(1000) > 0)
     assert svm.certificate_.converged
-    assert [svm.history_[k]["solver"] for k in (0, -1)] == ["dual_cd", "newton"]
+    assert svm.history_[0]["solver"] == "dual_cd"
+    assert svm.history_[-1]["solver"] == "newton"
 
 
-def test_threads_that_each_have_a_copy_reach_the_optimum_on_a_sorted_file():
-    random = np.random.default_rng(0)
-    X = random_array((60_000, 2000), density=0.04, rng=random, format="csr") / 5
-    scores = X @ random.standard_normal(2000) + 0.3 * random.standard_normal(60_000)
-    X, y = X[np.argsort(scores)], np.arange(60_000) > 40_000
+def test_parallel_dual_cd_reaches_the_optimum_on_rows_sorted_by_class():
+    rng = np.random.default_rng(0)
+    X = random_array((60_000, 2000), density=0.04, rng=rng, format="csr") / 5
+    scores = X @ rng.standard_normal(2000) + 0.3 * rng.standard_normal(60_000)
+    X = X[np.argsort(scores)]
+    y = np.arange(60_000) > 40_000
     one, two, again = (LinearSVC(solver="dual_cd", n_jobs=n).fit(X, y) for n in (1, 2, 2))
     assert two.certificate_.objective == pytest.approx(one.certificate_.objective, rel=1e-4)
     assert np.array_equal(two.coef_, again.coef_)
@@ -102,7 +110,7 @@ def test_the_textbook_hard_margin(solver):
     svm = LinearSVC(C=math.inf, solver=solver, tol=1e-10, warm_start=True)
     svm.fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
     assert_allclose([*svm.coef_[0], *svm.intercept_], [0.5, 0.5, -2], atol=1e-4)
-    assert_allclose(abs(svm._points[0].multipliers), [0.25, 0, 0.25], atol=1e-4)
+    assert_allclose(abs(svm._warm_starts[0].multipliers), [0.25, 0, 0.25], atol=1e-4)
     assert 2 / np.linalg.norm(svm.coef_) == pytest.approx(2 * math.sqrt(2))
 
 
@@ -116,14 +124,14 @@ def test_a_hard_margin_on_overlapping_classes_is_an_error(X, y, solver):
         LinearSVC(C=math.inf, solver=solver).fit(X, y)
 
 
-def test_copies_of_a_column_share_its_weight(noisy):
-    X, y = noisy(width=1)
-    weights = LinearSVC().fit(np.tile(X, 4), y).coef_[0]
-    assert_allclose(weights, weights[0])
+def test_copies_of_a_feature_share_its_coefficient(noisy):
+    X, y = noisy(120, 1)
+    coef = LinearSVC().fit(np.tile(X, 4), y).coef_[0]
+    assert_allclose(coef, coef[0])
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_the_intercept_is_free_so_an_offset_changes_nothing(noisy, loss):
+def test_the_intercept_is_unpenalised_so_an_offset_changes_nothing(noisy, loss):
     X, y = noisy()
     near, far = (LinearSVC(loss=loss).fit(X + np.eye(6)[0] * offset, y) for offset in (0, 1.7e9))
     assert far.certificate_.objective == pytest.approx(near.certificate_.objective, rel=2e-4)
@@ -136,7 +144,8 @@ def test_known_optima(libsvm, data_file, name, optimum):
     if name == "taiwan":
         with xopen(data_file("credit/UCI_Credit_Card.csv.xz"), "rb") as file:
             table = pl.read_csv(file.read(), infer_schema_length=None).to_numpy()
-        X, y = table[:, 1:-1], table[:, -1]
+        X = table[:, 1:-1]
+        y = table[:, -1]
     else:
         X, y = libsvm(name)
     certificate = LinearSVC(loss="hinge").fit(X, y).certificate_

@@ -1,4 +1,4 @@
-"""The solver over blocks against the solvers that hold all the rows."""
+"""The sharded solver against the in-memory ones."""
 
 import dask
 import dask.array as da
@@ -35,23 +35,44 @@ def assert_same_optimum(ours, theirs):
     assert theirs.lower_bound <= ours.objective * (1 + 1e-12)
 
 
+def max_error(model):
+    """Return the distance from the optimal coefficients that strong convexity allows."""
+    gap = model.certificate_.objective - model.certificate_.lower_bound
+    return np.sqrt(2 * max(gap, 1e-12) / model.objective().penalty.l2)
+
+
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("gram", [True, False])
-def test_it_finds_the_optimum_of_sorted_rows(noisy, monkeypatch, name, classes, intercept, gram):
-    monkeypatch.setattr("widemargin.linear.sharded.step.MAX_GRAM_WIDTH", 100 * gram)
-    X, y = noisy(300, 20, classes)
-    X, y, weights = X[y.argsort()], np.sort(y), np.arange(300) % 3
-    model = clone(MODELS[name]).set_params(fit_intercept=intercept)
+def test_it_finds_the_optimum_of_sorted_rows(
+    noisy, monkeypatch, name, n_classes, fit_intercept, gram
+):
+    monkeypatch.setattr("widemargin.linear.sharded.step.MAX_GRAM_FEATURES", 100 if gram else 0)
+    X, y = noisy(300, 20, n_classes)
+    X = X[y.argsort()]
+    y = np.sort(y)
+    weights = np.arange(300) % 3
+    model = clone(MODELS[name]).set_params(fit_intercept=fit_intercept)
     exact = clone(model).set_params(tol=1e-8).fit(X, y, weights)
     chunks = (
         da.from_array(X, (170, 8)) if gram else da.from_array(X, (170, -1)).map_blocks(csr_array)
     )
     model.fit(chunks, da.from_array(y, 70), weights)
     assert_same_optimum(model.certificate_, exact.certificate_)
-    assert_allclose(model.coef_, exact.coef_, atol=0.1)
-    assert np.mean((model.coef_ == 0) == (exact.coef_ == 0)) >= 0.9
+    assert np.linalg.norm(model.coef_ - exact.coef_) <= max_error(model) + max_error(exact)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "elastic" in name])
+@pytest.mark.parametrize("gram", [True, False])
+def test_the_elastic_net_gives_the_same_exact_zeros(noisy, monkeypatch, name, gram):
+    monkeypatch.setattr("widemargin.linear.sharded.step.MAX_GRAM_FEATURES", 100 if gram else 0)
+    X, y = noisy(300, 20, 4)
+    X[:, 10:] *= 0.01  # so that these features' gradients are far below the L1 threshold
+    model = clone(MODELS[name]).set_params(tol=1e-8)
+    zeros = model.fit(X, y).coef_ == 0
+    assert zeros[..., 10:].all()
+    assert_array_equal(model.fit(da.from_array(X, 170), y).coef_ == 0, zeros)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -65,8 +86,9 @@ def test_scales_and_offsets_do_no_harm(noisy, name):
 
 
 def test_labels_class_weights_and_lazy_predictions(noisy):
-    X, codes = noisy(classes=4)
-    y, chunks = np.array(list("abcd"))[codes], da.from_array(X, (50, 3))
+    X, codes = noisy(120, 6, 4)
+    y = np.array(list("abcd"))[codes]
+    chunks = da.from_array(X, (50, 3))
     model = LogisticRegression(class_weight={"a": 3, "b": 0}, tol=1e-9)
     exact = clone(model).fit(X, y)
     assert_array_equal(model.fit(chunks, y).predict(chunks).compute(), exact.predict(X))
@@ -94,6 +116,7 @@ def test_limits_and_warm_starts(noisy):
         (LinearSVC(multi_class="crammer_singer"), "crammer_singer"),
         (LinearSVC("elasticnet", "hinge", l1_ratio=0.5), "elastic net"),
         (LinearSVC(solver="dual_cd"), "dual_cd"),
+        (LinearSVC(dual=True), "dual=True"),
         (LinearRegressor(loss="absolute_error"), "absolute_error"),
     ],
 )
@@ -111,10 +134,11 @@ def test_a_bad_value_is_found(noisy):
 
 
 @pytest.mark.parametrize(
-    "hold", [pd.Series, lambda y: y.astype(object), lambda y: y[:, None], list]
+    "container", [pd.Series, lambda y: y.astype(object), lambda y: y[:, None], list]
 )
-def test_labels_may_come_in_any_container(noisy, hold):
+def test_labels_may_come_in_any_container(noisy, container):
     X, codes = noisy()
     y = np.array(["no", "yes"])[codes]
-    model = LinearSVC().fit(da.from_array(X, 50), hold(y))
-    assert_array_equal(model.predict(X), LinearSVC().fit(X, y).predict(X))
+    chunks = da.from_array(X, 50)
+    model = LinearSVC().fit(chunks, container(y))
+    assert_array_equal(model.predict(X), LinearSVC().fit(chunks, y).predict(X))

@@ -1,13 +1,16 @@
-"""Fit a linear estimator to a Dask array, where its chunks lie."""
+"""Fit a linear model to a Dask array, with the sharded solver running where its chunks are."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import dask
-import dask.array
+import dask.array as da
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from widemargin.core.driver import Limits
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import (
     ABSENT_CLASS_SCORE,
@@ -16,74 +19,132 @@ from widemargin.core.labels import (
     encode,
     too_many_classes,
 )
+from widemargin.core.types import Floats, Integers
 from widemargin.distributed.dask_arrays import ArrayBlocks, align_column, chunk_by_rows
-from widemargin.estimators import parameters, validation
+from widemargin.estimators import validation
+from widemargin.linear.fit import LinearFit, Objective
+from widemargin.linear.model import LinearModel
 from widemargin.linear.sharded.newton import NewtonState, ShardedFitter
 from widemargin.linear.sharded.reductions import BlockTargets
 
+_MIN_START_INTERCEPT = -1e6  # in place of ABSENT_CLASS_SCORE, from which no solver would return
 
-def fit_dask(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
-    estimator.check_sharded()
+
+@dataclass(frozen=True)
+class DaskFitter:
+    """Fits linear models with given settings to Dask arrays."""
+
+    objective: Objective
+    tol: float
+    limits: Limits
+    warm_start: LinearModel | None = None
+    """A model to start from, if it has the right shape."""
+
+    def fit_regression(
+        self, X: da.Array, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> LinearFit:
+        """Fit a regression target."""
+        X, y, sample_weight = _align(X, y, sample_weight)
+        if not da.any(sample_weight).compute():
+            raise InputError("The weights are zero for every row. Training needs weight on some.")
+        blocks = ArrayBlocks.of(X, _regression_targets, y, sample_weight)
+        return self._fit(blocks, X.shape[1], n_outputs=1, multinomial=False)
+
+    def fit_classes(
+        self,
+        X: da.Array,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        class_weight: object,
+        is_multinomial: Callable[[int], bool],
+    ) -> tuple[LinearFit, NDArray[Any]]:
+        """Fit class labels, and also return the sorted distinct labels.
+
+        ``is_multinomial`` says whether a given number of classes makes one problem.
+        """
+        X, y, sample_weight = _align(X, y, sample_weight)
+        labels, class_factors = _labels_and_class_weights(y, sample_weight, class_weight)
+        blocks = ArrayBlocks.of(X, partial(_class_targets, labels, class_factors), y, sample_weight)
+        multinomial = is_multinomial(len(labels))
+        if len(labels) == 2:
+            return self._fit(blocks, X.shape[1], 1, multinomial), labels
+        present = np.flatnonzero(class_factors)
+        fit = self._fit(blocks, X.shape[1], len(present), multinomial)
+        return replace(fit, model=_with_absent_classes(fit.model, present, len(labels))), labels
+
+    def _fit(
+        self, blocks: ArrayBlocks, n_features: int, n_outputs: int, multinomial: bool
+    ) -> LinearFit:
+        start = self._start(n_features, n_outputs)
+        fit = ShardedFitter(blocks, self.objective, multinomial).fit(start, self.tol, self.limits)
+        return LinearFit(fit.state.model(), fit.certificate, fit.history)
+
+    def _start(self, n_features: int, n_outputs: int) -> NewtonState:
+        model = self.warm_start
+        if model and model.coef.shape == (n_outputs, n_features) and self.objective.fit_intercept:
+            intercept = model.intercept.clip(min=_MIN_START_INTERCEPT)
+            return NewtonState(np.vstack([model.coef.T, intercept]))
+        return NewtonState.origin(n_features, n_outputs)
+
+
+def _align(
+    X: da.Array, y: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[da.Array, da.Array, da.Array]:
+    """Return all three as Dask arrays, in the same chunks of rows."""
     X = chunk_by_rows(X)
     y = align_column(X, y, "y")
-    weights = dask.array.ones_like(y, float) if sample_weight is None else sample_weight
-    weights = align_column(X, weights, "sample_weight")
-    labels = factors = None
-    if hasattr(estimator, "class_weight"):
-        labels, factors = _weigh_classes(estimator, y, weights)
-    elif not weights.any().compute():
-        raise InputError("The weights are zero for every row. Training needs weight on some.")
-    present = None if factors is None else np.flatnonzero(factors)
-    multinomial = labels is not None and estimator.is_multinomial(len(labels))
-    count = 1 if labels is None or present is None or len(labels) == 2 else len(present)
-
-    start = NewtonState.origin(X.shape[1], count)
-    earlier = getattr(estimator, "model_", None) if estimator.warm_start else None
-    if earlier and earlier.weights.shape == (count, X.shape[1]) and estimator.fit_intercept:
-        start = NewtonState(np.vstack([earlier.weights.T, earlier.intercepts.clip(-1e6)]))
-    blocks = ArrayBlocks.of(X, partial(_teach, labels, factors), y, weights)
-    fit = ShardedFitter(blocks, estimator.objective(), multinomial).fit(
-        start, estimator._settings().tol, parameters.limits(estimator)
-    )
-    planes = fit.state.planes
-    if labels is not None:
-        estimator.classes_, estimator.multilabel_ = labels, False
-        if count > 1:  # a class with no weight was left out, and is never predicted
-            planes = np.zeros((len(planes), len(labels)))
-            planes[-1], planes[:, present] = ABSENT_CLASS_SCORE, fit.state.planes
-    vars(estimator).pop("feature_names_in_", None)
-    estimator.model_, estimator.n_features_in_ = NewtonState(planes).model(), X.shape[1]
-    estimator.certificate_, estimator.history_ = fit.certificate, fit.history
+    if sample_weight is None:
+        sample_weight = da.ones_like(y, float)
+    return X, y, align_column(X, sample_weight, "sample_weight")
 
 
-def _weigh_classes(estimator: Any, y: Any, weights: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Return the labels, and each one's factor: zero if its rows have no weight."""
-    chunks = zip(y.to_delayed(), weights.to_delayed(), strict=True)
-    tallies = dask.compute(*(dask.delayed(_tally)(*chunk) for chunk in chunks))
-    found, totals = map(np.concatenate, zip(*tallies, strict=True))
-    if found.dtype.kind == "f" and (found % 1 != 0).any():
+def _labels_and_class_weights(
+    y: da.Array, sample_weight: da.Array, class_weight: object
+) -> tuple[NDArray[Any], Floats]:
+    """Return the sorted labels, and their class weights, which are 0 for absent classes."""
+    chunks = zip(y.to_delayed(), sample_weight.to_delayed(), strict=True)
+    summaries = dask.compute(*(dask.delayed(_total_weight_by_label)(*chunk) for chunk in chunks))
+    chunk_labels = np.concatenate([labels for labels, _ in summaries])
+    chunk_totals = np.concatenate([totals for _, totals in summaries])
+    if chunk_labels.dtype.kind == "f" and (chunk_labels % 1 != 0).any():
         raise InputError("Unknown label type: y holds fractions or NaN, and not classes.")
-    labels, classes = encode(found, "y")
-    before = classes.total_weights(totals)
-    after = classes.total_weights(validation.combined_weights(estimator, totals, labels, classes))
-    return labels, np.divide(after, before, out=np.zeros(len(labels)), where=before > 0)
+    # Each label of each chunk now stands for its rows, as one row with their total weight.
+    labels, classes = encode(chunk_labels, "y")
+    chunk_totals = validation.check_sample_weight(chunk_totals, len(chunk_totals))
+    factors = validation.class_weights(class_weight, labels, classes, chunk_totals)
+    present = classes.present(chunk_totals * factors[classes.codes])
+    return labels, np.where(np.isin(np.arange(len(labels)), present), factors, 0.0)
 
 
-def _tally(y: Any, weights: Any) -> tuple[Any, Any]:
+def _total_weight_by_label(y: NDArray[Any], sample_weight: Floats) -> tuple[NDArray[Any], Floats]:
     labels, codes = np.unique(y, return_inverse=True)
     if len(labels) > MAX_CLASSES:
         raise too_many_classes("y", len(labels), len(y))
-    return labels, Classes(codes, len(labels)).total_weights(weights)
+    return labels, Classes(codes, len(labels)).total_weights(sample_weight)
 
 
-def _teach(labels: Any, factors: Any, y: Any, weights: Any) -> BlockTargets:
-    weights = validation.check_sample_weight(weights, len(y))
-    if labels is None:
-        if not np.isfinite(targets := np.asarray(y, np.float64)).all():
-            raise InputError("y contains NaN or infinity.")
-        return BlockTargets(targets, weights, np.zeros(len(y)))
+def _regression_targets(y: NDArray[Any], sample_weight: Floats) -> BlockTargets:
+    weights = validation.check_sample_weight(sample_weight, len(y))
+    targets = np.asarray(y, np.float64)
+    if not np.isfinite(targets).all():
+        raise InputError("y contains NaN or infinity.")
+    return BlockTargets(targets, weights, fold_hash=np.zeros(len(y)))
+
+
+def _class_targets(
+    labels: NDArray[Any], class_factors: Floats, y: NDArray[Any], sample_weight: Floats
+) -> BlockTargets:
+    """Return a chunk's targets, as codes among the classes that have weight."""
     codes = labels.searchsorted(y)
-    among_present = ((factors > 0).cumsum() - 1).clip(min=0)[codes]
-    return BlockTargets(
-        among_present.astype(np.float64), weights * factors[codes], np.zeros(len(y))
-    )
+    weights = validation.check_sample_weight(sample_weight, len(y)) * class_factors[codes]
+    code_among_present = ((class_factors > 0).cumsum() - 1).clip(min=0).astype(np.float64)
+    return BlockTargets(code_among_present[codes], weights, fold_hash=np.zeros(len(y)))
+
+
+def _with_absent_classes(model: LinearModel, present: Integers, n_classes: int) -> LinearModel:
+    """Return the model with an output for every class. One with no weight is never predicted."""
+    coef = np.zeros((n_classes, model.n_features))
+    intercept = np.full(n_classes, ABSENT_CLASS_SCORE)
+    coef[present] = model.coef
+    intercept[present] = model.intercept
+    return LinearModel(coef, intercept)

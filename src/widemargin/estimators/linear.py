@@ -1,38 +1,56 @@
-"""What the exactly solved linear estimators share."""
+"""The linear estimators that are solved to a certified optimum.
+
+`LinearEstimator` turns parameters into an `Objective` and solver settings, hands the data to a
+fitter (in memory, or over a Dask array), and stores the `LinearFit` that comes back.
+`LinearClassifier` adds classes and labels. Each public estimator adds its parameters and its loss.
+"""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, Self, get_args
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, Self, cast, get_args
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_expit, log_softmax
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, clone
+from sklearn.utils import Tags
 
 from widemargin.core.certificates import GapCertificate
 from widemargin.core.exceptions import InputError
+from widemargin.core.labels import decide
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import CertifiedEstimator, warn_unless_converged
 from widemargin.estimators.classifier import Classifier
+from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.fit import LinearFit, LinearFitter, Objective
 from widemargin.linear.model import LinearModel
 from widemargin.linear.outputs import for_classes, for_multilabel, for_regression
-from widemargin.linear.sharded.newton import check_objective
+from widemargin.linear.problem import PrimalDual
+from widemargin.linear.sharded.newton import check_objective, needs_memory
 from widemargin.linear.solver_selection import Solver, SolverSettings
-from widemargin.numerics.losses import (
-    CLASSIFICATION_LOSSES,
-    HINGE,
-    LOG_LOSS,
-    REGRESSION_LOSSES,
-    has_margin,
-)
+from widemargin.numerics import losses
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import thread_pool
 from widemargin.numerics.validation import as_rows
 from widemargin.online.sgd import SgdRule
 from widemargin.online.sgd_fit import continuation_rule
+
+if TYPE_CHECKING:
+    from widemargin.estimators.dask_arrays import DaskFitter
+
+_SOLVERS: tuple[Solver | Literal["auto"], ...] = ("auto", *get_args(Solver))
+_FIRST_SOLVER_BY_DUAL: dict[object, Solver | None] = {
+    "auto": None,
+    True: "dual_cd",
+    False: "newton",
+}
+_L1_RATIO_BY_PENALTY = {"l2": 0.0, "l1": 1.0, "elasticnet": None}
+_SVM_LOSSES = {
+    name: loss for name, loss in losses.CLASSIFICATION_LOSSES.items() if loss != losses.LOG_LOSS
+}
 
 
 class LinearEstimator(CertifiedEstimator, ABC):
@@ -41,191 +59,300 @@ class LinearEstimator(CertifiedEstimator, ABC):
     model_: LinearModel
     certificate_: GapCertificate
 
+    _warm_starts: Mapping[int, PrimalDual] = MappingProxyType({})
+    """The primal and dual solutions of the last fit, if ``warm_start`` was set for it."""
+
+    @abstractmethod
+    def objective(self) -> Objective:
+        """Return the objective that the parameters describe, or raise InputError."""
+
+    @abstractmethod
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model."""
+
+    def fit_path(
+        self, X: MatrixLike, y: ArrayLike, Cs: Floats, sample_weight: ArrayLike | None = None
+    ) -> Iterator[Self]:
+        """Yield one clone of this estimator, refitted at each of the increasing ``Cs`` in turn.
+
+        Each fit is warm-started by extrapolating the previous two solutions in log C.
+        """
+        estimator: Self = clone(self).set_params(warm_start=True)
+        log_steps = np.diff(np.log(Cs))
+        previous = estimator._warm_starts
+        for k, C in enumerate(Cs):
+            latest = estimator._warm_starts
+            if k >= 2 and log_steps[k - 2] > 0:
+                fraction = min(1.0, log_steps[k - 1] / log_steps[k - 2])
+                estimator._warm_starts = {
+                    key: point.extrapolate(previous[key], fraction) for key, point in latest.items()
+                }
+            previous = latest
+            yield estimator.set_params(C=C).fit(X, y, sample_weight)
+
+    def is_multinomial(self, n_classes: int) -> bool:
+        """Return whether this many classes are fitted as one problem, and not one-vs-rest."""
+        return False
+
+    def check_params(self) -> None:
+        """Raise InputError, naming the parameter, if one is invalid."""
+        self.objective()
+        self._solver_settings()
+        parameters.limits(self)
+        parameters.jobs(self.n_jobs)
+        parameters.flag("warm_start", self.warm_start)
+
+    def check_sharded(self) -> None:
+        """Raise InputError, naming the parameter, if one rules out fitting over blocks of rows."""
+        check_objective(self.objective(), self.is_multinomial(2))
+        if self.solver not in ("auto", "newton"):
+            raise needs_memory(f"solver={self.solver!r}")
+        if self._first_solver() == "dual_cd":
+            raise needs_memory("dual=True")
+
+    def _first_solver(self) -> Solver | None:
+        """Return the solver with which ``solver="auto"`` must start, if the user chose one."""
+        return None
+
+    def _solver_settings(self) -> SolverSettings:
+        return SolverSettings(
+            solver=parameters.one_of("solver", self.solver, _SOLVERS),
+            first=self._first_solver(),
+            tol=parameters.positive("tol", self.tol),
+            seed=parameters.seed(self.random_state),
+        )
+
+    def _fit_in_memory(self, X: Matrix, fit: Callable[[LinearFitter, Rows], LinearFit]) -> None:
+        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            fitter = LinearFitter(
+                self.objective(),
+                self._solver_settings(),
+                parameters.limits(self),
+                pool,
+                self._warm_starts if self.warm_start else None,
+            )
+            self._store(fit(fitter, as_rows(X, pool)))
+
+    def _dask_fitter(self) -> "DaskFitter":
+        from widemargin.estimators.dask_arrays import DaskFitter  # Dask is optional
+
+        self.check_sharded()
+        last_model = getattr(self, "model_", None)  # as in scikit-learn, absent until fitted
+        return DaskFitter(
+            self.objective(),
+            self._solver_settings().tol,
+            parameters.limits(self),
+            last_model if self.warm_start else None,
+        )
+
+    def _store(self, fit: LinearFit) -> None:
+        self.model_ = fit.model
+        self.certificate_ = fit.certificate
+        self.history_ = fit.history
+        self._warm_starts = fit.warm_starts
+
+    def _store_dask_fit(self, fit: LinearFit) -> None:
+        """Also set the attributes that scikit-learn's validation sets for other input."""
+        self._store(fit)
+        self.n_features_in_ = fit.model.n_features
+        self.__dict__.pop("feature_names_in_", None)
+
+
+class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
+    """A linear estimator for class labels, or for a label indicator matrix."""
+
+    multilabel_: bool
+
     @property
     def coef_(self) -> Floats:
         return self.model_.coef
 
     @property
-    def intercept_(self) -> Any:
+    def intercept_(self) -> Floats:
         return self.model_.intercept
 
-    @property
-    def n_iter_(self) -> Any:
-        return len(self.history_)
+    def fit(self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model.
 
-    @abstractmethod
-    def objective(self) -> Objective: ...
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Class labels, or a dense or sparse matrix of 0 and 1 with a column for each label.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. A weight of 3 is the same as three copies of the row.
 
-    def _fit(self, X: Matrix, solve: Callable[[LinearFitter, Rows], LinearFit]) -> None:
-        starts = getattr(self, "_points", {}) if self.warm_start else None
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
-            fitter = LinearFitter(
-                self.objective(), self._settings(), parameters.limits(self), pool, starts
-            )
-            fit = solve(fitter, as_rows(X, pool))
-        self.model_, self._points = fit.model, fit.points
-        self.certificate_, self.history_ = fit.certificate, fit.history
-
-    def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> None:
-        from widemargin.estimators.dask_arrays import fit_dask
-
-        fit_dask(self, X, y, sample_weight)
-
-    def is_multinomial(self, count: int) -> bool:
-        """Say whether so many classes are one problem."""
-        return False
-
-    def check_sharded(self) -> None:
-        """Refuse by name what cannot be solved out of core or on a cluster."""
-        check_objective(self.objective(), self.is_multinomial(2))
-        if self.solver not in ("auto", "newton") or getattr(self, "dual", None) is True:
-            setting = "dual=True" if self.solver == "auto" else f"solver={self.solver!r}"
-            raise InputError(f"{setting} needs all the rows in memory, on one machine.")
-
-    def check_params(self) -> None:
-        self.objective(), self._settings(), parameters.limits(self), parameters.jobs(self.n_jobs)
-        parameters.flag("warm_start", self.warm_start)
-
-    def _settings(self) -> SolverSettings:
-        solver: Any = parameters.one_of("solver", self.solver, ("auto", *get_args(Solver)))
-        firsts: dict[object, Solver | None] = {"auto": None, True: "dual_cd", False: "newton"}
-        dual = getattr(self, "dual", "auto")
-        first = firsts[parameters.one_of("dual", dual, firsts)]
-        if solver not in ("auto", first):
-            parameters.one_of("dual", dual, ["auto"], f"solver={solver!r} already decides.")
-        tol = parameters.positive("tol", self.tol)
-        return SolverSettings(solver, first, tol, parameters.seed(self.random_state))
-
-
-class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
-    """Takes a label for each row, or a matrix of 0 and 1 with a column for each label."""
-
-    multilabel_: bool
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
+        Returns
+        -------
+        self
+        """
         self.check_params()
         if validation.is_dask(X):
-            self._fit_dask(X, y, sample_weight)
+            self._fit_dask(X, cast(ArrayLike, y), sample_weight)
         elif validation.is_indicator(y):
-            self._fit_labels(X, y, sample_weight)
+            self._fit_multilabel(X, y, sample_weight)
         else:
-            self._fit_classes(X, y, sample_weight)
+            self._fit_classes(X, cast(ArrayLike, y), sample_weight)
         warn_unless_converged(self)
         return self
 
     @validation.lazy_on_dask
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: MatrixLike) -> Floats:
         """Return a score for each row and class; for two classes, that of the second alone."""
         return super().decision_function(X)
 
     @validation.lazy_on_dask
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return a label for each row, or a line of 0 and 1 if there are several labels."""
-        if getattr(self, "multilabel_", False):
-            return (self._scores(X) > 0).astype(np.int64)
-        return super().predict(X)
-
-    def _fit_classes(self, X: Any, y: Any, sample_weight: Any) -> None:
-        X, labels, classes = validation.check_classification(self, X, y)
-        weights = validation.combined_weights(self, sample_weight, labels, classes)
-        if self.is_multinomial(classes.count):
-            self._fit(X, lambda fitter, rows: fitter.fit_multinomial(rows, classes, weights))
-        else:
-            self._fit(
-                X, lambda fitter, rows: fitter.fit_one_vs_rest(rows, for_classes(classes, weights))
-            )
-        self.classes_, self.multilabel_ = labels, False
-
-    def _fit_labels(self, X: Any, y: Any, sample_weight: Any) -> None:
-        if self.is_multinomial(2):
-            raise InputError("multi_class='crammer_singer' needs exactly one label for each row.")
-        X, indicator = validation.check_multilabel(self, X, y)
-        balanced = parameters.one_of(
-            "class_weight", self.class_weight, [None, "balanced"], "y has several labels."
-        )
-        outputs = for_multilabel(
-            indicator,
-            validation.check_sample_weight(sample_weight, len(indicator)),
-            balanced=bool(balanced),
-        )
-        self._fit(X, lambda fitter, rows: fitter.fit_one_vs_rest(rows, outputs))
-        self.classes_, self.multilabel_ = np.arange(outputs.count), True
-
-    def _count_scores(self) -> int:
-        return len(self.classes_) if self.multilabel_ else super()._count_scores()
-
-    def _l1_ratio(self, unset: float | None) -> float:
-        """Read ``penalty`` and ``l1_ratio``, of which either is enough."""
-        named = {"l2": 0.0, "l1": 1.0, "elasticnet": None}
-        ratio = named[parameters.one_of("penalty", self.penalty, named)]
-        if self.l1_ratio == unset and ratio is not None:
-            return ratio
-        if self.penalty == "l1":
-            parameters.one_of("l1_ratio", self.l1_ratio, [1], "penalty='l1' already decides.")
-        return parameters.fraction("l1_ratio", self.l1_ratio)
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        """Return a class label for each row, or a label indicator matrix if y was one."""
+        scores = self._scores(X)
+        if self.multilabel_:
+            return (scores > 0).astype(np.int64)
+        return self.classes_.take(decide(scores))
 
     def check_params(self) -> None:
+        """Raise InputError, naming the parameter, if one is invalid."""
         super().check_params()
+        if self.solver not in ("auto", self._first_solver()):
+            reason = f"solver={self.solver!r} already decides."
+            parameters.one_of("dual", self.dual, ["auto"], reason)
         reason = "The intercept is never penalised, so it needs no scaling."
         parameters.one_of("intercept_scaling", self.intercept_scaling, [1], reason)
 
-    def update_rule(self, squared_length: float, width: int, height: int) -> SgdRule:
-        return continuation_rule(self.objective(), squared_length, height)
+    def update_rule(self, squared_norm: float, n_features: int, n_samples: int) -> SgdRule:
+        """Return the SGD rule that continues online from a fit to rows of this mean ‖x‖²."""
+        return continuation_rule(self.objective(), squared_norm, n_samples)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = not self.is_multinomial(2)
         return tags
 
+    def _fit_classes(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        matrix, labels, classes = validation.check_classification(self, X, y)
+        weights = validation.combined_weights(self, sample_weight, labels, classes)
+
+        def fit(fitter: LinearFitter, rows: Rows) -> LinearFit:
+            if self.is_multinomial(classes.count):
+                return fitter.fit_multinomial(rows, classes, weights)
+            return fitter.fit_one_vs_rest(rows, for_classes(classes, weights))
+
+        self._fit_in_memory(matrix, fit)
+        self.classes_ = labels
+        self.multilabel_ = False
+
+    def _fit_multilabel(
+        self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None
+    ) -> None:
+        if self.is_multinomial(2):
+            raise InputError("multi_class='crammer_singer' needs exactly one label for each row.")
+        matrix, indicator = validation.check_multilabel(self, X, y)
+        class_weight = parameters.one_of(
+            "class_weight", self.class_weight, [None, "balanced"], "y has several labels."
+        )
+        weights = validation.check_sample_weight(sample_weight, len(indicator))
+        outputs = for_multilabel(indicator, weights, balanced=class_weight == "balanced")
+        self._fit_in_memory(matrix, lambda fitter, rows: fitter.fit_one_vs_rest(rows, outputs))
+        self.classes_ = np.arange(outputs.n_outputs)
+        self.multilabel_ = True
+
+    def _fit_dask(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        fit, labels = self._dask_fitter().fit_classes(
+            X, y, sample_weight, self.class_weight, self.is_multinomial
+        )
+        self._store_dask_fit(fit)
+        self.classes_ = labels
+        self.multilabel_ = False
+
+    def _count_scores(self) -> int:
+        return len(self.classes_) if self.multilabel_ else super()._count_scores()
+
+    def _first_solver(self) -> Solver | None:
+        return _FIRST_SOLVER_BY_DUAL[parameters.one_of("dual", self.dual, _FIRST_SOLVER_BY_DUAL)]
+
+    def _effective_l1_ratio(self, default: float | None) -> float:
+        """Return the r that ``penalty`` and ``l1_ratio`` give, of which either is enough."""
+        penalty = parameters.one_of("penalty", self.penalty, _L1_RATIO_BY_PENALTY)
+        implied = _L1_RATIO_BY_PENALTY[penalty]
+        if self.l1_ratio == default and implied is not None:
+            return implied
+        if penalty == "l1":
+            parameters.one_of("l1_ratio", self.l1_ratio, [1], "penalty='l1' already decides.")
+        return parameters.fraction("l1_ratio", self.l1_ratio)
+
 
 class LinearSVC(LinearClassifier):
-    """A linear support vector machine that stops on the duality gap.
+    """A linear support vector classifier that stops on the duality gap.
 
-    Minimises C·Σ sᵢ·loss(yᵢ, w·xᵢ + b) + penalty(w), where sᵢ is the row's weight times its
-    class's. The intercept b is not penalised. y may also be a matrix of 0 and 1, for several
-    labels.
+    Minimises C·Σ sᵢ·loss(yᵢ, w·xᵢ + b) + r·‖w‖₁ + (1 − r)·½‖w‖², where sᵢ is the sample weight
+    times the class weight. The intercept b is not penalised.
 
     Parameters
     ----------
-    penalty : "l2", "l1" or "elasticnet"
-    l1_ratio : float or None
-        The penalty is r·‖w‖₁ + (1 − r)·½‖w‖², with this r. L1 gives exact zeros.
-    loss : "squared_hinge" or "hinge"
-    C : float
-        The cost of a unit of loss. ``float("inf")`` asks for a hard margin, and raises
-        `NotSeparableError` if no plane separates the classes.
-    tol : float
-        The fit ends when its objective is proved to be within this share of the optimum.
-    solver : "auto", "dual_cd", "newton", "interior_point", "linear_programme" or "gradient"
-        All solve the same problem. "auto" changes solver when one stalls.
-    dual : "auto" or bool
-        Where ``solver="auto"`` starts: True with "dual_cd", False with "newton".
-    multi_class : "ovr" or "crammer_singer"
-        Each class against the rest, or all jointly, under a hinge of their own and the L2 penalty.
-    fit_intercept : bool
-    intercept_scaling : 1
-    class_weight : None, "balanced" or dict
-    warm_start : bool
-        Start from the last fit, which saves time after a small change of C.
-    max_iter, max_time : int, float or None
-        Stop after this many steps, or after the step that passes this many seconds.
-    n_jobs : int or None
-        Threads. None means all the cores that the process may use.
-    random_state : int, RandomState or None
-        Seeds the order of the rows. The same seed and ``n_jobs`` give the same bits.
-    verbose : bool
-        Show a progress bar on standard error.
+    penalty : {"l2", "l1", "elasticnet"}, default="l2"
+        "l2" means r = 0, unless ``l1_ratio`` is given. "l1" means r = 1. "elasticnet" takes r from
+        ``l1_ratio``.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+        The hinge is max(0, 1 − y·score).
+    C : float, default=1.0
+        The weight of the loss against the penalty. A smaller C regularises more.
+        ``float("inf")`` asks for a hard margin, and raises `NotSeparableError` if no hyperplane
+        separates the classes.
+    l1_ratio : float or None, default=None
+        The r of the penalty, from 0 (L2) to 1 (L1). Any L1 gives coefficients of exactly zero.
+    tol : float, default=1e-4
+        The fit ends when the relative duality gap is at most this, which proves that the objective
+        is within this fraction of the optimum.
+    solver : str, default="auto"
+        "auto", "dual_cd", "newton", "interior_point", "linear_programme" or "gradient".
+        All minimise the same objective. "auto" switches to another solver when one stalls.
+    dual : "auto" or bool, default="auto"
+        The solver with which ``solver="auto"`` starts: "dual_cd" if True, and "newton" if False.
+    multi_class : {"ovr", "crammer_singer"}, default="ovr"
+        One-vs-rest, or one problem over all the classes, with Crammer and Singer's multiclass hinge
+        in place of ``loss`` and with the L2 penalty.
+    fit_intercept : bool, default=True
+        Whether to fit the intercept b.
+    intercept_scaling : float, default=1
+        Accepted for compatibility with scikit-learn. It must be 1, as b is not penalised.
+    class_weight : dict, "balanced" or None, default=None
+        A factor for the sample weights of each class. "balanced" gives all classes equal weight.
+    warm_start : bool, default=False
+        Whether to start from the previous fit, which saves time after a small change of C.
+    max_iter : int or None, default=None
+        The most steps to take. A step is an entry of ``history_``, and may be several epochs.
+    max_time : float or None, default=None
+        Stop after the step that passes this many seconds.
+    n_jobs : int or None, default=None
+        The number of threads. None means all the cores that the process may use.
+    random_state : int, RandomState or None, default=0
+        Seeds the order of the rows in coordinate descent. The same seed and ``n_jobs`` give
+        identical results on one machine.
+    verbose : bool, default=False
+        Whether to show a progress bar on standard error.
 
     Attributes
     ----------
-    coef_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_
-        As in scikit-learn.
+    coef_ : ndarray of shape (n_outputs, n_features)
+        The coefficients. There is one output for two classes, else one for each class or label.
+    intercept_ : ndarray of shape (n_outputs,)
+        The intercepts.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted class labels, or for several labels the column numbers of y.
+    multilabel_ : bool
+        Whether y was a label indicator matrix.
     certificate_ : GapCertificate
-        The objective, a lower bound on the optimum, and the gap between them.
+        The objective, a lower bound on the optimum, and the duality gap between them.
     history_ : list of dict
-        For each step: the seconds so far, the solver, the objective, the bound and the gap.
+        For each step: the seconds so far, the solver, the objective, the lower bound and the gap.
     model_ : LinearModel
+        The coefficients and intercepts, as a model that predicts without scikit-learn.
+    n_iter_ : int
+        The number of steps taken.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Defined only if X had column names that are all strings.
 
     Examples
     --------
@@ -252,7 +379,7 @@ class LinearSVC(LinearClassifier):
         max_iter: int | None = None,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
     ) -> None:
         self.penalty = penalty
@@ -273,27 +400,96 @@ class LinearSVC(LinearClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def is_multinomial(self, count: int) -> bool:
-        return bool(self.multi_class == "crammer_singer")
+    @property
+    def n_iter_(self) -> int:
+        return len(self.history_)
+
+    def is_multinomial(self, n_classes: int) -> bool:
+        """Return whether the classes are fitted as one problem, and not one-vs-rest."""
+        return self.multi_class == "crammer_singer"
 
     def objective(self) -> Objective:
-        parameters.one_of("multi_class", self.multi_class, ["ovr", "crammer_singer"])
-        names = [name for name, loss in CLASSIFICATION_LOSSES.items() if loss != LOG_LOSS]
-        loss = CLASSIFICATION_LOSSES[parameters.one_of("loss", self.loss, names)]
-        C, ratio = parameters.positive("C", self.C, infinite=True), self._l1_ratio(unset=None)
-        if math.isinf(C) and (ratio or self.is_multinomial(2) or not has_margin(loss)):
+        """Return the objective that the parameters describe, or raise InputError."""
+        multi_class = parameters.one_of("multi_class", self.multi_class, ["ovr", "crammer_singer"])
+        loss = _SVM_LOSSES[parameters.one_of("loss", self.loss, _SVM_LOSSES)]
+        C = parameters.positive("C", self.C, infinite=True)
+        l1_ratio = self._effective_l1_ratio(default=None)
+        if math.isinf(C) and (l1_ratio or multi_class != "ovr" or not losses.has_margin(loss)):
             raise InputError("C=inf needs a hinge, the L2 penalty and multi_class='ovr'.")
-        if ratio and self.is_multinomial(2):
-            raise InputError("multi_class='crammer_singer' takes only the L2 penalty.")
-        free = parameters.flag("fit_intercept", self.fit_intercept)
-        return Objective(HINGE if self.is_multinomial(2) else loss, C, free, ratio)
+        if multi_class == "crammer_singer":
+            if l1_ratio:
+                raise InputError("multi_class='crammer_singer' takes only the L2 penalty.")
+            loss = losses.HINGE
+        return Objective(loss, C, parameters.flag("fit_intercept", self.fit_intercept), l1_ratio)
 
 
 class LogisticRegression(LinearClassifier):
-    """Minimises C·Σ sᵢ·log loss + r·‖w‖₁ + (1 − r)·½‖w‖², and stops on the duality gap.
+    """Logistic regression that stops on the duality gap.
 
-    r is ``l1_ratio``. More than two classes are fitted jointly, as a multinomial model, and several
-    labels each on its own. The other parameters and attributes are those of `LinearSVC`.
+    Minimises C·Σ sᵢ·log loss + r·‖w‖₁ + (1 − r)·½‖w‖², where sᵢ is the sample weight times the
+    class weight. The intercept b is not penalised. More than two classes are fitted as a
+    multinomial model. Several labels are fitted independently.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet"}, default="l2"
+        "l2" means r = 0, unless ``l1_ratio`` is given. "l1" means r = 1. "elasticnet" takes r from
+        ``l1_ratio``.
+    C : float, default=1.0
+        The weight of the loss against the penalty. A smaller C regularises more.
+        It must be finite: with no penalty there is no lower bound to certify.
+    l1_ratio : float, default=0.0
+        The r of the penalty, from 0 (L2) to 1 (L1). Any L1 gives coefficients of exactly zero.
+    tol : float, default=1e-4
+        The fit ends when the relative duality gap is at most this, which proves that the objective
+        is within this fraction of the optimum.
+    solver : str, default="auto"
+        "auto", "dual_cd", "newton" or "gradient". A multinomial model takes only "newton".
+        All minimise the same objective. "auto" switches to another solver when one stalls.
+    dual : "auto" or bool, default="auto"
+        The solver with which ``solver="auto"`` starts: "dual_cd" if True, and "newton" if False.
+    fit_intercept : bool, default=True
+        Whether to fit the intercept b.
+    intercept_scaling : float, default=1
+        Accepted for compatibility with scikit-learn. It must be 1, as b is not penalised.
+    class_weight : dict, "balanced" or None, default=None
+        A factor for the sample weights of each class. "balanced" gives all classes equal weight.
+    warm_start : bool, default=False
+        Whether to start from the previous fit, which saves time after a small change of C.
+    max_iter : int or None, default=None
+        The most steps to take. A step is an entry of ``history_``, and may be several epochs.
+    max_time : float or None, default=None
+        Stop after the step that passes this many seconds.
+    n_jobs : int or None, default=None
+        The number of threads. None means all the cores that the process may use.
+    random_state : int, RandomState or None, default=0
+        Seeds the order of the rows in coordinate descent. The same seed and ``n_jobs`` give
+        identical results on one machine.
+    verbose : bool, default=False
+        Whether to show a progress bar on standard error.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_outputs, n_features)
+        The coefficients. There is one output for two classes, else one for each class or label.
+    intercept_ : ndarray of shape (n_outputs,)
+        The intercepts.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted class labels, or for several labels the column numbers of y.
+    multilabel_ : bool
+        Whether y was a label indicator matrix.
+    certificate_ : GapCertificate
+        The objective, a lower bound on the optimum, and the duality gap between them.
+    history_ : list of dict
+        For each step: the seconds so far, the solver, the objective, the lower bound and the gap.
+    model_ : LinearModel
+        The coefficients and intercepts, as a model that predicts without scikit-learn.
+    n_iter_ : ndarray of shape (1,)
+        The number of steps taken.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Defined only if X had column names that are all strings.
 
     Examples
     --------
@@ -319,7 +515,7 @@ class LogisticRegression(LinearClassifier):
         max_iter: int | None = None,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
     ) -> None:
         self.penalty = penalty
@@ -342,38 +538,92 @@ class LogisticRegression(LinearClassifier):
     def n_iter_(self) -> Integers:
         return np.array([len(self.history_)])
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: MatrixLike) -> Floats:
         """Return each row's probability for each class or label."""
         return np.exp(self.predict_log_proba(X))
 
     @validation.lazy_on_dask
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """Return the natural logarithm of each row's probability for each class or label."""
         scores = self._scores(X)
         if self.multilabel_:
             return log_expit(scores)
-        return log_expit(scores * [-1, 1]) if scores.shape[1] == 1 else log_softmax(scores, axis=1)
+        if scores.shape[1] == 1:
+            return log_expit(scores * [-1, 1])
+        return log_softmax(scores, axis=1)
 
-    def is_multinomial(self, count: int) -> bool:
-        return count > 2
+    def is_multinomial(self, n_classes: int) -> bool:
+        """Return whether this many classes are fitted as a multinomial model."""
+        return n_classes > 2
 
     def objective(self) -> Objective:
+        """Return the objective that the parameters describe, or raise InputError."""
         if self.penalty is None or math.inf == self.C:
             raise InputError(
                 "With no penalty there is no bound to certify. Use a large C, such as 1e9."
             )
-        C, free = (
+        return Objective(
+            losses.LOG_LOSS,
             parameters.positive("C", self.C),
             parameters.flag("fit_intercept", self.fit_intercept),
+            self._effective_l1_ratio(default=0.0),
         )
-        return Objective(LOG_LOSS, C, free, self._l1_ratio(unset=0.0))
 
 
 class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
-    """Minimises C·Σ sᵢ·loss + r·‖w‖₁ + (1 − r)·½‖w‖², and stops on the duality gap.
+    """Ridge, lasso, elastic-net or median regression that stops on the duality gap.
 
-    ``loss`` is "squared_error", (y − score)², or "absolute_error", |y − score|; r is ``l1_ratio``.
-    That covers ridge, the lasso, the elastic net and median regression. The other parameters and
-    attributes are those of `LinearSVC`.
+    Minimises C·Σ sᵢ·loss(yᵢ, w·xᵢ + b) + r·‖w‖₁ + (1 − r)·½‖w‖², where sᵢ is the sample weight.
+    The intercept b is not penalised.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error"}, default="squared_error"
+        (y − score)², or |y − score|.
+    C : float, default=1.0
+        The weight of the loss against the penalty. A smaller C regularises more.
+    l1_ratio : float, default=0.0
+        The r of the penalty, from 0 (L2) to 1 (L1). Any L1 gives coefficients of exactly zero.
+    tol : float, default=1e-4
+        The fit ends when the relative duality gap is at most this, which proves that the objective
+        is within this fraction of the optimum.
+    solver : str, default="auto"
+        "auto", "dual_cd", "newton", "interior_point", "linear_programme" or "gradient".
+        All minimise the same objective. "auto" switches to another solver when one stalls.
+    fit_intercept : bool, default=True
+        Whether to fit the intercept b.
+    warm_start : bool, default=False
+        Whether to start from the previous fit, which saves time after a small change of C.
+    max_iter : int or None, default=None
+        The most steps to take. A step is an entry of ``history_``, and may be several epochs.
+    max_time : float or None, default=None
+        Stop after the step that passes this many seconds.
+    n_jobs : int or None, default=None
+        The number of threads. None means all the cores that the process may use.
+    random_state : int, RandomState or None, default=0
+        Seeds the order of the rows in coordinate descent. The same seed and ``n_jobs`` give
+        identical results on one machine.
+    verbose : bool, default=False
+        Whether to show a progress bar on standard error.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The coefficients.
+    intercept_ : float
+        The intercept.
+    certificate_ : GapCertificate
+        The objective, a lower bound on the optimum, and the duality gap between them.
+    history_ : list of dict
+        For each step: the seconds so far, the solver, the objective, the lower bound and the gap.
+    model_ : LinearModel
+        The coefficients and intercepts, as a model that predicts without scikit-learn.
+    n_iter_ : int
+        The number of steps taken.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Defined only if X had column names that are all strings.
 
     Examples
     --------
@@ -396,7 +646,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         max_iter: int | None = None,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
     ) -> None:
         self.loss = loss
@@ -420,35 +670,55 @@ class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
     def intercept_(self) -> float:
         return float(self.model_.intercept[0])
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
+    @property
+    def n_iter_(self) -> int:
+        return len(self.history_)
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            The regression targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. A weight of 3 is the same as three copies of the row.
+
+        Returns
+        -------
+        self
+        """
         self.check_params()
         if validation.is_dask(X):
-            self._fit_dask(X, y, sample_weight)
+            self._store_dask_fit(self._dask_fitter().fit_regression(X, y, sample_weight))
         else:
-            X, targets = validation.check_regression(self, X, y)
-            outputs = for_regression(
-                targets, validation.check_nonzero_weights(sample_weight, len(targets))
-            )
-            self._fit(X, lambda fitter, rows: fitter.fit_one_vs_rest(rows, outputs))
+            matrix, targets = validation.check_regression(self, X, y)
+            weights = validation.check_nonzero_weights(sample_weight, len(targets))
+            outputs = for_regression(targets, weights)
+            self._fit_in_memory(matrix, lambda fitter, rows: fitter.fit_one_vs_rest(rows, outputs))
         warn_unless_converged(self)
         return self
 
     @validation.lazy_on_dask
-    def predict(self, X: Any) -> Floats:
-        """Return a number for each row."""
+    def predict(self, X: MatrixLike) -> Floats:
+        """Return the predicted target of each row."""
         matrix = validation.check_predict_input(self, X)
         return self.model_.scores(matrix)[:, 0]
 
     def objective(self) -> Objective:
+        """Return the objective that the parameters describe, or raise InputError."""
+        loss = parameters.one_of("loss", self.loss, losses.REGRESSION_LOSSES)
         return Objective(
-            REGRESSION_LOSSES[parameters.one_of("loss", self.loss, REGRESSION_LOSSES)],
+            losses.REGRESSION_LOSSES[loss],
             parameters.positive("C", self.C),
             parameters.flag("fit_intercept", self.fit_intercept),
             parameters.fraction("l1_ratio", self.l1_ratio),
         )
 
     def check_state(self) -> None:
+        """Raise ValueError if the attributes that were loaded from a file disagree."""
         super().check_state()
         if self.model_.coef.shape != (1, self.n_features_in_):
             raise ValueError("the model does not match the features")

@@ -1,8 +1,8 @@
-"""Fit a linear model: one problem for each plane, or a joint one for all the classes."""
+"""Fit a linear model in memory: one problem for each output, or one multinomial problem."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -14,9 +14,10 @@ from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes
 from widemargin.core.types import Floats
 from widemargin.linear.hard_margin import ADVICE, HardMarginProblem
 from widemargin.linear.model import LinearModel
-from widemargin.linear.multinomial import MAX_JOINT_CLASSES, JointProblem
-from widemargin.linear.one_vs_rest import lockstep, sum_bounds
-from widemargin.linear.outputs import Outputs
+from widemargin.linear.multinomial import MAX_MULTINOMIAL_CLASSES, MultinomialProblem
+from widemargin.linear.one_vs_rest import one_vs_rest_steps, sum_bounds
+from widemargin.linear.outputs import OutputTargets
+from widemargin.linear.penalty import Penalty
 from widemargin.linear.problem import LossTerms, PrimalDual, Problem
 from widemargin.linear.solver_selection import SolverSettings, SolverState, run_solvers
 from widemargin.numerics import losses
@@ -24,152 +25,174 @@ from widemargin.numerics.memory import require
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool
 
-MAX_WEIGHTS = 2**30
-"""The most weights in a model, planes times columns: 8 GB of them."""
+MAX_COEFFICIENTS = 2**30
+"""The limit on n_outputs × n_features: 8 GB of coefficients."""
 
-_WINDOW_CELLS = 2**20  # rows and columns, over all the planes that are being solved at once
-_WORKING_VECTORS = 10
-_JOINT_BYTES = 128  # for each class, and each row or column
+_MAX_CONCURRENT_SIZE = 2**20  # n_samples + n_features, summed over the problems in progress
+_WORKING_VECTORS = 10  # of length n_features, that a solver holds
+_MULTINOMIAL_BYTES = 128  # for each class, times n_samples + n_features
+_MULTINOMIAL_KEY = -1  # in place of an output's index, among the warm starts
 
 
 @dataclass(frozen=True)
 class Objective:
-    """What to minimise: C·Σ sᵢ·loss + r·‖w‖₁ + (1 − r)·½‖w‖², with sᵢ the row's weight."""
+    """C·Σ sᵢ·loss + r·‖w‖₁ + (1 − r)·½‖w‖², where sᵢ is the sample weight and r is ``l1_ratio``."""
 
     loss: int
     C: float
     fit_intercept: bool = True
     l1_ratio: float = 0.0
 
-    def problem(self, rows: Rows, targets: Floats, weights: Floats) -> Problem:
-        if math.isinf(self.C):  # no row may fall short, so both hinges are the same
-            terms = LossTerms(losses.HINGE, targets, np.where(weights > 0, math.inf, 0.0))
+    @property
+    def penalty(self) -> Penalty:
+        return Penalty(self.l1_ratio, 1 - self.l1_ratio)
+
+    def problem(self, rows: Rows, targets: Floats, sample_weight: Floats) -> Problem:
+        """Return the problem of minimising this objective for one output."""
+        if math.isinf(self.C):  # no margin may be violated, so both hinge losses are the same
+            terms = LossTerms(losses.HINGE, targets, np.where(sample_weight > 0, math.inf, 0.0))
             return HardMarginProblem(rows, terms, self.fit_intercept)
-        terms = LossTerms(self.loss, targets, self.C * weights)
-        return Problem(rows, terms, self.fit_intercept, self.l1_ratio, 1 - self.l1_ratio)
+        terms = LossTerms(self.loss, targets, self.C * sample_weight)
+        return Problem(rows, terms, self.fit_intercept, *self.penalty)
 
 
 @dataclass(frozen=True)
 class LinearFit:
+    """The result of fitting a linear model."""
+
     model: LinearModel
     certificate: GapCertificate
     history: list[Record]
-    points: dict[int, PrimalDual]
-    """Where each solver stopped, from which a later fit can start."""
+    warm_starts: Mapping[int, PrimalDual] = field(default_factory=dict)
+    """Each problem's solution, from which a later fit can start, if the fitter was to keep them."""
 
 
 @dataclass(frozen=True)
 class LinearFitter:
-    """All of a fit but its data. Given ``starts``, even none yet, it keeps its own ends."""
+    """Fits linear models with given settings to rows in memory."""
 
     objective: Objective
     settings: SolverSettings
     limits: Limits
     pool: ThreadPool
-    starts: dict[int, PrimalDual] | None = None
+    warm_starts: Mapping[int, PrimalDual] | None = None
+    """Those of an earlier fit, or empty. With None, the fit does not keep its multipliers."""
 
-    def fit_one_vs_rest(self, rows: Rows, outputs: Outputs) -> LinearFit:
-        """Fit and certify each plane on its own."""
-        check_size(outputs.count, rows.n_features)
-        fitted = outputs.fitted
-        if not fitted:
+    def fit_one_vs_rest(self, rows: Rows, outputs: OutputTargets) -> LinearFit:
+        """Fit each output independently. The certificate sums over them."""
+        check_model_size(outputs.n_outputs, rows.n_features)
+        to_fit = outputs.to_fit
+        if not to_fit:
             raise InputError("No label is present in some rows and absent in others.")
-        pool = self.pool if len(fitted) == 1 else self.pool.serial()
 
-        def problem(k: int) -> Problem:
-            return self.objective.problem(rows, *outputs.lesson(k))
+        def make_problem(k: int) -> Problem:
+            return self.objective.problem(rows, *outputs.targets_and_weights(k))
 
-        routes = (self._follow(partial(problem, k), k, pool) for k in fitted)
-        # A limit may end the fit at any step, and by then every plane must have begun.
-        unlimited = self.limits.max_iter is None and self.limits.max_time is None
-        window = max(self.pool.workers, _WINDOW_CELLS // (rows.n_samples + rows.n_features))
-        ends, certificate, history = self._drive(
-            routes, len(fitted), window if unlimited else len(fitted)
-        )
+        # Threads share the products of a single problem, or else take a problem each.
+        pool = self.pool if len(to_fit) == 1 else self.pool.serial()
+        runs = (self._run(partial(make_problem, k), k, pool) for k in to_fit)
+        if self.limits.max_iter is None and self.limits.max_time is None:
+            problem_size = rows.n_samples + rows.n_features
+            max_concurrent = max(self.pool.workers, _MAX_CONCURRENT_SIZE // problem_size)
+        else:  # a limit may end the fit at any step, and by then every problem must have begun
+            max_concurrent = len(to_fit)
+        solutions, certificate, history = self._drive(runs, len(to_fit), max_concurrent)
 
-        weights, intercepts = np.zeros((outputs.count, rows.n_features)), np.empty(outputs.count)
-        intercepts[list(outputs.constants)] = list(outputs.constants.values())
-        points = {}
-        for k, end in zip(fitted, ends, strict=True):
-            weights[k], intercepts[k] = end.weights, end.intercept
-            points[k] = replace(
-                end, weights=weights[k]
-            )  # shared, since they may be most of the memory
-        return LinearFit(
-            LinearModel(weights, intercepts),
-            certificate,
-            history,
-            {} if self.starts is None else points,
-        )
+        coef = np.zeros((outputs.n_outputs, rows.n_features))
+        intercept = np.empty(outputs.n_outputs)
+        for k, constant in outputs.constants.items():
+            intercept[k] = constant
+        warm_starts = {}
+        for k, solution in zip(to_fit, solutions, strict=True):
+            coef[k] = solution.weights
+            intercept[k] = solution.intercept
+            if self.warm_starts is not None:  # a view of coef, which may be most of the memory
+                warm_starts[k] = replace(solution, weights=coef[k])
+        return LinearFit(LinearModel(coef, intercept), certificate, history, warm_starts)
 
-    def fit_multinomial(self, rows: Rows, classes: Classes, row_weights: Floats) -> LinearFit:
-        """Fit and certify one problem over all the classes that have weight."""
-        present = classes.present(row_weights)
-        if len(present) > MAX_JOINT_CLASSES:
-            raise InputError(
-                f"A joint model takes at most {MAX_JOINT_CLASSES:,} classes, and there are "
-                f"{len(present):,}. Use LinearSVC, which fits each against the rest."
-            )
-        size = _JOINT_BYTES * len(present) * (rows.n_samples + rows.n_features)
-        require(size, f"A joint model of {len(present):,} classes", "Use LinearSVC's default.")
-        codes = np.searchsorted(present, classes.codes).clip(max=len(present) - 1)
-        plain = self.objective.problem(rows, codes.astype(np.float64), row_weights)
-        route = self._follow(lambda: JointProblem(**vars(plain), count=len(present)), -1, self.pool)
-        (end,), certificate, history = self._drive(iter([route]), 1, 1)
+    def fit_multinomial(self, rows: Rows, classes: Classes, sample_weight: Floats) -> LinearFit:
+        """Fit one problem over all the classes that have weight."""
+        present = classes.present(sample_weight)
+        n_classes = len(present)
+        _check_multinomial_size(n_classes, rows)
+        # The rows of an absent class have no weight, so any valid code will do for them.
+        codes = np.searchsorted(present, classes.codes).clip(max=n_classes - 1)
+        objective = self.objective
+        terms = LossTerms(objective.loss, codes.astype(np.float64), objective.C * sample_weight)
+        l1, l2 = objective.penalty
+        problem = MultinomialProblem(rows, terms, objective.fit_intercept, l1, l2, n_classes)
+        run = self._run(lambda: problem, _MULTINOMIAL_KEY, self.pool)
+        (solution,), certificate, history = self._drive([run], n_problems=1, max_concurrent=1)
 
-        weights, intercepts = (
-            np.zeros((classes.count, rows.n_features)),
-            np.full(classes.count, ABSENT_CLASS_SCORE),
-        )
-        weights[present], intercepts[present] = end.weights.T, end.intercept
+        coef = np.zeros((classes.count, rows.n_features))
+        intercept = np.full(classes.count, ABSENT_CLASS_SCORE)
+        coef[present] = solution.weights.T
+        intercept[present] = solution.intercept
         if classes.count == 2:
-            weights, intercepts = np.diff(weights, axis=0), np.diff(intercepts)
-        return LinearFit(
-            LinearModel(weights, intercepts),
-            certificate,
-            history,
-            {} if self.starts is None else {-1: end},
-        )
+            coef = np.diff(coef, axis=0)
+            intercept = np.diff(intercept)
+        warm_starts = {} if self.warm_starts is None else {_MULTINOMIAL_KEY: solution}
+        return LinearFit(LinearModel(coef, intercept), certificate, history, warm_starts)
 
-    def _follow(
-        self, make: Callable[[], Problem], key: int, pool: ThreadPool
+    def _run(
+        self, make_problem: Callable[[], Problem], key: int, pool: ThreadPool
     ) -> Iterator[SolverState]:
-        """The problem is made only when its turn comes, and on the thread that solves it."""
-        problem = make()
-        yield from run_solvers(
-            problem, _fitting(problem, (self.starts or {}).get(key)), self.settings, pool
-        )
+        """Solve a problem, which is made only at the first step, on the thread that takes it."""
+        problem = make_problem()
+        warm_start = self.warm_starts.get(key) if self.warm_starts else None
+        yield from run_solvers(problem, _starting_point(problem, warm_start), self.settings, pool)
 
     def _drive(
-        self, routes: Iterator[Iterator[SolverState]], count: int, window: int
+        self, runs: Iterable[Iterator[SolverState]], n_problems: int, max_concurrent: int
     ) -> tuple[list[PrimalDual], GapCertificate, list[Record]]:
-        tol, is_warm = self.settings.tol, self.starts is not None
-        steps = lockstep(routes, count, self.pool, tol=tol, window=window, keep_multipliers=is_warm)
+        """Run all problems to the end, and return their solutions, certificate and history."""
+        steps = one_vs_rest_steps(
+            runs,
+            n_problems,
+            self.pool,
+            tol=self.settings.tol,
+            max_concurrent=max_concurrent,
+            keep_multipliers=self.warm_starts is not None,
+        )
         outcome = drive(steps, self.limits)
-        primal, dual = sum_bounds(outcome.state)
-        if math.isinf(primal) and outcome.stop_reason == "stalled":
-            raise NotSeparableError(f"No plane was found that separates the classes. {ADVICE}")
-        gap = relative_gap(primal, dual)
-        reason = "converged" if gap <= tol else outcome.stop_reason
-        certificate = GapCertificate(reason == "converged", reason, primal, dual, gap)
+        objective, lower_bound = sum_bounds(outcome.state)
+        if math.isinf(objective) and outcome.stop_reason == "stalled":
+            raise NotSeparableError(f"No hyperplane was found that separates the classes. {ADVICE}")
+        gap = relative_gap(objective, lower_bound)
+        reason = "converged" if gap <= self.settings.tol else outcome.stop_reason
+        certificate = GapCertificate(reason == "converged", reason, objective, lower_bound, gap)
         return [iterate.point for iterate in outcome.state], certificate, outcome.history
 
 
-def check_size(count: int, width: int) -> None:
-    if count * width > MAX_WEIGHTS:
+def check_model_size(n_outputs: int, n_features: int) -> None:
+    """Raise InputError if a model of this shape would exceed the limit or the free memory."""
+    if n_outputs * n_features > MAX_COEFFICIENTS:
         raise InputError(
-            f"{count:,} classes and {width:,} columns need more than the limit of "
-            f"{MAX_WEIGHTS:,} weights. Number the features more densely, or use fewer classes."
+            f"{n_outputs:,} classes and {n_features:,} features need more than the limit of "
+            f"{MAX_COEFFICIENTS:,} coefficients. "
+            "Number the features more densely, or use fewer classes."
         )
-    size = 8 * width * (2 * count + _WORKING_VECTORS)
-    require(size, f"A model of {width:,} columns", "Number the features more densely.")
+    n_bytes = 8 * n_features * (2 * n_outputs + _WORKING_VECTORS)
+    require(n_bytes, f"A model of {n_features:,} features", "Number the features more densely.")
 
 
-def _fitting(problem: Problem, start: PrimalDual | None) -> PrimalDual:
-    """Keep what fits of an earlier point: its weights still do when the rows have changed."""
+def _check_multinomial_size(n_classes: int, rows: Rows) -> None:
+    if n_classes > MAX_MULTINOMIAL_CLASSES:
+        raise InputError(
+            f"A multinomial model takes at most {MAX_MULTINOMIAL_CLASSES:,} classes, and there are "
+            f"{n_classes:,}. Use LinearSVC, which is one-vs-rest by default."
+        )
+    n_bytes = _MULTINOMIAL_BYTES * n_classes * (rows.n_samples + rows.n_features)
+    require(n_bytes, f"A multinomial model of {n_classes:,} classes", "Use LinearSVC's default.")
+
+
+def _starting_point(problem: Problem, warm_start: PrimalDual | None) -> PrimalDual:
+    """Return as much of a warm start as suits the problem: with new rows, only its primal part."""
     origin = problem.origin()
-    if start is None or start.weights.shape != origin.weights.shape:
+    if warm_start is None or warm_start.weights.shape != origin.weights.shape:
         return origin
-    if start.multipliers.shape != origin.multipliers.shape:
-        start = replace(start, multipliers=origin.multipliers)
-    return start if problem.fit_intercept else replace(start, intercept=origin.intercept)
+    if warm_start.multipliers.shape != origin.multipliers.shape:
+        warm_start = replace(warm_start, multipliers=origin.multipliers)
+    if not problem.fit_intercept:
+        warm_start = replace(warm_start, intercept=origin.intercept)
+    return warm_start

@@ -1,11 +1,12 @@
-"""The hard margin, C = ∞: minimise ½‖w‖² subject to yᵢ(w·xᵢ + b) ≥ 1.
+"""The hard-margin SVM, C = ∞: minimise ½‖w‖² subject to yᵢ(w·xᵢ + b) ≥ 1.
 
-Solvers treat it as the hinge with no cap on the multipliers. Only the bracket differs. A plane that
-separates the classes is scaled until its nearest row scores exactly 1. Multipliers α are scaled to
-the best multiple of themselves, which gives the bound (Σα)² / (2‖Σ αᵢyᵢxᵢ‖²).
+Solvers treat it as the hinge loss with no upper bound on the multipliers. Only the two objectives
+are computed differently. A separating hyperplane is scaled until its smallest margin is exactly 1.
+The multipliers α are scaled to their best multiple, which gives the bound (Σα)² / (2‖Σ αᵢyᵢxᵢ‖²).
 
-Where no plane exists the multipliers grow without end while Σ αᵢyᵢxᵢ does not. They then weight the
-rows of each class so that the two means coincide, which proves that the classes overlap.
+If the classes are not separable, the multipliers diverge while Σ αᵢyᵢxᵢ stays bounded. They then
+weight the rows of each class so that the two means coincide, which proves that the classes' convex
+hulls intersect.
 """
 
 import math
@@ -20,8 +21,8 @@ from widemargin.linear.problem import Iterate, PrimalDual, Problem, sum_terms
 from widemargin.numerics.matvec import WeightedRows
 from widemargin.numerics.threads import ThreadPool
 
-_TOUCHING = 1e-8  # two means coincide when this close, in units of each column's spread
-_ROUNDING = 1e-13  # or this close in units of its size, which is all that float64 can tell
+_STD_TOL = 1e-8  # two means coincide when this close, in each feature's standard deviations,
+_ROUNDING_TOL = 1e-13  # or relative to its magnitude, which is all that float64 can resolve
 
 ADVICE = "Use a finite C, which allows some rows inside the margin."
 
@@ -32,26 +33,30 @@ class HardMarginProblem(Problem):
 
     def __post_init__(self) -> None:
         if not self.fit_intercept and not self.rows.squared_norms[self.terms.costs > 0].all():
-            raise NotSeparableError(f"A row of zeros lies on every plane through 0. {ADVICE}")
+            raise NotSeparableError(
+                f"A row of zeros lies on every hyperplane through the origin. {ADVICE}"
+            )
 
-    def _bracket(self, point: PrimalDual, scores: Floats, image: Floats) -> Iterate:
-        _, mass, margin = sum_terms(self.terms, scores, point.multipliers)
-        if mass > 0 and (np.abs(image) <= mass * self._resolution).all():
-            message = f"No plane separates the classes, so C=inf fails. {ADVICE}"
-            raise NotSeparableError(message, multipliers=point.multipliers)
-        bound = 0.0
-        if mass > 0:
-            bound = 0.5 * float(1 / np.linalg.norm(image / mass)) ** 2
-            point = replace(point, multipliers=point.multipliers * (2 * bound / mass))
-        return (
-            self._stretch(point, margin, bound) if margin > 0 else Iterate(point, math.inf, bound)
-        )
+    def _best_scaling(self, point: PrimalDual, scores: Floats, Xt_dual: Floats) -> Iterate:
+        _, alpha_sum, min_margin = sum_terms(self.terms, scores, point.multipliers)
+        lower_bound = 0.0
+        if alpha_sum > 0:
+            if (np.abs(Xt_dual) <= alpha_sum * self._mean_tolerance).all():
+                message = f"No hyperplane separates the classes, so C=inf fails. {ADVICE}"
+                raise NotSeparableError(message, multipliers=point.multipliers)
+            lower_bound = 0.5 * float(1 / np.linalg.norm(Xt_dual / alpha_sum)) ** 2
+            point = replace(point, multipliers=point.multipliers * (2 * lower_bound / alpha_sum))
+        if min_margin > 0:
+            return self._scale_to_unit_margin(point, min_margin, lower_bound)
+        return Iterate(point, math.inf, lower_bound)
 
     @cached_property
-    def _resolution(self) -> Floats:
-        counted = self.terms.costs > 0
-        rows = WeightedRows(self.rows, counted / counted.sum(), ThreadPool())
-        squares = rows.sum_of_squares()
-        variance = np.maximum(squares - rows.sum() ** 2, 0) if self.fit_intercept else squares
-        resolution: Floats = _TOUCHING * np.sqrt(variance) + _ROUNDING * np.sqrt(squares)
-        return resolution
+    def _mean_tolerance(self) -> Floats:
+        """For each feature, the distance within which the two classes' means count as equal."""
+        has_cost = self.terms.costs > 0
+        rows = WeightedRows(self.rows, has_cost / has_cost.sum(), ThreadPool())
+        mean_square = rows.sum_of_squares()
+        variance = mean_square
+        if self.fit_intercept:
+            variance = np.maximum(mean_square - rows.sum() ** 2, 0)
+        return np.asarray(_STD_TOL * np.sqrt(variance) + _ROUNDING_TOL * np.sqrt(mean_square))

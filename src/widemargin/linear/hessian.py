@@ -1,20 +1,20 @@
-"""The linear system at the heart of both Newton's method and the interior-point method.
+"""The Newton system, which both Newton's method and the interior-point method solve at each step.
 
 With a curvature θᵢ on each row, a step (Δw, Δb) solves
 
     (I + Σ θᵢxᵢxᵢᵀ)·Δw + (Σ θᵢxᵢ)·Δb = r
             (Σ θᵢxᵢ)·Δw + (Σ θᵢ)·Δb = s
 
-Eliminating Δb leaves H·Δw = r − s·μ, where μ is the θ-weighted mean row and
-H = I + Σ θᵢ(xᵢ − μ)(xᵢ − μ)ᵀ. The columns are thereby centred, so an offset does no harm. With few
-columns H is factorised, and their scales do no harm either; with many, conjugate gradients use it
-only through products.
+Eliminating Δb leaves H·Δw = r − s·μ, where μ is the θ-weighted mean row and the Hessian is
+H = I + Σ θᵢ(xᵢ − μ)(xᵢ − μ)ᵀ. That centres the features, so an offset does no harm. With few
+features H is factorised, and their scales do no harm either. With many, conjugate gradients use H
+only through the Hessian-vector product.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -22,127 +22,148 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from widemargin.core.types import Floats
 from widemargin.numerics.matvec import WeightedRows
 
-MAX_FACTORISED_WIDTH = 4096
+MAX_CHOLESKY_FEATURES = 4096
 """Beyond this, one Cholesky factor takes more than about half a second and 128 MB."""
 
-_MAX_PRODUCTS = 250
-_DIAGONAL_SHARE = 0.01
+_MAX_CG_ITERATIONS = 250
+_DIAGONAL_FRACTION = 0.01
 
 
-class Curvature(Protocol):
+class WeightedMoments(Protocol):
     """Sums over the rows, each weighted by its θ: `WeightedRows`, or the totals of many blocks."""
 
     @property
     def n_features(self) -> int: ...
     @property
-    def mass(self) -> float: ...
+    def total_weight(self) -> float: ...
     def sum(self) -> Floats: ...
     def sum_of_squares(self) -> Floats: ...
     def gram(self, centre: Floats) -> Floats: ...
 
 
-class System(ABC):
-    """The system for one set of curvatures, ready for any right-hand side."""
+class NewtonSystem(ABC):
+    """The Newton system for one set of curvatures, ready for any right-hand side."""
 
-    def __init__(self, rows: Curvature, free_intercept: bool) -> None:
-        self._free_intercept = free_intercept
-        # With no curvature at all, any length of step in b will do: a line search follows.
-        self._mass = rows.mass or 1.0
-        self._centre = rows.sum() / self._mass if free_intercept else np.zeros(rows.n_features)
+    def __init__(self, moments: WeightedMoments, fit_intercept: bool) -> None:
+        self._fit_intercept = fit_intercept
+        # With no curvature at all, a step in b of any length will do, as a line search follows.
+        self._total_weight = moments.total_weight or 1.0
+        if fit_intercept:
+            self._centre = moments.sum() / self._total_weight
+        else:
+            self._centre = np.zeros(moments.n_features)
 
-    def solve(self, r: Floats, s: float) -> tuple[Floats, float]:
-        """Return Δw and Δb."""
-        step = self._solve_centred(r - s * self._centre)
-        return step, s / self._mass - float(self._centre @ step) if self._free_intercept else 0.0
+    def solve(self, coef_rhs: Floats, intercept_rhs: float) -> tuple[Floats, float]:
+        """Return Δw and Δb, given r and s."""
+        coef_step = self._solve_centred(coef_rhs - intercept_rhs * self._centre)
+        if not self._fit_intercept:
+            return coef_step, 0.0
+        return coef_step, intercept_rhs / self._total_weight - float(self._centre @ coef_step)
 
     @abstractmethod
-    def _solve_centred(self, r: Floats) -> Floats: ...
+    def _solve_centred(self, rhs: Floats) -> Floats:
+        """Return H⁻¹·rhs, or an approximation to it."""
 
 
-class Factorised(System):
-    """Solved exactly, by Cholesky's method."""
+class CholeskySystem(NewtonSystem):
+    """Solves the system exactly, by a Cholesky factorisation of the Hessian."""
 
-    def __init__(self, rows: Curvature, free_intercept: bool) -> None:
-        super().__init__(rows, free_intercept)
-        self._factor = cholesky(rows.gram(self._centre), 1.0)
+    def __init__(self, moments: WeightedMoments, fit_intercept: bool) -> None:
+        super().__init__(moments, fit_intercept)
+        self._factor = cholesky(moments.gram(self._centre), ridge=1.0)
 
-    def _solve_centred(self, r: Floats) -> Floats:
-        return np.asarray(cho_solve(self._factor, r, check_finite=False), dtype=np.float64)
-
-
-class Diagonal(System):
-    """Preconditioned only, by a small share of H's diagonal (Hsia, Chiang and Lin, 2018)."""
-
-    def __init__(self, rows: Curvature, free_intercept: bool) -> None:
-        super().__init__(rows, free_intercept)
-        variances = np.maximum(rows.sum_of_squares() - self._mass * self._centre**2, 0)
-        self._factors = diagonal_preconditioner(variances)
-
-    def _solve_centred(self, r: Floats) -> Floats:
-        return self._factors * r
+    def _solve_centred(self, rhs: Floats) -> Floats:
+        return np.asarray(cho_solve(self._factor, rhs, check_finite=False), dtype=np.float64)
 
 
-class Iterative(Diagonal):
-    """Solved roughly, by conjugate gradients, which stop by Nash's test (Galli and Lin, 2021)."""
+class DiagonalSystem(NewtonSystem):
+    """Replaces the Hessian by a diagonal matrix, for use as a preconditioner."""
 
-    def __init__(self, rows: WeightedRows, free_intercept: bool) -> None:
-        super().__init__(rows, free_intercept)
+    def __init__(self, moments: WeightedMoments, fit_intercept: bool) -> None:
+        super().__init__(moments, fit_intercept)
+        diagonal = moments.sum_of_squares() - self._total_weight * self._centre**2
+        self._preconditioner = diagonal_preconditioner(np.maximum(diagonal, 0))
+
+    def _solve_centred(self, rhs: Floats) -> Floats:
+        return self._preconditioner * rhs
+
+
+class ConjugateGradientSystem(DiagonalSystem):
+    """Solves the system approximately, by preconditioned conjugate gradients."""
+
+    def __init__(self, rows: WeightedRows, fit_intercept: bool) -> None:
+        super().__init__(rows, fit_intercept)
         self._rows = rows
 
-    def _solve_centred(self, r: Floats) -> Floats:
-        return conjugate_gradients(self._multiply, super()._solve_centred, r)
+    def hessian_vector_product(self, vector: Floats) -> Floats:
+        """Return the Hessian-vector product H·vector, in one pass over the rows."""
+        return vector + self._rows.gram_vector_product(vector, float(self._centre @ vector))
 
-    def _multiply(self, vector: Floats) -> Floats:
-        return vector + self._rows.gram_times(vector, float(self._centre @ vector))
-
-
-def solve_each(systems: Sequence[System], sides: Floats) -> Floats:
-    """Solve a system for each column of a table, whose last line is the intercepts'."""
-    lines = zip(systems, sides.T, strict=True)
-    return np.column_stack([np.append(*system.solve(r[:-1], r[-1])) for system, r in lines])
+    def _solve_centred(self, rhs: Floats) -> Floats:
+        return conjugate_gradients(self.hessian_vector_product, super()._solve_centred, rhs)
 
 
-def cholesky(gram: Floats, ridge: float) -> Any:
-    """Factorise the lower triangle with a ridge added, and overwrite its diagonal."""
+def solve_each(systems: Sequence[NewtonSystem], rhs: Floats) -> Floats:
+    """Solve one system for each column of ``rhs``, whose last row belongs to the intercepts."""
+    steps = np.empty(rhs.shape)
+    for k, system in enumerate(systems):
+        steps[:-1, k], steps[-1, k] = system.solve(rhs[:-1, k], rhs[-1, k])
+    return steps
+
+
+def cholesky(gram: Floats, ridge: float) -> tuple[Floats, bool]:
+    """Factorise gram + ridge·I for `cho_solve`. Reads the lower triangle; changes the diagonal."""
     diagonal = ridge + np.abs(gram.diagonal())
-    # Rounding can swallow the ridge beside huge, dependent columns. A slightly heavier diagonal
-    # then still gives a direction of descent.
-    for excess in (0.0, *np.logspace(-14, 4, 10)):
-        np.fill_diagonal(gram, diagonal * (1 + excess))
+    # Beside huge collinear features the ridge can be lost to rounding. A slightly larger diagonal
+    # then still gives a descent direction.
+    for jitter in (0.0, *np.logspace(-14, 4, 10)):
+        np.fill_diagonal(gram, diagonal * (1 + jitter))
         with suppress(LinAlgError):
             return cho_factor(gram, lower=True, check_finite=False)
-    raise FloatingPointError("the curvature is not finite")
+    raise FloatingPointError("the Hessian is not finite")
 
 
-def diagonal_preconditioner(variances: Floats) -> Floats:
-    return 1 / (1 + _DIAGONAL_SHARE * variances)
+def diagonal_preconditioner(risk_diagonal: Floats) -> Floats:
+    """Return the inverse of I plus a small part of the risk's Hessian diagonal.
+
+    The whole diagonal is often worse than none (Hsia, Chiang and Lin, 2018).
+    """
+    return 1 / (1 + _DIAGONAL_FRACTION * risk_diagonal)
 
 
 def conjugate_gradients(
-    multiply: Callable[[Floats], Floats],
+    hessian_vector_product: Callable[[Floats], Floats],
     precondition: Callable[[Floats], Floats],
-    r: Floats,
-    negligible_fall: float = 0.01,
+    rhs: Floats,
+    tol: float = 0.01,
 ) -> Floats:
-    """Solve roughly for a step of any shape."""
-    step, residual = np.zeros_like(r), r.copy()
+    """Return an approximate solution of H·step = rhs, for arrays of any shape.
+
+    It stops by Nash's test (Galli and Lin, 2021): when an iteration decreases the quadratic model
+    by at most ``tol`` times the mean decrease so far.
+    """
+    step = np.zeros_like(rhs)
+    residual = rhs.copy()
     direction = precondition(residual)
-    size, fall = float(np.vdot(residual, direction)), 0.0
-    for products in range(1, _MAX_PRODUCTS + 1):
-        if not size > 0:
+    squared_residual = float(np.vdot(residual, direction))  # in the preconditioner's norm
+    total_decrease = 0.0
+    for iteration in range(1, _MAX_CG_ITERATIONS + 1):
+        if not squared_residual > 0:
             break
-        image = multiply(direction)
-        bend = float(np.vdot(direction, image))
-        if not bend > 0:
-            return step if products > 1 else direction  # the line search will find its length
-        length = size / bend
-        step += length * direction
-        fall += length * size
-        if products * length * size <= negligible_fall * fall:
+        product = hessian_vector_product(direction)
+        curvature = float(np.vdot(direction, product))
+        if not curvature > 0:
+            return step if iteration > 1 else direction  # the line search will find its length
+        step_size = squared_residual / curvature
+        step += step_size * direction
+        decrease = step_size * squared_residual
+        total_decrease += decrease
+        if iteration * decrease <= tol * total_decrease:
             break
-        residual -= length * image
-        scaled = precondition(residual)
-        size, previous = float(np.vdot(residual, scaled)), size
-        direction *= size / previous
-        direction += scaled
+        residual -= step_size * product
+        preconditioned = precondition(residual)
+        previous = squared_residual
+        squared_residual = float(np.vdot(residual, preconditioned))
+        direction *= squared_residual / previous
+        direction += preconditioned
     return step

@@ -1,30 +1,33 @@
-"""The fitted linear model."""
+"""The fitted linear model. It predicts with NumPy alone, so that scoring never loads Numba."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from widemargin.core.types import Floats, Matrix
-
-_BLOCK_CELLS = 2**17
+from widemargin.numerics.dense_matmul import dense_matmul
 
 
 @dataclass(frozen=True, eq=False)
 class LinearModel:
-    """One plane for each score: a single one for two classes, else one for each class.
+    """A weight vector and an intercept for each output.
+
+    Two classes, or a regression target, have one output. More classes, or labels, have one each.
 
     >>> LinearModel(np.array([[0.5, 0.5]]), np.array([-2.0])).scores(np.array([[3.0, 3.0]]))
     array([[1.]])
     """
 
     coef: Floats
+    """Of shape (n_scores, n_features)."""
     intercept: Floats
+    """Of shape (n_scores,)."""
 
     def __post_init__(self) -> None:
         if self.coef.ndim != 2 or self.intercept.shape != self.coef.shape[:1]:
-            raise ValueError("a linear model needs one intercept for each line of weights")
+            raise ValueError("a linear model needs one intercept for each row of coefficients")
         if not (np.isfinite(self.coef).all() and np.isfinite(self.intercept).all()):
-            raise ValueError("a linear model's weights must be finite")
+            raise ValueError("a linear model's coefficients must be finite")
 
     @property
     def n_features(self) -> int:
@@ -35,20 +38,16 @@ class LinearModel:
         return len(self.intercept)
 
     def scores(self, X: Matrix) -> Floats:
-        """Return a line of scores for each row. Columns that training never saw add nothing."""
+        """Return X·coefᵀ + intercept. Features beyond those seen in training are ignored."""
         if X.shape[1] > self.n_features:
             X = X[:, : self.n_features]
-        scores = np.empty((X.shape[0], self.n_scores))
         if isinstance(X, np.ndarray):
-            # In blocks, since the product widens float32 rows to float64 in a copy.
-            height = 1 + _BLOCK_CELLS // self.n_features
-            for start in range(0, len(X), height):
-                block = slice(start, start + height)
-                np.matmul(X[block], self.coef.T, out=scores[block])
+            scores = dense_matmul(X, self.coef.T)
         else:
-            # A product with all the planes at once would first copy them into column order.
-            wide = X.astype(np.float64, copy=False)
-            for k, plane in enumerate(self.coef):
-                scores[:, k] = wide @ plane
+            # One output at a time, since SciPy would first copy all of coef into column order.
+            X_float64 = X.astype(np.float64, copy=False)
+            scores = np.empty((X.shape[0], self.n_scores))
+            for k, coef in enumerate(self.coef):
+                scores[:, k] = X_float64 @ coef
         scores += self.intercept
         return scores

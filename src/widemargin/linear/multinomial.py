@@ -1,173 +1,222 @@
-"""Many classes in one problem: multinomial logistic regression, and Crammer and Singer's SVM.
+"""All classes in one problem: multinomial logistic regression, and Crammer and Singer's SVM.
 
-Weights have a column for each class. With s a row's scores and y its class, its loss is
+The coefficients have shape (n_features, n_classes). With s a row's scores and y its class, its
+loss is
 
     log loss    ln Σₖ exp(sₖ) − s_y             hinge    maxₖ (sₖ + [k ≠ y]) − s_y
 
 Its multipliers are c·(e_y − p), for a distribution p over the classes. They add c times the entropy
 of p to the dual, or c·(1 − p_y). The penalty and its part of the dual are those of `Problem`.
-Under both losses, a row's curvature is diag(q) − q·qᵀ/Σq for some q ≥ 0.
+Under both losses, a row's Hessian in its scores is diag(q) − q·qᵀ/Σq for some q ≥ 0.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import iadd
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import entr, log_softmax, softmax
 
 from widemargin.core.types import Floats, Integers
-from widemargin.linear.problem import Assessment, Iterate, LossTerms, PrimalDual, Problem
-from widemargin.numerics.columns import as_matrix
+from widemargin.linear.problem import Assessment, Intercept, Iterate, LossTerms, PrimalDual, Problem
 from widemargin.numerics.jit import inline
 from widemargin.numerics.losses import LOG_LOSS
+from widemargin.numerics.matmul import add_rmatmul, matmul, slice_rows
+from widemargin.numerics.matvec import parallel_sum
+from widemargin.numerics.rows import Dense, Rows
 from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.validation import read_only
 
-MAX_JOINT_CLASSES = 2000
-"""Balancing the multipliers takes time in the cube of the classes."""
+MAX_MULTINOMIAL_CLASSES = 2000
+"""Making the multipliers feasible takes time in the cube of the number of classes."""
+
+_TINY = 1e-300  # stands in for a denominator of zero
+_MAX_WORK = 2**24  # keeps to one chunk a thread, since each has its own copy of Xᵀβ
 
 
 @dataclass(frozen=True)
-class JointProblem(Problem):
-    """Its targets are class codes, and a point's intercept has an entry for each class."""
+class MultinomialProblem(Problem):
+    """A problem whose targets are class codes, with scores and multipliers for every class."""
 
-    count: int = 2
+    n_classes: int = 2
 
     def origin(self) -> PrimalDual:
-        height, width = self.rows.n_samples, self.rows.n_features
         return PrimalDual(
-            np.zeros((width, self.count)), np.zeros(self.count), np.zeros((height, self.count))
+            np.zeros((self.rows.n_features, self.n_classes)),
+            np.zeros(self.n_classes),
+            np.zeros((self.rows.n_samples, self.n_classes)),
         )
 
-    def scores(self, weights: Floats, intercepts: Any, pool: ThreadPool) -> Floats:
-        return np.vstack(
-            list(pool.map(lambda part: part[1] @ weights + intercepts, self._parts(pool)))
-        )
+    def scores(self, coef: Floats, intercept: Intercept, pool: ThreadPool) -> Floats:
+        rows = self._product_rows
+        chunks = pool.split(rows.n_samples, self._product_work)
+        parts = pool.map(lambda chunk: matmul(slice_rows(rows, chunk), coef, intercept), chunks)
+        return np.vstack(list(parts)) if len(chunks) > 1 else next(parts)
 
-    def image(self, multipliers: Floats, pool: ThreadPool) -> Floats:
-        images = pool.map(lambda part: part[1].T @ multipliers[part[0]], self._parts(pool))
-        return np.asarray(reduce(iadd, images))
+    def Xt_dot(self, multipliers: Floats, pool: ThreadPool) -> Floats:
+        rows = self._product_rows
 
-    def feasible(self, multipliers: Floats) -> Floats:
-        """With free intercepts, as much must flow out of each class as into it."""
-        flows, costs, own = np.maximum(-multipliers, 0), self.terms.costs, _own(self.terms)
-        flows[own] = 0
-        flows *= (costs / np.maximum(flows.sum(axis=1), np.maximum(costs, 1e-300)))[:, None]
-        flows[own] = -flows.sum(axis=1)
+        def accumulate(chunk: slice, out: Floats) -> None:
+            add_rmatmul(slice_rows(rows, chunk), multipliers[chunk], out)
+
+        shape = (rows.n_features, self.n_classes)
+        return parallel_sum(pool, rows.n_samples, self._product_work, shape, accumulate)
+
+    def normalise(self, point: PrimalDual) -> PrimalDual:
+        """Use the freedom to add a constant to all the classes' scores, which changes no loss.
+
+        Under the plain L2 penalty, the solvers keep the coefficients centred by themselves.
+        """
+        coef = self._shift_to_least_penalty(point.weights) if self.l1 else point.weights
+        return PrimalDual(coef, point.intercept - np.mean(point.intercept), point.multipliers)
+
+    def make_feasible(self, multipliers: Floats) -> Floats:
+        """Return multipliers of the form c·(e_y − p), each class's summing to zero if they must."""
+        costs = self.terms.costs
+        true_class = _true_class(self.terms)
+        negated = np.maximum(-multipliers, 0)  # c·p, for the other classes
+        negated[true_class] = 0
+        negated *= (costs / np.maximum(negated.sum(axis=1), np.maximum(costs, _TINY)))[:, None]
+        negated[true_class] = -negated.sum(axis=1)
         if self.fit_intercept:
-            flows *= balancing_factors(sum_by_class(self.terms, flows))[own[1], None]
-        return -flows
+            _, codes = true_class
+            negated *= balancing_factors(sum_by_class(self.terms, negated))[codes, None]
+        return -negated
 
     def assess(self, point: PrimalDual, pool: ThreadPool) -> Assessment:
-        multipliers = self.feasible(point.multipliers)
+        multipliers = self.make_feasible(point.multipliers)
         scores = self.scores(point.weights, point.intercept, pool)
-        image = self.image(multipliers, pool)
-        objective = self.penalty.of(point.weights) + sum_risks(self.terms, scores)
-        bound = self.penalty.bound(lambda f: sum_dual_values(self.terms, f * multipliers), image)
+        Xt_dual = self.Xt_dot(multipliers, pool)
+        objective = self.penalty.value(point.weights) + sum_losses(self.terms, scores)
+        lower_bound = self.penalty.lower_bound(
+            lambda scale: sum_dual_values(self.terms, scale * multipliers), Xt_dual
+        )
         snapshot = PrimalDual(point.weights.copy(), np.copy(point.intercept), multipliers)
-        return Assessment(Iterate(snapshot, objective, bound), scores, image)
-
-    def _parts(self, pool: ThreadPool) -> list[tuple[slice, Any]]:
-        if not self._cut:
-            matrix = as_matrix(self.rows).astype(np.float64, copy=False)
-            shares = pool.split(
-                self.rows.n_samples, min(self.rows.values.size * self.count / 4, 2**24)
-            )
-            self._cut.extend(
-                (share, matrix[share] if len(shares) > 1 else matrix) for share in shares
-            )
-        return self._cut
+        return Assessment(Iterate(snapshot, objective, lower_bound), scores, Xt_dual)
 
     @cached_property
-    def _cut(self) -> list[tuple[slice, Any]]:
-        return []
+    def _product_rows(self) -> Rows:
+        """The rows, converted to float64 once if BLAS would otherwise need it for each product."""
+        if isinstance(self.rows, Dense):
+            values = self.rows.values.astype(np.float64, copy=False)
+            return self.rows._replace(values=read_only(values))
+        return self.rows
+
+    @property
+    def _product_work(self) -> float:
+        return min(self.rows.values.size * self.n_classes / 4, _MAX_WORK)
+
+    def _shift_to_least_penalty(self, coef: Floats) -> Floats:
+        """Add to each feature's coefficients the constant that minimises their penalty."""
+        n_classes = self.n_classes
+        # Under pure L1 the best constant is minus the median, which is 0 if most entries are.
+        max_nonzero_to_skip = 0 if self.l2 else n_classes // 2
+        features = np.flatnonzero(np.count_nonzero(coef, axis=1) > max_nonzero_to_skip)
+        kinks = coef[features]
+        # The penalty is piecewise quadratic in the constant. Its minimum is at the median of its
+        # kinks and of the stationary points of its pieces.
+        l1_slopes = self.l1 * (n_classes - 2 * np.arange(n_classes + 1))
+        stationary = kinks.mean(axis=1, keepdims=True) + l1_slopes / (n_classes * self.l2 or 1e-200)
+        shifted = coef.copy()
+        shifted[features] -= np.median(np.hstack([kinks, stationary]), axis=1, keepdims=True)
+        return shifted
 
 
-def _own(terms: LossTerms) -> tuple[Integers, Integers]:
-    """Return the place of each row's own class in a table of scores."""
+def _true_class(terms: LossTerms) -> tuple[Integers, Integers]:
+    """Return the index of each row's true class in an array of shape (n_samples, n_classes)."""
     return np.arange(len(terms.targets)), terms.targets.astype(np.int64)
 
 
-def sum_risks(terms: LossTerms, scores: Floats) -> float:
-    own = _own(terms)
+def sum_losses(terms: LossTerms, scores: Floats) -> float:
+    """Return the risk: the sum of the rows' losses times their costs."""
+    true_class = _true_class(terms)
     if terms.loss == LOG_LOSS:
-        return -float(terms.costs @ log_softmax(scores, axis=1)[own])
-    rivals = scores + 1
-    rivals[own] -= 1
-    return float(terms.costs @ (rivals.max(axis=1) - scores[own]))
+        return -float(terms.costs @ log_softmax(scores, axis=1)[true_class])
+    with_margin = scores + 1
+    with_margin[true_class] -= 1
+    return float(terms.costs @ (with_margin.max(axis=1) - scores[true_class]))
 
 
 def sum_dual_values(terms: LossTerms, multipliers: Floats) -> float:
-    own = _own(terms)
+    """Return the rows' part of the dual objective."""
+    true_class = _true_class(terms)
     if terms.loss != LOG_LOSS:
-        return float(multipliers[own].sum())
-    shares = -multipliers / np.maximum(terms.costs, 1e-300)[:, None]
-    shares[own] = np.maximum(1 + shares[own], 0)
-    return float(terms.costs @ entr(shares).sum(axis=1))
+        return float(multipliers[true_class].sum())
+    p = -multipliers / np.maximum(terms.costs, _TINY)[:, None]
+    p[true_class] = np.maximum(1 + p[true_class], 0)
+    return float(terms.costs @ entr(p).sum(axis=1))
 
 
-def sum_by_class(terms: LossTerms, table: Floats) -> Floats:
-    members = csr_array((np.ones(len(table)), _own(terms)[::-1]), table.shape[::-1])
-    return np.asarray(members @ table)
+def sum_by_class(terms: LossTerms, values: Floats) -> Floats:
+    """Return the square matrix whose row k is the sum of ``values`` over the rows of class k."""
+    n_samples, n_classes = values.shape
+    row_indices, codes = _true_class(terms)
+    membership = csr_array((np.ones(n_samples), (codes, row_indices)), (n_classes, n_samples))
+    return np.asarray(membership @ values)
 
 
 def differentiate_log_loss(terms: LossTerms, scores: Floats) -> tuple[Floats, Floats]:
-    """Return the multipliers, and q."""
+    """Return the negative gradient in the scores, which is the multipliers, and the Hessian's q."""
     q = terms.costs[:, None] * softmax(scores, axis=1)
     multipliers = -q
-    multipliers[_own(terms)] += terms.costs
+    multipliers[_true_class(terms)] += terms.costs
     return multipliers, q
 
 
-def shares_of(q: Floats) -> Floats:
-    return np.asarray(q / np.maximum(q.sum(axis=1, keepdims=True), 1e-300))
+def normalise_rows(q: Floats) -> Floats:
+    """Return q/Σq for each row."""
+    return np.asarray(q / np.maximum(q.sum(axis=1, keepdims=True), _TINY))
 
 
-def diagonal(q: Floats) -> Floats:
-    """Return the diagonal of each row's curvature."""
-    return q * (1 - shares_of(q))
+def hessian_diagonal(q: Floats) -> Floats:
+    """Return the diagonal of each row's Hessian in its scores."""
+    return q * (1 - normalise_rows(q))
 
 
-def bend(q: Floats, changes: Floats) -> Floats:
-    """Multiply each row's changes by its curvature."""
-    means: Floats = np.einsum("ik,ik->i", q, changes) / np.maximum(q.sum(axis=1), 1e-300)
-    return q * (changes - means[:, None])
+def score_hessian_product(q: Floats, score_changes: Floats) -> Floats:
+    """Return each row's Hessian in its scores, times that row of ``score_changes``."""
+    means: Floats = np.einsum("ik,ik->i", q, score_changes) / np.maximum(q.sum(axis=1), _TINY)
+    return q * (score_changes - means[:, None])
 
 
-def balancing_factors(flows: Floats) -> Floats:
-    """Return a factor for each class's multipliers, at most 1, that makes all flows balance.
+def balancing_factors(class_sums: Floats) -> Floats:
+    """Return a factor in [0, 1] for each class's rows, under which every column of β sums to zero.
 
-    That is a stationary distribution of the chain with these rates: the one nearest to uniform.
+    ``class_sums`` is `sum_by_class` of −β, which is the rate matrix of a Markov chain. The factors
+    are its stationary distribution nearest to uniform, or all zero if rounding hides it.
     """
-    ones = np.ones(len(flows))
-    factors = np.maximum(ones - np.linalg.lstsq(flows.T, ones @ flows, rcond=1e-13)[0], 0)
+    ones = np.ones(len(class_sums))
+    correction = np.linalg.lstsq(class_sums.T, ones @ class_sums, rcond=1e-13)[0]
+    factors = np.maximum(ones - correction, 0)
     factors /= factors.max() or 1.0
-    is_balanced = np.abs(factors @ flows).max() <= 1e-11 * np.abs(flows).max()
-    return factors if is_balanced else 0 * ones
+    is_balanced = np.abs(factors @ class_sums).max() <= 1e-11 * np.abs(class_sums).max()
+    return factors if is_balanced else np.zeros_like(ones)
 
 
 @inline
-def hinge_step(
-    y: int, cost: float, beta: Floats, scores: Floats, stiffness: float, moved: Floats
+def hinge_dual_step(
+    y: int, cost: float, beta: Floats, scores: Floats, prox: float, out: Floats
 ) -> None:
-    """Set ``moved`` to the b that maximises b_y − scores·b − ½·stiffness·‖b − β‖².
+    """Set ``out`` to the feasible b that maximises b_y − scores·b − ½·prox·‖b − β‖².
 
-    It is a projection on the simplex, by Michelot's method of raising a level until it holds.
+    That is a projection on the simplex. Michelot's method raises a threshold until the set of
+    entries above it stops changing.
     """
     for k in range(len(beta)):
-        moved[k] = (scores[k] - scores[y] + 1.0) / stiffness - beta[k]
-    moved[y] = cost - beta[y]
-    level, above = -np.inf, -1
+        out[k] = (scores[k] - scores[y] + 1.0) / prox - beta[k]
+    out[y] = cost - beta[y]
+    threshold = -np.inf
+    previous_n_above = -1
     while True:
-        total, count = 0.0, 0
-        for value in moved:
-            total += value if value > level else 0.0
-            count += value > level
-        if count in (above, 0):
+        total = 0.0
+        n_above = 0
+        for value in out:
+            total += value if value > threshold else 0.0
+            n_above += value > threshold
+        if n_above in (previous_n_above, 0):
             break
-        level, above = max(level, (total - cost) / count), count
+        threshold = max(threshold, (total - cost) / n_above)
+        previous_n_above = n_above
     for k in range(len(beta)):
-        moved[k] = -max(moved[k] - level, 0.0)
-    moved[y] += cost
+        out[k] = -max(out[k] - threshold, 0.0)
+    out[y] += cost

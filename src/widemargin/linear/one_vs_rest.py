@@ -1,7 +1,7 @@
-"""Several problems over the same rows, such as one for each class, as one trainer.
+"""Several independent problems over the same rows, as in one-vs-rest, run as one trainer.
 
-Each step moves every unfinished problem on by a step of its own, on a thread of its own, so that a
-fit that is cut short has trained all classes alike. Objectives and bounds are summed.
+Each step advances every unfinished problem by one step, in parallel, so that a fit that is cut
+short has trained all classes alike. Objectives and lower bounds are summed.
 """
 
 from collections.abc import Generator, Iterable, Iterator
@@ -17,44 +17,48 @@ from widemargin.numerics.round_robin import round_robin
 from widemargin.numerics.threads import ThreadPool
 
 
-def lockstep(
-    routes: Iterable[Iterator[SolverState]],
-    count: int,
+def one_vs_rest_steps(
+    runs: Iterable[Iterator[SolverState]],
+    n_problems: int,
     pool: ThreadPool,
     *,
     tol: float,
-    window: int,
+    max_concurrent: int,
     keep_multipliers: bool,
 ) -> Generator[Step[list[Iterate]], None, None]:
-    """Follow ``count`` routes, at most ``window`` at a time to bound the memory that they hold."""
-    standings: dict[int, SolverState] = {}
-    for moved in round_robin(routes, lambda standing: standing.stop_reason, window, pool):
-        for k, standing in moved.items():
-            standings[k] = standing if keep_multipliers else _without_multipliers(standing)
+    """Advance each problem's run of solvers in turn, and yield the best iterate of each.
 
-        best = [standing.best for standing in standings.values()]
-        objective, lower_bound = sum_bounds(best)
+    At most ``max_concurrent`` problems are in progress at once, which bounds the memory.
+    """
+    states: dict[int, SolverState] = {}
+    for advanced in round_robin(runs, lambda state: state.stop_reason, max_concurrent, pool):
+        for k, state in advanced.items():
+            states[k] = state if keep_multipliers else _without_multipliers(state)
+
+        iterates = [state.best for state in states.values()]
+        objective, lower_bound = sum_bounds(iterates)
         gap = relative_gap(objective, lower_bound)
-        solvers = "+".join(sorted({standing.solver for standing in moved.values()}))
-        facts: Record = {
-            "solver": solvers,
+        record: Record = {
+            "solver": "+".join(sorted({state.solver for state in advanced.values()})),
             "objective": objective,
             "lower_bound": lower_bound,
             "gap": gap,
         }
-        reason: StopReason | None = None
-        if len(best) == count and all(standing.stop_reason for standing in moved.values()):
-            reason = "converged" if gap <= tol else "stalled"
-        done = sum(estimate_progress(iterate.gap, tol) for iterate in best) / count
-        yield Step(best, facts, done, reason)
+        stop_reason: StopReason | None = None
+        if len(states) == n_problems and all(state.stop_reason for state in advanced.values()):
+            stop_reason = "converged" if gap <= tol else "stalled"
+        progress = sum(estimate_progress(iterate.gap, tol) for iterate in iterates) / n_problems
+        yield Step(iterates, record, progress, stop_reason)
 
 
 def sum_bounds(iterates: Iterable[Iterate]) -> tuple[float, float]:
-    """Return the summed objective and lower bound. Rounding cannot put the second on top."""
-    objective, bound = map(sum, zip(*((i.objective, i.lower_bound) for i in iterates), strict=True))
-    return objective, min(objective, bound)
+    """Return the summed objective and lower bound, the bound capped in case of rounding."""
+    iterates = list(iterates)
+    objective = sum(iterate.objective for iterate in iterates)
+    lower_bound = sum(iterate.lower_bound for iterate in iterates)
+    return objective, min(objective, lower_bound)
 
 
-def _without_multipliers(standing: SolverState) -> SolverState:
-    point = replace(standing.best.point, multipliers=np.empty(0))
-    return replace(standing, best=replace(standing.best, point=point))
+def _without_multipliers(state: SolverState) -> SolverState:
+    point = replace(state.best.point, multipliers=np.empty(0))
+    return replace(state, best=replace(state.best, point=point))

@@ -1,4 +1,4 @@
-"""What each plane of a model is to learn: a class against the rest, a label, or a quantity."""
+"""The targets of each output: a class against the rest, a label, or a regression target."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,40 +11,53 @@ from widemargin.core.types import Floats
 
 
 @dataclass(frozen=True)
-class Outputs:
-    count: int
-    lesson: Callable[[int], tuple[Floats, Floats]]
-    """Gives a plane's targets and row weights."""
+class OutputTargets:
+    """What each output of a model is fitted to. Targets are made on demand, to save memory."""
+
+    n_outputs: int
+    targets_and_weights: Callable[[int], tuple[Floats, Floats]]
+    """Returns an output's targets and sample weights."""
     constants: dict[int, float] = field(default_factory=dict)
-    """The intercepts of planes that have nothing to learn, since all their rows are on one side."""
+    """The intercepts of the outputs that need no fit, since all their rows have one target."""
 
     @property
-    def fitted(self) -> list[int]:
-        return [k for k in range(self.count) if k not in self.constants]
+    def to_fit(self) -> list[int]:
+        """The outputs that are not constant."""
+        return [k for k in range(self.n_outputs) if k not in self.constants]
 
 
-def for_classes(classes: Classes, weights: Floats) -> Outputs:
-    absent = np.flatnonzero(classes.total_weights(weights) == 0).tolist()
-    return Outputs(
+def for_classes(classes: Classes, sample_weight: Floats) -> OutputTargets:
+    """Return one-vs-rest targets, or a single output for two classes."""
+    absent = np.flatnonzero(classes.total_weights(sample_weight) == 0).tolist()
+    return OutputTargets(
         classes.n_scores,
-        lambda k: (classes.signs_for_score(k), weights),
+        lambda k: (classes.signs_for_score(k), sample_weight),
         dict.fromkeys(absent, ABSENT_CLASS_SCORE),
     )
 
 
-def for_multilabel(indicator: NDArray[np.bool_], weights: Floats, *, balanced: bool) -> Outputs:
-    """Set up several labels, of which a row may have any number."""
+def for_multilabel(
+    indicator: NDArray[np.bool_], sample_weight: Floats, *, balanced: bool
+) -> OutputTargets:
+    """Return a binary problem for each column of a label indicator matrix."""
 
-    def lesson(k: int) -> tuple[Floats, Floats]:
-        sides = Classes(indicator[:, k].astype(np.int64), 2)
-        return sides.signs(1), weights * sides.balanced_weights(weights)[
-            sides.codes
-        ] if balanced else weights
+    def targets_and_weights(k: int) -> tuple[Floats, Floats]:
+        classes = Classes(indicator[:, k].astype(np.int64), 2)
+        weights = sample_weight
+        if balanced:
+            weights = sample_weight * classes.balanced_weights(sample_weight)[classes.codes]
+        return classes.signs(1), weights
 
-    counts = indicator[weights > 0].sum(axis=0).tolist()
-    ends = {0: ABSENT_CLASS_SCORE, int(np.count_nonzero(weights)): -ABSENT_CLASS_SCORE}
-    return Outputs(len(counts), lesson, {k: ends[n] for k, n in enumerate(counts) if n in ends})
+    n_weighted = np.count_nonzero(sample_weight)
+    constants = {}
+    for k, n_positive in enumerate(indicator[sample_weight > 0].sum(axis=0).tolist()):
+        if n_positive == 0:
+            constants[k] = ABSENT_CLASS_SCORE
+        elif n_positive == n_weighted:
+            constants[k] = -ABSENT_CLASS_SCORE
+    return OutputTargets(indicator.shape[1], targets_and_weights, constants)
 
 
-def for_regression(targets: Floats, weights: Floats) -> Outputs:
-    return Outputs(1, lambda _: (targets, weights))
+def for_regression(targets: Floats, sample_weight: Floats) -> OutputTargets:
+    """Return a single output."""
+    return OutputTargets(1, lambda _: (targets, sample_weight))

@@ -1,15 +1,18 @@
 """The regularised risk that every linear solver minimises, and its dual.
 
     primal    P(w, b) = l1·‖w‖₁ + ½·l2·‖w‖² + Σ cᵢ·loss(yᵢ, w·xᵢ + b)
-    dual      D(β) = Σ dual_value(yᵢ, cᵢ, βᵢ) − Σⱼ max(0, |vⱼ| − l1)² / (2·l2),    v = Σ βᵢxᵢ
+    dual      D(β) = Σ dual_value(yᵢ, cᵢ, βᵢ) − Σⱼ max(0, |vⱼ| − l1)² / (2·l2),    v = Xᵀβ
 
-The dual needs Σ βᵢ = 0 if b is free, and ‖v‖∞ ≤ l1 if l2 is zero. P at any point is at least D at
-any feasible point, so the two bracket the optimum whatever solver found them. The intercept b is
-never penalised.
+The dual needs Σ βᵢ = 0 if b is fitted, and ‖v‖∞ ≤ l1 if l2 is zero. By weak duality, P at any point
+is at least D at any feasible point, so the two bound the optimum whichever solver found them. The
+intercept b is never penalised.
+
+Throughout this package, "risk" is the sum of the cᵢ·loss, ``multipliers`` or ``beta`` are the
+signed dual variables β, and ``Xt_dual`` is v.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,47 +21,52 @@ from widemargin.core.types import Floats
 from widemargin.linear.penalty import Penalty
 from widemargin.numerics import losses
 from widemargin.numerics.jit import jit
-from widemargin.numerics.matvec import WeightedRows, multiply
+from widemargin.numerics.matvec import WeightedRows, multiply, score
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool
 
+Intercept: TypeAlias = Any
+"""A float, or in a multinomial problem an array with an entry for each class."""
+
+_MAX_MULTIPLIER_RATIO = 4  # by which extrapolation may grow a multiplier
+
 
 class LossTerms(NamedTuple):
-    """Each row's term of the objective, in a form that compiled code takes."""
+    """The rows' terms of the risk, in a form that compiled code takes."""
 
     loss: int
     targets: Floats
     costs: Floats
-    """C times the row's weight. A row of cost zero is left out."""
+    """C times the sample weight. A row of cost zero is ignored."""
 
 
 @dataclass(frozen=True)
 class PrimalDual:
-    """A place in the primal and one in the dual, from which any solver can start."""
+    """A primal point (w, b) and a dual point β, from which any solver can start."""
 
     weights: Floats
-    intercept: Any
-    """A float, or in a joint problem an array."""
+    intercept: Intercept
     multipliers: Floats
 
-    def beyond(self, earlier: "PrimalDual", share: float) -> "PrimalDual":
-        """Go on from an earlier point through this one, by a share of the way between them.
+    def extrapolate(self, previous: "PrimalDual", fraction: float) -> "PrimalDual":
+        """Return the point beyond this one by a fraction of the step from ``previous`` to it.
 
-        Multipliers go on by their ratios, as C does along a path. A zero weight stays zero.
+        Multipliers are extrapolated geometrically, as C is along a regularisation path. A
+        coefficient that is zero, or would change sign, becomes zero.
         """
-        weights = self.weights + share * (self.weights - earlier.weights)
-        weights[weights * self.weights <= 0] = 0
-        alike = self.multipliers * earlier.multipliers > 0
-        ratios = np.divide(
-            self.multipliers, earlier.multipliers, out=np.ones(alike.shape), where=alike
-        )
-        intercept = self.intercept + share * (self.intercept - earlier.intercept)
-        return PrimalDual(weights, intercept, self.multipliers * np.minimum(ratios, 4) ** share)
+        coef = self.weights + fraction * (self.weights - previous.weights)
+        coef[coef * self.weights <= 0] = 0
+        intercept = self.intercept + fraction * (self.intercept - previous.intercept)
+        same_sign = self.multipliers * previous.multipliers > 0
+        ratios = np.ones(same_sign.shape)
+        np.divide(self.multipliers, previous.multipliers, out=ratios, where=same_sign)
+        multipliers = self.multipliers * np.minimum(ratios, _MAX_MULTIPLIER_RATIO) ** fraction
+        return PrimalDual(coef, intercept, multipliers)
 
 
 @dataclass(frozen=True)
 class Iterate:
-    """A point, and what the data say about it."""
+    """A point with its primal objective, and its dual objective as a lower bound on the optimum."""
 
     point: PrimalDual
     objective: float
@@ -66,21 +74,22 @@ class Iterate:
 
     @property
     def gap(self) -> float:
+        """The relative duality gap."""
         return relative_gap(self.objective, self.lower_bound)
 
 
 class Assessment(NamedTuple):
-    """An iterate, and the by-products of the pass that made it."""
+    """An iterate, and the two products with X from which its objectives were computed."""
 
     iterate: Iterate
     scores: Floats
-    image: Floats
-    """Σ βᵢxᵢ, which equals w at the optimum under the plain L2 penalty."""
+    Xt_dual: Floats
+    """Xᵀβ, which equals w at the optimum under the plain L2 penalty."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One linear model's worth of training."""
+    """The training problem of a linear model with one output."""
 
     rows: Rows
     terms: LossTerms
@@ -88,115 +97,135 @@ class Problem:
     l1: float = 0.0
     l2: float = 1.0
 
-    def origin(self) -> PrimalDual:
-        """Return the start of a fit that has nothing better."""
-        loss, targets, costs = self.terms
-        is_offset = self.fit_intercept and loss in losses.REGRESSION_LOSSES.values()
-        intercept = float(np.median(targets[costs > 0])) if is_offset else 0.0
-        return PrimalDual(np.zeros(self.rows.n_features), intercept, np.zeros(self.rows.n_samples))
-
-    def feasible(self, multipliers: Floats) -> Floats:
-        """Return a copy of the multipliers that meets every constraint of the dual."""
-        repaired = np.empty(self.rows.n_samples)
-        _repair(self.terms, multipliers, self.fit_intercept, repaired)
-        return repaired
-
-    def assess(self, point: PrimalDual, pool: ThreadPool) -> Assessment:
-        """Compute the objective and the lower bound from the data, in one pass."""
-        multipliers = self.feasible(point.multipliers)
-        scores, image = multiply(self.rows, point.weights, point.intercept, multipliers, pool)
-        snapshot = PrimalDual(point.weights.copy(), point.intercept, multipliers)
-        return Assessment(self._bracket(snapshot, scores, image), scores, image)
-
-    def assess_scored(self, point: PrimalDual, scores: Floats, pool: ThreadPool) -> Iterate:
-        """Do the same for exactly this point, whose scores are known."""
-        multipliers = self.feasible(point.multipliers)
-        image = WeightedRows(self.rows, multipliers, pool).sum()
-        return self._measure(replace(point, multipliers=multipliers), scores, image)[0]
-
     @property
     def penalty(self) -> Penalty:
         return Penalty(self.l1, self.l2)
 
-    def _bracket(self, point: PrimalDual, scores: Floats, image: Floats) -> Iterate:
-        as_it_is, margin = self._measure(point, scores, image)
-        # Under a large C the least shortfall is dear, and it pays to stretch it away.
-        if 1e-30 < margin < 1 and losses.has_margin(self.terms.loss):
-            stretched = self._stretch(point, margin, as_it_is.lower_bound)
-            return stretched if stretched.objective < as_it_is.objective else as_it_is
-        return as_it_is
+    def origin(self) -> PrimalDual:
+        """Return the cold start: all zeros, but for regression the median target as intercept."""
+        loss, targets, costs = self.terms
+        intercept = 0.0
+        if self.fit_intercept and loss in losses.REGRESSION_LOSSES.values():
+            intercept = float(np.median(targets[costs > 0]))
+        return PrimalDual(np.zeros(self.rows.n_features), intercept, np.zeros(self.rows.n_samples))
 
-    def _measure(self, point: PrimalDual, scores: Floats, image: Floats) -> tuple[Iterate, float]:
-        """Also return the least y·score."""
-        risk, dual_sum, margin = sum_terms(self.terms, scores, point.multipliers)
+    def scores(self, coef: Floats, intercept: Intercept, pool: ThreadPool) -> Floats:
+        """Return Xw + b."""
+        return score(self.rows, coef, intercept, pool)
 
-        def scaled_sum(factor: float) -> float:
-            return (
-                dual_sum
-                if factor == 1
-                else sum_terms(self.terms, scores, factor * point.multipliers)[1]
-            )
+    def Xt_dot(self, multipliers: Floats, pool: ThreadPool) -> Floats:
+        """Return Xᵀβ."""
+        return WeightedRows(self.rows, multipliers, pool).sum()
 
-        return Iterate(
-            point, self.penalty.of(point.weights) + risk, self.penalty.bound(scaled_sum, image)
-        ), margin
+    def normalise(self, point: PrimalDual) -> PrimalDual:
+        """Return the least penalised point with the same losses. With one output, it is unique."""
+        return point
 
-    def _stretch(self, point: PrimalDual, margin: float, lower_bound: float) -> Iterate:
-        """Scale a separating plane until its nearest row scores 1 and no loss is left."""
-        scaled = PrimalDual(point.weights / margin, point.intercept / margin, point.multipliers)
-        return Iterate(scaled, self.penalty.of(scaled.weights), lower_bound)
+    def make_feasible(self, multipliers: Floats) -> Floats:
+        """Return a copy of the multipliers within their boxes, summing to zero if they must."""
+        feasible = np.empty(self.rows.n_samples)
+        _make_feasible(self.terms, multipliers, self.fit_intercept, feasible)
+        return feasible
+
+    def assess(self, point: PrimalDual, pool: ThreadPool) -> Assessment:
+        """Compute the primal and dual objectives at a copy of the point, in one pass over X."""
+        multipliers = self.make_feasible(point.multipliers)
+        scores, Xt_dual = multiply(self.rows, point.weights, point.intercept, multipliers, pool)
+        snapshot = PrimalDual(point.weights.copy(), point.intercept, multipliers)
+        return Assessment(self._best_scaling(snapshot, scores, Xt_dual), scores, Xt_dual)
+
+    def assess_scored(self, point: PrimalDual, scores: Floats, pool: ThreadPool) -> Iterate:
+        """Compute both objectives at a point whose scores are known, without rescaling it."""
+        multipliers = self.make_feasible(point.multipliers)
+        Xt_dual = self.Xt_dot(multipliers, pool)
+        iterate, _ = self._evaluate(replace(point, multipliers=multipliers), scores, Xt_dual)
+        return iterate
+
+    def _best_scaling(self, point: PrimalDual, scores: Floats, Xt_dual: Floats) -> Iterate:
+        """Return the iterate at the point, or at a multiple of it if that is better."""
+        iterate, min_margin = self._evaluate(point, scores, Xt_dual)
+        # Under a large C even a tiny margin violation is costly, and scaling w up removes it.
+        if 1e-30 < min_margin < 1 and losses.has_margin(self.terms.loss):
+            scaled = self._scale_to_unit_margin(point, min_margin, iterate.lower_bound)
+            if scaled.objective < iterate.objective:
+                return scaled
+        return iterate
+
+    def _evaluate(
+        self, point: PrimalDual, scores: Floats, Xt_dual: Floats
+    ) -> tuple[Iterate, float]:
+        """Return the iterate at the point, and the smallest margin y·score."""
+        risk, dual_sum, min_margin = sum_terms(self.terms, scores, point.multipliers)
+
+        def scaled_dual_sum(scale: float) -> float:
+            if scale == 1:
+                return dual_sum
+            return sum_terms(self.terms, scores, scale * point.multipliers)[1]
+
+        objective = self.penalty.value(point.weights) + risk
+        lower_bound = self.penalty.lower_bound(scaled_dual_sum, Xt_dual)
+        return Iterate(point, objective, lower_bound), min_margin
+
+    def _scale_to_unit_margin(
+        self, point: PrimalDual, min_margin: float, lower_bound: float
+    ) -> Iterate:
+        """Scale a separating hyperplane until its smallest margin is 1, and so its risk is 0."""
+        coef = point.weights / min_margin
+        scaled = PrimalDual(coef, point.intercept / min_margin, point.multipliers)
+        return Iterate(scaled, self.penalty.value(coef), lower_bound)
 
 
 def negative_gradients(terms: LossTerms, scores: Floats) -> Floats:
-    """Return the multipliers that would be optimal if the scores were."""
+    """Return −∂risk/∂score for each row. At the optimum, these are the multipliers."""
     multipliers = np.empty(len(scores))
-    _fill_pulls(terms, scores, multipliers)
+    _fill_negative_gradients(terms, scores, multipliers)
     return multipliers
 
 
-def boxes(terms: LossTerms) -> Floats:
-    """Return three lines: the rows' ridges, and their least and greatest multipliers."""
-    table = np.empty((3, len(terms.costs)))
-    _fill_boxes(terms, table)
-    return table
-
-
-@jit
-def _fill_boxes(terms: LossTerms, table: Floats) -> None:
-    loss, y, c = terms
-    for i in range(len(y)):
-        table[0, i], table[1, i], table[2, i] = losses.box(loss, y[i], c[i])
-
-
-@jit
-def _fill_pulls(terms: LossTerms, scores: Floats, multipliers: Floats) -> None:
-    loss, y, c = terms
-    for i in range(len(y)):
-        multipliers[i] = c[i] * losses.negative_gradient(loss, y[i], scores[i])
-
-
-@jit
-def _repair(terms: LossTerms, multipliers: Floats, balance: bool, repaired: Floats) -> None:
-    """Clip each multiplier, then scale down those of the heavier sign until all sum to zero."""
-    loss, y, c = terms
-    positive = negative = 0.0
-    for i in range(len(y)):
-        repaired[i] = losses.nearest_feasible(loss, y[i], c[i], multipliers[i])
-        positive += max(repaired[i], 0.0)
-        negative -= min(repaired[i], 0.0)
-    if balance and positive != negative:
-        scale = min(positive, negative) / max(positive, negative)
-        for i in range(len(y)):
-            repaired[i] *= scale if (repaired[i] > 0.0) == (positive > negative) else 1.0
+def dual_boxes(terms: LossTerms) -> Floats:
+    """Return `losses.box` for each row, with shape (3, n_samples): ridge, lower and upper bound."""
+    boxes = np.empty((3, len(terms.costs)))
+    _fill_boxes(terms, boxes)
+    return boxes
 
 
 @jit
 def sum_terms(terms: LossTerms, scores: Floats, multipliers: Floats) -> tuple[float, float, float]:
-    """Return the total loss, the total dual value and the least y·score."""
-    loss, y, c = terms
-    risk, dual_sum, margin = 0.0, 0.0, np.inf
+    """Return the risk, the sum of the dual values, and the smallest margin y·score."""
+    loss, y, costs = terms
+    risk = dual_sum = 0.0
+    min_margin = np.inf
     for i in range(len(y)):
-        risk += c[i] * losses.value(loss, y[i], scores[i])
-        dual_sum += losses.dual_value(loss, y[i], c[i], multipliers[i])
-        margin = min(margin, y[i] * scores[i] if c[i] > 0.0 else np.inf)
-    return risk, dual_sum, margin
+        risk += costs[i] * losses.value(loss, y[i], scores[i])
+        dual_sum += losses.dual_value(loss, y[i], costs[i], multipliers[i])
+        min_margin = min(min_margin, y[i] * scores[i] if costs[i] > 0.0 else np.inf)
+    return risk, dual_sum, min_margin
+
+
+@jit
+def _fill_negative_gradients(terms: LossTerms, scores: Floats, out: Floats) -> None:
+    loss, y, costs = terms
+    for i in range(len(y)):
+        out[i] = costs[i] * losses.negative_gradient(loss, y[i], scores[i])
+
+
+@jit
+def _fill_boxes(terms: LossTerms, out: Floats) -> None:
+    loss, y, costs = terms
+    for i in range(len(y)):
+        out[0, i], out[1, i], out[2, i] = losses.box(loss, y[i], costs[i])
+
+
+@jit
+def _make_feasible(terms: LossTerms, multipliers: Floats, sum_to_zero: bool, out: Floats) -> None:
+    """Clip each multiplier, then scale down those of the sign with the larger total."""
+    loss, y, costs = terms
+    positive = negative = 0.0
+    for i in range(len(y)):
+        out[i] = losses.nearest_feasible(loss, y[i], costs[i], multipliers[i])
+        positive += max(out[i], 0.0)
+        negative -= min(out[i], 0.0)
+    if sum_to_zero and positive != negative:
+        scale = min(positive, negative) / max(positive, negative)
+        for i in range(len(y)):
+            out[i] *= scale if (out[i] > 0.0) == (positive > negative) else 1.0

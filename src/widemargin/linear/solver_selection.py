@@ -1,9 +1,9 @@
-"""The way from a start to the optimum: which solver runs, and when another takes over.
+"""Solver selection: which solver starts, and when another takes over.
 
 No rule tells beforehand which solver suits a problem, since that depends on its conditioning. So
-solvers take turns, the likeliest first. One keeps its turn while it halves the gap within its
-patience; each keeps its state while it waits, and comes back with twice the patience. Patience is
-counted in steps, not seconds, so that a fit takes the same route on every run.
+solvers run round robin, the most promising first. One keeps its turn while it halves the duality
+gap within its patience. Each keeps its state while it waits, and comes back with twice the
+patience. Patience is counted in steps, not seconds, so that a fit is reproducible.
 """
 
 import math
@@ -16,8 +16,8 @@ from typing import Literal, TypeAlias
 from widemargin.core.certificates import StopReason
 from widemargin.core.exceptions import InputError
 from widemargin.linear.hard_margin import HardMarginProblem
-from widemargin.linear.hessian import MAX_FACTORISED_WIDTH, Factorised, Iterative
-from widemargin.linear.multinomial import JointProblem
+from widemargin.linear.hessian import MAX_CHOLESKY_FEATURES
+from widemargin.linear.multinomial import MultinomialProblem
 from widemargin.linear.problem import Iterate, PrimalDual, Problem
 from widemargin.linear.solvers import (
     crammer_singer,
@@ -35,31 +35,37 @@ from widemargin.numerics.threads import ThreadPool
 
 Solver: TypeAlias = Literal["dual_cd", "newton", "interior_point", "linear_programme", "gradient"]
 
-# What a factorisation may cost, in passes over the rows, to be preferred...
-_TO_COORDINATE_DESCENT = 30
-_TO_CONJUGATE_GRADIENTS = 200
-_ALWAYS_FACTORISED_WIDTH = 256
+# The most that a Cholesky factorisation may cost, in passes over X, to be preferred to each.
+_MAX_PASSES_TO_BEAT_DUAL_CD = 30
+_MAX_PASSES_TO_BEAT_CG = 200
+_ALWAYS_CHOLESKY_FEATURES = 256
 
-_TALL = 4  # rows for each column
+_TALL_RATIO = 4  # X is tall if n_samples / n_features exceeds this
 
-_ALONE: dict[Solver, int] = {"gradient": 1000, "linear_programme": sys.maxsize}
-_TURNS = 4  # a solver that loses its turn this often is given up
+_SOLE_SOLVER_PATIENCE: dict[Solver, int] = {
+    "dual_cd": 100,
+    "newton": 100,
+    "interior_point": 100,
+    "linear_programme": sys.maxsize,
+    "gradient": 1000,
+}
+_MAX_TURNS = 4  # a solver that loses its turn this often is dropped
 
 
 @dataclass(frozen=True)
 class SolverSettings:
-    """How to solve. None of it changes the problem."""
+    """How to solve a problem. None of it changes the optimum."""
 
     solver: Solver | Literal["auto"] = "auto"
     first: Solver | None = None
-    """The solver with which the automatic route starts, if not the likeliest."""
+    """The solver with which "auto" starts, in place of the most promising."""
     tol: float = 1e-4
     seed: int = 0
 
 
 @dataclass(frozen=True)
 class SolverState:
-    """The best primal and the best dual point so far, and the solver that is at work."""
+    """The best primal and the best dual point so far, and the solver that is running."""
 
     best: Iterate
     solver: Solver
@@ -67,64 +73,82 @@ class SolverState:
 
 
 @dataclass
-class _Leg:
+class _Candidate:
+    """A solver in the queue."""
+
     solver: Solver
     patience: int
-    turns: int = 0
+    """The steps within which it must halve the gap."""
+    turns_lost: int = 0
     iterates: Iterator[Iterate] | None = None
+    """Its suspended run, once it has started."""
 
 
 def run_solvers(
     problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
 ) -> Iterator[SolverState]:
-    """Yield the standing after each step. The last one has a reason to stop."""
-    legs = deque(_plan(problem, settings))
+    """Solve a problem, yielding the state after each step. Only the last has a ``stop_reason``."""
+    queue = deque(_candidates(problem, settings))
     best = Iterate(start, math.inf, 0.0)
-    while legs:
-        leg = legs.popleft()
-        leg.iterates = leg.iterates or _begin(leg.solver, problem, best.point, settings, pool)
-        milestone, waited = best, 0
-        for iterate in leg.iterates:
+    while queue:
+        candidate = queue.popleft()
+        solver = candidate.solver
+        if candidate.iterates is None:
+            candidate.iterates = _start_solver(solver, problem, best.point, settings, pool)
+        gap_to_halve = best.gap
+        slow_steps = 0
+        for iterate in candidate.iterates:
             pool.raise_if_cancelled()
-            best = _better_of(best, iterate)
+            best = _combine_best(best, iterate)
             if best.gap <= settings.tol:
-                yield SolverState(best, leg.solver, "converged")
+                yield SolverState(best, solver, "converged")
                 return
-            yield SolverState(best, leg.solver)
-            milestone, waited = (best, 0) if _advanced(milestone, best) else (milestone, waited + 1)
-            if waited >= leg.patience << leg.turns:
-                leg.turns += 1
-                if leg.turns < _TURNS:
-                    legs.append(leg)
+            yield SolverState(best, solver)
+            if best.gap <= gap_to_halve / 2:
+                gap_to_halve = best.gap
+                slow_steps = 0
+            else:
+                slow_steps += 1
+            if slow_steps >= candidate.patience:
+                candidate.patience *= 2
+                candidate.turns_lost += 1
+                if candidate.turns_lost < _MAX_TURNS:
+                    queue.append(candidate)
                 break
-    yield SolverState(best, leg.solver, "stalled")
+    yield SolverState(best, solver, "stalled")
 
 
-def _plan(problem: Problem, settings: SolverSettings) -> list[_Leg]:
+def _candidates(problem: Problem, settings: SolverSettings) -> list[_Candidate]:
+    """Return the solvers to try, in order."""
     if settings.solver != "auto":
-        if obstacle := _obstacle(settings.solver, problem):
-            raise InputError(f"solver={settings.solver!r} {obstacle}. Use solver='auto'.")
-        return [_Leg(settings.solver, _ALONE.get(settings.solver, 100))]
-    if not _obstacle("linear_programme", problem):
-        return [_Leg("linear_programme", _ALONE["linear_programme"])]
-    patiences: dict[Solver, int] = {
-        "dual_cd": 3 if _factorises(problem) else 12 if problem.l1 else 60,
-        "newton": 40,
-        "interior_point": 100,
-    }
-    legs = [
-        _Leg(solver, patience)
-        for solver, patience in patiences.items()
-        if not _obstacle(solver, problem)
+        if reason := _why_unsupported(settings.solver, problem):
+            raise InputError(f"solver={settings.solver!r} {reason}. Use solver='auto'.")
+        return [_Candidate(settings.solver, _SOLE_SOLVER_PATIENCE[settings.solver])]
+    if not _why_unsupported("linear_programme", problem):
+        return [_Candidate("linear_programme", _SOLE_SOLVER_PATIENCE["linear_programme"])]
+
+    if _uses_cholesky(problem):  # Newton's method is then cheap, and sure to converge
+        dual_cd_patience = 3
+    elif problem.l1:
+        dual_cd_patience = 12
+    else:
+        dual_cd_patience = 60
+    candidates = [
+        _Candidate("dual_cd", dual_cd_patience),
+        _Candidate("newton", 40),
+        _Candidate("interior_point", 100),
     ]
-    first = settings.first or _likeliest(problem)
-    return sorted(legs, key=lambda leg: leg.solver != first)
+    supported = [each for each in candidates if not _why_unsupported(each.solver, problem)]
+    first = settings.first or _most_promising(problem)
+    return sorted(supported, key=lambda candidate: candidate.solver != first)
 
 
-def _obstacle(solver: Solver, problem: Problem) -> str | None:
-    """Say why a solver cannot take a problem."""
-    loss, multinomial = problem.terms.loss, isinstance(problem, JointProblem)
-    if multinomial and solver != "newton" and not (solver == "dual_cd" and loss == losses.HINGE):
+def _why_unsupported(solver: Solver, problem: Problem) -> str | None:
+    """Return why a solver cannot solve a problem, or None if it can."""
+    loss = problem.terms.loss
+    n_features = problem.rows.n_features
+    has_multinomial_form = solver == "newton" or (solver == "dual_cd" and loss == losses.HINGE)
+    if isinstance(problem, MultinomialProblem) and not has_multinomial_form:
         return "cannot fit these classes jointly"
     if solver == "gradient" and isinstance(problem, HardMarginProblem):
         return "needs a finite C"
@@ -132,63 +156,57 @@ def _obstacle(solver: Solver, problem: Problem) -> str | None:
         return "needs a pure L1 penalty, and the hinge or the absolute error"
     if solver == "interior_point" and (problem.l1 or not losses.is_boxed(loss)):
         return "needs the L2 penalty, and a hinge or the absolute error"
-    if solver == "interior_point" and problem.rows.n_features > MAX_FACTORISED_WIDTH:
-        return (
-            f"takes at most {MAX_FACTORISED_WIDTH:,} columns, and X has {problem.rows.n_features:,}"
-        )
+    if solver == "interior_point" and n_features > MAX_CHOLESKY_FEATURES:
+        return f"takes at most {MAX_CHOLESKY_FEATURES:,} features, and X has {n_features:,}"
     return None
 
 
-def _likeliest(problem: Problem) -> Solver:
-    rows, is_smooth = problem.rows, losses.is_smooth(problem.terms.loss)
-    if problem.l1:
-        is_tall = rows.n_samples > _TALL * rows.n_features and not _factorises(problem)
-        return "dual_cd" if is_tall or not is_smooth else "newton"
-    return (
-        "newton" if is_smooth and passes_to_factorise(rows) <= _TO_COORDINATE_DESCENT else "dual_cd"
-    )
-
-
-def _factorises(problem: Problem) -> bool:
-    """Say whether Newton's steps will be exact, and so blind to the scales of the columns."""
+def _most_promising(problem: Problem) -> Solver:
     rows = problem.rows
-    return rows.n_features <= _ALWAYS_FACTORISED_WIDTH or (
-        rows.n_features <= MAX_FACTORISED_WIDTH
-        and passes_to_factorise(rows) <= _TO_CONJUGATE_GRADIENTS
+    if not losses.is_smooth(problem.terms.loss):
+        return "dual_cd"
+    if problem.l1:
+        is_tall = rows.n_samples > _TALL_RATIO * rows.n_features
+        return "dual_cd" if is_tall and not _uses_cholesky(problem) else "newton"
+    return "newton" if passes_to_factorise(rows) <= _MAX_PASSES_TO_BEAT_DUAL_CD else "dual_cd"
+
+
+def _uses_cholesky(problem: Problem) -> bool:
+    """Return whether Newton steps will be exact, and so unaffected by the features' scales."""
+    rows = problem.rows
+    if rows.n_features <= _ALWAYS_CHOLESKY_FEATURES:
+        return True
+    return (
+        rows.n_features <= MAX_CHOLESKY_FEATURES
+        and passes_to_factorise(rows) <= _MAX_PASSES_TO_BEAT_CG
     )
 
 
-def _begin(
+def _start_solver(
     solver: Solver, problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
 ) -> Iterator[Iterate]:
-    match solver, problem:
-        case "dual_cd", JointProblem():
+    match solver:
+        case "dual_cd" if isinstance(problem, MultinomialProblem):
             return crammer_singer.solve(problem, start, pool, settings.seed)
-        case _, JointProblem():
-            return multinomial_newton.solve(problem, start, pool, _factorises(problem))
-        case "dual_cd", _:
+        case "dual_cd":
             return dual_cd.solve(problem, start, pool, settings.tol, settings.seed)
-        case "newton", _ if problem.l1:
+        case "newton" if isinstance(problem, MultinomialProblem):
+            return multinomial_newton.solve(problem, start, pool, _uses_cholesky(problem))
+        case "newton" if problem.l1:
             return prox_newton.solve(problem, start, pool)
-        case "newton", _:
-            return newton.solve(
-                problem, start, pool, Factorised if _factorises(problem) else Iterative
-            )
-        case "interior_point", _:
+        case "newton":
+            return newton.solve(problem, start, pool, _uses_cholesky(problem))
+        case "interior_point":
             return interior_point.solve(problem, pool)
-        case "linear_programme", _:
+        case "linear_programme":
             return linprog.solve(problem, start, pool)
-        case _:
+        case "gradient":
             return gradient.solve(problem, start, pool)
 
 
-def _better_of(old: Iterate, new: Iterate) -> Iterate:
-    """Each half of a bracket stands alone, so the two may come from different steps."""
+def _combine_best(old: Iterate, new: Iterate) -> Iterate:
+    """Return the better primal point with the better dual point. Each bound holds on its own."""
     primal = new if new.objective <= old.objective else old
     dual = new if new.lower_bound >= old.lower_bound else old
     point = replace(primal.point, multipliers=dual.point.multipliers)
     return Iterate(point, primal.objective, dual.lower_bound)
-
-
-def _advanced(old: Iterate, new: Iterate) -> bool:
-    return new.gap <= old.gap / 2

@@ -1,15 +1,15 @@
-"""The losses, each chosen by an integer tag so that one compiled solver serves them all.
+"""The loss functions, each chosen by an integer tag so that one compiled solver serves them all.
 
-A row with target y and cost c adds c·loss(y, score) to the objective. In the dual it has a signed
-multiplier β, with w = Σ βᵢxᵢ, and adds `dual_value` to the bound. Solvers use only the functions of
-this file and know nothing else about a loss.
+A row with target y and cost c adds c·loss(y, score) to the primal objective. In the dual it has a
+signed multiplier β, with w = Σ βᵢxᵢ, and adds `dual_value` to the dual objective. Solvers use only
+the functions of this file and know nothing else about a loss.
 
 With z = y·score, the dual value is y·β − ½·ridge·β² within a `box`, except for the log loss:
 
     loss             value             ridge     box
     hinge            max(0, 1 − z)     0         0 ≤ y·β ≤ c
     squared hinge    max(0, 1 − z)²    1/(2c)    0 ≤ y·β
-    squared error    (y − score)²      1/(2c)    everywhere
+    squared error    (y − score)²      1/(2c)    unbounded
     absolute error   |y − score|       0         |β| ≤ c
     log loss         ln(1 + e^−z)                0 ≤ y·β ≤ c, with c times the entropy of y·β/c
 """
@@ -18,6 +18,7 @@ import math
 
 from widemargin.numerics.jit import inline
 
+# Regression losses come last: `_is_regression` relies on it.
 HINGE, SQUARED_HINGE, LOG_LOSS, SQUARED_ERROR, ABSOLUTE_ERROR = range(5)
 
 CLASSIFICATION_LOSSES = {"hinge": HINGE, "squared_hinge": SQUARED_HINGE, "log_loss": LOG_LOSS}
@@ -26,99 +27,112 @@ LOSSES = CLASSIFICATION_LOSSES | REGRESSION_LOSSES
 
 
 def is_smooth(loss: int) -> bool:
-    """Say whether the loss has a derivative everywhere. If not, it is made of straight pieces."""
+    """Return whether the loss is differentiable everywhere. If not, it is piecewise linear."""
     return loss not in (HINGE, ABSOLUTE_ERROR)
 
 
 def is_boxed(loss: int) -> bool:
-    """Say whether the dual value is quadratic, within a box that has at least one end."""
+    """Return whether the dual is a quadratic programme with at least one bound on each β."""
     return loss not in (LOG_LOSS, SQUARED_ERROR)
 
 
 def has_margin(loss: int) -> bool:
-    """Say whether the loss is zero from z = 1 on."""
+    """Return whether the loss is zero for every margin y·score of 1 or more."""
     return loss in (HINGE, SQUARED_HINGE)
 
 
 @inline
 def value(loss: int, y: float, score: float) -> float:
-    """Return the loss of one row, before its cost."""
+    """Return the loss of one row, not yet multiplied by its cost."""
     if loss == LOG_LOSS:
         return max(-y * score, 0.0) + math.log1p(math.exp(-abs(score)))
-    error = abs(y - score) if loss >= SQUARED_ERROR else max(0.0, 1.0 - y * score)
+    error = abs(y - score) if _is_regression(loss) else max(0.0, 1.0 - y * score)
     return error * error if _is_squared(loss) else error
 
 
 @inline
 def negative_gradient(loss: int, y: float, score: float) -> float:
-    """Return the loss's downward slope. At a corner it is zero."""
+    """Return −∂loss/∂score. At a kink, the subgradient that is chosen is zero."""
     if loss == LOG_LOSS:
         return y / (1.0 + math.exp(y * score))
-    error = y - score if loss >= SQUARED_ERROR or y * score < 1.0 else 0.0
-    return 2.0 * error if _is_squared(loss) else float((error > 0.0) - (error < 0.0))
+    residual = y - score if _is_regression(loss) or y * score < 1.0 else 0.0
+    return 2.0 * residual if _is_squared(loss) else float((residual > 0.0) - (residual < 0.0))
 
 
 @inline
 def box(loss: int, y: float, cost: float) -> tuple[float, float, float]:
-    """Return the ridge, and the least and the greatest multiplier."""
-    ridge, cap = (0.5 / cost, math.inf) if _is_squared(loss) and cost > 0.0 else (0.0, cost)
-    if loss >= SQUARED_ERROR:
-        return ridge, -cap, cap
-    return (ridge, 0.0, cap) if y > 0.0 else (ridge, -cap, 0.0)
+    """Return the ridge of the dual value, and the lower and upper bound on the multiplier."""
+    if _is_squared(loss) and cost > 0.0:
+        ridge = 0.5 / cost
+        bound = math.inf
+    else:
+        ridge = 0.0
+        bound = cost
+    if _is_regression(loss):
+        return ridge, -bound, bound
+    return (ridge, 0.0, bound) if y > 0.0 else (ridge, -bound, 0.0)
 
 
 @inline
 def dual_value(loss: int, y: float, cost: float, beta: float) -> float:
-    """Return what a feasible multiplier adds to the dual objective."""
+    """Return what a feasible multiplier adds to the dual objective: −c·loss*(−β/c)."""
     if loss == LOG_LOSS:
-        share = y * beta / cost if cost > 0.0 else 0.0
-        if not 0.0 < share < 1.0:
+        p = y * beta / cost if cost > 0.0 else 0.0
+        if not 0.0 < p < 1.0:
             return 0.0
-        return -cost * (share * math.log(share) + (1.0 - share) * math.log1p(-share))
-    return y * beta - 0.5 * box(loss, y, cost)[0] * beta * beta
+        return -cost * (p * math.log(p) + (1.0 - p) * math.log1p(-p))
+    ridge, _, _ = box(loss, y, cost)
+    return y * beta - 0.5 * ridge * beta * beta
 
 
 @inline
 def nearest_feasible(loss: int, y: float, cost: float, beta: float) -> float:
-    """Return the feasible multiplier nearest to ``beta``."""
-    _, low, high = box(loss, y, cost)
-    return min(max(beta, low), high)
+    """Return the projection of ``beta`` on its box."""
+    _, lower, upper = box(loss, y, cost)
+    return min(max(beta, lower), upper)
 
 
 @inline
 def dual_step(
-    loss: int, y: float, cost: float, beta: float, score: float, stiffness: float
+    loss: int, y: float, cost: float, beta: float, score: float, prox: float
 ) -> tuple[float, float]:
-    """Return the b that maximises dual_value(b) − score·b − ½·stiffness·(b − β)², and −∂b/∂score.
+    """Return the b that maximises dual_value(b) − score·b − ½·prox·(b − β)², and −∂b/∂score.
 
-    With the row's squared norm as stiffness this is a step of coordinate descent. With none, the
-    two results are the loss's downward slope and its curvature, both times the cost. With a little,
-    they are those of a smoothed loss.
+    ``prox`` is the proximal parameter. With the row's squared norm, this is a step of dual
+    coordinate descent. With zero, the results are the loss's negative gradient and its second
+    derivative, both times the cost. With a small value, they are those of a smoothed loss.
     """
     if cost == 0.0:
         return 0.0, 0.0
     if loss == LOG_LOSS:
-        share = _logistic_share(y * (score - stiffness * beta), stiffness * cost, y * score)
-        curvature = cost * share * (1.0 - share)
-        return y * cost * share, curvature / (1.0 + stiffness * curvature)
-    ridge, low, high = box(loss, y, cost)
-    compliance = 1.0 / (stiffness + ridge)
-    free = beta + (y - score - ridge * beta) * compliance
-    feasible = min(max(free, low), high)
-    return feasible, compliance if feasible == free else 0.0
+        p = _solve_logistic(y * (score - prox * beta), prox * cost, y * score)
+        curvature = cost * p * (1.0 - p)
+        return y * cost * p, curvature / (1.0 + prox * curvature)
+    ridge, lower, upper = box(loss, y, cost)
+    step_size = 1.0 / (prox + ridge)
+    unconstrained = beta + (y - score - ridge * beta) * step_size
+    projected = min(max(unconstrained, lower), upper)
+    return projected, step_size if projected == unconstrained else 0.0
 
 
 @inline
 def kkt_slack(loss: int, y: float, cost: float, beta: float, score: float) -> float:
-    """Return how far the score may move before the multiplier wants to leave its bound.
+    """Return how far the score may move before the row violates its KKT condition.
 
-    A negative result is the amount by which the row violates the optimality conditions.
+    A negative result is the size of the violation.
     """
     if loss == LOG_LOSS and cost > 0.0:
         return -abs(beta / cost - negative_gradient(loss, y, score))
-    ridge, low, high = box(loss, y, cost)
-    urge = y - score - ridge * beta
-    return min(-urge if beta < high else math.inf, urge if beta > low else math.inf)
+    ridge, lower, upper = box(loss, y, cost)
+    dual_gradient = y - score - ridge * beta
+    slack_upwards = -dual_gradient if beta < upper else math.inf
+    slack_downwards = dual_gradient if beta > lower else math.inf
+    return min(slack_upwards, slack_downwards)
+
+
+@inline
+def _is_regression(loss: int) -> bool:
+    return loss >= SQUARED_ERROR
 
 
 @inline
@@ -127,19 +141,24 @@ def _is_squared(loss: int) -> bool:
 
 
 @inline
-def _logistic_share(base: float, gain: float, start: float) -> float:
-    """Solve u = base + gain·p for p = 1/(1 + eᵘ), by Newton's method inside a bracket."""
-    low, high, u = base, base + gain, start
+def _solve_logistic(offset: float, scale: float, start: float) -> float:
+    """Return p = 1/(1 + eᵘ) where u = offset + scale·p, by Newton's method with bisection."""
+    lower = offset
+    upper = offset + scale
+    u = start
     for _ in range(100):
-        share = 1.0 / (1.0 + math.exp(u))
-        error, bend = u - base - gain * share, share * (1.0 - share)
-        step = error / (1.0 + gain * bend)
+        p = 1.0 / (1.0 + math.exp(u))
+        residual = u - offset - scale * p
+        slope = p * (1.0 - p)
+        step = residual / (1.0 + scale * slope)
         if abs(step) < 1e-2:  # so near that a step along the tangent leaves 1% of the error
-            return share + bend * step
-        low, high = (low, u) if error > 0.0 else (u, high)
-        u = (
-            u - step
-            if low < u - step < high and abs(step) < 0.5 * (high - low) + 1
-            else 0.5 * (low + high)
-        )
-    return share
+            return p + slope * step
+        if residual > 0.0:
+            upper = u
+        else:
+            lower = u
+        if lower < u - step < upper and abs(step) < 0.5 * (upper - lower) + 1:
+            u -= step
+        else:
+            u = 0.5 * (lower + upper)
+    return p

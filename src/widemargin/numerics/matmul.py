@@ -1,109 +1,131 @@
-"""Products of the rows with many planes at once, so that each row is fetched only once.
+"""Products of X with a matrix that has a column for each output, reading each row only once.
 
-The planes are the columns of a table in C order, whose last line is the intercepts.
+They run on the calling thread. To use several, give each a chunk of X from `slice_rows`.
 """
 
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.core.types import Floats
-from widemargin.numerics.jit import inline, jit
-from widemargin.numerics.rows import Dense, Rows, add_scaled, dot, entry, span
+from widemargin.numerics.dense_matmul import DenseMatrix, add_dense_rmatmul, dense_matmul
+from widemargin.numerics.jit import inline, inline_sum, jit
+from widemargin.numerics.matvec import add_weighted_rows, add_weighted_squares
+from widemargin.numerics.rows import Dense, Rows, dot, entry, span
 from widemargin.numerics.validation import read_only
 
-_BLOCK_CELLS = 2**16
-_ALL = read_only(np.empty((0, 0)))
+_NO_MASK = read_only(np.empty(0, np.bool_))
 
 
-def project(rows: Rows, planes: Floats, wanted: Floats | None = None) -> Floats:
-    """Return a line of scores for each row; zeros for any whose line of ``wanted`` is all zero."""
-    scores = np.zeros((rows.n_samples, planes.shape[1]))
-    if isinstance(rows, Dense) and planes.shape[1] > 2 and wanted is None:
-        for run, block in _widened(rows):
-            scores[run] = block @ planes[:-1] + planes[-1]
+def matmul(
+    rows: Rows, coef: Floats, intercept: Floats, wanted: NDArray[np.bool_] | None = None
+) -> Floats:
+    """Return X·coef + intercept, where ``coef`` has shape (n_features, n_outputs).
+
+    Given the Boolean mask ``wanted``, the other rows are skipped, and their scores are zero.
+    """
+    n_outputs = coef.shape[1]
+    if isinstance(rows, Dense) and n_outputs > 2 and wanted is None:
+        scores = dense_matmul(_as_array(rows), coef)
+        scores += intercept
         return scores
-    mask = _ALL if wanted is None else read_only(wanted)
-    _project(rows, read_only(planes), read_only(planes).reshape(-1), mask, scores)
+    scores = np.zeros((rows.n_samples, n_outputs))
+    mask = _NO_MASK if wanted is None else read_only(wanted)
+    coef = read_only(coef)
+    _matmul(rows, coef, coef.reshape(-1), read_only(intercept), mask, scores)
     return scores
 
 
-def add_images(rows: Rows, factors: Floats, images: Floats, *, squared: bool = False) -> None:
-    """Add Σ (xᵢ, 1)·factorsᵢ to a table like that of the planes, or the same with x squared."""
-    if isinstance(rows, Dense) and factors.shape[1] > 1:
-        for run, block in _widened(rows):
-            images[:-1] += (block * block if squared else block).T @ factors[run]
+def add_rmatmul(rows: Rows, weights: Floats, out: Floats, *, squared: bool = False) -> None:
+    """Add Xᵀ·weights to ``out``, which is in C order and of shape (n_features, n_outputs).
+
+    If ``squared``, each value of X is squared first.
+    """
+    if weights.shape[1] == 1:
+        vector = weights.ravel()
+        add_rows = add_weighted_squares if squared else add_weighted_rows
+        add_rows(rows, np.flatnonzero(vector != 0), vector, out.reshape(-1))
+    elif isinstance(rows, Dense):
+        add_dense_rmatmul(_as_array(rows), weights, out, squared=squared)
     else:
-        _add_images(rows, read_only(factors), squared, images, images.reshape(-1))
-    images[-1] += factors.sum(axis=0)
+        _add_rmatmul(rows, read_only(weights), squared, out)
 
 
-def _widened(rows: Dense) -> Iterator[tuple[slice, Floats]]:
-    """Yield float64 blocks that stay in the processor's cache, for BLAS to multiply."""
-    matrix, height = rows.values.reshape(rows.n_samples, -1), 16 + _BLOCK_CELLS // rows.n_features
-    for start in range(0, rows.n_samples, height):
-        run = slice(start, start + height)
-        yield run, matrix[run].astype(np.float64, copy=False)
+def slice_rows(rows: Rows, chunk: slice) -> Rows:
+    """Return a view of the rows from ``chunk.start`` to ``chunk.stop``, which must be in range."""
+    n_samples = chunk.stop - chunk.start
+    squared_norms = rows.squared_norms[chunk]
+    if isinstance(rows, Dense):
+        values = rows.values[chunk.start * rows.n_features : chunk.stop * rows.n_features]
+        return rows._replace(values=values, n_samples=n_samples, squared_norms=squared_norms)
+    starts = rows.starts[chunk.start : chunk.stop + 1]
+    return rows._replace(starts=starts, n_samples=n_samples, squared_norms=squared_norms)
 
 
-@jit
-def _project(rows: Rows, planes: Floats, flat: Floats, wanted: Floats, scores: Floats) -> None:
-    for i in range(rows.n_samples):
-        if len(wanted) and _is_zero(wanted[i]):
-            continue
-        line = scores[i]
-        if len(line) == 1:
-            line[0] = dot(rows, i, flat) + flat[-1]
-            continue
-        if len(line) == 2:
-            line[0], line[1] = _two_scores(rows, i, flat)
-            continue
-        _add(1.0, planes[-1], line)
-        start, count = span(rows, i)
-        for k in range(count):
-            j, x = entry(rows, start, k)
-            _add(x, planes[j], line)
+def _as_array(rows: Dense) -> DenseMatrix:
+    return rows.values.reshape(rows.n_samples, rows.n_features)
 
 
 @jit
-def _add_images(rows: Rows, factors: Floats, squared: bool, images: Floats, flat: Floats) -> None:
+def _matmul(
+    rows: Rows,
+    coef: Floats,
+    flat_coef: Floats,
+    intercept: Floats,
+    wanted: NDArray[np.bool_],
+    scores: Floats,
+) -> None:
     for i in range(rows.n_samples):
-        line = factors[i]
-        if _is_zero(line):
+        if len(wanted) and not wanted[i]:
             continue
-        if len(line) == 1 and not squared:
-            add_scaled(rows, i, line[0], flat)
-            continue
-        start, count = span(rows, i)
-        for k in range(count):
-            j, x = entry(rows, start, k)
-            if len(line) == 1:
-                flat[j] += x * x * line[0]
-            else:
-                _add(x * x if squared else x, line, images[j])
+        row_scores = scores[i]
+        if len(row_scores) == 1:
+            row_scores[0] = dot(rows, i, flat_coef) + intercept[0]
+        elif len(row_scores) == 2:
+            row_scores[0], row_scores[1] = _two_scores(rows, i, flat_coef, intercept)
+        else:
+            axpy(1.0, intercept, row_scores)
+            start, n_values = span(rows, i)
+            for k in range(n_values):
+                j, x = entry(rows, start, k)
+                axpy(x, coef[j], row_scores)
 
 
 @inline
-def _two_scores(rows: Rows, i: int, flat: Floats) -> tuple[float, float]:
-    """Two sums can stay in registers."""
-    (start, count), first, second = span(rows, i), flat[-2], flat[-1]
-    for k in range(count):
+def _two_scores(rows: Rows, i: int, flat_coef: Floats, intercept: Floats) -> tuple[float, float]:
+    """Return a row's scores for two outputs, whose sums can stay in registers."""
+    start, n_values = span(rows, i)
+    first = intercept[0]
+    second = intercept[1]
+    for k in range(n_values):
         j, x = entry(rows, start, k)
-        at = np.uint64(2) * j
-        first, second = first + x * flat[at], second + x * flat[at + np.uint64(1)]
+        offset = np.uint64(2) * j
+        first += x * flat_coef[offset]
+        second += x * flat_coef[offset + np.uint64(1)]
     return first, second
 
 
-@inline
-def _add(scale: float, line: Any, total: Any) -> None:
-    for k in range(len(line)):
-        total[k] += scale * line[k]
+@jit
+def _add_rmatmul(rows: Rows, weights: Floats, squared: bool, out: Floats) -> None:
+    for i in range(rows.n_samples):
+        row_weights = weights[i]
+        if _is_zero(row_weights):
+            continue
+        start, n_values = span(rows, i)
+        for k in range(n_values):
+            j, x = entry(rows, start, k)
+            axpy(x * x if squared else x, row_weights, out[j])
+
+
+@inline_sum
+def axpy(scale: float, vector: Floats, out: Floats) -> None:
+    """Add scale·vector to ``out``."""
+    for k in range(len(vector)):
+        out[k] += scale * vector[k]
 
 
 @inline
-def _is_zero(line: Any) -> bool:
+def _is_zero(vector: Floats) -> bool:
     k = 0
-    while k < len(line) and line[k] == 0.0:
+    while k < len(vector) and vector[k] == 0.0:
         k += 1
-    return k == len(line)
+    return k == len(vector)

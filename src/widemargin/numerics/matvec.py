@@ -1,4 +1,7 @@
-"""Products of the rows with vectors and with themselves, shared out over a team."""
+"""Matrix-vector products with X, and its weighted Gram matrix, computed on a thread pool.
+
+Products of X with a matrix are in `matmul`.
+"""
 
 from collections.abc import Callable
 from functools import reduce
@@ -11,43 +14,142 @@ from widemargin.numerics.jit import inline_sum, jit
 from widemargin.numerics.rows import Rows, add_scaled, dot, entry, prefetch_row, span
 from widemargin.numerics.threads import ThreadPool
 
-_BLAS_SPEEDUP = 20  # products in a dense block against scattered ones
-_BLOCK_HEIGHT = 512
-_AHEAD = 4
+_BLAS_SPEEDUP = 20  # of a multiply-add in a dense block over a scattered one
+_GRAM_BLOCK_ROWS = 512
+_PREFETCH_DISTANCE = 4  # in rows
 
 
-def total(
+def parallel_sum(
     pool: ThreadPool,
-    count: int,
+    n_items: int,
     work: float,
     shape: tuple[int, ...],
-    add: Callable[[slice, Floats], None],
+    accumulate: Callable[[slice, Floats], None],
 ) -> Floats:
-    """Let ``add`` sum each share of ``count`` items into zeros, and add up the sums in order."""
+    """Return a sum over items, of which ``accumulate(chunk, out)`` adds one chunk to ``out``.
 
-    def job(share: slice) -> Floats:
-        sums = np.zeros(shape)
-        add(share, sums)
-        return sums
+    The chunks' sums are added in order, so the result does not depend on the threads' timing.
+    """
 
-    return reduce(iadd, pool.map(job, pool.split(count, work)))
+    def sum_chunk(chunk: slice) -> Floats:
+        out = np.zeros(shape)
+        accumulate(chunk, out)
+        return out
+
+    return reduce(iadd, pool.map(sum_chunk, pool.split(n_items, work)))
 
 
 def multiply(
-    rows: Rows, weights: Floats, intercept: float, multipliers: Floats, pool: ThreadPool
+    rows: Rows, coef: Floats, intercept: float, multipliers: Floats, pool: ThreadPool
 ) -> tuple[Floats, Floats]:
-    """Return Xw + b and Xᵀβ from one pass, which waits on memory and so costs as little as one."""
+    """Return Xw + b and Xᵀβ from one pass, which is memory-bound and so costs as much as either."""
     scores = np.empty(rows.n_samples)
 
-    def add(share: slice, image: Floats) -> None:
-        _multiply(rows, share.start, share.stop, weights, intercept, multipliers, scores, image)
+    def accumulate(chunk: slice, Xt_dual: Floats) -> None:
+        _multiply(rows, chunk.start, chunk.stop, coef, intercept, multipliers, scores, Xt_dual)
 
-    return scores, total(pool, rows.n_samples, rows.values.size, (rows.n_features,), add)
+    Xt_dual = parallel_sum(pool, rows.n_samples, rows.values.size, (rows.n_features,), accumulate)
+    return scores, Xt_dual
 
 
-def score(rows: Rows, weights: Floats, intercept: float, pool: ThreadPool) -> Floats:
+def score(rows: Rows, coef: Floats, intercept: float, pool: ThreadPool) -> Floats:
     """Return Xw + b."""
-    return multiply(rows, weights, intercept, np.zeros(rows.n_samples), pool)[0]
+    scores, _ = multiply(rows, coef, intercept, np.zeros(rows.n_samples), pool)
+    return scores
+
+
+class WeightedRows:
+    """The rows xᵢ of X, with a weight θᵢ on each.
+
+    Sums skip the rows of weight zero, which under a hinge loss are often most of them.
+    """
+
+    def __init__(self, rows: Rows, weights: Floats, pool: ThreadPool) -> None:
+        self._rows = rows
+        self._weights = weights
+        self._pool = pool
+        self._nonzero = np.flatnonzero(weights != 0)
+        self._nonzero_fraction = len(self._nonzero) / rows.n_samples
+
+    @property
+    def n_features(self) -> int:
+        return self._rows.n_features
+
+    @property
+    def total_weight(self) -> float:
+        """Σ θᵢ."""
+        return float(self._weights.sum())
+
+    def sum(self) -> Floats:
+        """Return Σ θᵢxᵢ, which is Xᵀθ."""
+        return self._sum_with(add_weighted_rows)
+
+    def sum_of_squares(self) -> Floats:
+        """Return Σ θᵢxᵢ², feature by feature."""
+        return self._sum_with(add_weighted_squares)
+
+    def scatter_about(self, centre: float) -> float:
+        """Return Σ θᵢ‖xᵢ − centre‖², with the same centre for every feature."""
+        return float(self._sum_with(_add_scatter, centre)[0])
+
+    def gram_vector_product(self, vector: Floats, offset: float) -> Floats:
+        """Return Σ θᵢ(xᵢ·vector − offset)·xᵢ in one pass, without forming the Gram matrix."""
+        return self._sum_with(_add_gram_vector_product, vector, offset)
+
+    def gram(self, centre: Floats) -> Floats:
+        """Return the lower triangle of Σ θᵢ(xᵢ − centre)(xᵢ − centre)ᵀ.
+
+        The centre must be zero or the weighted mean. Entries above the diagonal are undefined.
+        """
+        rows = self._rows
+        shape = (rows.n_features, rows.n_features)
+        scattered_cost, blas_cost = _gram_costs(rows)
+        work = min(scattered_cost, blas_cost) * self._nonzero_fraction
+
+        def add_by_blas(chunk: slice, gram: Floats) -> None:
+            buffer = np.empty((_GRAM_BLOCK_ROWS, rows.n_features))
+            for start in range(chunk.start, chunk.stop, _GRAM_BLOCK_ROWS):
+                self._pool.raise_if_cancelled()
+                indices = self._nonzero[start : min(start + _GRAM_BLOCK_ROWS, chunk.stop)]
+                _fill_centred(rows, indices, self._weights, centre, buffer)
+                block = buffer[: len(indices)]
+                gram += block.T @ block
+
+        def add_scattered(chunk: slice, gram: Floats) -> None:
+            _add_outer_products(rows, self._nonzero[chunk], self._weights, gram)
+
+        if blas_cost <= scattered_cost:
+            return parallel_sum(self._pool, len(self._nonzero), work, shape, add_by_blas)
+        gram = parallel_sum(self._pool, len(self._nonzero), work, shape, add_scattered)
+        gram -= np.outer(self.total_weight * centre, centre)
+        return gram
+
+    def _sum_with(self, add_rows: Callable[..., None], *arguments: Floats | float) -> Floats:
+        rows = self._rows
+
+        def accumulate(chunk: slice, out: Floats) -> None:
+            add_rows(rows, self._nonzero[chunk], self._weights, *arguments, out)
+
+        work = rows.values.size * self._nonzero_fraction
+        return parallel_sum(self._pool, len(self._nonzero), work, (rows.n_features,), accumulate)
+
+
+def pass_cost(rows: Rows) -> int:
+    """Return the work in one pass over X, in stored values. Each row has an overhead of a few."""
+    return rows.values.size + 8 * rows.n_samples
+
+
+def passes_to_factorise(rows: Rows) -> float:
+    """Estimate the cost of a Gram matrix and its Cholesky factor, in passes over X."""
+    cholesky_cost = rows.n_features**3 / (3 * _BLAS_SPEEDUP)
+    return (min(_gram_costs(rows)) + cholesky_cost) / pass_cost(rows)
+
+
+def _gram_costs(rows: Rows) -> tuple[float, float]:
+    """Return the work in a Gram matrix summed value by value, and by BLAS from dense blocks."""
+    scattered_cost = rows.values.size**2 / rows.n_samples
+    blas_cost = rows.n_samples * rows.n_features**2 / _BLAS_SPEEDUP
+    return scattered_cost, blas_cost
 
 
 @jit
@@ -55,167 +157,86 @@ def _multiply(
     rows: Rows,
     start: int,
     stop: int,
-    weights: Floats,
+    coef: Floats,
     intercept: float,
     multipliers: Floats,
     scores: Floats,
-    image: Floats,
+    Xt_dual: Floats,
 ) -> None:
     for i in range(start, stop):
-        scores[i] = dot(rows, i, weights) + intercept
+        scores[i] = dot(rows, i, coef) + intercept
         if multipliers[i] != 0.0:
-            add_scaled(rows, i, multipliers[i], image)
-
-
-class WeightedRows:
-    """The rows with a weight θᵢ on each. Products skip the rows of weight zero, often most."""
-
-    def __init__(self, rows: Rows, weights: Floats, pool: ThreadPool) -> None:
-        self._rows, self._weights, self._pool = rows, weights, pool
-        self._chosen = np.flatnonzero(weights != 0)
-        self.share = len(self._chosen) / rows.n_samples
-        """The part of a pass over all rows that one product costs."""
-
-    @property
-    def n_features(self) -> int:
-        return self._rows.n_features
-
-    @property
-    def mass(self) -> float:
-        """Σ θᵢ."""
-        return float(self._weights.sum())
-
-    def sum(self) -> Floats:
-        """Return Σ θᵢxᵢ."""
-        return self._total(_add_rows)
-
-    def sum_of_squares(self) -> Floats:
-        """Return Σ θᵢxᵢ², column by column."""
-        return self._total(_add_squares)
-
-    def scatter_about(self, centre: float) -> float:
-        """Return Σ θᵢ‖xᵢ − centre‖², with the same centre for every column."""
-        return float(self._total(_add_scatter, centre)[0])
-
-    def gram_times(self, vector: Floats, shift: float) -> Floats:
-        """Return Σ θᵢ(xᵢ·vector − shift)·xᵢ."""
-        return self._total(_add_projections, vector, shift)
-
-    def gram(self, centre: Floats) -> Floats:
-        """Return the lower triangle of Σ θᵢ(xᵢ − centre)(xᵢ − centre)ᵀ.
-
-        The centre is zero or the weighted mean. What lies above the diagonal has no meaning.
-        """
-        rows, weights, chosen = self._rows, self._weights, self._chosen
-        scattered, blocked = _gram_costs(rows)
-
-        def add_scattered(share: slice, gram: Floats) -> None:
-            _add_outer_products(rows, chosen[share], weights, gram)
-
-        def add_blocked(share: slice, gram: Floats) -> None:
-            block = np.empty((_BLOCK_HEIGHT, rows.n_features))
-            for start in range(share.start, share.stop, _BLOCK_HEIGHT):
-                self._pool.raise_if_cancelled()
-                some = chosen[start : min(start + _BLOCK_HEIGHT, share.stop)]
-                _fill_centred(rows, some, weights, centre, block)
-                gram += block[: len(some)].T @ block[: len(some)]
-
-        shape = (rows.n_features, rows.n_features)
-        if blocked <= scattered:
-            return total(self._pool, len(chosen), blocked * self.share, shape, add_blocked)
-        gram = total(self._pool, len(chosen), scattered * self.share, shape, add_scattered)
-        gram -= np.outer(weights.sum() * centre, centre)
-        return gram
-
-    def _total(self, kernel: Callable[..., None], *arguments: object) -> Floats:
-        rows, chosen = self._rows, self._chosen
-
-        def add(share: slice, sums: Floats) -> None:
-            kernel(rows, chosen[share], self._weights, *arguments, sums)
-
-        return total(
-            self._pool, len(chosen), rows.values.size * self.share, (rows.n_features,), add
-        )
-
-
-def passes_to_factorise(rows: Rows) -> float:
-    """Estimate, in passes over the rows, the cost of a Gram matrix and its Cholesky factor."""
-    return (min(_gram_costs(rows)) + rows.n_features**3 / (3 * _BLAS_SPEEDUP)) / pass_cost(rows)
-
-
-def pass_cost(rows: Rows) -> int:
-    """Return the work in one pass, in stored values. Reaching a row costs as much as a few."""
-    return rows.values.size + 8 * rows.n_samples
-
-
-def _gram_costs(rows: Rows) -> tuple[float, float]:
-    """Return the work in a Gram matrix made value by value, and made by BLAS from dense blocks."""
-    return rows.values.size**2 / rows.n_samples, rows.n_samples * rows.n_features**2 / _BLAS_SPEEDUP
+            add_scaled(rows, i, multipliers[i], Xt_dual)
 
 
 @jit
-def _add_rows(rows: Rows, chosen: Integers, weights: Floats, sums: Floats) -> None:
-    for i in chosen:
-        add_scaled(rows, i, weights[i], sums)
+def add_weighted_rows(rows: Rows, indices: Integers, weights: Floats, out: Floats) -> None:
+    """Add Σ θᵢxᵢ over the given rows to ``out``."""
+    for i in indices:
+        add_scaled(rows, i, weights[i], out)
 
 
 @jit
-def _add_squares(rows: Rows, chosen: Integers, weights: Floats, sums: Floats) -> None:
-    for i in chosen:
-        start, count = span(rows, i)
-        for k in range(count):
+def add_weighted_squares(rows: Rows, indices: Integers, weights: Floats, out: Floats) -> None:
+    """Add Σ θᵢxᵢ² over the given rows to ``out``, feature by feature."""
+    for i in indices:
+        start, n_values = span(rows, i)
+        for k in range(n_values):
             j, x = entry(rows, start, k)
-            sums[j] += weights[i] * x * x
+            out[j] += weights[i] * x * x
 
 
 @jit
 def _add_scatter(
-    rows: Rows, chosen: Integers, weights: Floats, centre: float, sums: Floats
+    rows: Rows, indices: Integers, weights: Floats, centre: float, out: Floats
 ) -> None:
-    for i in chosen:
-        sums[0] += weights[i] * _scatter(rows, i, centre)
+    for i in indices:
+        out[0] += weights[i] * _squared_distance(rows, i, centre)
 
 
 @inline_sum
-def _scatter(rows: Rows, i: int, centre: float) -> float:
-    start, count = span(rows, i)
-    total = (rows.n_features - count) * centre**2
-    for k in range(count):
-        total += (entry(rows, start, k)[1] - centre) ** 2
+def _squared_distance(rows: Rows, i: int, centre: float) -> float:
+    start, n_values = span(rows, i)
+    total = (rows.n_features - n_values) * centre**2  # the zeros that are not stored
+    for k in range(n_values):
+        _, x = entry(rows, start, k)
+        total += (x - centre) ** 2
     return total
 
 
 @jit
-def _add_projections(
-    rows: Rows, chosen: Integers, weights: Floats, vector: Floats, shift: float, sums: Floats
+def _add_gram_vector_product(
+    rows: Rows, indices: Integers, weights: Floats, vector: Floats, offset: float, out: Floats
 ) -> None:
-    for position, i in enumerate(chosen):
-        if position + _AHEAD < len(chosen):
-            prefetch_row(rows, chosen[position + _AHEAD])
-        add_scaled(rows, i, weights[i] * (dot(rows, i, vector) - shift), sums)
+    for position, i in enumerate(indices):
+        if position + _PREFETCH_DISTANCE < len(indices):
+            prefetch_row(rows, indices[position + _PREFETCH_DISTANCE])
+        add_scaled(rows, i, weights[i] * (dot(rows, i, vector) - offset), out)
 
 
 @jit
-def _add_outer_products(rows: Rows, chosen: Integers, weights: Floats, gram: Floats) -> None:
-    for i in chosen:
-        start, count = span(rows, i)
-        for k in range(count):
+def _add_outer_products(rows: Rows, indices: Integers, weights: Floats, gram: Floats) -> None:
+    for i in indices:
+        start, n_values = span(rows, i)
+        for k in range(n_values):
             j, x = entry(rows, start, k)
-            line, scale = gram[j], weights[i] * x
+            gram_row = gram[j]
+            scale = weights[i] * x
             for earlier in range(k + 1):
                 j, x = entry(rows, start, earlier)
-                line[j] += scale * x
+                gram_row[j] += scale * x
 
 
 @jit
 def _fill_centred(
-    rows: Rows, chosen: Integers, weights: Floats, centre: Floats, block: Floats
+    rows: Rows, indices: Integers, weights: Floats, centre: Floats, block: Floats
 ) -> None:
-    """Write √θᵢ·(xᵢ − centre). Centring before multiplying keeps the digits of a timestamp."""
-    for position, i in enumerate(chosen):
-        line, root = block[position], np.sqrt(weights[i])
+    """Write √θᵢ·(xᵢ − centre). Centring first avoids cancellation in a feature like a timestamp."""
+    for position, i in enumerate(indices):
+        row = block[position]
+        sqrt_weight = np.sqrt(weights[i])
         for j in range(rows.n_features):
-            line[j] = -centre[j]
-        add_scaled(rows, i, 1.0, line)
+            row[j] = -centre[j]
+        add_scaled(rows, i, 1.0, row)
         for j in range(rows.n_features):
-            line[j] *= root
+            row[j] *= sqrt_weight

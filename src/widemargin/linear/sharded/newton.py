@@ -1,16 +1,17 @@
-"""Newton's method on the primal of `linear.problem`, from nothing but sums over blocks.
+"""Newton's method on the primal of `linear.problem`, using nothing but sums over blocks of rows.
 
-It stops on the duality gap. The bound takes a pass of its own, since the factors that balance the
-multipliers are known only once all of them have been summed. The hinge is smoothed over a band of
-scores, which narrows whenever the smoothing is most of the gap. Both ends of the gap are always
-those of the true hinge.
+Unlike the in-memory solvers it keeps no state for a row, so the rows may be on disk or on a
+cluster. It stops on the duality gap. The lower bound takes a pass of its own, since the factors
+that make the multipliers feasible are known only once all of them have been summed. The hinge is
+smoothed, less and less whenever the smoothing accounts for most of the gap. The objective and the
+bound are always those of the true hinge.
 """
 
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,179 +19,229 @@ from widemargin.core.certificates import GapCertificate, StopReason, relative_ga
 from widemargin.core.driver import Limits, Record, Step, drive, estimate_progress
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats
-from widemargin.linear.fit import Objective, check_size
+from widemargin.linear.fit import Objective, check_model_size
 from widemargin.linear.model import LinearModel
 from widemargin.linear.penalty import Penalty
 from widemargin.linear.sharded import reductions
-from widemargin.linear.sharded.risks import Aim, risk_of
-from widemargin.linear.sharded.step import Quadratic
+from widemargin.linear.sharded.reductions import GradientStatistics
+from widemargin.linear.sharded.reductions import HeldOutScores as HeldOutScores
+from widemargin.linear.sharded.risks import LossSettings, risk_type
+from widemargin.linear.sharded.step import QuadraticModel
 from widemargin.numerics import losses
 from widemargin.numerics.blocks import Blocks, Job, Sums
 
-_LENGTHS = np.array([0.1, 0.3, 0.6, 1.0, 1.5, 3.0])
-_NARROWING, _MOSTLY = 0.3, 0.6
-_PATIENCE = 40  # steps in which the gap must halve
+_TRIAL_STEP_SIZES = np.array([0.1, 0.3, 0.6, 1.0, 1.5, 3.0])
+_MIN_STEP_SIZE = 1e-12
+_SMOOTHING_DECAY = 0.3
+_MAX_SMOOTHING_FRACTION = 0.6  # of the duality gap
+_PATIENCE = 40  # steps within which the gap must halve
 
 
 @dataclass(frozen=True, eq=False)
 class NewtonState:
-    """All that a fit needs in order to go on."""
+    """All that a fit needs in order to resume."""
 
-    planes: Floats
-    band: float = 0.25
-    """As in `Aim`."""
+    params: Floats
+    """Of shape (n_features + 1, n_outputs): the coefficients, then a row of intercepts."""
+    smoothing: float = 0.25
+    """The width, in scores, over which a hinge's kink is smoothed."""
 
     @classmethod
-    def origin(cls, width: int, count: int) -> "NewtonState":
-        check_size(count, width)
-        return cls(np.zeros((width + 1, count)))
+    def origin(cls, n_features: int, n_outputs: int) -> Self:
+        """Return the cold start."""
+        check_model_size(n_outputs, n_features)
+        return cls(np.zeros((n_features + 1, n_outputs)))
 
     def model(self) -> LinearModel:
-        return LinearModel(self.planes[:-1].T.copy(), self.planes[-1].copy())
-
-
-class HeldOutScores(NamedTuple):
-    """The held-out rows of positive weight, sorted by fold hash, which no sharding changes."""
-
-    fold_hash: Floats
-    targets: Floats
-    weights: Floats
-    scores: Floats
-    """Of shape (n_held_out, n_outputs)."""
+        return LinearModel(self.params[:-1].T.copy(), self.params[-1].copy())
 
 
 @dataclass(frozen=True)
 class ShardedFit:
+    """The result of a fit over blocks."""
+
     state: NewtonState
     certificate: GapCertificate
     history: list[Record]
 
 
+class _Best(NamedTuple):
+    """The best state so far with its objective, and the best lower bound."""
+
+    state: NewtonState
+    objective: float
+    lower_bound: float
+
+
 def check_objective(objective: Objective, multinomial: bool) -> None:
-    """Refuse by name what cannot be solved over blocks."""
+    """Raise InputError, naming the setting, if the objective cannot be minimised over blocks."""
     is_hinge = objective.loss == losses.HINGE
-    obstacles = {
+    unsupported = {
         "C=inf": math.isinf(objective.C),
         "multi_class='crammer_singer'": multinomial and is_hinge,
         "loss='absolute_error'": objective.loss == losses.ABSOLUTE_ERROR,
         "A pure L1 penalty": objective.l1_ratio == 1,
         "The elastic net with loss='hinge'": is_hinge and objective.l1_ratio > 0,
     }
-    for name in filter(obstacles.get, obstacles):
-        raise InputError(f"{name} needs all the rows in memory, on one machine.")
+    for setting, applies in unsupported.items():
+        if applies:
+            raise needs_memory(setting)
+
+
+def needs_memory(setting: str) -> InputError:
+    """Return the error for a setting that only the in-memory solvers support."""
+    return InputError(f"{setting} needs all the rows in memory, on one machine.")
 
 
 @dataclass
 class ShardedFitter:
-    """A problem over blocks of rows and their `Lesson`."""
+    """Fits a linear model to blocks of rows, each paired with its `BlockTargets`.
+
+    Internally the objective is divided by 1 − l1_ratio, which makes the L2 coefficient 1.
+    """
 
     blocks: Blocks
     objective: Objective
     multinomial: bool
     held_out: tuple[float, float] = (0.0, 0.0)
-    pass_count: int = 0
+    """Rows whose fold hash falls in this half-open range are held out."""
+    n_passes: int = 0
 
     def fit(
         self,
         start: NewtonState,
         tol: float,
         limits: Limits,
-        note: Callable[[NewtonState], None] | None = None,
+        on_step: Callable[[NewtonState], None] | None = None,
     ) -> ShardedFit:
-        """``note`` is told of each step."""
-        outcome = drive(self._steps(start, tol, note), limits)
-        position, objective, bound = outcome.state
-        gap, reason = relative_gap(objective, bound), outcome.stop_reason
-        certificate = GapCertificate(reason == "converged", reason, objective, bound, gap)
-        return ShardedFit(position, certificate, outcome.history)
+        """Fit until the relative duality gap is at most ``tol``. ``on_step`` sees each state."""
+        outcome = drive(self._steps(start, tol, on_step), limits)
+        state, objective, lower_bound = outcome.state
+        gap = relative_gap(objective, lower_bound)
+        reason = outcome.stop_reason
+        certificate = GapCertificate(reason == "converged", reason, objective, lower_bound, gap)
+        return ShardedFit(state, certificate, outcome.history)
 
-    def score_held_out(self, position: NewtonState) -> HeldOutScores:
-        """Score the held-out rows in one pass."""
-        job = partial(reductions.score_held_out, self._aim(position), position.planes)
-        table = np.vstack(self.total(job)[0])
-        table = table[table[:, 0].argsort()]
-        return HeldOutScores(table[:, 0], table[:, 1], table[:, 2], table[:, 3:])
+    def score_held_out(self, state: NewtonState) -> HeldOutScores:
+        """Score the held-out rows, sorted by fold hash so that no sharding changes their order."""
+        job = partial(reductions.score_held_out, self._loss_settings(state), state.params)
+        (parts,) = self.total(job)
+        held_out = HeldOutScores(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+        order = held_out.fold_hash.argsort()
+        return HeldOutScores(*(field[order] for field in held_out))
 
     def total(self, job: Job[Sums]) -> Sums:
-        self.pass_count += 1
+        """Make one pass over the blocks, and count it."""
+        self.n_passes += 1
         return self.blocks.total(job)
 
+    @property
+    def _scale(self) -> float:
+        """The divisor of the objective."""
+        return self.objective.penalty.l2
+
+    @property
+    def _penalty(self) -> Penalty:
+        return Penalty(self.objective.penalty.l1 / self._scale, 1.0)
+
+    def _loss_settings(self, state: NewtonState) -> LossSettings:
+        loss = self.objective.loss
+        return LossSettings(
+            loss,
+            n_outputs=state.params.shape[1],
+            multinomial=self.multinomial,
+            C=self.objective.C / self._scale,
+            held_out=self.held_out,
+            smoothing=0.0 if losses.is_smooth(loss) else state.smoothing,
+        )
+
     def _steps(
-        self, position: NewtonState, tol: float, note: Callable[[NewtonState], None] | None
-    ) -> Generator[Step[tuple[NewtonState, float, float]], None, None]:
-        l2 = 1 - self.objective.l1_ratio
-        penalty = Penalty(self.objective.l1_ratio / l2, 1.0)
-        best, least, bound, milestone, waited = position, math.inf, 0.0, 1.0, 0
+        self, state: NewtonState, tol: float, on_step: Callable[[NewtonState], None] | None
+    ) -> Generator[Step[_Best], None, None]:
+        best = _Best(state, math.inf, 0.0)
+        gap_to_halve = 1.0
+        slow_steps = 0
         while True:
-            aim, planes = self._aim(position), position.planes
-            survey = self.total(partial(reductions.survey, aim, planes))
-            risk, lower = self._certify(aim, planes, survey, penalty)
-            upper = penalty.of(planes[:-1]) + risk
-            if l2 * upper <= least:
-                best, least = position, l2 * upper
-            bound = min(max(bound, l2 * lower), least)
-            gap = relative_gap(least, bound)
-            milestone, waited = (gap, 0) if gap <= milestone / 2 else (milestone, waited + 1)
-            reason: StopReason | None = "stalled" if waited > _PATIENCE else None
-            facts: Record = {
-                "passes": self.pass_count,
-                "objective": least,
-                "lower_bound": bound,
+            settings = self._loss_settings(state)
+            params = state.params
+            statistics = self.total(partial(reductions.gradient_statistics, settings, params))
+            risk, dual = self._risk_and_lower_bound(settings, params, statistics)
+            primal = self._penalty.value(params[:-1]) + risk
+            best = _update_best(best, state, self._scale * primal, self._scale * dual)
+
+            gap = relative_gap(best.objective, best.lower_bound)
+            if gap <= gap_to_halve / 2:
+                gap_to_halve = gap
+                slow_steps = 0
+            else:
+                slow_steps += 1
+            stop_reason: StopReason | None = None
+            if gap <= tol:
+                stop_reason = "converged"
+            elif slow_steps > _PATIENCE:
+                stop_reason = "stalled"
+            record: Record = {
+                "passes": self.n_passes,
+                "objective": best.objective,
+                "lower_bound": best.lower_bound,
                 "gap": gap,
             }
-            yield Step(
-                (best, least, bound),
-                facts,
-                estimate_progress(gap, tol),
-                "converged" if gap <= tol else reason,
-            )
+            yield Step(best, record, estimate_progress(gap, tol), stop_reason)
 
-            if aim.band and _rounding(risk, planes, survey) > _MOSTLY * (upper - lower):
-                position = replace(position, band=_NARROWING * position.band)
-                aim = aim._replace(narrowing=_NARROWING)
-                survey = self.total(partial(reductions.survey, aim, planes))
-            is_free = self.objective.fit_intercept
-            step = Quadratic(self, aim, planes, survey, is_free).minimise(penalty.l1)
-            length = self._search_line(self._aim(position), planes, step, survey, penalty)
-            position = replace(position, planes=planes + length * step)
-            if note:
-                note(position)
+            max_smoothing_gap = _MAX_SMOOTHING_FRACTION * (primal - dual)
+            if settings.smoothing and _smoothing_gap(risk, params, statistics) > max_smoothing_gap:
+                state = replace(state, smoothing=_SMOOTHING_DECAY * state.smoothing)
+                settings = settings._replace(smoothing_decay=_SMOOTHING_DECAY)
+                statistics = self.total(partial(reductions.gradient_statistics, settings, params))
+            model = QuadraticModel(self, settings, params, statistics, self.objective.fit_intercept)
+            step = model.minimise(self._penalty.l1)
+            del model  # and its Gram matrices, before the next are summed
+            step_size = self._line_search(state, step, statistics)
+            state = replace(state, params=params + step_size * step)
+            if on_step:
+                on_step(state)
 
-    def _aim(self, position: NewtonState) -> Aim:
-        """Dividing the whole objective by l2 leaves the plain L2 penalty."""
-        loss, C = self.objective.loss, self.objective.C / (1 - self.objective.l1_ratio)
-        band = 0.0 if losses.is_smooth(loss) else position.band
-        return Aim(loss, position.planes.shape[1], self.multinomial, C, self.held_out, band)
-
-    def _certify(
-        self, aim: Aim, planes: Floats, survey: reductions.Survey, penalty: Penalty
+    def _risk_and_lower_bound(
+        self, settings: LossSettings, params: Floats, statistics: GradientStatistics
     ) -> tuple[float, float]:
-        """Return the true risk, and a bound on the objective."""
-        is_free = self.objective.fit_intercept
-        factors = risk_of(aim).balancing_factors(survey.flows) if is_free else None
-        (risk, dual_sum), image = self.total(partial(reductions.certify, aim, planes, factors))
-        # Dual values are concave and zero at zero, so a share of β has at least that share of them.
-        bound = penalty.bound(lambda share: share * float(dual_sum), image[:-1])
-        return float(risk), bound
+        """Return the unsmoothed risk, and a lower bound on the objective."""
+        factors = None
+        if self.objective.fit_intercept:
+            factors = risk_type(settings).balancing_factors(statistics.multiplier_totals)
+        job = partial(reductions.duality_gap_terms, settings, params, factors)
+        risk, dual_sum, Xt_dual = self.total(job)
+        # Dual values are concave and zero at zero, so t·β has at least t times their sum.
+        return risk, self._penalty.lower_bound(lambda scale: scale * dual_sum, Xt_dual[:-1])
 
-    def _search_line(
-        self, aim: Aim, planes: Floats, step: Floats, survey: reductions.Survey, penalty: Penalty
+    def _line_search(
+        self, state: NewtonState, step: Floats, statistics: GradientStatistics
     ) -> float:
-        """Take the slope at several lengths in one pass, and find between them where it is zero."""
-        along, squared = penalty.along(planes[:-1], step[:-1])
-        at_start = along - float(np.vdot(survey.image, step))
-        lengths = _LENGTHS[_LENGTHS <= 1] if penalty.l1 else _LENGTHS
-        while at_start < 0 and lengths[0] > 1e-12:
-            (slopes,) = self.total(partial(reductions.slopes, aim, planes, step, lengths))
-            slopes += along + lengths * squared
-            if penalty.l1 and slopes[-1] <= -0.25 * at_start:  # a whole step keeps its zeros
-                return float(lengths[-1])
+        """Return a step size, by computing the slope at several in one pass and interpolating."""
+        penalty = self._penalty
+        params = state.params
+        slopes_at = partial(
+            reductions.directional_derivatives, self._loss_settings(state), params, step
+        )
+        penalty_slope, penalty_curvature = penalty.directional_derivatives(params[:-1], step[:-1])
+        decrement = float(np.vdot(statistics.Xt_dual, step)) - penalty_slope
+        step_sizes = _TRIAL_STEP_SIZES[_TRIAL_STEP_SIZES <= 1] if penalty.l1 else _TRIAL_STEP_SIZES
+        while decrement > 0 and step_sizes[0] > _MIN_STEP_SIZE:
+            (slopes,) = self.total(partial(slopes_at, step_sizes))
+            slopes += penalty_slope + step_sizes * penalty_curvature
+            if penalty.l1 and slopes[-1] <= 0.25 * decrement:  # a full step keeps its exact zeros
+                return float(step_sizes[-1])
             if slopes[0] < 0:
-                return float(np.interp(0, slopes, lengths))
-            lengths = lengths * (lengths[0] / lengths[-1])
+                return float(np.interp(0, slopes, step_sizes))
+            step_sizes = step_sizes * (step_sizes[0] / step_sizes[-1])
         return 0.0
 
 
-def _rounding(risk: float, planes: Floats, survey: reductions.Survey) -> float:
-    """Return the gap that solving the rounded hinge would leave: Σ loss − |β| + β·score."""
-    return risk - float(survey.flows.sum() - np.vdot(survey.image, planes))
+def _update_best(best: _Best, state: NewtonState, objective: float, lower_bound: float) -> _Best:
+    if objective <= best.objective:
+        best = best._replace(state=state, objective=objective)
+    return best._replace(lower_bound=min(max(best.lower_bound, lower_bound), best.objective))
+
+
+def _smoothing_gap(risk: float, params: Floats, statistics: GradientStatistics) -> float:
+    """Return the gap that would remain at the smoothed hinge's optimum: Σ loss − |β| + β·score."""
+    return risk - float(statistics.multiplier_totals.sum() - np.vdot(statistics.Xt_dual, params))

@@ -1,4 +1,4 @@
-"""The risk of one block of rows, as a function of its table of scores."""
+"""The risk of one block of rows, as a function of its scores, of shape (n_samples, n_outputs)."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,113 +7,133 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from widemargin.core.types import Floats
-from widemargin.linear import multinomial as joint
+from widemargin.linear import multinomial
 from widemargin.linear.problem import LossTerms, sum_terms
-from widemargin.linear.solvers.smoothed_risk import differentiate
+from widemargin.linear.solvers.smoothed_risk import smoothed_derivatives
 from widemargin.numerics import losses
 
 
-class Aim(NamedTuple):
-    """What a pass needs to know of the problem."""
+class LossSettings(NamedTuple):
+    """All that a pass over the blocks needs to know about the loss."""
 
     loss: int
-    planes: int
+    n_outputs: int
     multinomial: bool
     C: float
     held_out: tuple[float, float] = (0.0, 0.0)
-    """The rows whose lots lie here are left out."""
-    band: float = 0.0
-    """The scale of scores on which the hinge's corner is rounded, or 0 for a smooth loss."""
-    narrowing: float = 1.0
-    """If the band is about to narrow by this factor, the derivatives foresee it to first order."""
+    """Rows whose fold hash falls in this half-open range are held out."""
+    smoothing: float = 0.0
+    """The width, in scores, over which the hinge's kink is smoothed. It is 0 for a smooth loss."""
+    smoothing_decay: float = 1.0
+    """The factor by which ``smoothing`` is about to shrink.
+
+    The derivatives anticipate that to first order, as in a path-following method.
+    """
 
 
 @dataclass(frozen=True)
-class Apart:
-    """Each plane has a loss of its own: for a quantity, or for a class against the rest."""
+class IndependentRisk:
+    """A separate loss on each output: for regression, two classes, or one-vs-rest."""
 
-    aim: Aim
+    settings: LossSettings
     targets: Floats
     costs: Floats
 
     @cached_property
     def terms(self) -> LossTerms:
-        """One for each cell of the table."""
-        count, targets = self.aim.planes, self.targets
-        if self.aim.loss in losses.CLASSIFICATION_LOSSES.values():
-            targets = 2.0 * (targets[:, None] == np.arange(count) + (count == 1)) - 1
-        return LossTerms(self.aim.loss, np.array(targets).ravel(), self.costs.repeat(count))
+        """A term for each row and output, in the order of the flattened scores."""
+        loss = self.settings.loss
+        n_outputs = self.settings.n_outputs
+        if loss in losses.CLASSIFICATION_LOSSES.values():
+            positive_classes = np.arange(n_outputs) if n_outputs > 1 else np.array([1])
+            targets = 2.0 * (self.targets[:, None] == positive_classes) - 1
+        else:
+            targets = self.targets.copy()  # a read-only array would compile the loops again
+        return LossTerms(loss, targets.ravel(), self.costs.repeat(n_outputs))
 
     def differentiate(self, scores: Floats) -> tuple[Floats, Floats]:
-        """Return the multipliers, which are the downward slopes, and the curvatures.
+        """Return the negative gradient in the scores (the multipliers) and the curvatures.
 
-        The hinge is rounded into band·log(1 + exp((1 − margin)/band)). That needs no memory of
-        earlier multipliers, and as its curvature has no jumps, Newton's method takes few steps.
+        The hinge is smoothed into the softplus h·log(1 + exp((1 − margin)/h)). That needs no state
+        for each row, and as its curvature is continuous, Newton's method takes few steps.
         """
-        terms, band, cells = self.terms, self.aim.band, scores.ravel()
-        if band:
-            terms, cells = terms._replace(loss=losses.LOG_LOSS), (cells - terms.targets) / band
-        multipliers, curvatures = differentiate(terms, np.zeros(len(cells)), 0.0, cells)
-        if band:
-            multipliers -= (1 / self.aim.narrowing - 1) * curvatures * cells
-            curvatures /= band * self.aim.narrowing
+        width = self.settings.smoothing
+        no_centre = np.zeros(scores.size)
+        if width:
+            decay = self.settings.smoothing_decay
+            softplus = self.terms._replace(loss=losses.LOG_LOSS)
+            scaled = (scores.ravel() - self.terms.targets) / width
+            multipliers, curvatures = smoothed_derivatives(softplus, no_centre, 0.0, scaled)
+            multipliers -= (1 / decay - 1) * curvatures * scaled
+            curvatures /= width * decay
+        else:
+            multipliers, curvatures = smoothed_derivatives(
+                self.terms, no_centre, 0.0, scores.ravel()
+            )
         return multipliers.reshape(scores.shape), curvatures.reshape(scores.shape)
 
-    def measure(self, scores: Floats, multipliers: Floats) -> tuple[float, float]:
-        """Return the true risk, and the sum of the multipliers' dual values."""
-        return sum_terms(self.terms, scores.ravel(), multipliers.ravel())[:2]
+    def risk_and_dual_sum(self, scores: Floats, multipliers: Floats) -> tuple[float, float]:
+        """Return the unsmoothed risk, and the sum of the multipliers' dual values."""
+        risk, dual_sum, _ = sum_terms(self.terms, scores.ravel(), multipliers.ravel())
+        return risk, dual_sum
 
-    def flows(self, multipliers: Floats) -> Floats:
-        """Return the sums that must balance if the intercepts are free."""
+    def multiplier_totals(self, multipliers: Floats) -> Floats:
+        """Return each output's total |β| of either sign. An intercept needs the two to be equal."""
         return np.array([multipliers.clip(min=0).sum(axis=0), -multipliers.clip(max=0).sum(axis=0)])
 
+    @staticmethod
+    def balancing_factors(totals: Floats) -> Floats:
+        """Return the factors that scale each of `multiplier_totals` down to the smaller one."""
+        return np.asarray(np.where(totals > 0, totals.min(axis=0) / totals.clip(min=1e-300), 1.0))
+
     def balance(self, multipliers: Floats, factors: Floats) -> Floats:
-        return np.asarray(multipliers * np.where(multipliers > 0, *factors))
+        """Return the multipliers scaled by `balancing_factors`."""
+        for_positive, for_negative = factors
+        return np.asarray(multipliers * np.where(multipliers > 0, for_positive, for_negative))
 
     @staticmethod
-    def balancing_factors(flows: Floats) -> Floats:
-        return np.asarray(np.where(flows > 0, flows.min(axis=0) / flows.clip(min=1e-300), 1.0))
+    def score_hessian_product(curvatures: Floats, score_changes: Floats) -> Floats:
+        """Return each row's Hessian in its scores, times that row of ``score_changes``."""
+        return curvatures * score_changes
 
     @staticmethod
-    def bend(curvatures: Floats, changes: Floats) -> Floats:
-        return curvatures * changes
-
-    @staticmethod
-    def diagonal(curvatures: Floats) -> Floats:
+    def hessian_diagonal(curvatures: Floats) -> Floats:
+        """Return the diagonal of each row's Hessian in its scores."""
         return curvatures
 
 
 @dataclass(frozen=True)
-class Multinomial:
-    """The same, for the log loss of all the classes together."""
+class MultinomialRisk:
+    """The multinomial log loss, with the methods of `IndependentRisk`."""
 
-    aim: Aim
+    settings: LossSettings
     targets: Floats
     costs: Floats
 
     @cached_property
     def terms(self) -> LossTerms:
-        return LossTerms(self.aim.loss, self.targets, self.costs)
+        return LossTerms(self.settings.loss, self.targets, self.costs)
 
     def differentiate(self, scores: Floats) -> tuple[Floats, Floats]:
-        return joint.differentiate_log_loss(self.terms, scores)
+        return multinomial.differentiate_log_loss(self.terms, scores)
 
-    def measure(self, scores: Floats, multipliers: Floats) -> tuple[float, float]:
-        return joint.sum_risks(self.terms, scores), joint.sum_dual_values(self.terms, multipliers)
+    def risk_and_dual_sum(self, scores: Floats, multipliers: Floats) -> tuple[float, float]:
+        risk = multinomial.sum_losses(self.terms, scores)
+        return risk, multinomial.sum_dual_values(self.terms, multipliers)
 
-    def flows(self, multipliers: Floats) -> Floats:
-        return joint.sum_by_class(self.terms, -multipliers)
+    def multiplier_totals(self, multipliers: Floats) -> Floats:
+        return multinomial.sum_by_class(self.terms, -multipliers)
 
     def balance(self, multipliers: Floats, factors: Floats) -> Floats:
         return multipliers * factors[self.targets.astype(np.int64), None]
 
-    balancing_factors = staticmethod(joint.balancing_factors)
-    bend = staticmethod(joint.bend)
-    diagonal = staticmethod(joint.diagonal)
+    balancing_factors = staticmethod(multinomial.balancing_factors)
+    score_hessian_product = staticmethod(multinomial.score_hessian_product)
+    hessian_diagonal = staticmethod(multinomial.hessian_diagonal)
 
 
-Risk: TypeAlias = Apart | Multinomial
+BlockRisk: TypeAlias = IndependentRisk | MultinomialRisk
 
 
-def risk_of(aim: Aim) -> type[Risk]:
-    return Multinomial if aim.multinomial else Apart
+def risk_type(settings: LossSettings) -> type[BlockRisk]:
+    return MultinomialRisk if settings.multinomial else IndependentRisk

@@ -1,9 +1,9 @@
-"""Newton's step over blocks: the minimum of a quadratic model of the risk, under the true penalty.
+"""The Newton step over blocks: the minimum of a quadratic model of the risk plus the true penalty.
 
-The problem is scaled so that l2 is 1. Each plane's own `System` preconditions conjugate gradients,
-whose every product is a pass. Few columns have their Gram matrix summed instead, which needs no
-more passes and is blind to their scales. Under the elastic net, the weights keep to one orthant,
-and any that would leave it stop at zero.
+The problem is scaled so that l2 is 1. Each output's own `NewtonSystem` preconditions conjugate
+gradients, in which every Hessian-vector product is a pass over the data. With few features the Gram
+matrices are summed instead, which takes one pass and is unaffected by the features' scales. Under
+the elastic net the step is orthant-wise: a coefficient that would change sign stops at zero.
 """
 
 from dataclasses import dataclass
@@ -13,33 +13,38 @@ import numpy as np
 
 from widemargin.core.types import Floats
 from widemargin.linear.hessian import (
-    Diagonal,
-    Factorised,
-    System,
+    CholeskySystem,
+    DiagonalSystem,
+    NewtonSystem,
     conjugate_gradients,
     solve_each,
 )
-from widemargin.linear.penalty import soft_threshold_all
+from widemargin.linear.penalty import soft_threshold_array
 from widemargin.linear.sharded import reductions
-from widemargin.linear.sharded.risks import Aim
+from widemargin.linear.sharded.risks import LossSettings
 from widemargin.numerics.blocks import Blocks
 
-MAX_GRAM_WIDTH, MAX_GRAM_CELLS = 2048, 2**23
+MAX_GRAM_FEATURES = 2048
+MAX_GRAM_ENTRIES = 2**23
+"""Over all the outputs."""
 
-_ORTHANTS, _FREE_ORTHANTS = 2, 50  # the second is for when a product needs no pass
-_SHORTENINGS = 20
-_NEGLIGIBLE_FALL = 0.1  # a product costs as much as any other pass, so steps are rough
+_MAX_ORTHANTS = 2
+_MAX_ORTHANTS_WITH_EXACT_HESSIAN = 50  # when a Hessian-vector product needs no pass
+_MAX_BACKTRACKS = 20
+_CG_TOL = 0.1  # loose, since a Hessian-vector product costs as much as any other pass
+_SMOOTHED_HINGE_CG_TOL = 0.01
 
 
 @dataclass(frozen=True)
-class _Moments:
-    """One plane's `Curvature`, over the columns that are ``free``."""
+class _OutputMoments:
+    """One output's `WeightedMoments`, with zeros for the features that are held at zero."""
 
-    mass: float
+    total_weight: float
     sums: Floats
     squares: Floats
-    table: Floats | None
+    centred_gram: Floats | None
     free: Floats
+    """1 for a feature whose coefficient may move, else 0."""
 
     @property
     def n_features(self) -> int:
@@ -52,96 +57,129 @@ class _Moments:
         return self.squares * self.free
 
     def gram(self, centre: Floats) -> Floats:
-        assert self.table is not None
-        return self.table * np.outer(self.free, self.free)
+        assert self.centred_gram is not None
+        return self.centred_gram * np.outer(self.free, self.free)
 
 
-class Quadratic:
-    """The model about one point."""
+class QuadraticModel:
+    """The second-order model of the objective about ``params``."""
 
     def __init__(
         self,
         blocks: Blocks,
-        aim: Aim,
-        planes: Floats,
-        survey: reductions.Survey,
-        free_intercept: bool,
+        settings: LossSettings,
+        params: Floats,
+        statistics: reductions.GradientStatistics,
+        fit_intercept: bool,
     ) -> None:
-        self._blocks, self._aim, self._planes, self._survey = blocks, aim, planes, survey
-        self._free_intercept, self._grams = free_intercept, None
-        self._masses = np.where(survey.sums[-1] > 0, survey.sums[-1], 1.0)
-        self._centres = survey.sums[:-1] / self._masses * free_intercept
-        width = len(self._centres)
-        if width <= MAX_GRAM_WIDTH and aim.planes * width**2 <= MAX_GRAM_CELLS:
-            lower = np.tril(blocks.total(partial(reductions.grams, aim, planes, self._centres))[0])
-            self._grams = lower + np.tril(lower, -1).transpose(0, 2, 1)
-        self._is_exact = self._grams is not None and not aim.multinomial
+        self._blocks = blocks
+        self._settings = settings
+        self._params = params
+        self._statistics = statistics
+        self._fit_intercept = fit_intercept
+        sums = statistics.weighted_sums
+        self._total_weights = np.where(sums[-1] > 0, sums[-1], 1.0)
+        self._centres = sums[:-1] / self._total_weights * fit_intercept
+        self._grams = self._sum_gram_matrices()
+        # The multinomial Hessian also has blocks between the classes, which these leave out.
+        self._has_exact_hessian = self._grams is not None and not settings.multinomial
 
     def minimise(self, l1: float) -> Floats:
-        """Return a step for the planes."""
-        downhill = self._survey.image - without_intercepts(self._planes)
-        downhill[-1] *= self._free_intercept
-        if not l1:
-            return self._solve(downhill, np.ones_like(downhill), slice(None))
-        moved = self._planes.copy()
-        for _ in range(_FREE_ORTHANTS if self._is_exact else _ORTHANTS):
-            urges = downhill.copy()  # as they would be if the intercepts were at their best
-            urges[:-1] -= self._centres * downhill[-1]
-            signs = without_intercepts(
-                np.sign(np.where(moved, moved, soft_threshold_all(urges, l1)))
-            )
-            free = np.vstack([np.abs(signs[:-1]), np.ones(self._aim.planes)])
-            direction = self._solve((downhill - l1 * signs) * free, free, slice(-1, None))
-            for halvings in range(_SHORTENINGS):
-                trial = moved + direction / 2**halvings
-                beyond = trial * (trial * signs < 0)
-                trial -= beyond
-                trial[-1] += (self._centres * beyond[:-1]).sum(axis=0)
-                step = trial - moved
-                bent = self._multiply(step)
-                if np.vdot(downhill - 0.5 * bent - l1 * signs, step) > 0:
-                    moved, downhill = trial, downhill - bent
+        """Return the step in ``params`` that minimises the model plus l1·‖w‖₁."""
+        neg_gradient = self._statistics.Xt_dual - _zero_intercepts(self._params)
+        neg_gradient[-1] *= self._fit_intercept
+        if l1:
+            return self._minimise_by_orthants(neg_gradient, l1)
+        return self._solve(neg_gradient, np.ones_like(neg_gradient), zero_sum_rows=slice(None))
+
+    def hessian_vector_product(self, vector: Floats) -> Floats:
+        """Return the Hessian-vector product of the risk plus the L2 penalty."""
+        if self._grams is not None and self._has_exact_hessian:
+            mean_changes = vector[-1] + (self._centres * vector[:-1]).sum(axis=0)
+            intercept_part = self._total_weights * mean_changes
+            centred_part = np.einsum("kij,jk->ik", self._grams, vector[:-1])
+            product = np.vstack([centred_part + self._centres * intercept_part, intercept_part])
+        else:
+            job = partial(reductions.hessian_vector_product, self._settings, self._params, vector)
+            (product,) = self._blocks.total(job)
+        product[-1] *= self._fit_intercept
+        return np.asarray(product + _zero_intercepts(vector))
+
+    def _sum_gram_matrices(self) -> Floats | None:
+        """Return each output's centred Gram matrix, or None if they would be too large."""
+        n_features, n_outputs = self._centres.shape
+        if n_features > MAX_GRAM_FEATURES or n_outputs * n_features**2 > MAX_GRAM_ENTRIES:
+            return None
+        job = partial(reductions.gram_matrices, self._settings, self._params, self._centres)
+        (grams,) = self._blocks.total(job)
+        return np.tril(grams) + np.tril(grams, -1).transpose(0, 2, 1)
+
+    def _minimise_by_orthants(self, neg_gradient: Floats, l1: float) -> Floats:
+        """Repeatedly choose an orthant, take a Newton step in it, and project back on it."""
+        params = self._params
+        n_orthants = _MAX_ORTHANTS_WITH_EXACT_HESSIAN if self._has_exact_hessian else _MAX_ORTHANTS
+        for _ in range(n_orthants):
+            # A zero coefficient takes its sign from the gradient with the intercepts eliminated.
+            centred = neg_gradient.copy()
+            centred[:-1] -= self._centres * neg_gradient[-1]
+            signs = np.sign(np.where(params != 0, params, soft_threshold_array(centred, l1)))
+            signs[-1] = 0
+            free = np.abs(signs)
+            free[-1] = 1
+            rhs = (neg_gradient - l1 * signs) * free
+            direction = self._solve(rhs, free, zero_sum_rows=slice(-1, None))
+            for n_halvings in range(_MAX_BACKTRACKS):
+                trial = params + direction / 2**n_halvings
+                overshoot = trial * (trial * signs < 0)
+                trial -= overshoot
+                trial[-1] += (self._centres * overshoot[:-1]).sum(axis=0)  # keep the mean score
+                step = trial - params
+                product = self.hessian_vector_product(step)
+                if np.vdot(neg_gradient - 0.5 * product - l1 * signs, step) > 0:
+                    params = trial
+                    neg_gradient = neg_gradient - product
                     break
             else:
                 break
-        return moved - self._planes
+        return params - self._params
 
-    def _solve(self, downhill: Floats, free: Floats, idle: slice) -> Floats:
-        """In a joint model, the ``idle`` lines gain nothing by moving alike for every class."""
-        systems = [self._system(k, free[:-1, k]) for k in range(self._aim.planes)]
-        if self._is_exact:
-            return solve_each(systems, downhill)
+    def _solve(self, rhs: Floats, free: Floats, zero_sum_rows: slice) -> Floats:
+        """Solve the Newton system for the entries where ``free`` is 1.
 
-        def level(table: Floats) -> Floats:
-            table = table.copy()
-            table[idle] -= self._aim.multinomial * table[idle].mean(axis=1, keepdims=True)
-            return table
+        A multinomial model gains nothing from adding a constant to one of ``zero_sum_rows``, so the
+        step sums to zero along each of them.
+        """
+        systems = [self._system(k, free[:-1, k]) for k in range(self._settings.n_outputs)]
+        if self._has_exact_hessian:
+            return solve_each(systems, rhs)
+
+        def project(vector: Floats) -> Floats:
+            if not self._settings.multinomial:
+                return vector
+            projected = vector.copy()
+            projected[zero_sum_rows] -= vector[zero_sum_rows].mean(axis=1, keepdims=True)
+            return projected
 
         return conjugate_gradients(
-            lambda direction: self._multiply(direction) * free,
-            lambda residual: level(solve_each(systems, level(residual))),
-            downhill,
-            0.01 if self._aim.band else _NEGLIGIBLE_FALL,
+            lambda vector: self.hessian_vector_product(vector) * free,
+            lambda residual: project(solve_each(systems, project(residual))),
+            rhs,
+            _SMOOTHED_HINGE_CG_TOL if self._settings.smoothing else _CG_TOL,
         )
 
-    def _system(self, k: int, free: Floats) -> System:
-        _, _, sums, squares = self._survey
-        table = None if self._grams is None else self._grams[k]
-        moments = _Moments(float(self._masses[k]), sums[:-1, k], squares[:-1, k], table, free)
-        return (Diagonal if table is None else Factorised)(moments, self._free_intercept)
-
-    def _multiply(self, direction: Floats) -> Floats:
-        if self._grams is not None and self._is_exact:
-            shifts = self._masses * (direction[-1] + (self._centres * direction[:-1]).sum(axis=0))
-            spread = np.einsum("kij,jk->ik", self._grams, direction[:-1])
-            bent = np.vstack([spread + self._centres * shifts, shifts])
-        else:
-            (bent,) = self._blocks.total(
-                partial(reductions.bend, self._aim, self._planes, direction)
-            )
-        bent[-1] *= self._free_intercept
-        return np.asarray(bent + without_intercepts(direction))
+    def _system(self, k: int, free: Floats) -> NewtonSystem:
+        """Return the Newton system of output ``k`` alone."""
+        moments = _OutputMoments(
+            float(self._total_weights[k]),
+            self._statistics.weighted_sums[:-1, k],
+            self._statistics.weighted_squares[:-1, k],
+            None if self._grams is None else self._grams[k],
+            free,
+        )
+        system_type = DiagonalSystem if self._grams is None else CholeskySystem
+        return system_type(moments, self._fit_intercept)
 
 
-def without_intercepts(planes: Floats) -> Floats:
-    return np.vstack([planes[:-1], np.zeros(planes.shape[1])])
+def _zero_intercepts(params: Floats) -> Floats:
+    """Return a copy whose last row is zero: the gradient of the L2 penalty."""
+    return np.vstack([params[:-1], np.zeros(params.shape[1])])

@@ -1,7 +1,7 @@
 """Dual coordinate descent for Crammer and Singer's SVM (Keerthi and others, 2008).
 
-Each visit solves exactly for all of one row's multipliers. Intercepts are handled as in `dual_cd`.
-A row that a visit leaves as it was sits out the rest of the round.
+Each update solves exactly for all of one row's multipliers. Intercepts are handled as in `dual_cd`.
+Shrinking drops a row whose multipliers did not change, until the next duality gap is computed.
 """
 
 from collections.abc import Iterator
@@ -9,76 +9,82 @@ from collections.abc import Iterator
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
-from widemargin.linear.multinomial import JointProblem, hinge_step
+from widemargin.linear.multinomial import MultinomialProblem, hinge_dual_step
 from widemargin.linear.problem import Iterate, LossTerms, PrimalDual
-from widemargin.linear.solvers.dual_cd import coupling
-from widemargin.numerics.jit import inline_sum, jit
+from widemargin.linear.solvers.dual_cd import intercept_rho
+from widemargin.numerics.jit import jit
+from widemargin.numerics.matmul import axpy
 from widemargin.numerics.matvec import pass_cost
 from widemargin.numerics.rows import Rows, entry, span
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
 
-_SWEEPS = 8
+_EPOCHS_PER_STEP = 8
 
 
 def solve(
-    problem: JointProblem, start: PrimalDual, pool: ThreadPool, seed: int
+    problem: MultinomialProblem, start: PrimalDual, pool: ThreadPool, seed: int
 ) -> Iterator[Iterate]:
-    """Yield an iterate after each round of sweeps."""
-    rows, terms, rho = problem.rows, problem.terms, coupling(problem)
-    beta = problem.feasible(start.multipliers)
-    w, b = np.ascontiguousarray(problem.image(beta, pool)), np.array(start.intercept)
-    length = 1 + 8 * WORK_PER_CALL * rows.n_samples // (pass_cost(rows) * problem.count)
-    scratch = np.empty((2, problem.count))
+    """Yield an iterate after every few epochs."""
+    rows = problem.rows
+    rho = intercept_rho(problem)
+    beta = problem.make_feasible(start.multipliers)
+    coef = problem.Xt_dot(beta, pool)
+    intercept = np.array(start.intercept)
+    # An epoch is cut into calls, between which Ctrl-C is seen.
+    rows_per_call = 1 + 8 * WORK_PER_CALL * rows.n_samples // (pass_cost(rows) * problem.n_classes)
+    scratch = np.empty((2, problem.n_classes))
     while True:
-        active = np.flatnonzero(terms.costs > 0)
-        for _ in range(_SWEEPS):
+        active = np.flatnonzero(problem.terms.costs > 0)
+        for _ in range(_EPOCHS_PER_STEP):
             seed = shuffle(active, seed)
-            parts = np.split(active, range(length, len(active), length))
-            active = np.concatenate(
-                [part[: _descend(rows, terms, part, rho, beta, w, b, scratch)] for part in parts]
-            )
-            b += rho * beta.sum(axis=0)
-        yield problem.assess(PrimalDual(w, b, beta), pool).iterate
+            kept = []
+            for order in np.split(active, range(rows_per_call, len(active), rows_per_call)):
+                n_kept = _update_rows(
+                    rows, problem.terms, order, rho, beta, coef, intercept, scratch
+                )
+                kept.append(order[:n_kept])
+            active = np.concatenate(kept)
+            intercept += rho * beta.sum(axis=0)
+        yield problem.assess(PrimalDual(coef, intercept, beta), pool).iterate
 
 
 @jit
-def _descend(
+def _update_rows(
     rows: Rows,
     terms: LossTerms,
     order: Integers,
     rho: float,
     beta: Floats,
-    w: Floats,
-    b: Floats,
+    coef: Floats,
+    intercept: Floats,
     scratch: Floats,
 ) -> int:
-    """Sweep the rows in ``order``, and move those that changed to its front."""
-    scores, moved, kept = scratch[0], scratch[1], 0
+    """Update the rows in ``order``, move those that changed to its front, and count them."""
+    _, targets, costs = terms
+    n_classes = len(intercept)
+    scores = scratch[0]
+    new_beta = scratch[1]
+    n_kept = 0
     for i in order:
-        start, count = span(rows, i)
-        for k in range(len(b)):
-            scores[k] = b[k]
-        for position in range(count):
+        start, n_values = span(rows, i)
+        for k in range(n_classes):
+            scores[k] = intercept[k]
+        for position in range(n_values):
             j, x = entry(rows, start, position)
-            _add_line(x, w[j], scores)
-        stiffness = max(rows.squared_norms[i] + rho, 1e-9 / terms.costs[i])
-        hinge_step(int(terms.targets[i]), terms.costs[i], beta[i], scores, stiffness, moved)
-        changed = False
-        for k in range(len(b)):
-            change, beta[i, k] = moved[k] - beta[i, k], moved[k]
+            axpy(x, coef[j], scores)
+        prox = max(rows.squared_norms[i] + rho, 1e-9 / costs[i])
+        hinge_dual_step(int(targets[i]), costs[i], beta[i], scores, prox, new_beta)
+        has_changed = False
+        for k in range(n_classes):
+            change = new_beta[k] - beta[i, k]
+            beta[i, k] = new_beta[k]
             if abs(change) > 0.0:
-                changed = True
-                b[k] += rho * change
-                for position in range(count):
+                has_changed = True
+                intercept[k] += rho * change
+                for position in range(n_values):
                     j, x = entry(rows, start, position)
-                    w[j, k] += change * x
-        order[kept] = i
-        kept += changed
-    return kept
-
-
-@inline_sum
-def _add_line(scale: float, line: Floats, sums: Floats) -> None:
-    for k in range(len(sums)):
-        sums[k] += scale * line[k]
+                    coef[j, k] += change * x
+        order[n_kept] = i
+        n_kept += has_changed
+    return n_kept

@@ -1,9 +1,9 @@
-"""Batch gradient descent on the primal of `Problem`: the textbook's method, and the slowest.
+"""Proximal gradient descent on the primal: the textbook's method, and the slowest.
 
-Each step goes down the gradient of the risk over all the rows, and then applies the penalty by its
-proximal map, which is what gives exact zeros. For a smooth loss the rate is found by backtracking.
-For one with corners the gradient is a subgradient, the rate falls as 1/√t, and the lower bound
-comes from a running mean of the multipliers.
+Each step follows the negative gradient of the risk over all the rows, and then applies the
+penalty's proximal operator, which is what gives exact zeros. For a smooth loss the step size is
+found by backtracking. For a non-smooth one the gradient is a subgradient, the step size decays as
+1/√t, and the lower bound comes from a running average of the multipliers.
 """
 
 import math
@@ -13,52 +13,60 @@ from itertools import count
 import numpy as np
 
 from widemargin.core.types import Floats
-from widemargin.linear.penalty import soft_threshold_all
+from widemargin.linear.penalty import soft_threshold_array
 from widemargin.linear.problem import Iterate, PrimalDual, Problem, negative_gradients, sum_terms
 from widemargin.numerics import losses
-from widemargin.numerics.matvec import WeightedRows, score
 from widemargin.numerics.threads import ThreadPool
+
+_GROWTH = 1.5  # of the step size, before each backtracking search
+_MAX_BACKTRACKS = 60
 
 
 def solve(problem: Problem, start: PrimalDual, pool: ThreadPool) -> Iterator[Iterate]:
     """Yield an iterate after each step."""
-    rows, terms, is_smooth = problem.rows, problem.terms, losses.is_smooth(problem.terms.loss)
-    weights, intercept, mean = start.weights, start.intercept, np.zeros(rows.n_samples)
-    scores, rate = score(rows, weights, intercept, pool), 0.0
+    terms = problem.terms
+    is_smooth = losses.is_smooth(terms.loss)
+    coef = start.weights
+    intercept = start.intercept
+    scores = problem.scores(coef, intercept, pool)
+    dual_estimate = np.zeros(problem.rows.n_samples)
+    learning_rate = 0.0
+
+    def risk_at(scores: Floats) -> float:
+        return sum_terms(terms, scores, dual_estimate)[0]
+
     for t in count(1):
+        risk = risk_at(scores)
         multipliers = negative_gradients(terms, scores)
-        pull = WeightedRows(rows, multipliers, pool).sum()
-        imbalance = float(multipliers.sum()) * problem.fit_intercept
-        risk = sum_terms(terms, scores, mean)[0]
-        rate = (
-            1.5 * rate
-            if is_smooth and rate
-            else rate or risk / (float(pull @ pull) + imbalance**2 or 1.0)
-        )
-        for _ in range(60):
-            length = rate if is_smooth else rate / math.sqrt(t)
-            moved, shift = (
-                _apply_penalty(problem, weights + length * pull, length),
-                length * imbalance,
-            )
-            scores, step = score(rows, moved, intercept + shift, pool), moved - weights
-            promised = (
-                risk
-                - pull @ step
-                - imbalance * shift
-                + (step @ step + shift**2) / (2 * length or 1.0)
-            )
-            if not is_smooth or sum_terms(terms, scores, mean)[0] <= promised:
+        Xt_dual = problem.Xt_dot(multipliers, pool)
+        multiplier_sum = float(multipliers.sum()) if problem.fit_intercept else 0.0
+        if not learning_rate:  # Polyak's step size, for an optimal risk of zero
+            learning_rate = risk / (float(Xt_dual @ Xt_dual) + multiplier_sum**2 or 1.0)
+        elif is_smooth:
+            learning_rate *= _GROWTH
+
+        for _ in range(_MAX_BACKTRACKS):
+            step_size = learning_rate if is_smooth else learning_rate / math.sqrt(t)
+            new_coef = _proximal_operator(problem, coef + step_size * Xt_dual, step_size)
+            intercept_step = step_size * multiplier_sum
+            scores = problem.scores(new_coef, intercept + intercept_step, pool)
+            if not is_smooth:
                 break
-            rate /= 2
-        weights, intercept = moved, intercept + shift
-        mean = (
-            negative_gradients(terms, scores)
-            if is_smooth
-            else mean + (multipliers - mean) * min(1, 3 / t)
-        )
-        yield problem.assess_scored(PrimalDual(weights, intercept, mean), scores, pool)
+            coef_step = new_coef - coef
+            linear_model = risk - Xt_dual @ coef_step - multiplier_sum * intercept_step
+            squared_step = coef_step @ coef_step + intercept_step**2
+            if risk_at(scores) <= linear_model + squared_step / (2 * step_size or 1.0):
+                break
+            learning_rate /= 2
+        coef = new_coef
+        intercept += intercept_step
+
+        if is_smooth:
+            dual_estimate = negative_gradients(terms, scores)
+        else:
+            dual_estimate = dual_estimate + (multipliers - dual_estimate) * min(1, 3 / t)
+        yield problem.assess_scored(PrimalDual(coef, intercept, dual_estimate), scores, pool)
 
 
-def _apply_penalty(problem: Problem, weights: Floats, rate: float) -> Floats:
-    return soft_threshold_all(weights, rate * problem.l1) / (1 + rate * problem.l2)
+def _proximal_operator(problem: Problem, coef: Floats, step_size: float) -> Floats:
+    return soft_threshold_array(coef, step_size * problem.l1) / (1 + step_size * problem.l2)

@@ -1,14 +1,14 @@
 """Mehrotra's predictor-corrector method on the dual of `Problem` (Ferris and Munson, 2002).
 
-Let α = ±(β − anchor) be a multiplier's distance from one end of its box, and cap the box's length.
-The optimum is where
+Let α = ±(β − bound) be a multiplier's distance from a finite end of its box, and u the box's
+length. With Lagrange multipliers λ for α ≥ 0 and ξ for α ≤ u, the KKT conditions are
 
-    ±(score − y + ridge·β) = surplus − slack        w = Σ βᵢxᵢ        Σ βᵢ = 0
-    α·surplus = 0                                   (cap − α)·slack = 0
+    ±(score − y + ridge·β) = λ − ξ        w = Xᵀβ        Σ βᵢ = 0
+    α·λ = 0                               (u − α)·ξ = 0
 
-and α, surplus, cap − α and slack are non-negative. Each step is Newton's on these equations, with
-the two products held to a small positive value that falls to zero. It takes a few dozen steps
-however badly the columns are scaled, but each factorises a matrix of width × width.
+with α, λ, u − α and ξ non-negative. Each step is Newton's on these equations, with the two
+complementarity products held to a barrier parameter μ that falls to zero. It takes a few dozen
+steps however badly the features are scaled, but each factorises an n_features × n_features matrix.
 
 It ends when the products have vanished, as nothing is then left to gain in float64.
 """
@@ -19,112 +19,127 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.types import Floats
-from widemargin.linear.hessian import Factorised
-from widemargin.linear.problem import Iterate, PrimalDual, Problem, boxes
-from widemargin.numerics.matvec import WeightedRows, score
+from widemargin.linear.hessian import CholeskySystem
+from widemargin.linear.problem import Iterate, PrimalDual, Problem, dual_boxes
+from widemargin.numerics.matvec import WeightedRows
 from widemargin.numerics.threads import ThreadPool
 
-_TO_BOUNDARY = 0.995
+_FRACTION_TO_BOUNDARY = 0.995
 _MAX_STEPS = 500
 
 
-class _Step(NamedTuple):
-    weights: Floats
+class _Direction(NamedTuple):
+    """A change in each variable."""
+
+    coef: Floats
     intercept: float
-    distances: Floats
-    prices: Floats
+    slacks: Floats
+    bound_duals: Floats
 
 
 def solve(problem: Problem, pool: ThreadPool) -> Iterator[Iterate]:
     """Yield an iterate after each step. The method cannot use a warm start."""
-    method = _Method(problem, pool)
+    method = _InteriorPoint(problem, pool)
     for _ in range(_MAX_STEPS):
-        iterate = method.advance()
+        iterate = method.step()
         yield iterate
-        if not method.total_product() > 1e-15 * iterate.lower_bound:
+        if not method.complementarity() > 1e-15 * iterate.lower_bound:
             return
 
 
-class _Method:
-    """The variables, over the rows that count.
+class _InteriorPoint:
+    """The method's variables, over the rows of positive cost.
 
-    Each bound on α has a distance (α, then cap − α if there is a cap) and a price (surplus, then
-    slack), held as one line of two arrays so that both bounds share each formula.
+    Each bound on α has a slack (α, then u − α if u is finite) and a Lagrange multiplier (λ, then
+    ξ). They are the rows of ``_slacks`` and ``_bound_duals``, so both bounds share each formula.
     """
 
     def __init__(self, problem: Problem, pool: ThreadPool) -> None:
-        self._problem, self._pool = problem, pool
+        self._problem = problem
+        self._pool = pool
         _, targets, costs = problem.terms
-        self._counted = np.flatnonzero(costs > 0)
-        self._y = targets[self._counted]
-        self._ridges, low, high = boxes(problem.terms)[:, self._counted]
-        self._anchors, self._sides = (
-            np.where(np.isfinite(low), low, high),
-            np.where(np.isfinite(low), 1.0, -1.0),
+        self._included = np.flatnonzero(costs > 0)
+        self._y = targets[self._included]
+        self._ridges, lower, upper = dual_boxes(problem.terms)[:, self._included]
+        # β = bound + sign·α.
+        self._bounds = np.where(np.isfinite(lower), lower, upper)
+        self._signs = np.where(np.isfinite(lower), 1.0, -1.0)
+        if np.isfinite(upper - lower).all():
+            self._slack_signs = np.array([1.0, -1.0])  # each slack's derivative in α
+            alpha = 0.5 * (upper - lower)
+        else:
+            self._slack_signs = np.array([1.0])
+            alpha = 0.5 * np.where(np.isfinite(costs), costs, 1.0)[self._included]
+        self._slacks = np.tile(alpha, (len(self._slack_signs), 1))
+        self._coef = np.zeros(problem.rows.n_features)
+        self._intercept = problem.origin().intercept
+        self._scores = np.full(len(self._included), self._intercept)
+        mean_residual = np.abs(self._y - self._scores).mean()
+        self._bound_duals = np.full_like(self._slacks, mean_residual or 1.0)
+
+    def complementarity(self) -> float:
+        """Return the sum of the complementarity products."""
+        return float(np.vdot(self._slacks, self._bound_duals))
+
+    def step(self) -> Iterate:
+        """Take a predictor step with μ = 0, choose μ from its progress, and take the corrector."""
+        curvatures = 1 / (self._ridges + (self._bound_duals / self._slacks).sum(axis=0))
+        rows = WeightedRows(self._problem.rows, self._for_all_rows(curvatures), self._pool)
+        system = CholeskySystem(rows, self._problem.fit_intercept)
+
+        predictor = self._direction(system, curvatures, 0.0)
+        step_size = min(1.0, self._max_step_size(predictor))
+        predicted = np.vdot(
+            self._slacks + step_size * predictor.slacks,
+            self._bound_duals + step_size * predictor.bound_duals,
         )
-        capped = bool(np.isfinite(high - low).all())
-        self._signs = np.array([1.0, -1.0] if capped else [1.0])
-        """How each distance changes with α."""
-        middle = 0.5 * (
-            high - low if capped else np.where(np.isfinite(costs), costs, 1.0)[self._counted]
-        )
-        self._distances = np.tile(middle, (len(self._signs), 1))
-        self._weights, self._intercept = (
-            np.zeros(problem.rows.n_features),
-            problem.origin().intercept,
-        )
-        self._scores = np.full(len(self._counted), self._intercept)
-        self._prices = np.full_like(self._distances, np.abs(self._y - self._scores).mean() or 1.0)
+        current = self.complementarity()
+        mu = (predicted / current) ** 3 * current / self._slacks.size
+        second_order = predictor.slacks * predictor.bound_duals
+        corrector = self._direction(system, curvatures, mu - second_order)
 
-    def _multipliers(self) -> Floats:
-        return np.asarray(self._anchors + self._sides * self._distances[0])
-
-    def total_product(self) -> float:
-        return float(np.vdot(self._distances, self._prices))
-
-    def advance(self) -> Iterate:
-        """Predict with the products sent to zero, then aim as low as the prediction got."""
-        distances, prices = self._distances, self._prices
-        curvatures = 1 / (self._ridges + (prices / distances).sum(axis=0))
-        rows = WeightedRows(self._problem.rows, self._spread(curvatures), self._pool)
-        system = Factorised(rows, self._problem.fit_intercept)
-
-        guess = self._find_step(system, curvatures, 0.0)
-        length = min(1.0, self._room(guess))
-        reached = np.vdot(distances + length * guess.distances, prices + length * guess.prices)
-        now = self.total_product()
-        aim = (reached / now) ** 3 * now / distances.size
-        step = self._find_step(system, curvatures, aim - guess.distances * guess.prices)
-
-        length = min(1.0, _TO_BOUNDARY * self._room(step))
-        distances += length * step.distances
-        prices += length * step.prices
-        self._weights += length * step.weights
-        self._intercept += length * step.intercept
-        point = PrimalDual(self._weights, self._intercept, self._spread(self._multipliers()))
+        step_size = min(1.0, _FRACTION_TO_BOUNDARY * self._max_step_size(corrector))
+        self._slacks += step_size * corrector.slacks
+        self._bound_duals += step_size * corrector.bound_duals
+        self._coef += step_size * corrector.coef
+        self._intercept += step_size * corrector.intercept
+        point = PrimalDual(self._coef, self._intercept, self._for_all_rows(self._multipliers()))
         iterate, scores, _ = self._problem.assess(point, self._pool)
-        self._scores = scores[self._counted]
+        self._scores = scores[self._included]
         return iterate
 
-    def _find_step(self, system: Factorised, curvatures: Floats, aim: Floats | float) -> _Step:
-        """Return the Newton step towards distance·price = aim."""
-        rows, sides, now = self._problem.rows, self._sides, self._multipliers()
-        aimed_prices = aim / self._distances
-        pull = sides * (self._y - self._scores - self._ridges * now) + self._signs @ aimed_prices
-        beta = self._spread(now + sides * curvatures * pull)
-        image = WeightedRows(rows, beta, self._pool).sum()
-        weights, intercept = system.solve(image - self._weights, float(beta.sum()))
-        changes = score(rows, weights, intercept, self._pool)[self._counted]
-        distances = np.outer(self._signs, curvatures * (pull - sides * changes))
-        prices = aimed_prices - self._prices * (1 + distances / self._distances)
-        return _Step(weights, intercept, distances, prices)
+    def _multipliers(self) -> Floats:
+        return np.asarray(self._bounds + self._signs * self._slacks[0])
 
-    def _room(self, step: _Step) -> float:
-        """Return the length of step at which a distance or a price would reach zero."""
-        steepest = min((step.distances / self._distances).min(), (step.prices / self._prices).min())
+    def _direction(
+        self, system: CholeskySystem, curvatures: Floats, products: Floats | float
+    ) -> _Direction:
+        """Return the Newton direction towards the given complementarity products."""
+        problem = self._problem
+        beta = self._multipliers()
+        target_duals = products / self._slacks
+        dual_gradient = self._y - self._scores - self._ridges * beta
+        residual = self._signs * dual_gradient + self._slack_signs @ target_duals
+        trial_beta = self._for_all_rows(beta + self._signs * curvatures * residual)
+        coef_step, intercept_step = system.solve(
+            problem.Xt_dot(trial_beta, self._pool) - self._coef, float(trial_beta.sum())
+        )
+        score_changes = problem.scores(coef_step, intercept_step, self._pool)[self._included]
+        alpha_step = curvatures * (residual - self._signs * score_changes)
+        slack_steps = np.outer(self._slack_signs, alpha_step)
+        dual_steps = target_duals - self._bound_duals * (1 + slack_steps / self._slacks)
+        return _Direction(coef_step, intercept_step, slack_steps, dual_steps)
+
+    def _max_step_size(self, direction: _Direction) -> float:
+        """Return the step size at which a slack or its Lagrange multiplier would reach zero."""
+        steepest = min(
+            (direction.slacks / self._slacks).min(),
+            (direction.bound_duals / self._bound_duals).min(),
+        )
         return -1 / float(steepest) if steepest < 0 else np.inf
 
-    def _spread(self, values: Floats) -> Floats:
-        everywhere = np.zeros(self._problem.rows.n_samples)
-        everywhere[self._counted] = values
-        return everywhere
+    def _for_all_rows(self, values: Floats) -> Floats:
+        """Return the values with zeros inserted for the rows of cost zero."""
+        padded = np.zeros(self._problem.rows.n_samples)
+        padded[self._included] = values
+        return padded

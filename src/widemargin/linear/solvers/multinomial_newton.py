@@ -1,8 +1,8 @@
-"""Newton's method on the primal of `JointProblem`.
+"""The Newton step for a `MultinomialProblem`.
 
-The diagonal of each row's curvature gives each class a system like that of two classes, and those
-do the work. Under the L2 penalty they precondition conjugate gradients; under L1 the classes take
-turns to solve theirs.
+The Hessian's diagonal block for each class has the form of a binary problem's. Under the L2 penalty
+those blocks precondition conjugate gradients. Under L1, block coordinate descent solves each
+class's lasso subproblem in turn.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,187 +12,193 @@ import numpy as np
 
 from widemargin.core.types import Floats
 from widemargin.linear.hessian import (
-    Factorised,
+    CholeskySystem,
     conjugate_gradients,
     diagonal_preconditioner,
     solve_each,
 )
 from widemargin.linear.multinomial import (
-    JointProblem,
-    bend,
-    diagonal,
+    MultinomialProblem,
     differentiate_log_loss,
-    hinge_step,
-    shares_of,
+    hessian_diagonal,
+    hinge_dual_step,
+    normalise_rows,
+    score_hessian_product,
 )
-from widemargin.linear.penalty import Penalty
 from widemargin.linear.problem import Iterate, LossTerms, PrimalDual
-from widemargin.linear.solvers.lasso import Lasso, WorkingSet
-from widemargin.linear.solvers.prox_newton import choose_columns
+from widemargin.linear.solvers import newton
+from widemargin.linear.solvers.lasso import LassoSubproblem
 from widemargin.linear.solvers.smoothed_risk import SmoothedRisk
-from widemargin.numerics.columns import Transposer
+from widemargin.linear.solvers.working_features import WorkingFeatures, select_features
+from widemargin.numerics.columns import ColumnExtractor
 from widemargin.numerics.jit import jit
 from widemargin.numerics.losses import LOG_LOSS
 from widemargin.numerics.matvec import WeightedRows
 from widemargin.numerics.threads import ThreadPool
 
-_MOST_TURNS = 30
-_STEP_GAIN = 0.1
+_MAX_CYCLES = 30  # over the classes, in one proximal Newton step
+_CYCLE_TOL = 0.1  # the fraction of the first cycle's KKT violation that may be left
 
 
-class _Risk(SmoothedRisk):
+def solve(
+    problem: MultinomialProblem, start: PrimalDual, pool: ThreadPool, use_cholesky: bool
+) -> Iterator[Iterate]:
+    """Yield an iterate after each Newton step."""
+    find_step = _L1Step(problem, pool) if problem.l1 else _L2Step(problem, pool, use_cholesky)
+    return newton.minimise(problem, start, pool, _SmoothedMultinomialRisk, find_step)
+
+
+class _SmoothedMultinomialRisk(SmoothedRisk):
+    """Its curvatures are the vectors q of `linear.multinomial`."""
+
     def differentiate(self, scores: Floats) -> tuple[Floats, Floats]:
         if self._terms.loss == LOG_LOSS:
             return differentiate_log_loss(self._terms, scores)
         multipliers, q = np.zeros((2, *scores.shape))
-        _differentiate_hinge(self._terms, self._centre, self._stiffness, scores, multipliers, q)
+        _differentiate_hinge(self._terms, self._prox_centre, self._prox, scores, multipliers, q)
         return multipliers, q
 
     def _differentiate_along(
-        self, scores: Floats, changes: Floats, length: float
+        self, scores: Floats, score_changes: Floats, step_size: float
     ) -> tuple[float, float]:
-        multipliers, q = self.differentiate(scores + length * changes)
-        return -float(np.vdot(multipliers, changes)), float(np.vdot(changes, bend(q, changes)))
+        multipliers, q = self.differentiate(scores + step_size * score_changes)
+        slope = -float(np.vdot(multipliers, score_changes))
+        curvature = float(np.vdot(score_changes, score_hessian_product(q, score_changes)))
+        return slope, curvature
 
 
 @jit
 def _differentiate_hinge(
-    terms: LossTerms, centre: Floats, stiffness: float, scores: Floats, beta: Floats, q: Floats
+    terms: LossTerms, beta0: Floats, prox: float, scores: Floats, beta: Floats, q: Floats
 ) -> None:
     _, targets, costs = terms
     for i, cost in enumerate(costs):
         if cost > 0.0:
             y = int(targets[i])
-            hinge_step(y, cost, centre[i], scores[i], stiffness, beta[i])
+            hinge_dual_step(y, cost, beta0[i], scores[i], prox, beta[i])
             for k in range(q.shape[1]):
-                q[i, k] = (beta[i, k] < (cost if k == y else 0.0)) / stiffness
+                upper_bound = cost if k == y else 0.0
+                q[i, k] = (beta[i, k] < upper_bound) / prox
 
 
-def solve(
-    problem: JointProblem, start: PrimalDual, pool: ThreadPool, factorise: bool
-) -> Iterator[Iterate]:
-    """Yield an iterate after each Newton step."""
-    weights, intercepts, penalty = start.weights, start.intercept, problem.penalty
-    iterate, scores, _ = problem.assess(start, pool)
-    risk, turns = _Risk(problem.terms, iterate), _Turns(problem, pool) if problem.l1 else None
-    while not risk.is_spent:
-        multipliers, q = risk.differentiate(scores)
-        pull, imbalances = (
-            problem.image(multipliers, pool),
-            multipliers.sum(axis=0) * problem.fit_intercept,
-        )
-        if turns:
-            step, shifts = turns.find_step(weights, pull, multipliers, q)
-        else:
-            both = _solve_system(
-                problem, np.vstack([pull - weights, imbalances]), q, factorise, pool
-            )
-            step, shifts = both[:-1], both[-1]
+class _L2Step:
+    """Finds the Newton step by preconditioned conjugate gradients.
 
-        changes = problem.scores(step, shifts, pool)
-        along, squared = penalty.along(weights, step)
-        decrement = float(np.vdot(pull, step) + imbalances @ shifts) - along
-        length = risk.search_line(
-            scores, changes, along, squared, decrement, 1.0 if turns else np.inf
-        )
-        weights, intercepts = weights + length * step, intercepts + length * shifts
-        weights = _least_penalised(weights, penalty) if turns else weights
-        multipliers, _ = risk.differentiate(scores + length * changes)
-        point = PrimalDual(weights, intercepts - np.mean(intercepts), multipliers)
-        iterate, scores, image = problem.assess(point, pool)
-        yield iterate
-        risk.after_step(
-            multipliers, decrement, 0.0 if turns else float(((image - weights) ** 2).sum())
-        )
+    Its vectors have shape (n_features + 1, n_classes), with the intercepts last. Each of their rows
+    is kept summing to zero, as it does at the optimum.
+    """
 
+    def __init__(self, problem: MultinomialProblem, pool: ThreadPool, use_cholesky: bool) -> None:
+        self._problem = problem
+        self._pool = pool
+        self._use_cholesky = use_cholesky
 
-def _solve_system(
-    problem: JointProblem, downhill: Floats, q: Floats, factorise: bool, pool: ThreadPool
-) -> Floats:
-    """The last line is the intercepts'. Each line sums to zero, as it does at the optimum."""
-    free = problem.fit_intercept
-    diagonals = np.ascontiguousarray(diagonal(q).T)
-
-    def multiply(direction: Floats) -> Floats:
-        bent = bend(q, problem.scores(direction[:-1], direction[-1], pool))
-        return np.vstack([direction[:-1] + problem.image(bent, pool), bent.sum(axis=0) * free])
-
-    divide: Callable[[Floats], Floats]
-    if factorise:
-        weighted = [WeightedRows(problem.rows, theta, pool.serial()) for theta in diagonals]
-        divide = partial(solve_each, list(pool.map(lambda rows: Factorised(rows, free), weighted)))
-    else:
-        squares = pool.map(
-            lambda theta: WeightedRows(problem.rows, theta, pool.serial()).sum_of_squares(),
-            list(diagonals),
-        )
-        factors = diagonal_preconditioner(
-            np.vstack([np.column_stack(list(squares)), diagonals.sum(axis=1)])
-        )
-        divide = factors.__mul__
-
-    def precondition(residual: Floats) -> Floats:
-        scaled = divide(residual)
-        scaled -= scaled.mean(axis=1, keepdims=True)
-        return scaled
-
-    return conjugate_gradients(
-        multiply, precondition, downhill - downhill.mean(axis=1, keepdims=True)
-    )
-
-
-class _Turns:
-    """Finds a proximal Newton step, one class at a time, each on a working set of its own."""
-
-    def __init__(self, problem: JointProblem, pool: ThreadPool) -> None:
-        self._problem, self._pool, self._columns = problem, pool, Transposer(problem.rows, pool)
-        self._sets: dict[int, WorkingSet] = {}
-
-    def find_step(
-        self, weights: Floats, pull: Floats, multipliers: Floats, q: Floats
+    def __call__(
+        self, coef: Floats, Xt_dual: Floats, multipliers: Floats, curvatures: Floats
     ) -> tuple[Floats, Floats]:
-        problem, pool, classes = self._problem, self._pool, range(self._problem.count)
-        penalty, shares = problem.penalty, shares_of(q).T.copy()
-        q, multipliers, lassos = q.T.copy(), multipliers.T.copy(), []
-        for k in classes:
-            self._sets[k], _ = choose_columns(
-                self._columns, penalty, weights[:, k], pull[:, k], self._sets.get(k), pool
-            )
-            lassos.append(
-                Lasso(self._sets[k], q[k] * (1 - shares[k]), penalty, problem.fit_intercept, pool)
-            )
+        neg_gradient = np.vstack([Xt_dual - coef, self._sum_for_intercepts(multipliers)])
+        solve_blocks = self._block_preconditioner(curvatures)
+        step = conjugate_gradients(
+            partial(self.hessian_vector_product, curvatures),
+            lambda residual: _centre_rows(solve_blocks(residual)),
+            _centre_rows(neg_gradient),
+        )
+        return step[:-1], step[-1]
 
-        step, shifts = np.zeros_like(weights), np.zeros(problem.count)
-        changes, mean_change, goal = np.zeros_like(q), np.zeros(problem.rows.n_samples), 0.0
-        for _ in range(_MOST_TURNS):
-            worst = 0.0
-            for k, working in self._sets.items():
-                left = multipliers[k] - q[k] * (changes[k] - mean_change)
-                z, urge = weights[working.numbers, k] + step[working.numbers, k], working.pull(left)
-                imbalance = float(left.sum()) * problem.fit_intercept
-                violation = max(float(penalty.violations(z, urge).max()), abs(imbalance))
-                if violation > goal:
-                    more, shift = lassos[k].solve(z, urge, imbalance, violation, 1.0)
-                    step[working.numbers, k] = z + more - weights[working.numbers, k]
-                    shifts[k] += shift
-                    changes[k] += (change := working.times(more) + shift)
-                    mean_change += shares[k] * change
-                worst = max(worst, violation)
-            if worst <= goal:
+    def hessian_vector_product(self, q: Floats, vector: Floats) -> Floats:
+        """Return the Hessian-vector product of the multinomial objective."""
+        score_changes = self._problem.scores(vector[:-1], vector[-1], self._pool)
+        weighted = score_hessian_product(q, score_changes)
+        coef_part = vector[:-1] + self._problem.Xt_dot(weighted, self._pool)
+        return np.vstack([coef_part, self._sum_for_intercepts(weighted)])
+
+    def _sum_for_intercepts(self, values: Floats) -> Floats:
+        return np.asarray(values.sum(axis=0) * self._problem.fit_intercept)
+
+    def _block_preconditioner(self, q: Floats) -> Callable[[Floats], Floats]:
+        """Return a solver for each class's own block of the Hessian, or for its diagonal."""
+        pool = self._pool
+        class_curvatures = np.ascontiguousarray(hessian_diagonal(q).T)
+
+        def weighted_rows(k: int) -> WeightedRows:
+            return WeightedRows(self._problem.rows, class_curvatures[k], pool.serial())
+
+        classes = range(self._problem.n_classes)
+        if self._use_cholesky:
+            fit_intercept = self._problem.fit_intercept
+            systems = pool.map(lambda k: CholeskySystem(weighted_rows(k), fit_intercept), classes)
+            return partial(solve_each, list(systems))
+        squares = pool.map(lambda k: weighted_rows(k).sum_of_squares(), classes)
+        diagonal = np.vstack([np.column_stack(list(squares)), class_curvatures.sum(axis=1)])
+        preconditioner = diagonal_preconditioner(diagonal)
+        return lambda residual: preconditioner * residual
+
+
+def _centre_rows(values: Floats) -> Floats:
+    """Subtract each row's mean in place, and return the array."""
+    values -= values.mean(axis=1, keepdims=True)
+    return values
+
+
+class _L1Step:
+    """Finds the proximal Newton step one class at a time, each on its own working set."""
+
+    def __init__(self, problem: MultinomialProblem, pool: ThreadPool) -> None:
+        self._problem = problem
+        self._pool = pool
+        self._extractor = ColumnExtractor(problem.rows, pool)
+        self._working_sets: dict[int, WorkingFeatures] = {}
+
+    def __call__(
+        self, coef: Floats, Xt_dual: Floats, multipliers: Floats, curvatures: Floats
+    ) -> tuple[Floats, Floats]:
+        problem = self._problem
+        # From here on, arrays over the rows have shape (n_classes, n_samples).
+        q = curvatures.T.copy()
+        p = normalise_rows(curvatures).T.copy()
+        multipliers = multipliers.T.copy()
+        subproblems = [
+            self._subproblem(k, coef[:, k], Xt_dual[:, k], q[k] * (1 - p[k]))
+            for k in range(problem.n_classes)
+        ]
+
+        coef_step = np.zeros_like(coef)
+        intercept_step = np.zeros(problem.n_classes)
+        score_changes = np.zeros_like(q)
+        mean_change = np.zeros(problem.rows.n_samples)  # over the classes, weighted by p
+        tol = 0.0
+        for _ in range(_MAX_CYCLES):
+            max_violation = 0.0
+            for k, working in self._working_sets.items():
+                old_coef = coef[working.features, k]
+                new_coef = old_coef + coef_step[working.features, k]
+                residual = multipliers[k] - q[k] * (score_changes[k] - mean_change)
+                neg_gradient = working.negative_gradient(residual, problem.fit_intercept)
+                violation = neg_gradient.max_violation(problem.penalty, new_coef)
+                max_violation = max(max_violation, violation)
+                if violation > tol:
+                    coef_change, intercept_change = subproblems[k].solve(
+                        new_coef, neg_gradient, violation, gap=1.0
+                    )
+                    coef_step[working.features, k] = new_coef + coef_change - old_coef
+                    intercept_step[k] += intercept_change
+                    score_change = working.scores(coef_change, intercept_change)
+                    score_changes[k] += score_change
+                    mean_change += p[k] * score_change
+            if max_violation <= tol:
                 break
-            goal = goal or _STEP_GAIN * worst
-        return step, shifts
+            tol = tol or _CYCLE_TOL * max_violation
+        return coef_step, intercept_step
 
-
-def _least_penalised(weights: Floats, penalty: Penalty) -> Floats:
-    """Shift each column's weights alike, which changes no loss, to where the penalty is least."""
-    used = np.flatnonzero(
-        np.count_nonzero(weights, axis=1) > (0 if penalty.l2 else weights.shape[1] // 2)
-    )
-    lines, count = weights[used], weights.shape[1]
-    # The best shift is the median of the weights and of the places where each slope would vanish.
-    slopes = penalty.l1 * (count - 2 * np.arange(count + 1)) / (count * penalty.l2 or 1e-200)
-    shifts = np.median(np.hstack([lines, lines.mean(axis=1, keepdims=True) + slopes]), axis=1)
-    shifted = weights.copy()
-    shifted[used] -= shifts[:, None]
-    return shifted
+    def _subproblem(
+        self, k: int, coef: Floats, Xt_dual: Floats, curvatures: Floats
+    ) -> LassoSubproblem:
+        """Update the working set of class ``k``, and return its subproblem."""
+        problem = self._problem
+        working, _ = select_features(
+            self._extractor, problem.l1, coef, Xt_dual, self._working_sets.get(k), self._pool
+        )
+        self._working_sets[k] = working
+        return LassoSubproblem(
+            working, curvatures, problem.penalty, problem.fit_intercept, self._pool
+        )

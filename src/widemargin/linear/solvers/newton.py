@@ -1,43 +1,75 @@
-"""Newton's method on the primal of `Problem` under the plain L2 penalty, with an exact line search.
+"""Newton's method on the primal, with an exact line search.
 
-It sees a loss only through `SmoothedRisk`, and ends when steps no longer change the objective.
+`minimise` is the outer loop, for one output or many. It sees the loss only through `SmoothedRisk`,
+and leaves the Newton step to its caller. `solve` supplies the step for one output under L2, and
+`multinomial_newton` the others.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Protocol
 
-from widemargin.linear.hessian import System
-from widemargin.linear.problem import Iterate, PrimalDual, Problem
+import numpy as np
+
+from widemargin.core.types import Floats
+from widemargin.linear.hessian import CholeskySystem, ConjugateGradientSystem
+from widemargin.linear.problem import Intercept, Iterate, PrimalDual, Problem
 from widemargin.linear.solvers.smoothed_risk import SmoothedRisk
-from widemargin.numerics.matvec import WeightedRows, score
+from widemargin.numerics.matvec import WeightedRows
 from widemargin.numerics.threads import ThreadPool
 
 
+class StepFinder(Protocol):
+    def __call__(
+        self, coef: Floats, Xt_dual: Floats, multipliers: Floats, curvatures: Floats
+    ) -> tuple[Floats, Intercept]:
+        """Return the Δw and Δb that minimise a quadratic model of the risk, plus the penalty."""
+
+
 def solve(
+    problem: Problem, start: PrimalDual, pool: ThreadPool, use_cholesky: bool
+) -> Iterator[Iterate]:
+    """Solve a problem with one output and the plain L2 penalty, yielding after each step."""
+    system_type = CholeskySystem if use_cholesky else ConjugateGradientSystem
+
+    def find_step(
+        coef: Floats, Xt_dual: Floats, multipliers: Floats, curvatures: Floats
+    ) -> tuple[Floats, float]:
+        system = system_type(WeightedRows(problem.rows, curvatures, pool), problem.fit_intercept)
+        return system.solve(Xt_dual - coef, float(multipliers.sum()))
+
+    return minimise(problem, start, pool, SmoothedRisk, find_step)
+
+
+def minimise(
     problem: Problem,
     start: PrimalDual,
     pool: ThreadPool,
-    system: Callable[[WeightedRows, bool], System],
+    risk_type: type[SmoothedRisk],
+    find_step: StepFinder,
 ) -> Iterator[Iterate]:
-    """Yield an iterate after each Newton step."""
-    rows, weights, intercept = problem.rows, start.weights, start.intercept
+    """Yield an iterate after each Newton step, until steps no longer change the objective."""
+    coef = start.weights
+    intercept = start.intercept
     iterate, scores, _ = problem.assess(start, pool)
-    risk = SmoothedRisk(problem.terms, iterate)
-    while not risk.is_spent:
+    risk = risk_type(problem, iterate)
+    while not risk.has_stalled:
         multipliers, curvatures = risk.differentiate(scores)
-        downhill = WeightedRows(rows, multipliers, pool).sum() - weights
-        imbalance = float(multipliers.sum())
-        step, shift = system(WeightedRows(rows, curvatures, pool), problem.fit_intercept).solve(
-            downhill, imbalance
-        )
-        decrement = float(downhill @ step) + imbalance * shift
+        Xt_dual = problem.Xt_dot(multipliers, pool)
+        coef_step, intercept_step = find_step(coef, Xt_dual, multipliers, curvatures)
 
-        changes = score(rows, step, shift, pool)
-        length = risk.search_line(
-            scores, changes, float(weights @ step), float(step @ step), decrement
-        )
-        weights, intercept = weights + length * step, intercept + length * shift
-        multipliers, _ = risk.differentiate(scores + length * changes)
-        iterate, scores, image = problem.assess(PrimalDual(weights, intercept, multipliers), pool)
+        score_changes = problem.scores(coef_step, intercept_step, pool)
+        step_size, decrement = risk.line_search(coef, coef_step, scores, score_changes, multipliers)
+        multipliers, _ = risk.differentiate(scores + step_size * score_changes)
+        coef = coef + step_size * coef_step
+        intercept = intercept + step_size * intercept_step
+        point = problem.normalise(PrimalDual(coef, intercept, multipliers))
+        coef = point.weights
+        intercept = point.intercept
+
+        iterate, scores, Xt_dual = problem.assess(point, pool)
         yield iterate
-        unsolved = image - weights
-        risk.after_step(multipliers, decrement, float(unsolved @ unsolved))
+        if problem.l1:  # the gradient need not vanish, so the decrement alone measures the error
+            risk.update_smoothing(multipliers, decrement)
+        else:
+            gradient = coef - Xt_dual
+            risk.update_smoothing(multipliers, decrement, float(np.vdot(gradient, gradient)))

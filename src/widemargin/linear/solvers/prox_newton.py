@@ -1,88 +1,66 @@
-"""The proximal Newton method for a `Problem` with an L1 penalty (Yuan, Ho and Lin, 2012).
+"""The proximal Newton method for one output under an L1 penalty (Yuan, Ho and Lin, 2012).
 
-Most weights are zero, so the work is done on a working set of columns: those in use, and as many
-again of those that most want to be. A step is a run of Newton steps on that set, which ends when it
-is solved far better than the whole. The pass that certifies the step also ranks the columns anew.
+Most coefficients are zero, so the work is done on a working set of features. Newton steps on that
+set go on until it is solved far better than the whole problem. Only then does a pass over all of X
+compute the duality gap, and rank the features for the next set. Those inner steps never touch X,
+which is why this method has its own loop in place of `newton.minimise`.
 """
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from widemargin.core.types import Floats
-from widemargin.linear.penalty import Penalty
 from widemargin.linear.problem import Iterate, PrimalDual, Problem
-from widemargin.linear.solvers.lasso import Lasso, WorkingSet
+from widemargin.linear.solvers.lasso import LassoSubproblem
 from widemargin.linear.solvers.smoothed_risk import SmoothedRisk
-from widemargin.numerics.columns import Transposer
-from widemargin.numerics.matvec import WeightedRows
+from widemargin.linear.solvers.working_features import select_features
+from widemargin.numerics.columns import ColumnExtractor
 from widemargin.numerics.threads import ThreadPool
 
-_FIRST_COLUMNS = 4000
-_MOST_STEPS = 3
-_RUN_GAIN = 0.01
+_MAX_INNER_STEPS = 3
+# The inner steps end when the largest KKT violation in the working set is below this fraction of
+_INNER_TOL = 0.01  # its first value, or
+_EXCLUDED_TOL = 0.3  # the largest violation outside the set.
 
 
 def solve(problem: Problem, start: PrimalDual, pool: ThreadPool) -> Iterator[Iterate]:
-    """Yield an iterate after each run of steps."""
-    penalty, columns = problem.penalty, Transposer(problem.rows, pool)
-    weights, intercept, working = start.weights.copy(), start.intercept, None
+    """Yield an iterate after each working set."""
+    penalty = problem.penalty
+    extractor = ColumnExtractor(problem.rows, pool)
+    coef = start.weights.copy()
+    intercept = start.intercept
     iterate, scores, _ = problem.assess(start, pool)
-    risk = SmoothedRisk(problem.terms, iterate)
+    risk = SmoothedRisk(problem, iterate)
     multipliers, curvatures = risk.differentiate(scores)
-    image = WeightedRows(problem.rows, multipliers, pool).sum()
-    while not risk.is_spent:
-        working, outside = choose_columns(columns, penalty, weights, image, working, pool)
-        z, goal = weights[working.numbers], None
-        for _ in range(_MOST_STEPS):
-            pull, imbalance = working.pull(multipliers), float(multipliers.sum())
-            worst = max(
-                float(penalty.violations(z, pull).max()), abs(imbalance) * problem.fit_intercept
-            )
-            if goal is not None and worst <= goal:
+    Xt_dual = problem.Xt_dot(multipliers, pool)
+    working = None
+    while not risk.has_stalled:
+        working, excluded_violation = select_features(
+            extractor, penalty.l1, coef, Xt_dual, working, pool
+        )
+        working_coef = coef[working.features]
+        tol = 0.0
+        for inner_step in range(_MAX_INNER_STEPS):
+            neg_gradient = working.negative_gradient(multipliers, problem.fit_intercept)
+            violation = neg_gradient.max_violation(penalty, working_coef)
+            if inner_step == 0:
+                tol = max(_INNER_TOL * violation, _EXCLUDED_TOL * excluded_violation)
+            elif violation <= tol:
                 break
-            goal = goal or max(_RUN_GAIN * worst, 0.3 * outside)
-            curvatures += risk.least_curvature * (problem.terms.costs > 0)
-            lasso = Lasso(working, curvatures, penalty, problem.fit_intercept, pool)
-            step, shift = lasso.solve(z, pull, imbalance, worst, iterate.gap)
-
-            changes = working.times(step) + shift
-            along, squared = penalty.along(z, step)
-            decrement = float(pull @ step) + imbalance * shift - along
-            length = risk.search_line(scores, changes, along, squared, decrement, most=1.0)
-            z, intercept, scores = (
-                z + length * step,
-                intercept + length * shift,
-                scores + length * changes,
+            curvatures += risk.min_curvature * (problem.terms.costs > 0)
+            subproblem = LassoSubproblem(working, curvatures, penalty, problem.fit_intercept, pool)
+            coef_step, intercept_step = subproblem.solve(
+                working_coef, neg_gradient, violation, iterate.gap
             )
+
+            score_changes = working.scores(coef_step, intercept_step)
+            step_size, decrement = risk.line_search(
+                working_coef, coef_step, scores, score_changes, multipliers
+            )
+            working_coef = working_coef + step_size * coef_step
+            intercept = intercept + step_size * intercept_step
+            scores = scores + step_size * score_changes
             multipliers, curvatures = risk.differentiate(scores)
-            if risk.after_step(multipliers, decrement):
+            if risk.update_smoothing(multipliers, decrement):
                 multipliers, curvatures = risk.differentiate(scores)
-        weights[working.numbers] = z
-        iterate, scores, image = problem.assess(PrimalDual(weights, intercept, multipliers), pool)
+        coef[working.features] = working_coef
+        iterate, scores, Xt_dual = problem.assess(PrimalDual(coef, intercept, multipliers), pool)
         yield iterate
-
-
-def choose_columns(
-    columns: Transposer,
-    penalty: Penalty,
-    weights: Floats,
-    image: Floats,
-    old: WorkingSet | None,
-    pool: ThreadPool,
-) -> tuple[WorkingSet, float]:
-    """Return the working set, the old if it will do, and the worst violation that it leaves out."""
-    urges, used = np.abs(image), np.flatnonzero(weights != 0)
-    urges[used] = np.inf
-    count = min(len(urges), max(_FIRST_COLUMNS, 2 * len(used)))
-    if old is not None and len(old.numbers) <= 2 * count:
-        others = urges.copy()
-        others[old.numbers] = 0
-        if others.max() <= penalty.l1:
-            return old, 0.0
-    # A column that is far from wanting a weight would only slow the sweeps.
-    chosen = np.flatnonzero(urges >= min(0.5 * penalty.l1, urges.max()))
-    if len(chosen) > count:
-        chosen = np.sort(chosen[np.argpartition(urges[chosen], -count)[-count:]])
-    urges[chosen] = 0
-    return WorkingSet(chosen, columns.take(chosen), pool), max(0.0, float(urges.max()) - penalty.l1)

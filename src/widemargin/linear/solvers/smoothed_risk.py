@@ -1,148 +1,179 @@
-"""The risk as Newton's methods see it: a slope and a curvature for each score, and a line search.
+"""The risk as Newton's method sees it: two derivatives for each score, and a line search.
 
-A loss with a corner, such as the hinge, is smoothed about the latest multipliers β₀, by adding
-−½·stiffness·‖β − β₀‖² to the dual. Whenever the smoothed problem is nearly solved, β₀ moves to its
-solution and the stiffness falls. That is the semismooth Newton augmented Lagrangian method (Yin and
-Li, 2019), whose limit is the exact optimum.
+A non-smooth loss, such as the hinge, is smoothed about the latest multipliers β₀, by adding the
+proximal term −½·prox·‖β − β₀‖² to the dual. Whenever the smoothed problem is nearly solved, β₀
+moves to its solution and the proximal parameter decreases. That is the semismooth Newton augmented
+Lagrangian method (Yin and Li, 2019), whose limit is the exact optimum.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.core.types import Floats
-from widemargin.linear.problem import Iterate, LossTerms
+from widemargin.linear.problem import Iterate, LossTerms, Problem
 from widemargin.numerics import losses
 from widemargin.numerics.jit import jit
 
-_SHARP = 100
-_SOFTENING = 0.3
-_QUICK_STEPS = 5  # a smoothed problem that took longer than this is hard enough as it is
-_IDLE_STEPS = 10
-_FLATTEST = 1e-6
+_MAX_UNSMOOTHED_COST_RATIO = 100  # of the mean cost to a typical multiplier
+_PROX_DECAY = 0.3
+_MAX_INNER_STEPS_TO_DECAY = 5  # a smoothed problem that took longer is hard enough as it is
+_MAX_IDLE_STEPS = 10
+_MIN_RELATIVE_CURVATURE = 1e-6
+_MAX_LINE_SEARCH_STEPS = 50
+
+
+class LineSearchResult(NamedTuple):
+    step_size: float
+    decrement: float
+    """The Newton decrement: minus the objective's slope at the start of the step."""
 
 
 class SmoothedRisk:
-    """Follows one run of Newton steps."""
+    """A problem's risk, with the smoothing state of one run of Newton's method."""
 
-    def __init__(self, terms: LossTerms, start: Iterate) -> None:
-        self._terms, self._centre = terms, start.point.multipliers
-        self._stiffness = self._first_stiffness(start)
-        self._idle_steps = self._inner_steps = 0
+    def __init__(self, problem: Problem, start: Iterate) -> None:
+        self._terms = problem.terms
+        self._penalty = problem.penalty
+        self._prox_centre = start.point.multipliers
+        self._prox = _initial_prox(problem.terms, start)
+        self._idle_steps = 0
+        self._inner_steps = 0
 
     @property
-    def is_spent(self) -> bool:
+    def has_stalled(self) -> bool:
         """Whether steps no longer change the objective in float64."""
-        return self._idle_steps >= _IDLE_STEPS
+        return self._idle_steps >= _MAX_IDLE_STEPS
 
     @property
-    def least_curvature(self) -> float:
-        """Add this where there is no L2 penalty to limit a step along the straight pieces."""
-        return _FLATTEST / self._stiffness if self._stiffness else 0.0
+    def min_curvature(self) -> float:
+        """Damping for a piecewise-linear loss, where no L2 penalty may be there to limit a step."""
+        return _MIN_RELATIVE_CURVATURE / self._prox if self._prox else 0.0
 
     def differentiate(self, scores: Floats) -> tuple[Floats, Floats]:
-        """Return the multipliers, which are the downward slopes, and the curvatures."""
-        return differentiate(self._terms, self._centre, self._stiffness, scores)
+        """Return the negative gradient in the scores (the multipliers) and the curvatures."""
+        return smoothed_derivatives(self._terms, self._prox_centre, self._prox, scores)
 
-    def search_line(
+    def line_search(
         self,
+        coef: Floats,
+        coef_step: Floats,
         scores: Floats,
-        changes: Floats,
-        along: float,
-        squared: float,
-        decrement: float,
-        most: float = math.inf,
-    ) -> float:
-        """Find where the slope along a step vanishes, by Newton's method inside a bracket.
+        score_changes: Floats,
+        multipliers: Floats,
+    ) -> LineSearchResult:
+        """Minimise the objective along a step, by Newton's method safeguarded with bisection.
 
-        The penalty's slope is along + length·squared. With a ``most``, any fair length will do, and
-        best that one.
+        Under an L1 penalty the full step is taken if it is good enough, since it has exact zeros.
         """
-        low, high, length = 0.0, math.inf, 1.0
-        for _ in range(50):
-            slope, bend = self._differentiate_along(scores, changes, length)
-            slope, bend = slope + along + length * squared, bend + squared
-            if abs(slope) <= 1e-3 * decrement or decrement <= 0:
-                return length
-            if length == most and slope <= 0.25 * decrement:
-                return length
-            low, high = (length, high) if slope < 0 else (low, length)
-            length = length - slope / bend if bend > 0 else math.inf
-            if not low < length < high:
-                length = min(0.5 * (low + high), 2 * low or math.inf)
-        return low
+        penalty_slope, penalty_curvature = self._penalty.directional_derivatives(coef, coef_step)
+        decrement = float(np.vdot(multipliers, score_changes)) - penalty_slope
+        lower = 0.0
+        upper = math.inf
+        step_size = 1.0
+        for _ in range(_MAX_LINE_SEARCH_STEPS):
+            risk_slope, risk_curvature = self._differentiate_along(scores, score_changes, step_size)
+            slope = risk_slope + penalty_slope + step_size * penalty_curvature
+            curvature = risk_curvature + penalty_curvature
+            accepts_full_step = self._penalty.l1 and step_size == 1 and slope <= 0.25 * decrement
+            if accepts_full_step or abs(slope) <= 1e-3 * decrement or decrement <= 0:
+                return LineSearchResult(step_size, decrement)
+            if slope < 0:
+                lower = step_size
+            else:
+                upper = step_size
+            step_size = step_size - slope / curvature if curvature > 0 else math.inf
+            if not lower < step_size < upper:  # bisect, or double while there is no upper bound
+                step_size = min(0.5 * (lower + upper), 2 * lower or math.inf)
+        return LineSearchResult(lower, decrement)
 
-    def after_step(self, multipliers: Floats, decrement: float, unsolved: float = 0.0) -> bool:
-        """Move the centre, and say so, if the solve errs less than the smoothing (Rockafellar)."""
-        idle = not decrement > 1e-20 * np.abs(multipliers).sum()
-        self._idle_steps = self._idle_steps + 1 if idle else 0
+    def update_smoothing(
+        self, multipliers: Floats, decrement: float, squared_gradient: float = 0.0
+    ) -> bool:
+        """Record a step, move β₀ if the smoothed problem is solved, and return whether it moved.
+
+        By Rockafellar's criterion, it is solved once its error is below that of the smoothing.
+        """
+        is_idle = not decrement > 1e-20 * np.abs(multipliers).sum()
+        self._idle_steps = self._idle_steps + 1 if is_idle else 0
         self._inner_steps += 1
-        if self._stiffness:
-            moved = multipliers - self._centre
-            if idle or max(unsolved, decrement) <= self._stiffness * np.vdot(moved, moved):
-                self._stiffness *= _SOFTENING if self._inner_steps <= _QUICK_STEPS else 1.0
-                self._centre, self._inner_steps = multipliers, 0
-        return not self._inner_steps
+        if not self._prox:
+            return False
+        change = multipliers - self._prox_centre
+        smoothing_error = self._prox * np.vdot(change, change)
+        if not (is_idle or max(squared_gradient, decrement) <= smoothing_error):
+            return False
+        if self._inner_steps <= _MAX_INNER_STEPS_TO_DECAY:
+            self._prox *= _PROX_DECAY
+        self._prox_centre = multipliers
+        self._inner_steps = 0
+        return True
 
     def _differentiate_along(
-        self, scores: Floats, changes: Floats, length: float
+        self, scores: Floats, score_changes: Floats, step_size: float
     ) -> tuple[float, float]:
-        return _differentiate_along(
-            self._terms, self._centre, self._stiffness, scores, changes, length
+        """Return the risk's first and second derivative in the step size."""
+        return _directional_derivatives(
+            self._terms, self._prox_centre, self._prox, scores, score_changes, step_size
         )
 
-    def _first_stiffness(self, start: Iterate) -> float:
-        """Let a typical multiplier rise from zero over one unit of score, or one typical error.
 
-        Multipliers are about as large as the costs, unless the classes are nearly separable: their
-        sum is at most twice the objective. Then even a squared hinge bends too sharply.
-        """
-        loss, _, costs = self._terms
-        cost = float(costs.mean(where=costs > 0))
-        if not losses.has_margin(loss):
-            return (
-                0.0
-                if losses.is_smooth(loss)
-                else start.objective / float(costs.sum()) / cost or 1.0
-            )
-        supports = int(np.count_nonzero(start.point.multipliers))
-        typical = min(cost, start.objective / supports) if supports and start.objective else cost
-        if losses.is_smooth(loss) and typical > cost / _SHARP:
+def _initial_prox(terms: LossTerms, start: Iterate) -> float:
+    """Return the first proximal parameter, or 0 if the loss needs no smoothing.
+
+    It lets a typical multiplier rise from zero over one unit of score, or over one typical error.
+    Multipliers are about as large as the costs, unless the classes are nearly separable: their sum
+    is at most twice the objective. Then even the squared hinge has too abrupt a curvature.
+    """
+    loss, _, costs = terms
+    mean_cost = float(costs.mean(where=costs > 0))
+    if not losses.has_margin(loss):
+        if losses.is_smooth(loss):
             return 0.0
-        return 1 / typical or 1.0
+        typical_error = start.objective / float(costs.sum())
+        return typical_error / mean_cost or 1.0
+    n_support = int(np.count_nonzero(start.point.multipliers))
+    typical_multiplier = mean_cost
+    if n_support and start.objective:
+        typical_multiplier = min(mean_cost, start.objective / n_support)
+    if losses.is_smooth(loss) and typical_multiplier > mean_cost / _MAX_UNSMOOTHED_COST_RATIO:
+        return 0.0
+    return 1 / typical_multiplier or 1.0
 
 
-def differentiate(
-    terms: LossTerms, centre: Floats, stiffness: float, scores: Floats
+def smoothed_derivatives(
+    terms: LossTerms, prox_centre: Floats, prox: float, scores: Floats
 ) -> tuple[Floats, Floats]:
+    """Return the smoothed risk's negative gradient and second derivative in each score."""
     multipliers, curvatures = np.empty((2, len(scores)))
-    _differentiate(terms, centre, stiffness, scores, multipliers, curvatures)
+    _fill_derivatives(terms, prox_centre, prox, scores, multipliers, curvatures)
     return multipliers, curvatures
 
 
 @jit
-def _differentiate(
-    terms: LossTerms, beta0: Floats, stiffness: float, scores: Floats, beta: Floats, theta: Floats
+def _fill_derivatives(
+    terms: LossTerms, beta0: Floats, prox: float, scores: Floats, beta: Floats, theta: Floats
 ) -> None:
-    loss, y, c = terms
+    loss, y, costs = terms
     for i in range(len(y)):
-        beta[i], theta[i] = losses.dual_step(loss, y[i], c[i], beta0[i], scores[i], stiffness)
+        beta[i], theta[i] = losses.dual_step(loss, y[i], costs[i], beta0[i], scores[i], prox)
 
 
 @jit
-def _differentiate_along(
+def _directional_derivatives(
     terms: LossTerms,
     beta0: Floats,
-    stiffness: float,
+    prox: float,
     scores: Floats,
-    changes: Floats,
-    length: float,
+    score_changes: Floats,
+    step_size: float,
 ) -> tuple[float, float]:
-    loss, y, c = terms
-    slope = bend = 0.0
+    loss, y, costs = terms
+    slope = curvature = 0.0
     for i in range(len(y)):
-        there = scores[i] + length * changes[i]
-        beta, theta = losses.dual_step(loss, y[i], c[i], beta0[i], there, stiffness)
-        slope -= beta * changes[i]
-        bend += theta * changes[i] ** 2
-    return slope, bend
+        score = scores[i] + step_size * score_changes[i]
+        beta, theta = losses.dual_step(loss, y[i], costs[i], beta0[i], score, prox)
+        slope -= beta * score_changes[i]
+        curvature += theta * score_changes[i] ** 2
+    return slope, curvature
