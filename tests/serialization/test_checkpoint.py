@@ -15,9 +15,9 @@ def test_a_checkpoint_is_resumed_only_for_the_same_files_and_options(tmp_path):
     checkpoint.save()
 
     resumed = Checkpoint(path, "same").progress
-    assert_array_equal(resumed.positions["final"].model().intercept, [4, 5])
+    assert_array_equal(resumed.states["final"].model().intercept, [4, 5])
     assert_array_equal(resumed.scores["1.0"], np.ones((4, 2)))
-    assert not Checkpoint(path, "other").progress.positions
+    assert not Checkpoint(path, "other").progress.states
     with pytest.raises(ModelFileError):
         load(path)
 

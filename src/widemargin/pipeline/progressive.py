@@ -78,10 +78,10 @@ class ProgressiveValidation:
         self._calibration = task.calibration
         self._decision = task.decision
         self._rule = state.rule
-        self._online_model = state.learning or OnlineModel.warm_start(
+        self._online_model = state.online_model or OnlineModel.warm_start(
             state.rule, model.predictor, prior_steps=model.training.rows
         )
-        self._replay_buffer = state.rehearsal or ReplayBuffer.empty()
+        self._replay_buffer = state.replay_buffer or ReplayBuffer.empty()
         # The margins of recent predictions, negative if wrong. None under a fixed calibration.
         self._recent_margins: Floats | None = state.margins
         self._check_state(model.predictor)

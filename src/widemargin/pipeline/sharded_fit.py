@@ -68,7 +68,7 @@ class ShardedFeatures:
         def after_trial(trial: Trial) -> None:
             if trial is tuner.best.trial and repr(trial.parameters) in fitted_now:
                 # The final fit is warm-started from the best setting's first fold.
-                self.checkpoint.note(repr(_NO_ROWS), progress.positions[repr(folds[0])])
+                self.checkpoint.note(repr(_NO_ROWS), progress.states[repr(folds[0])])
             _log.info("%s", trial)
             on_trial(trial)
 
@@ -101,7 +101,7 @@ class ShardedFeatures:
 
     def _fit(self, estimator: LinearEstimator, fold: HashRange) -> ShardedFit:
         """Fit without a fold's rows, starting where that fold's last fit stopped."""
-        start = self.checkpoint.progress.positions.get(repr(fold)) or self._origin()
+        start = self.checkpoint.progress.states.get(repr(fold)) or self._origin()
         on_step = partial(self.checkpoint.note, repr(fold))
         limits = parameters.limits(estimator)
         return self._fitter(estimator, fold).fit(start, estimator.tol, limits, on_step)

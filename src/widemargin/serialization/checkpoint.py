@@ -17,10 +17,10 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Progress:
+class FitProgress:
     fingerprint: str
     """A digest of the files and the options."""
-    positions: dict[str, NewtonState] = field(default_factory=dict)
+    states: dict[str, NewtonState] = field(default_factory=dict)
     """The solver's state for each fold, and for the final fit."""
     scores: dict[str, Floats] = field(default_factory=dict)
     """The held-out scores for each C that has been tried."""
@@ -32,7 +32,7 @@ class Checkpoint:
     def __init__(self, path: Path | None, fingerprint: str) -> None:
         self._path = path
         self._saved_at = time.monotonic()
-        self.progress = Progress(fingerprint)
+        self.progress = FitProgress(fingerprint)
         if path and path.exists():
             if (earlier := _read(path)).fingerprint == fingerprint:
                 _log.info("Resuming from %s", path)
@@ -40,13 +40,13 @@ class Checkpoint:
             else:
                 _log.info("%s is for other files or options, so the fit starts afresh", path)
 
-    def note(self, name: str, position: NewtonState) -> None:
-        self.progress.positions[name] = position
+    def note(self, name: str, state: NewtonState) -> None:
+        self.progress.states[name] = state
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
             self.save()
 
     def save(self) -> None:
-        if self._path and self.progress.positions:
+        if self._path and self.progress.states:
             container.write(_dump(self.progress), self._path)
         self._saved_at = time.monotonic()
 
@@ -55,15 +55,15 @@ class Checkpoint:
             self._path.unlink(missing_ok=True)
 
 
-def _dump(progress: Progress) -> fs.CheckpointFile:
+def _dump(progress: FitProgress) -> fs.CheckpointFile:
     states = {
         name: fs.NewtonState(weights=state.planes, smoothing=state.band)
-        for name, state in progress.positions.items()
+        for name, state in progress.states.items()
     }
     return fs.CheckpointFile(progress.fingerprint, states, progress.scores)
 
 
-def _read(path: Path) -> Progress:
+def _read(path: Path) -> FitProgress:
     try:
         document, _ = container.read(path)
         with container.reporting_damage(path):
@@ -75,4 +75,4 @@ def _read(path: Path) -> Progress:
     states = {
         name: NewtonState(state.weights, state.smoothing) for name, state in saved.states.items()
     }
-    return Progress(saved.fingerprint, states, saved.scores)
+    return FitProgress(saved.fingerprint, states, saved.scores)

@@ -184,7 +184,8 @@ class LinearPredictor(Struct, frozen=True, tag="linear"):
 
 
 class KernelFunction(Struct, frozen=True):
-    name: Literal["linear", "poly", "rbf", "sigmoid"]
+    name: str
+    """The estimators' parameter ``kernel``, such as "rbf"."""
     gamma: float
     degree: int
     coef0: float
@@ -334,7 +335,6 @@ Task: TypeAlias = ClassificationTask | MultilabelTask | RegressionTask
 # Online learning
 
 MistakeDrivenAlgorithm: TypeAlias = Literal["perceptron", "winnow", "balanced_winnow"]
-Loss: TypeAlias = Literal["hinge", "squared_hinge", "log_loss", "squared_error", "absolute_error"]
 
 
 class MistakeDrivenRule(Struct, frozen=True, tag="mistake_driven"):
@@ -351,7 +351,8 @@ class MistakeDrivenRule(Struct, frozen=True, tag="mistake_driven"):
 class SgdRule(Struct, frozen=True, tag="sgd"):
     """The learning rate at step t is eta0 / (1 + t / t0) ** power_t."""
 
-    loss: Loss
+    loss: str
+    """The estimators' parameter ``loss``, such as "hinge"."""
     l1: float
     l2: float
     eta0: float

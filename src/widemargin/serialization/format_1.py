@@ -492,8 +492,7 @@ def _label_metrics(node: object) -> Document:
 
 
 def _update(node: object) -> Document:
-    old = check_fields(node, {"plane", "row", "coef", "intercept"}, "an update")
-    return dict(old)
+    return check_fields(node, {"plane", "row", "coef", "intercept"}, "an update")
 
 
 # Estimators

@@ -3,8 +3,6 @@
 Learning changes the weights in place, so they are copied in both directions.
 """
 
-from typing import get_args
-
 import numpy as np
 
 from widemargin.numerics.losses import LOSSES
@@ -32,7 +30,7 @@ _ALGORITHM_NAMES: dict[int, fs.MistakeDrivenAlgorithm] = {
     BALANCED: "balanced_winnow",
 }
 _ALGORITHM_TAGS = {name: tag for tag, name in _ALGORITHM_NAMES.items()}
-_LOSS_NAMES: dict[int, fs.Loss] = {LOSSES[name]: name for name in get_args(fs.Loss)}
+_LOSS_NAMES = {tag: name for name, tag in LOSSES.items()}
 
 
 def dump_online_model(model: OnlineModel) -> fs.OnlineModel:
@@ -88,6 +86,8 @@ def load_rule(saved: fs.UpdateRule) -> UpdateRule:
                 averaged=saved.average,
             )
         case fs.SgdRule():
+            if saved.loss not in LOSSES:
+                raise ValueError(f"there is no loss called {saved.loss!r}")
             return SgdRule(
                 loss=LOSSES[saved.loss],
                 l1=saved.l1,

@@ -29,8 +29,8 @@ class OnlineState:
     """What `learn` needs. After `train` there is only the rule: the weights are the predictor's."""
 
     rule: UpdateRule
-    learning: OnlineModel | None = None
-    rehearsal: ReplayBuffer | None = None
+    online_model: OnlineModel | None = None
+    replay_buffer: ReplayBuffer | None = None
     margins: Floats | None = None
     """The margins of the latest predictions, if the calibration is refitted to those."""
 
@@ -44,8 +44,8 @@ class OnlineState:
         """Return a snapshot that further learning does not change."""
         saved = fs.OnlineState(
             rule=dump_rule(self.rule),
-            model=None if self.learning is None else dump_online_model(self.learning),
-            replay_buffer=None if self.rehearsal is None else _dump_buffer(self.rehearsal),
+            model=None if self.online_model is None else dump_online_model(self.online_model),
+            replay_buffer=None if self.replay_buffer is None else _dump_buffer(self.replay_buffer),
             recent_margins=self.margins,
         )
         return PackedOnlineState(saved)
