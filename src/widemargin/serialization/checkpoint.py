@@ -57,7 +57,7 @@ class Checkpoint:
 
 def _dump(progress: FitProgress) -> fs.CheckpointFile:
     states = {
-        name: fs.NewtonState(weights=state.planes, smoothing=state.band)
+        name: fs.NewtonState(weights=state.params, smoothing=state.smoothing)
         for name, state in progress.states.items()
     }
     return fs.CheckpointFile(progress.fingerprint, states, progress.scores)
