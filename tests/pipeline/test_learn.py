@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import dump_svmlight_file
+from sklearn.metrics import balanced_accuracy_score
 
 from widemargin import InputError, learn, load, save, train
 from widemargin.preprocessing.hashed_terms import hash_terms
@@ -219,16 +220,26 @@ def test_a_few_more_rows_barely_change_a_trained_model(data_file, tmp_path):
         assert np.abs(drift).mean() < 0.03
 
 
-@pytest.mark.parametrize("classes", [2, 4])
-def test_the_default_learner_keeps_its_threshold_on_sorted_rows(noisy, tmp_path, classes):
-    X, y = noisy(3000, 4, classes)
-    dump_svmlight_file(X[np.argsort(y, stable=True)] + 3, np.sort(y), str(tmp_path / "sorted"))
-    dump_svmlight_file(X + 3, y, str(tmp_path / "shuffled"))
-    scores = []
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_sorted_stream_does_not_erase_the_earlier_classes(noisy, tmp_path, n_classes, seed):
+    """Balanced accuracy does not depend on the size of the last class, which is over-predicted.
+
+    Without the replay buffer only that class is predicted, and the score is exactly chance.
+    """
+    X, y = noisy(3000, 4, n_classes, seed)
+    X += 3  # so that the intercept matters
+    order = np.argsort(y, stable=True)
+    dump_svmlight_file(X[order], y[order], str(tmp_path / "sorted"))
+    dump_svmlight_file(X, y, str(tmp_path / "shuffled"))
+    scores = {}
     for name in ("sorted", "shuffled"):
         learn(tmp_path / f"{name}.wm", tmp_path / name)
-        scores.append(load(tmp_path / f"{name}.wm").evaluate(tmp_path / "shuffled").accuracy)
-    assert scores[0] > scores[1] - 0.1
+        predicted = load(tmp_path / f"{name}.wm").predict(tmp_path / "shuffled")
+        scores[name] = balanced_accuracy_score(y, np.asarray(predicted).astype(int))
+    chance = 1 / n_classes
+    assert scores["sorted"] > scores["shuffled"] - 0.1
+    assert scores["sorted"] - chance > 0.5 * (scores["shuffled"] - chance)
 
 
 def test_a_target_that_is_not_classes_is_refused(loans, tmp_path):

@@ -13,6 +13,7 @@ from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import CertifiedEstimator, warn_unless_converged
 from widemargin.estimators.classifier import Classifier
+from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.model import LinearModel
 from widemargin.model_selection.splits import validation_split
 from widemargin.numerics.shuffle import shuffle
@@ -40,7 +41,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
     validation_fraction: float
     warm_start: bool
     n_jobs: int | None
-    random_state: int | np.random.RandomState | None
+    random_state: parameters.RandomState
 
     online_model_: OnlineModel
     linear_model_: LinearModel | None
@@ -230,7 +231,7 @@ class OnlineClassifier(OnlineEstimator, Classifier):
 
     def fit(
         self,
-        X: Any,
+        X: MatrixLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -275,7 +276,7 @@ class OnlineClassifier(OnlineEstimator, Classifier):
 
     def partial_fit(
         self,
-        X: Any,
+        X: MatrixLike,
         y: ArrayLike,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,

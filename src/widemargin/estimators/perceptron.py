@@ -270,7 +270,7 @@ class Perceptron(MistakeDriven):
         class_weight: dict[Any, float] | str | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
+        random_state: parameters.RandomState = 0,
         verbose: bool = False,
     ) -> None:
         self.keep = keep
@@ -461,7 +461,7 @@ class Winnow(MistakeDriven):
         class_weight: dict[Any, float] | str | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
+        random_state: parameters.RandomState = 0,
         verbose: bool = False,
     ) -> None:
         self.alpha = alpha

@@ -1,17 +1,16 @@
 """`separability`: the test of whether two classes are linearly separable."""
 
-from typing import Any
-
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from widemargin.core.exceptions import InputError
 from widemargin.estimators import parameters, validation
+from widemargin.estimators.validation import MatrixLike
 from widemargin.numerics.threads import thread_pool
 from widemargin.online.separability import Separability, decide_separability
 
 
-def separability(X: Any, y: ArrayLike, *, n_jobs: int | None = None) -> Separability:
+def separability(X: MatrixLike, y: ArrayLike, *, n_jobs: int | None = None) -> Separability:
     """Decide whether a hyperplane separates two classes, and prove the answer.
 
     Classes that come within 1e-8 of a feature's spread of touching count as not separable.

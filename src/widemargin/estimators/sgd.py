@@ -15,6 +15,7 @@ from widemargin.core.types import Floats
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import warn_unless_converged
 from widemargin.estimators.online import OnlineClassifier, OnlineEstimator
+from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.model import LinearModel
 from widemargin.linear.one_vs_rest import sum_bounds
 from widemargin.linear.problem import Iterate
@@ -269,7 +270,7 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         class_weight: dict[Any, float] | str | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
+        random_state: parameters.RandomState = 0,
         verbose: bool = False,
     ) -> None:
         self.loss = loss
@@ -296,7 +297,7 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         self.verbose = verbose
 
     @available_if(lambda self: self.loss == "log_loss")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: MatrixLike) -> Floats:
         """Return the one-vs-rest probabilities of the classes, normalised to sum to 1 in each row.
 
         Parameters
@@ -418,7 +419,7 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         max_time: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
+        random_state: parameters.RandomState = 0,
         verbose: bool = False,
     ) -> None:
         self.loss = loss
@@ -453,7 +454,7 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
 
     def fit(
         self,
-        X: Any,
+        X: MatrixLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -493,7 +494,9 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         warn_unless_converged(self)
         return self
 
-    def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Train for one epoch on a batch, continuing from the current weights.
 
         Parameters
@@ -516,7 +519,7 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
             self._partial_fit(X, lambda _: targets, n_outputs=1, sample_weight=weights)
         return self
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: MatrixLike) -> Floats:
         """Return the predicted target of each row.
 
         Parameters

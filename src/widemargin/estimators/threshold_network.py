@@ -14,6 +14,7 @@ from widemargin.core.types import Floats
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import warn_unless_converged
 from widemargin.estimators.classifier import Classifier
+from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import thread_pool
 from widemargin.online.network import NetworkModel
@@ -74,7 +75,7 @@ class ThresholdNetwork(Classifier):
         class_weight: dict[Any, float] | str | None = None,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
+        random_state: parameters.RandomState = 0,
         verbose: bool = False,
     ) -> None:
         self.max_units = max_units
@@ -121,7 +122,7 @@ class ThresholdNetwork(Classifier):
         network.certificate_ = NetworkCertificate(True, "converged", n_units, training_errors=0)
         return network
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Add half-spaces until the training rows are all correct or a limit is reached.
 
         Parameters
