@@ -222,6 +222,8 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         The intercepts.
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
+    class_weight_sums_ : ndarray of shape (n_classes,)
+        The total sample weight that each class has had.
     n_iter_ : int
         The number of epochs, for the output that ran longest.
     t_ : float
@@ -233,6 +235,12 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         the optimum. After `partial_fit`, a StreamCertificate.
     history_ : list of dict
         The progress of `fit`: the "passes" (epochs), "updates", "error" and "seconds" so far.
+    online_model_ : OnlineModel
+        The update rule and the training state, from which `partial_fit` continues.
+    linear_model_ : LinearModel or None
+        The store behind ``coef_`` and ``intercept_``. After `partial_fit`, None until one is read.
+    model_ : LinearModel
+        The model that predicts.
     n_features_in_ : int
         The number of features seen in training.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -384,6 +392,12 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         the optimum. After `partial_fit`, a StreamCertificate.
     history_ : list of dict
         The progress of `fit`: the "passes" (epochs), "updates", "error" and "seconds" so far.
+    online_model_ : OnlineModel
+        The update rule and the training state, from which `partial_fit` continues.
+    linear_model_ : LinearModel or None
+        The store behind ``coef_`` and ``intercept_``. After `partial_fit`, None until one is read.
+    model_ : LinearModel
+        The model that predicts.
     n_features_in_ : int
         The number of features seen in training.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -52,6 +52,8 @@ class ThresholdNetwork(Classifier):
         The numbers of half-spaces and of training errors. It has converged if there are no errors.
     history_ : list of dict
         After each round: the "units" so far, the rows still "uncovered", and the "seconds".
+    model_ : NetworkModel
+        The three layers, as the model that predicts.
     n_features_in_ : int
         The number of features seen in training.
     feature_names_in_ : ndarray of shape (n_features,)
