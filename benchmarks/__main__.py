@@ -1,4 +1,4 @@
-"""Run the named races, or all of them, and print the results as Markdown."""
+"""Run the named benchmarks, or all of them, and print the results as Markdown."""
 
 import argparse
 import platform
@@ -6,7 +6,7 @@ from importlib import import_module
 
 from widemargin.numerics.threads import count_workers
 
-RACES = (
+BENCHMARKS = (
     "linear",
     "penalties",
     "kernel",
@@ -22,11 +22,11 @@ RACES = (
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("races", nargs="*", help=f"any of: {', '.join(RACES)}")
-races = parser.parse_args().races or RACES
-if unknown := set(races).difference(RACES):
-    parser.error(f"there is no race called {unknown.pop()}")
+parser.add_argument("benchmarks", nargs="*", help=f"any of: {', '.join(BENCHMARKS)}")
+benchmarks = parser.parse_args().benchmarks or BENCHMARKS
+if unknown := set(benchmarks).difference(BENCHMARKS):
+    parser.error(f"there is no benchmark called {unknown.pop()}")
 
 print(f"{count_workers(None)} cores, {platform.machine()}, Python {platform.python_version()}")
-for name in races:
+for name in benchmarks:
     import_module(f"benchmarks.{name}").run()

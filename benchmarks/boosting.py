@@ -17,7 +17,7 @@ from xopen import xopen
 
 import widemargin
 from benchmarks import data
-from benchmarks.race import Contender, race
+from benchmarks.harness import Contender, benchmark
 from widemargin.core.types import Floats, Matrix
 
 N_ESTIMATORS = 100
@@ -68,6 +68,6 @@ def _benchmark(title: str, X: Matrix, y: NDArray[Any]) -> None:
         return f"training accuracy {np.mean(predicted == y):.4f}", True
 
     fits = [Contender(name, lambda _, m=model: m.fit(X, y)) for name, model in models.items()]
-    race(f"{title}: fitting", fits, lambda model: accuracy(model.predict(X)), 5)
+    benchmark(f"{title}: fitting", fits, lambda model: accuracy(model.predict(X)), 5)
     predicts = [Contender(name, lambda _, m=model: m.predict(X)) for name, model in models.items()]
-    race(f"{title}: predicting", predicts, accuracy)
+    benchmark(f"{title}: predicting", predicts, accuracy)

@@ -15,9 +15,9 @@ import widemargin
 from benchmarks import data
 from widemargin.io.libsvm.parser import parse_blocks
 from widemargin.linear.fit import Objective
-from widemargin.linear.solvers.dual_cd import _Descent
+from widemargin.linear.solvers.dual_cd import DualCoordinateDescent
 from widemargin.numerics import losses
-from widemargin.numerics.matvec import multiply
+from widemargin.numerics.matvec import scores_and_Xt_dual
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
 
@@ -49,12 +49,14 @@ def _linear() -> Iterator[Timing]:
     with thread_pool(None) as pool:
         rows = as_rows(X, pool)
         coef = np.ones(X.shape[1])
-        seconds = _time(lambda: multiply(rows, coef, 0.0, y, pool))
+        seconds = _time(lambda: scores_and_Xt_dual(rows, coef, 0.0, y, pool))
         yield Timing("Scores and gradient, as in a certificate", seconds, _PASS, parallel_pass)
 
         problem = Objective(losses.HINGE, 1.0).problem(rows, y, np.ones(len(y)))
-        solvers = [_Descent(problem, problem.origin(), pool, 0) for _ in range(_REPEATS)]
-        seconds = _time(lambda: solvers.pop().sweep())
+        solvers = [
+            DualCoordinateDescent(problem, problem.origin(), pool, 0) for _ in range(_REPEATS)
+        ]
+        seconds = _time(lambda: solvers.pop().run_epoch())
         yield Timing("An epoch of dual coordinate descent", seconds, _PASS, parallel_pass)
 
     def fit(estimator_type: type, n_epochs: int) -> None:

@@ -63,26 +63,31 @@ def rcv1_shaped() -> Labelled:
 
 
 def generate_documents(
-    height: int, language: np.random.Generator, random: np.random.Generator, width: int = 47_000
+    n_samples: int,
+    language: np.random.Generator,
+    random: np.random.Generator,
+    n_features: int = 47_000,
 ) -> Labelled:
-    """Draw words by Zipf's law, weight them by tf-idf, and label by a noisy plane.
+    """Draw words by Zipf's law, weight them by tf-idf, and label by a noisy hyperplane.
 
     Words are numbered in random order, as in an alphabetical vocabulary, so the frequent ones do
-    not share cache lines. The plane errs on about 5% of rows, as the best one does on RCV1.
-    ``language`` draws the frequencies and the plane, which the parts of one set must share.
+    not share cache lines. The hyperplane errs on about 5% of rows, as the best one does on RCV1.
+    ``language`` draws the frequencies and the hyperplane, which the parts of one set must share.
     """
-    frequencies = 1 / (language.permutation(width) + 10.0)
+    frequencies = 1 / (language.permutation(n_features) + 10.0)
     frequencies /= frequencies.sum()
     blocks = []
-    for block_height in np.diff(np.linspace(0, height, 41, dtype=int)):
-        lengths = 1 + random.lognormal(4.3, 0.6, block_height).astype(np.int32)
-        words = random.choice(width, lengths.sum(), p=frequencies).astype(np.int32)
-        documents = np.repeat(np.arange(block_height, dtype=np.int32), lengths)
-        blocks.append(csr_array((np.ones(len(words)), (documents, words)), (block_height, width)))
+    for block_size in np.diff(np.linspace(0, n_samples, 41, dtype=int)):
+        lengths = 1 + random.lognormal(4.3, 0.6, block_size).astype(np.int32)
+        words = random.choice(n_features, lengths.sum(), p=frequencies).astype(np.int32)
+        documents = np.repeat(np.arange(block_size, dtype=np.int32), lengths)
+        blocks.append(
+            csr_array((np.ones(len(words)), (documents, words)), (block_size, n_features))
+        )
     X = vstack(blocks, format="csr")
-    rarity = np.log(height / (1 + np.bincount(X.indices, minlength=width)))
+    rarity = np.log(n_samples / (1 + np.bincount(X.indices, minlength=n_features)))
     X.data = (1 + np.log(X.data)) * rarity[X.indices]
     X = normalize(X, copy=False)
-    scores = X @ language.standard_normal(width)
-    noise = 0.16 * scores.std() * random.standard_normal(height)
+    scores = X @ language.standard_normal(n_features)
+    noise = 0.16 * scores.std() * random.standard_normal(n_samples)
     return X, np.where(scores + noise > np.median(scores), 1.0, -1.0)

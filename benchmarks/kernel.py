@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 
 import widemargin
 from benchmarks import data
-from benchmarks.race import Contender, race, with_peak_memory
+from benchmarks.harness import Contender, benchmark, with_peak_memory
 
 Array = NDArray[Any]
 
@@ -71,7 +71,9 @@ def _benchmark_fit(title: str, X: Array, y: Array, **params: float) -> dict[str,
         contender("intelex, float64", sklearnex.svm.SVC, X64, cache_size=CACHE_MB),
         contender("intelex, float32", sklearnex.svm.SVC, X32, cache_size=CACHE_MB),
     ]
-    race(f"{title}: C {params['C']:g}, gamma {params['gamma']:.3g}", contenders, judge, repeats=5)
+    benchmark(
+        f"{title}: C {params['C']:g}, gamma {params['gamma']:.3g}", contenders, judge, repeats=5
+    )
     return models
 
 
@@ -97,7 +99,7 @@ def _benchmark_prediction(models: dict[str, BaseEstimator], X: Array) -> None:
     contenders = [
         Contender(name, lambda _, m=model: m.predict(X)) for name, model in models.items()
     ]
-    race("Predicting Fashion-MNIST's 10,000 test rows with those models", contenders, judge, 5)
+    benchmark("Predicting Fashion-MNIST's 10,000 test rows with those models", contenders, judge, 5)
 
 
 def _all_of_fashion(X: Array, y: Array) -> None:
@@ -118,6 +120,6 @@ def _benchmark_search(X: Array, y: Array) -> None:
         Contender("widemargin", lambda _: widemargin.grid_search(widemargin.SVC(), GRID, X, y)),
         Contender("GridSearchCV over scikit-learn, all cores", lambda _: peer.fit(X, y)),
     ]
-    race(
+    benchmark(
         "A 5 × 5 grid with five folds: Fashion-MNIST, 5,000 rows, ten classes", contenders, judge, 3
     )

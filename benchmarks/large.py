@@ -22,7 +22,7 @@ from dask_ml.linear_model import LogisticRegression
 
 import widemargin
 from benchmarks import commands, data
-from benchmarks.race import Contender, race
+from benchmarks.harness import Contender, benchmark
 
 PARTS = 10
 PART_ROWS = 440_000
@@ -119,7 +119,7 @@ def _compare_worker_counts(
     def train(client: distributed.Client) -> Any:
         return widemargin.train(_documents(size), parameters=fixed, cluster=client)
 
-    race(
+    benchmark(
         f"The {size} on single-threaded workers, squared hinge, C {fixed.get('C', 'tuned')}",
         [Contender("Two workers", lambda _: train(two)), Contender("One", lambda _: train(one))],
         lambda model: (str(model.certificate_), model.certificate_.converged),
@@ -181,7 +181,7 @@ def _compare_with_dask_ml(client: distributed.Client) -> None:
 
     arrays = client.persist([da.from_array(array, (125_000, -1)[: array.ndim]) for array in (X, y)])
     distributed.wait(arrays)
-    race(
+    benchmark(
         "Logistic regression on a Dask array of 2,000,000 × 100, on two workers",
         [
             Contender("widemargin", fit_certified, STEPS, "max_iter"),

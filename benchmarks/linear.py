@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import widemargin
 from benchmarks import data
-from benchmarks.race import Contender, race
+from benchmarks.harness import Contender, benchmark
 from widemargin.numerics.threads import count_workers
 
 Array = NDArray[np.float64]
@@ -67,7 +67,7 @@ def _benchmark(
         judge=lambda gap: (f"gap {gap:.3%}", gap <= QUALITY),
     )
     others = [contender for peer in peers for contender in peer(X, y, loss)]
-    race(f"{title}: {loss.replace('_', ' ')}", [ours, with_intercept, *others], judge)
+    benchmark(f"{title}: {loss.replace('_', ' ')}", [ours, with_intercept, *others], judge)
 
 
 def _liblinear(X: csr_array, y: Array, loss: str) -> list[Contender]:

@@ -15,7 +15,7 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 
 import widemargin
 from benchmarks import data
-from benchmarks.race import Contender, race, with_peak_memory
+from benchmarks.harness import Contender, benchmark, with_peak_memory
 from widemargin.core.types import Floats, Integers
 
 K = 10
@@ -69,7 +69,9 @@ def _benchmark_brute_force(title: str, X: Floats, queries: Floats) -> None:
         Contender("widemargin", lambda _: _exact_neighbors(X, queries)),
         Contender("faiss, flat", flat),
     ]
-    race(f"{title}: exact 10-NN, 10,000 queries", contenders, _recall_check(X, queries, 0.999), 3)
+    benchmark(
+        f"{title}: exact 10-NN, 10,000 queries", contenders, _recall_check(X, queries, 0.999), 3
+    )
 
 
 def _benchmark_kd_trees(X: Floats, queries: Floats) -> None:
@@ -80,7 +82,7 @@ def _benchmark_kd_trees(X: Floats, queries: Floats) -> None:
         ),
         Contender("pykdtree", lambda _: KDTree(X).query(queries, K)[1]),
     ]
-    race(
+    benchmark(
         "1,000,000 generated points in 3-D, 500,000 queries",
         contenders,
         _recall_check(X, queries, 1),
@@ -107,7 +109,7 @@ def _benchmark_lsh(X: Floats, queries: Floats) -> None:
                 f"faiss IndexLSH, {bits} bits", search, (3, 5, 7, 10, 15, 20, 30, 50), "k_factor"
             )
         )
-    race(
+    benchmark(
         "Fashion-MNIST: answering 10,000 queries at a recall of 0.9",
         contenders,
         _recall_check(X, queries, RECALL),
@@ -125,7 +127,7 @@ def _benchmark_kernel_regression(rng: np.random.Generator) -> None:
         Contender("widemargin", lambda _: widemargin.KernelRegressor().fit(X, y).bandwidth_),
         Contender("statsmodels", lambda _: KernelReg(y, X, "cc", "lc", bw="cv_ls", rng=0).bw),
     ]
-    race(
+    benchmark(
         "Choosing a bandwidth on 500 × 2 generated rows",
         contenders,
         lambda h: (f"bandwidth {np.round(h, 3)}", True),

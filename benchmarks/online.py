@@ -16,7 +16,7 @@ from xopen import xopen
 
 import widemargin
 from benchmarks import commands, data
-from benchmarks.race import Contender, race
+from benchmarks.harness import Contender, benchmark
 
 ALPHA = 1e-4
 SMS_COPIES = 2000
@@ -64,7 +64,7 @@ def _benchmark_epochs(X: csr_array, y: NDArray[Any]) -> None:
             title = (
                 f"{our_class.__name__}, generated rows in the shape of RCV1: max_iter={n_epochs}"
             )
-            race(title, contenders, quality, 3)
+            benchmark(title, contenders, quality, 3)
 
 
 def _benchmark_stream() -> None:
@@ -100,7 +100,7 @@ def _benchmark_stream() -> None:
             Contender("Vowpal Wabbit, reading the file itself", run_vowpal_wabbit),
         ]
         title = f"{len(lines) * SMS_COPIES:,} messages, whole processes"
-        race(title, contenders, lambda _: ("", True), 3)
+        benchmark(title, contenders, lambda _: ("", True), 3)
 
 
 def _to_vowpal_wabbit(line: str) -> str:

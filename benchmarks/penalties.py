@@ -19,8 +19,8 @@ from sklearn import linear_model, svm
 
 import widemargin
 from benchmarks import data
+from benchmarks.harness import Contender, benchmark
 from benchmarks.linear import QUALITY, Array
-from benchmarks.race import Contender, race
 
 GAPS = (0.9, 0.5, 0.3, 0.1, 0.03, 0.01, QUALITY)
 TOLERANCES = [digit * 10.0**power for power in range(1, -9, -1) for digit in (5, 3, 1)]
@@ -63,7 +63,7 @@ def _benchmark(title: str, X: csr_array, y: Array, model: str) -> None:
         Contender("widemargin, with proof", lambda _: fit(QUALITY).coef_[0]),
         *_peers(X, y, model),
     ]
-    race(f"{title}: {model}", contenders, judge, repeats=5)
+    benchmark(f"{title}: {model}", contenders, judge, repeats=5)
 
 
 def _peers(X: csr_array, y: Array, model: str) -> list[Contender]:

@@ -7,7 +7,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from xopen import xopen
 
 from benchmarks import data
-from benchmarks.race import Contender, race
+from benchmarks.harness import Contender, benchmark
 from widemargin.io.reader import read_training
 
 
@@ -33,4 +33,4 @@ def _compare_readers(title: str, path: Path) -> None:
         Contender("widemargin", lambda _: read_training(path)[1].inputs),
         Contender("scikit-learn", lambda _: load_svmlight_file(path)[0]),
     ]
-    race(f"Reading {title} ({path.stat().st_size / 1e6:.0f} MB)", contenders, judge)
+    benchmark(f"Reading {title} ({path.stat().st_size / 1e6:.0f} MB)", contenders, judge)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from benchmarks.race import Contender, race
+from benchmarks.harness import Contender, benchmark
 
 _TRAIN = "-m widemargin train train.csv --target diagnosis -o table.wm"
 
@@ -37,4 +37,4 @@ def run() -> None:
                 lambda _: python(_TRAIN, NUMBA_CACHE_DIR=mkdtemp(dir=folder)),
             ),
         ]
-        race("Starting up", contenders, lambda _: ("", True))
+        benchmark("Starting up", contenders, lambda _: ("", True))

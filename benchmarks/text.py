@@ -12,7 +12,7 @@ from xopen import xopen
 
 import widemargin
 from benchmarks import data
-from benchmarks.race import Contender, race
+from benchmarks.harness import Contender, benchmark
 
 _SCRIPT = """
 import pickle, sys
@@ -35,7 +35,7 @@ def run() -> None:
         Contender("TfidfVectorizer", lambda _: TfidfVectorizer().fit_transform(texts)),
     ]
     title = f"Features of 20 Newsgroups ({sum(map(len, texts)) / 1e6:.0f} MB)"
-    race(title, contenders, lambda X: (f"{X.shape[1]:,} features, {X.nnz:,} entries", True), 5)
+    benchmark(title, contenders, lambda X: (f"{X.shape[1]:,} features, {X.nnz:,} entries", True), 5)
     with TemporaryDirectory() as folder:
         _benchmark_training(Path(folder))
 
@@ -78,4 +78,4 @@ def _benchmark_training(folder: Path) -> None:
         Contender("scikit-learn", lambda _: python("-c", _SCRIPT, source, theirs, *grid)),
     ]
     title = f"20 Newsgroups from file to saved model, whole processes, {len(grid)} values of C"
-    race(title, contenders, score_theirs, 3)
+    benchmark(title, contenders, score_theirs, 3)

@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     from widemargin.inference.model import TrainedModel as TrainedModel
     from widemargin.pipeline.learn import learn as learn
     from widemargin.pipeline.train import train as train
+    from widemargin.report.boundary import animate_updates as animate_updates
+    from widemargin.report.boundary import plot_boundary as plot_boundary
     from widemargin.report.page import write_report as write_report
-    from widemargin.report.plane import animate_updates as animate_updates
-    from widemargin.report.plane import plot_boundary as plot_boundary
     from widemargin.serialization.persistence import load as load
     from widemargin.serialization.persistence import save as save
 
@@ -63,11 +63,11 @@ _HOMES = {
     "ThresholdNetwork": "estimators.threshold_network",
     "TrainedModel": "inference.model",
     "Winnow": "estimators.perceptron",
-    "animate_updates": "report.plane",
+    "animate_updates": "report.boundary",
     "grid_search": "estimators.grid_search",
     "learn": "pipeline.learn",
     "load": "serialization.persistence",
-    "plot_boundary": "report.plane",
+    "plot_boundary": "report.boundary",
     "regularisation_path": "estimators.path",
     "save": "serialization.persistence",
     "separability": "estimators.separability",

@@ -26,7 +26,7 @@ def client():
 
 @pytest.fixture
 def rows(noisy, tmp_path, monkeypatch):
-    monkeypatch.setattr("widemargin.distributed.partitions._LEAST_RANGE", 1)
+    monkeypatch.setattr("widemargin.distributed.partitions._MIN_RANGE_BYTES", 1)
     X, y = noisy(6000, 12)
     dump_svmlight_file(X[y.argsort()], np.sort(y), str(tmp_path / "rows"), zero_based=False)
     return tmp_path / "rows"

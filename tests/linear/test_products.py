@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from widemargin import InputError
 from widemargin.numerics.columns import ColumnExtractor, as_matrix, column_moments
 from widemargin.numerics.matmul import add_rmatmul, matmul, slice_rows
-from widemargin.numerics.matvec import WeightedRows, multiply
+from widemargin.numerics.matvec import WeightedRows, scores_and_Xt_dual
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
@@ -29,7 +29,7 @@ def test_vector_products_equal_numpy(container, n_samples, n_features, density):
     with thread_pool(2) as pool:
         rows = as_rows(container(X), pool)
         weighted = WeightedRows(rows, theta, pool)
-        scores, Xt_dual = multiply(rows, v, 2.0, theta, pool)
+        scores, Xt_dual = scores_and_Xt_dual(rows, v, 2.0, theta, pool)
         pairs = [
             (rows.squared_norms, (X**2).sum(axis=1)),
             (scores, X @ v + 2),

@@ -13,9 +13,9 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import balanced_accuracy_score
 
 from widemargin import InputError, learn, load, save, train
-from widemargin.preprocessing.hashed_terms import hash_terms
+from widemargin.preprocessing.hashed_tokens import hash_tokens
 from widemargin.preprocessing.hashing import HashEncoder
-from widemargin.preprocessing.tokenizer import count_terms
+from widemargin.preprocessing.tokenizer import count_tokens
 
 LINES = {
     "table": ["size,note,y\n", *(f'{k % 7},"word{k % 3} here",c{k % 3}\n' for k in range(60))],
@@ -168,8 +168,8 @@ def test_hashes_never_change():
 
 def test_hashed_terms_are_those_of_a_vocabulary():
     texts = pl.Series(["Don't, DON'T stop_it! Größe £x", "很好吃，好吃 ok😀", None, " "])
-    hashed = hash_terms(texts, 0, 24)
-    counted = count_terms(texts)[0].matrix
+    hashed = hash_tokens(texts, 0, 24)
+    counted = count_tokens(texts)[0].matrix
     for row in range(len(texts)):
         expected = (1 + np.log(counted[[row]].data)) / 4
         assert np.sort(hashed[[row]].data) == pytest.approx(np.sort(expected))

@@ -98,7 +98,7 @@ CASES = [
         Case(0.01, lambda m, table: share_predicted_bad(m, table) < 0.015, ("learn",)),
     ),
     ("ignore", Case(["code"], lambda model, _: model.columns == ("debt", "home"))),
-    ("types", Case({"code": "category"}, lambda m, _: m.schema.columns[1].kind == "string")),
+    ("types", Case({"code": "category"}, lambda m, _: m.schema.columns[1].dtype == "string")),
     ("map_label", Case({"bad": "late"}, lambda m, _: m.classes_.tolist() == ["good", "late"])),
     ("memory", Case("1MB", lambda model, _: "passes" in model.training.history[0], ("learn",))),
     ("cluster", Case(Client, lambda model, _: "passes" in model.training.history[0], ("learn",))),
@@ -112,7 +112,7 @@ CASES = [
             write=lambda table, path: path.write_text(table.write_csv(), "cp437"),
         ),
     ),
-    ("separator", Case("~", write=lambda table, path: table.write_csv(path, separator="~"))),
+    ("separator", Case("pipe", write=lambda table, path: table.write_csv(path, separator="|"))),
     (
         "decimal",
         Case(

@@ -84,7 +84,7 @@ def test_what_the_sample_misses_is_still_counted(table, monkeypatch):
     assert large.encoder.describe() == small.encoder.describe()
     for ours, theirs in zip(large.encoder.numbers, small.encoder.numbers, strict=True):
         assert_allclose(
-            [*ours.knots[[0, -1]], ours.missing], [*theirs.knots[[0, -1]], theirs.missing]
+            [*ours.knots[[0, -1]], ours.missing_rate], [*theirs.knots[[0, -1]], theirs.missing_rate]
         )
     assert_allclose(large.encoder.texts[0].encoder.idf, small.encoder.texts[0].encoder.idf)
 
@@ -99,7 +99,7 @@ def test_c_is_tuned_and_it_goes_out_of_core_by_itself(rows, monkeypatch):
 
 
 def test_ranges_hold_each_line_once(rows, monkeypatch):
-    monkeypatch.setattr("widemargin.distributed.partitions._LEAST_RANGE", 1)
+    monkeypatch.setattr("widemargin.distributed.partitions._MIN_RANGE_BYTES", 1)
     schema, text = train(rows, parameters={"C": 1}).schema, rows.read_bytes()
 
     def read(workers):
@@ -193,8 +193,7 @@ def test_a_full_disk_is_named_and_leaves_no_model(rows, tmp_path):
 @pytest.fixture
 def long_table(tmp_path, monkeypatch):
     """Write a table whose last line lies far beyond the block that its schema is guessed from."""
-    for module in ("io.read", "io.sources"):
-        monkeypatch.setattr(f"widemargin.{module}.TABLE_BLOCK_BYTES", 200_000)
+    monkeypatch.setattr("widemargin.io.csv.format.BLOCK_BYTES", 200_000)
 
     def write(last, name="table.tsv"):
         rows = "".join(f"n{k % 7}\t{k % 50}\t{k % 50 + k % 3}\n" for k in range(70_000))

@@ -91,7 +91,7 @@ def test_an_unseen_category_is_counted(loans, caplog):
 
 def test_unseen_labels_get_the_option_that_joins_them(loans):
     model, dotted = train(loans, "outcome"), loans.with_columns(pl.col("outcome") + ".")
-    with pytest.raises(InputError, match=r"'good\.'.*map_label=\{'good\.': 'good'\}"):
+    with pytest.raises(InputError, match=r"map_label=\{'good\.': 'good', 'bad\.': 'bad'\}"):
         model.evaluate(dotted)
     joined = model.evaluate(dotted, map_label={"good.": "good", "bad.": "bad"})
     assert joined == model.evaluate(loans)

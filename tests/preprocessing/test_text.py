@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 from widemargin.core.exceptions import InputError
 from widemargin.preprocessing import text, tokenizer
-from widemargin.preprocessing.hashed_terms import hash_terms
+from widemargin.preprocessing.hashed_tokens import hash_tokens
 from widemargin.preprocessing.text import TextEncoder, fit_text
 
 corpora = st.lists(st.none() | st.text("abAÉ1_ \t\n!£好吃饭。", max_size=12), max_size=8)
@@ -64,7 +64,7 @@ def test_chunking_changes_nothing(monkeypatch):
     monkeypatch.setattr(tokenizer, "_CHUNK_BYTES", 10)
     chunked, chunked_features = fit_text(texts)
 
-    assert len(tokenizer.count_terms(texts)) > 50
+    assert len(tokenizer.count_tokens(texts)) > 50
     assert chunked.tokens == whole.tokens
     assert_same_bits(chunked_features, features)
 
@@ -120,9 +120,9 @@ def test_chinese_headlines_are_classified_well(data_file):
     )
 )
 def test_the_compiled_splitter_changes_no_token(texts):
-    ((tokens, counts),) = tokenizer.count_terms(pl.Series(texts))
+    ((tokens, counts),) = tokenizer.count_tokens(pl.Series(texts))
     with mock.patch.object(tokenizer, "_MIN_BYTES_FOR_COMPILED", 0):
-        ((same_tokens, same_counts),) = tokenizer.count_terms(pl.Series(texts))
+        ((same_tokens, same_counts),) = tokenizer.count_tokens(pl.Series(texts))
     assert tokens.to_list() == same_tokens.to_list()
     assert counts.toarray().tolist() == same_counts.toarray().tolist()
 
@@ -138,5 +138,5 @@ def test_the_compiled_splitter_changes_no_token(texts):
 def test_the_hashers_fixed_ranges_classify_common_characters_as_the_tokeniser_does(characters):
     # Between two letters, each class of character gives a different number of distinct tokens.
     texts = series([f"x{character * 2}y" for character in characters if not character.isdigit()])
-    ((_, counts),) = tokenizer.count_terms(texts)
-    assert np.diff(hash_terms(texts, 0, 22).indptr).tolist() == np.diff(counts.indptr).tolist()
+    ((_, counts),) = tokenizer.count_tokens(texts)
+    assert np.diff(hash_tokens(texts, 0, 22).indptr).tolist() == np.diff(counts.indptr).tolist()

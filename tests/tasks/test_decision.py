@@ -77,7 +77,7 @@ def test_the_threshold_is_the_last_order_statistic_that_can_be_vouched_for(caplo
         ({"cost": {"bad": "five"}}, "positive number"),
         ({"max_false_positives": 5}, "between 0 and 1"),
         ({"max_false_positives": {"bad": 0.1, "good": 0.1}}, "one label"),
-        ({"target": "x", "cost": {"bad": 5}}, "target of classes"),
+        ({"target": "x", "cost": {"bad": 5}}, "is for classification"),
     ],
 )
 def test_a_bad_rule_is_refused(options, message):

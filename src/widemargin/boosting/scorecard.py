@@ -53,7 +53,7 @@ class Scorecard(NamedTuple):
             pool.run(score_chunk, rows.n_samples, work)
         return scores
 
-    def lines(self) -> list[tuple[int, str, Floats]]:
+    def bins(self) -> list[tuple[int, str, Floats]]:
         """Return each bin's feature, its description in words, and its points."""
         bins: list[tuple[int, str, Floats]] = []
         ranges = pairwise(self.starts)

@@ -29,7 +29,7 @@ class ArrayBlocks:
     blocks: list[Delayed]
 
     @classmethod
-    def of(
+    def from_array(
         cls, X: da.Array, make_targets: Callable[..., BlockTargets], *columns: da.Array
     ) -> "ArrayBlocks":
         """Persist the blocks. ``make_targets`` is given the matching chunk of each column."""

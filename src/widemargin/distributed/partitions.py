@@ -18,7 +18,7 @@ from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of, paths_of
 from widemargin.io.stream import CHUNK_BYTES, STANDARD_INPUT, line_blocks
 
-_LEAST_RANGE = 2**20  # bytes
+_MIN_RANGE_BYTES = 2**20  # bytes
 _BEGINS_WITH_LABEL = re.compile(rb"(\s*#.*)*\s*[^\s:]+\s[^:]*:")
 
 
@@ -80,7 +80,7 @@ def partition_source(
     for part_index, part in enumerate(parts_of(source, schema)):
         whole = Partition([path.absolute() for path in files_of(part)], (part_index, 0))
         n_bytes = int(whole.n_bytes)
-        n_ranges = math.ceil(n_bytes / max(max_bytes, _LEAST_RANGE))
+        n_ranges = math.ceil(n_bytes / max(max_bytes, _MIN_RANGE_BYTES))
         if n_ranges > 1 and may_split and _is_splittable(whole.paths[0]):
             bounds = (n_bytes * index // n_ranges for index in range(n_ranges + 1))
             partitions += [

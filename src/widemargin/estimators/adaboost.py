@@ -282,7 +282,7 @@ class AdaBoostClassifier(Classifier):
             raise InputError("Only a model of stumps, with max_depth=1, is a scorecard.")
         names = validation.feature_names(self, feature_names)
         rows = [("base", "", card.intercept)]
-        rows += [(names[j], interval, points) for j, interval, points in card.lines()]
+        rows += [(names[j], interval, points) for j, interval, points in card.bins()]
         features, intervals, points = zip(*rows, strict=True)
         scored_labels = self.classes_[self.model_.present_classes][-len(card.intercept) :]
         headings = [f"points for {label}" for label in scored_labels]
@@ -291,18 +291,18 @@ class AdaBoostClassifier(Classifier):
 
     def check_params(self) -> None:
         """Raise InputError, naming the parameter, if one is invalid or cannot be honoured."""
-        parameters.whole("n_estimators", self.n_estimators)
+        parameters.integer("n_estimators", self.n_estimators)
         parameters.limits(self)
-        parameters.whole("n_iter_no_change", self.n_iter_no_change)
-        parameters.flag("early_stopping", self.early_stopping)
-        parameters.flag("warm_start", self.warm_start)
+        parameters.integer("n_iter_no_change", self.n_iter_no_change)
+        parameters.boolean("early_stopping", self.early_stopping)
+        parameters.boolean("warm_start", self.warm_start)
         parameters.fraction("validation_fraction", self.validation_fraction)
         parameters.one_of("algorithm", self.algorithm, ["SAMME", "MH"])
         if parameters.positive("learning_rate", self.learning_rate) > _MAX_LEARNING_RATE:
             raise InputError(
                 f"learning_rate must be at most {_MAX_LEARNING_RATE}, not {self.learning_rate}."
             )
-        if parameters.whole("max_depth", self.max_depth) > _MAX_DEPTH:
+        if parameters.integer("max_depth", self.max_depth) > _MAX_DEPTH:
             raise InputError(f"max_depth must be at most {_MAX_DEPTH}, not {self.max_depth}.")
         if self.estimator is not None:
             reason = "Other values need the built-in tree, which is estimator=None."
@@ -369,7 +369,7 @@ class AdaBoostClassifier(Classifier):
         max_rounds = self.n_estimators - len(initial)
         if not max_rounds:
             return [], "max_rounds"
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             steps = booster.steps(initial, self._make_weak_learner(booster, pool), max_rounds)
             outcome = drive(steps, parameters.limits(self))
         self.history_ = outcome.history

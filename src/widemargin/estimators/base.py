@@ -50,9 +50,9 @@ class CertifiedEstimator(Estimator):
         return tags
 
 
-def warn_unless_converged(estimator: CertifiedEstimator) -> None:
-    """Warn the caller of ``fit`` if the fit stopped early, with the certificate's advice."""
-    certificate = estimator.certificate_
+def warn_unless_converged(estimator: Estimator, certificate: Certificate | None = None) -> None:
+    """Warn the caller of ``fit`` if the estimator's fit, or the one given, stopped early."""
+    certificate = certificate or estimator.certificate_
     if certificate.advice:
         message = f"{type(estimator).__name__}: {certificate}. {certificate.advice}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

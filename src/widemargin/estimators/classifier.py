@@ -34,7 +34,7 @@ class Classifier(ClassifierMixin, CertifiedEstimator):  # type: ignore[misc]
         super().check_state()
         if (
             self.classes_.ndim != 1
-            or self.model_.n_scores != self._count_scores()
+            or self.model_.n_scores != self._n_scores()
             or self.model_.n_features != self.n_features_in_
         ):
             raise ValueError("the model does not match the classes or the features")
@@ -44,6 +44,6 @@ class Classifier(ClassifierMixin, CertifiedEstimator):  # type: ignore[misc]
         matrix = validation.check_predict_input(self, X)
         return self.model_.scores(matrix)
 
-    def _count_scores(self) -> int:
+    def _n_scores(self) -> int:
         """Return the number of scores that a model of ``classes_`` must have."""
         return count_scores(len(self.classes_))

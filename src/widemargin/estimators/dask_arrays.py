@@ -47,7 +47,7 @@ class DaskFitter:
         X, y, sample_weight = _align(X, y, sample_weight)
         if not da.any(sample_weight).compute():
             raise InputError("The weights are zero for every row. Training needs weight on some.")
-        blocks = ArrayBlocks.of(X, _regression_targets, y, sample_weight)
+        blocks = ArrayBlocks.from_array(X, _regression_targets, y, sample_weight)
         return self._fit(blocks, X.shape[1], n_outputs=1, multinomial=False)
 
     def fit_classes(
@@ -64,7 +64,9 @@ class DaskFitter:
         """
         X, y, sample_weight = _align(X, y, sample_weight)
         labels, class_factors = _labels_and_class_weights(y, sample_weight, class_weight)
-        blocks = ArrayBlocks.of(X, partial(_class_targets, labels, class_factors), y, sample_weight)
+        blocks = ArrayBlocks.from_array(
+            X, partial(_class_targets, labels, class_factors), y, sample_weight
+        )
         multinomial = is_multinomial(len(labels))
         if len(labels) == 2:
             return self._fit(blocks, X.shape[1], 1, multinomial), labels

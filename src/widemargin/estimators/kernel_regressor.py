@@ -113,7 +113,7 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         model = KernelRegressionModel(rows, targets, weights, bandwidth, tol)
         if is_auto:
             held_out = sample_rows(len(targets), parameters.seed(self.random_state), _MAX_HELD_OUT)
-            with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
                 model = replace(model, bandwidth=choose_bandwidth(model, held_out, pool))
         self.model_ = model
         return self
@@ -121,7 +121,7 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: MatrixLike) -> Floats:
         """Return a prediction for each row."""
         matrix = validation.check_predict_input(self, X)
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             return self.model_.predict(matrix, np.array([self.bandwidth_]), pool)[:, 0]
 
     def check_params(self) -> None:

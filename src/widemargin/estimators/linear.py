@@ -99,8 +99,8 @@ class LinearEstimator(CertifiedEstimator, ABC):
         self.objective()
         self._solver_settings()
         parameters.limits(self)
-        parameters.jobs(self.n_jobs)
-        parameters.flag("warm_start", self.warm_start)
+        parameters.check_n_jobs(self.n_jobs)
+        parameters.boolean("warm_start", self.warm_start)
 
     def check_sharded(self) -> None:
         """Raise InputError, naming the parameter, if one rules out fitting over blocks of rows."""
@@ -123,7 +123,7 @@ class LinearEstimator(CertifiedEstimator, ABC):
         )
 
     def _fit_in_memory(self, X: Matrix, fit: Callable[[LinearFitter, Rows], LinearFit]) -> None:
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             fitter = LinearFitter(
                 self.objective(),
                 self._solver_settings(),
@@ -190,7 +190,7 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
         self.check_params()
         if validation.is_dask(X):
             self._fit_dask(X, cast(ArrayLike, y), sample_weight)
-        elif validation.is_indicator(y):
+        elif validation.is_multilabel(y):
             self._fit_multilabel(X, y, sample_weight)
         else:
             self._fit_classes(X, cast(ArrayLike, y), sample_weight)
@@ -230,7 +230,7 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
 
     def _fit_classes(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         matrix, labels, classes = validation.check_classification(self, X, y)
-        weights = validation.combined_weights(self, sample_weight, labels, classes)
+        weights = validation.effective_sample_weight(self, sample_weight, labels, classes)
 
         def fit(fitter: LinearFitter, rows: Rows) -> LinearFit:
             if self.is_multinomial(classes.count):
@@ -264,8 +264,8 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
         self.classes_ = labels
         self.multilabel_ = False
 
-    def _count_scores(self) -> int:
-        return len(self.classes_) if self.multilabel_ else super()._count_scores()
+    def _n_scores(self) -> int:
+        return len(self.classes_) if self.multilabel_ else super()._n_scores()
 
     def _first_solver(self) -> Solver | None:
         return _FIRST_SOLVER_BY_DUAL[parameters.one_of("dual", self.dual, _FIRST_SOLVER_BY_DUAL)]
@@ -420,7 +420,7 @@ class LinearSVC(LinearClassifier):
             if l1_ratio:
                 raise InputError("multi_class='crammer_singer' takes only the L2 penalty.")
             loss = losses.HINGE
-        return Objective(loss, C, parameters.flag("fit_intercept", self.fit_intercept), l1_ratio)
+        return Objective(loss, C, parameters.boolean("fit_intercept", self.fit_intercept), l1_ratio)
 
 
 class LogisticRegression(LinearClassifier):
@@ -565,7 +565,7 @@ class LogisticRegression(LinearClassifier):
         return Objective(
             losses.LOG_LOSS,
             parameters.positive("C", self.C),
-            parameters.flag("fit_intercept", self.fit_intercept),
+            parameters.boolean("fit_intercept", self.fit_intercept),
             self._effective_l1_ratio(default=0.0),
         )
 
@@ -713,7 +713,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         return Objective(
             losses.REGRESSION_LOSSES[loss],
             parameters.positive("C", self.C),
-            parameters.flag("fit_intercept", self.fit_intercept),
+            parameters.boolean("fit_intercept", self.fit_intercept),
             parameters.fraction("l1_ratio", self.l1_ratio),
         )
 

@@ -18,7 +18,7 @@ from widemargin.estimators.base import Estimator
 from widemargin.estimators.validation import MatrixLike
 from widemargin.model_selection.splits import sample_rows
 from widemargin.neighbors.distances import Metric
-from widemargin.neighbors.model import NeighborsModel, candidate_counts
+from widemargin.neighbors.model import NeighborsModel, candidate_n_neighbors
 from widemargin.neighbors.search import NeighborSearch, choose_algorithm
 from widemargin.numerics.threads import thread_pool
 
@@ -43,7 +43,7 @@ class _NeighborsBase(Estimator):
 
     @property
     def recall_(self) -> float:
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             return self._search.index(pool).recall
 
     def kneighbors(
@@ -71,8 +71,8 @@ class _NeighborsBase(Estimator):
             The neighbours' rows in the training data.
         """
         queries = self._check_queries(X)
-        k = self._k if n_neighbors is None else parameters.whole("n_neighbors", n_neighbors)
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        k = self._k if n_neighbors is None else parameters.integer("n_neighbors", n_neighbors)
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             distances, indices = zip(*self._search.nearest(queries, k, pool), strict=True)
         return (_stack(distances), _stack(indices)) if return_distance else _stack(indices)
 
@@ -141,7 +141,7 @@ class _NeighborsBase(Estimator):
         seed = parameters.seed(self.random_state)
         search = NeighborSearch(X, metric, algorithm, n_neighbors, recall, seed)
         if algorithm != "brute":  # whose set-up is little more than a copy, left to the first query
-            with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+            with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
                 search.index(pool)
         return search
 
@@ -223,7 +223,9 @@ class NearestNeighbors(_NeighborsBase):
         """Store and index dense or sparse rows. y is there only for scikit-learn's pipelines."""
         self.check_params()
         parameters.non_negative("radius", self.radius)
-        self.search_ = self._make_search(validate_data(self, X, **validation.MATRIX), self._k)
+        self.search_ = self._make_search(
+            validate_data(self, X, **validation.CHECK_ARRAY_OPTIONS), self._k
+        )
         return self
 
     def radius_neighbors(
@@ -255,7 +257,7 @@ class NearestNeighbors(_NeighborsBase):
         """
         queries = self._check_queries(X)
         radius = parameters.non_negative("radius", self.radius if radius is None else radius)
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             results = zip(*self._search.within(queries, radius, pool), strict=True)
         distances, indices = (np.fromiter(arrays, object) for arrays in results)
         return (distances, indices) if return_distance else indices
@@ -277,7 +279,7 @@ class NearestNeighbors(_NeighborsBase):
 
     @property
     def _k(self) -> int:
-        return parameters.whole("n_neighbors", self.n_neighbors)
+        return parameters.integer("n_neighbors", self.n_neighbors)
 
 
 class _KNeighborsPredictor(_NeighborsBase):
@@ -309,18 +311,18 @@ class _KNeighborsPredictor(_NeighborsBase):
 
     @property
     def n_neighbors_(self) -> int:
-        return self.model_.count
+        return self.model_.n_neighbors
 
     def check_params(self) -> None:
         """Raise InputError, naming the parameter, if one is invalid or cannot be honoured."""
         super().check_params()
         parameters.one_of("weights", self.weights, ["uniform", "distance"])
         if self.n_neighbors != "auto":
-            parameters.whole("n_neighbors", self.n_neighbors)
+            parameters.integer("n_neighbors", self.n_neighbors)
 
     @property
     def _search(self) -> NeighborSearch:
-        return self.model_.store
+        return self.model_.search
 
     @property
     def _k(self) -> int:
@@ -333,7 +335,7 @@ class _KNeighborsPredictor(_NeighborsBase):
         model = NeighborsModel(search, targets, n_classes, k, self.weights == "distance")
         errors = self._leave_one_out_errors(model) if is_auto else {}
         if is_auto:  # a tie goes to the larger k, which has the lower variance
-            model = replace(model, count=min(errors, key=lambda k: (errors[k], -k)))
+            model = replace(model, n_neighbors=min(errors, key=lambda k: (errors[k], -k)))
         self.model_ = model
         self.loo_errors_ = errors
 
@@ -343,10 +345,10 @@ class _KNeighborsPredictor(_NeighborsBase):
             raise InputError("n_neighbors='auto' cannot be chosen from 1 sample.")
         held_out = sample_rows(n_samples, parameters.seed(self.random_state))
         y = model.targets[held_out]
-        candidates = candidate_counts(n_samples)
+        candidates = candidate_n_neighbors(n_samples)
         errors = {}
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
-            outputs_by_k = model.left_out(held_out, candidates, pool)
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+            outputs_by_k = model.leave_one_out(held_out, candidates, pool)
             for k, outputs in zip(candidates, outputs_by_k, strict=True):
                 if model.n_classes:
                     errors[k] = float(np.mean(outputs.argmax(axis=1) != y))
@@ -359,7 +361,7 @@ class _KNeighborsPredictor(_NeighborsBase):
     ) -> NDArray[Any]:
         """Convert each batch of the model's outputs as it comes, so that memory stays bounded."""
         queries = self._check_queries(X)
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             return np.concatenate([convert(batch) for batch in self.model_.outputs(queries, pool)])
 
 

@@ -93,7 +93,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
     def _linear_model(self) -> LinearModel:
         # Computed lazily, or `partial_fit` on one sparse row would cost O(n_features).
         if self.linear_model_ is None:
-            self.linear_model_ = self.online_model_.model()
+            self.linear_model_ = self.online_model_.to_linear_model()
         return self.linear_model_
 
     def _fit(
@@ -109,7 +109,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
     ) -> None:
         """Fit to validated data. ``strata`` stratifies the validation split."""
         validation_weight = None
-        if parameters.flag("early_stopping", self.early_stopping):
+        if parameters.boolean("early_stopping", self.early_stopping):
             fraction = parameters.fraction("validation_fraction", self.validation_fraction)
             sample_weight, validation_weight = validation_split(
                 sample_weight, strata, fraction, parameters.seed(self.random_state)
@@ -117,7 +117,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
         n_samples = int(np.count_nonzero(sample_weight))
         # A mean weight of 1 makes the learning rate independent of the weights' unit.
         sample_weight = sample_weight * (n_samples / sample_weight.sum())
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             data = TrainingSet(as_rows(X, pool), y_for_output, n_outputs, sample_weight)
             rule = self._select_rule(data, n_samples)
             self.online_model_ = self._initial_model(rule, data, coef_init, intercept_init)
@@ -132,7 +132,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
     ) -> OnlineModel:
         """Start from the given weights, or else the previous fit's, or else the rule's own."""
         shape = (data.n_outputs, data.rows.n_features)
-        is_warm = parameters.flag("warm_start", self.warm_start) and self._has_started
+        is_warm = parameters.boolean("warm_start", self.warm_start) and self._has_started
         if coef_init is None and is_warm and self._linear_model.coef.shape == shape:
             coef_init = self._linear_model.coef
             if intercept_init is None:
@@ -142,15 +142,15 @@ class OnlineEstimator(CertifiedEstimator, ABC):
         shifts = self._intercept_shifts(rule, data)
         if coef_init is None and intercept_init is None and not shifts.any():
             return untrained
-        default = untrained.model()
+        default = untrained.to_linear_model()
         if coef_init is None:
             coef = default.coef
             intercept = default.intercept + shifts
         else:
-            coef = validation.shaped("coef_init", coef_init, shape)
+            coef = validation.check_shape("coef_init", coef_init, shape)
             intercept = default.intercept
         if intercept_init is not None:
-            intercept = validation.shaped("intercept_init", intercept_init, shape[:1])
+            intercept = validation.check_shape("intercept_init", intercept_init, shape[:1])
         return OnlineModel.warm_start(rule, LinearModel(coef, intercept))
 
     def _epoch_settings(
@@ -162,7 +162,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
             patience = min(max(n_epochs, _MIN_AUTO_PATIENCE), _MAX_AUTO_PATIENCE)
             short_patience = _MIN_AUTO_PATIENCE
         else:
-            patience = parameters.whole("n_iter_no_change", self.n_iter_no_change)
+            patience = parameters.integer("n_iter_no_change", self.n_iter_no_change)
             short_patience = patience
         return EpochSettings(
             shuffle=self.shuffle,
@@ -189,7 +189,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
     ) -> None:
         """Run one epoch over a validated batch."""
         order = np.flatnonzero(sample_weight > 0)
-        with thread_pool(parameters.jobs(self.n_jobs) if n_outputs > 1 else 1) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs) if n_outputs > 1 else 1) as pool:
             data = TrainingSet(as_rows(X, pool), y_for_output, n_outputs, sample_weight)
             if not self._has_started:
                 rule = self._select_rule(data, None)
@@ -259,7 +259,7 @@ class OnlineClassifier(OnlineEstimator, Classifier):
         """
         self.check_params()
         X, labels, classes = validation.check_classification(self, X, y)
-        weights = validation.combined_weights(self, sample_weight, labels, classes)
+        weights = validation.effective_sample_weight(self, sample_weight, labels, classes)
         self._fit(
             X,
             self._encode_targets(classes),
@@ -302,7 +302,7 @@ class OnlineClassifier(OnlineEstimator, Classifier):
         is_first_batch = not self._has_started
         X, y = validation.check_labelled(self, X, y, reset=is_first_batch)
         weights = validation.check_sample_weight(sample_weight, len(y))
-        weights = weights * validation.label_weights(self.class_weight, y)
+        weights = weights * validation.batch_class_weights(self.class_weight, y)
         if not weights.any():
             return self
 
@@ -310,7 +310,7 @@ class OnlineClassifier(OnlineEstimator, Classifier):
         label_groups.append(y[weights > 0])
         if classes is not None:
             label_groups.append(classes)
-        labels = validation.all_labels(*label_groups)
+        labels = validation.unique_labels(*label_groups)
         if is_first_batch:
             self.class_weight_sums_ = np.zeros(len(labels))
         elif len(labels) > len(self.classes_):

@@ -35,7 +35,7 @@ def one_of(name: str, value: object, choices: Collection[Choice], reason: str = 
     raise InputError(f"{name}={value!r} is not supported. Use {allowed}. {reason}".strip())
 
 
-def flag(name: str, value: object) -> bool:
+def boolean(name: str, value: object) -> bool:
     """Return a boolean."""
     return one_of(name, value, (True, False))
 
@@ -70,7 +70,7 @@ def fraction(name: str, value: object) -> float:
     return number
 
 
-def whole(name: str, value: object, least: float = 1) -> int:
+def integer(name: str, value: object, least: float = 1) -> int:
     """Return an integer that is ``least`` or more."""
     if not isinstance(value, Integral) or int(value) < least:
         bound = f" of at least {least}" if math.isfinite(least) else ""
@@ -78,16 +78,16 @@ def whole(name: str, value: object, least: float = 1) -> int:
     return int(value)
 
 
-def jobs(n_jobs: object) -> int | None:
+def check_n_jobs(n_jobs: object) -> int | None:
     """Return ``n_jobs`` as an integer of either sign, or None."""
-    return None if n_jobs is None else whole("n_jobs", n_jobs, -math.inf)
+    return None if n_jobs is None else integer("n_jobs", n_jobs, -math.inf)
 
 
 def seed(random_state: object) -> int:
     """Return an integer seed. None draws one from NumPy's global state, as in scikit-learn."""
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int(check_random_state(random_state).randint(2**31 - 1))
-    return whole("random_state", random_state, 0) % 2**63
+    return integer("random_state", random_state, 0) % 2**63
 
 
 def limits(estimator: _HasLimits) -> Limits:
@@ -95,7 +95,7 @@ def limits(estimator: _HasLimits) -> Limits:
     max_iter = getattr(estimator, "max_iter", None)  # boosting, for one, counts rounds instead
     max_time = estimator.max_time
     return Limits(
-        None if max_iter in (None, -1) else whole("max_iter", max_iter),
+        None if max_iter in (None, -1) else integer("max_iter", max_iter),
         None if max_time is None else positive("max_time", max_time, infinite=True),
         bool(estimator.verbose),
     )

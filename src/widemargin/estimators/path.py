@@ -121,7 +121,7 @@ def regularisation_path(
         raise InputError(
             f"A path needs LinearSVC, LogisticRegression or LinearRegressor, not {estimator!r}."
         )
-    matrix: Matrix = check_array(X, **validation.MATRIX)
+    matrix: Matrix = check_array(X, **validation.CHECK_ARRAY_OPTIONS)
     targets = _as_dense(y)
     weights = validation.check_nonzero_weights(sample_weight, matrix.shape[0])
     C_grid = _C_grid(Cs, matrix)
@@ -174,7 +174,7 @@ def _as_dense(y: MatrixLike) -> NDArray[Any]:
 def _C_grid(Cs: int | Sequence[float], X: Matrix) -> Floats:
     """Return the values of C, in increasing order."""
     if isinstance(Cs, Integral):
-        n_Cs = parameters.whole("Cs", Cs)
+        n_Cs = parameters.integer("Cs", Cs)
         return smallest_C(mean_squared_norm(X)) * np.geomspace(1, _C_RANGE, n_Cs)
     values = np.ravel(Cs).tolist()
     if not values:
@@ -196,7 +196,7 @@ def _risks(fitted: LinearEstimator, y: NDArray[Any], weights: Floats) -> tuple[f
     """Return the empirical and the structural risk, from the certificate's objective."""
     coef = fitted.model_.coef
     if isinstance(fitted, LinearClassifier) and not fitted.multilabel_:
-        weights = validation.combined_weights(fitted, weights, *encode(y.ravel(), "y"))
+        weights = validation.effective_sample_weight(fitted, weights, *encode(y.ravel(), "y"))
         if len(coef) == 1 and fitted.is_multinomial(2):  # it holds the difference of two outputs
             coef = np.vstack([-coef, coef]) / 2
     objective = fitted.objective()

@@ -33,7 +33,7 @@ from widemargin.online.weights import Hyperplane, UpdateRule
 _TEXTBOOK_ALPHA = 2.0
 
 
-class MistakeDriven(OnlineClassifier):
+class MistakeDrivenClassifier(OnlineClassifier):
     """The base of the classifiers that change their weights only on a mistake."""
 
     # The parameters that both subclasses have.
@@ -56,9 +56,9 @@ class MistakeDriven(OnlineClassifier):
             raise InputError(
                 "t0 and learning_rate='falling' go together: the rate is eta0/(t + t0)."
             )
-        parameters.flag("record", self.record)
+        parameters.boolean("record", self.record)
         if self.max_updates is not None:
-            parameters.whole("max_updates", self.max_updates)
+            parameters.integer("max_updates", self.max_updates)
         # Building these validates the parameters that they read.
         self._base_rule()
         self._epoch_settings(n_samples=1)
@@ -154,7 +154,7 @@ class MistakeDriven(OnlineClassifier):
         self.updates_ = []
 
 
-class Perceptron(MistakeDriven):
+class Perceptron(MistakeDrivenClassifier):
     """The perceptron: on each mistake, w ← w + η·y·x.
 
     A score of exactly 0 counts as a mistake. If the rows are linearly separable, the fit converges
@@ -308,7 +308,7 @@ class Perceptron(MistakeDriven):
         """Raise InputError if a parameter is invalid."""
         super().check_params()
         parameters.one_of("multi_class", self.multi_class, ["ovr", "code"])
-        parameters.flag("fit_intercept", self.fit_intercept)
+        parameters.boolean("fit_intercept", self.fit_intercept)
         parameters.one_of("penalty", self.penalty, [None], "For a penalty, use SGDClassifier.")
 
     def _rule_from_params(self, n_features: int) -> MistakeRule:
@@ -345,7 +345,7 @@ class Perceptron(MistakeDriven):
         super()._add_classes(labels)
 
 
-class Winnow(MistakeDriven):
+class Winnow(MistakeDrivenClassifier):
     """Winnow: on each mistake, wⱼ ← wⱼ·α^(η·y·xⱼ). It predicts the second class where w·x > θ.
 
     Its mistakes grow only with the logarithm of the number of irrelevant features. It suits values
@@ -514,7 +514,7 @@ class Winnow(MistakeDriven):
     def check_params(self) -> None:
         """Raise InputError if a parameter is invalid."""
         super().check_params()
-        parameters.flag("balanced", self.balanced)
+        parameters.boolean("balanced", self.balanced)
         if isinstance(self.alpha, str):
             parameters.one_of("alpha", self.alpha, ["auto"], "A number above 1 will do too.")
         elif parameters.positive("alpha", self.alpha) <= 1:

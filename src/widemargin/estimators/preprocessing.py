@@ -22,7 +22,7 @@ from widemargin.estimators.base import Estimator
 from widemargin.estimators.frames import array_to_frame, to_encoder_frame, to_texts
 from widemargin.io.table import name_columns
 from widemargin.numerics.validation import check_matrix
-from widemargin.preprocessing.numeric import NumberRecipe
+from widemargin.preprocessing.numeric import NumberEncoding
 from widemargin.preprocessing.polar import from_polar, to_polar
 from widemargin.preprocessing.sparse import Sparse
 from widemargin.preprocessing.table import TableEncoder, fit_table
@@ -64,7 +64,7 @@ class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
 
     encoder_: TableEncoder
 
-    def __init__(self, numbers: NumberRecipe = "ramps") -> None:
+    def __init__(self, numbers: NumberEncoding = "ramps") -> None:
         self.numbers = numbers
 
     def fit(self, X: IntoDataFrame | ArrayLike, y: object = None) -> Self:
@@ -223,7 +223,7 @@ class PolarFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
             self.center_ = points.mean(axis=0)
         else:
             center = np.zeros(points.shape[1]) if self.center is None else self.center
-            self.center_ = validation.shaped("center", center, points.shape[1:])
+            self.center_ = validation.check_shape("center", center, points.shape[1:])
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
@@ -235,7 +235,7 @@ class PolarFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         """Return the rows with these coordinates. With one feature, they lie above the pole."""
         check_is_fitted(self)
         polar = check_array(X, dtype=np.float64)
-        polar = validation.shaped("X", polar, (len(polar), len(self.center_)))
+        polar = validation.check_shape("X", polar, (len(polar), len(self.center_)))
         return from_polar(polar) + self.center_
 
     def get_feature_names_out(

@@ -39,5 +39,5 @@ def separability(X: MatrixLike, y: ArrayLike, *, n_jobs: int | None = None) -> S
     X, _, classes = validation.check_classification(BaseEstimator(), X, y)
     if classes.count > 2:
         raise InputError(f"y has {classes.count} classes. Ask about two, or one against the rest.")
-    with thread_pool(parameters.jobs(n_jobs)) as pool:
+    with thread_pool(parameters.check_n_jobs(n_jobs)) as pool:
         return decide_separability(X, classes.signs(1), pool)

@@ -60,7 +60,7 @@ class BaseSGD(OnlineEstimator):
         # Building these validates the parameters that they read.
         self._rule_from_params()
         self._epoch_settings(n_samples=1)
-        parameters.flag("shuffle", self.shuffle)
+        parameters.boolean("shuffle", self.shuffle)
         if self.t0 is not None and self.learning_rate == "constant":
             raise InputError("t0 has no meaning with learning_rate='constant'.")
 
@@ -101,9 +101,9 @@ class BaseSGD(OnlineEstimator):
             rate=1.0 if self.eta0 is None else parameters.positive("eta0", self.eta0),
             t0=1.0 if self.t0 is None else parameters.positive("t0", self.t0),
             power_t=powers[parameters.one_of("learning_rate", self.learning_rate, powers)],
-            intercept_rate_ratio=float(parameters.flag("fit_intercept", self.fit_intercept)),
+            intercept_rate_ratio=float(parameters.boolean("fit_intercept", self.fit_intercept)),
             clip_steps=self.eta0 is None,
-            average_from=parameters.whole("average", self.average, 0),
+            average_from=parameters.integer("average", self.average, 0),
         )
 
     @property

@@ -75,8 +75,8 @@ class KernelSVM(CertifiedEstimator, ABC):
         self._checked_C()
         self._smo_settings()
         self._checked_kernel()
-        parameters.jobs(self.n_jobs)
-        parameters.flag("warm_start", self.warm_start)
+        parameters.check_n_jobs(self.n_jobs)
+        parameters.boolean("warm_start", self.warm_start)
 
     def effective_gamma(self, X: Matrix) -> float:
         """Return the gamma that an unweighted fit to X would use. The kernel must be built in."""
@@ -99,7 +99,7 @@ class KernelSVM(CertifiedEstimator, ABC):
         """
         matrix, formulate = self._check_training_data(X, y)
         path_folds = [path.PathFold(formulate(train_weight), test) for train_weight, test in folds]
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             factory = KernelFactory.of(self._kernel_for(matrix, sample_weight, pool), matrix)
             yield from path.cross_validate_path(factory, path_folds, Cs, self._smo_settings(), pool)
 
@@ -125,7 +125,7 @@ class KernelSVM(CertifiedEstimator, ABC):
         matrix, formulate = self._check_training_data(X, y)
         weights = validation.check_nonzero_weights(sample_weight, matrix.shape[0])
         formulation = formulate(weights)
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             fit = fit_svm(
                 KernelFactory.of(self._kernel_for(matrix, weights, pool), matrix),
                 formulation,
@@ -145,7 +145,7 @@ class KernelSVM(CertifiedEstimator, ABC):
     ) -> NDArray[Scalar]:
         """Apply a function to the decision values of X, batch by batch to bound the memory."""
         matrix = validation.check_predict_input(self, X)
-        batches = self.model_.decision_batches(matrix, parameters.jobs(self.n_jobs))
+        batches = self.model_.decision_batches(matrix, parameters.check_n_jobs(self.n_jobs))
         return np.concatenate([function(decisions) for decisions in batches])
 
     def _checked_C(self) -> float:
@@ -158,7 +158,7 @@ class KernelSVM(CertifiedEstimator, ABC):
         return SmoSettings(
             tol=parameters.positive("tol", self.tol),
             max_iter=parameters.limits(self).max_iter,
-            shrinking=parameters.flag("shrinking", self.shrinking),
+            shrinking=parameters.boolean("shrinking", self.shrinking),
             cache_bytes=cache_bytes,
         )
 
@@ -174,7 +174,7 @@ class KernelSVM(CertifiedEstimator, ABC):
             gamma = 1.0
         else:
             gamma = parameters.positive("gamma", self.gamma)
-        degree = parameters.whole("degree", self.degree, 0)
+        degree = parameters.integer("degree", self.degree, 0)
         if degree > MAX_DEGREE:
             raise InputError(f"degree={degree} is above the limit of {MAX_DEGREE}.")
         coef0 = parameters.finite("coef0", self.coef0)
@@ -389,7 +389,7 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
         multi_class = parameters.one_of("multi_class", self.multi_class, ["ovo", "ovr"])
         shapes = ["ovr", "ovo"] if multi_class == "ovo" else ["ovr"]
         parameters.one_of("decision_function_shape", self.decision_function_shape, shapes)
-        parameters.flag("break_ties", self.break_ties)
+        parameters.boolean("break_ties", self.break_ties)
         advice = "For probabilities, use CalibratedClassifierCV(SVC(), ensemble=False)."
         parameters.one_of("probability", self.probability, [False], advice)
 

@@ -142,9 +142,9 @@ class ThresholdNetwork(Classifier):
         """
         self.check_params()
         X, labels, classes = validation.check_classification(self, X, y)
-        weights = validation.combined_weights(self, sample_weight, labels, classes)
+        weights = validation.effective_sample_weight(self, sample_weight, labels, classes)
         seed = parameters.seed(self.random_state)
-        with thread_pool(parameters.jobs(self.n_jobs)) as pool:
+        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
             steps = grow_network(X, classes, weights, self.max_units, seed, pool)
             outcome = drive(steps, parameters.limits(self))
         self.classes_ = labels
@@ -186,5 +186,5 @@ class ThresholdNetwork(Classifier):
 
     def check_params(self) -> None:
         """Raise InputError if a parameter is invalid."""
-        parameters.whole("max_units", self.max_units)
+        parameters.integer("max_units", self.max_units)
         parameters.limits(self)

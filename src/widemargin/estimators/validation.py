@@ -26,7 +26,7 @@ MatrixLike: TypeAlias = ArrayLike | sparray | spmatrix
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-MATRIX = {
+CHECK_ARRAY_OPTIONS = {
     "accept_sparse": "csr",
     "dtype": [np.float64, np.float32],
     "order": "C",
@@ -107,7 +107,9 @@ def _check_X_y(
     ):
         estimator.n_features_in_ = X.shape[1]
         return X, np.ascontiguousarray(y)
-    matrix, targets = validate_data(estimator, X, y, reset=reset, y_numeric=y_numeric, **MATRIX)
+    matrix, targets = validate_data(
+        estimator, X, y, reset=reset, y_numeric=y_numeric, **CHECK_ARRAY_OPTIONS
+    )
     return matrix, targets
 
 
@@ -123,7 +125,7 @@ def _needs_no_conversion(X: object, estimator: Estimator) -> TypeGuard[NDArray[n
     )
 
 
-def is_indicator(y: Any) -> bool:
+def is_multilabel(y: Any) -> bool:
     """Return whether y is a multilabel indicator matrix, with a column for each label."""
     shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
     return len(shape) == 2 and shape[1] > 1
@@ -133,7 +135,7 @@ def check_multilabel(
     estimator: Estimator, X: MatrixLike, y: MatrixLike
 ) -> tuple[Matrix, NDArray[np.bool_]]:
     """Return the training matrix, and a dense indicator matrix of each row's labels."""
-    matrix, indicator = validate_data(estimator, X, y, multi_output=True, **MATRIX)
+    matrix, indicator = validate_data(estimator, X, y, multi_output=True, **CHECK_ARRAY_OPTIONS)
     if not isinstance(indicator, np.ndarray):
         is_binary = np.isin(indicator.data, (0, 1)).all()  # if so, one byte for each cell will do
         indicator = indicator.astype(np.int8 if is_binary else float).toarray()
@@ -147,7 +149,7 @@ def check_stored_rows(X: Matrix) -> Matrix:
     return check_matrix(X if isinstance(X, np.ndarray) else csr_array(X), allow_missing=False)
 
 
-def all_labels(*groups: ArrayLike) -> NDArray[Any]:
+def unique_labels(*groups: ArrayLike) -> NDArray[Any]:
     """Return the sorted distinct labels of several arrays."""
     arrays = [np.asarray(group).ravel() for group in groups]
     if len({array.dtype.kind in "OUS" for array in arrays}) > 1:
@@ -158,7 +160,7 @@ def all_labels(*groups: ArrayLike) -> NDArray[Any]:
     return labels
 
 
-def shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
+def check_shape(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """Return a finite array as a copy in the given shape. It may lack the dimensions of size 1."""
     array = np.array(value, np.float64)
     squeezed_shape = tuple(size for size in shape if size != 1)
@@ -175,7 +177,7 @@ def check_predict_input(estimator: Estimator, X: MatrixLike) -> Matrix:
         matrix: Matrix = X
     else:
         check_is_fitted(estimator)
-        matrix = validate_data(estimator, X, reset=False, **MATRIX)
+        matrix = validate_data(estimator, X, reset=False, **CHECK_ARRAY_OPTIONS)
         if not _is_fitted_to(estimator, matrix.shape[1]):
             raise NotFittedError(f"The last fit of this {type(estimator).__name__} did not finish.")
     return check_matrix(matrix, allow_missing=get_tags(estimator).input_tags.allow_nan)
@@ -221,7 +223,7 @@ def check_nonzero_weights(sample_weight: ArrayLike | None, n_samples: int) -> Fl
     return weights
 
 
-def combined_weights(
+def effective_sample_weight(
     estimator: Estimator, sample_weight: ArrayLike | None, labels: NDArray[Any], classes: Classes
 ) -> Floats:
     """Return each row's sample weight times its class weight. Two classes must have weight."""
@@ -232,7 +234,7 @@ def combined_weights(
     return weights
 
 
-def label_weights(class_weight: object, y: NDArray[Any]) -> Floats:
+def batch_class_weights(class_weight: object, y: NDArray[Any]) -> Floats:
     """Return each row's class weight, in a batch for ``partial_fit`` that may lack some classes."""
     if not isinstance(class_weight, dict | None):
         raise InputError(

@@ -12,7 +12,7 @@ from widemargin.explain.protocols import ExplainableModel
 from widemargin.io.numerals import format_numbers
 from widemargin.preprocessing.hashing import HashEncoder
 from widemargin.preprocessing.table import TableEncoder
-from widemargin.preprocessing.tokenizer import count_terms
+from widemargin.preprocessing.tokenizer import count_tokens
 from widemargin.tasks.batch import ScoredBatch
 
 
@@ -62,7 +62,7 @@ def _hashed_entries(encoder: HashEncoder, column: pl.Series) -> pl.DataFrame:
         return entries.with_columns(value=format_values(column).gather(entries["row"]))
     matches = []
     first_row = 0
-    for tokens, counts in count_terms(column):
+    for tokens, counts in count_tokens(column):
         occurrences = _entries(counts).select(pl.col("row") + first_row, token="feature")
         first_row += counts.shape[0]
         if len(tokens):

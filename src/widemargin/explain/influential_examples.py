@@ -92,7 +92,7 @@ def _support_vector_influence(
     """A support vector contributes its dual coefficient times its kernel value."""
     dual_coef = model.contrast(outputs.first, outputs.second)
     points = model.block(X) * dual_coef * outputs.scales[:, None]
-    candidates = np.broadcast_to(np.arange(model.rows_kept), points.shape)
+    candidates = np.broadcast_to(np.arange(model.n_stored_rows), points.shape)
     stored = _StoredRows(model.vectors, model.support, model.classes())
     return _Influence(candidates, np.abs(points), points), stored
 
@@ -102,15 +102,17 @@ def _neighbor_influence(
 ) -> tuple[_Influence, _StoredRows]:
     """A neighbour contributes its weight times the scores that it would give alone."""
     with thread_pool(None) as pool:
-        chunks = list(model.store.nearest(X, model.count, pool))
+        chunks = list(model.search.nearest(X, model.n_neighbors, pool))
     distances = np.vstack([distances for distances, _ in chunks])
     neighbors = np.vstack([neighbors for _, neighbors in chunks])
-    weights = model.shares(distances)
+    weights = model.neighbor_weights(distances)
     votes = model.targets[neighbors].reshape(-1, 1)
     if model.n_classes:
         votes = model.as_scores(1.0 * (votes == np.arange(model.n_classes)))
-    points_alone = outputs.weigh(votes, outputs.rows.repeat(model.count)).reshape(neighbors.shape)
-    stored = _StoredRows(model.store.rows, np.arange(model.rows_kept), model.targets)
+    points_alone = outputs.combine(votes, outputs.rows.repeat(model.n_neighbors)).reshape(
+        neighbors.shape
+    )
+    stored = _StoredRows(model.search.rows, np.arange(model.n_stored_rows), model.targets)
     return _Influence(neighbors, weights, weights * points_alone), stored
 
 
@@ -118,8 +120,8 @@ def _kernel_regression_influence(
     model: KernelRegressionModel, X: Matrix
 ) -> tuple[_Influence, _StoredRows]:
     """A row contributes its normalised kernel weight times its target."""
-    weights = model.shares(X)
-    rows = np.arange(model.rows_kept)
+    weights = model.normalised_weights(X)
+    rows = np.arange(model.n_stored_rows)
     influence = _Influence(np.broadcast_to(rows, weights.shape), weights, weights * model.targets)
     return influence, _StoredRows(model.rows, rows, model.targets)
 

@@ -38,9 +38,9 @@ class StoresTrainingRows(Protocol):
     """A predictor that holds the features of training rows: support vectors, or neighbours."""
 
     @property
-    def rows_kept(self) -> int: ...
+    def n_stored_rows(self) -> int: ...
 
 
 def n_stored_rows(predictor: Model) -> int:
     """Return the number of training rows that a predictor holds, which is 0 for most."""
-    return predictor.rows_kept if isinstance(predictor, StoresTrainingRows) else 0
+    return predictor.n_stored_rows if isinstance(predictor, StoresTrainingRows) else 0

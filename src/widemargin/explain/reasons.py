@@ -53,7 +53,7 @@ class Explainer:
     def _explain_chunk(self, batch: ScoredBatch) -> pl.DataFrame:
         outputs = self._model.task.outputs(batch.scores)
         index = np.arange(len(outputs.rows))
-        scores = outputs.weigh(batch.scores[outputs.rows], index) + outputs.offsets
+        scores = outputs.combine(batch.scores[outputs.rows], index) + outputs.offsets
         if self._n_stored_rows:
             top = self._top or _DEFAULT_N_EXAMPLES
             reasons = influential_examples(self._model, batch.features, outputs, top)
@@ -82,7 +82,7 @@ class Explainer:
             return {BASE: unexplained}
         index = np.arange(len(outputs.rows))
         reference_scores = self._ablation.reference_scores.repeat(len(index), axis=0)
-        base = outputs.weigh(reference_scores, index) + outputs.offsets
+        base = outputs.combine(reference_scores, index) + outputs.offsets
         if self._ablation.is_additive:
             return {BASE: base}
         return {INTERACTIONS: unexplained - base, BASE: base}
@@ -103,7 +103,7 @@ class Explainer:
                 "output": index,
                 "column": [term.name] * len(index),
                 "value": format_rows(batch.inputs[list(term.columns)]).gather(outputs.rows),
-                "points": outputs.weigh(effects[outputs.rows], index),
+                "points": outputs.combine(effects[outputs.rows], index),
             }
             yield pl.DataFrame(reasons, _REASON_SCHEMA)
 
@@ -120,7 +120,7 @@ class Explainer:
                 entries["x"].to_numpy(),
             )
             pairs = entries.with_row_index("entry").join(output_rows, "row", maintain_order="left")
-            points = outputs.weigh(effects[pairs["entry"].to_numpy()], pairs["output"].to_numpy())
+            points = outputs.combine(effects[pairs["entry"].to_numpy()], pairs["output"].to_numpy())
             # One hashed value may have several features.
             yield (
                 pairs.with_columns(points=points)

@@ -93,7 +93,7 @@ class TermEffects:
     @cached_property
     def _stump_intervals(self) -> dict[int, list[tuple[str, Floats]]]:
         intervals = defaultdict(list)
-        for feature, name, points in self.ablation.stumps.lines() if self.ablation.stumps else ():
+        for feature, name, points in self.ablation.stumps.bins() if self.ablation.stumps else ():
             intervals[feature].append((name, points))
         return intervals
 

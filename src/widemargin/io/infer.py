@@ -30,15 +30,6 @@ from widemargin.io.sparse import SparseRows, SparseTable
 from widemargin.io.table import Cells, Table, default_name
 from widemargin.io.target import find_column, guess_target, missing_target_error
 
-__all__ = [
-    "ColumnRoles",
-    "check_roles",
-    "commonest_labels",
-    "concat_batches",
-    "decide_empty_columns",
-    "infer_schema",
-]
-
 _log = logging.getLogger(__name__)
 
 _MAX_LABELS = 200
@@ -145,7 +136,7 @@ def _infer_table_schema(
         table.format,
         inferred[target].name,
         tuple(inferred),
-        labels=commonest_labels(labels, inferred[target]),
+        labels=most_frequent_labels(labels, inferred[target]),
         header=table.header,
         decimal=decimal,
         **table.schema_fields,
@@ -272,7 +263,7 @@ def _unusual_spellings(strings: pl.Series) -> tuple[str, ...]:
     return tuple(numerals.filter(is_unusual).head(_MAX_SPELLINGS))
 
 
-def commonest_labels(labels: pl.Series, target: Column) -> tuple[str, ...]:
+def most_frequent_labels(labels: pl.Series, target: Column) -> tuple[str, ...]:
     """Return the most frequent labels, or none for a regression target, which may be any number."""
     strings = labels.cast(pl.String).drop_nulls().str.head(_MAX_LABEL_CHARACTERS)
     counts = strings.alias("label").value_counts()

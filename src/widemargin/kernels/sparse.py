@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.cancellation import finish_rbf_guarded
-from widemargin.kernels.cancellation import merged_distance as merged_distance  # for `neighbors`
 from widemargin.kernels.functions import Kernel, Reals
 from widemargin.kernels.gemm import aligned_empty
 from widemargin.kernels.operator import IndexedOperator

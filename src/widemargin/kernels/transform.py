@@ -80,8 +80,6 @@ class InputTransform:
             return self._sparse_operator(X, indices, dtype, pool)
         return self._dense_operator(X, indices, dtype, pool)
 
-    place = operator  # until `neighbors` uses the new name
-
     def _sparse_operator(
         self, X: Matrix, indices: Integers, dtype: FloatType, pool: ThreadPool
     ) -> SparseOperator:

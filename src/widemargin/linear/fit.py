@@ -104,10 +104,10 @@ class LinearFitter:
             intercept[k] = constant
         warm_starts = {}
         for k, solution in zip(to_fit, solutions, strict=True):
-            coef[k] = solution.weights
+            coef[k] = solution.coef
             intercept[k] = solution.intercept
             if self.warm_starts is not None:  # a view of coef, which may be most of the memory
-                warm_starts[k] = replace(solution, weights=coef[k])
+                warm_starts[k] = replace(solution, coef=coef[k])
         return LinearFit(LinearModel(coef, intercept), certificate, history, warm_starts)
 
     def fit_multinomial(self, rows: Rows, classes: Classes, sample_weight: Floats) -> LinearFit:
@@ -126,7 +126,7 @@ class LinearFitter:
 
         coef = np.zeros((classes.count, rows.n_features))
         intercept = np.full(classes.count, ABSENT_CLASS_SCORE)
-        coef[present] = solution.weights.T
+        coef[present] = solution.coef.T
         intercept[present] = solution.intercept
         if classes.count == 2:
             coef = np.diff(coef, axis=0)
@@ -189,7 +189,7 @@ def _check_multinomial_size(n_classes: int, rows: Rows) -> None:
 def _starting_point(problem: Problem, warm_start: PrimalDual | None) -> PrimalDual:
     """Return as much of a warm start as suits the problem: with new rows, only its primal part."""
     origin = problem.origin()
-    if warm_start is None or warm_start.weights.shape != origin.weights.shape:
+    if warm_start is None or warm_start.coef.shape != origin.coef.shape:
         return origin
     if warm_start.multipliers.shape != origin.multipliers.shape:
         warm_start = replace(warm_start, multipliers=origin.multipliers)

@@ -67,7 +67,7 @@ class MultinomialProblem(Problem):
 
         Under the plain L2 penalty, the solvers keep the coefficients centred by themselves.
         """
-        coef = self._shift_to_least_penalty(point.weights) if self.l1 else point.weights
+        coef = self._shift_to_least_penalty(point.coef) if self.l1 else point.coef
         return PrimalDual(coef, point.intercept - np.mean(point.intercept), point.multipliers)
 
     def make_feasible(self, multipliers: Floats) -> Floats:
@@ -85,13 +85,13 @@ class MultinomialProblem(Problem):
 
     def assess(self, point: PrimalDual, pool: ThreadPool) -> Assessment:
         multipliers = self.make_feasible(point.multipliers)
-        scores = self.scores(point.weights, point.intercept, pool)
+        scores = self.scores(point.coef, point.intercept, pool)
         Xt_dual = self.Xt_dot(multipliers, pool)
-        objective = self.penalty.value(point.weights) + sum_losses(self.terms, scores)
+        objective = self.penalty.value(point.coef) + sum_losses(self.terms, scores)
         lower_bound = self.penalty.lower_bound(
             lambda scale: sum_dual_values(self.terms, scale * multipliers), Xt_dual
         )
-        snapshot = PrimalDual(point.weights.copy(), np.copy(point.intercept), multipliers)
+        snapshot = PrimalDual(point.coef.copy(), np.copy(point.intercept), multipliers)
         return Assessment(Iterate(snapshot, objective, lower_bound), scores, Xt_dual)
 
     @cached_property

@@ -21,7 +21,7 @@ from widemargin.core.types import Floats
 from widemargin.linear.penalty import Penalty
 from widemargin.numerics import losses
 from widemargin.numerics.jit import jit
-from widemargin.numerics.matvec import WeightedRows, multiply, score
+from widemargin.numerics.matvec import WeightedRows, score, scores_and_Xt_dual
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool
 
@@ -44,7 +44,7 @@ class LossTerms(NamedTuple):
 class PrimalDual:
     """A primal point (w, b) and a dual point β, from which any solver can start."""
 
-    weights: Floats
+    coef: Floats
     intercept: Intercept
     multipliers: Floats
 
@@ -54,8 +54,8 @@ class PrimalDual:
         Multipliers are extrapolated geometrically, as C is along a regularisation path. A
         coefficient that is zero, or would change sign, becomes zero.
         """
-        coef = self.weights + fraction * (self.weights - previous.weights)
-        coef[coef * self.weights <= 0] = 0
+        coef = self.coef + fraction * (self.coef - previous.coef)
+        coef[coef * self.coef <= 0] = 0
         intercept = self.intercept + fraction * (self.intercept - previous.intercept)
         same_sign = self.multipliers * previous.multipliers > 0
         ratios = np.ones(same_sign.shape)
@@ -130,8 +130,10 @@ class Problem:
     def assess(self, point: PrimalDual, pool: ThreadPool) -> Assessment:
         """Compute the primal and dual objectives at a copy of the point, in one pass over X."""
         multipliers = self.make_feasible(point.multipliers)
-        scores, Xt_dual = multiply(self.rows, point.weights, point.intercept, multipliers, pool)
-        snapshot = PrimalDual(point.weights.copy(), point.intercept, multipliers)
+        scores, Xt_dual = scores_and_Xt_dual(
+            self.rows, point.coef, point.intercept, multipliers, pool
+        )
+        snapshot = PrimalDual(point.coef.copy(), point.intercept, multipliers)
         return Assessment(self._best_scaling(snapshot, scores, Xt_dual), scores, Xt_dual)
 
     def assess_scored(self, point: PrimalDual, scores: Floats, pool: ThreadPool) -> Iterate:
@@ -162,7 +164,7 @@ class Problem:
                 return dual_sum
             return sum_terms(self.terms, scores, scale * point.multipliers)[1]
 
-        objective = self.penalty.value(point.weights) + risk
+        objective = self.penalty.value(point.coef) + risk
         lower_bound = self.penalty.lower_bound(scaled_dual_sum, Xt_dual)
         return Iterate(point, objective, lower_bound), min_margin
 
@@ -170,7 +172,7 @@ class Problem:
         self, point: PrimalDual, min_margin: float, lower_bound: float
     ) -> Iterate:
         """Scale a separating hyperplane until its smallest margin is 1, and so its risk is 0."""
-        coef = point.weights / min_margin
+        coef = point.coef / min_margin
         scaled = PrimalDual(coef, point.intercept / min_margin, point.multipliers)
         return Iterate(scaled, self.penalty.value(coef), lower_bound)
 

@@ -16,7 +16,7 @@ from widemargin.inference.records import Trial
 from widemargin.model_selection.grids import mean_squared_norm
 from widemargin.model_selection.splits import Fold
 from widemargin.model_selection.tuner import HeldOutScorer, Params, Tuner
-from widemargin.preprocessing.numeric import NumberRecipe
+from widemargin.preprocessing.numeric import NumberEncoding
 from widemargin.tasks.base import Targets, Task
 
 FittedModel = TypeVar("FittedModel", bound=Model, covariant=True)
@@ -26,7 +26,7 @@ FittedModel = TypeVar("FittedModel", bound=Model, covariant=True)
 class Capabilities:
     """What a learner declares about itself."""
 
-    numbers: NumberRecipe = "ramps"
+    numbers: NumberEncoding = "ramps"
     """How it wants numeric columns encoded. Under "scaled", LIBSVM features are scaled too."""
     max_held_out: int = 50_000
     """Cross-validation stops adding folds once it has held out this many rows."""

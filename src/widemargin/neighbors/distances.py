@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
 from widemargin.core.types import Floats, Matrix
-from widemargin.kernels.sparse import merged_distance
+from widemargin.kernels.cancellation import merged_distance
 from widemargin.numerics.jit import INLINE, inline, inline_sum
 from widemargin.numerics.rows import Dense, Rows
 

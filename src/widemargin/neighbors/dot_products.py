@@ -10,7 +10,7 @@ import numpy as np
 from widemargin.core.types import Integers, Matrix
 from widemargin.kernels.functions import Kernel, Reals
 from widemargin.kernels.operator import KernelOperator
-from widemargin.kernels.vectors import InputTransform
+from widemargin.kernels.transform import InputTransform
 from widemargin.numerics.threads import ThreadPool
 
 
@@ -28,7 +28,7 @@ class DotProducts:
 
     def operator(self, X: Matrix, indices: Integers, pool: ThreadPool) -> KernelOperator:
         """Return some rows of X as an operator whose ``fill`` gives products with ``training``."""
-        return self._transform.place(X, indices, self.dtype, pool)
+        return self._transform.operator(X, indices, self.dtype, pool)
 
 
 def squared_norms(operator: KernelOperator) -> Reals:

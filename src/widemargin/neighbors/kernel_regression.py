@@ -56,7 +56,7 @@ class KernelRegressionModel:
         return int(self.rows.shape[1])
 
     @property
-    def rows_kept(self) -> int:
+    def n_stored_rows(self) -> int:
         """The number of training rows that the model stores."""
         return len(self.targets)
 
@@ -80,7 +80,7 @@ class KernelRegressionModel:
         gammas = _gammas(bandwidths)
         return self._smoother(pool).predict(self._as_queries(X), gammas, leave_out_matches, pool)
 
-    def shares(self, X: Matrix) -> Floats:
+    def normalised_weights(self, X: Matrix) -> Floats:
         """Return the weight of each training row in each query's prediction. They sum to 1."""
         (gamma,) = _gammas(np.array([self.bandwidth]))
         weights = kernel_matrix(self._as_queries(X), self.rows, gamma)

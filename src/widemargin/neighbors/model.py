@@ -22,20 +22,20 @@ class NeighborsModel:
     Its *outputs* for a query are the probability of each class, or one column for a regression.
     """
 
-    store: NeighborSearch
+    search: NeighborSearch
     targets: Floats
     """Each training row's class code or regression target."""
     n_classes: int
     """0 for regression."""
-    count: int
+    n_neighbors: int
     """k, the number of neighbours."""
     by_distance: bool
     """Whether neighbours are weighted by inverse distance, rather than uniformly."""
 
     def __post_init__(self) -> None:
-        if self.targets.shape != (len(self.store),):
+        if self.targets.shape != (len(self.search),):
             raise ValueError("each row needs a target")
-        if self.count < 1:
+        if self.n_neighbors < 1:
             raise ValueError("the number of neighbours must be positive")
         if not (np.isfinite(self.targets).all() and 0 <= self.n_classes <= MAX_CLASSES):
             raise ValueError("the targets are out of range")
@@ -44,10 +44,10 @@ class NeighborsModel:
 
     @property
     def n_features(self) -> int:
-        return self.store.n_features
+        return self.search.n_features
 
     @property
-    def rows_kept(self) -> int:
+    def n_stored_rows(self) -> int:
         """The number of training rows that the model stores."""
         return len(self.targets)
 
@@ -67,12 +67,12 @@ class NeighborsModel:
     def outputs(self, X: Matrix | None, pool: ThreadPool) -> Iterator[Floats]:
         """Yield the outputs in batches. If X is None, each training row's from the other rows."""
         batch_size = 1 + _MAX_BATCH_VALUES // (self.n_classes + 1)
-        for distances, indices in self.store.nearest(X, self.count, pool):
+        for distances, indices in self.search.nearest(X, self.n_neighbors, pool):
             for start in range(0, len(indices), batch_size):
                 batch = slice(start, start + batch_size)
                 yield self._aggregate(distances[batch], indices[batch])
 
-    def shares(self, distances: Floats) -> Floats:
+    def neighbor_weights(self, distances: Floats) -> Floats:
         """Return the weights of each query's sorted neighbours, which sum to 1.
 
         Under inverse-distance weights, any exact matches share all the weight.
@@ -84,16 +84,18 @@ class NeighborsModel:
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
 
-    def left_out(self, rows: Integers, counts: list[int], pool: ThreadPool) -> Iterator[Floats]:
+    def leave_one_out(
+        self, rows: Integers, counts: list[int], pool: ThreadPool
+    ) -> Iterator[Floats]:
         """Yield the leave-one-out outputs of some training rows for each k, from one search."""
-        batches = self.store.nearest(self.store.rows[rows], max(counts) + 1, pool)
+        batches = self.search.nearest(self.search.rows[rows], max(counts) + 1, pool)
         distances, indices = map(np.vstack, zip(*batches, strict=True))
         distances, indices = exclude_self(distances, indices, rows)
         return (self._aggregate(distances[:, :k], indices[:, :k]) for k in counts)
 
     def _aggregate(self, distances: Floats, indices: Integers) -> Floats:
         """Return the outputs of queries that have the given sorted neighbours."""
-        weights = self.shares(distances)
+        weights = self.neighbor_weights(distances)
         targets = self.targets[indices]
         if self.n_classes:
             return _vote(weights, targets.astype(np.int64), self.n_classes)
@@ -118,10 +120,10 @@ def _vote(weights: Floats, neighbor_classes: Integers, n_classes: int) -> Floats
     return probabilities
 
 
-def candidate_counts(n_samples: int) -> list[int]:
+def candidate_n_neighbors(n_samples: int) -> list[int]:
     """Return the values of k worth trying: about three for each doubling, and mostly odd.
 
-    >>> candidate_counts(30)
+    >>> candidate_n_neighbors(30)
     [1, 2, 3, 5, 7, 11, 13]
     """
     candidates = {1, 2, 3, *(int(k) | 1 for k in np.geomspace(4, 256, 19))}

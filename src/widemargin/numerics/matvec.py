@@ -39,7 +39,7 @@ def parallel_sum(
     return reduce(iadd, pool.map(sum_chunk, pool.split(n_items, work)))
 
 
-def multiply(
+def scores_and_Xt_dual(
     rows: Rows, coef: Floats, intercept: float, multipliers: Floats, pool: ThreadPool
 ) -> tuple[Floats, Floats]:
     """Return Xw + b and Xᵀβ from one pass, which is memory-bound and so costs as much as either."""
@@ -54,7 +54,7 @@ def multiply(
 
 def score(rows: Rows, coef: Floats, intercept: float, pool: ThreadPool) -> Floats:
     """Return Xw + b."""
-    scores, _ = multiply(rows, coef, intercept, np.zeros(rows.n_samples), pool)
+    scores, _ = scores_and_Xt_dual(rows, coef, intercept, np.zeros(rows.n_samples), pool)
     return scores
 
 

@@ -22,10 +22,10 @@ from widemargin.numerics.jit import inline, jit
 from widemargin.numerics.rows import Rows, add_scaled, dot, entry, span
 from widemargin.online.training_set import Targets
 from widemargin.online.weights import (
+    AUXILIARY,
     INTERCEPT,
-    MASS,
-    SPARE,
-    UPDATES,
+    N_UPDATES,
+    SCALE_SUM,
     Hyperplane,
     WeightVector,
     finish_step,
@@ -78,7 +78,7 @@ class MistakeRule:
         if self.kind == BALANCED:  # invert w = 2ᵉ − 2⁻ᵉ = 2·sinh(e·ln 2)
             learnt_intercept = intercept - self.initial_intercept
             weights.auxiliary[:] = np.arcsinh(coef / 2) / math.log(2)
-            weights.scalars[SPARE] = math.asinh(learnt_intercept / 2) / math.log(2)
+            weights.scalars[AUXILIARY] = math.asinh(learnt_intercept / 2) / math.log(2)
         elif self.kind == POSITIVE:
             if coef.min() <= 0 or (self.fit_intercept and intercept >= 0):
                 raise InputError(
@@ -86,14 +86,14 @@ class MistakeRule:
                 )
             weights.auxiliary[:] = np.log2(coef)
             if self.fit_intercept:
-                weights.scalars[SPARE] = math.log2(self.initial_intercept / intercept)
+                weights.scalars[AUXILIARY] = math.log2(self.initial_intercept / intercept)
         return weights
 
     def for_opposite_class(self, weights: WeightVector) -> WeightVector:
         if self.kind == POSITIVE or self.initial_intercept:  # cannot represent the negated scores
             return self.initial_weights(weights.n_features)
         opposite = weights.negated()
-        opposite.scalars[SPARE] *= -1
+        opposite.scalars[AUXILIARY] *= -1
         return opposite
 
     def train(
@@ -174,16 +174,16 @@ def _train(
             continue
         score = product + scalars[INTERCEPT]
         if _is_mistake(rule.margin, rule.updates_on_negative_tie, y[i], score):
-            step = rule.rate / (scalars[UPDATES] + rule.t0) if rule.t0 else rule.rate
+            step = rule.rate / (scalars[N_UPDATES] + rule.t0) if rule.t0 else rule.rate
             step *= y[i] * sample_weight[i]
             if rule.kind == ADDITIVE:
                 add_scaled(rows, i, step, coef)
                 if is_averaging:
-                    add_scaled(rows, i, -scalars[MASS] * step, average_offset)
+                    add_scaled(rows, i, -scalars[SCALE_SUM] * step, average_offset)
                 scalars[INTERCEPT] += step * rule.fit_intercept
             else:
                 _winnow_update(rows, i, step, rule, coef, average_offset, exponents, scalars)
-            scalars[UPDATES] += 1
+            scalars[N_UPDATES] += 1
             updates_left -= 1
         finish_step(scalars, is_averaging)
         if updates_left == 0:
@@ -217,10 +217,10 @@ def _winnow_update(
             exponents[j] = _clip_exponent(exponents[j] + step * x)
             coef[j] = _winnow_weight(rule.kind, exponents[j])
             if len(average_offset):
-                average_offset[j] -= scalars[MASS] * (coef[j] - previous)
+                average_offset[j] -= scalars[SCALE_SUM] * (coef[j] - previous)
     if rule.fit_intercept:
-        scalars[SPARE] = _clip_exponent(scalars[SPARE] + step)
-        weight = _winnow_weight(rule.kind, scalars[SPARE])
+        scalars[AUXILIARY] = _clip_exponent(scalars[AUXILIARY] + step)
+        weight = _winnow_weight(rule.kind, scalars[AUXILIARY])
         if rule.kind == BALANCED:
             scalars[INTERCEPT] = rule.initial_intercept + weight
         else:  # promotion divides the threshold, which so stays positive

@@ -74,7 +74,7 @@ class OnlineModel:
         """The updates of all outputs together."""
         return sum(weights.n_updates for weights in self.weight_vectors)
 
-    def model(self) -> LinearModel:
+    def to_linear_model(self) -> LinearModel:
         """Return a snapshot of the weights with which to predict."""
         return to_linear_model([self.rule.hyperplane(weights) for weights in self.weight_vectors])
 

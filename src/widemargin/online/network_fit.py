@@ -182,7 +182,7 @@ def _svm_direction(
     problem = Problem(rows, LossTerms(SQUARED_HINGE, y, costs), fit_intercept=True)
     steps = run_solvers(problem, problem.origin(), SolverSettings(tol=1e-2), pool)
     *_, last_step = islice(steps, _MAX_SVM_STEPS)
-    return last_step.best.point.weights
+    return last_step.best.point.coef
 
 
 def _best_half_space(

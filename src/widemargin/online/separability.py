@@ -78,10 +78,10 @@ def decide_separability(X: Matrix, y: Floats, pool: ThreadPool) -> Separability:
 
     # Novikoff's margin counts the intercept in the norm, so it needs a fit of its own.
     augmented = _append_ones(X)
-    normals = [np.append(solution.point.weights, solution.point.intercept)]
+    normals = [np.append(solution.point.coef, solution.point.intercept)]
     with suppress(NotSeparableError):  # far from the origin, this margin may be too small to find
         solution = _fit_hard_margin(augmented, y, pool, fit_intercept=False, tol=1e-8)
-        normals.append(solution.point.weights)
+        normals.append(solution.point.coef)
     unit_normals = [normal / (np.linalg.norm(normal) or 1.0) for normal in normals]
     margins = [float((y * np.asarray(augmented @ normal)).min()) for normal in unit_normals]
     best = int(np.argmax(margins))

@@ -25,13 +25,13 @@ from widemargin.numerics.prefetch import prefetch
 from widemargin.numerics.rows import Rows, add_scaled, dot, entry, span
 from widemargin.online.training_set import Targets
 from widemargin.online.weights import (
-    AVERAGED,
+    AUXILIARY,
     INTERCEPT,
-    MASS,
+    N_AVERAGED,
+    N_STEPS,
+    N_UPDATES,
     SCALE,
-    SPARE,
-    STEPS,
-    UPDATES,
+    SCALE_SUM,
     Hyperplane,
     WeightVector,
     finish_step,
@@ -160,7 +160,7 @@ def _train(
         negative_gradient = losses.negative_gradient(rule.loss, y[i], score)
         total_loss += rule.loss_factor * sample_weight[i] * loss
 
-        decay = 1.0 + scalars[STEPS] / rule.t0
+        decay = 1.0 + scalars[N_STEPS] / rule.t0
         rate = rule.rate / (decay if rule.power_t == 1.0 else decay**rule.power_t)
         scalars[SCALE] *= max(0.0, 1.0 - rate * rule.l2)
         if scalars[SCALE] < _MIN_SCALE:
@@ -172,14 +172,14 @@ def _train(
                 squared_norm = rows.squared_norms[i] + rule.intercept_rate_ratio
                 step_size = min(step_size, 2 * loss / (negative_gradient**2 * squared_norm))
             add_scaled(rows, i, step_size * negative_gradient / scalars[SCALE], unscaled_coef)
-            if scalars[AVERAGED]:
-                offset_step = -scalars[MASS] * step_size * negative_gradient / scalars[SCALE]
+            if scalars[N_AVERAGED]:
+                offset_step = -scalars[SCALE_SUM] * step_size * negative_gradient / scalars[SCALE]
                 add_scaled(rows, i, offset_step, average_offset)
             scalars[INTERCEPT] += step_size * negative_gradient * rule.intercept_rate_ratio
-            scalars[UPDATES] += 1
+            scalars[N_UPDATES] += 1
 
-        scalars[SPARE] += rate * rule.l1 / scalars[SCALE]
-        finish_step(scalars, len(average_offset) > 0 and scalars[STEPS] + 1 >= rule.average_from)
+        scalars[AUXILIARY] += rate * rule.l1 / scalars[SCALE]
+        finish_step(scalars, len(average_offset) > 0 and scalars[N_STEPS] + 1 >= rule.average_from)
     return total_loss
 
 
@@ -189,7 +189,7 @@ def _apply_l1(
 ) -> None:
     """Apply to weight j the part of the cumulative L1 penalty that it has not yet received."""
     previous = unscaled_coef[j]
-    cumulative_l1 = scalars[SPARE]
+    cumulative_l1 = scalars[AUXILIARY]
     if previous > 0.0:
         unscaled_coef[j] = max(0.0, previous - cumulative_l1 - applied_l1[j])
     else:
@@ -197,7 +197,7 @@ def _apply_l1(
     change = unscaled_coef[j] - previous
     applied_l1[j] += change
     if len(average_offset):
-        average_offset[j] -= scalars[MASS] * change
+        average_offset[j] -= scalars[SCALE_SUM] * change
 
 
 @inline
@@ -230,11 +230,11 @@ def _reset_scale(
 ) -> None:
     """Multiply SCALE into the arrays and set it to 1. The weights and their average stay equal."""
     for j in range(len(average_offset)):
-        average_offset[j] += scalars[MASS] * unscaled_coef[j]
+        average_offset[j] += scalars[SCALE_SUM] * unscaled_coef[j]
     for j in range(len(unscaled_coef)):
         unscaled_coef[j] *= scalars[SCALE]
     for j in range(len(applied_l1)):
         applied_l1[j] *= scalars[SCALE]
-    scalars[SPARE] *= scalars[SCALE]
+    scalars[AUXILIARY] *= scalars[SCALE]
     scalars[SCALE] = 1.0
-    scalars[MASS] = 0.0
+    scalars[SCALE_SUM] = 0.0

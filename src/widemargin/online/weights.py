@@ -22,14 +22,14 @@ from widemargin.numerics.rows import Rows, dot, prefetch_row, prefetch_span
 from widemargin.online.training_set import Targets
 
 # Indices into `WeightVector.scalars`.
-STEPS = 0  # rows of positive weight visited
-UPDATES = 1  # steps at which the loss changed the weights
+N_STEPS = 0  # rows of positive weight visited
+N_UPDATES = 1  # steps at which the loss changed the weights
 SCALE = 2
 INTERCEPT = 3
-AVERAGED = 4  # steps included in the average
-MASS = 5  # over those steps
+N_AVERAGED = 4  # steps included in the average
+SCALE_SUM = 5  # over those steps
 INTERCEPT_SUM = 6  # over those steps
-SPARE = 7  # Winnow's exponent for the threshold, or SGD's cumulative L1 penalty
+AUXILIARY = 7  # Winnow's exponent for the threshold, or SGD's cumulative L1 penalty
 _N_SCALARS = 8
 
 NO_SCORES = np.empty(0)
@@ -69,10 +69,10 @@ class WeightVector:
             raise ValueError("the arrays of a weight vector disagree in shape")
         if self.scalars.shape != (_N_SCALARS,):
             raise ValueError(f"a weight vector needs {_N_SCALARS} scalars")
-        counts = self.scalars[[STEPS, UPDATES, AVERAGED]]
+        counts = self.scalars[[N_STEPS, N_UPDATES, N_AVERAGED]]
         if not 0 <= counts.min() <= counts.max() < 2**62:
             raise ValueError("the step counts of a weight vector are out of range")
-        if self.scalars[AVERAGED] and not len(self.average_offset):
+        if self.scalars[N_AVERAGED] and not len(self.average_offset):
             raise ValueError("a weight vector has averaged steps but no average")
 
     @classmethod
@@ -93,11 +93,11 @@ class WeightVector:
 
     @property
     def n_steps(self) -> int:
-        return int(self.scalars[STEPS])
+        return int(self.scalars[N_STEPS])
 
     @property
     def n_updates(self) -> int:
-        return int(self.scalars[UPDATES])
+        return int(self.scalars[N_UPDATES])
 
     @property
     def is_zero(self) -> bool:
@@ -114,22 +114,22 @@ class WeightVector:
 
     def average(self) -> Hyperplane:
         """Return the averaged weights, or the current ones if averaging has not begun."""
-        n_averaged = self.scalars[AVERAGED]
+        n_averaged = self.scalars[N_AVERAGED]
         if not n_averaged:
             return self.current()
-        coef = (self.average_offset + self.scalars[MASS] * self.unscaled_coef) / n_averaged
+        coef = (self.average_offset + self.scalars[SCALE_SUM] * self.unscaled_coef) / n_averaged
         return Hyperplane(coef, float(self.scalars[INTERCEPT_SUM] / n_averaged))
 
     def reset_average(self) -> None:
         """Drop all steps so far from the average."""
         self.average_offset[:] = 0
-        self.scalars[[AVERAGED, MASS, INTERCEPT_SUM]] = 0
+        self.scalars[[N_AVERAGED, SCALE_SUM, INTERCEPT_SUM]] = 0
 
     def set_prior_steps(self, n_steps: int) -> None:
         """Count the initial weights as ``n_steps`` steps, in the learning rate and the average."""
-        self.scalars[STEPS] = n_steps
+        self.scalars[N_STEPS] = n_steps
         if len(self.average_offset):
-            self.scalars[[AVERAGED, MASS]] = n_steps
+            self.scalars[[N_AVERAGED, SCALE_SUM]] = n_steps
             self.scalars[INTERCEPT_SUM] = n_steps * self.scalars[INTERCEPT]
 
     def negated(self) -> "WeightVector":
@@ -193,17 +193,17 @@ def prediction_score(
     rows: Rows, i: int, product: float, average_offset: Floats, scalars: Floats
 ) -> float:
     """Return row i's score under `WeightVector.average`, given its product with unscaled_coef."""
-    if scalars[AVERAGED] == 0:
+    if scalars[N_AVERAGED] == 0:
         return float(scalars[SCALE] * product + scalars[INTERCEPT])
-    total = dot(rows, i, average_offset) + scalars[MASS] * product + scalars[INTERCEPT_SUM]
-    return float(total / scalars[AVERAGED])
+    total = dot(rows, i, average_offset) + scalars[SCALE_SUM] * product + scalars[INTERCEPT_SUM]
+    return float(total / scalars[N_AVERAGED])
 
 
 @inline
 def finish_step(scalars: Floats, is_averaging: bool) -> None:
     """Count a step, and add the current weights to the average."""
-    scalars[STEPS] += 1
+    scalars[N_STEPS] += 1
     if is_averaging:
-        scalars[AVERAGED] += 1
-        scalars[MASS] += scalars[SCALE]
+        scalars[N_AVERAGED] += 1
+        scalars[SCALE_SUM] += scalars[SCALE]
         scalars[INTERCEPT_SUM] += scalars[INTERCEPT]

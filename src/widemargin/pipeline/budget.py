@@ -6,9 +6,7 @@ from pathlib import Path
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
-from widemargin.io.dialect import looks_like_libsvm
-from widemargin.io.sources import Source, paths_of
-from widemargin.io.stream import read_chunks
+from widemargin.io.sources import Source, describe_storage, paths_of
 from widemargin.numerics.memory import free_bytes
 
 _SIZE = re.compile(r"(\d+\.?\d*)\s*([kmgt]?)(i?)b?", re.IGNORECASE)
@@ -67,9 +65,6 @@ def estimate_memory(source: Source) -> float | None:
 
 
 def _growth(path: Path) -> float:
-    head = next(read_chunks(path), b"")
-    with path.open("rb") as file:
-        is_packed = file.read(8) != head[:8] or head.startswith((b"PAR1", b"PK"))
-    return (_LIBSVM_GROWTH if looks_like_libsvm(head) else _TABLE_GROWTH) * (
-        _COMPRESSION_RATIO if is_packed else 1
-    )
+    storage = describe_storage(path)
+    growth = _LIBSVM_GROWTH if storage.is_libsvm else _TABLE_GROWTH
+    return growth * (_COMPRESSION_RATIO if storage.is_compressed else 1)

@@ -20,7 +20,7 @@ from widemargin.model_selection.splits import held_out_rows, stratified_folds
 from widemargin.model_selection.tuner import Tuner
 from widemargin.pipeline.dataset import Features, InMemoryDataset, InMemoryFeatures
 from widemargin.pipeline.registry import LEARNERS, make_learner
-from widemargin.preprocessing.numeric import NumberRecipe
+from widemargin.preprocessing.numeric import NumberEncoding
 from widemargin.tasks.base import Targets, Task
 
 _MAX_HELD_OUT = 20_000
@@ -80,7 +80,7 @@ def _score_fold(
     training_rows = dataset.take(np.delete(np.arange(len(dataset.y)), test))
 
     @cache
-    def encode(numbers: NumberRecipe) -> tuple[TrainingSet, Matrix]:
+    def encode(numbers: NumberEncoding) -> tuple[TrainingSet, Matrix]:
         try:
             features = training_rows.encode(numbers)
         except InputError as error:

@@ -11,8 +11,7 @@ import polars as pl
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.inference.model import Columns, as_columns, as_read_options, label_map
-from widemargin.io.infer import ColumnRoles
-from widemargin.io.options import ReadOptions
+from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.schema import Schema
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import require_classification

@@ -2,30 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Integers, Matrix
 from widemargin.inference.records import Trial
 from widemargin.io.reader import read_training
-from widemargin.io.schema import Schema
+from widemargin.io.schema import Inputs, Schema
 from widemargin.io.sources import Source, name_of
 from widemargin.model_selection.learner import FitResult, Learner, TrainingSet
 from widemargin.model_selection.tuner import Params, Tuner
 from widemargin.pipeline.config import TrainConfig
 from widemargin.pipeline.leakage import check_leakage
 from widemargin.pipeline.registry import learners_by_task
-from widemargin.preprocessing.numeric import NumberRecipe
+from widemargin.preprocessing.numeric import NumberEncoding
 from widemargin.preprocessing.scaling import Scaling, fit_scaling
 from widemargin.preprocessing.table import TableEncoder, fit_table
 from widemargin.tasks.base import Targets, Task
 from widemargin.tasks.labels import warn_of_unlabelled
-
-Inputs: TypeAlias = "pl.DataFrame | csr_array[Any, tuple[int, int]]"
 
 
 class Features(Protocol):
@@ -58,7 +55,7 @@ class Dataset(Protocol):
     def unlabelled(self) -> tuple[int, ...]:
         """The positions, from 0, of the source's rows that were left out, where they are known."""
 
-    def encode(self, numbers: NumberRecipe) -> Features:
+    def encode(self, numbers: NumberEncoding) -> Features:
         """Fit the preprocessor, and return the features of the rows."""
 
     def leaky_columns(self, encoder: TableEncoder) -> tuple[str, ...]:
@@ -115,7 +112,7 @@ class InMemoryDataset:
     def take(self, rows: Integers) -> Self:
         return replace(self, inputs=self.inputs[rows], y=self.y[rows])
 
-    def encode(self, numbers: NumberRecipe) -> InMemoryFeatures:
+    def encode(self, numbers: NumberEncoding) -> InMemoryFeatures:
         if isinstance(self.inputs, pl.DataFrame):
             encoder, X = fit_table(self.inputs, numbers=numbers, kinds=given_kinds(self.schema))
             return InMemoryFeatures(TrainingSet(X, self.y, self.task), encoder)

@@ -95,7 +95,7 @@ def start_model(
     labels = first_label(sample.labels, config.map_label, typed=schema.is_typed)
     state = OnlineState(rule, online_model, None, np.empty(0)).packed()
     return TrainedModel(
-        schema, encoder, None, Classification(labels), online_model.model(), record, state
+        schema, encoder, None, Classification(labels), online_model.to_linear_model(), record, state
     )
 
 

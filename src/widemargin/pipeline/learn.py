@@ -112,13 +112,13 @@ def learn(
         if not model_path.exists():
             schema, sample, batches = read_stream(source, config.roles, config.read_options)
             initial = start_model(config, bits, schema, sample)
-            return ProgressiveValidation(initial, is_blank=True), batches
+            return ProgressiveValidation(initial, is_untrained=True), batches
         saved = load_trained(model_path)
         check_resumable(saved, model_path, config, bits)
         batches = read_batches(
             source, saved.schema, columns=saved.columns, read_options=config.read_options, live=True
         )
-        return ProgressiveValidation(saved, is_blank=False), batches
+        return ProgressiveValidation(saved, is_untrained=False), batches
 
     score = _Run(model_path, config.map_label, on_predictions).run(open_stream, checkpoint)
     if not score.rows:
@@ -175,22 +175,22 @@ class _Run:
             raise
         self._save()
         assert self._learner is not None
-        return ProgressiveScore(self._learner.rows, self._learner.mistakes)
+        return ProgressiveScore(self._learner.n_samples, self._learner.n_mistakes)
 
     def _learn(self, learner: ProgressiveValidation, batches: Iterator[Batch]) -> None:
         self._learner = learner
         reported = ProgressiveScore(0, 0)
         # Reading, hashing and learning each have a thread.
-        encoded = ((learner.make_features(batch), batch.labels) for batch in prefetched(batches))
+        encoded = ((learner.transform(batch), batch.labels) for batch in prefetched(batches))
         for features, labels in prefetched(encoded):
             with self._between_batches, thread_pool(None) as pool:
                 if self._is_stopped:
                     return
-                predictions = learner.follow(features, labels, self._map_label, pool)
+                predictions = learner.predict_and_train(features, labels, self._map_label, pool)
                 if self._on_predictions:
                     self._on_predictions(predictions)
-            if learner.rows > _REPORT_FACTOR * reported.rows:
-                now = ProgressiveScore(learner.rows, learner.mistakes)
+            if learner.n_samples > _REPORT_FACTOR * reported.rows:
+                now = ProgressiveScore(learner.n_samples, learner.n_mistakes)
                 recent = (now.mistakes - reported.mistakes) / (now.rows - reported.rows)
                 rows = f"{now.rows:,}"
                 _log.info("%s rows: error %.4f, lately %.4f", rows, 1 - now.accuracy, recent)
@@ -198,6 +198,6 @@ class _Run:
 
     def _save(self) -> None:
         with self._between_batches:
-            if self._learner and self._learner.rows > self._n_saved:
-                save(self._learner.model(), self._path)
-                self._n_saved = self._learner.rows
+            if self._learner and self._learner.n_samples > self._n_saved:
+                save(self._learner.snapshot(), self._path)
+                self._n_saved = self._learner.n_samples

@@ -37,7 +37,7 @@ from widemargin.model_selection.splits import (
     stratified_sample,
 )
 from widemargin.model_selection.tuner import CrossValidation, HeldOutScorer, Params, Tuner
-from widemargin.neighbors.model import candidate_counts
+from widemargin.neighbors.model import candidate_n_neighbors
 from widemargin.numerics.threads import thread_pool
 from widemargin.serialization.online_state import OnlineState
 from widemargin.svm.multiclass import least_margins
@@ -281,7 +281,9 @@ class NeighborsLearner(EstimatorLearner[KNeighborsClassifier | KNeighborsRegress
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
         is_open = self.params.get("n_neighbors", "auto") == "auto"
-        counts = candidate_counts(data.n_samples)[::-1] if is_open else [self.estimator.n_neighbors]
+        counts = (
+            candidate_n_neighbors(data.n_samples)[::-1] if is_open else [self.estimator.n_neighbors]
+        )
         grid: list[Params] = [{"n_neighbors": int(k)} for k in counts]
         tuner.evaluate(*grid)
 
@@ -290,7 +292,7 @@ class NeighborsLearner(EstimatorLearner[KNeighborsClassifier | KNeighborsRegress
             counts = [int(params["n_neighbors"]) for params in grid]
             model = self.with_params({"n_neighbors": min(counts)}).fit(data.X, data.y).model_
             with thread_pool(self.estimator.n_jobs) as pool:
-                answers = model.left_out(held_out_rows(folds), counts, pool)
+                answers = model.leave_one_out(held_out_rows(folds), counts, pool)
                 return [model.as_scores(answer) for answer in answers]
 
         return score

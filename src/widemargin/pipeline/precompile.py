@@ -21,7 +21,7 @@ from widemargin.pipeline.initial_model import STREAMING_LEARNERS
 from widemargin.pipeline.learn import learn
 from widemargin.pipeline.registry import LEARNERS, learners_by_task
 from widemargin.pipeline.train import train
-from widemargin.preprocessing.tokenizer import count_terms
+from widemargin.preprocessing.tokenizer import count_tokens
 
 _SHAPES = (5100, 3), (1000, 100), (300, 600)
 _LONG_TEXT = 2**16
@@ -34,7 +34,7 @@ def precompile(names: Iterable[str] = ()) -> Path:
     names = [name for given in names for name in learners_by_task(given, None).values()] or LEARNERS
     if (cache := cache_folder()) is None or not can_save():
         raise InputError("There is nowhere to keep compiled code. Set NUMBA_CACHE_DIR to a folder.")
-    count_terms(pl.Series(["a few words " * _LONG_TEXT]))
+    count_tokens(pl.Series(["a few words " * _LONG_TEXT]))
     with TemporaryDirectory() as folder:
         for name in dict.fromkeys(names):
             _log.info("Compiling %s", name)

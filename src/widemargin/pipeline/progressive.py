@@ -44,7 +44,7 @@ class ProgressiveValidation:
     ----------
     model : TrainedModel
         A linear classifier that has an online state. It is not modified.
-    is_blank : bool
+    is_untrained : bool
         Whether the model has yet to see a row. It then knows only the first row's label, so its
         prediction for that row counts as a mistake.
 
@@ -56,7 +56,7 @@ class ProgressiveValidation:
         How many of those were predicted wrongly.
     """
 
-    def __init__(self, model: TrainedModel, *, is_blank: bool) -> None:
+    def __init__(self, model: TrainedModel, *, is_untrained: bool) -> None:
         task = model.task
         if not (
             model.online_state
@@ -85,11 +85,11 @@ class ProgressiveValidation:
         # The margins of recent predictions, negative if wrong. None under a fixed calibration.
         self._recent_margins: Floats | None = state.margins
         self._check_state(model.predictor)
-        self._is_untrained = is_blank
-        self.rows = 0
-        self.mistakes = 0
+        self._is_untrained = is_untrained
+        self.n_samples = 0
+        self.n_mistakes = 0
 
-    def make_features(self, batch: Batch) -> Matrix:
+    def transform(self, batch: Batch) -> Matrix:
         """Return a batch's feature matrix. It changes no state, so another thread may run ahead."""
         encoder = self._initial_model.encoder
         if encoder is None:
@@ -98,7 +98,7 @@ class ProgressiveValidation:
         assert isinstance(batch.inputs, pl.DataFrame)
         return encoder.transform(batch.inputs)
 
-    def follow(
+    def predict_and_train(
         self, X: Matrix, labels: pl.Series | None, label_map: dict[str, str], pool: ThreadPool
     ) -> pl.Series:
         """Predict and then train on each row of a batch, and return the predicted labels.
@@ -122,22 +122,22 @@ class ProgressiveValidation:
             if n_rows:
                 known_rows = rows if n_rows == len(codes) else rows[:n_rows]
                 predicted = self._predict_and_train(known_rows, codes[:n_rows], pool)
-                predictions.append(self._labels.spell(predicted))
+                predictions.append(self._labels.names_of(predicted))
             else:  # predict the row without its class, and then add the class and train on it
                 n_rows = 1
                 predicted = self._predict_and_train(rows[:1], np.array([_NO_LABEL]), pool)
-                predictions.append(self._labels.spell(predicted))
-                self._add_class(self._labels.respell(labels[:1], label_map)[0])
+                predictions.append(self._labels.names_of(predicted))
+                self._add_class(self._labels.map_labels(labels[:1], label_map)[0])
                 codes = self._labels.encode(labels[:1], label_map)
                 self._predict_and_train(rows[:1], codes, pool, is_new_class=True)
             rows = rows[n_rows:]
             labels = labels[n_rows:]
         return pl.concat(predictions)
 
-    def model(self) -> TrainedModel:
+    def snapshot(self) -> TrainedModel:
         """Return a snapshot of the model, with the state from which it can resume."""
         initial = self._initial_model
-        n_samples = initial.training.rows + self.rows
+        n_samples = initial.training.rows + self.n_samples
         certificate = StreamCertificate(n_samples, self._online_model.n_updates)
         schema = initial.schema
         if initial.encoder is None:  # a LIBSVM stream may have gained features
@@ -149,7 +149,7 @@ class ProgressiveValidation:
             initial,
             schema=schema,
             task=Classification(self._labels, self._current_calibration(), self._decision),
-            predictor=self._online_model.model(),
+            predictor=self._online_model.to_linear_model(),
             training=replace(initial.training, rows=n_samples, certificate=certificate),
             online_state=state.packed(),
         )
@@ -186,15 +186,15 @@ class ProgressiveValidation:
             margins = signs * _prediction_margins(scores[is_labelled])
             self._recent_margins = np.append(self._recent_margins, margins)[-_CALIBRATION_WINDOW:]
         if self._decision.costs:
-            log_probabilities = replace(self._calibration, offset=0.0).logs(scores)
+            log_probabilities = replace(self._calibration, offset=0.0).log_probabilities(scores)
             predicted = self._decision.decide(log_probabilities, self._labels)
 
         is_mistake = (predicted != codes)[is_labelled] | is_new_class
         if self._is_untrained and len(is_mistake):
             is_mistake[0] = True
             self._is_untrained = False
-        self.rows += len(is_mistake)
-        self.mistakes += int(is_mistake.sum())
+        self.n_samples += len(is_mistake)
+        self.n_mistakes += int(is_mistake.sum())
         return predicted
 
     def _train(self, X: csr_array, codes: Integers, pool: ThreadPool) -> Floats:
@@ -221,7 +221,7 @@ class ProgressiveValidation:
 
     def _check_not_identifiers(self, labels: pl.Series, label_map: dict[str, str]) -> None:
         """Refuse a batch whose labels are nearly all new, before training on any of it."""
-        names = self._labels.respell(labels.unique(), label_map).drop_nulls()
+        names = self._labels.map_labels(labels.unique(), label_map).drop_nulls()
         n_new = sum(self._labels.code_of(name) == UNKNOWN for name in names)
         if look_like_ids(n_new, labels.count()):
             target = self._initial_model.schema.target

@@ -16,7 +16,7 @@ from widemargin.core.types import Floats
 from widemargin.distributed.partitions import assign_partitions, files_of
 from widemargin.distributed.shards import LocalShards, Shard, Shards
 from widemargin.estimators import parameters
-from widemargin.io.infer import commonest_labels, decide_empty_columns
+from widemargin.io.infer import decide_empty_columns, most_frequent_labels
 from widemargin.io.reader import read_head
 from widemargin.io.schema import Schema
 from widemargin.io.sources import Source, name_of
@@ -29,7 +29,7 @@ from widemargin.pipeline.leakage import check_leakage
 from widemargin.pipeline.learners import LinearLearner
 from widemargin.pipeline.registry import LEARNERS, learners_by_task, make_learner
 from widemargin.pipeline.sharded_fit import ShardedFeatures
-from widemargin.preprocessing.numeric import NumberRecipe
+from widemargin.preprocessing.numeric import NumberEncoding
 from widemargin.preprocessing.table import TableEncoder, plan_table
 from widemargin.serialization.checkpoint import Checkpoint
 from widemargin.tasks.base import Targets
@@ -59,7 +59,9 @@ def open_sharded(source: Source, config: TrainConfig, budget: Budget) -> Iterato
     columns = [] if table is None else table.columns
 
     with ExitStack() as stack:
-        pool = stack.enter_context(thread_pool(parameters.jobs(config.parameters.get("n_jobs"))))
+        pool = stack.enter_context(
+            thread_pool(parameters.check_n_jobs(config.parameters.get("n_jobs")))
+        )
         workers = None
         if config.cluster is not None:
             from widemargin.distributed.dask import connect
@@ -128,9 +130,9 @@ class ShardedDataset:
             self._blocks = parse(decided)
             self._sample, self._sample_y = self._draw_sample()
         target = decided.columns[decided.target_position]
-        self.schema = replace(decided, labels=commonest_labels(labels, target))
+        self.schema = replace(decided, labels=most_frequent_labels(labels, target))
 
-    def encode(self, numbers: NumberRecipe) -> ShardedFeatures:
+    def encode(self, numbers: NumberEncoding) -> ShardedFeatures:
         encoder = None
         if self.schema.format != "libsvm":
             plan = plan_table(self._sample, given_kinds(self.schema))

@@ -1,18 +1,17 @@
 """Tune and fit a linear learner on blocks of features, with a checkpoint to resume from."""
 
 import logging
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats
 from widemargin.estimators import parameters
+from widemargin.estimators.base import warn_unless_converged
 from widemargin.estimators.linear import LinearEstimator
 from widemargin.inference.records import Trial
 from widemargin.linear.model import LinearModel
@@ -83,9 +82,7 @@ class ShardedFeatures:
         with self._saving_on_error():
             fit = self._fit(estimator, _NO_ROWS)
         self.checkpoint.remove()
-        if advice := fit.certificate.advice:
-            message = f"{type(estimator).__name__}: {fit.certificate}. {advice}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn_unless_converged(estimator, fit.certificate)
         model = fit.state.model()
         model = LinearModel(model.coef[:, self.first_feature :].copy(), model.intercept)
         state = learner.online_state(params, self.task, self, model.n_features)

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from widemargin.preprocessing.hashed_terms import hash_terms
+from widemargin.preprocessing.hashed_tokens import hash_tokens
 from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_hstack
 
 MAX_BITS = 28
@@ -64,7 +64,7 @@ class HashEncoder:
             frame[name].cast(pl.Float64, strict=False) for name in self.numbers + self.undecided
         )
         blocks = [self._hash_numbers(numbers)] if numbers.width else []
-        blocks += [hash_terms(frame[name], _seed(name), self.bits) for name in self.strings]
+        blocks += [hash_tokens(frame[name], _seed(name), self.bits) for name in self.strings]
         if len(blocks) == 1:
             return blocks[0]
         # Stacking interleaves the blocks' rows, and the modulus puts them in one feature space.

@@ -19,7 +19,7 @@ from widemargin.core.types import Floats, Matrix
 from widemargin.preprocessing.column_stats import NumericStats
 from widemargin.preprocessing.terms import get_column, shown_name
 
-NumberRecipe: TypeAlias = Literal["ramps", "scaled", "raw"]
+NumberEncoding: TypeAlias = Literal["ramps", "scaled", "raw"]
 """How to encode numbers: piecewise-linear, min-max scaled, or unchanged."""
 
 # Up to this magnitude, the difference of any two values is finite.
@@ -130,7 +130,7 @@ class NumericTerm:
         return values.to_frame(), np.append(weights, self.missing_rate)
 
 
-def fit_numeric(sample: pl.Series, stats: NumericStats, encoding: NumberRecipe) -> NumericTerm:
+def fit_numeric(sample: pl.Series, stats: NumericStats, encoding: NumberEncoding) -> NumericTerm:
     """Return the term for a column that is neither empty nor constant.
 
     The outer knots and the missing rate come from ``stats``, which cover all rows. The inner

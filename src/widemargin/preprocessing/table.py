@@ -30,7 +30,7 @@ from widemargin.preprocessing.categorical import (
 )
 from widemargin.preprocessing.column_kinds import FeatureKind, LeftOutReason, infer_kind
 from widemargin.preprocessing.column_stats import NumericStats, TableStats
-from widemargin.preprocessing.numeric import NumberRecipe, NumericTerm, fit_numeric
+from widemargin.preprocessing.numeric import NumberEncoding, NumericTerm, fit_numeric
 from widemargin.preprocessing.sparse import csr_hstack
 from widemargin.preprocessing.terms import TabularTerm, Term
 from widemargin.preprocessing.text import (
@@ -38,7 +38,7 @@ from widemargin.preprocessing.text import (
     document_frequencies,
     text_encoder_from_frequencies,
 )
-from widemargin.preprocessing.tokenizer import TokenCounts, count_terms
+from widemargin.preprocessing.tokenizer import TokenCounts, count_tokens
 
 _LEFT_OUT_AS: dict[LeftOutReason, str] = {
     "id": "ids or row numbers",
@@ -164,10 +164,10 @@ class TablePlan:
         return total
 
     def fit(
-        self, sample: pl.DataFrame, stats: TableStats, numbers: NumberRecipe = "ramps"
+        self, sample: pl.DataFrame, stats: TableStats, numbers: NumberEncoding = "ramps"
     ) -> TableEncoder:
         """Return the encoder for the rows that ``stats`` cover, of which ``sample`` is a subset."""
-        if numbers not in get_args(NumberRecipe):
+        if numbers not in get_args(NumberEncoding):
             raise InputError(f"numbers must be 'ramps', 'scaled' or 'raw', not {numbers!r}.")
         terms = self._fit_terms(sample, stats, numbers) if stats.n_samples else []
         used = {term.name for term in terms}
@@ -178,7 +178,7 @@ class TablePlan:
         return TableEncoder(tuple(terms), left_out)
 
     def _fit_terms(
-        self, sample: pl.DataFrame, stats: TableStats, encoding: NumberRecipe
+        self, sample: pl.DataFrame, stats: TableStats, encoding: NumberEncoding
     ) -> list[Term]:
         undecided = {column.name for column in self.left_out}
         has_other_rows = stats.n_samples > sample.height
@@ -227,7 +227,7 @@ def plan_table(sample: pl.DataFrame, kinds: Mapping[str, str] | None = None) -> 
 def fit_table(
     frame: pl.DataFrame,
     *,
-    numbers: NumberRecipe = "ramps",
+    numbers: NumberEncoding = "ramps",
     kinds: Mapping[str, str] | None = None,
 ) -> tuple[TableEncoder, Matrix]:
     """Return an encoder fitted to a table in memory, and the table's features.
@@ -252,7 +252,7 @@ def fit_table(
 
 
 def _tokenize(plan: TablePlan, frame: pl.DataFrame) -> dict[str, list[TokenCounts]]:
-    return {name: count_terms(frame[name]) for name in plan.texts}
+    return {name: count_tokens(frame[name]) for name in plan.texts}
 
 
 def _frame_statistics(

@@ -17,7 +17,7 @@ from widemargin.preprocessing.column_stats import StringCounts
 from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_vstack
 from widemargin.preprocessing.strings import find_sorted, is_strictly_sorted
 from widemargin.preprocessing.terms import get_column, shown_name
-from widemargin.preprocessing.tokenizer import TokenCounts, count_terms, map_chunks
+from widemargin.preprocessing.tokenizer import TokenCounts, count_tokens, map_chunks
 
 MAX_VOCABULARY = 1_000_000
 """Beyond this many tokens the rarest are dropped, since they add size and little accuracy."""
@@ -50,7 +50,7 @@ class TextEncoder:
 
     def transform(self, texts: pl.Series) -> Sparse:
         """Return one row for each text. A null, or a text with no known token, gives zeros."""
-        return self.transform_counts(count_terms(texts))
+        return self.transform_counts(count_tokens(texts))
 
     def transform_counts(self, chunks: Sequence[TokenCounts]) -> Sparse:
         """Return the features of texts that are already tokenised."""
@@ -127,7 +127,7 @@ def fit_text(texts: pl.Series) -> tuple[TextEncoder, Sparse]:
     >>> features.toarray().astype(float).round(2).tolist()
     [[0.63, 0.0, 0.63, 0.45], [0.0, 0.81, 0.0, 0.58]]
     """
-    chunks = count_terms(texts)
+    chunks = count_tokens(texts)
     encoder = text_encoder_from_frequencies(document_frequencies(chunks), len(texts))
     return encoder, encoder.transform_counts(chunks)
 

@@ -41,10 +41,10 @@ class TokenCounts(NamedTuple):
     matrix: Sparse
 
 
-def count_terms(texts: pl.Series) -> list[TokenCounts]:
+def count_tokens(texts: pl.Series) -> list[TokenCounts]:
     """Return the token counts of consecutive chunks of the texts. A null is an empty text.
 
-    >>> [(tokens, matrix)] = count_terms(pl.Series(["Go, go 吃饭"]))
+    >>> [(tokens, matrix)] = count_tokens(pl.Series(["Go, go 吃饭"]))
     >>> tokens.to_list(), matrix.toarray().tolist()
     ([',', 'go', '吃', '吃饭', '饭'], [[1.0, 2.0, 1.0, 1.0, 1.0]])
     """

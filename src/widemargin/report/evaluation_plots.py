@@ -29,16 +29,16 @@ def plot_evaluation(evaluation: Evaluation) -> Iterator[Plot]:
     if not isinstance(task, Classification):
         return
     # A negative class index is a label that was not seen in training.
-    if "ranks" in outcomes and len(np.unique(y_true[y_true >= 0])) > 1:
-        yield _plot_roc(task, y_true, outcomes["ranks"].to_numpy())
+    if "ranking_scores" in outcomes and len(np.unique(y_true[y_true >= 0])) > 1:
+        yield _plot_roc(task, y_true, outcomes["ranking_scores"].to_numpy())
     if len(task.labels.names) == 2:
-        probabilities = expit(outcomes["ranks"].to_numpy()[:, 0])
+        probabilities = expit(outcomes["ranking_scores"].to_numpy()[:, 0])
         yield _plot_calibration(
             probabilities, y_true == 1, f"the label is “{task.labels.names[1]}”"
         )
         yield _plot_cost(task, probabilities, y_true, y_pred)
     else:
-        confidences = outcomes["chance"].to_numpy()
+        confidences = outcomes["confidence"].to_numpy()
         yield _plot_calibration(confidences, y_true == y_pred, "the prediction is correct")
         yield _plot_error_by_coverage(confidences, y_true != y_pred)
 

@@ -55,7 +55,7 @@ class WorstMistakes:
             return
         comparison = self._model.task.compare(batch.scores, batch.labels, self._label_map)
         labelled_rows = np.flatnonzero(comparison.kept)
-        errors = comparison.outcomes["blunder"].to_numpy()
+        errors = comparison.outcomes["severity"].to_numpy()
         for index in np.argsort(-errors, kind="stable")[:_N_MISTAKES]:
             if errors[index] > 0:
                 row = int(labelled_rows[index])

@@ -15,7 +15,7 @@ from widemargin.estimators.neighbors import (
     NearestNeighbors,
 )
 from widemargin.estimators.online import OnlineClassifier, OnlineEstimator
-from widemargin.estimators.perceptron import MistakeDriven
+from widemargin.estimators.perceptron import MistakeDrivenClassifier
 from widemargin.estimators.preprocessing import PolarFeatures, TableFeatures, TextFeatures
 from widemargin.estimators.sgd import SGDRegressor
 from widemargin.estimators.svm import SVC, SVR
@@ -229,14 +229,14 @@ def _dump_diagnostics(estimator: Estimator) -> fs.Metadata:
     if isinstance(estimator, CertifiedEstimator):
         diagnostics["certificate"] = dump_certificate(estimator.certificate_)
         diagnostics["history"] = estimator.history_
-    if isinstance(estimator, MistakeDriven):
+    if isinstance(estimator, MistakeDrivenClassifier):
         diagnostics["updates"] = estimator.updates_
     return diagnostics
 
 
 def _restore_diagnostics(estimator: Estimator, saved: fs.Metadata) -> None:
     expected = {"certificate", "history"} if isinstance(estimator, CertifiedEstimator) else set()
-    if isinstance(estimator, MistakeDriven):
+    if isinstance(estimator, MistakeDrivenClassifier):
         expected.add("updates")
     check_fields(saved, expected, "the object of diagnostics")
     if isinstance(estimator, CertifiedEstimator):
@@ -245,5 +245,5 @@ def _restore_diagnostics(estimator: Estimator, saved: fs.Metadata) -> None:
             raise ValueError(f"the certificate is not that of a {type(estimator).__name__}")
         estimator.certificate_ = certificate
         estimator.history_ = fs.validate(saved["history"], list[Record])
-    if isinstance(estimator, MistakeDriven):
+    if isinstance(estimator, MistakeDrivenClassifier):
         estimator.updates_ = fs.validate(saved["updates"], list[fs.Metadata])

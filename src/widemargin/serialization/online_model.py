@@ -10,14 +10,14 @@ from widemargin.online.mistake_driven import ADDITIVE, BALANCED, POSITIVE, Mista
 from widemargin.online.model import OnlineModel
 from widemargin.online.sgd import SgdRule
 from widemargin.online.weights import (
-    AVERAGED,
+    AUXILIARY,
     INTERCEPT,
     INTERCEPT_SUM,
-    MASS,
+    N_AVERAGED,
+    N_STEPS,
+    N_UPDATES,
     SCALE,
-    SPARE,
-    STEPS,
-    UPDATES,
+    SCALE_SUM,
     UpdateRule,
     WeightVector,
 )
@@ -108,27 +108,27 @@ def _dump_weights(weights: WeightVector) -> fs.OnlineWeights:
         unscaled_coef=weights.unscaled_coef.copy(),
         average_offset=weights.average_offset.copy(),
         auxiliary=weights.auxiliary.copy(),
-        n_steps=scalars[STEPS],
-        n_updates=scalars[UPDATES],
+        n_steps=scalars[N_STEPS],
+        n_updates=scalars[N_UPDATES],
         scale=scalars[SCALE],
         intercept=scalars[INTERCEPT],
-        n_averaged=scalars[AVERAGED],
-        scale_sum=scalars[MASS],
+        n_averaged=scalars[N_AVERAGED],
+        scale_sum=scalars[SCALE_SUM],
         intercept_sum=scalars[INTERCEPT_SUM],
-        auxiliary_scalar=scalars[SPARE],
+        auxiliary_scalar=scalars[AUXILIARY],
     )
 
 
 def _load_weights(saved: fs.OnlineWeights) -> WeightVector:
     scalars = {
-        STEPS: saved.n_steps,
-        UPDATES: saved.n_updates,
+        N_STEPS: saved.n_steps,
+        N_UPDATES: saved.n_updates,
         SCALE: saved.scale,
         INTERCEPT: saved.intercept,
-        AVERAGED: saved.n_averaged,
-        MASS: saved.scale_sum,
+        N_AVERAGED: saved.n_averaged,
+        SCALE_SUM: saved.scale_sum,
         INTERCEPT_SUM: saved.intercept_sum,
-        SPARE: saved.auxiliary_scalar,
+        AUXILIARY: saved.auxiliary_scalar,
     }
     return WeightVector(
         unscaled_coef=saved.unscaled_coef.copy(),

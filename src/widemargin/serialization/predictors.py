@@ -201,10 +201,10 @@ def _load_ensemble(saved: fs.TreeEnsemble | fs.VotingEnsemble) -> "TreeEnsemble 
 
 def dump_k_neighbors(model: "NeighborsModel") -> fs.KNeighborsPredictor:
     return fs.KNeighborsPredictor(
-        index=dump_neighbor_index(model.store),
+        index=dump_neighbor_index(model.search),
         targets=model.targets,
         n_classes=model.n_classes,
-        n_neighbors=model.count,
+        n_neighbors=model.n_neighbors,
         distance_weighted=model.by_distance,
     )
 
@@ -213,10 +213,10 @@ def load_k_neighbors(saved: fs.KNeighborsPredictor) -> "NeighborsModel":
     from widemargin.neighbors.model import NeighborsModel
 
     return NeighborsModel(
-        store=load_neighbor_index(saved.index),
+        search=load_neighbor_index(saved.index),
         targets=saved.targets,
         n_classes=saved.n_classes,
-        count=saved.n_neighbors,
+        n_neighbors=saved.n_neighbors,
         by_distance=saved.distance_weighted,
     )
 

@@ -141,7 +141,7 @@ def _dump_task(task: Task) -> fs.Task:
                 at_least_one=task.at_least_one,
             )
         case Regression():
-            return fs.RegressionTask(label_map=task.renamed, robust=task.is_robust)
+            return fs.RegressionTask(label_map=task.label_map, robust=task.is_robust)
     raise unsupported("the task", task)
 
 
@@ -161,7 +161,7 @@ def _load_task(saved: fs.Task) -> Task:
                 at_least_one=saved.at_least_one,
             )
         case fs.RegressionTask():
-            return Regression(renamed=saved.label_map, is_robust=saved.robust)
+            return Regression(label_map=saved.label_map, is_robust=saved.robust)
 
 
 def _dump_labels(labels: Labels) -> fs.Labels:
@@ -169,7 +169,7 @@ def _dump_labels(labels: Labels) -> fs.Labels:
         names=labels.names,
         dtype=labels.type,
         case_sensitive=labels.case_matters,
-        label_map=labels.renamed,
+        label_map=labels.label_map,
     )
 
 
@@ -178,7 +178,7 @@ def _load_labels(saved: fs.Labels) -> Labels:
         names=saved.names,
         type=saved.dtype,
         case_matters=saved.case_sensitive,
-        renamed=saved.label_map,
+        label_map=saved.label_map,
     )
 
 

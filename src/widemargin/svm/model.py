@@ -87,7 +87,7 @@ class KernelModel:
         return isinstance(self.kernel, Kernel) and self.kernel.is_linear
 
     @property
-    def rows_kept(self) -> int:
+    def n_stored_rows(self) -> int:
         """The number of training rows that the model stores."""
         return len(self.support)
 

@@ -34,7 +34,7 @@ class ExplainedOutputs(NamedTuple):
     names: pl.DataFrame
     """The "prediction", and for several classes the runner-up that it is "against"."""
 
-    def weigh(self, scores: Floats, outputs: Integers) -> Floats:
+    def combine(self, scores: Floats, outputs: Integers) -> Floats:
         """Return some of the outputs without their offsets, from one row of scores for each."""
         rows = np.arange(len(outputs))
         second = 0.0 if self.second is None else scores[rows, self.second[outputs]]

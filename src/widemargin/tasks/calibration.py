@@ -33,9 +33,9 @@ class Calibration:
         >>> Calibration(1.0, 0.0).probabilities(np.array([[-1000.0, -900.0, -800.0]])).round(9)
         array([[0., 0., 1.]])
         """
-        return np.exp(self.logs(scores))
+        return np.exp(self.log_probabilities(scores))
 
-    def logs(self, scores: Floats) -> Floats:
+    def log_probabilities(self, scores: Floats) -> Floats:
         """Return the logarithms of the probabilities, which do not underflow."""
         return _log_softmax(_for_each_class(self.slope * scores + self.offset))
 

@@ -72,34 +72,34 @@ class Classification:
         """Return the task with a false-positive limit, whose threshold held-out scores set."""
         label, share = read_limit(rate, self.labels, y)
         code = self.labels.names.index(label)
-        limit = fit_limit(label, share, log_odds(self.logs(scores[y != code]), code))
+        limit = fit_limit(label, share, log_odds(self.log_probabilities(scores[y != code]), code))
         return replace(self, decision=replace(self.decision, false_positive_limit=limit))
 
     def losses(self, scores: Floats, y: Targets) -> Floats:
-        return np.asarray(-self.logs(scores)[np.arange(len(y)), y])
+        return np.asarray(-self.log_probabilities(scores)[np.arange(len(y)), y])
 
-    def logs(self, scores: Floats) -> Floats:
+    def log_probabilities(self, scores: Floats) -> Floats:
         """Return the logarithms of the probabilities."""
         if len(self.labels.names) == 1:  # all that a stream has shown so far
             return np.zeros((len(scores), 1))
-        return self.calibration.logs(scores)
+        return self.calibration.log_probabilities(scores)
 
     def decide(self, scores: Floats) -> Integers:
-        return self.decision.decide(self.logs(scores), self.labels)
+        return self.decision.decide(self.log_probabilities(scores), self.labels)
 
     def predict(self, scores: Floats) -> NDArray[Any]:
         return self.labels.values.take(self.decide(scores))
 
     def probabilities(self, scores: Floats) -> Floats:
-        return np.exp(self.logs(scores))
+        return np.exp(self.log_probabilities(scores))
 
     def table(self, scores: Floats) -> pl.DataFrame:
-        logs = self.logs(scores)
-        predictions = self.labels.spell(self.decision.decide(logs, self.labels))
+        logs = self.log_probabilities(scores)
+        predictions = self.labels.names_of(self.decision.decide(logs, self.labels))
         return self.labels.table(predictions, np.exp(logs))
 
     def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
-        logs = self.logs(scores)
+        logs = self.log_probabilities(scores)
         rows = np.arange(len(y))
         predicted = self.decision.decide(logs, self.labels)
         probabilities = np.exp(logs)
@@ -108,12 +108,12 @@ class Classification:
         columns = {
             "truth": y,
             "predicted": predicted,
-            "chance": probabilities[rows, predicted],
+            "confidence": probabilities[rows, predicted],
             "brier": brier.clip(min=0) / (2 if logs.shape[1] == 2 else 1),
-            "blunder": brier * (predicted != y),
+            "severity": brier * (predicted != y),
         }
         if logs.shape[1] <= MAX_RANKED:
-            columns["ranks"] = np.diff(logs) if logs.shape[1] == 2 else logs
+            columns["ranking_scores"] = np.diff(logs) if logs.shape[1] == 2 else logs
         return pl.DataFrame(columns)
 
     def compare(
@@ -129,16 +129,16 @@ class Classification:
 
     def measure(self, outcomes: pl.DataFrame) -> Metrics:
         codes, predicted, brier = (outcomes[c].to_numpy() for c in ("truth", "predicted", "brier"))
-        ranks = outcomes["ranks"].to_numpy() if "ranks" in outcomes else None
+        ranks = outcomes["ranking_scores"].to_numpy() if "ranking_scores" in outcomes else None
         costs = self.decision.class_costs(self.labels) if self.decision.costs else None
         return measure_classes(self.labels.names, codes, predicted, brier, ranks, costs)
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:
         _, scale, offset = self.units()
-        logs = self.logs(scores)
+        logs = self.log_probabilities(scores)
         rows = np.arange(len(scores))
         predicted = self.decision.decide(logs, self.labels)
-        names = self.labels.spell(predicted).to_frame("prediction")
+        names = self.labels.names_of(predicted).to_frame("prediction")
         if self.n_scores == 1:
             signs = 2.0 * predicted - 1
             return ExplainedOutputs(
@@ -147,7 +147,7 @@ class Classification:
         logs[rows, predicted] = -np.inf
         runners_up = logs.argmax(axis=1)
         ones = np.ones(len(rows))
-        names = names.with_columns(against=self.labels.spell(runners_up))
+        names = names.with_columns(against=self.labels.names_of(runners_up))
         return ExplainedOutputs(rows, predicted, runners_up, scale * ones, 0 * ones, names)
 
     def units(self) -> tuple[list[str | None], float, float]:

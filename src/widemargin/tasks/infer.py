@@ -9,7 +9,7 @@ from widemargin.core.labels import too_many_classes
 from widemargin.core.options import option
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
-from widemargin.tasks.labels import find_labels, respell
+from widemargin.tasks.labels import find_labels, map_labels
 from widemargin.tasks.multilabel import SEPARATORS, Multilabel, split_labels
 from widemargin.tasks.regression import Regression
 
@@ -29,7 +29,7 @@ def find_task(
     typed: bool,
 ) -> Task:
     """Return the likeliest of the allowed tasks. Only a guess refuses one that fits badly."""
-    values = respell(column, map_label).drop_nulls() if map_label else column.drop_nulls()
+    values = map_labels(column, map_label).drop_nulls() if map_label else column.drop_nulls()
     if not len(values):
         raise InputError(f"The target {column.name!r} is empty in every row.")
     numbers = values.cast(pl.Float64, strict=False)
@@ -62,7 +62,7 @@ def find_task(
 
 def guess_task(column: pl.Series, map_label: dict[str, str]) -> TaskName:
     """Return the likeliest task for the first rows of a stream, which may be very few."""
-    values = respell(column, map_label).drop_nulls()
+    values = map_labels(column, map_label).drop_nulls()
     numbers = values.cast(pl.Float64, strict=False)
     if numbers.has_nulls():
         return "multilabel" if _find_separator(values) else "classification"

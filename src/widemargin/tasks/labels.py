@@ -48,7 +48,7 @@ class Labels:
     names: tuple[str, ...]
     type: LabelType
     case_matters: bool
-    renamed: dict[str, str]
+    label_map: dict[str, str]
     """The label map of training, which applies to new data too."""
 
     def __post_init__(self) -> None:
@@ -89,13 +89,13 @@ class Labels:
             )
         return self.names[code]
 
-    def spell(self, codes: Integers) -> pl.Series:
+    def names_of(self, codes: Integers) -> pl.Series:
         return pl.Series(self.names).gather(codes)
 
-    def respell(self, column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
-        """Apply the label map of training, and then the other entries of ``renamed``."""
-        others = {old: new for old, new in renamed.items() if self.renamed.get(old) != new}
-        return respell(respell(column, self.renamed), others)
+    def map_labels(self, column: pl.Series, label_map: Mapping[str, str]) -> pl.Series:
+        """Apply the label map of training, and then the other entries of ``label_map``."""
+        others = {old: new for old, new in label_map.items() if self.label_map.get(old) != new}
+        return map_labels(map_labels(column, self.label_map), others)
 
     def including(self, name: str) -> "Labels":
         """Return these labels and a new one."""
@@ -104,9 +104,9 @@ class Labels:
             self, names=names, type="string" if self.type == "string" else _type_of(names)
         )
 
-    def encode(self, column: pl.Series, renamed: Mapping[str, str]) -> Integers:
+    def encode(self, column: pl.Series, label_map: Mapping[str, str]) -> Integers:
         """Return each row's code."""
-        names = self.respell(column, renamed)
+        names = self.map_labels(column, label_map)
         codes = {name: self.code_of(name) for name in names.drop_nulls().unique()}
         return names.replace_strict(codes, default=MISSING, return_dtype=pl.Int64).to_numpy()
 
@@ -134,7 +134,7 @@ class Labels:
         return {_key(name, self.case_matters): code for code, name in enumerate(self.names)}
 
 
-def find_labels(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -> Labels:
+def find_labels(column: pl.Series, label_map: Mapping[str, str], *, typed: bool) -> Labels:
     """Find the classes of a training column. It is ``typed`` if its strings are meant as such.
 
     >>> labels = find_labels(pl.Series("y", ["+1", "-1.0", "-1", "-1", None]), {}, typed=False)
@@ -142,13 +142,13 @@ def find_labels(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -
     (('-1', '+1'), array([-1,  1]))
     """
     target = f"The target {column.name!r}"
-    names = respell(column, renamed).drop_nulls()
+    names = map_labels(column, label_map).drop_nulls()
     counts = names.alias("name").value_counts().sort("count", "name", descending=[True, False])
     if not len(counts):
         raise InputError(f"{target} is empty in every row.")
     if len(counts) > MAX_CLASSES or look_like_ids(len(counts), len(names)):
         raise too_many_classes(target, len(counts), len(names))
-    _check_used(renamed, column)
+    _check_used(label_map, column)
 
     spellings = counts["name"].to_list()
     case_matters = _case_matters(spellings)
@@ -160,16 +160,16 @@ def find_labels(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -
         raise one_class(target, spellings[0])
     ordered = tuple(commonest[key] for key in sorted(commonest))
     kind = "string" if typed and column.dtype == pl.String else _type_of(ordered)
-    return Labels(ordered, kind, case_matters, dict(renamed))
+    return Labels(ordered, kind, case_matters, dict(label_map))
 
 
-def first_label(column: pl.Series, renamed: Mapping[str, str], *, typed: bool) -> Labels:
+def first_label(column: pl.Series, label_map: Mapping[str, str], *, typed: bool) -> Labels:
     """Start the classes of a stream with its first label."""
-    names = respell(column, renamed).drop_nulls()
+    names = map_labels(column, label_map).drop_nulls()
     if not len(names):
         raise InputError(f"The target {column.name!r} is empty in the first rows.")
     kind = "string" if typed and column.dtype == pl.String else _type_of(names[:1].to_list())
-    return Labels((names[0],), kind, False, dict(renamed))
+    return Labels((names[0],), kind, False, dict(label_map))
 
 
 def look_like_ids(distinct: int, rows: int) -> bool:
@@ -192,21 +192,21 @@ def _letters(spelling: str) -> str:
     return re.sub(r"^\W+(?=[^\W\d])|\W+$", "", spelling).casefold()
 
 
-def respell(column: pl.Series, renamed: Mapping[str, str]) -> pl.Series:
+def map_labels(column: pl.Series, label_map: Mapping[str, str]) -> pl.Series:
     """Return the labels as strings. An exact spelling wins, and an empty new one means none."""
     names = column.cast(pl.String)
-    if not renamed:
+    if not label_map:
         return names
-    alike = {_key(old): new for old, new in renamed.items()}
+    alike = {_key(old): new for old, new in label_map.items()}
     distinct = names.drop_nulls().unique()
-    new = {old: renamed.get(old, alike.get(_key(old), old)) or None for old in distinct}
+    new = {old: label_map.get(old, alike.get(_key(old), old)) or None for old in distinct}
     return names.replace_strict(new, default=None, return_dtype=pl.String)
 
 
-def _check_used(renamed: Mapping[str, str], column: pl.Series) -> None:
-    found = column.cast(pl.String).drop_nulls().unique().sort().to_list() if renamed else []
+def _check_used(label_map: Mapping[str, str], column: pl.Series) -> None:
+    found = column.cast(pl.String).drop_nulls().unique().sort().to_list() if label_map else []
     keys = set(map(_key, found))
-    if unused := [old for old in renamed if _key(old) not in keys]:
+    if unused := [old for old in label_map if _key(old) not in keys]:
         raise InputError(
             f"{option('map_label')}: no row has the label {unused[0]!r}, only "
             f"{format_names(found)}."

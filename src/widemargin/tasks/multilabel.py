@@ -68,7 +68,7 @@ class Multilabel:
         return replace(self, calibration=calibration), loss
 
     def losses(self, scores: Floats, y: Targets) -> Floats:
-        logs = self.calibration.logs(scores.reshape(-1, 1))
+        logs = self.calibration.log_probabilities(scores.reshape(-1, 1))
         losses = -np.where(y.ravel(), logs[:, 1], logs[:, 0]).reshape(y.shape)
         return np.asarray(np.where(np.abs(scores) < _CONSTANT_SCORE, losses, 0.0).mean(axis=1))
 
@@ -88,7 +88,7 @@ class Multilabel:
     def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
         predicted = self._decide(scores)
         severity = (np.abs(self.probabilities(scores) - y) * (predicted != y)).sum(axis=1)
-        columns = {"truth": y, "predicted": predicted, "blunder": severity}
+        columns = {"truth": y, "predicted": predicted, "severity": severity}
         return pl.DataFrame(columns).with_columns(missed=0)
 
     def compare(
@@ -115,7 +115,7 @@ class Multilabel:
         chosen[has_none, scores[has_none].argmax(axis=1)] = True
         rows, codes = np.nonzero(chosen)
         signs = np.where(has_none[rows], -1.0, 1.0)
-        names = self.labels.spell(codes)
+        names = self.labels.names_of(codes)
         names = ("not " + names).zip_with(pl.Series(has_none[rows]), names)
         return ExplainedOutputs(
             rows, codes, None, signs * scale, signs * offset, names.to_frame("prediction")

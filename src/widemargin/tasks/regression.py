@@ -12,7 +12,7 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers
 from widemargin.metrics.scores import Metrics, measure_regression
 from widemargin.tasks.base import Comparison, ExplainedOutputs, Targets, TaskName
-from widemargin.tasks.labels import respell
+from widemargin.tasks.labels import map_labels
 
 _LARGEST = 1e100
 
@@ -23,7 +23,7 @@ class Regression:
 
     name: ClassVar[TaskName] = "regression"
 
-    renamed: dict[str, str]
+    label_map: dict[str, str]
     is_robust: bool = False
     """Whether settings are compared by the absolute error, not the squared."""
 
@@ -35,7 +35,7 @@ class Regression:
         return "regression"
 
     def encode(self, column: pl.Series) -> tuple[Targets, NDArray[np.bool_]]:
-        numbers = to_numbers(respell(column, self.renamed) if self.renamed else column)
+        numbers = to_numbers(map_labels(column, self.label_map) if self.label_map else column)
         return numbers.drop_nulls().to_numpy(), numbers.is_not_null().to_numpy()
 
     def strata(self, y: Targets) -> Integers:
@@ -60,12 +60,12 @@ class Regression:
 
     def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
         predicted = scores[:, 0]
-        return pl.DataFrame({"truth": y, "predicted": predicted, "blunder": np.abs(predicted - y)})
+        return pl.DataFrame({"truth": y, "predicted": predicted, "severity": np.abs(predicted - y)})
 
     def compare(
         self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]
     ) -> Comparison:
-        y, kept = Regression(self.renamed | dict(map_label)).encode(column)
+        y, kept = Regression(self.label_map | dict(map_label)).encode(column)
         return Comparison(kept, self.outcomes(scores[kept], y), pl.Series())
 
     def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:

@@ -78,14 +78,14 @@ def solve(
     problem: Problem, start: PrimalDual, pool: ThreadPool, tol: float, seed: int
 ) -> Iterator[Iterate]:
     """Yield an iterate after each run of epochs, which ends early once ``tol`` seems to be met."""
-    descent = _Descent(problem, start, pool, seed)
+    descent = DualCoordinateDescent(problem, start, pool, seed)
     max_visits = problem.rows.n_samples * max(_STEP_PASSES, _STEP_WORK / pass_cost(problem.rows))
     gap = objective_scale = math.inf
     while True:
         n_visits = 0
         while n_visits < max_visits:
             n_visits += len(descent.active) + _EPOCH_OVERHEAD
-            active_gap = descent.sweep()
+            active_gap = descent.run_epoch()
             if math.isinf(objective_scale):  # at the optimum, the objective is at least ½·Σ|β|
                 gap = objective_scale = 0.5 * float(np.abs(descent.multipliers).sum())
             goal = max(_GAP_REDUCTION * min(gap, objective_scale), 0.5 * tol * objective_scale)
@@ -96,7 +96,7 @@ def solve(
         yield iterate
 
 
-class _Descent:
+class DualCoordinateDescent:
     """The state of dual coordinate descent: β, the w and b that it gives, and the active set."""
 
     def __init__(self, problem: Problem, start: PrimalDual, pool: ThreadPool, seed: int) -> None:
@@ -112,13 +112,13 @@ class _Descent:
         self._primal_map = _PrimalMap(problem.l1, np.empty(0))
         if problem.l1:
             self._prox = _coef_prox(problem, pool)
-            self._prox_centre = start.weights
+            self._prox_centre = start.coef
             self._primal_map = _PrimalMap(problem.l1, 1 / (problem.l2 + self._prox))
             self._v += self._prox * self._prox_centre
         self._row_cost = pass_cost(problem.rows) / problem.rows.n_samples
         self._shrinking_threshold = math.inf
 
-    def sweep(self) -> float:
+    def run_epoch(self) -> float:
         """Run one epoch over the active rows, and return their duality gap as each was reached."""
         self._seed = shuffle(self.active, self._seed)
         work = len(self.active) * self._row_cost

@@ -26,7 +26,7 @@ def solve(problem: Problem, start: PrimalDual, pool: ThreadPool) -> Iterator[Ite
     """Yield an iterate after each step."""
     terms = problem.terms
     is_smooth = losses.is_smooth(terms.loss)
-    coef = start.weights
+    coef = start.coef
     intercept = start.intercept
     scores = problem.scores(coef, intercept, pool)
     dual_estimate = np.zeros(problem.rows.n_samples)

@@ -36,7 +36,7 @@ def solve(problem: Problem, start: PrimalDual, pool: ThreadPool) -> Iterator[Ite
     yield iterate
     Xt_dual = problem.Xt_dot(negative_gradients(problem.terms, scores), pool)
     extractor = ColumnExtractor(problem.rows, pool)
-    features = np.flatnonzero(start.weights)
+    features = np.flatnonzero(start.coef)
     while True:
         priorities = np.abs(Xt_dual)
         priorities[features] = 0

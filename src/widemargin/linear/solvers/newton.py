@@ -48,7 +48,7 @@ def minimise(
     find_step: StepFinder,
 ) -> Iterator[Iterate]:
     """Yield an iterate after each Newton step, until steps no longer change the objective."""
-    coef = start.weights
+    coef = start.coef
     intercept = start.intercept
     iterate, scores, _ = problem.assess(start, pool)
     risk = risk_type(problem, iterate)
@@ -63,7 +63,7 @@ def minimise(
         coef = coef + step_size * coef_step
         intercept = intercept + step_size * intercept_step
         point = problem.normalise(PrimalDual(coef, intercept, multipliers))
-        coef = point.weights
+        coef = point.coef
         intercept = point.intercept
 
         iterate, scores, Xt_dual = problem.assess(point, pool)

@@ -25,7 +25,7 @@ def solve(problem: Problem, start: PrimalDual, pool: ThreadPool) -> Iterator[Ite
     """Yield an iterate after each working set."""
     penalty = problem.penalty
     extractor = ColumnExtractor(problem.rows, pool)
-    coef = start.weights.copy()
+    coef = start.coef.copy()
     intercept = start.intercept
     iterate, scores, _ = problem.assess(start, pool)
     risk = SmoothedRisk(problem, iterate)

@@ -52,7 +52,7 @@ def _tabulate_classes() -> NDArray[np.uint8]:
 _CLASSES = _tabulate_classes()
 
 
-def hash_terms(texts: pl.Series, seed: int, bits: int) -> Sparse:
+def hash_tokens(texts: pl.Series, seed: int, bits: int) -> Sparse:
     """Return a row of 2^bits features for each text, with (1 + ln count)/4 for each token.
 
     A row's entries are in order of first occurrence.

@@ -21,13 +21,13 @@ class Contender:
     name: str
     run: Callable[[Any], Any]
     settings: Sequence[Any] = (None,)
-    knob: str = ""
+    parameter: str = ""
     judge: Callable[[Any], tuple[str, bool]] | None = None
-    """For a contender whose job differs from the race's."""
+    """For a contender whose job differs from the benchmark's."""
     seconds: list[float] = field(default_factory=list)
 
 
-def race(
+def benchmark(
     title: str,
     contenders: Sequence[Contender],
     judge: Callable[[Any], tuple[str, bool]],
@@ -54,7 +54,9 @@ def race(
     print("| Contender | Seconds | Against ours | Extra MB | Quality |")
     print("| --- | --- | --- | --- | --- |")
     for contender, setting, quality, megabytes in entries:
-        name = contender.name + (f", {contender.knob} {setting:g}" if contender.knob else "")
+        name = contender.name + (
+            f", {contender.parameter} {setting:g}" if contender.parameter else ""
+        )
         seconds = times[contender.name]
         ratio = seconds / times[contenders[0].name]
         print(f"| {name} | {seconds:.3g} | {ratio:.1f}× | {megabytes} | {quality} |", flush=True)
