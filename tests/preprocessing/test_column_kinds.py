@@ -23,6 +23,9 @@ CHINESE = [a + b for a in "很太不真挺超" for b in ["好吃", "快", "慢",
         ("column 1", SHUFFLED[:500]),
         ("column 1", COUNT[:50] - 1),
         ("Row No.", SHUFFLED),
+        ("rownames", SHUFFLED),
+        ("phone", INCOMES),
+        ("account_number", INCOMES),
         ("customer", COUNT[COUNT % 5 > 0]),
         ("Loan_ID", ["LP01", "LP02", "LP03"]),
         ("reference", [f"550e-{i:x}-41d4-a716-44{i}" for i in range(100)]),
@@ -44,13 +47,53 @@ def test_ids(name, values):
         ("price index", INCOMES),
         ("year", COUNT + 1000),
         ("paid", SHUFFLED),
-        ("store_id", COUNT % 5),
+        ("number_of_accounts", COUNT % 60),
+        ("NumberOfDependents", COUNT % 12),
+        ("account_balance", INCOMES),
+        ("customer_age", COUNT % 60),
+        ("DAYS_ID_PUBLISH", -SHUFFLED),
+        ("education-num", COUNT % 16),
+        ("lines of code", COUNT % 300),
+        ("zip_population", INCOMES),
+        ("households", COUNT % 300),
+        ("telephone", COUNT % 2),
         ("given", [1.0, None]),
         ("huge", [-1e300, 1e300] * 20),
     ],
 )
 def test_numbers(name, values):
     assert infer_kind(pl.Series(name, values)) == "number"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["customer_id", "CustomerID", "userid", "cust_no", "patient", "subject", "account", "loan_id"],
+)
+@pytest.mark.parametrize(("n_ids", "n_rows_each"), [(1500, 4), (100, 50)])
+@pytest.mark.parametrize("spell", [float, "C{}".format])
+def test_repeating_ids(name, n_ids, n_rows_each, spell):
+    column = pl.Series(name, [spell(i) for i in range(n_ids)] * n_rows_each)
+    assert infer_kind(column) == "id"
+    assert infer_kind(column, "category") == "category"
+
+
+def test_very_many_codes_of_few_rows_each_are_ids_under_any_name():
+    assert infer_kind(pl.Series("c", [f"K{i}" for i in range(1500)] * 4)) == "id"
+    assert infer_kind(pl.Series("c", [f"K{i}" for i in range(100)] * 50)) == "category"
+
+
+@pytest.mark.parametrize(
+    ("name", "n_codes"),
+    [("store_id", 12), ("promo_id", 12), ("zip", 300), ("PostalCode", 40), ("product_id", 100)],
+)
+@pytest.mark.parametrize("spell", [float, "C{}".format])
+def test_codes_are_categories(name, n_codes, spell):
+    assert infer_kind(pl.Series(name, [spell(i) for i in range(n_codes)] * 4)) == "category"
+
+
+def test_a_subject_may_be_a_text_or_a_category():
+    assert infer_kind(pl.Series("subject", [f"about order {i}" for i in range(99)])) == "text"
+    assert infer_kind(pl.Series("subject", list("abcdefghijklmnopqrstuvwxy") * 9)) == "category"
 
 
 def test_a_count_with_no_other_column_is_a_measurement():

@@ -19,7 +19,7 @@ _MISSING_LEVEL = ""
 
 @dataclass(frozen=True, eq=False)
 class CategoricalTerm:
-    """A `TabularTerm` with one indicator feature for each level of a column."""
+    """A `TabularTerm` with one indicator feature for each level of a column of strings or codes."""
 
     name: str
     levels: tuple[str, ...]
@@ -51,11 +51,11 @@ class CategoricalTerm:
 
     def codes(self, values: pl.Series) -> NDArray[np.int32]:
         """Return the index of each value's level, or −1 for a value not seen in training."""
-        spelling_codes, spellings = factorize(values.fill_null(_MISSING_LEVEL))
+        spelling_codes, spellings = factorize(_spell(values))
         return find_sorted(level_key(spellings), self._keys)[spelling_codes]
 
     def transform(self, frame: pl.DataFrame, *, allow_sparse: bool = False) -> Matrix:
-        codes = self.codes(get_column(frame, self.name, pl.String))
+        codes = self.codes(get_column(frame, self.name))
         is_seen = codes >= 0
         if allow_sparse:
             ones = np.ones(is_seen.sum(), np.float32)
@@ -75,7 +75,7 @@ class CategoricalTerm:
         return {self.name: self.levels[int(self.counts.argmax())]}
 
     def count_unseen(self, frame: pl.DataFrame) -> int:
-        return int((self.codes(get_column(frame, self.name, pl.String)) < 0).sum())
+        return int((self.codes(get_column(frame, self.name)) < 0).sum())
 
     def describe_row(self, features: Floats) -> str:
         return f"{self.name} {self.levels[int(features.argmax())] or 'missing'}"
@@ -105,7 +105,14 @@ def fit_category(values: pl.Series) -> CategoricalTerm:
 
 def count_spellings(values: pl.Series) -> StringCounts:
     """Return the number of rows with each spelling, counting nulls as the missing level."""
-    return StringCounts.of(values.fill_null(_MISSING_LEVEL))
+    return StringCounts.of(_spell(values))
+
+
+def _spell(values: pl.Series) -> pl.Series:
+    """Return values as strings, so that the code 7 is the level "7", with nulls as a level."""
+    if values.dtype != pl.String:
+        values = values.cast(pl.String).str.strip_suffix(".0")
+    return values.fill_null(_MISSING_LEVEL)
 
 
 def category_from_counts(name: str, counts: StringCounts) -> CategoricalTerm:

@@ -1,11 +1,11 @@
 """Infer from a column's name and values whether it is a number, a category, text or no feature."""
 
-import re
 from typing import Literal, TypeAlias
 
 import polars as pl
 
 from widemargin.preprocessing.categorical import level_key
+from widemargin.preprocessing.column_names import NameHint, has_id_word, name_hint
 from widemargin.preprocessing.tokenizer import UNSPACED
 
 FeatureKind: TypeAlias = Literal["number", "category", "text"]
@@ -15,11 +15,10 @@ _SAMPLE_ROWS = 1000
 # With fewer values than this, all being distinct is no evidence of an id.
 _MIN_VALUES = 20
 
-_ID_WORDS = {"id", "uuid", "guid", "rowid", "编号", "序号"}
-# These also name measurements ("price index"), so the values must look like ids too.
-_COUNTER_WORDS = {"index", "idx", "key", "no", "num", "number", "record", "row", "serial"}
-_UNNAMED_FIRST_COLUMN = "column 1"
-_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|编号|序号")
+# With this many different codes, a column so named is an identifier however often they repeat.
+_MIN_IDENTIFIERS: dict[NameHint | None, int] = {"individual": 10, "id": 50}
+_MAX_ROWS_PER_UNNAMED_ID = 10
+_CODE = r"^\S*\d\S*$|^\p{L}+ #?\d+$"
 
 # For counting words, not for tokenising. In unspaced scripts a word is about two characters.
 _WORD = rf"{UNSPACED}{{1,2}}|[\p{{L}}--{UNSPACED}][\S--{UNSPACED}]*"
@@ -45,7 +44,7 @@ def infer_kind(
     """Return how to encode a column, or why to leave it out.
 
     A ``given`` kind is used unless the column is empty or constant. The only column of a table is
-    a numeric id only if its name says so.
+    an id only if its name says so and its values do not repeat.
 
     >>> infer_kind(pl.Series("x", [1.0, 2.0, 3.0])), infer_kind(pl.Series("LoanID", [1.0, 2.0]))
     ('number', 'id')
@@ -62,10 +61,12 @@ def infer_kind(
     if given:
         return given
     if values.dtype == pl.String:
-        return _infer_string_kind(values)
+        return _infer_string_kind(values, is_only_column)
     if _is_yyyymmdd(values):
         return "date"
-    return "id" if _is_numeric_id(values, is_only_column) else "number"
+    if not (values == values.floor()).all():
+        return "number"
+    return _infer_integer_kind(values, is_only_column)
 
 
 def _is_constant(values: pl.Series) -> bool:
@@ -87,18 +88,24 @@ def _is_yyyymmdd(values: pl.Series) -> bool:
     return not digits.str.to_date("%Y%m%d", strict=False).has_nulls()
 
 
-def _is_numeric_id(values: pl.Series, is_only_column: bool) -> bool:
-    if not (values == values.floor()).all():
-        return False
-    if _is_named_id(values):
-        return True
+def _infer_integer_kind(values: pl.Series, is_only_column: bool) -> FeatureKind | LeftOutReason:
+    hint = name_hint(values.name)
+    if hint in (None, "counter"):
+        return "id" if not is_only_column and _is_row_number(values, hint) else "number"
+    if _is_named_id(values, hint, is_only_column):
+        return "id"
+    # Two values get the same features either way, and as numbers they need only one.
+    return "category" if values.n_unique() > 2 else "number"
+
+
+def _is_row_number(values: pl.Series, hint: NameHint | None) -> bool:
     n_values = len(values)
-    if is_only_column or n_values < _MIN_VALUES:
+    if n_values < _MIN_VALUES:
         return False
     array = values.to_numpy()
     minimum = float(array.min())
     span = float(array.max()) - minimum
-    if values.name == _UNNAMED_FIRST_COLUMN or _name_words(values.name) & _COUNTER_WORDS:
+    if hint == "counter":
         # Random integers within this span would collide about n² / (2 · span) ≥ 5 times.
         return 10 * span <= n_values**2 and values.n_unique() == n_values
     # With any other name, it must be a long increasing count from near 0. Some numbers may be
@@ -107,10 +114,13 @@ def _is_numeric_id(values: pl.Series, is_only_column: bool) -> bool:
     return is_dense_count and bool((array[1:] > array[:-1]).all())
 
 
-def _infer_string_kind(values: pl.Series) -> FeatureKind | LeftOutReason:
-    if _is_named_id(values):
-        return "id"
+def _infer_string_kind(values: pl.Series, is_only_column: bool) -> FeatureKind | LeftOutReason:
+    hint = name_hint(values.name)
     sample = values.gather_every(1 + len(values) // _SAMPLE_ROWS).str.head(200)
+    are_codes = sample.str.contains(_CODE).to_numpy().mean() >= 0.9
+    # Under a name such as "subject" or "account", words may be a text or a category.
+    if (are_codes or has_id_word(values.name)) and _is_named_id(values, hint, is_only_column):
+        return "id"
     if sample.str.contains(_DATE).to_numpy().mean() >= 0.9:
         return "date"
     mean_words = sample.str.count_matches(_WORD).to_numpy().mean()
@@ -123,16 +133,23 @@ def _infer_string_kind(values: pl.Series) -> FeatureKind | LeftOutReason:
     is_phrase = mean_words >= 1.5 or sample.str.contains(UNSPACED).to_numpy().mean() > 0.5
     if (is_phrase and n_distinct > len(values) / 2) or (mean_words >= 3 and n_distinct > 1000):
         return "text"
-    return "id" if _is_mostly_distinct(values) else "category"
+    if _is_mostly_distinct(values):
+        return "id"
+    if is_only_column or hint == "code":
+        return "category"
+    if hint in _MIN_IDENTIFIERS and n_distinct >= _MIN_IDENTIFIERS["id"]:
+        return "id"
+    # The more often the codes repeat, the more of them it takes.
+    max_rows_each = min(_MAX_ROWS_PER_UNNAMED_ID, n_distinct / _MIN_IDENTIFIERS["id"])
+    return "id" if are_codes and len(values) <= max_rows_each * n_distinct else "category"
 
 
-def _is_named_id(values: pl.Series) -> bool:
-    return bool(_name_words(values.name) & _ID_WORDS) and _is_mostly_distinct(values)
+def _is_named_id(values: pl.Series, hint: NameHint | None, is_only_column: bool) -> bool:
+    if hint not in _MIN_IDENTIFIERS:
+        return hint == "code" and len(values) >= _MIN_VALUES and _is_mostly_distinct(values)
+    has_many = values.n_unique() >= _MIN_IDENTIFIERS[hint]
+    return (has_many and not is_only_column) or _is_mostly_distinct(values)
 
 
 def _is_mostly_distinct(values: pl.Series) -> bool:
     return values.n_unique() > max(1, 0.9 * len(values))
-
-
-def _name_words(name: str) -> set[str]:
-    return {word.lower() for word in _NAME_WORD.findall(name)}

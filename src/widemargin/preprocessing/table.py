@@ -92,6 +92,11 @@ class TableEncoder:
         return tuple(dict.fromkeys(column for term in self.terms for column in term.columns))
 
     @property
+    def identifiers(self) -> tuple[str, ...]:
+        """The columns that were left out as identifiers, whether or not their values repeat."""
+        return tuple(column.name for column in self.left_out if column.reason == "id")
+
+    @property
     def n_features(self) -> int:
         return sum(term.n_features for term in self.terms)
 
@@ -213,7 +218,7 @@ def plan_table(sample: pl.DataFrame, kinds: Mapping[str, str] | None = None) -> 
                 left_out.append(LeftOutColumn(column.name, kind))
             case "constant" | "empty":
                 left_out.append(LeftOutColumn(column.name, kind))
-                if column.dtype != pl.String:
+                if column.dtype != pl.String and given != "category":
                     names["number"].append(column.name)
                 else:
                     names["text" if given == "text" else "category"].append(column.name)

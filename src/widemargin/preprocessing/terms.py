@@ -71,12 +71,12 @@ class TabularTerm(Term, Protocol):
         """Return input values and weights that approximate the training rows."""
 
 
-def get_column(frame: pl.DataFrame, name: str, dtype: type[pl.DataType]) -> pl.Series:
-    """Return a column of new data, after checking that it has the type that it had in training."""
+def get_column(frame: pl.DataFrame, name: str, dtype: type[pl.DataType] | None = None) -> pl.Series:
+    """Return a column of new data, after checking that it has ``dtype``, if one is given."""
     column: pl.Series | None = frame.get_column(name, default=None)
     if column is None:
         raise InputError(f"Column {name!r} is missing, and the model was trained with it.")
-    if column.dtype == dtype:
+    if dtype is None or column.dtype == dtype:
         return column
     # A column of nulls is accepted with any type.
     if column.null_count() < len(column):

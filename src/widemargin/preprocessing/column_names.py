@@ -1,0 +1,65 @@
+"""What a column's name says about its values: that they identify something, or are codes."""
+
+import re
+from typing import Literal, TypeAlias
+
+NameHint: TypeAlias = Literal["individual", "id", "code", "counter"]
+"""
+- "individual": a person or an account, as in ``patient`` or ``cust_no``.
+- "id": any other identifier, as in ``LoanID``.
+- "code": a place or a class, as in ``zip`` or ``store_id``.
+- "counter": a row number or else a measurement, as in ``index``.
+"""
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|编号|序号|邮编|代码|编码|客户|用户|患者|账号")
+
+_ID = "id|uuid|guid|rowid|rownames?|identifier|编号|序号"
+_NUMBER = f"{_ID}|no|nr|nbr|num|number|code|key|ref"
+_INDIVIDUAL = (
+    "customer|cust|client|patient|user|subject|subj|account|acct|member|person|participant"
+    "|respondent|borrower|applicant|employee|student|household|客户|用户|患者|账号"
+)
+_CONTACT = "phone|telephone|tel|fax|ssn|iban|passport"
+_DOCUMENT = (
+    "loan|order|invoice|transaction|policy|contract|application|case|claim|ticket|card|mobile"
+    "|serial|session|device|reference|tracking"
+)
+_CLASS = (
+    "store|shop|branch|merchant|product|item|brand|category|class|type|status|department|dept"
+    "|region|country|state|county|city|district|area|zone|location|channel"
+)
+_CODE = "zip|zipcode|postcode|postal|postalcode|pincode|plz|cep|fips|sku|mcc|naics|邮编"
+
+# Each is searched for in the name's lower-case words, joined by spaces. The first match decides.
+_HINTS: tuple[tuple[NameHint | None, str], ...] = (
+    (None, r"\b(of|per|has|is|count|days|years|age|amount|total)\b|^(n|num|number) \w"),
+    ("individual", rf"\b({_INDIVIDUAL}) ?({_NUMBER})$|^(id )?({_INDIVIDUAL})$|^({_ID})$"),
+    ("individual", rf"\b({_CONTACT}) ?({_NUMBER})?$"),
+    ("code", rf"\b({_CLASS}) ?(id|code)$|^id ({_CLASS})$|\b({_CODE})$"),
+    ("code", r"\b(store|shop|branch|product) ?(no|nr|nbr|number)$"),
+    ("id", rf"\b({_ID})\b|\b({_DOCUMENT}) ?({_NUMBER})$"),
+    ("code", r"\b(code|代码|编码)$"),
+    ("counter", r"\b(index|idx|key|no|num|number|record|row|serial|unnamed)\b"),
+)
+_UNNAMED_FIRST_COLUMN = "column 1"
+
+
+def name_hint(name: str) -> NameHint | None:
+    """Return what a name suggests, or None if it may well name a measurement.
+
+    >>> [name_hint(name) for name in ["cust_no", "LoanID", "zip", "number_of_accounts"]]
+    ['individual', 'id', 'code', None]
+    """
+    if name == _UNNAMED_FIRST_COLUMN:
+        return "counter"
+    words = _words(name)
+    return next((hint for hint, pattern in _HINTS if re.search(pattern, words)), None)
+
+
+def has_id_word(name: str) -> bool:
+    """Return whether one of a name's words is "id" or the like."""
+    return re.search(rf"\b({_ID})\b", _words(name)) is not None
+
+
+def _words(name: str) -> str:
+    return " ".join(_WORD.findall(name)).lower()
