@@ -11,6 +11,7 @@ from widemargin.core.exceptions import LineError
 from widemargin.io.columns import scale_percentages, to_labels, to_numbers, to_strings
 from widemargin.io.dates import to_years
 from widemargin.io.numerals import ParsedNumbers, choose_decimal
+from widemargin.io.roles import cast_times, cast_weights
 from widemargin.io.schema import Batch, Column, DecimalMark, Schema
 from widemargin.io.sparse import SparseRows
 from widemargin.io.stream import peek
@@ -21,7 +22,15 @@ def cast_rows(rows: Cells | SparseRows, schema: Schema, columns: Sequence[str]) 
     """Cast the rows from which the schema was inferred."""
     if isinstance(rows, SparseRows):
         return cast_sparse(rows, schema)
-    caster = Caster(schema, columns, schema.positions, {}, schema.decimal, is_decimal_fixed=True)
+    caster = Caster(
+        schema,
+        columns,
+        schema.positions,
+        {},
+        schema.decimal,
+        is_decimal_fixed=True,
+        is_training=True,
+    )
     return caster.cast(rows, range(len(rows.columns)))
 
 
@@ -60,10 +69,14 @@ class Caster:
     decimal: DecimalMark
     is_decimal_fixed: bool
     """If not, the mark changes as soon as some rows are numbers only under the other."""
+    is_training: bool
+    """Whether to read the group, the time and the weight."""
 
     def read(self, table: Table) -> Iterator[Batch]:
         """Read only the columns that are needed, and yield a batch for each chunk."""
-        names = (*self.columns, self.schema.target)
+        names = [*self.columns, self.schema.target]
+        if self.is_training:
+            names += self.schema.row_roles.values()
         needed = {self.positions[name] for name in names if name in self.positions}
         needed.update(self.extras.values())
         if table.has_row_names:
@@ -102,12 +115,25 @@ class Caster:
             inputs.append(self._cast_input(values, parsed.get(column.name), column, cells))
         labels = found.get(target.name)
         extras = {name: cells.columns[index[position]] for name, position in self.extras.items()}
-        return Batch(
+        batch = Batch(
             pl.DataFrame(inputs or None, height=len(cells)),
             None if labels is None else to_labels(labels, target, self.decimal),
             pl.DataFrame(extras or None, height=len(cells)),
             decimal=self.decimal,
         )
+        return self._with_row_roles(batch, found, cells) if self.is_training else batch
+
+    def _with_row_roles(self, batch: Batch, found: Mapping[str, pl.Series], cells: Cells) -> Batch:
+        schema = self.schema
+        if schema.group is not None:
+            (column,) = schema.select([schema.group])
+            batch = replace(batch, group=to_strings(found[column.name], column))
+        if schema.time is not None:
+            (column,) = schema.select([schema.time])
+            batch = replace(batch, time=cast_times(found[column.name], column, self.decimal, cells))
+        if schema.weight is not None:
+            batch = replace(batch, weight=cast_weights(found[schema.weight], self.decimal, cells))
+        return batch
 
     def _cast_input(
         self, values: pl.Series, parsed: ParsedNumbers | None, column: Column, cells: Cells

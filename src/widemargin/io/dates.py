@@ -3,7 +3,7 @@
 import calendar
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 
 import polars as pl
 
@@ -12,6 +12,8 @@ from widemargin.io.table import Cells
 
 _TIME_OF_DAY = r"(?i)[t, ]+\d\d?:\d\d.*"
 _DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d+")
+_ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
+_QUARTER = re.compile(r"(?i)(\d{4})[- ]?q([1-4])")
 _DEFAULT_DATE = datetime(1, 1, 1)  # supplies the parts that a cell lacks
 
 
@@ -51,6 +53,25 @@ def to_years(column: pl.Series, day_first: bool, cells: Cells) -> pl.Series:
     return years
 
 
+def to_seconds(column: pl.Series, day_first: bool) -> pl.Series:
+    """Return seconds since 1970, with null for what is no date. No time zone means UTC."""
+    text = pl.col("text")
+    iso = pl.coalesce([text.str.to_datetime(f, time_unit="us", strict=False) for f in _ISO_FORMATS])
+    frame = column.str.head(60).to_frame("text")
+    frame = frame.with_columns(
+        seconds=pl.when(text.str.contains(r"^\d{4}-")).then(iso.dt.epoch("us") / 1e6)
+    )
+    others = frame.filter(pl.col("seconds").is_null())["text"].drop_nulls().unique()
+    moments = {other: _parse(other, day_first) for other in others}
+    seconds = {
+        other: moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        for other, moment in moments.items()
+        if moment
+    }
+    parsed = text.replace_strict(seconds, default=None, return_dtype=pl.Float64)
+    return frame.select(pl.coalesce("seconds", parsed)).to_series()
+
+
 def _without_times(column: pl.Series) -> pl.Series:
     dates = column.str.head(60).str.replace(_TIME_OF_DAY, "")
     return dates.str.replace_all("[年月]", "-").str.strip_chars_end("-日")
@@ -62,14 +83,24 @@ def _to_year(text: str, day_first: bool) -> float | None:
     >>> _to_year("2 July 2024", False), _to_year("2024-07-02", True), _to_year("13/1/24", False)
     (2024.5, 2024.5, None)
     """
+    date = _parse(text, day_first)
+    if date is None:
+        return None
+    days_in_year = 366 if calendar.isleap(date.year) else 365
+    return round(date.year + (date.timetuple().tm_yday - 1) / days_in_year, 4)
+
+
+def _parse(text: str, day_first: bool) -> datetime | None:
     from dateutil.parser import parse  # few tables need it
 
+    text = re.sub("[年月]", "-", text).replace("日", " ").rstrip("- ")
+    if quarter := _QUARTER.fullmatch(text):
+        text = f"{quarter[1]}-{3 * int(quarter[2]) - 2}"
     with suppress(ValueError, ArithmeticError):
         # The parser would swap the parts of an ISO date too, and any that do not fit the order.
-        parts = _DAY_OR_MONTH_FIRST.fullmatch(text)
+        parts = _DAY_OR_MONTH_FIRST.fullmatch(re.sub(_TIME_OF_DAY, "", text))
         date = parse(text, default=_DEFAULT_DATE, dayfirst=bool(parts and day_first))
         is_in_order = not parts or date.month == int(parts[2 if day_first else 1])
         if date.year > _DEFAULT_DATE.year and is_in_order:
-            days_in_year = 366 if calendar.isleap(date.year) else 365
-            return round(date.year + (date.timetuple().tm_yday - 1) / days_in_year, 4)
+            return date
     return None

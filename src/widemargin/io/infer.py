@@ -50,13 +50,15 @@ def check_roles(table: Table | SparseTable, roles: ColumnRoles) -> None:
         if not table.names:
             raise InputError(f"{table.source} has no columns.")
         roles = _with_defaults(roles, table.default_roles)
-        for column in (roles.target, *roles.ignore, *roles.types):
+        for column in (roles.target, *roles.ignore, *roles.types, *roles.row_roles.values()):
             if column is not None:
                 find_column(column, table)
         return
     is_libsvm = f"{table.source} is a LIBSVM file"
     if roles.target not in (None, 1, "1", table.target):
         raise InputError(f"{is_libsvm}, so its labels come first. Leave out {option('target')}.")
+    for role in roles.row_roles:
+        raise InputError(f"{is_libsvm}, which has no column for {option(role)}.")
     if roles.ignore or roles.types:
         raise InputError(
             f"{is_libsvm}, which has no columns for {option('ignore')} or {option('types')}."
@@ -86,10 +88,11 @@ def infer_schema(
 
 
 def _with_defaults(roles: ColumnRoles, defaults: ColumnRoles) -> ColumnRoles:
-    return ColumnRoles(
-        roles.target if defaults.target is None else defaults.target,
-        [*defaults.ignore, *roles.ignore],
-        {**defaults.types, **roles.types},
+    return replace(
+        roles,
+        target=roles.target if defaults.target is None else defaults.target,
+        ignore=[*defaults.ignore, *roles.ignore],
+        types={**defaults.types, **roles.types},
     )
 
 
@@ -97,9 +100,12 @@ def _infer_table_schema(
     table: Table, cells: Cells, roles: ColumnRoles, decimal: DecimalMark | None
 ) -> Inferred:
     target = None if roles.target is None else find_column(roles.target, table)
-    ignored = {find_column(column, table) for column in roles.ignore}
+    row_roles = {role: find_column(column, table) for role, column in roles.row_roles.items()}
+    ignored = {*(find_column(column, table) for column in roles.ignore), *row_roles.values()}
     types = {find_column(name, table): cast(ColumnType, to) for name, to in roles.types.items()}
-    columns = _without_empty_last_columns(cells.columns, last_kept=target or 0)
+    columns = _without_empty_last_columns(
+        cells.columns, last_kept=max([target or 0, *row_roles.values()])
+    )
     if len(columns) < 2:
         raise InputError(
             f"{table.source} has only one column. Training needs a target and at least one more, "
@@ -112,8 +118,11 @@ def _infer_table_schema(
         if is_input and (parsed := _parse_numbers(values, types.get(position))):
             numeric[position] = parsed
     if target is None:
-        target = _choose_target(table, columns, numeric.keys() | ignored)
+        target = _choose_target(table, columns, numeric.keys() | ignored, row_roles.values())
         numeric.pop(target, None)
+    for role in (role for role, position in row_roles.items() if position == target):
+        name = table.names[target]
+        raise InputError(f"{name!r} is the target, so it cannot be given to {option(role)} too.")
     _check_target(table.names[target], target in ignored, target in types)
     decimal = decimal or choose_decimal(list(numeric.values()), table.decimal or ".")
 
@@ -123,6 +132,10 @@ def _infer_table_schema(
         optional = table.header and _is_overflow(values, position)
         if position == target:
             column = _infer_target(values, decimal)
+        elif position == row_roles.get("time"):
+            column = _infer_time(values, types.get(position), cells)
+        elif position in row_roles.values():
+            column = Column(values.name, "string")
         elif position in ignored:
             column = Column(values.name, "string", optional)
         else:
@@ -131,6 +144,7 @@ def _infer_table_schema(
             inputs.append(column.name)
         inferred.append(column)
 
+    names = {role: table.names[position] for role, position in row_roles.items()}
     labels = to_labels(columns[target], inferred[target], decimal)
     schema = Schema(
         table.format,
@@ -139,6 +153,9 @@ def _infer_table_schema(
         labels=most_frequent_labels(labels, inferred[target]),
         header=table.header,
         decimal=decimal,
+        group=names.get("group"),
+        time=names.get("time"),
+        weight=names.get("weight"),
         **table.schema_fields,
     )
     return Inferred(schema, inputs)
@@ -168,10 +185,15 @@ def _parse_numbers(values: pl.Series, given_type: ColumnType | None) -> ParsedNu
     return ParsedNumbers(values) if given_type == "number" and values.dtype == pl.String else None
 
 
-def _choose_target(table: Table, columns: Sequence[pl.Series], numeric: Collection[int]) -> int:
+def _choose_target(
+    table: Table, columns: Sequence[pl.Series], numeric: Collection[int], taken: Collection[int]
+) -> int:
     if table.header:
         raise missing_target_error(columns, table.source)
-    return guess_target(columns, [position in numeric for position in range(len(columns))])
+    free = [position for position in range(len(columns)) if position not in taken]
+    if len(free) < 2:
+        return len(columns) - 1
+    return free[guess_target([columns[at] for at in free], [at in numeric for at in free])]
 
 
 def _check_target(name: str, is_ignored: bool, has_type: bool) -> None:
@@ -189,6 +211,20 @@ def _infer_target(values: pl.Series, decimal: DecimalMark) -> Column:
     else:
         is_numeric = values.dtype.is_numeric()
     return Column(values.name, "number" if is_numeric else "string")
+
+
+def _infer_time(values: pl.Series, given_type: ColumnType | None, cells: Cells) -> Column:
+    """Times are numbers if most of them are, and otherwise dates."""
+    if given_type in ("date-dmy", "date-mdy"):
+        return Column(values.name, "string", type=given_type)
+    strings = values.cast(pl.String)
+    if (
+        given_type != "date"
+        and 2 * ParsedNumbers(strings).best_values(".").count() > values.count()
+    ):
+        return Column(values.name, "number")
+    day_first = infer_day_first(strings, cells)
+    return Column(values.name, "string", type="date-dmy" if day_first else "date-mdy")
 
 
 def _infer_input(
@@ -277,7 +313,17 @@ def concat_batches(schema: Schema, batches: Sequence[Batch]) -> tuple[Schema, Ba
     frames = [batch.inputs for batch in batches if isinstance(batch.inputs, pl.DataFrame)]
     schema, inputs = decide_empty_columns(schema, frames[0], pl.concat(frames))
     labels = pl.concat([pl.DataFrame([batch.labels]) for batch in batches], how="vertical_relaxed")
-    return schema, Batch(inputs, labels.to_series(), decimal=schema.decimal)
+    roles = {
+        role: pl.concat([getattr(batch, role) for batch in batches]) for role in schema.row_roles
+    }
+    return schema, Batch(
+        inputs,
+        labels.to_series(),
+        decimal=schema.decimal,
+        group=roles.get("group"),
+        time=roles.get("time"),
+        weight=roles.get("weight"),
+    )
 
 
 def decide_empty_columns(

@@ -51,10 +51,12 @@ def expected_headers(schema: Schema) -> tuple[list[str], list[str]]:
     return list(schema.positions), [column.name for column in without_target(schema)]
 
 
-def has_labels(records: Sequence[Record], schema: Schema, position: int | None = None) -> bool:
+def has_labels(
+    records: Sequence[Record], schema: Schema, position: int | None = None, width: int | None = None
+) -> bool:
     """Whether most of these rows have a label at a position: by default, the one in training."""
     position = schema.target_position if position is None else position
-    cells = [row[position] for _, row in records if len(row) >= len(schema.columns)]
+    cells = [row[position] for _, row in records if len(row) >= (width or len(schema.columns))]
     if known := {label.casefold() for label in schema.labels}:
         n_labels = sum(cell.casefold() in known for cell in cells)
     else:
@@ -118,6 +120,13 @@ def _candidate_orders(table: Table, schema: Schema, required: list[str]) -> list
             if has_labels(table.sample, schema, len(inputs)):
                 orders.append([*inputs, schema.target])
     orders += [with_target, inputs]
+    if unneeded := set(schema.row_roles.values()) - set(required):
+        labelled = [name for name in with_target if name not in unneeded]
+        # With one such column, this is as wide as the inputs with it, and only labels can tell.
+        position = labelled.index(schema.target)
+        is_labelled = has_labels(table.sample or (), schema, position, len(labelled))
+        orders.insert(0 if is_labelled and schema.labels else len(orders), labelled)
+        orders.append([name for name in inputs if name not in unneeded])
     if len(required) == 1:
         orders.append(required)
     return orders

@@ -6,7 +6,7 @@ from typing import get_args
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
-from widemargin.io.schema import SEPARATORS, ColumnType, DecimalMark
+from widemargin.io.schema import ROW_ROLES, SEPARATORS, ColumnType, DecimalMark
 
 _SEPARATORS_BY_NAME = {name: character for character, name in SEPARATORS.items()} | {"\\t": "\t"}
 
@@ -76,12 +76,23 @@ class ColumnRoles:
     """Columns that are left out unchecked, so that a bad value in one of them is no error."""
     types: Mapping[str | int, str] = field(default_factory=dict)
     """A `ColumnType` for each column whose type is not to be inferred."""
+    group: str | int | None = None
+    """The column that says which rows belong together. Like the next two, it is not an input."""
+    time: str | int | None = None
+    """The column of numbers, dates or timestamps that puts the rows in order."""
+    weight: str | int | None = None
+    """The column of sample weights."""
 
     def __post_init__(self) -> None:
         known = get_args(ColumnType)
         for given in self.types.values():
             if given not in known:
                 raise InputError(f"{option('types')} takes {', '.join(known)}, not {given!r}.")
+
+    @property
+    def row_roles(self) -> dict[str, str | int]:
+        """The column of each of `ROW_ROLES` that has one."""
+        return {role: column for role in ROW_ROLES if (column := getattr(self, role)) is not None}
 
 
 DEFAULT_READ_OPTIONS = ReadOptions()

@@ -85,9 +85,14 @@ def read_stream(
     first, *others = parts_of(source)
     table = open_part(first, OpenRequest(read_options, target=roles.target, live=True))
     schema, sample, table = _infer_from_sample(table, roles, read_options, _STREAM_SAMPLE_LINES)
-    batches = _read_table(table, schema, sample.columns, (), read_options, is_matched=True)
+    columns = sample.columns
+    batches = _read_table(
+        table, schema, columns, (), read_options, is_matched=True, is_training=True
+    )
     later = (
-        read_batches(part, schema, columns=sample.columns, read_options=read_options, live=True)
+        read_batches(
+            part, schema, columns=columns, read_options=read_options, live=True, is_training=True
+        )
         for part in others
     )
     return schema, sample, chain(batches, chain.from_iterable(later))
@@ -125,7 +130,7 @@ def read_batches(
     block_bytes : int
         The bytes of a LIBSVM file that make one batch.
     is_training : bool
-        Refuse a last row of totals.
+        Read the schema's group, time and weight too, and refuse a last row of totals.
 
     Yields
     ------
@@ -137,7 +142,9 @@ def read_batches(
         table = open_part(part, request)
         if is_training and isinstance(table, Table):
             table = refusing_totals(table)
-        yield from _read_table(table, schema, columns, extras, read_options, is_matched=False)
+        yield from _read_table(
+            table, schema, columns, extras, read_options, is_matched=False, is_training=is_training
+        )
 
 
 def _infer_and_cast(
@@ -191,6 +198,7 @@ def _read_table(
     read_options: ReadOptions,
     *,
     is_matched: bool,
+    is_training: bool,
 ) -> Iterator[Batch]:
     """Read an open table by a schema. It ``is_matched`` if the schema was inferred from it."""
     if isinstance(table, SparseTable):
@@ -202,7 +210,8 @@ def _read_table(
         positions = schema.positions
         decimal = schema.decimal
     else:
-        positions = locate_columns(table, schema, columns)
+        needed = [*columns, *schema.row_roles.values()] if is_training else columns
+        positions = locate_columns(table, schema, needed)
         decimal = read_options.decimal or table.decimal or schema.decimal
     caster = Caster(
         schema,
@@ -211,6 +220,7 @@ def _read_table(
         locate_extras(table, schema, positions, extras),
         decimal,
         is_decimal_fixed=read_options.decimal is not None,
+        is_training=is_training,
     )
     return caster.read(table)
 

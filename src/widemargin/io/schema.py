@@ -22,6 +22,9 @@ Inputs: TypeAlias = "pl.DataFrame | SparseInputs"
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "space"}
 """In the order that breaks ties: a comma may be a decimal mark, but a tab is never data."""
 
+ROW_ROLES = ("group", "time", "weight")
+"""The roles of columns that say how training is to use a row. Prediction needs none of them."""
+
 MAX_INDEX = 2**28
 """The largest LIBSVM feature index. One weight vector of this length takes 2 GB."""
 
@@ -75,6 +78,10 @@ class Schema:
     """The index of the first feature of a LIBSVM file."""
     n_features: int = 0
     """The number of features of a LIBSVM file."""
+    group: str | None = None
+    time: str | None = None
+    weight: str | None = None
+    """The names of the columns that had these roles in training."""
 
     def __post_init__(self) -> None:
         names = [column.name for column in self.columns]
@@ -82,10 +89,17 @@ class Schema:
             raise ValueError("two columns have the same name")
         if self.format != "libsvm" and self.target not in names:
             raise ValueError(f"the target {self.target!r} is not a column")
+        if not set(self.row_roles.values()) <= set(names):
+            raise ValueError("the group, the time or the weight is not a column")
         if self.separator not in SEPARATORS:
             raise ValueError(f"{self.separator!r} is not a separator")
         if self.index_base not in (0, 1) or not 0 <= self.n_features <= MAX_INDEX + 1:
             raise ValueError("the index base or the number of features is out of range")
+
+    @property
+    def row_roles(self) -> dict[str, str]:
+        """The column of each of `ROW_ROLES` that has one."""
+        return {role: name for role in ROW_ROLES if (name := getattr(self, role)) is not None}
 
     @property
     def is_typed(self) -> bool:
@@ -138,6 +152,12 @@ class Batch:
     """Where each row came from, if its row number does not tell, as with mail."""
     decimal: DecimalMark = "."
     """The decimal mark that the source has shown up to these rows."""
+    group: "pl.Series | None" = None
+    """Strings, with null where missing. Only training reads this and the next two."""
+    time: "pl.Series | None" = None
+    """Finite floats that sort as the rows' times do."""
+    weight: "pl.Series | None" = None
+    """Finite floats, none of them negative."""
 
     @property
     def n_samples(self) -> int:

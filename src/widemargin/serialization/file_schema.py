@@ -82,6 +82,10 @@ class InputSchema(Struct, frozen=True):
     index_base: int
     n_features: int
     """Of a LIBSVM file."""
+    group: str | None
+    time: str | None
+    weight: str | None
+    """The columns that had these roles in training. New data may lack them."""
 
 
 # Preprocessors

@@ -185,6 +185,7 @@ def _input_schema(node: object) -> Document:
         labels="frequent_labels",
         width="n_features",
     )
+    new |= dict.fromkeys(["group", "time", "weight"])
     return new | {"columns": _each(_input_column, new["columns"])}
 
 

@@ -82,6 +82,9 @@ def _dump_schema(schema: Schema) -> fs.InputSchema:
         sheet=schema.sheet,
         index_base=schema.index_base,
         n_features=schema.n_features,
+        group=schema.group,
+        time=schema.time,
+        weight=schema.weight,
     )
 
 
@@ -100,6 +103,9 @@ def _load_schema(saved: fs.InputSchema) -> Schema:
         sheet=saved.sheet,
         index_base=saved.index_base,
         n_features=saved.n_features,
+        group=saved.group,
+        time=saved.time,
+        weight=saved.weight,
     )
 
 
