@@ -1,7 +1,8 @@
 """The user's labels: which spellings are one class, and each class's code.
 
-Spellings that differ only by letter case, by spaces, by how accents are encoded, or as ways to
-write one number (``-1.0`` and ``-1``) are one class, which goes by its commonest spelling.
+Spellings that differ only by letter case, by spaces, by width (``ｇｏｏｄ``), by how accents are
+encoded, or as ways to write one number (``-1.0`` and ``-1``) are one class, which goes by its
+commonest spelling.
 """
 
 import difflib
@@ -33,6 +34,7 @@ MISSING, UNKNOWN = -1, -2
 """The codes of a row without a label, and of a label that training never saw."""
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,3})?")
+_OTHER_WIDTH = re.compile("[\uff00-\uffef]+")  # Unicode's halfwidth and fullwidth forms
 _FEW = 20  # so many distinct values may be classes, whatever they look like
 _ALPHABET = 10  # with so many letters in both cases, the case is what is being told apart
 _RARE = 0.05
@@ -52,7 +54,8 @@ class Labels:
     """The label map of training, which applies to new data too."""
 
     def __post_init__(self) -> None:
-        if not 1 <= len(self._codes) == len(self.values):
+        keys = {_key(name, self.case_matters, width_matters=True) for name in self.names}
+        if not 1 <= len(keys) == len(self.values):
             raise ValueError("a model needs labels, all distinct")
 
     @cached_property
@@ -78,7 +81,8 @@ class Labels:
         return table.insert_column(0, predictions.alias("prediction"))
 
     def code_of(self, label: object) -> int:
-        return self._codes.get(_key(str(label), self.case_matters), UNKNOWN)
+        keys = (str(label), _key(str(label), self.case_matters))
+        return next((self._codes[key] for key in keys if key in self._codes), UNKNOWN)
 
     def name_of(self, label: object, named_by: str) -> str:
         """Return the model's spelling of a label that an option names."""
@@ -96,6 +100,12 @@ class Labels:
         """Apply the label map of training, and then the other entries of ``label_map``."""
         others = {old: new for old, new in label_map.items() if self.label_map.get(old) != new}
         return map_labels(map_labels(column, self.label_map), others)
+
+    def check_label_map(self, label_map: Mapping[str, str], found: Collection[str]) -> None:
+        """As `check_label_map`, for new data. The entries that training had need not match."""
+        others = {old: new for old, new in label_map.items() if self.label_map.get(old) != new}
+        mapped = map_labels(pl.Series(list(found), dtype=pl.String), self.label_map)
+        check_label_map(others, mapped.drop_nulls().to_list())
 
     def including(self, name: str) -> "Labels":
         """Return these labels and a new one."""
@@ -130,8 +140,13 @@ class Labels:
         )
 
     @cached_property
-    def _codes(self) -> dict[Key, int]:
-        return {_key(name, self.case_matters): code for code, name in enumerate(self.names)}
+    def _codes(self) -> dict[Key | str, int]:
+        """The code of each class, by its exact name and by its key."""
+        return {
+            key: code
+            for code, name in enumerate(self.names)
+            for key in (name, _key(name, self.case_matters))
+        }
 
 
 def find_labels(column: pl.Series, label_map: Mapping[str, str], *, typed: bool) -> Labels:
@@ -148,7 +163,8 @@ def find_labels(column: pl.Series, label_map: Mapping[str, str], *, typed: bool)
         raise InputError(f"{target} is empty in every row.")
     if len(counts) > MAX_CLASSES or look_like_ids(len(counts), len(names)):
         raise too_many_classes(target, len(counts), len(names))
-    _check_used(label_map, column)
+    if label_map:
+        check_label_map(label_map, column.cast(pl.String).drop_nulls().unique().to_list())
 
     spellings = counts["name"].to_list()
     case_matters = _case_matters(spellings)
@@ -181,7 +197,9 @@ def warn_of_unlabelled(count: int, source: str) -> None:
         _log.warning("%s: rows left out because they have no label: %d", source, count)
 
 
-def _key(spelling: str, case_matters: bool = False) -> Key:
+def _key(spelling: str, case_matters: bool = False, *, width_matters: bool = False) -> Key:
+    if not width_matters:
+        spelling = _OTHER_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), spelling)
     words = " ".join(unicodedata.normalize("NFC", spelling).split())
     if _NUMBER.fullmatch(words.lower()):
         return False, Decimal(words)
@@ -203,13 +221,13 @@ def map_labels(column: pl.Series, label_map: Mapping[str, str]) -> pl.Series:
     return names.replace_strict(new, default=None, return_dtype=pl.String)
 
 
-def _check_used(label_map: Mapping[str, str], column: pl.Series) -> None:
-    found = column.cast(pl.String).drop_nulls().unique().sort().to_list() if label_map else []
+def check_label_map(label_map: Mapping[str, str], found: Collection[str]) -> None:
+    """Refuse an entry of ``map_label`` that matches none of the labels ``found`` in a source."""
     keys = set(map(_key, found))
     if unused := [old for old in label_map if _key(old) not in keys]:
         raise InputError(
             f"{option('map_label')}: no row has the label {unused[0]!r}, only "
-            f"{format_names(found)}."
+            f"{format_names(sorted(set(found)))}."
         )
 
 
