@@ -51,5 +51,6 @@ def test_a_third_class_keeps_what_was_learnt_of_two(noisy, estimator_class):
     before = model.partial_fit(X[:1], [0]).decision_function(X)
     model._add_classes(np.arange(3))
     assert_allclose(
-        model.online_model_.model().scores(X)[:, [0, 2]], np.column_stack([-before, before])
+        model.online_model_.to_linear_model().scores(X)[:, [0, 2]],
+        np.column_stack([-before, before]),
     )

@@ -31,7 +31,7 @@ def test_the_textbook_boundary_margins_and_support_vectors(ax, model):
 
 
 def test_any_model_on_two_features(noisy):
-    points, codes = noisy(width=2, classes=3)
+    points, codes = noisy(n_features=2, classes=3)
     frame = pd.DataFrame(points, columns=["$\\x$", "b"])
     models = [
         widemargin.KNeighborsClassifier().fit(frame, codes),
