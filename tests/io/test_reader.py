@@ -57,9 +57,9 @@ def test_the_cast_reuses_the_numbers_that_inference_parsed(write, monkeypatch):
     parsed = []
     initialize = numerals.ParsedNumbers.__init__
 
-    def recording(self, strings):
+    def recording(self, strings, *args):
         parsed.append(strings.name)
-        initialize(self, strings)
+        initialize(self, strings, *args)
 
     monkeypatch.setattr(numerals.ParsedNumbers, "__init__", recording)
     read_training(write(TABLE), ROLES)

@@ -42,7 +42,7 @@ SAVED = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last line break": CLEAN.rstrip(),
-    "blank rows": "\n" + CLEAN.replace("no\n", "no\n\n  \n,,,\n"),
+    "blank rows": "\n" + CLEAN.replace("no\n", "no\n\n  \n") + ",,,\n",
     "title": "Loans\n\n" + CLEAN,
     "title with a comma": "Loans, by town\n" + CLEAN,
     "padded title": "Loans,,,\nYear,2024,,\n" + CLEAN,

@@ -18,6 +18,7 @@ def labels_of(values, renamed=None, typed=False):
         (["Yes", "no", "yes", "Yes", "NO", "no"], ("no", "Yes"), ["no", "Yes"]),
         (["é", "e\u0301", "é", "a"], ("a", "é"), ["a", "é"]),
         (["TRUE", "FALSE"], ("FALSE", "TRUE"), [False, True]),
+        (["good", "ｇｏｏｄ", "good", "bad"], ("bad", "good"), ["bad", "good"]),
         ([True, False], ("false", "true"), [False, True]),
         ([0.5, 1.0], ("0.5", "1.0"), [0.5, 1.0]),
         (["AA", "Aa", "aa"], ("AA", "Aa", "aa"), ["AA", "Aa", "aa"]),

@@ -98,7 +98,7 @@ class TrainedModel:
             raise ValueError("the model does not have one weight for each feature")
         if self.predictor.n_scores != self.task.n_scores:
             raise ValueError("the model does not have one score for each class")
-        if not {column.name for column in self.schema.columns}.issuperset(self.columns):
+        if not self.schema.input_names.issuperset(self.columns):
             raise ValueError("the features need a column that the table lacks")
 
     def __repr__(self) -> str:

@@ -1,21 +1,34 @@
 """Cast raw rows to a batch by a schema. Training data and new data take this same path."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.exceptions import LineError
-from widemargin.io.columns import scale_percentages, to_labels, to_numbers, to_strings
+from widemargin.core.options import option
+from widemargin.io.columns import (
+    parse_as,
+    scale_percentages,
+    to_labels,
+    to_levels,
+    to_numbers,
+    to_strings,
+)
 from widemargin.io.dates import to_years
-from widemargin.io.numerals import ParsedNumbers, choose_decimal
+from widemargin.io.numerals import OTHER_DECIMAL, ParsedNumbers, choose_decimal
 from widemargin.io.roles import cast_times, cast_weights
 from widemargin.io.schema import Batch, Column, DecimalMark, Schema
 from widemargin.io.sparse import SparseRows
 from widemargin.io.stream import peek
 from widemargin.io.table import Cells, Table
+
+_log = logging.getLogger(__name__)
+
+_MAX_GROWTH = 3  # how far above the largest number in training a rereading may land
 
 
 def cast_rows(rows: Cells | SparseRows, schema: Schema, columns: Sequence[str]) -> Batch:
@@ -70,11 +83,13 @@ class Caster:
     is_decimal_fixed: bool
     """If not, the mark changes as soon as some rows are numbers only under the other."""
     is_training: bool
-    """Whether to read the group, the time and the weight."""
+    """Whether to read the group, the time and the weight, and to refuse a bad target."""
+    _reread: set[str] = field(default_factory=set)
+    """The columns whose numbers make sense only under the other decimal mark."""
 
     def read(self, table: Table) -> Iterator[Batch]:
         """Read only the columns that are needed, and yield a batch for each chunk."""
-        names = [*self.columns, self.schema.target]
+        names = [*(column.name for column in self.schema.select(self.columns)), self.schema.target]
         if self.is_training:
             names += self.schema.row_roles.values()
         needed = {self.positions[name] for name in names if name in self.positions}
@@ -100,28 +115,72 @@ class Caster:
         *columns, target = self.schema.select([*self.columns, self.schema.target])
 
         parsed: dict[str, ParsedNumbers] = {}
-        for name in (column.name for column in columns if column.dtype == "number"):
-            if name in found and found[name].dtype == pl.String:
-                already_parsed = cells.parsed_numbers.get(index[self.positions[name]])
-                parsed[name] = already_parsed or ParsedNumbers(found[name])
+        for column in columns:
+            name = column.name
+            if column.dtype == "number" and name in found and found[name].dtype == pl.String:
+                cached = (
+                    None if column.words else cells.parsed_numbers.get(index[self.positions[name]])
+                )
+                parsed[name] = cached or parse_as(found[name], column)
         if not self.is_decimal_fixed:
             self.decimal = choose_decimal(list(parsed.values()), self.decimal)
+            if not self.is_training:
+                self._find_misread_thousands(parsed, cells)
 
-        inputs = []
+        inputs: dict[str, pl.Series] = {}
         for column in columns:
             values = found.get(column.name)
             if values is None:  # an optional column that this table lacks
                 values = pl.Series(column.name).clear(len(cells))
-            inputs.append(self._cast_input(values, parsed.get(column.name), column, cells))
+            inputs[column.name] = self._cast_input(values, parsed.get(column.name), column, cells)
+            for name in column.input_names[1:]:
+                inputs[name] = to_levels(parsed.get(column.name), inputs[column.name])
         labels = found.get(target.name)
-        extras = {name: cells.columns[index[position]] for name, position in self.extras.items()}
+        if labels is not None:
+            labels = to_labels(labels, target, self.decimal, cells if self.is_training else None)
+        verbatim = cells.verbatim or cells.columns
+        extras = {name: verbatim[index[position]] for name, position in self.extras.items()}
         batch = Batch(
-            pl.DataFrame(inputs or None, height=len(cells)),
-            None if labels is None else to_labels(labels, target, self.decimal),
+            pl.DataFrame({name: inputs[name] for name in self.columns} or None, height=len(cells)),
+            labels,
             pl.DataFrame(extras or None, height=len(cells)),
             decimal=self.decimal,
         )
         return self._with_row_roles(batch, found, cells) if self.is_training else batch
+
+    def _find_misread_thousands(self, parsed: Mapping[str, ParsedNumbers], cells: Cells) -> None:
+        """Find the columns in which, going by the sizes in training, ``80.000`` must be 80,000."""
+        other = OTHER_DECIMAL[self.decimal]
+        for column in self.schema.select(parsed.keys() - self._reread):
+            if column.magnitudes is None:
+                continue
+            low, high = column.magnitudes
+            numbers = parsed[column.name]
+            if high < 1000:  # no number with a thousands mark could fit
+                continue
+            sizes = numbers.values(self.decimal).abs()
+            is_small = (sizes > 0) & (sizes < low)
+            if not is_small.any() or numbers.best_decimal(other) != other:
+                continue
+            reread = numbers.values(other).abs()
+            rows = (is_small & (reread != sizes)).arg_true()
+            fits = (
+                reread.filter(reread != sizes)
+                .is_between(low / _MAX_GROWTH, high * _MAX_GROWTH)
+                .all()
+            )
+            if len(rows) and fits and not any(p.requires(self.decimal) for p in parsed.values()):
+                self._reread.add(column.name)
+                _log.warning(
+                    "%s: %r is read as %s, since %s is far outside the training range of %r. "
+                    "If that is wrong, give %s",
+                    cells.place(rows[0]),
+                    numbers.strings[rows[0]],
+                    f"{numbers.values(other)[rows[0]]:.15g}",
+                    f"{numbers.values(self.decimal)[rows[0]]:.15g}",
+                    column.name,
+                    option("decimal", self.decimal),
+                )
 
     def _with_row_roles(self, batch: Batch, found: Mapping[str, pl.Series], cells: Cells) -> Batch:
         schema = self.schema
@@ -139,7 +198,8 @@ class Caster:
         self, values: pl.Series, parsed: ParsedNumbers | None, column: Column, cells: Cells
     ) -> pl.Series:
         if column.dtype == "number":
-            numbers = to_numbers(parsed or values, self.decimal, cells)
+            decimal = OTHER_DECIMAL[self.decimal] if column.name in self._reread else self.decimal
+            numbers = to_numbers(parsed or values, decimal, cells)
             return scale_percentages(parsed or values, numbers, column.percent, cells)
         strings = to_strings(values, column)
         if column.is_date:

@@ -2,30 +2,43 @@
 
 import polars as pl
 
+from widemargin.core.exceptions import LineError
 from widemargin.core.options import option
 from widemargin.io.numerals import (
     MISSING_STRINGS,
     ParsedNumbers,
     format_numbers,
     normalize_numerals,
-    parse_if_numeric,
 )
 from widemargin.io.schema import Column, DecimalMark, Percent
 from widemargin.io.table import Cells
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _MAX_FRACTION = 2  # above this, a number without a per cent sign has probably lost it
+_NO_WORD = "a number"
+
+
+class WordError(LineError):
+    """A column of numbers holds a word. If a sample typed the column, more rows may retype it."""
+
+
+def parse_as(column: pl.Series, trained: Column) -> ParsedNumbers:
+    """Parse strings as the numbers of a training column. If it held 0 and 1, Booleans will do."""
+    if (
+        trained.magnitudes == (1, 1)
+        and column.cast(pl.Float64, strict=False).count() < column.count()
+    ):
+        column = column.replace(_BOOLEANS).replace({"false": "0", "true": "1"})
+    return ParsedNumbers(column, trained.unit, trained.words)
 
 
 def as_numbers(column: pl.Series, decimal: DecimalMark) -> pl.Series | None:
     """Return a column as Float64 if every value is a number, and otherwise None."""
-    if column.dtype.is_numeric():
-        return column.cast(pl.Float64)
-    parsed = parse_if_numeric(column)
-    if parsed is None:
-        return None
+    if column.dtype != pl.String:
+        return column.cast(pl.Float64) if column.dtype.is_numeric() else None
+    parsed = ParsedNumbers(column)
     numbers = parsed.best_values(decimal)
-    return numbers if numbers.is_finite().sum() == parsed.strings.count() else None
+    return numbers if 0 < numbers.is_finite().sum() == parsed.strings.count() else None
 
 
 def to_numbers(column: pl.Series | ParsedNumbers, decimal: DecimalMark, cells: Cells) -> pl.Series:
@@ -44,6 +57,7 @@ def to_numbers(column: pl.Series | ParsedNumbers, decimal: DecimalMark, cells: C
             f"the column {raw.name!r} holds numbers, but {str(raw[row])[:40]!r} is not a finite "
             "number. Correct it, or leave it empty if it is unknown. "
             f"If the column is not one of numbers, train with {option('types')}.",
+            WordError,
         )
     return numbers.fill_nan(None)
 
@@ -52,10 +66,8 @@ def scale_percentages(
     column: pl.Series | ParsedNumbers, numbers: pl.Series, percent: Percent, cells: Cells
 ) -> pl.Series:
     """Turn 12% into 0.12, as a spreadsheet does, unless the training column wrote that as 12."""
-    if percent == "percentage":
-        return numbers
-    signs = has_percent_sign(column)
     if percent == "signed":
+        signs = has_percent_sign(column)
         unsigned = numbers if signs is None else numbers.set(signs, None)
         if (median_magnitude(unsigned) or 0) > _MAX_FRACTION:
             row = (unsigned.abs() > _MAX_FRACTION).arg_true()[0]
@@ -64,6 +76,13 @@ def scale_percentages(
                 f"the column {numbers.name!r} had per cent signs in training, so "
                 f"{numbers[row]:g} would be {100 * numbers[row]:g}%. Add the sign.",
             )
+    return _as_fractions(column, numbers, percent)
+
+
+def _as_fractions(
+    column: pl.Series | ParsedNumbers, numbers: pl.Series, percent: Percent
+) -> pl.Series:
+    signs = None if percent == "percentage" else has_percent_sign(column)
     if signs is None:
         return numbers
     return (numbers / 100).round_sig_figs(15).zip_with(signs, numbers)
@@ -73,7 +92,7 @@ def has_percent_sign(column: pl.Series | ParsedNumbers) -> pl.Series | None:
     """Return a mask of the cells that have a per cent sign, or None if none has."""
     if not isinstance(column, ParsedNumbers) or column.is_plain:
         return None
-    signs = column.strings.str.contains("%", literal=True).fill_null(False)
+    signs = column.strings.str.contains("[%％]").fill_null(False)
     return signs if signs.any() else None
 
 
@@ -85,6 +104,8 @@ def median_magnitude(numbers: pl.Series) -> float | None:
 
 def to_strings(column: pl.Series, trained: Column) -> pl.Series:
     """Return strings and nulls, spelt as in training whatever dtype they arrive in."""
+    if trained.is_boolean:
+        column = format_numbers(column).replace({"0": "false", "1": "true"})
     if column.dtype.is_numeric():
         spellings = pl.Series(trained.spellings, dtype=pl.String)
         as_floats = format_numbers(spellings.cast(pl.Float64, strict=False))
@@ -92,16 +113,41 @@ def to_strings(column: pl.Series, trained: Column) -> pl.Series:
     return column.cast(pl.String).replace(dict.fromkeys(MISSING_STRINGS) | _BOOLEANS)
 
 
-def to_labels(column: pl.Series, trained: Column, decimal: DecimalMark) -> pl.Series:
+def to_levels(parsed: ParsedNumbers | None, numbers: pl.Series) -> pl.Series:
+    """Return the word that each cell of a numeric column holds, if any, as a category."""
+    levels = numbers.is_not_null().replace_strict(
+        {True: _NO_WORD}, default=None, return_dtype=pl.String
+    )
+    return levels if parsed is None else parsed.levels.fill_null(levels)
+
+
+def to_labels(
+    column: pl.Series, trained: Column, decimal: DecimalMark, cells: Cells | None = None
+) -> pl.Series:
     """Return the labels as they are spelt.
 
-    A numeric target is the exception: ``NA`` is missing there, and ``1.200,5`` becomes ``1200.5``.
+    In a numeric target, ``NA`` is missing and ``1.200,5`` becomes ``1200.5``. If it has the type
+    "number", and ``cells`` are given, a word is refused by its line.
     """
     if column.dtype != pl.String or trained.dtype == "string":
         return column
-    labels = column.replace(MISSING_STRINGS, None)
-    parsed = ParsedNumbers(labels)
+    parsed = parse_as(column, trained)
+    if cells is not None and trained.type == "number":
+        for row in parsed.is_word(decimal).arg_true().head(1):
+            word = column[row][:40]
+            raise cells.error(
+                row,
+                f"the target {column.name!r} holds numbers, but {word!r} is not one. "
+                f"Correct it, or leave such rows out with {option('map_label', {word: None})}. "
+                f"If the numbers are labels, give {option('task')}.",
+                WordError,
+            )
+    labels = column.set(parsed.strings.is_null() & parsed.levels.is_null(), None)
     if decimal == "." and parsed.is_plain:
         return labels
-    normalized = normalize_numerals(labels, parsed.best_decimal(decimal))
-    return normalized.zip_with(normalized.cast(pl.Float64, strict=False).is_not_null(), labels)
+    numbers = parsed.best_values(decimal)
+    if trained.type == "number":
+        spelt = format_numbers(_as_fractions(parsed, numbers, trained.percent))
+    else:  # labels keep their digits, as in +1 and 007
+        spelt = normalize_numerals(labels, parsed.best_decimal(decimal))
+    return spelt.zip_with(numbers.is_not_null(), labels)

@@ -30,6 +30,8 @@ class OpenRequest:
     """Whether to yield rows as soon as they arrive."""
     block_bytes: int = CHUNK_BYTES
     """The bytes of a LIBSVM file that make one chunk."""
+    keep_empty_rows: bool = False
+    """Whether a row of empty cells above another row is a row, so that the output lines up."""
 
     @property
     def needed(self) -> list[Column]:

@@ -90,6 +90,8 @@ def find_table_start(
     for index in dict.fromkeys([first_full, top]):
         line, header = records[index]
         body = records[index + 1 :]
+        if _lacks_name_for_row_names(header, body, is_space_separated):
+            header = ["", *header]
         if is_header(header, body) if read_options.header is None else read_options.header:
             rows_end_in_separator = body and _filled_width(header) <= n_filled < n_cells
             max_cells = max(len(header), n_cells) if rows_end_in_separator else len(header)
@@ -97,6 +99,21 @@ def find_table_start(
     body = records[top:]
     widths = (_filled_width(cells) for _, cells in body if len(cells) == n_cells)
     return TableStart(body[0].line, None, body, max(widths, default=n_cells), n_cells)
+
+
+def _lacks_name_for_row_names(
+    row: list[str], body: Sequence[Record], is_space_separated: bool
+) -> bool:
+    """Whether each row below begins with a name of its own, as R's ``write.table`` has it."""
+    if not body or any(len(cells) != len(row) + 1 or not cells[0] for _, cells in body):
+        return False
+    names = [cells[0] for _, cells in body]
+    if len(set(names)) < len(names) or not any(cells[-1] for _, cells in body):
+        return False
+    if all(name.isdecimal() for name in names):
+        # Between commas, a number may have been split at its decimal mark. Row numbers count up.
+        return is_space_separated or [int(name) for name in names] == list(range(1, len(names) + 1))
+    return len(names) > 1 and len(row) > 1 and not any(map(looks_like_number, names)) and all(row)
 
 
 def modal_width(records: Sequence[Record]) -> tuple[int, float]:

@@ -1,7 +1,6 @@
 """Infer a schema from training rows: the target, the decimal mark and the type of each column."""
 
-import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -9,32 +8,25 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
-from widemargin.io.columns import (
-    as_numbers,
-    has_percent_sign,
-    median_magnitude,
-    to_labels,
-    to_strings,
-)
-from widemargin.io.dates import infer_day_first
-from widemargin.io.numerals import (
-    MISSING_STRINGS,
-    ParsedNumbers,
-    choose_decimal,
-    format_numbers,
+from widemargin.io.column_types import (
+    holds_numbers,
+    infer_input,
+    infer_target,
+    infer_time,
     parse_if_numeric,
 )
+from widemargin.io.columns import as_numbers, to_labels
+from widemargin.io.numerals import ParsedNumbers, choose_decimal
 from widemargin.io.options import ColumnRoles
-from widemargin.io.schema import Batch, Column, ColumnType, DecimalMark, Percent, Schema
+from widemargin.io.schema import TYPED_FORMATS, Batch, Column, ColumnType, DecimalMark, Schema
 from widemargin.io.sparse import SparseRows, SparseTable
 from widemargin.io.table import Cells, Table, default_name
 from widemargin.io.target import find_column, guess_target, missing_target_error
+from widemargin.io.totals import has_totals
 
-_log = logging.getLogger(__name__)
-
+_TARGET_TYPES: dict[str | None, ColumnType] = {"regression": "number", "classification": "category"}
 _MAX_LABELS = 200
 _MAX_LABEL_CHARACTERS = 100
-_MAX_SPELLINGS = 10_000
 _MAX_OPTIONAL_FILL = 0.05  # the fraction of rows that an optional column may have a value in
 
 
@@ -115,7 +107,7 @@ def _infer_table_schema(
     numeric = cells.parsed_numbers  # filled here, so that the cast need not parse them again
     for position, values in enumerate(columns):
         is_input = position != target and position not in ignored
-        if is_input and (parsed := _parse_numbers(values, types.get(position))):
+        if is_input and (parsed := parse_if_numeric(values, types.get(position))):
             numeric[position] = parsed
     if target is None:
         target = _choose_target(table, columns, numeric.keys() | ignored, row_roles.values())
@@ -124,24 +116,43 @@ def _infer_table_schema(
         name = table.names[target]
         raise InputError(f"{name!r} is the target, so it cannot be given to {option(role)} too.")
     _check_target(table.names[target], target in ignored, target in types)
+    target_type = _TARGET_TYPES.get(roles.task)
+    target_numbers = parse_if_numeric(
+        columns[target], "number" if target_type == "number" else None
+    )
+    is_list = roles.task == "multilabel" or (
+        target_type != "number"
+        and decimal != ","
+        and _are_lists(target_numbers, table, numeric.values())
+    )
+    if target_numbers and not is_list:
+        numeric[target] = target_numbers
     decimal = decimal or choose_decimal(list(numeric.values()), table.decimal or ".")
 
     inferred = []
-    inputs = []
+    inputs: list[str] = []
     for position, values in enumerate(columns):
         optional = table.header and _is_overflow(values, position)
         if position == target:
-            column = _infer_target(values, decimal)
+            is_typed = table.format in TYPED_FORMATS
+            column = infer_target(
+                values,
+                numeric.get(target),
+                target_type,
+                decimal,
+                roles.mapped_labels,
+                is_typed=is_typed,
+            )
         elif position == row_roles.get("time"):
-            column = _infer_time(values, types.get(position), cells)
+            column = infer_time(values, types.get(position), cells)
         elif position in row_roles.values():
             column = Column(values.name, "string")
         elif position in ignored:
             column = Column(values.name, "string", optional)
         else:
-            column = _infer_input(cells, position, types.get(position), decimal)
+            column = infer_input(values, numeric.get(position), types.get(position), decimal, cells)
             column = replace(column, optional=optional)
-            inputs.append(column.name)
+            inputs += column.input_names
         inferred.append(column)
 
     names = {role: table.names[position] for role, position in row_roles.items()}
@@ -153,6 +164,7 @@ def _infer_table_schema(
         labels=most_frequent_labels(labels, inferred[target]),
         header=table.header,
         decimal=decimal,
+        refuses_totals=not has_totals(columns[0]),
         group=names.get("group"),
         time=names.get("time"),
         weight=names.get("weight"),
@@ -178,11 +190,30 @@ def _is_overflow(values: pl.Series, position: int) -> bool:
     return _is_unnamed(values, position) and values.count() < _MAX_OPTIONAL_FILL * len(values)
 
 
-def _parse_numbers(values: pl.Series, given_type: ColumnType | None) -> ParsedNumbers | None:
-    """Parse a column of strings that is said to hold numbers, or mostly seems to."""
-    if given_type is None:
-        return parse_if_numeric(values)
-    return ParsedNumbers(values) if given_type == "number" and values.dtype == pl.String else None
+def _are_lists(
+    target: ParsedNumbers | None, table: Table, inputs: Collection[ParsedNumbers]
+) -> bool:
+    """Whether targets such as ``2,8`` list numbered labels, rather than having a decimal comma.
+
+    A list repeats no label, and no label begins with a zero. Pairs alone are lists only in a table
+    that is unlikely to have decimal commas.
+    """
+    if target is None or target.is_plain:
+        return False
+    cells = target.strings.filter(target.values(".").is_null()).drop_nulls()
+    if (
+        len(cells) <= len(target.strings) // 100
+        or not cells.str.contains(r"^\d+(, ?(0|[1-9]\d*))+$").all()
+    ):
+        return False
+    lists = cells.str.split(",")
+    if (lists.list.n_unique() < lists.list.len()).any():
+        return False
+    has_commas = table.schema_fields.get("separator") == "," or table.format in TYPED_FORMATS
+    is_point = any(column.requires(".") for column in inputs) or (
+        has_commas and not any(column.requires(",") for column in inputs)
+    )
+    return is_point or not target.requires(",")
 
 
 def _choose_target(
@@ -201,102 +232,6 @@ def _check_target(name: str, is_ignored: bool, has_type: bool) -> None:
         raise InputError(f"{name!r} is the target, so it cannot be ignored.")
     if has_type:
         raise InputError(f"{name!r} is the target. Say what it is with {option('task')}.")
-
-
-def _infer_target(values: pl.Series, decimal: DecimalMark) -> Column:
-    """The target is numeric if every label is a number or a missing-value marker."""
-    if values.dtype == pl.String:
-        labels = values.replace(MISSING_STRINGS, None)
-        is_numeric = 0 < labels.count() == ParsedNumbers(labels).values(decimal).count()
-    else:
-        is_numeric = values.dtype.is_numeric()
-    return Column(values.name, "number" if is_numeric else "string")
-
-
-def _infer_time(values: pl.Series, given_type: ColumnType | None, cells: Cells) -> Column:
-    """Times are numbers if most of them are, and otherwise dates."""
-    if given_type in ("date-dmy", "date-mdy"):
-        return Column(values.name, "string", type=given_type)
-    strings = values.cast(pl.String)
-    if (
-        given_type != "date"
-        and 2 * ParsedNumbers(strings).best_values(".").count() > values.count()
-    ):
-        return Column(values.name, "number")
-    day_first = infer_day_first(strings, cells)
-    return Column(values.name, "string", type="date-dmy" if day_first else "date-mdy")
-
-
-def _infer_input(
-    cells: Cells, position: int, given_type: ColumnType | None, decimal: DecimalMark
-) -> Column:
-    values = cells.columns[position]
-    parsed = cells.parsed_numbers.get(position)
-    if given_type is not None:
-        is_numeric = given_type == "number"
-    elif parsed is not None:
-        is_numeric = _is_numeric(parsed, decimal, cells)
-    else:
-        is_numeric = values.dtype.is_numeric()
-    if is_numeric:
-        percent = _infer_percent(parsed or values, decimal)
-        return Column(values.name, "number", type=given_type, percent=percent)
-
-    column = Column(values.name, "string", type=given_type)
-    if given_type == "date":
-        day_first = infer_day_first(to_strings(values, column), cells)
-        return replace(column, type="date-dmy" if day_first else "date-mdy")
-    if column.is_date:
-        return column
-    strings = values if values.dtype == pl.String else to_strings(values, column)
-    return replace(column, spellings=_unusual_spellings(strings))
-
-
-def _is_numeric(parsed: ParsedNumbers, decimal: DecimalMark, cells: Cells) -> bool:
-    """Decide whether a column of strings holds numbers. Words among numbers are always reported.
-
-    With only a few words the column is numeric, so that the cast refuses the first of them.
-    """
-    numbers = parsed.best_values(decimal)
-    word_rows = (numbers.is_null() & parsed.strings.is_not_null()).arg_true()
-    n_words = len(word_rows)
-    if n_words == 0:
-        return True
-    if n_words >= numbers.count():
-        return False
-    if n_words <= max(2, len(numbers) // 100) and 2 * n_words < numbers.count():
-        return True
-    _log.warning(
-        "%s: %r is not a number (cells like it: %d), so the column %r is read as categories",
-        cells.place(word_rows[0]),
-        parsed.strings[word_rows[0]][:40],
-        n_words,
-        parsed.strings.name,
-    )
-    return False
-
-
-def _infer_percent(column: pl.Series | ParsedNumbers, decimal: DecimalMark) -> Percent:
-    """Tell what a per cent sign means in a column from the size of the numbers that have none."""
-    if isinstance(column, ParsedNumbers):
-        numbers = column.best_values(decimal)
-    else:
-        numbers = column.cast(pl.Float64)
-    signs = has_percent_sign(column)
-    unsigned = numbers if signs is None else numbers.filter(~signs)
-    magnitude = median_magnitude(unsigned.fill_nan(None))
-    if magnitude is None:
-        return "fraction" if signs is None else "signed"
-    return "percentage" if magnitude > 1 else "fraction"
-
-
-def _unusual_spellings(strings: pl.Series) -> tuple[str, ...]:
-    """Return the strings that a round trip through a float would change, one for each number."""
-    numerals = strings.filter(strings.cast(pl.Float64, strict=False).is_finite())
-    numerals = numerals.unique(maintain_order=True)
-    usual = format_numbers(numerals.cast(pl.Float64))
-    is_unusual = ~usual.is_in(numerals.implode()) & usual.is_first_distinct()
-    return tuple(numerals.filter(is_unusual).head(_MAX_SPELLINGS))
 
 
 def most_frequent_labels(labels: pl.Series, target: Column) -> tuple[str, ...]:
@@ -326,6 +261,12 @@ def concat_batches(schema: Schema, batches: Sequence[Batch]) -> tuple[Schema, Ba
     )
 
 
+def has_untyped_numbers(schema: Schema, columns: Iterable[pl.Series]) -> bool:
+    """Whether one of these columns holds numbers, though earlier rows typed it as strings."""
+    untyped = {c.name for c in schema.columns if c.dtype == "string" and c.type is None}
+    return any(holds_numbers(c, schema.decimal) for c in columns if c.name in untyped)
+
+
 def decide_empty_columns(
     schema: Schema, first: pl.DataFrame, rows: pl.DataFrame
 ) -> tuple[Schema, pl.DataFrame]:
@@ -334,7 +275,7 @@ def decide_empty_columns(
     Return the new schema, and ``rows`` with those columns converted.
     """
     columns = {column.name: column for column in schema.columns}
-    for name in rows.columns:
+    for name in columns.keys() & rows.columns:
         if first[name].count() or columns[name].type or columns[name].dtype == "number":
             continue
         numbers = as_numbers(rows[name], schema.decimal)

@@ -27,6 +27,9 @@ def _is_header(schema: Schema, row: list[str], body: Sequence[Record]) -> bool:
     n_known = sum(name_key(cell) in known and not looks_like_number(cell) for cell in row)
     if 2 * n_known >= min(len(row), len(known)) or row in expected_headers(schema):
         return True
+    if schema.header and _has_names(row, schema) and len(row) > 1:
+        # Names may be numbers, such as wavelengths, unless the rows below are made of them too.
+        return not any(_has_names(cells, schema) for _, cells in body)
     if schema.labels and has_labels([Record(0, row)], schema):
         return False
     # The few rows below may not show which columns hold numbers, but the schema does.
@@ -42,6 +45,13 @@ def _is_header(schema: Schema, row: list[str], body: Sequence[Record]) -> bool:
     return bool(body) and looks_like_header(row, body)
 
 
+def _has_names(row: list[str], schema: Schema) -> bool:
+    """Whether a row has only the schema's names, each once, or all of those of its inputs."""
+    keys = {name_key(cell) for cell in row}
+    with_target, inputs = (set(map(name_key, names)) for names in expected_headers(schema))
+    return len(keys) == len(row) and (keys <= with_target or inputs <= keys)
+
+
 def without_target(schema: Schema) -> list[Column]:
     return [column for column in schema.columns if column.name != schema.target]
 
@@ -51,12 +61,16 @@ def expected_headers(schema: Schema) -> tuple[list[str], list[str]]:
     return list(schema.positions), [column.name for column in without_target(schema)]
 
 
-def has_labels(
-    records: Sequence[Record], schema: Schema, position: int | None = None, width: int | None = None
-) -> bool:
-    """Whether most of these rows have a label at a position: by default, the one in training."""
-    position = schema.target_position if position is None else position
-    cells = [row[position] for _, row in records if len(row) >= (width or len(schema.columns))]
+def without_row_roles(schema: Schema) -> list[str]:
+    """Return the names of the columns other than the group, the time and the weight."""
+    return [name for name in schema.positions if name not in schema.row_roles.values()]
+
+
+def has_labels(records: Sequence[Record], schema: Schema, order: Sequence[str] = ()) -> bool:
+    """Whether most of these rows have a label, if their columns are in this order or training's."""
+    order = order or list(schema.positions)
+    position = order.index(schema.target)
+    cells = [row[position] for _, row in records if len(row) >= len(order)]
     if known := {label.casefold() for label in schema.labels}:
         n_labels = sum(cell.casefold() in known for cell in cells)
     else:
@@ -115,18 +129,15 @@ def _candidate_orders(table: Table, schema: Schema, required: list[str]) -> list
         orders.append(inputs)
         # Known words show where the labels have moved to. Numbers could be anything.
         if schema.columns[schema.target_position].dtype == "string":
-            if has_labels(table.sample, schema, 0):
-                orders.append([schema.target, *inputs])
-            if has_labels(table.sample, schema, len(inputs)):
-                orders.append([*inputs, schema.target])
+            moved = [schema.target, *inputs], [*inputs, schema.target]
+            orders += [order for order in moved if has_labels(table.sample, schema, order)]
     orders += [with_target, inputs]
-    if unneeded := set(schema.row_roles.values()) - set(required):
-        labelled = [name for name in with_target if name not in unneeded]
+    if schema.row_roles and set(schema.row_roles.values()).isdisjoint(required):
+        labelled = without_row_roles(schema)
         # With one such column, this is as wide as the inputs with it, and only labels can tell.
-        position = labelled.index(schema.target)
-        is_labelled = has_labels(table.sample or (), schema, position, len(labelled))
+        is_labelled = has_labels(table.sample or (), schema, labelled)
         orders.insert(0 if is_labelled and schema.labels else len(orders), labelled)
-        orders.append([name for name in inputs if name not in unneeded])
+        orders.append([name for name in labelled if name != schema.target])
     if len(required) == 1:
         orders.append(required)
     return orders

@@ -1,11 +1,12 @@
 """Parse numbers as people write them, under either decimal mark, and recognise missing values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
 from widemargin.io.schema import DecimalMark
+from widemargin.io.units import CURRENCY, durations_to_seconds, is_duration, strip_unit
 
 MISSING_STRINGS = (
     *("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>"),
@@ -16,20 +17,24 @@ MISSING_STRINGS = (
 _SPREADSHEET_ERRORS = "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"
 MISSING_NUMBERS = (
     *map(str.lower, MISSING_STRINGS),
-    *("none", "nil", "n.a.", "-", "--", "."),
+    *("none", "nil", "n.a.", "-", "--", "–", "—", "."),
     *_SPREADSHEET_ERRORS,
 )
 """The markers in a numeric column, in any letter case. Among words, "none" and "-" are values."""
 
-_OTHER_DECIMAL: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
+OTHER_DECIMAL: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
+BEGINS_AS_NUMBER = rf"^\W{{0,3}}(?:{CURRENCY}|PT?)?\s?-?\d"
+
+_ZEROS = "０٠۰०০๐"  # fullwidth, Arabic, Persian, Devanagari, Bengali and Thai
+_TO_ASCII = {chr(ord(zero) + digit): str(digit) for zero in _ZEROS for digit in range(10)}
+_TO_ASCII |= dict(zip("−－＋％（）．，", "--+%().,", strict=True))
 _MAX_MARKER_LENGTH = max(map(len, MISSING_NUMBERS))
 _THOUSANDS_MARK = "[,'’ \u00a0\u202f]"
 _GROUPED = rf"^[+-]?[1-9]\d{{0,2}}({_THOUSANDS_MARK}\d{{2,3}})*{_THOUSANDS_MARK}\d{{3}}(\.\d*)?$"
 _ACCOUNTING_NEGATIVE = r"^\((.+)\)$|^(.+)-$"
 _UNIT = r"^([+-]?)\p{Sc}\s?|\s?[\p{Sc}%]$"
-_BEGINS_AS_NUMBER = r"^\W{0,3}\d"
 _LOOSE_NUMBER = re.compile(
-    r"[-+−(]?[$€£¥]?\s?[.,]?\d[\d.,'’\u00a0\u202f]*([eE][-+]?\d+)?\s?[$€£¥%]?[-)]?"
+    r"[-+−(]?[$€£¥]?\s?[.,]?\d[\d.,．，'’\u00a0\u202f]*([eE][-+]?\d+)?\s?[$€£¥%]?[-)]?"
 )
 
 
@@ -48,7 +53,8 @@ def normalize_numerals(strings: pl.Series, decimal: DecimalMark) -> pl.Series:
     >>> normalize_numerals(pl.Series(["1.234,5", "−7 €", "(3)", "1.5"]), ",").to_list()
     ['1234.5', '-7', '-3', '1,5']
     """
-    swaps = {"−": "-"} | ({",": ".", ".": ","} if decimal == "," else {})
+    marks = {",": ".", ".": ","} if decimal == "," else {}
+    swaps = marks | {other: marks.get(ascii, ascii) for other, ascii in _TO_ASCII.items()}
     strings = (
         strings.str.replace_many(swaps)
         .str.replace(_ACCOUNTING_NEGATIVE, "-${1}${2}")
@@ -61,15 +67,32 @@ def normalize_numerals(strings: pl.Series, decimal: DecimalMark) -> pl.Series:
 class ParsedNumbers:
     """A column of strings, parsed as numbers at most once under each decimal mark.
 
+    Parameters
+    ----------
+    strings : Series
+    unit : str
+        A unit that the numbers may have.
+    words : collection of str
+        Words, in lower case, that the column may hold in place of a number.
+
     Attributes
     ----------
     strings : Series
-        The column, with null for the markers of a missing number.
+        The column, with null for those words and for the markers of a missing number.
+    levels : Series
+        Each of those words, and null for any other cell.
     is_plain : bool
         Whether every string is already in the syntax of a float.
     """
 
-    def __init__(self, strings: pl.Series) -> None:
+    def __init__(self, strings: pl.Series, unit: str = "", words: Collection[str] = ()) -> None:
+        self.unit = unit
+        self.levels = strings.clear(len(strings))
+        if words:
+            keys = strings.str.to_lowercase()
+            is_level = keys.is_in(list(words)).fill_null(False)
+            self.levels = keys.set(~is_level, None)
+            strings = strings.set(is_level, None)
         floats = strings.cast(pl.Float64, strict=False)
         if floats.null_count() != strings.null_count():
             # Only the start of a cell is compared, which spares long texts the change of case.
@@ -84,13 +107,20 @@ class ParsedNumbers:
     def values(self, decimal: DecimalMark) -> pl.Series:
         """Return the numbers, with null for the cells that are missing or are not numbers."""
         if decimal not in self._values:
-            normalized = normalize_numerals(self.strings, decimal)
-            self._values[decimal] = normalized.cast(pl.Float64, strict=False)
+            bare = strip_unit(self.strings, self.unit) if self.unit else self.strings
+            numbers = normalize_numerals(bare, decimal).cast(pl.Float64, strict=False)
+            if is_duration(self.unit):
+                numbers = durations_to_seconds(self.strings, self.unit).fill_null(numbers)
+            self._values[decimal] = numbers
         return self._values[decimal]
+
+    def is_word(self, default: DecimalMark) -> pl.Series:
+        """Return a mask of the cells that hold neither a number nor anything expected."""
+        return self.best_values(default).is_null() & self.strings.is_not_null()
 
     def best_decimal(self, default: DecimalMark) -> DecimalMark:
         """Return the default mark, unless more cells are numbers under the other."""
-        other = _OTHER_DECIMAL[default]
+        other = OTHER_DECIMAL[default]
         n_numbers = self.values(default).count()
         if n_numbers < self.strings.count() and n_numbers < self.values(other).count():
             return other
@@ -103,21 +133,9 @@ class ParsedNumbers:
     def requires(self, decimal: DecimalMark) -> bool:
         """Whether the column is all numbers under this mark, and only under this one."""
         return (
-            self.best_decimal(_OTHER_DECIMAL[decimal]) == decimal
+            self.best_decimal(OTHER_DECIMAL[decimal]) == decimal
             and self.values(decimal).count() == self.strings.count()
         )
-
-
-def parse_if_numeric(column: pl.Series) -> ParsedNumbers | None:
-    """Parse a column of strings as numbers, unless a quick look shows that most are not."""
-    if column.dtype != pl.String or not column.count():
-        return None
-    parsed = ParsedNumbers(column)
-    n_values = parsed.strings.count()
-    if parsed.is_plain:
-        return parsed if n_values else None
-    n_numeric = parsed.strings.str.contains(_BEGINS_AS_NUMBER).sum()
-    return parsed if 2 * n_numeric > n_values else None
 
 
 def choose_decimal(columns: Sequence[ParsedNumbers], default: DecimalMark) -> DecimalMark:
@@ -125,7 +143,7 @@ def choose_decimal(columns: Sequence[ParsedNumbers], default: DecimalMark) -> De
 
     It is the default, unless some column requires the other mark and none requires the default.
     """
-    other = _OTHER_DECIMAL[default]
+    other = OTHER_DECIMAL[default]
     if not any(column.requires(other) for column in columns):
         return default
     return default if any(column.requires(default) for column in columns) else other

@@ -82,6 +82,10 @@ class ColumnRoles:
     """The column of numbers, dates or timestamps that puts the rows in order."""
     weight: str | int | None = None
     """The column of sample weights."""
+    task: str | None = None
+    """The task, if the user gave it. It says whether the target holds numbers or labels."""
+    mapped_labels: Sequence[str] = ()
+    """The labels that the user maps to others, which a target of numbers may therefore hold."""
 
     def __post_init__(self) -> None:
         known = get_args(ColumnType)

@@ -31,6 +31,7 @@ from widemargin.io.stream import CHUNK_BYTES, peek
 from widemargin.io.table import Cells, Table
 from widemargin.io.totals import refusing_totals
 
+_SPREAD_SAMPLE_BYTES = 2**25
 _STREAM_SAMPLE_LINES = 1000
 """A stream's first chunk is whatever has arrived. A fixed sample makes the schema repeatable."""
 
@@ -67,13 +68,16 @@ def read_training(
 
 
 def read_head(
-    source: Source, roles: ColumnRoles, read_options: ReadOptions
+    source: Source, roles: ColumnRoles, read_options: ReadOptions, *, spread: bool = False
 ) -> tuple[Schema, Batch]:
     """Return the schema that the first chunk of a large source shows, and that chunk's rows.
 
+    With ``spread``, a table is read to its end, and evenly spaced rows stand for the first chunk.
     A LIBSVM file's indices are taken to count from 0, and its number of features is left open.
     """
     table = open_part(parts_of(source)[0], OpenRequest(read_options, target=roles.target))
+    if spread and isinstance(table, Table):
+        table = table.with_chunks([table.read_sample(_SPREAD_SAMPLE_BYTES)])
     schema, head, _ = _infer_from_sample(table, roles, read_options, max_lines=None)
     return replace(schema, n_features=0), head
 
@@ -83,7 +87,9 @@ def read_stream(
 ) -> tuple[Schema, Batch, Iterator[Batch]]:
     """Return the schema that a stream's first rows show, those rows, and all rows as they come."""
     first, *others = parts_of(source)
-    table = open_part(first, OpenRequest(read_options, target=roles.target, live=True))
+    table = open_part(
+        first, OpenRequest(read_options, target=roles.target, live=True, keep_empty_rows=True)
+    )
     schema, sample, table = _infer_from_sample(table, roles, read_options, _STREAM_SAMPLE_LINES)
     columns = sample.columns
     batches = _read_table(
@@ -130,17 +136,26 @@ def read_batches(
     block_bytes : int
         The bytes of a LIBSVM file that make one batch.
     is_training : bool
-        Read the schema's group, time and weight too, and refuse a last row of totals.
+        Read the schema's group, time and weight too, and refuse a word in a target of numbers.
 
     Yields
     ------
     Batch
         It has labels if the source has the target.
     """
-    request = OpenRequest(read_options, schema.target, schema, columns, live, block_bytes)
+    request = OpenRequest(
+        read_options,
+        schema.target,
+        schema,
+        columns,
+        live,
+        block_bytes,
+        keep_empty_rows=live or not is_training,
+    )
     for part in parts_of(source, schema):
         table = open_part(part, request)
-        if is_training and isinstance(table, Table):
+        # Only text files and workbooks, which have a sample, are likely to have footers.
+        if isinstance(table, Table) and (is_training or (schema.refuses_totals and table.sample)):
             table = refusing_totals(table)
         yield from _read_table(
             table, schema, columns, extras, read_options, is_matched=False, is_training=is_training

@@ -6,7 +6,7 @@ from widemargin.io.columns import scale_percentages, to_numbers
 from widemargin.io.dates import to_seconds
 from widemargin.io.numerals import ParsedNumbers
 from widemargin.io.schema import Column, DecimalMark
-from widemargin.io.table import Cells, row_numbers
+from widemargin.io.table import Cells, row_numbers, stripped
 
 
 def cast_times(column: pl.Series, trained: Column, decimal: DecimalMark, cells: Cells) -> pl.Series:
@@ -14,7 +14,7 @@ def cast_times(column: pl.Series, trained: Column, decimal: DecimalMark, cells: 
     if trained.is_date:
         times = to_seconds(column.cast(pl.String), trained.type == "date-dmy")
     else:
-        times = _numbers(column, decimal)
+        times = _numbers(column, decimal, trained.unit)
     _check(times.is_finite(), column, "a time: a number, or a date in the column's order", cells)
     return times.alias(column.name)
 
@@ -33,13 +33,14 @@ def to_weights(
     column: pl.Series, decimal: DecimalMark, source: str, n_before: int = 0
 ) -> pl.Series:
     """Return an extra column of new data as checked weights. ``n_before`` rows precede it."""
+    column = stripped(column)
     cells = Cells([column], f"{source}, row", row_numbers(n_before, len(column)))
     return cast_weights(column, decimal, cells)
 
 
-def _numbers(column: pl.Series, decimal: DecimalMark) -> pl.Series:
+def _numbers(column: pl.Series, decimal: DecimalMark, unit: str = "") -> pl.Series:
     if column.dtype == pl.String:
-        return ParsedNumbers(column).best_values(decimal)
+        return ParsedNumbers(column, unit).best_values(decimal)
     return column.cast(pl.Float64)
 
 

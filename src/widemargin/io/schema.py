@@ -22,6 +22,9 @@ Inputs: TypeAlias = "pl.DataFrame | SparseInputs"
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "space"}
 """In the order that breaks ties: a comma may be a decimal mark, but a tab is never data."""
 
+TYPED_FORMATS = ("parquet", "frame")
+"""The formats that distinguish strings from numbers."""
+
 ROW_ROLES = ("group", "time", "weight")
 """The roles of columns that say how training is to use a row. Prediction needs none of them."""
 
@@ -46,6 +49,19 @@ class Column:
     type: ColumnType | None = None
     """The type that the user or the file format gave it, if any."""
     percent: Percent = "percentage"
+    unit: str = ""
+    """The unit that its numbers may be written with, such as ``km``. See `io.units`."""
+    words: tuple[str, ...] = ()
+    """The words, in lower case, that it holds in place of a number, such as ``undisclosed``."""
+    magnitudes: tuple[float, float] | None = None
+    """The range of its nonzero numbers' absolute values, which tells what ``80.000`` means."""
+    is_boolean: bool = False
+    """Whether its strings are true and false, for which new data may have 1 and 0."""
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """Its names in a batch. The `words` of a numeric column are a category of their own."""
+        return (self.name, f"{self.name} (word)") if self.words else (self.name,)
 
     @property
     def is_date(self) -> bool:
@@ -78,6 +94,8 @@ class Schema:
     """The index of the first feature of a LIBSVM file."""
     n_features: int = 0
     """The number of features of a LIBSVM file."""
+    refuses_totals: bool = False
+    """Whether a last row that begins with "Total" is refused in new data, as it is in training."""
     group: str | None = None
     time: str | None = None
     weight: str | None = None
@@ -103,8 +121,13 @@ class Schema:
 
     @property
     def is_typed(self) -> bool:
-        """Whether the source itself distinguishes strings from numbers."""
-        return self.format in ("parquet", "frame")
+        """Whether labels that are strings are meant as such, even if they look like numbers."""
+        return self.format in TYPED_FORMATS and self.columns[self.target_position].type != "number"
+
+    @property
+    def input_names(self) -> set[str]:
+        """The names that the input columns of a batch may have."""
+        return {name for column in self.columns for name in column.input_names}
 
     @property
     def target_position(self) -> int:
@@ -117,9 +140,9 @@ class Schema:
         return {column.name: position for position, column in enumerate(self.columns)}
 
     def select(self, names: Iterable[str]) -> list[Column]:
-        """Return the columns that have these names."""
-        columns = {column.name: column for column in self.columns}
-        return [columns[name] for name in names]
+        """Return, each once, the columns that have these among their `Column.input_names`."""
+        columns = {name: column for column in self.columns for name in column.input_names}
+        return list({columns[name].name: columns[name] for name in names}.values())
 
     def describe(self) -> str:
         """Return one line on how the source was read, so that a wrong guess can be seen."""

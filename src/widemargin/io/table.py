@@ -15,6 +15,7 @@ from widemargin.io.schema import DecimalMark, Format
 from widemargin.io.stream import peek
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")  # pandas' name for a blank header cell
+_SELECTS_COLUMNS = re.compile(r"(?s)\^.*\$|\*")  # Polars takes such a name for a pattern
 _WORD_JOINERS = re.compile(r"(?<=\w)[\s_.-]+(?=\w)")
 
 
@@ -38,23 +39,32 @@ class Cells:
     parsed_numbers: dict[int, ParsedNumbers] = field(default_factory=dict)
     """A cache of the columns that have been parsed as numbers, by their index in ``columns``."""
 
+    verbatim: list[pl.Series] | None = None
+    """The columns with their outer spaces, if the format has removed any."""
+
     def __len__(self) -> int:
         return len(self.lines)
 
     def place(self, row: int) -> str:
         return f"{self.origin} {self.lines[row]}"
 
-    def error(self, row: int, cause: str) -> LineError:
+    def error(self, row: int, cause: str, kind: type[LineError] = LineError) -> LineError:
         """Return the error for a bad cell in a row."""
-        return LineError(f"{self.place(row)}: {cause}", self.lines[row])
+        return kind(f"{self.place(row)}: {cause}", self.lines[row])
 
     def select(self, indices: Sequence[int]) -> "Cells":
-        return Cells([self.columns[index] for index in indices], self.origin, self.lines)
+        columns = [self.columns[index] for index in indices]
+        verbatim = self.verbatim and [self.verbatim[index] for index in indices]
+        return Cells(columns, self.origin, self.lines, verbatim=verbatim)
+
+    def __getitem__(self, rows: slice) -> "Cells":
+        columns = [column[rows] for column in self.columns]
+        verbatim = self.verbatim and [column[rows] for column in self.verbatim]
+        return Cells(columns, self.origin, self.lines[rows], verbatim=verbatim)
 
     def before(self, line: int) -> "Cells":
         """Return the rows that begin before a line of the source."""
-        n_rows = int(self.lines.search_sorted(line))
-        return Cells([column[:n_rows] for column in self.columns], self.origin, self.lines[:n_rows])
+        return self[: int(self.lines.search_sorted(line))]
 
 
 class SchemaFields(TypedDict, total=False):
@@ -107,6 +117,25 @@ class Table:
         ]
         return Cells(columns, first.origin, pl.concat([part.lines for part in parts]))
 
+    def read_sample(self, max_bytes: int) -> Cells:
+        """Read to the end, and return evenly spaced rows of about ``max_bytes`` at most."""
+        first, chunks = peek(self.read_columns(), self.source)
+        kept: list[pl.DataFrame] = []
+        step = 1
+        n_bytes = 0.0
+        for cells in chunks:
+            columns = {str(at): column for at, column in enumerate([cells.lines, *cells.columns])}
+            rows = pl.DataFrame(columns).gather_every(step)
+            # A copy, since gathered strings keep the bytes of their whole chunk alive.
+            kept.append(pl.read_ipc(rows.write_ipc(None).getvalue()))
+            n_bytes += kept[-1].estimated_size()
+            if n_bytes > max_bytes:
+                kept = [pl.concat(kept).gather_every(2)]
+                step *= 2
+                n_bytes /= 2
+        lines, *sampled = pl.concat(kept).rechunk()
+        return Cells(sampled, first.origin, lines)
+
     def with_chunks(self, chunks: Iterable[Cells]) -> "Table":
         """Return a table that yields these chunks, which hold every column."""
         return replace(self, read=lambda positions: (cells.select(positions) for cells in chunks))
@@ -116,6 +145,13 @@ def strip_to_null(strings: pl.Expr) -> pl.Expr:
     """Strip outer spaces, and make what is then empty null."""
     stripped = strings.str.strip_chars()
     return pl.when(stripped != "").then(stripped)
+
+
+def stripped(column: pl.Series) -> pl.Series:
+    """Return a verbatim column as `Cells` holds it."""
+    if column.dtype != pl.String:
+        return column
+    return column.to_frame().select(strip_to_null(pl.first())).to_series()
 
 
 def row_numbers(n_before: int, n_rows: int) -> pl.Series:
@@ -137,6 +173,8 @@ def name_columns(header: Iterable[str]) -> list[str]:
     counts: dict[str, int] = {}
     for position, cell in enumerate(header):
         stem = default_name(position) if _UNNAMED.fullmatch(cell.strip()) else cell.strip()
+        if _SELECTS_COLUMNS.fullmatch(stem):
+            stem += " "  # which `name_key` ignores
         name = stem
         while name in counts:
             counts[stem] += 1

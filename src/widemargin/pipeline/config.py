@@ -68,7 +68,13 @@ class TrainConfig:
                 f"{option('parameters')} is for one learner, so name it with {option('model')}."
             )
         return cls(
-            roles=ColumnRoles(target, tuple(as_columns(ignore)), dict(types or {})),
+            roles=ColumnRoles(
+                target,
+                tuple(as_columns(ignore)),
+                dict(types or {}),
+                task=task,
+                mapped_labels=tuple(label_map(map_label)),
+            ),
             read_options=as_read_options(read_options),
             model=model,
             task=task,
@@ -85,7 +91,12 @@ class TrainConfig:
     def make_task(self, target: pl.Series, schema: Schema, allowed: Collection[TaskName]) -> Task:
         """Return the task that a target column sets, with the user's costs."""
         task = find_task(
-            target, self.map_label, allowed, is_guess=self.task is None, typed=schema.is_typed
+            target,
+            self.map_label,
+            allowed,
+            is_guess=self.task is None,
+            typed=schema.is_typed,
+            is_libsvm=schema.format == "libsvm",
         )
         if isinstance(task, Regression):
             task = replace(task, is_robust=self.parameters.get("loss") == "absolute_error")

@@ -68,7 +68,9 @@ def start_model(
     _check_learner(name, config.parameters)
     assert sample.labels is not None
     _log.info("Read as %s, with the target %r", schema.describe(), schema.target)
-    task = config.task or guess_task(sample.labels, config.map_label)
+    task = config.task or guess_task(
+        sample.labels, config.map_label, is_libsvm=schema.format == "libsvm"
+    )
     if task != "classification":
         raise InputError(
             f"The target {schema.target!r} is one for {task}, which needs train: learn takes "

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,9 +16,10 @@ from widemargin.core.types import Floats
 from widemargin.distributed.partitions import assign_partitions, files_of
 from widemargin.distributed.shards import LocalShards, Shard, Shards
 from widemargin.estimators import parameters
-from widemargin.io.infer import decide_empty_columns, most_frequent_labels
+from widemargin.io.columns import WordError
+from widemargin.io.infer import decide_empty_columns, has_untyped_numbers, most_frequent_labels
 from widemargin.io.reader import read_head
-from widemargin.io.schema import Schema
+from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of
 from widemargin.numerics.threads import thread_pool
 from widemargin.pipeline import ingest
@@ -55,8 +56,6 @@ def open_sharded(source: Source, config: TrainConfig, budget: Budget) -> Iterato
         )
     files_of(source)  # refuses a pipe or a frame before any of it is consumed
     schema, head = read_head(source, config.roles, config.read_options)
-    table = head.inputs if isinstance(head.inputs, pl.DataFrame) else None
-    columns = [] if table is None else table.columns
 
     with ExitStack() as stack:
         pool = stack.enter_context(
@@ -68,7 +67,7 @@ def open_sharded(source: Source, config: TrainConfig, budget: Budget) -> Iterato
 
             workers = stack.enter_context(connect(config.cluster))
 
-        def parse(schema: Schema) -> Shards:
+        def parse(columns: list[str], schema: Schema) -> Shards:
             addresses = [] if workers is None else workers.addresses()
             options = config.read_options
             shards = [
@@ -80,7 +79,18 @@ def open_sharded(source: Source, config: TrainConfig, budget: Budget) -> Iterato
             ]
             return workers.hold(shards, addresses) if workers else LocalShards(shards[0], pool)
 
-        yield ShardedDataset(source, config, budget, parse, schema, table)
+        def read(schema: Schema, head: Batch) -> ShardedDataset:
+            table = head.inputs if isinstance(head.inputs, pl.DataFrame) else None
+            parse_columns = partial(parse, head.columns)
+            return ShardedDataset(source, config, budget, parse_columns, schema, table)
+
+        # The first block types the columns, unless later rows show words or numbers that it lacks.
+        dataset = None
+        with suppress(WordError):
+            dataset = read(schema, head)
+        if dataset is None or dataset.has_untyped_numbers():
+            dataset = read(*read_head(source, config.roles, config.read_options, spread=True))
+        yield dataset
 
 
 class ShardedDataset:
@@ -156,6 +166,13 @@ class ShardedDataset:
             mean_squared_norm=squared_norm / n_samples,
             checkpoint=self._open_checkpoint((n_samples, n_features, self.task.n_scores)),
         )
+
+    def has_untyped_numbers(self) -> bool:
+        """Whether a column that the first block typed as strings holds numbers overall."""
+        if self.schema.format == "libsvm":
+            return False
+        labels = self._stats.label_sample(self.schema.target)
+        return has_untyped_numbers(self.schema, [*self._sample, labels])
 
     def leaky_columns(self, encoder: TableEncoder) -> tuple[str, ...]:
         return check_leakage(self._sample, encoder, self._sample_y, self.task)

@@ -61,6 +61,14 @@ class InputColumn(Struct, frozen=True):
     declared_type: Literal["number", "category", "text", "date", "date-dmy", "date-mdy"] | None
     percent: Literal["signed", "fraction", "percentage"]
     """Whether training wrote twelve percent as 12%, 0.12 or 12."""
+    unit: str
+    """What may stand beside a number, such as "km"; "h:mm" or "m:ss" if it is read as seconds."""
+    words: tuple[str, ...]
+    """Lower-case words that may replace a number. An input's make the category "NAME (word)"."""
+    magnitudes: tuple[float, float] | None
+    """The range of the nonzero numbers' absolute values in training."""
+    is_boolean: bool
+    """Whether 1 and 0 stand for the strings "true" and "false"."""
 
 
 class InputSchema(Struct, frozen=True):
@@ -82,6 +90,8 @@ class InputSchema(Struct, frozen=True):
     index_base: int
     n_features: int
     """Of a LIBSVM file."""
+    refuses_totals: bool
+    """Whether a last row that begins with "Total" is refused."""
     group: str | None
     time: str | None
     weight: str | None

@@ -185,7 +185,7 @@ def _input_schema(node: object) -> Document:
         labels="frequent_labels",
         width="n_features",
     )
-    new |= dict.fromkeys(["group", "time", "weight"])
+    new |= {"refuses_totals": False, "group": None, "time": None, "weight": None}
     return new | {"columns": _each(_input_column, new["columns"])}
 
 
@@ -198,6 +198,7 @@ def _input_column(node: object) -> Document:
         spellings="numeric_strings",
         type="declared_type",
     )
+    new |= {"unit": "", "words": [], "magnitudes": None, "is_boolean": False}
     return new | {"percent": _PERCENT_STYLES[new["percent"]]}
 
 

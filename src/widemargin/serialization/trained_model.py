@@ -82,6 +82,7 @@ def _dump_schema(schema: Schema) -> fs.InputSchema:
         sheet=schema.sheet,
         index_base=schema.index_base,
         n_features=schema.n_features,
+        refuses_totals=schema.refuses_totals,
         group=schema.group,
         time=schema.time,
         weight=schema.weight,
@@ -103,6 +104,7 @@ def _load_schema(saved: fs.InputSchema) -> Schema:
         sheet=saved.sheet,
         index_base=saved.index_base,
         n_features=saved.n_features,
+        refuses_totals=saved.refuses_totals,
         group=saved.group,
         time=saved.time,
         weight=saved.weight,
@@ -117,6 +119,10 @@ def _dump_column(column: Column) -> fs.InputColumn:
         numeric_strings=column.spellings,
         declared_type=column.type,
         percent=column.percent,
+        unit=column.unit,
+        words=column.words,
+        magnitudes=column.magnitudes,
+        is_boolean=column.is_boolean,
     )
 
 
@@ -128,6 +134,10 @@ def _load_column(saved: fs.InputColumn) -> Column:
         spellings=saved.numeric_strings,
         type=saved.declared_type,
         percent=saved.percent,
+        unit=saved.unit,
+        words=saved.words,
+        magnitudes=saved.magnitudes,
+        is_boolean=saved.is_boolean,
     )
 
 

@@ -13,11 +13,15 @@ from widemargin.core.options import option
 from widemargin.io.columns import as_numbers, to_strings
 from widemargin.io.numerals import format_numbers
 from widemargin.io.schema import Column, DecimalMark
+from widemargin.io.table import stripped
 from widemargin.metrics.scores import Metrics
 from widemargin.preprocessing.categorical import fit_category
 from widemargin.tasks.base import Task
 from widemargin.tasks.batch import ScoredBatch
-from widemargin.tasks.labels import warn_of_unlabelled
+from widemargin.tasks.classification import Classification
+from widemargin.tasks.labels import check_label_map, warn_of_unlabelled
+from widemargin.tasks.multilabel import Multilabel, split_labels
+from widemargin.tasks.regression import Regression
 
 MAX_GROUPS = 100
 
@@ -60,6 +64,7 @@ def compare(
     extras = []
     unknown = Counter[str]()
     has_labels = False
+    found = set[str]()
     for batch in batches:
         n_rows = len(batch.scores)
         labels = (
@@ -68,6 +73,8 @@ def compare(
             else batch.labels
         )
         comparison = task.compare(batch.scores, labels, map_label)
+        if map_label:
+            found.update(_distinct_labels(task, labels))
         has_labels |= bool(comparison.kept.any() and labels.count())
         unknown.update(comparison.unknown)
         kept.append(comparison.kept)
@@ -77,6 +84,10 @@ def compare(
         )
     if not has_labels:
         raise InputError(f"{source} has no labels: evaluating needs {target!r}.")
+    if isinstance(task, Classification | Multilabel):
+        task.labels.check_label_map(map_label, found)
+    elif isinstance(task, Regression):
+        check_label_map(dict(map_label.items() - task.label_map.items()), found)
     is_kept = np.concatenate(kept)
     whole = pl.concat(outcomes)
     warn_of_unlabelled(len(is_kept) - len(whole), source)
@@ -87,8 +98,14 @@ def compare(
     )
 
 
+def _distinct_labels(task: Task, cells: pl.Series) -> pl.Series:
+    labels = split_labels(cells, task.separator)["label"] if isinstance(task, Multilabel) else cells
+    return labels.drop_nulls().unique().cast(pl.String)
+
+
 def _group(column: pl.Series, decimal: DecimalMark) -> Iterator[tuple[str, pl.Series]]:
     """Yield each group's name and rows. A column of many numbers is cut into fifths."""
+    column = stripped(column)
     numbers = as_numbers(column, decimal)
     if numbers is None:
         yield from _levels(to_strings(column, Column(column.name, "string")))

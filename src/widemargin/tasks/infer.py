@@ -27,6 +27,7 @@ def find_task(
     *,
     is_guess: bool,
     typed: bool,
+    is_libsvm: bool = False,
 ) -> Task:
     """Return the likeliest of the allowed tasks. Only a guess refuses one that fits badly."""
     values = map_labels(column, map_label).drop_nulls() if map_label else column.drop_nulls()
@@ -41,7 +42,7 @@ def find_task(
     if is_guess and is_numeric and _cannot_be_classes(numbers):
         raise too_many_classes(f"The target {column.name!r}", numbers.n_unique(), len(numbers))
 
-    separator = None if is_numeric else _find_separator(values.cast(pl.String))
+    separator = None if is_numeric else _find_separator(values.cast(pl.String), is_libsvm)
     if set(allowed) == {"multilabel"} or separator:
         if "multilabel" in allowed:
             separator = separator or max(
@@ -60,12 +61,14 @@ def find_task(
     return Classification(find_labels(column, map_label, typed=typed))
 
 
-def guess_task(column: pl.Series, map_label: dict[str, str]) -> TaskName:
+def guess_task(
+    column: pl.Series, map_label: dict[str, str], *, is_libsvm: bool = False
+) -> TaskName:
     """Return the likeliest task for the first rows of a stream, which may be very few."""
     values = map_labels(column, map_label).drop_nulls()
     numbers = values.cast(pl.Float64, strict=False)
     if numbers.has_nulls():
-        return "multilabel" if _find_separator(values) else "classification"
+        return "multilabel" if _find_separator(values, is_libsvm) else "classification"
     is_regression = numbers.n_unique() > _FEW_FRACTIONS and _is_regression(values, numbers, True)
     return "regression" if is_regression else "classification"
 
@@ -93,19 +96,25 @@ def _cannot_be_classes(numbers: pl.Series) -> bool:
     return len(distinct) > _MANY_WHOLE and bool(distinct[-1] - distinct[0] > 2 * len(distinct))
 
 
-def _find_separator(values: pl.Series) -> str | None:
+def _find_separator(values: pl.Series, is_libsvm: bool) -> str | None:
     """Return the separator under which the cells are lists of labels, and not phrases.
 
-    Such lists vary in length, and the same labels recur among them.
+    The same labels recur among such lists, which vary in length or in where a label stands. In a
+    LIBSVM file a comma can mean nothing else.
     """
     cells = values.unique()
+    if is_libsvm and cells.str.contains(",", literal=True).any():
+        return ","
     for separator in SEPARATORS:
         pairs = split_labels(cells, separator)
         lengths = pairs["row"].unique_counts()
         labels = pairs["label"]
         reused = labels.is_duplicated().sum()
-        if lengths.n_unique() > 1 and (
-            labels.n_unique() < len(cells) or reused > 0.75 * len(labels)
-        ):
+        places = pairs.select("label", place=pl.int_range(pl.len()).over("row")).n_unique()
+        # A pair such as "a,a" names a combination, and so does each of "a,b" and "b,a".
+        sets = pairs.group_by("row").agg(pl.col("label").unique().sort())["label"]
+        are_sets = sets.n_unique() == len(cells) and sets.list.len().sum() == len(labels)
+        varies = lengths.n_unique() > 1 or (are_sets and places > labels.n_unique())
+        if varies and (labels.n_unique() < len(cells) or reused > 0.75 * len(labels)):
             return separator
     return None

@@ -38,8 +38,13 @@ class Dialect:
     separator: str
     quoted: bool
 
-    def split(self, lines: Iterable[str], *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-        """Yield, for each row, the number of lines that precede it and its cells."""
+    def split(
+        self, lines: Iterable[str], *, strict: bool, strip: bool = True
+    ) -> Iterator[tuple[int, list[str]]]:
+        """Yield, for each row, the number of lines that precede it and its cells.
+
+        Only with ``strip``, which removes the spaces before a cell, may they precede a quote mark.
+        """
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip(" ") for line in lines)
         # The limit applies to the whole process, so it is only ever raised.
@@ -48,7 +53,7 @@ class Dialect:
             (line + "\n" for line in lines),
             delimiter="\x1f" if self.separator == NO_SEPARATOR else self.separator,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
-            skipinitialspace=True,
+            skipinitialspace=strip or self.separator == " ",
             strict=strict,
         )
         n_lines_before = 0
@@ -57,7 +62,8 @@ class Dialect:
                 yield n_lines_before, cells
                 n_lines_before = reader.line_num
         except csv.Error as error:
-            raise QuoteError(n_lines_before, is_unclosed="end of data" in str(error)) from None
+            is_unclosed = "end of data" in str(error) or "field limit" in str(error)
+            raise QuoteError(n_lines_before, is_unclosed=is_unclosed) from None
 
     def records(self, lines: Sequence[str]) -> list[Record]:
         """Split a sample leniently. Any error is reported when the file itself is read."""

@@ -49,7 +49,14 @@ def _open(file: InputFile) -> Table:
         file.name,
         "delimited",
         start.names(start.max_cells),
-        partial(read_cells, blocks, file.name, dialect, start),
+        partial(
+            read_cells,
+            blocks,
+            file.name,
+            dialect,
+            start,
+            keep_empty_rows=request.keep_empty_rows,
+        ),
         header=start.header is not None,
         decimal=_default_decimal(dialect, start, request.schema),
         schema_fields={

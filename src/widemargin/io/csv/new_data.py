@@ -20,7 +20,13 @@ from widemargin.io.header import (
     looks_like_header,
     modal_width,
 )
-from widemargin.io.matching import expected_headers, has_labels, header_test, without_target
+from widemargin.io.matching import (
+    expected_headers,
+    has_labels,
+    header_test,
+    without_row_roles,
+    without_target,
+)
 from widemargin.io.options import ReadOptions
 from widemargin.io.schema import Column, Schema
 from widemargin.io.table import name_key
@@ -82,7 +88,10 @@ def _has_cells(start: TableStart, dialect: Dialect, schema: Schema, only_input: 
     if fraction < 0.5 or (dialect.separator == " " and schema.separator != " "):
         return False
     has_names = start.header is not None and looks_like_header(start.header, start.body)
-    if has_names or dialect.separator == "\t" or has_labels(start.body, schema):
+    is_labelled = any(
+        has_labels(start.body, schema, order) for order in ((), without_row_roles(schema))
+    )
+    if has_names or dialect.separator == "\t" or is_labelled:
         return True
     n_inputs = sum(not column.optional for column in without_target(schema))
     return fraction == 1 and 1 < n_inputs <= width <= len(schema.columns)

@@ -5,6 +5,7 @@ which is slower but strict, and knows the line of each row.
 """
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 
 import polars as pl
@@ -12,11 +13,18 @@ import polars as pl
 from widemargin.core.exceptions import LineError
 from widemargin.io.csv.dialect import Dialect, QuoteError
 from widemargin.io.header import TableStart
+from widemargin.io.numerals import looks_like_number
 from widemargin.io.schema import SEPARATORS
 from widemargin.io.stream import MAX_LINE_BYTES
 from widemargin.io.table import Cells, strip_to_null
 
 _log = logging.getLogger(__name__)
+
+_REORDERED = (
+    "this is the header again, with its columns in another order. "
+    "Give the files that were joined as separate sources."
+)
+_COLOUR_CODE = r"\x1b\[[0-9;]*[mK]"
 
 
 def read_cells(
@@ -25,25 +33,77 @@ def read_cells(
     dialect: Dialect,
     start: TableStart,
     positions: Sequence[int],
+    *,
+    keep_empty_rows: bool,
 ) -> Iterator[Cells]:
-    """Yield the columns at some positions. The rows before a bad one come before its error."""
+    """Yield the columns at some positions. The rows before a bad one come before its error.
+
+    Blank lines and repeats of the header are passed over. So are rows of nothing but separators,
+    unless ``keep_empty_rows`` is set and some other row follows.
+    """
     cells = pl.exclude("line", "n_cells")
-    for rows in _split_blocks(blocks, source, dialect, start.data_line, start.max_cells):
-        rows = rows.with_columns(strip_to_null(cells))
-        if start.max_cells > 1:  # with one column, a blank line is a row whose value is missing
-            is_blank = pl.all_horizontal(cells.is_null()) & (pl.col("n_cells") <= start.max_cells)
-            if n_dropped := rows.select((is_blank & (pl.col("n_cells") > 1)).sum()).item():
-                _log.warning("%s: left out %d rows of nothing but separators", source, n_dropped)
-            rows = rows.filter(~is_blank)
+    waiting = None  # empty rows that no other has followed yet
+    n_dropped = 0
+    for raw, has_colours in _split_blocks(
+        blocks, source, dialect, start.data_line, start.max_cells
+    ):
+        if waiting is not None:
+            raw = pl.concat([waiting, raw], how="vertical_relaxed")
+        plain = cells.str.replace_all(_COLOUR_CODE, "") if has_colours else cells
+        rows = raw.with_columns(strip_to_null(plain))
         is_valid = rows["n_cells"].is_between(start.min_cells, start.max_cells)
-        n_valid = len(rows) if is_valid.all() else is_valid.arg_min() or 0
+        is_reordered = is_valid.clear(len(rows)).fill_null(False)
+        if start.max_cells > 1:  # with one column, a blank line is a row whose value is missing
+            is_blank = rows.select(pl.all_horizontal(cells.is_null())).to_series()
+            is_blank &= rows["n_cells"] <= start.max_cells
+            is_empty_row = is_blank & (rows["n_cells"] > 1)
+            if keep_empty_rows:
+                is_last = is_blank.cum_min(reverse=True)
+                waiting = raw.filter(is_empty_row & is_last) if is_last.any() else None
+                is_valid |= is_empty_row
+                is_blank &= is_last | ~is_empty_row
+            else:
+                n_dropped += int(is_empty_row.sum())
+            is_repeat, is_reordered = _find_headers(rows, start.header)
+            is_kept = ~(is_blank | is_repeat)
+            if not is_kept.all():
+                raw, rows = raw.filter(is_kept), rows.filter(is_kept)
+                is_valid, is_reordered = is_valid.filter(is_kept), is_reordered.filter(is_kept)
+        n_valid = next(iter((~is_valid | is_reordered).arg_true()), len(rows))
         if n_valid:
-            valid = rows.head(n_valid)
-            columns = [valid.to_series(position) for position in positions]
-            yield Cells(columns, f"{source}, line", valid["line"])
+            columns = [rows.to_series(position) for position in positions]
+            verbatim = [raw.to_series(position) for position in positions]
+            yield Cells(columns, f"{source}, line", rows["line"], verbatim=verbatim)[:n_valid]
         if n_valid < len(rows):
             line, n_cells = rows.select("line", "n_cells").row(n_valid)
-            raise _line_error(source, line, _describe_wrong_width(n_cells, dialect, start))
+            cause = (
+                _REORDERED
+                if is_reordered[n_valid]
+                else _describe_wrong_width(n_cells, dialect, start)
+            )
+            raise _line_error(source, line, cause)
+    if n_dropped := n_dropped + (0 if waiting is None else len(waiting)):
+        _log.warning("%s: left out %d rows of nothing but separators", source, n_dropped)
+
+
+def _find_headers(rows: pl.DataFrame, header: list[str] | None) -> tuple[pl.Series, pl.Series]:
+    """Return masks of the rows that repeat the header, as after ``cat``, and that reorder it."""
+    is_repeat = pl.repeat(False, len(rows), eager=True)
+    is_reordered = is_repeat.clone()
+    if header is None or all(looks_like_number(name) or not name for name in header):
+        return is_repeat, is_reordered
+    # A byte-order mark may precede the first cell, so a later one finds the candidates.
+    probe = max(position for position, name in enumerate(header) if name)
+    candidates = rows.to_series(probe).is_in([name for name in header if name]).arg_true()
+    for row, cells in zip(candidates, rows[candidates].iter_rows(), strict=True):
+        names = [cell or "" for cell in cells[: len(header)]]
+        if names[0].startswith("\ufeff"):
+            names[0] = names[0][1:].strip('"')
+        if names == header:
+            is_repeat[row] = True
+        elif sorted(names) == sorted(header):
+            is_reordered[row] = True
+    return is_repeat, is_reordered
 
 
 def _line_error(source: str, line: int, cause: str) -> LineError:
@@ -66,26 +126,39 @@ def _describe_wrong_width(n_cells: int, dialect: Dialect, start: TableStart) -> 
 
 def _split_blocks(
     blocks: Iterator[str], source: str, dialect: Dialect, data_line: int, n_columns: int
-) -> Iterator[pl.DataFrame]:
-    """Yield the rows from ``data_line`` on: ``n_columns`` cells, ``line`` and true ``n_cells``."""
+) -> Iterator[tuple[pl.DataFrame, bool]]:
+    """Yield the rows from ``data_line`` on, and whether they may have a terminal's colour codes.
+
+    A row has ``n_columns`` cells, its ``line`` and its true ``n_cells``.
+    """
     line = 1
-    unclosed = ""  # the lines of a row whose quoted cell goes on in the next block
+    unclosed: list[str] = []  # the text of a row whose quoted cell goes on in the next block
     for block in blocks:
-        text = unclosed + block
-        unclosed = ""
+        if sum(map(len, unclosed)) > MAX_LINE_BYTES:
+            break
+        if unclosed and '"' not in block.replace('""', ""):  # the cell cannot end in this block
+            unclosed.append(block)
+            continue
+        if unclosed and sum(map(len, unclosed)) + block.index('"') > MAX_LINE_BYTES:
+            unclosed.append(block)
+            break
+        text = "".join([*unclosed, block])
+        unclosed = []
         error = None
         if line < data_line:
             *skipped, text = text.split("\n", data_line - line)
             line += len(skipped)
         if dialect.quoted and '"' in text:
             lines = text.split("\n")[:-1]
-            rows, error = _split_quoted(lines, dialect, n_columns)
+            rows, error = _split_quoted(
+                lines, dialect, n_columns, _has_padded_quotes(text, dialect)
+            )
             n_lines = len(lines) if error is None else error.n_lines_before
-            unclosed = "".join(rest + "\n" for rest in lines[n_lines:])
+            unclosed = [] if error is None else ["\n".join([*lines[n_lines:], ""])]
         else:
             rows = _split_plain(text, dialect.separator, n_columns)
             n_lines = len(rows)
-        yield rows.with_columns(pl.col("line") + line)
+        yield rows.with_columns(pl.col("line") + line), "\x1b" in text
         line += n_lines
         if error is not None and not error.is_unclosed:
             raise _line_error(
@@ -94,10 +167,17 @@ def _split_blocks(
                 "text follows the quote mark that closes a cell. "
                 'Inside quotes, write a quote mark twice: "a ""big"" win".',
             )
-        if len(unclosed) > MAX_LINE_BYTES:
-            break
+    if sum(map(len, unclosed)) > MAX_LINE_BYTES:
+        cause = f"a quoted cell goes on for more than {MAX_LINE_BYTES >> 20} MB, the limit."
+        raise _line_error(source, line, cause)
     if unclosed:
         raise _line_error(source, line, "a quote mark opens a cell, and none closes it.")
+
+
+def _has_padded_quotes(text: str, dialect: Dialect) -> bool:
+    """Whether spaces precede a quote mark that opens a cell, as in ``1, "a"``."""
+    start = re.escape(dialect.separator)
+    return ' "' in text and re.search(rf'[{start}\n] +"(?!"[^{start}\n"])', f"\n{text}") is not None
 
 
 def _split_plain(text: str, separator: str, n_columns: int) -> pl.DataFrame:
@@ -115,7 +195,7 @@ def _split_plain(text: str, separator: str, n_columns: int) -> pl.DataFrame:
 
 
 def _split_quoted(
-    lines: list[str], dialect: Dialect, n_columns: int
+    lines: list[str], dialect: Dialect, n_columns: int, strip: bool
 ) -> tuple[pl.DataFrame, QuoteError | None]:
     """Return the rows up to the first error, and that error if there is one."""
     # One flat list of strings, since a list for each row would keep the garbage collector busy.
@@ -124,7 +204,7 @@ def _split_quoted(
     n_cells = []
     stopped_by = None
     try:
-        for n_lines_before, cells in dialect.split(lines, strict=True):
+        for n_lines_before, cells in dialect.split(lines, strict=True, strip=strip):
             first_lines.append(n_lines_before)
             n_cells.append(len(cells) or 1)
             flat += cells if len(cells) == n_columns else (cells + [""] * n_columns)[:n_columns]

@@ -1,0 +1,263 @@
+"""The one rule that gives a column its type, whether it is an input or the target.
+
+A cell is missing, a number (perhaps with the column's unit), or a word. A column holds numbers if
+its only words are
+
+- *levels*: a few words that recur, such as ``undisclosed``, among many different numbers; or
+- *strays*: up to two cells, or 1% of them. These are mistakes, which the cast refuses by line.
+
+Any other column holds strings.
+"""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+
+import polars as pl
+
+from widemargin.core.options import option
+from widemargin.io.columns import has_percent_sign, median_magnitude, to_strings
+from widemargin.io.dates import infer_day_first
+from widemargin.io.numerals import (
+    BEGINS_AS_NUMBER,
+    MISSING_STRINGS,
+    ParsedNumbers,
+    format_numbers,
+    looks_like_number,
+)
+from widemargin.io.schema import Column, ColumnType, DecimalMark, Percent
+from widemargin.io.table import Cells, format_names
+from widemargin.io.units import find_unit, is_currency, is_duration, units_of
+
+_log = logging.getLogger(__name__)
+
+_MAX_SPELLINGS = 10_000
+_MAX_LEVELS = 10
+_MIN_LEVEL_ROWS = 3
+_FEW_NUMBERS = 10
+_FEW_WHOLE_LABELS = 20
+_SAMPLE_CELLS = 1000
+_DECORATION = r"[\p{Sc}%(]|.-$"
+_LABEL_LIKE_MARKERS = ("none", "nil", "-", "--")
+
+
+def parse_if_numeric(
+    values: pl.Series, given_type: ColumnType | None = None
+) -> ParsedNumbers | None:
+    """Parse a column of strings as numbers, unless its type or a quick look rules that out."""
+    if values.dtype != pl.String or given_type not in (None, "number"):
+        return None
+    parsed = ParsedNumbers(values)
+    strings = parsed.strings.drop_nulls()
+    if parsed.is_plain:
+        return parsed if given_type or len(strings) else None
+    is_numeral = strings.str.contains(BEGINS_AS_NUMBER)
+    numerals = strings.filter(is_numeral)
+    if not given_type and 2 * len(numerals) <= len(strings):
+        n_words = _sample(strings.filter(~is_numeral)).n_unique() if len(numerals) else 0
+        if n_words > 2 * _MAX_LEVELS or n_words >= numerals.n_unique():
+            return None
+
+    is_bare = parsed.best_values(".").filter(parsed.strings.is_not_null()).is_not_null()
+    unit = find_unit(_sample(strings.filter(is_numeral & ~is_bare)))
+    if not unit:
+        return parsed
+    with_unit = ParsedNumbers(values, unit)
+    # Beside bare numbers a suffix may multiply, as in 5k; and a few such values are categories.
+    is_on_all = not (parsed.best_values(".") != 0).any()
+    is_measure = is_duration(unit) or given_type or _are_many(with_unit.best_values("."))
+    return with_unit if is_currency(unit) or (is_on_all and is_measure) else parsed
+
+
+def infer_input(
+    values: pl.Series,
+    parsed: ParsedNumbers | None,
+    given_type: ColumnType | None,
+    decimal: DecimalMark,
+    cells: Cells,
+) -> Column:
+    """Type an input column. ``parsed`` is what `parse_if_numeric` returned for it."""
+    if parsed is not None:
+        levels = _find_levels(parsed, decimal)
+        if given_type or _has_only_strays(parsed, decimal, levels):
+            return _number_column(parsed, decimal, given_type, levels)
+        _warn_of_words(parsed, decimal, cells)
+    elif given_type == "number" or (given_type is None and values.dtype.is_numeric()):
+        return _number_column(values, decimal, given_type)
+
+    column = Column(values.name, "string", type=given_type)
+    if given_type == "date":
+        day_first = infer_day_first(to_strings(values, column), cells)
+        return replace(column, type="date-dmy" if day_first else "date-mdy")
+    if column.is_date:
+        return column
+    strings = values if values.dtype == pl.String else to_strings(values, column)
+    return replace(column, spellings=_unusual_spellings(strings), is_boolean=_is_boolean(strings))
+
+
+def infer_target(
+    values: pl.Series,
+    parsed: ParsedNumbers | None,
+    given_type: ColumnType | None,
+    decimal: DecimalMark,
+    mapped: Collection[str],
+    *,
+    is_typed: bool,
+) -> Column:
+    """Type the target. Words that are ``mapped`` to other labels, or to none, do not count.
+
+    Many different numbers are typed as an input's are, and get the type "number". A few are labels,
+    so they are kept as written unless all are bare numbers.
+    """
+    if parsed is None:
+        return Column(values.name, "number" if values.dtype.is_numeric() else "string")
+    words = tuple(sorted({label.lower() for label in mapped if not looks_like_number(label)}))
+    if words:
+        parsed = ParsedNumbers(values, parsed.unit, words)
+    numbers = parsed.values(decimal).drop_nulls()
+    is_whole = (numbers == numbers.round()).all()
+    levels = _find_levels(parsed, decimal)
+    if given_type is None:
+        # Consecutive numbers may be classes beside a word, and a frame's strings may be codes.
+        is_consecutive = (numbers.unique().sort().diff() == 1).all() if levels else False
+        are_codes = is_typed and is_whole and parsed.is_plain and len(numbers) == values.count()
+        is_quantity = (
+            _are_many(numbers, _FEW_WHOLE_LABELS if is_whole else _FEW_NUMBERS)
+            and not (is_consecutive or are_codes)
+            and _has_only_strays(parsed, decimal, levels)
+            and not parsed.strings.str.starts_with("(").all()
+        )
+    else:
+        is_quantity = given_type == "number"
+    if is_quantity:
+        percent = _infer_percent(parsed, numbers=parsed.best_values(decimal))
+        return Column(
+            values.name, "number", type="number", percent=percent, unit=parsed.unit, words=words
+        )
+
+    is_bare = 0 < len(numbers) == parsed.strings.count() and (
+        parsed.is_plain or not (parsed.unit or parsed.strings.str.contains(_DECORATION).any())
+    )
+    if is_bare and len(numbers) < values.count():  # "none" is a class if it is no stray
+        n_label_like = values.str.to_lowercase().is_in(_LABEL_LIKE_MARKERS).sum()
+        is_bare = n_label_like <= _max_strays(len(values), len(numbers))
+    return Column(values.name, "number", words=words) if is_bare else Column(values.name, "string")
+
+
+def infer_time(values: pl.Series, given_type: ColumnType | None, cells: Cells) -> Column:
+    """Type the time column: it holds numbers if most of its cells are, and otherwise dates."""
+    if given_type in ("date-dmy", "date-mdy"):
+        return Column(values.name, "string", type=given_type)
+    if values.dtype.is_numeric() and given_type != "date":
+        return Column(values.name, "number")
+    strings = format_numbers(values) if values.dtype.is_numeric() else values.cast(pl.String)
+    parsed = None if given_type == "date" else parse_if_numeric(strings)
+    if parsed and 2 * parsed.best_values(".").count() > strings.count():
+        return Column(values.name, "number", unit=parsed.unit)
+    day_first = infer_day_first(strings, cells)
+    return Column(values.name, "string", type="date-dmy" if day_first else "date-mdy")
+
+
+def holds_numbers(values: pl.Series, decimal: DecimalMark) -> bool:
+    """Whether the rule makes numbers of a column of strings."""
+    parsed = parse_if_numeric(values)
+    return parsed is not None and _has_only_strays(parsed, decimal, _find_levels(parsed, decimal))
+
+
+def _sample(values: pl.Series) -> pl.Series:
+    return values.gather_every(1 + len(values) // _SAMPLE_CELLS)
+
+
+def _are_many(numbers: pl.Series, few: int = _FEW_NUMBERS) -> bool:
+    """Whether there are too many different numbers to learn each as a category."""
+    return numbers.drop_nulls().n_unique() > min(few, max(2, 0.8 * numbers.count()))
+
+
+def _find_levels(parsed: ParsedNumbers, decimal: DecimalMark) -> dict[str, int]:
+    """Return the number of cells of each level, in lower case."""
+    is_word = parsed.is_word(decimal)
+    if not is_word.any() or not _are_many(parsed.best_values(decimal)):
+        return {}
+    words = parsed.strings.filter(is_word).str.to_lowercase()
+    counts = words.alias("word").value_counts().filter(pl.col("count") >= _MIN_LEVEL_ROWS)
+    return dict(sorted(counts.rows())) if len(counts) <= _MAX_LEVELS else {}
+
+
+def _max_strays(n_cells: int, n_numbers: int) -> int:
+    return min(max(2, n_cells // 100), (n_numbers - 1) // 2)
+
+
+def _has_only_strays(parsed: ParsedNumbers, decimal: DecimalMark, levels: dict[str, int]) -> bool:
+    n_others = int(parsed.is_word(decimal).sum()) - sum(levels.values())
+    return n_others <= _max_strays(len(parsed.strings), parsed.best_values(decimal).count())
+
+
+def _warn_of_words(parsed: ParsedNumbers, decimal: DecimalMark, cells: Cells) -> None:
+    """Warn of a column of strings that looks more like one of numbers."""
+    numbers = parsed.best_values(decimal).drop_nulls()
+    rows = parsed.is_word(decimal).arg_true()
+    words = parsed.strings.gather(rows)
+    units = units_of(_sample(words))
+    if not units.has_nulls() and 1 < units.n_unique() < _MAX_LEVELS < words.n_unique():
+        cause = f"the units differ ({format_names(units.unique().sort().to_list())})"
+    elif len(numbers) > len(words) or (numbers.n_unique() > 2 * words.n_unique()):
+        cause = f"{words[0][:40]!r} is not a number (cells like it: {len(words)})"
+    else:
+        return
+    _log.warning(
+        "%s: %s, so the column %r is not read as numbers. If that is right, give %s",
+        cells.place(rows[0]),
+        cause,
+        words.name,
+        option("types", {words.name: "category"}),
+    )
+
+
+def _number_column(
+    column: pl.Series | ParsedNumbers,
+    decimal: DecimalMark,
+    given_type: ColumnType | None,
+    levels: Collection[str] = (),
+) -> Column:
+    if isinstance(column, ParsedNumbers):
+        numbers = column.best_values(decimal)
+    else:
+        numbers = column.cast(pl.Float64)
+    sizes = numbers.filter(numbers.is_finite() & (numbers != 0)).abs()
+    low, high = sizes.min(), sizes.max()
+    return Column(
+        numbers.name,
+        "number",
+        type=given_type,
+        percent=_infer_percent(column, numbers),
+        unit=column.unit if isinstance(column, ParsedNumbers) else "",
+        words=tuple(levels),
+        magnitudes=(low, high) if isinstance(low, float) and isinstance(high, float) else None,
+    )
+
+
+def _infer_percent(column: pl.Series | ParsedNumbers, numbers: pl.Series) -> Percent:
+    """Tell what a per cent sign means in a column from the size of the numbers that have none."""
+    signs = has_percent_sign(column)
+    unsigned = numbers if signs is None else numbers.filter(~signs)
+    magnitude = median_magnitude(unsigned.fill_nan(None))
+    if magnitude is None:
+        return "fraction" if signs is None else "signed"
+    return "percentage" if magnitude > 1 else "fraction"
+
+
+def _is_boolean(strings: pl.Series) -> bool:
+    allowed = ("true", "false", *map(str.lower, MISSING_STRINGS))
+    parts = (strings.drop_nulls().head(1), strings)  # the first cell settles most columns
+    return strings.count() > 0 and all(
+        part.drop_nulls().unique().str.to_lowercase().is_in(allowed).all() for part in parts
+    )
+
+
+def _unusual_spellings(strings: pl.Series) -> tuple[str, ...]:
+    """Return the strings that a round trip through a float would change, one for each number."""
+    numerals = strings.filter(strings.cast(pl.Float64, strict=False).is_finite())
+    numerals = numerals.unique(maintain_order=True)
+    usual = format_numbers(numerals.cast(pl.Float64))
+    is_unusual = ~usual.is_in(numerals.implode()) & usual.is_first_distinct()
+    return tuple(numerals.filter(is_unusual).head(_MAX_SPELLINGS))

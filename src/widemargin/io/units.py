@@ -1,0 +1,110 @@
+"""Numbers with a unit, such as ``4500 km`` or ``R$ 4500``, and durations and times of day."""
+
+import polars as pl
+
+HOURS_FIRST = "h:mm"
+MINUTES_FIRST = "m:ss"
+"""The units of a column of durations or times of day, by what it means by ``12:30``."""
+
+_CODES = (
+    "AED|ARS|AUD|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KES|KRW|MXN|"
+    "MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
+)
+CURRENCY = rf"[A-Z]{{1,3}}\p{{Sc}}|(?:{_CODES})|(?:Rs|Rp|kr|Fr)\.?|zł|Kč|Ft|元|円|원"
+"""Only these may precede a number, since other letters there make it a code, as in ``A11``."""
+
+_AMOUNT = r"[-+−]?[.,]?\d(?:[\d.,'’\s]*\d)?"
+_MEASURE = r"[\p{L}°/][\p{L}°²³/.]{0,11}"
+_WITH_UNIT = (
+    rf"^[-+]?(?<before>{CURRENCY})\s?{_AMOUNT}$|^{_AMOUNT}\s?(?<after>{_MEASURE}|{CURRENCY})$"
+)
+_ORDINAL_SUFFIXES = ("st", "nd", "rd", "th")
+
+_DECIMALS = r"(?:[.,][0-9]+)?"
+_CLOCK = (
+    r"(?i)^(?:(?<days>-?[0-9]+) days?,? \+?)?(?<minus>-)?(?<first>[0-9]+):"
+    rf"(?<second>[0-5][0-9]{_DECIMALS})(?::(?<third>[0-5][0-9]{_DECIMALS}))?"
+    r"(?:\s?(?<half>[ap])\.?m\.?)?$"
+)
+_PARTS = {
+    "d(?:ays?)?": 86400,
+    "h(?:ours?|rs?)?": 3600,
+    "m(?:in(?:ute)?s?)?": 60,
+    "s(?:ec(?:ond)?s?)?": 1,
+}
+_SPELT_OUT = (
+    "(?i)^P?" + "".join(rf"[ ,T]*(?:([0-9]+{_DECIMALS}) ?{part})?" for part in _PARTS) + "$"
+)
+_SEVERAL_PARTS = r"(?i)^PT|[0-9] ?[dhm][a-z]*[ ,T]*[0-9]"
+
+
+def find_unit(strings: pl.Series) -> str:
+    """Return the most frequent unit of some cells that are not bare numbers, or "".
+
+    >>> find_unit(pl.Series(["3 km", "1,200 km", "5 m"])), find_unit(pl.Series(["A11", "A12"]))
+    ('km', '')
+    >>> find_unit(pl.Series(["9:30", "1h 5m"])), find_unit(pl.Series(["59:30", "1:02:03"]))
+    ('h:mm', 'm:ss')
+    """
+    clocks = strings.filter(strings.str.contains(_CLOCK))
+    spelt_out = strings.filter(strings.str.contains(_SPELT_OUT))
+    n_spelt_out = len(spelt_out) if spelt_out.str.contains(_SEVERAL_PARTS).any() else 0
+    if 2 * (len(clocks) + n_spelt_out) > len(strings):
+        # Where some cells have hours, minutes and seconds, it is the hours that the others omit.
+        parts = clocks.str.extract_groups(_CLOCK).struct.unnest()
+        is_mixed = 0 < parts["third"].count() < len(parts) and not parts["half"].count()
+        has_fractions = parts["second"].str.contains("[.,]").any()
+        return MINUTES_FIRST if is_mixed or has_fractions else HOURS_FIRST
+    units = units_of(strings).drop_nulls()
+    return units.mode().sort()[0] if len(units) else ""
+
+
+def units_of(strings: pl.Series) -> pl.Series:
+    """Return the unit of each cell that is a number with a unit, and null for the others."""
+    groups = strings.str.extract_groups(_WITH_UNIT).struct.unnest()
+    return groups["before"].fill_null(groups["after"]).replace(_ORDINAL_SUFFIXES, None)
+
+
+def is_duration(unit: str) -> bool:
+    return unit in (HOURS_FIRST, MINUTES_FIRST)
+
+
+def is_currency(unit: str) -> bool:
+    return bool(pl.Series([unit]).str.contains(f"^(?:{CURRENCY})$")[0])
+
+
+def strip_unit(strings: pl.Series, unit: str) -> pl.Series:
+    """Remove a unit. A word such as "days" may be in the singular or the plural, in any case."""
+    is_word = len(unit) > 2
+    pattern = (
+        f"(?i:{pl.escape_regex(unit.removesuffix('s'))}s?)" if is_word else pl.escape_regex(unit)
+    )
+    return strings.str.replace(rf"^([-+]?){pattern}\s?|\s?{pattern}$", "${1}")
+
+
+def durations_to_seconds(strings: pl.Series, unit: str) -> pl.Series:
+    """Return durations as seconds, and times of day as seconds since midnight. Others are null.
+
+    >>> cells = pl.Series(["1:30", "1 day, 0:00:05", "12:01 AM", "2h 1s"])
+    >>> durations_to_seconds(cells, HOURS_FIRST).to_list()
+    [5400.0, 86405.0, 60.0, 7201.0]
+    """
+
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).str.replace(",", ".").cast(pl.Float64)
+
+    half = pl.col("half").str.to_lowercase()
+    first = number("first")
+    hours = pl.when(half.is_null()).then(first).otherwise(first % 12 + 12 * (half == "p"))
+    seconds = 3600 * hours + 60 * number("second") + number("third").fill_null(0)
+    if unit == MINUTES_FIRST:
+        lacks_hours = pl.col("third").is_null() & half.is_null()
+        seconds = pl.when(lacks_hours).then(seconds / 60).otherwise(seconds)
+    seconds = pl.when(pl.col("minus").is_null()).then(seconds).otherwise(-seconds)
+    seconds += 86400 * number("days").fill_null(0)
+    clocks = strings.str.extract_groups(_CLOCK).struct.unnest().select(seconds).to_series()
+
+    parts = [size * number(str(group)) for group, size in enumerate(_PARTS.values(), 1)]
+    total = pl.when(pl.coalesce(parts).is_not_null()).then(pl.sum_horizontal(parts))
+    spelt_out = strings.str.extract_groups(_SPELT_OUT).struct.unnest().select(total).to_series()
+    return clocks.fill_null(spelt_out).alias(strings.name)

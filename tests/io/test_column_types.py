@@ -1,0 +1,166 @@
+"""One rule types every column: inputs and targets, in training and in new data."""
+
+import polars as pl
+import pytest
+
+import widemargin
+from widemargin import InputError
+from widemargin.io.options import ColumnRoles, ReadOptions
+from widemargin.io.reader import read_batches, read_training
+
+PRICES = [1000 + 50 * (7 * row % 61) for row in range(200)]
+Y = ColumnRoles("y")
+
+
+def table(xs, ys=None, separator=","):
+    ys = ys or ["a", "b"] * len(xs)
+    return "".join(f"{x}{separator}{y}\n" for x, y in zip(["x", *xs], ["y", *ys], strict=False))
+
+
+def targets(ys, separator=","):
+    return table([3 * row % 17 for row in range(len(ys))], ys, separator)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["{} EUR", "EUR {}", "R$ {}", "R${}", "{} km", "{}km", "{} m²", "{} zł", "{}元", '"{:,} days"'],
+)
+def test_a_unit_is_no_part_of_a_number(write, read_new, spelling):
+    schema, batch = read_training(write(table([spelling.format(p) for p in PRICES])), Y)
+    assert batch.inputs["x"].to_list() == PRICES
+    assert read_new(f"x,z\n{spelling.format(1500)},1\n1600,1\n", schema)[0] == [(1500,), (1600,)]
+    with pytest.raises(InputError, match=r"line 2: .*'1500 mi'"):
+        read_new("x\n1500 mi\n", schema)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"A{p}" for p in PRICES],
+        ["36 months", "60 months"] * 20,
+        [f"{p}k" if row % 2 else p for row, p in enumerate(PRICES)],
+        [f"{p} {'km' if row % 2 else 'm'}" for row, p in enumerate(PRICES)],
+    ],
+    ids=["codes", "few", "multiples", "two units"],
+)
+def test_other_letters_beside_digits_make_strings(write, cells):
+    assert read_training(write(table(cells)), Y)[1].inputs["x"].to_list() == list(map(str, cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        (["09:30", "17:05"], [34200, 61500]),
+        (["1:02:03", "0:00:01.5"], [3723, 1.5]),
+        (["59:30", "1:02:03"], [3570, 3723]),
+        (["12:15 AM", "3:00 pm"], [900, 54000]),
+        (["1 days 00:00:10", "-1 days +23:59:00"], [86410, -60]),
+        (["1h 30m", "45m"], [5400, 2700]),
+        (["PT1H2S", "P1DT1M"], [3602, 86460]),
+    ],
+)
+def test_durations_and_times_of_day_are_seconds(write, read_new, cells, seconds):
+    schema, batch = read_training(write(table(cells)), Y)
+    assert batch.inputs["x"].to_list() == seconds
+    assert read_new(f"x,z\n{cells[0]},1\n", schema)[0] == [(seconds[0],)]
+
+
+def test_digits_may_be_of_any_width(write):
+    batch = read_training(write(table(["１２９．０", "3", "－４", "١٢"])), Y)[1]
+    assert batch.inputs["x"].to_list() == [129, 3, -4, 12]
+
+
+@pytest.mark.parametrize("options", [{}, {"memory": "64MB"}], ids=["in memory", "in blocks"])
+def test_a_word_that_recurs_among_numbers_is_a_level(write, tmp_path, tiny_blocks, options):
+    cells = ["undisclosed"] * 300 + PRICES + [""] * 50
+    labels = ["a"] * 300 + ["a" if price > 2500 else "b" for price in PRICES] + ["b"] * 50
+    model = widemargin.train(write(table(cells, labels)), "y", **options)
+    assert model.columns == ("x", "x (word)")
+    widemargin.save(model, tmp_path / "m.wm")
+    new = write("x,z\nUndisclosed,1\n,1\n1111,1\n3777,1\n", "new.csv")
+    model = widemargin.load(tmp_path / "m.wm")
+    assert model.predict(new).tolist() == ["a", "b", "b", "a"]
+    assert len(model.explain(new))
+
+
+def test_blocks_type_a_column_by_all_its_rows(write, tiny_blocks):
+    cells = [f"{row % 4}" for row in range(300)] + ["x", "y", "z"] * 100
+    path = write(table(cells))
+    assert widemargin.train(path, "y", memory="64MB").schema.columns[0].dtype == "string"
+
+
+@pytest.mark.parametrize("cell", ["-", "#DIV/0!", "None", "n.a."])
+def test_a_marker_in_a_target_of_numbers_is_missing(write, cell):
+    path = write(targets([*PRICES, cell]))
+    assert read_training(path, Y)[1].labels.to_list() == [*map(str, PRICES), None]
+    frame = pl.read_csv(path, schema_overrides={"y": pl.String})
+    assert widemargin.train(frame, "y").task.name == "regression"
+
+
+@pytest.mark.parametrize("n_words", [1, 30])
+def test_a_word_in_a_target_of_numbers_is_refused_unless_it_is_mapped(write, n_words):
+    path = write(targets([*(f'"{price:,}"' for price in PRICES), *["unknown"] * n_words]))
+    with pytest.raises(InputError, match="line 202: the target 'y' holds numbers, but 'unknown'"):
+        widemargin.train(path, "y")
+    model = widemargin.train(path, "y", map_label={"unknown": None})
+    assert (model.task.name, len(model.predict(path))) == ("regression", 200 + n_words)
+
+
+def test_a_target_may_alone_show_the_decimal_comma(write):
+    path = write(targets([f"{p / 500:g}".replace(".", ",") for p in PRICES], "\t"))
+    assert read_training(path, Y)[1].labels.cast(float).to_list() == [p / 500 for p in PRICES]
+    assert widemargin.train(path, "y").task.name == "regression"
+
+
+def test_numbered_labels_between_commas_are_lists(write):
+    assert (
+        widemargin.train(write(targets(['"1,2"', 1, 2, '"2,3"'] * 9)), "y").task.name
+        == "multilabel"
+    )
+
+
+def test_a_comma_in_a_libsvm_label_makes_a_list(write):
+    path = write("1,3 1:1\n2,3 2:1\n1,4 3:1\n" * 9)
+    assert widemargin.train(path).task.name == "multilabel"
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["5%", "$5", "(1)"], ["5%", "10%"], ["(1)", "(2)"], ["none", "1", "2"], ["1", "2", "other"]],
+)
+def test_a_few_labels_stay_as_written(write, labels):
+    assert read_training(write(targets(labels * 9)), Y)[1].labels.to_list() == labels * 9
+
+
+def test_the_task_may_say_that_a_few_labels_are_numbers(write):
+    batch = read_training(write(targets(["$5", "$10"] * 9)), ColumnRoles("y", task="regression"))[1]
+    assert batch.labels.to_list() == ["5", "10"] * 9
+
+
+def test_booleans_and_bits_stand_in_for_each_other(write, read_new):
+    schema, _ = read_training(pl.DataFrame({"x": [True, None, False], "y": [0, 1, 0]}), Y)
+    for new in ("x\n1\n0.0\n", "x\nTrue\nFALSE\n", pl.DataFrame({"x": [1.0, 0.0]})):
+        assert read_new(new, schema)[0] == [("true",), ("false",)]
+    schema, _ = read_training(write(table([1, 0, 1])), Y)
+    for new in ("x\nTrue\nfalse\n", pl.DataFrame({"x": [True, False]})):
+        assert read_new(new, schema)[0] == [(1,), (0,)]
+
+
+def test_the_sizes_in_training_show_a_thousands_point(write, read_new, caplog):
+    schema, _ = read_training(write(table([20 * price for price in PRICES])), Y)
+    assert read_new("x,z\n80.000,1\n45000,1\n", schema)[0] == [(80_000,), (45_000,)]
+    assert "line 2: '80.000' is read as 80000" in caplog.text
+    assert read_new("x,z\n80.000,1\n45000.5,1\n", schema)[0] == [(80,), (45_000.5,)]
+    point = ReadOptions(decimal=".")
+    (batch,) = read_batches(write("x\n80.000\n"), schema, columns=["x"], read_options=point)
+    assert batch.inputs.item() == 80
+
+
+@pytest.mark.parametrize("name", ["^c$", "*"])
+def test_a_name_is_never_a_pattern(write, name):
+    path = write(table(PRICES, ["a" if p > 2500 else "b" for p in PRICES]).replace("x", name))
+    frame = pl.DataFrame({name: PRICES, "y": ["a" if p > 2500 else "b" for p in PRICES]})
+    for source in (path, frame):
+        model = widemargin.train(source, "y")
+        assert model.predict(frame).tolist() == model.predict(path).tolist()
+        assert len(model.explain(source))
