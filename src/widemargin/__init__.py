@@ -6,6 +6,8 @@ Each name is imported on first use, so that a command pays only for the librarie
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from widemargin.core import fork as _fork  # noqa: F401  # notes which process imported us
+
 if TYPE_CHECKING:
     from widemargin.core.exceptions import InputError as InputError
     from widemargin.core.exceptions import ModelFileError as ModelFileError

@@ -177,7 +177,7 @@ class IsRenterOver40:
         return {"home": "own", "age": 30.0}
 
     def count_unseen(self, frame):
-        return 0
+        return {}
 
     def describe_row(self, features):
         return self.name

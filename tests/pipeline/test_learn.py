@@ -168,7 +168,7 @@ def test_hashes_never_change():
 
 def test_hashed_terms_are_those_of_a_vocabulary():
     texts = pl.Series(["Don't, DON'T stop_it! Größe £x", "很好吃，好吃 ok😀", None, " "])
-    hashed = hash_tokens(texts, 0, 24)
+    hashed = hash_tokens(texts, 0, 24, ("Han", "Hiragana", "Katakana", "Thai"))
     counted = count_tokens(texts)[0].matrix
     for row in range(len(texts)):
         expected = (1 + np.log(counted[[row]].data)) / 4

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from widemargin.core.exceptions import InputError
@@ -22,6 +22,7 @@ def encode(term, values):
 
 @given(columns, st.lists(numbers, min_size=1), st.sampled_from(["ramps", "scaled"]))
 def test_features_are_monotone_and_within_0_and_1(train, test, encoding):
+    assume(NumericStats.of(pl.Series(train)).varies)
     features = encode(fit(pl.Series(train), encoding), sorted(test))
     assert np.all((features >= 0) & (features <= 1))
     assert np.all(np.diff(features, axis=0) >= 0)
@@ -80,3 +81,28 @@ def test_numbers_whose_range_overflows_are_refused():
 def test_invalid_knots_are_refused(knots, median):
     with pytest.raises(ValueError, match="'x'"):
         NumericTerm("x", np.array(knots, float), median, missing_rate=0.0, quantiles=np.zeros(1))
+
+
+@pytest.mark.parametrize("n_zeros", [0, 5000])
+@pytest.mark.parametrize("outliers", [[9999999], [-9999999, 9999999], [9999999] * 4])
+def test_outliers_cannot_flatten_a_scaled_column(outliers, n_zeros):
+    term = fit(pl.Series("x", [*range(101), *outliers] + [0] * n_zeros, pl.Float64), "scaled")
+    assert np.ptp(encode(term, [0, 100])) > 0.66
+    assert term.describe_row(encode(term, [50])[0].astype(float)) == "x 50"
+    assert float(term.describe_row(encode(term, [9999999])[0])[2:]) == pytest.approx(1e7, 1e-5)
+
+
+def test_a_column_without_outliers_is_min_max_scaled():
+    assert fit(pl.Series(np.random.default_rng(0).normal(size=5000)), "scaled").tails is None
+
+
+def test_rounding_noise_beside_missing_values_gives_only_the_indicator():
+    assert fit(pl.Series([0.3, 0.1 + 0.2, None]), "scaled").n_features == 1
+
+
+@given(columns, st.lists(numbers, min_size=1))
+def test_extrapolated_features_are_finite(train, test):
+    stats = NumericStats.of(pl.Series(train))
+    assume(stats.varies)
+    term = fit_numeric(pl.Series(train), stats, "ramps", extrapolate=True)
+    assert np.isfinite(encode(term, test)).all()

@@ -92,19 +92,22 @@ def test_case_and_spaces_are_ignored_and_unseen_values_counted():
     encoder, _ = fit_table(MIXED.select("home"))
     new = pl.DataFrame({"home": ["FOR  RENT", "forrent", "boat", None]})
     assert encoder.transform(new).tolist() == [[0, 1, 0], [0, 1, 0], [0, 0, 0], [1, 0, 0]]
-    assert encoder.count_unseen(new) == {"home": 1}
-    assert encoder.count_unseen(MIXED) == {}
+    assert encoder.count_unseen(new, encoder.transform(new)) == {
+        ("home", "category", ("'boat'",)): 1
+    }
+    assert encoder.count_unseen(MIXED, encoder.transform(MIXED)) == {}
 
 
 def test_many_levels_stay_sparse():
-    encoder, features = fit_table(pl.DataFrame({"shop": [f"s{i // 2}" for i in range(200_000)]}))
+    shops = pl.DataFrame({"shop": [f"s{i // 2}" for i in range(200_000)]})
+    encoder, features = fit_table(shops, kinds={"shop": "category"})
     assert (features.shape, features.nnz) == ((200_000, 100_000), 200_000)
     assert np.diff(encoder.transform(pl.DataFrame({"shop": ["?", "S7"]})).indptr).tolist() == [0, 1]
 
 
-def test_a_wide_table_is_described_briefly():
+def test_a_wide_table_is_described_in_full():
     encoder, _ = fit_table(pl.DataFrame({f"p{i}": [0.0, 1.0] for i in range(1000)}))
-    assert encoder.describe() == ["Numbers: p0, p1, p2, p3, p4, p5, p6, p7 and 992 more"]
+    assert encoder.describe() == ["Numbers: " + ", ".join(f"p{i}" for i in range(1000))]
 
 
 def test_a_column_of_nulls_may_have_either_type():
@@ -118,7 +121,6 @@ def test_a_column_of_nulls_may_have_either_type():
     [
         (PLAIN.drop("age"), "'age' is missing"),
         (PLAIN.with_columns(age=pl.lit("old")), "'age' held numbers .* 'old'"),
-        (PLAIN.with_columns(home=1.0), "'home' held strings"),
     ],
 )
 def test_a_frame_unlike_the_training_one_is_refused(frame, message):
@@ -143,9 +145,9 @@ def test_an_unknown_number_encoding_is_refused():
         fit_table(PLAIN, numbers="bins")
 
 
-@pytest.mark.parametrize("levels", [(), ("b", "a"), ("A", "a")])
+@pytest.mark.parametrize("levels", [(), ("a", "a")])
 def test_invalid_levels_are_refused(levels):
-    with pytest.raises(ValueError, match="sorted and distinct"):
+    with pytest.raises(ValueError, match="distinct levels"):
         CategoricalTerm("home", levels, np.ones(len(levels), int))
 
 

@@ -139,4 +139,7 @@ def test_the_hashers_fixed_ranges_classify_common_characters_as_the_tokeniser_do
     # Between two letters, each class of character gives a different number of distinct tokens.
     texts = series([f"x{character * 2}y" for character in characters if not character.isdigit()])
     ((_, counts),) = tokenizer.count_tokens(texts)
-    assert np.diff(hash_tokens(texts, 0, 22).indptr).tolist() == np.diff(counts.indptr).tolist()
+    assert (
+        np.diff(hash_tokens(texts, 0, 22, tokenizer.UNSPACED_SCRIPTS).indptr).tolist()
+        == np.diff(counts.indptr).tolist()
+    )

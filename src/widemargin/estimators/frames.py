@@ -1,5 +1,6 @@
-"""Convert users' frames, arrays and lists to the Polars types that the encoders take."""
+"""Convert users' frames, arrays and lists to the Polars types that the encoders take, and back."""
 
+from importlib import import_module
 from numbers import Real
 from typing import Any
 
@@ -10,13 +11,20 @@ from narwhals.typing import IntoDataFrame
 from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
-from widemargin.io.columns import to_numbers
+from widemargin.core.fork import check_polars_works
+from widemargin.io.columns import as_numbers, to_numbers
 from widemargin.io.frames import open_frame
 from widemargin.io.table import Cells, default_name
+from widemargin.preprocessing.categorical import CategoricalTerm, spell
+from widemargin.preprocessing.sparse import Sparse
+from widemargin.preprocessing.table import TableEncoder
+
+_BOOLEAN_NUMERALS = {"true": "1", "false": "0"}
 
 
 def to_encoder_frame(frame: IntoDataFrame) -> pl.DataFrame:
     """Return a pandas, Polars or other frame as one with only Float64 and String columns."""
+    check_polars_works()
     # pandas may hold numbers as objects, which would otherwise be read as strings.
     is_pandas = nw.dependencies.is_pandas_like_dataframe(frame)
     table = open_frame(frame.infer_objects() if is_pandas else frame)  # type: ignore[attr-defined]
@@ -26,8 +34,31 @@ def to_encoder_frame(frame: IntoDataFrame) -> pl.DataFrame:
     return pl.concat(batches)
 
 
+def match_types(frame: pl.DataFrame, encoder: TableEncoder) -> pl.DataFrame:
+    """Return a frame with its columns spelt as in training: 1, "1" and True are one value."""
+    columns = frame.to_dict()
+    for number in encoder.numbers:
+        column = columns[number.name]
+        if column.dtype == pl.String and (parsed := as_numbers(_numerals(column), ".")) is not None:
+            columns[number.name] = parsed
+    for category in encoder.categories:
+        columns[category.name] = _match_levels(columns[category.name], category)
+    return pl.DataFrame(columns)
+
+
+def sparse_to_frame(features: Sparse, library: str, X: object) -> Any:
+    """Return the features of X as a pandas frame of sparse columns, or as a dense Polars frame."""
+    if library == "polars":
+        return pl.DataFrame(features.toarray(), orient="row")
+    pandas = import_module("pandas")
+    index = X.index if isinstance(X, pandas.DataFrame | pandas.Series) else None
+    # pandas takes the entries that are not stored for NaN.
+    return pandas.DataFrame.sparse.from_spmatrix(features, index).fillna(0)
+
+
 def array_to_frame(array: NDArray[Any]) -> pl.DataFrame:
     """Return a 2-D array as a frame, with the type of each column inferred separately."""
+    check_polars_works()
     columns = {default_name(index): _to_series(values) for index, values in enumerate(array.T)}
     return pl.DataFrame(columns)
 
@@ -51,6 +82,22 @@ def to_texts(X: Any) -> pl.Series:
     return texts.cast(pl.String)
 
 
+def _numerals(strings: pl.Series) -> pl.Series:
+    return strings.str.to_lowercase().replace(_BOOLEAN_NUMERALS)
+
+
+def _match_levels(values: pl.Series, term: CategoricalTerm) -> pl.Series:
+    """Return numbers as the levels, such as "007" or "True", that spell them."""
+    if values.dtype == pl.String:
+        return values
+    levels = pl.Series(term.levels)
+    numbers = _numerals(levels).cast(pl.Float64, strict=False)
+    is_match = numbers.is_not_null() & numbers.is_first_distinct()
+    return values.replace_strict(
+        numbers.filter(is_match), levels.filter(is_match), default=spell(values)
+    )
+
+
 def _cast_batch(cells: Cells, names: list[str]) -> pl.DataFrame:
     columns = (column.alias(name) for column, name in zip(cells.columns, names, strict=True))
     return pl.DataFrame(
@@ -67,7 +114,7 @@ def _to_series(array: NDArray[Any]) -> pl.Series:
     if set(map(type, array)) == {str}:  # the usual case, which needs no Python loop
         return pl.Series(array.tolist(), dtype=pl.String)
     values = [None if _is_missing(value) else value for value in array]
-    if all(value is None or isinstance(value, Real) for value in values):
+    if all(value is None or isinstance(value, Real | np.bool_) for value in values):
         return pl.Series(np.array(values, np.float64))
     if any(isinstance(value, bytes) for value in values):
         raise InputError("The data hold bytes. Decode them to strings first.")

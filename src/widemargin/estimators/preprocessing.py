@@ -4,13 +4,14 @@ Each validates its input and wraps an encoder or a function of `widemargin.prepr
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar, cast
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 from narwhals.typing import IntoDataFrame
 from numpy.typing import ArrayLike, NDArray
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -19,7 +20,13 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import Estimator
-from widemargin.estimators.frames import array_to_frame, to_encoder_frame, to_texts
+from widemargin.estimators.frames import (
+    array_to_frame,
+    match_types,
+    sparse_to_frame,
+    to_encoder_frame,
+    to_texts,
+)
 from widemargin.io.table import name_columns
 from widemargin.numerics.validation import check_matrix
 from widemargin.preprocessing.numeric import NumberEncoding
@@ -27,6 +34,11 @@ from widemargin.preprocessing.polar import from_polar, to_polar
 from widemargin.preprocessing.sparse import Sparse
 from widemargin.preprocessing.table import TableEncoder, fit_table
 from widemargin.preprocessing.text import TextEncoder, fit_text
+from widemargin.preprocessing.unseen import warn_of_unseen
+
+_Features = TypeVar("_Features", bound=Matrix)
+
+_MAX_INTEGER_CLASSES = 30
 
 
 class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
@@ -40,7 +52,8 @@ class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
     ----------
     numbers : {"ramps", "scaled", "raw"}, default="ramps"
         How to encode a numeric column. "ramps" is a piecewise-linear encoding, with which a linear
-        model can fit a curve to each column. "scaled" is one feature, min-max scaled to [0, 1],
+        model can fit a curve to each column. Fitted to a regression target, they follow their
+        trend beyond the training range. "scaled" is one feature in [0, 1], with outliers drawn in,
         which suits kernel and neighbour models. "raw" is the value itself, for trees.
 
     Attributes
@@ -68,22 +81,21 @@ class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         self.numbers = numbers
 
     def fit(self, X: IntoDataFrame | ArrayLike, y: object = None) -> Self:
-        """Fit the encoding of each column. ``y`` is ignored."""
-        self.fit_transform(X)
+        """Fit the encoding of each column. ``y`` only tells whether the task is a regression."""
+        self._fit(X, y)
         return self
 
     def fit_transform(self, X: IntoDataFrame | ArrayLike, y: object = None) -> Matrix:
         """Fit, and return the features of X. Text is tokenised only once."""
-        frame = self._validate_table(X, reset=True)
-        if frame.height == 1:
-            raise InputError("Features cannot be learned from 1 sample: every column is constant.")
-        self.encoder_, features = fit_table(frame, numbers=self.numbers)
-        return features
+        return _as_configured(self._fit(X, y), self, X)
 
     def transform(self, X: IntoDataFrame | ArrayLike) -> Matrix:
         """Return the features of X: CSR if ``encoder_.is_sparse``, and otherwise dense."""
         check_is_fitted(self, "encoder_")
-        return self.encoder_.transform(self._validate_table(X, reset=False))
+        frame = match_types(self._validate_table(X, reset=False), self.encoder_)
+        features = self.encoder_.transform(frame)
+        warn_of_unseen(self.encoder_.count_unseen(frame, features), frame.height)
+        return _as_configured(features, self, X)
 
     def get_feature_names_out(
         self, input_features: Sequence[str] | None = None
@@ -96,6 +108,15 @@ class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         if input_features is not None:
             renamed = dict(zip(self._column_names(), input_features, strict=True))
         return np.array(self.encoder_.feature_names(renamed), dtype=object)
+
+    def _fit(self, X: IntoDataFrame | ArrayLike, y: object) -> Matrix:
+        frame = self._validate_table(X, reset=True)
+        if frame.height == 1:
+            raise InputError("Features cannot be learned from 1 sample: every column is constant.")
+        self.encoder_, features = fit_table(
+            frame, numbers=self.numbers, extrapolate=_is_regression_target(y)
+        )
+        return features
 
     def _column_names(self) -> list[str]:
         # By scikit-learn's convention, the attribute is absent if the columns had no names.
@@ -148,18 +169,21 @@ class TextFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
 
     def fit(self, X: IntoDataFrame | Iterable[str | None], y: object = None) -> Self:
         """Learn the vocabulary and the inverse document frequencies. ``y`` is ignored."""
-        self.fit_transform(X)
+        self.encoder_, _ = fit_text(self._validate_texts(X, reset=True))
         return self
 
     def fit_transform(self, X: IntoDataFrame | Iterable[str | None], y: object = None) -> Sparse:
         """Fit, and return the features of X. The texts are tokenised only once."""
         self.encoder_, features = fit_text(self._validate_texts(X, reset=True))
-        return features
+        return _as_configured(features, self, X)
 
     def transform(self, X: IntoDataFrame | Iterable[str | None]) -> Sparse:
         """Return a CSR row for each text. Tokens not seen in `fit` are ignored."""
         check_is_fitted(self, "encoder_")
-        return self.encoder_.transform(self._validate_texts(X, reset=False))
+        texts = self._validate_texts(X, reset=False)
+        features = self.encoder_.transform(texts)
+        warn_of_unseen(self.encoder_.count_unseen(texts.name, texts, features), len(texts))
+        return _as_configured(features, self, X)
 
     def get_feature_names_out(
         self, input_features: Sequence[str] | None = None
@@ -257,3 +281,20 @@ class PolarFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         )
         check_matrix(points, allow_missing=False)
         return points
+
+
+def _is_regression_target(y: object) -> bool:
+    """Return whether y holds numbers that are not whole, or too many different ones for classes."""
+    values = np.asarray(y)
+    return values.dtype.kind in "iuf" and bool(
+        (values != values.round()).any() or len(np.unique(values)) > _MAX_INTEGER_CLASSES
+    )
+
+
+def _as_configured(features: _Features, transformer: Estimator, X: object) -> _Features:
+    """Return sparse features as a frame if `set_output` asks for one: scikit-learn would refuse."""
+    configured = getattr(transformer, "_sklearn_output_config", {})
+    library = configured.get("transform", get_config()["transform_output"])
+    if library == "default" or isinstance(features, np.ndarray):
+        return features
+    return cast(_Features, sparse_to_frame(cast(Sparse, features), library, X))

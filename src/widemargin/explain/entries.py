@@ -62,7 +62,7 @@ def _hashed_entries(encoder: HashEncoder, column: pl.Series) -> pl.DataFrame:
         return entries.with_columns(value=format_values(column).gather(entries["row"]))
     matches = []
     first_row = 0
-    for tokens, counts in count_tokens(column):
+    for tokens, counts in count_tokens(column, encoder.unspaced_scripts):
         occurrences = _entries(counts).select(pl.col("row") + first_row, token="feature")
         first_row += counts.shape[0]
         if len(tokens):

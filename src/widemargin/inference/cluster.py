@@ -10,6 +10,7 @@ from widemargin.distributed.partitions import Partition, partition_source
 from widemargin.io.options import ReadOptions
 from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source
+from widemargin.preprocessing.unseen import Unseen
 from widemargin.tasks.batch import ScoredBatch
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Scorer(Protocol):
     @property
     def columns(self) -> tuple[str, ...]: ...
 
-    def score(self, batches: Iterable[Batch], unseen: Counter[str]) -> Iterator[ScoredBatch]: ...
+    def score(self, batches: Iterable[Batch], unseen: Counter[Unseen]) -> Iterator[ScoredBatch]: ...
 
 
 def score_on_cluster(
@@ -36,7 +37,7 @@ def score_on_cluster(
     read_options: ReadOptions,
     extras: Sequence[str | int],
     cluster: "str | Client",
-    unseen: Counter[str],
+    unseen: Counter[Unseen],
 ) -> Iterator[ScoredBatch]:
     """Yield batches in order, without their inputs and features, which stay on the workers."""
     partitions = partition_source(source, model.schema, read_options, _PARTITION_BYTES)
@@ -51,9 +52,9 @@ def score_on_cluster(
 
 def _score(
     job: tuple[Scorer, ReadOptions, Sequence[str | int]], partition: Partition
-) -> tuple[list[ScoredBatch], Counter[str]]:
+) -> tuple[list[ScoredBatch], Counter[Unseen]]:
     model, read_options, extras = job
-    unseen = Counter[str]()
+    unseen = Counter[Unseen]()
     numbered = partition.read(model.schema, model.columns, read_options, extras)
     scored = model.score((batch for _, batch in numbered), unseen)
     return [replace(batch, inputs=None, features=None) for batch in scored], unseen

@@ -1,6 +1,5 @@
 """The trained model: a schema, a preprocessor, a predictor and a task, which take raw files."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from widemargin.core.certificates import Certificate
 from widemargin.core.exceptions import InputError
+from widemargin.core.fork import check_polars_works
 from widemargin.core.model import Model
 from widemargin.core.options import option
 from widemargin.core.types import Floats, Matrix
@@ -23,6 +23,7 @@ from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of
 from widemargin.metrics.scores import Metrics
 from widemargin.preprocessing.scaling import Scaling
+from widemargin.preprocessing.unseen import Unseen, warn_of_unseen
 from widemargin.tasks.base import Task
 from widemargin.tasks.batch import ScoredBatch, append_columns
 from widemargin.tasks.classification import require_classification
@@ -40,8 +41,6 @@ Columns: TypeAlias = str | int | Sequence[str | int]
 
 _MAX_CELLS = 2**23  # features and scores that are held at once
 
-_log = logging.getLogger(__name__)
-
 
 @runtime_checkable
 class Encoder(Protocol):
@@ -55,7 +54,7 @@ class Encoder(Protocol):
     def is_sparse(self) -> bool: ...
     def transform(self, frame: pl.DataFrame) -> Matrix: ...
     def describe(self) -> list[str]: ...
-    def count_unseen(self, frame: pl.DataFrame) -> dict[str, int]: ...
+    def count_unseen(self, frame: pl.DataFrame, features: Matrix) -> Counter[Unseen]: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -184,6 +183,7 @@ class TrainedModel:
             return pl.concat(self.explain_tables(source, top=top, **read_options))
         from widemargin.explain.scorecard import scorecard
 
+        check_polars_works()
         return scorecard(self, top)
 
     def explain_tables(
@@ -205,26 +205,26 @@ class TrainedModel:
         cluster: "Cluster | None" = None,
     ) -> Iterator[ScoredBatch]:
         """Yield a source's rows with their features and scores, a bounded number at a time."""
-        unseen = Counter[str]()
+        check_polars_works()
+        unseen = Counter[Unseen]()
         extras = as_columns(extras)
         if cluster is None:
             batches = read_batches(
                 source, self.schema, columns=self.columns, extras=extras, read_options=read_options
             )
-            yield from self.score(batches, unseen)
+            scored = self.score(batches, unseen)
         else:
             from widemargin.inference.cluster import score_on_cluster
 
-            yield from score_on_cluster(self, source, read_options, extras, cluster, unseen)
-        for column, count in unseen.items():
-            _log.warning(
-                "Column %r: %s a category or a missing value not seen in training.",
-                column,
-                "1 row has" if count == 1 else f"{count:,} rows have",
-            )
+            scored = score_on_cluster(self, source, read_options, extras, cluster, unseen)
+        n_rows = 0
+        for batch in scored:
+            n_rows += len(batch.scores)
+            yield batch
+        warn_of_unseen(unseen, n_rows)
 
-    def score(self, batches: Iterable[Batch], unseen: Counter[str]) -> Iterator[ScoredBatch]:
-        """Score batches, and count the categories that training never saw."""
+    def score(self, batches: Iterable[Batch], unseen: Counter[Unseen]) -> Iterator[ScoredBatch]:
+        """Score batches, and count the rows with values unlike any in training."""
         n_dense = self.encoder.n_features if self.encoder and not self.encoder.is_sparse else 0
         n_rows = 1 + _MAX_CELLS // (n_dense + self.predictor.n_scores)
         done = 0
@@ -233,8 +233,9 @@ class TrainedModel:
                 rows = slice(start, start + n_rows)
                 features: Any = (inputs := batch.inputs[rows])
                 if self.encoder:
-                    unseen.update(self.encoder.count_unseen(features))
-                    features = self.encoder.transform(features)
+                    assert isinstance(inputs, pl.DataFrame)
+                    features = self.encoder.transform(inputs)
+                    unseen.update(self.encoder.count_unseen(inputs, features))
                 elif self.scaling:
                     features = self.scaling.transform(features)
                 labels, names = (c if c is None else c[rows] for c in (batch.labels, batch.names))

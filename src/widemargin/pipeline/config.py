@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.fork import check_polars_works
 from widemargin.core.options import option
 from widemargin.inference.model import Columns, as_columns, as_read_options, label_map
 from widemargin.io.options import ColumnRoles, ReadOptions
@@ -63,6 +64,7 @@ class TrainConfig:
         **read_options: object,
     ) -> "TrainConfig":
         """Check and normalise the keywords of `train`."""
+        check_polars_works()
         if model == AUTO and parameters:
             raise InputError(
                 f"{option('parameters')} is for one learner, so name it with {option('model')}."

@@ -114,7 +114,12 @@ class InMemoryDataset:
 
     def encode(self, numbers: NumberEncoding) -> InMemoryFeatures:
         if isinstance(self.inputs, pl.DataFrame):
-            encoder, X = fit_table(self.inputs, numbers=numbers, kinds=given_kinds(self.schema))
+            encoder, X = fit_table(
+                self.inputs,
+                numbers=numbers,
+                kinds=given_kinds(self.schema),
+                extrapolate=self.task.name == "regression",
+            )
             return InMemoryFeatures(TrainingSet(X, self.y, self.task), encoder)
         check_has_features(self.inputs.shape[1])
         scaling = fit_scaling(self.inputs) if numbers == "scaled" else None

@@ -147,7 +147,9 @@ class ShardedDataset:
         if self.schema.format != "libsvm":
             plan = plan_table(self._sample, given_kinds(self.schema))
             (stats,) = self._blocks.total(partial(ingest.table_stats, self._targets, plan))
-            encoder = plan.fit(self._sample, stats, numbers=numbers)
+            encoder = plan.fit(
+                self._sample, stats, numbers, extrapolate=self.task.name == "regression"
+            )
         weights = self._class_weights
         blocks = self._blocks.derive(
             partial(ingest.encode_block, self._targets, encoder, weights, self._budget.block)

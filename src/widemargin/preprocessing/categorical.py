@@ -1,5 +1,6 @@
 """One-hot encoding of a categorical column."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.preprocessing.column_stats import StringCounts
 from widemargin.preprocessing.sparse import csr_from_rows
-from widemargin.preprocessing.strings import factorize, find_sorted, is_strictly_sorted
+from widemargin.preprocessing.strings import factorize, find_sorted
 from widemargin.preprocessing.terms import get_column, shown_name
+from widemargin.preprocessing.unseen import Unseen, count_rows
 
 _MISSING_LEVEL = ""
 
@@ -23,13 +25,14 @@ class CategoricalTerm:
 
     name: str
     levels: tuple[str, ...]
-    """Each level in its most frequent spelling, sorted by `level_key`. "" means missing."""
+    """Each level in its most frequent spelling. "" means missing."""
     counts: Integers
     """The number of training rows of each level."""
 
     def __post_init__(self) -> None:
-        if not self.levels or not is_strictly_sorted(self._keys):
-            raise ValueError(f"column {self.name!r} needs levels, sorted and distinct")
+        # No Polars here: a process that has only loaded a model must be able to fork.
+        if not 0 < len(self.levels) == len(set(self.levels)):
+            raise ValueError(f"column {self.name!r} needs distinct levels")
         if self.counts.shape != (self.n_features,) or self.counts.min() < 1:
             raise ValueError(f"each level of column {self.name!r} needs a count")
 
@@ -51,8 +54,9 @@ class CategoricalTerm:
 
     def codes(self, values: pl.Series) -> NDArray[np.int32]:
         """Return the index of each value's level, or −1 for a value not seen in training."""
-        spelling_codes, spellings = factorize(_spell(values))
-        return find_sorted(level_key(spellings), self._keys)[spelling_codes]
+        spelling_codes, spellings = factorize(spell(values).fill_null(_MISSING_LEVEL))
+        keys, level_of_key = self._index
+        return level_of_key[find_sorted(level_key(spellings), keys)][spelling_codes]
 
     def transform(self, frame: pl.DataFrame, *, allow_sparse: bool = False) -> Matrix:
         codes = self.codes(get_column(frame, self.name))
@@ -74,8 +78,14 @@ class CategoricalTerm:
     def reference_values(self) -> dict[str, float | str]:
         return {self.name: self.levels[int(self.counts.argmax())]}
 
-    def count_unseen(self, frame: pl.DataFrame) -> int:
-        return int((self.codes(get_column(frame, self.name)) < 0).sum())
+    def count_unseen(self, frame: pl.DataFrame) -> Counter[Unseen]:
+        values = get_column(frame, self.name)
+        if self.codes(values.unique()).min(initial=0) >= 0:
+            return Counter()
+        is_unseen = self.codes(values) < 0
+        is_missing = values.is_null().to_numpy()
+        counts = count_rows(self.name, "category", values, is_unseen & ~is_missing)
+        return counts + count_rows(self.name, "missing", values, is_unseen & is_missing)
 
     def describe_row(self, features: Floats) -> str:
         return f"{self.name} {self.levels[int(features.argmax())] or 'missing'}"
@@ -86,9 +96,16 @@ class CategoricalTerm:
     def training_distribution(self) -> tuple[pl.DataFrame, Floats]:
         return self.grid(), self.counts.astype(np.float64)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle without the cached series, since unpickling one would start Polars."""
+        return type(self), (self.name, self.levels, self.counts)
+
     @cached_property
-    def _keys(self) -> pl.Series:
-        return level_key(pl.Series(self.levels, dtype=pl.String))
+    def _index(self) -> tuple[pl.Series, NDArray[np.int32]]:
+        """The sorted keys, and the level of each, followed by −1."""
+        keys = level_key(pl.Series(self.levels, dtype=pl.String))
+        order = keys.arg_sort()
+        return keys.gather(order), np.append(order.to_numpy(), -1).astype(np.int32)
 
 
 def fit_category(values: pl.Series) -> CategoricalTerm:
@@ -105,14 +122,12 @@ def fit_category(values: pl.Series) -> CategoricalTerm:
 
 def count_spellings(values: pl.Series) -> StringCounts:
     """Return the number of rows with each spelling, counting nulls as the missing level."""
-    return StringCounts.of(_spell(values))
+    return StringCounts.of(spell(values).fill_null(_MISSING_LEVEL))
 
 
-def _spell(values: pl.Series) -> pl.Series:
-    """Return values as strings, so that the code 7 is the level "7", with nulls as a level."""
-    if values.dtype != pl.String:
-        values = values.cast(pl.String).str.strip_suffix(".0")
-    return values.fill_null(_MISSING_LEVEL)
+def spell(values: pl.Series) -> pl.Series:
+    """Return values as strings, so that the code 7 is the level "7"."""
+    return values if values.dtype == pl.String else values.cast(pl.String).str.strip_suffix(".0")
 
 
 def category_from_counts(name: str, counts: StringCounts) -> CategoricalTerm:

@@ -6,7 +6,8 @@ import polars as pl
 
 from widemargin.preprocessing.categorical import level_key
 from widemargin.preprocessing.column_names import NameHint, has_id_word, name_hint
-from widemargin.preprocessing.tokenizer import UNSPACED
+from widemargin.preprocessing.column_stats import NumericStats
+from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS, script_pattern
 
 FeatureKind: TypeAlias = Literal["number", "category", "text"]
 LeftOutReason: TypeAlias = Literal["empty", "constant", "id", "date"]
@@ -20,8 +21,9 @@ _MIN_IDENTIFIERS: dict[NameHint | None, int] = {"individual": 10, "id": 50}
 _MAX_ROWS_PER_UNNAMED_ID = 10
 _CODE = r"^\S*\d\S*$|^\p{L}+ #?\d+$"
 
+_UNSPACED = script_pattern(UNSPACED_SCRIPTS)
 # For counting words, not for tokenising. In unspaced scripts a word is about two characters.
-_WORD = rf"{UNSPACED}{{1,2}}|[\p{{L}}--{UNSPACED}][\S--{UNSPACED}]*"
+_WORD = rf"{_UNSPACED}{{1,2}}|[\p{{L}}--{_UNSPACED}][\S--{_UNSPACED}]*"
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = r"[0-3]?\d(st|nd|rd|th)?"
@@ -71,7 +73,7 @@ def infer_kind(
 
 def _is_constant(values: pl.Series) -> bool:
     if values.dtype != pl.String:
-        return values.min() == values.max()
+        return not NumericStats.of(values).has_range
     # The first rows settle nearly every column, which avoids lower-casing all of a long text.
     parts = (values.head(_MIN_VALUES), values)
     return all(level_key(part.unique()).n_unique() == 1 for part in parts)
@@ -130,7 +132,7 @@ def _infer_string_kind(values: pl.Series, is_only_column: bool) -> FeatureKind |
     n_distinct = values.n_unique()
     if n_distinct < _MIN_VALUES:
         return "text" if n_distinct == len(values) and mean_words >= 2 else "category"
-    is_phrase = mean_words >= 1.5 or sample.str.contains(UNSPACED).to_numpy().mean() > 0.5
+    is_phrase = mean_words >= 1.5 or sample.str.contains(_UNSPACED).to_numpy().mean() > 0.5
     if (is_phrase and n_distinct > len(values) / 2) or (mean_words >= 3 and n_distinct > 1000):
         return "text"
     if _is_mostly_distinct(values):

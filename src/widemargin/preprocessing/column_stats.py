@@ -9,12 +9,32 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self, TypeVar, cast
 
+import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike, NDArray
 
 # Counts are merged when they reach either of the first two limits, and then cut to the third.
 _MAX_PARTS = 64
 _MAX_UNMERGED_VALUES = 3_000_000
 _MAX_MERGED_VALUES = 2_000_000
+
+# Some tens of units in the last place, as shares of a value.
+_FLOAT64_NOISE = 1e-14
+_FLOAT32_NOISE = 2e-6
+# Timestamps differ by as small a share as float32 noise does, but by whole units.
+_MAX_FLOAT32_NOISE = 0.5
+
+
+def is_rounding_noise(first: ArrayLike, second: ArrayLike) -> NDArray[np.bool_]:
+    """Return whether numbers are equal but for their last bits, as float64 or as float32.
+
+    >>> is_rounding_noise([0.3, 1, 1.7e9], [0.1 + 0.2, 0.99999994, 1.7e9 + 1]).tolist()
+    [True, True, False]
+    """
+    size = np.maximum(np.abs(first), np.abs(second))
+    noise = np.maximum(_FLOAT64_NOISE * size, np.minimum(_FLOAT32_NOISE * size, _MAX_FLOAT32_NOISE))
+    # Halves, whose difference cannot overflow.
+    return np.asarray(np.abs(np.divide(first, 2) - np.divide(second, 2)) <= noise / 2)
 
 
 @dataclass(frozen=True)
@@ -41,9 +61,14 @@ class NumericStats:
         return self.n_missing / (self.n_present + self.n_missing)
 
     @property
+    def has_range(self) -> bool:
+        """Whether any two values differ by more than rounding noise."""
+        return self.n_present > 0 and not is_rounding_noise(self.minimum, self.maximum)
+
+    @property
     def varies(self) -> bool:
         """Whether any two rows differ, in their values or in which of them is missing."""
-        return self.minimum < self.maximum or (self.n_present > 0 and self.n_missing > 0)
+        return self.has_range or (self.n_present > 0 and self.n_missing > 0)
 
     def __add__(self, other: "NumericStats") -> "NumericStats":
         return NumericStats(

@@ -2,11 +2,12 @@
 
 The tokens are of the kinds that `tokenizer` defines: words, punctuation marks, and the characters
 and bigrams of unspaced scripts. But a hashed model has no vocabulary, so its features must never
-move. Characters are therefore classified by the fixed ranges below and not by Unicode's tables,
+move. Characters are therefore classified by the fixed ranges and not by Unicode's tables,
 which change between versions. The hash is FNV-1a over code points.
 """
 
 import math
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -15,12 +16,13 @@ from numpy.typing import NDArray
 from widemargin.numerics.jit import inline, jit
 from widemargin.preprocessing.sparse import Sparse, csr_from_rows
 from widemargin.preprocessing.strings import to_utf8
+from widemargin.preprocessing.tokenizer import UNSPACED_RANGES
 
 _SPACE, _PUNCTUATION, _LETTER, _DIGIT, _UNSPACED = range(5)
 _FNV_PRIME = 0x100000001B3
 _MIX_MULTIPLIER = 0x1E3779B97F4A7C15
 
-# Inclusive ranges of code points. All others are letters.
+# Inclusive ranges of code points. All others are letters, or else in `UNSPACED_RANGES`.
 _RANGES = {
     _SPACE: [(0x00, 0x20), (0x7F, 0xA0), (0x2000, 0x200F), (0x3000, 0x3000), (0xFEFF, 0xFEFF)],
     _PUNCTUATION: [
@@ -37,22 +39,22 @@ _RANGES = {
         (0xFFFF, 0xFFFF),  # stands for all higher code points too, which are mostly emoji
     ],
     _DIGIT: [(0x30, 0x39)],
-    _UNSPACED: [(0x0E00, 0x0E7F), (0x3040, 0x30FF), (0x3400, 0x9FFF), (0xF900, 0xFAFF)],
 }
 
 
-def _tabulate_classes() -> NDArray[np.uint8]:
+@cache
+def _tabulate_classes(unspaced_scripts: tuple[str, ...]) -> NDArray[np.uint8]:
+    unspaced = [span for script in unspaced_scripts for span in UNSPACED_RANGES[script]]
     classes = np.full(2**16, _LETTER, np.uint8)
-    for character_class, ranges in _RANGES.items():
+    for character_class, ranges in (_RANGES | {_UNSPACED: unspaced}).items():
         for first, last in ranges:
             classes[first : last + 1] = character_class
     return classes
 
 
-_CLASSES = _tabulate_classes()
-
-
-def hash_tokens(texts: pl.Series, seed: int, bits: int) -> Sparse:
+def hash_tokens(
+    texts: pl.Series, seed: int, bits: int, unspaced_scripts: tuple[str, ...]
+) -> Sparse:
     """Return a row of 2^bits features for each text, with (1 + ln count)/4 for each token.
 
     A row's entries are in order of first occurrence.
@@ -63,7 +65,8 @@ def hash_tokens(texts: pl.Series, seed: int, bits: int) -> Sparse:
     indices = np.empty(max_nnz, np.int32)
     weights = np.empty(max_nnz, np.float32)
     row_lengths = np.empty_like(ends)
-    nnz = _hash_rows(text, ends, seed, bits, _CLASSES, counts, indices, weights, row_lengths)
+    classes = _tabulate_classes(unspaced_scripts)
+    nnz = _hash_rows(text, ends, seed, bits, classes, counts, indices, weights, row_lengths)
     return csr_from_rows(weights[:nnz], indices[:nnz], row_lengths, 1 << bits)
 
 

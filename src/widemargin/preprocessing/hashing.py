@@ -11,13 +11,17 @@ machine and in every version.
 """
 
 import zlib
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from widemargin.core.types import Matrix
 from widemargin.preprocessing.hashed_tokens import hash_tokens
 from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_hstack
+from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS, check_scripts
+from widemargin.preprocessing.unseen import Unseen
 
 MAX_BITS = 28
 
@@ -36,8 +40,10 @@ class HashEncoder:
     bits: int
     undecided: tuple[str, ...] = ()
     """The string columns that were empty in the first rows. They are hashed as numbers too."""
+    unspaced_scripts: tuple[str, ...] = UNSPACED_SCRIPTS
 
     def __post_init__(self) -> None:
+        check_scripts(self.unspaced_scripts)
         has_distinct_columns = 0 < len(self.columns) == len(set(self.columns))
         if (
             not has_distinct_columns
@@ -64,7 +70,10 @@ class HashEncoder:
             frame[name].cast(pl.Float64, strict=False) for name in self.numbers + self.undecided
         )
         blocks = [self._hash_numbers(numbers)] if numbers.width else []
-        blocks += [hash_tokens(frame[name], _seed(name), self.bits) for name in self.strings]
+        blocks += [
+            hash_tokens(frame[name], _seed(name), self.bits, self.unspaced_scripts)
+            for name in self.strings
+        ]
         if len(blocks) == 1:
             return blocks[0]
         # Stacking interleaves the blocks' rows, and the modulus puts them in one feature space.
@@ -78,14 +87,20 @@ class HashEncoder:
         def keep(names: tuple[str, ...]) -> tuple[str, ...]:
             return (column,) if column in names else ()
 
-        return HashEncoder(keep(self.numbers), keep(self.strings), self.bits, keep(self.undecided))
+        return replace(
+            self,
+            numbers=keep(self.numbers),
+            strings=keep(self.strings),
+            undecided=keep(self.undecided),
+        )
 
     def describe(self) -> list[str]:
-        return [f"Hashed: {len(self.numbers)} columns of numbers, {len(self.strings)} of strings"]
+        groups = {"Hashed numbers": self.numbers, "Hashed strings": self.strings}
+        return [f"{heading}: {', '.join(names)}" for heading, names in groups.items() if names]
 
-    def count_unseen(self, frame: pl.DataFrame) -> dict[str, int]:
+    def count_unseen(self, frame: pl.DataFrame, features: Matrix) -> Counter[Unseen]:
         """Return no counts, since hashing keeps no record of the training values."""
-        return {}
+        return Counter()
 
     def _hash_numbers(self, frame: pl.DataFrame) -> Sparse:
         values = frame.to_numpy().astype(np.float64, order="C") + 0.0  # turns −0 into 0

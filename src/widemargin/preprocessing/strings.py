@@ -40,8 +40,3 @@ def find_sorted(strings: pl.Series, known: pl.Series) -> NDArray[np.int32]:
     nearest = known.search_sorted(strings).clip(upper_bound=len(known) - 1)
     is_found = known.gather(nearest) == strings
     return np.where(is_found.to_numpy(), nearest.to_numpy().astype(np.int32), -1)
-
-
-def is_strictly_sorted(strings: pl.Series) -> bool:
-    """Return whether the strings are sorted and distinct, as `find_sorted` requires."""
-    return bool((strings[:-1] < strings[1:]).all())

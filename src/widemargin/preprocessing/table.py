@@ -12,6 +12,7 @@ A fit has three steps, whether the rows are in memory or in blocks:
 `fit_table` does all three, with the whole table as the sample.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,14 +32,15 @@ from widemargin.preprocessing.categorical import (
 from widemargin.preprocessing.column_kinds import FeatureKind, LeftOutReason, infer_kind
 from widemargin.preprocessing.column_stats import NumericStats, TableStats
 from widemargin.preprocessing.numeric import NumberEncoding, NumericTerm, fit_numeric
-from widemargin.preprocessing.sparse import csr_hstack
-from widemargin.preprocessing.terms import TabularTerm, Term
+from widemargin.preprocessing.sparse import Sparse, csr_hstack
+from widemargin.preprocessing.terms import TabularTerm, Term, get_column
 from widemargin.preprocessing.text import (
     TextTerm,
     document_frequencies,
     text_encoder_from_frequencies,
 )
 from widemargin.preprocessing.tokenizer import TokenCounts, count_tokens
+from widemargin.preprocessing.unseen import Unseen
 
 _LEFT_OUT_AS: dict[LeftOutReason, str] = {
     "id": "ids or row numbers",
@@ -46,7 +48,6 @@ _LEFT_OUT_AS: dict[LeftOutReason, str] = {
     "constant": "constant",
     "empty": "empty",
 }
-_MAX_NAMES_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class TableEncoder:
         return pl.DataFrame({column: [value] for column, value in values})
 
     def describe(self) -> list[str]:
-        """Return a line of text for each kind of column, listing the columns of that kind."""
+        """Return a line of text for each kind of column, listing all columns of that kind."""
         groups: dict[str, Sequence[Term]] = {
             "Numbers": self.numbers,
             "Categories": self.categories,
@@ -142,10 +143,16 @@ class TableEncoder:
         ]
         return lines + _describe_left_out(self.left_out)
 
-    def count_unseen(self, frame: pl.DataFrame) -> dict[str, int]:
-        """Count, by term, the rows with a category or a missing value not seen in training."""
-        counts = {term.name: term.count_unseen(frame) for term in self.terms}
-        return {name: count for name, count in counts.items() if count}
+    def count_unseen(self, frame: pl.DataFrame, features: Matrix) -> Counter[Unseen]:
+        """Count the rows of a frame with values unlike any in training, given its features."""
+        counts = Counter[Unseen]()
+        for term in self.tabular_terms:
+            counts.update(term.count_unseen(frame))
+        for text in self.texts:
+            block = features[:, self.feature_slices[text.name]] if self.terms[1:] else features
+            texts = get_column(frame, text.name, pl.String)
+            counts.update(text.encoder.count_unseen(text.name, texts, cast(Sparse, block)))
+        return counts
 
 
 @dataclass(frozen=True)
@@ -169,12 +176,17 @@ class TablePlan:
         return total
 
     def fit(
-        self, sample: pl.DataFrame, stats: TableStats, numbers: NumberEncoding = "ramps"
+        self,
+        sample: pl.DataFrame,
+        stats: TableStats,
+        numbers: NumberEncoding = "ramps",
+        *,
+        extrapolate: bool = False,
     ) -> TableEncoder:
         """Return the encoder for the rows that ``stats`` cover, of which ``sample`` is a subset."""
         if numbers not in get_args(NumberEncoding):
             raise InputError(f"numbers must be 'ramps', 'scaled' or 'raw', not {numbers!r}.")
-        terms = self._fit_terms(sample, stats, numbers) if stats.n_samples else []
+        terms = self._fit_terms(sample, stats, numbers, extrapolate) if stats.n_samples else []
         used = {term.name for term in terms}
         left_out = tuple(column for column in self.left_out if column.name not in used)
         if not terms:
@@ -183,12 +195,12 @@ class TablePlan:
         return TableEncoder(tuple(terms), left_out)
 
     def _fit_terms(
-        self, sample: pl.DataFrame, stats: TableStats, encoding: NumberEncoding
+        self, sample: pl.DataFrame, stats: TableStats, encoding: NumberEncoding, extrapolate: bool
     ) -> list[Term]:
         undecided = {column.name for column in self.left_out}
         has_other_rows = stats.n_samples > sample.height
         terms: list[Term] = [
-            fit_numeric(sample[name], stats.numbers[name], encoding)
+            fit_numeric(sample[name], stats.numbers[name], encoding, extrapolate=extrapolate)
             for name in self.numbers
             if stats.numbers[name].varies
         ]
@@ -234,10 +246,12 @@ def fit_table(
     *,
     numbers: NumberEncoding = "ramps",
     kinds: Mapping[str, str] | None = None,
+    extrapolate: bool = False,
 ) -> tuple[TableEncoder, Matrix]:
     """Return an encoder fitted to a table in memory, and the table's features.
 
-    ``kinds`` is as in `plan_table`.
+    ``kinds`` is as in `plan_table`. With ``extrapolate``, as suits a regression, ramps follow their
+    trend beyond the training range.
 
     >>> frame = pl.DataFrame({"id": [1.0, 2, 3], "age": [20.0, 30, 60], "home": ["a", "b", "a"]})
     >>> encoder, features = fit_table(frame, numbers="scaled")
@@ -249,7 +263,9 @@ def fit_table(
     plan = plan_table(frame, kinds)
     # Tokenising is most of the work, so the same counts give the vocabulary and the features.
     tokenized = _tokenize(plan, frame)
-    encoder = plan.fit(frame, _frame_statistics(plan, frame, tokenized), numbers)
+    encoder = plan.fit(
+        frame, _frame_statistics(plan, frame, tokenized), numbers, extrapolate=extrapolate
+    )
     text_features = {
         term.name: term.encoder.transform_counts(tokenized.pop(term.name)) for term in encoder.texts
     }
@@ -299,6 +315,4 @@ def _describe_left_out(columns: Sequence[LeftOutColumn]) -> list[str]:
 
 
 def _list_names(heading: str, names: list[str]) -> str:
-    n_hidden = len(names) - _MAX_NAMES_SHOWN
-    more = f" and {n_hidden:,} more" if n_hidden > 0 else ""
-    return f"{heading}: {', '.join(names[:_MAX_NAMES_SHOWN])}{more}"
+    return f"{heading}: {', '.join(names)}"

@@ -4,6 +4,7 @@ The word is used as in a generalised additive model. A table encoder is a list o
 model on its features is a sum of one function for each term.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
@@ -12,6 +13,7 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Matrix
+from widemargin.preprocessing.unseen import Unseen
 
 
 @runtime_checkable
@@ -50,9 +52,6 @@ class Term(Protocol):
     def reference_values(self) -> dict[str, float | str]:
         """Return a typical value of each input column, from which explanations are measured."""
 
-    def count_unseen(self, frame: pl.DataFrame) -> int:
-        """Return the number of rows with a category or a missing value not seen in training."""
-
     def describe_row(self, features: Floats) -> str:
         """Return a phrase for the input that gave one row of this term's features."""
 
@@ -60,6 +59,9 @@ class Term(Protocol):
 @runtime_checkable
 class TabularTerm(Term, Protocol):
     """A term over numbers or categories, whose effect can be listed value by value."""
+
+    def count_unseen(self, frame: pl.DataFrame) -> Counter[Unseen]:
+        """Count the rows whose values are unlike any in training."""
 
     def grid(self, *, fine: bool = False) -> pl.DataFrame:
         """Return input values that determine any linear function of the features.

@@ -4,25 +4,36 @@ A token that occurs c times in a text, and in d of the n training texts, has the
 (1 + ln c) · (1 + ln((1 + n) / (1 + d))). Tokens not seen in training are ignored.
 """
 
+import operator
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats
 from widemargin.preprocessing.column_stats import StringCounts
 from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_vstack
-from widemargin.preprocessing.strings import find_sorted, is_strictly_sorted
+from widemargin.preprocessing.strings import find_sorted
 from widemargin.preprocessing.terms import get_column, shown_name
-from widemargin.preprocessing.tokenizer import TokenCounts, count_tokens, map_chunks
+from widemargin.preprocessing.tokenizer import (
+    UNSPACED_SCRIPTS,
+    TokenCounts,
+    check_scripts,
+    count_tokens,
+    map_chunks,
+)
+from widemargin.preprocessing.unseen import Unseen, count_rows
 
 MAX_VOCABULARY = 1_000_000
 """Beyond this many tokens the rarest are dropped, since they add size and little accuracy."""
 
 _N_TOKENS_DESCRIBED = 8
+_LETTER = r"\p{L}"
 
 
 @dataclass(frozen=True)
@@ -31,9 +42,12 @@ class TextEncoder:
 
     tokens: tuple[str, ...]
     idf: Floats
+    unspaced_scripts: tuple[str, ...] = UNSPACED_SCRIPTS
 
     def __post_init__(self) -> None:
-        if not self.tokens or not is_strictly_sorted(self.vocabulary):
+        check_scripts(self.unspaced_scripts)
+        # No Polars here: a process that has only loaded a model must be able to fork.
+        if not self.tokens or not all(map(operator.lt, self.tokens, self.tokens[1:])):
             raise ValueError("a vocabulary needs tokens, sorted and distinct")
         # No corpus gives a logarithm near 100. The bound keeps float32 from overflowing.
         if self.idf.shape != (self.n_features,) or not np.all((self.idf >= 1) & (self.idf < 100)):
@@ -50,11 +64,27 @@ class TextEncoder:
 
     def transform(self, texts: pl.Series) -> Sparse:
         """Return one row for each text. A null, or a text with no known token, gives zeros."""
-        return self.transform_counts(count_tokens(texts))
+        return self.transform_counts(count_tokens(texts, self.unspaced_scripts))
 
     def transform_counts(self, chunks: Sequence[TokenCounts]) -> Sparse:
         """Return the features of texts that are already tokenised."""
         return csr_vstack(map_chunks(self._tfidf, chunks))
+
+    def count_unseen(self, column: str, texts: pl.Series, features: Sparse) -> Counter[Unseen]:
+        """Count the texts that have words but no known one, given their features."""
+        is_unseen = features @ self._is_word == 0
+        if is_unseen.any():
+            has_words = texts.filter(is_unseen).str.contains(_LETTER).fill_null(False)
+            is_unseen[is_unseen.copy()] = has_words.to_numpy()
+        return count_rows(column, "text", texts, is_unseen)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle without the cached series, since unpickling one would start Polars."""
+        return type(self), (self.tokens, self.idf, self.unspaced_scripts)
+
+    @cached_property
+    def _is_word(self) -> NDArray[np.float32]:
+        return self.vocabulary.str.contains(_LETTER).to_numpy().astype(np.float32)
 
     def _tfidf(self, chunk: TokenCounts) -> Sparse:
         counts = chunk.matrix
@@ -106,9 +136,6 @@ class TextTerm:
 
     def reference_values(self) -> dict[str, float | str]:
         return {self.name: ""}
-
-    def count_unseen(self, frame: pl.DataFrame) -> int:
-        return 0
 
     def describe_row(self, features: Floats) -> str:
         """List the tokens of largest weight, since the text itself cannot be recovered."""

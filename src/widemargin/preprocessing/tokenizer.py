@@ -7,9 +7,9 @@ Regular expressions are slow, so texts are first split into segments that no tok
 the distinct segments are tokenised.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -19,10 +19,29 @@ from numpy.typing import NDArray
 from widemargin.preprocessing.sparse import Sparse, csr_from_rows
 from widemargin.preprocessing.strings import factorize
 
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
-"""Matches a character of a script that puts no spaces between words."""
+UNSPACED_RANGES = {
+    "Han": ((0x3400, 0x9FFF), (0xF900, 0xFAFF)),
+    "Hiragana": ((0x3040, 0x309F),),
+    "Katakana": ((0x30A0, 0x30FF),),
+    "Thai": ((0x0E00, 0x0E7F),),
+    "Lao": ((0x0E80, 0x0EFF),),
+    "Tibetan": ((0x0F00, 0x0FFF),),
+    "Myanmar": ((0x1000, 0x109F),),
+    "Khmer": ((0x1780, 0x17FF),),
+    "Tai_Le": ((0x1950, 0x197F),),
+    "New_Tai_Lue": ((0x1980, 0x19DF),),
+    "Tai_Tham": ((0x1A20, 0x1AAF),),
+    "Balinese": ((0x1B00, 0x1B7F),),
+    "Yi": ((0xA000, 0xA4CF),),
+    "Javanese": ((0xA980, 0xA9DF),),
+    "Tai_Viet": ((0xAA80, 0xAADF),),
+}
+"""The Unicode scripts that put no spaces between words, with the code points that hashing takes
+for each. Saved models depend on these ranges, so they must never change."""
 
-_WORD_CHARACTER = rf"[\w--{UNSPACED}]"
+UNSPACED_SCRIPTS = tuple(UNSPACED_RANGES)
+
+_WORD_CHARACTER = r"\w"
 _TOKEN_CHARACTER = r"\S"
 
 # Small chunks repeat work on the same words, and large ones take too much memory.
@@ -41,14 +60,28 @@ class TokenCounts(NamedTuple):
     matrix: Sparse
 
 
-def count_tokens(texts: pl.Series) -> list[TokenCounts]:
+def script_pattern(scripts: Sequence[str]) -> str:
+    """Return the regular expression for one character of any of some Unicode scripts."""
+    return "[" + "".join(rf"\p{{{script}}}" for script in scripts) + "]"
+
+
+def check_scripts(scripts: Sequence[str]) -> None:
+    """Raise a `ValueError` unless there are some scripts, all known to be unspaced."""
+    if not scripts or not set(scripts) <= set(UNSPACED_SCRIPTS):
+        raise ValueError(f"this release has no tokeniser with unspaced_scripts={scripts!r}")
+
+
+def count_tokens(
+    texts: pl.Series, unspaced_scripts: Sequence[str] = UNSPACED_SCRIPTS
+) -> list[TokenCounts]:
     """Return the token counts of consecutive chunks of the texts. A null is an empty text.
 
     >>> [(tokens, matrix)] = count_tokens(pl.Series(["Go, go 吃饭"]))
     >>> tokens.to_list(), matrix.toarray().tolist()
     ([',', 'go', '吃', '吃饭', '饭'], [[1.0, 2.0, 1.0, 1.0, 1.0]])
     """
-    return map_chunks(_count_chunk, _split_into_chunks(texts.fill_null("")))
+    count = partial(_count_chunk, unspaced=script_pattern(unspaced_scripts))
+    return map_chunks(count, _split_into_chunks(texts.fill_null("")))
 
 
 def map_chunks(function: Callable[[_Chunk], _Result], chunks: Iterable[_Chunk]) -> list[_Result]:
@@ -57,16 +90,16 @@ def map_chunks(function: Callable[[_Chunk], _Result], chunks: Iterable[_Chunk]) 
         return list(pool.map(function, chunks))
 
 
-def _tokenize(strings: pl.Series) -> pl.Series:
-    """Return the list of tokens of each string."""
+def _tokenize(strings: pl.Series, unspaced: str) -> pl.Series:
+    """Return the list of tokens of each string, given the pattern of an unspaced character."""
     lowered = strings.str.normalize("NFC").str.to_lowercase()
-    unigrams = lowered.str.extract_all(f"{_WORD_CHARACTER}+|{_TOKEN_CHARACTER}")
-    if not lowered.str.contains(UNSPACED).any():
+    unigrams = lowered.str.extract_all(f"[{_WORD_CHARACTER}--{unspaced}]+|{_TOKEN_CHARACTER}")
+    if not lowered.str.contains(unspaced).any():
         return unigrams
     # Matches cannot overlap, so the bigrams at odd offsets are found in a second pass, after
     # removing the first character of each run.
-    bigram = f"{UNSPACED}{{2}}"
-    shifted = lowered.str.replace_all(f"{UNSPACED}({UNSPACED}*)", "$1")
+    bigram = f"{unspaced}{{2}}"
+    shifted = lowered.str.replace_all(f"{unspaced}({unspaced}*)", "$1")
     return unigrams.list.concat([lowered.str.extract_all(bigram), shifted.str.extract_all(bigram)])
 
 
@@ -91,7 +124,7 @@ def _split_into_chunks(texts: pl.Series) -> Iterator[pl.Series]:
         yield texts[start:stop]
 
 
-def _count_chunk(texts: pl.Series) -> TokenCounts:
+def _count_chunk(texts: pl.Series, unspaced: str) -> TokenCounts:
     """Return the counts as the product (texts × segments) @ (segments × tokens)."""
     if texts.str.len_bytes().sum() < _MIN_BYTES_FOR_COMPILED:
         segments, segment_counts = _count_items(texts.str.split(" "))
@@ -99,7 +132,7 @@ def _count_chunk(texts: pl.Series) -> TokenCounts:
         from widemargin.preprocessing.segments import count_segments
 
         segments, segment_counts = count_segments(texts, *_classify_ascii())
-    tokens, token_counts = _count_items(_tokenize(segments))
+    tokens, token_counts = _count_items(_tokenize(segments, unspaced))
     order = tokens.arg_sort()
     # Going through CSC both orders the columns and sorts each row's indices, in linear time.
     by_token = (segment_counts @ token_counts).tocsc()

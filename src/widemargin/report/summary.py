@@ -16,6 +16,7 @@ Fields: TypeAlias = list[tuple[str, str]]
 """Pairs of a heading and its text. An empty heading continues the one before."""
 
 _MAX_CONFUSION_CLASSES = 30  # a larger matrix is available only as JSON
+_MAX_COLUMN_LIST = 1000  # characters
 _CONFUSION_CORNER = "True \\ predicted"
 _LABEL_HEADER = ["Rows", "Predicted rate", "Precision", "Recall", "False positives"]
 
@@ -71,7 +72,7 @@ def describe_training(model: TrainedModel) -> Fields:
         ("Features", f"{model.predictor.n_features:,}"),
     ]
     if encoder:
-        fields += [("", line) for line in encoder.describe()]
+        fields += [("", _shorten(line)) for line in encoder.describe()]
     left_out = encoder.left_out if isinstance(encoder, TableEncoder) else ()
     if any(column.reason == "date" for column in left_out):
         fields.append(("", "To use a date as a number, give --type COLUMN=date"))
@@ -83,6 +84,12 @@ def describe_training(model: TrainedModel) -> Fields:
     certificate = training.certificate or "none, since this model solves no optimisation problem"
     fields.append(("Certificate", str(certificate)))
     return fields + describe_decision(model)
+
+
+def _shorten(columns: str) -> str:
+    if len(columns) <= _MAX_COLUMN_LIST:
+        return columns
+    return f"{columns[:_MAX_COLUMN_LIST].rpartition(', ')[0]}, ... (--json lists them all)"
 
 
 def describe_decision(model: TrainedModel) -> Fields:

@@ -101,6 +101,14 @@ class InputSchema(Struct, frozen=True):
 # Preprocessors
 
 
+class Tails(Struct, frozen=True):
+    """Multiplies distances below ``low`` and above ``high`` by ``slope``."""
+
+    low: float
+    high: float
+    slope: float
+
+
 class NumericTerm(Struct, frozen=True, tag="numeric"):
     columns: tuple[str]
     encoding: Literal["piecewise_linear", "raw"]
@@ -110,6 +118,12 @@ class NumericTerm(Struct, frozen=True, tag="numeric"):
     median: float
     missing_rate: float
     quantiles: Float64s
+    tails: Tails | None
+    """Applied to the value and to the knots, before the features are computed."""
+    extrapolation: Literal["flat", "trend"]
+    """Under "trend", each feature goes on beyond an outer knot with its least-squares slope over
+    the distinct knots, quantiles and mid-range, from that knot to the median or the mid-range,
+    whichever is farther."""
 
 
 class OneHotTerm(Struct, frozen=True, tag="one_hot"):
@@ -130,6 +144,8 @@ class Tokenizer(Struct, frozen=True):
     word_ngram_range: tuple[int, int]
     unspaced_ngram_range: tuple[int, int]
     """Of characters, in scripts that are written without spaces."""
+    unspaced_scripts: tuple[str, ...]
+    """The Unicode names of those scripts."""
     digit_shapes: bool
     """Whether a token with digits also counts with each digit replaced by 0."""
 
@@ -183,6 +199,8 @@ class ScalingPreprocessor(Struct, frozen=True, tag="scaling"):
 
     features: Int64s
     factors: Float64s
+    tails: Float64s | None
+    """Of shape (3, n_features): the fields of `Tails` for each feature, applied first."""
 
 
 Preprocessor: TypeAlias = TablePreprocessor | HashingPreprocessor | ScalingPreprocessor

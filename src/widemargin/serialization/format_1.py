@@ -22,6 +22,7 @@ _TOKENIZER = {
     "character_classes": "unicode",
     "word_ngram_range": [1, 1],
     "unspaced_ngram_range": [1, 2],
+    "unspaced_scripts": ["Han", "Hiragana", "Katakana", "Thai"],
     "digit_shapes": False,
 }
 _TFIDF_SETTINGS = {
@@ -240,7 +241,8 @@ def _preprocessor(encoder: object, scaling: object) -> Document | None:
     if scaling is not None:
         if encoder is not None:
             raise ValueError("a model has both an encoder and a scaling")
-        return _take(scaling, "Scaling", "factors", columns="features") | {"type": "scaling"}
+        new = _take(scaling, "Scaling", "factors", columns="features")
+        return new | {"type": "scaling", "tails": None}
     if _kind(encoder) == "HashEncoder":
         new = _take(
             encoder,
@@ -270,7 +272,7 @@ def _table_preprocessor(node: object) -> Document:
 def _numeric_term(node: object) -> Document:
     new = _take(node, "NumberColumn", "name knots median quantiles is_raw", missing="missing_rate")
     new["encoding"] = {False: "piecewise_linear", True: "raw"}[new.pop("is_raw")]
-    return new | {"type": "numeric"}
+    return new | {"type": "numeric", "tails": None, "extrapolation": "flat"}
 
 
 def _one_hot_term(node: object) -> Document:

@@ -1,6 +1,6 @@
 """Convert encoders and scalings to and from the file schema.
 
-A file states its tokeniser's settings. The encoders implement one setting each, so any other is
+A file states its tokeniser's settings. The encoders implement one value of most, so any other is
 refused, and never replaced by the default.
 """
 
@@ -10,6 +10,7 @@ import msgspec
 
 from widemargin.preprocessing.categorical import CategoricalTerm
 from widemargin.preprocessing.numeric import NumericTerm
+from widemargin.preprocessing.outliers import Tails
 from widemargin.preprocessing.scaling import Scaling
 from widemargin.preprocessing.table import LeftOutColumn, TableEncoder
 from widemargin.preprocessing.terms import Term
@@ -27,6 +28,7 @@ _VOCABULARY_TOKENIZER = fs.Tokenizer(
     character_classes="unicode",
     word_ngram_range=(1, 1),
     unspaced_ngram_range=(1, 2),
+    unspaced_scripts=(),  # each encoder has its own
     digit_shapes=False,
 )
 _HASHING_TOKENIZER = msgspec.structs.replace(
@@ -58,6 +60,8 @@ def _dump_term(term: Term) -> fs.Term:
                 median=term.median,
                 missing_rate=term.missing_rate,
                 quantiles=term.quantiles,
+                tails=term.tails and fs.Tails(*term.tails),
+                extrapolation="trend" if term.extrapolates else "flat",
             )
         case CategoricalTerm():
             return fs.OneHotTerm(
@@ -82,6 +86,8 @@ def _load_term(saved: fs.Term) -> Term:
                 missing_rate=saved.missing_rate,
                 quantiles=saved.quantiles,
                 is_raw=saved.encoding == "raw",
+                tails=Tails(*msgspec.structs.astuple(saved.tails)) if saved.tails else None,
+                extrapolates=saved.extrapolation == "trend",
             )
         case fs.OneHotTerm():
             return CategoricalTerm(name=name, levels=saved.categories, counts=saved.counts)
@@ -91,7 +97,7 @@ def _load_term(saved: fs.Term) -> Term:
 
 def dump_vectorizer(encoder: TextEncoder) -> fs.TfidfVectorizer:
     return fs.TfidfVectorizer(
-        tokenizer=_VOCABULARY_TOKENIZER,
+        tokenizer=_with_scripts(_VOCABULARY_TOKENIZER, encoder.unspaced_scripts),
         vocabulary=encoder.tokens,
         idf=encoder.idf,
         tf_form="sublinear",
@@ -102,7 +108,9 @@ def dump_vectorizer(encoder: TextEncoder) -> fs.TfidfVectorizer:
 
 def load_vectorizer(saved: fs.TfidfVectorizer) -> TextEncoder:
     _check_tokenizer(saved.tokenizer, _VOCABULARY_TOKENIZER)
-    return TextEncoder(tokens=saved.vocabulary, idf=saved.idf)
+    return TextEncoder(
+        tokens=saved.vocabulary, idf=saved.idf, unspaced_scripts=saved.tokenizer.unspaced_scripts
+    )
 
 
 def dump_hashing(encoder: "HashEncoder") -> fs.HashingPreprocessor:
@@ -111,7 +119,7 @@ def dump_hashing(encoder: "HashEncoder") -> fs.HashingPreprocessor:
         string_columns=encoder.strings,
         untyped_columns=encoder.undecided,
         n_bits=encoder.bits,
-        tokenizer=_HASHING_TOKENIZER,
+        tokenizer=_with_scripts(_HASHING_TOKENIZER, encoder.unspaced_scripts),
         token_hash="fnv1a_crc32_salt",
         token_weight="sublinear_over_4",
         number_hash="five_nested_intervals",
@@ -127,19 +135,26 @@ def load_hashing(saved: fs.HashingPreprocessor) -> "HashEncoder":
         strings=saved.string_columns,
         undecided=saved.untyped_columns,
         bits=saved.n_bits,
+        unspaced_scripts=saved.tokenizer.unspaced_scripts,
     )
 
 
 def dump_scaling(scaling: Scaling) -> fs.ScalingPreprocessor:
-    return fs.ScalingPreprocessor(features=scaling.columns, factors=scaling.factors)
+    return fs.ScalingPreprocessor(
+        features=scaling.columns, factors=scaling.factors, tails=scaling.tails
+    )
 
 
 def load_scaling(saved: fs.ScalingPreprocessor) -> Scaling:
-    return Scaling(columns=saved.features, factors=saved.factors)
+    return Scaling(columns=saved.features, factors=saved.factors, tails=saved.tails)
+
+
+def _with_scripts(tokenizer: fs.Tokenizer, scripts: tuple[str, ...]) -> fs.Tokenizer:
+    return msgspec.structs.replace(tokenizer, unspaced_scripts=scripts)
 
 
 def _check_tokenizer(saved: fs.Tokenizer, implemented: fs.Tokenizer) -> None:
-    expected = msgspec.structs.asdict(implemented)
+    expected = msgspec.structs.asdict(_with_scripts(implemented, saved.unspaced_scripts))
     for name, value in msgspec.structs.asdict(saved).items():
         if value != expected[name]:
             raise ValueError(f"this release has no tokeniser with {name}={value!r}")

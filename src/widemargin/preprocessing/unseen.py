@@ -1,0 +1,66 @@
+"""Count the rows of new data that are unlike any in training, and warn of them."""
+
+import logging
+from collections import Counter, defaultdict
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+UnseenKind: TypeAlias = Literal["category", "missing", "number", "text"]
+
+_PHRASES: dict[UnseenKind, str] = {
+    "category": "a category not seen in training",
+    "missing": "a missing value, which no training row had",
+    "number": "a value far outside the training range",
+    "text": "a text with no word seen in training",
+}
+_MAX_EXAMPLES = 3
+_MAX_EXAMPLE_LENGTH = 40
+# A few short texts of any collection consist of rare words alone.
+_ORDINARY_SHARE_OF_TEXTS = 0.01
+
+_log = logging.getLogger(__name__)
+
+
+class Unseen(NamedTuple):
+    """A kind of value that a column never had in training. Counts of these add up over batches."""
+
+    column: str
+    kind: UnseenKind
+    examples: tuple[str, ...]
+
+
+def count_rows(
+    column: str, kind: UnseenKind, values: pl.Series, is_unseen: NDArray[np.bool_]
+) -> Counter[Unseen]:
+    """Return the number of marked rows, under a key that has the first few of their values."""
+    if not is_unseen.any():
+        return Counter()
+    first = values.filter(is_unseen).drop_nulls().unique(maintain_order=True)[:_MAX_EXAMPLES]
+    examples = () if kind == "missing" else tuple(map(_quote, first))
+    return Counter({Unseen(column, kind, examples): int(is_unseen.sum())})
+
+
+def warn_of_unseen(counts: Counter[Unseen], n_rows: int) -> None:
+    """Log one warning for each column and kind of value, given the counts among ``n_rows``."""
+    groups = defaultdict(list)
+    for unseen in counts:
+        groups[unseen.column, unseen.kind].append(unseen)
+    for (column, kind), group in groups.items():
+        count = sum(counts[unseen] for unseen in group)
+        if kind == "text" and count <= _ORDINARY_SHARE_OF_TEXTS * n_rows:
+            continue
+        examples = list(dict.fromkeys(example for unseen in group for example in unseen.examples))
+        _log.warning(
+            "Column %r: %s %s%s.",
+            column,
+            "1 row has" if count == 1 else f"{count:,} rows have",
+            _PHRASES[kind],
+            f" ({', '.join(examples[:_MAX_EXAMPLES])})" if examples else "",
+        )
+
+
+def _quote(value: str | float) -> str:
+    return repr(value[:_MAX_EXAMPLE_LENGTH]) if isinstance(value, str) else f"{value:.15g}"
