@@ -2,6 +2,7 @@
 
 import gzip
 import socket
+import sys
 from dataclasses import is_dataclass
 
 import dask.array as da
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import dump_svmlight_file
 
 from widemargin import InputError, LogisticRegression, train
+from widemargin.core.options import command_line_spelling, option
 from widemargin.distributed import dask
 
 
@@ -133,3 +135,41 @@ def test_an_unreachable_scheduler_is_named(rows, monkeypatch):
         not_listening.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="Cannot reach a Dask scheduler at tcp://127"):
             train(rows, cluster=f"tcp://127.0.0.1:{not_listening.getsockname()[1]}")
+
+
+def test_a_local_cluster_without_cryptography_names_the_extra(rows, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cryptography", None)
+    with pytest.raises(InputError, match=r"needs cryptography: pip install"):
+        train(rows, cluster="local")
+
+
+def test_a_worker_with_another_version_or_none_is_named(client, rows):
+    def pretend(version):
+        import importlib.metadata
+
+        def report(name):
+            if version is None:
+                raise importlib.metadata.PackageNotFoundError(name)
+            return version
+
+        importlib.metadata.version = report
+
+    def restore():
+        import importlib.metadata
+
+        importlib.metadata.version = lambda name: importlib.metadata.distribution(name).version
+
+    try:
+        for version, fault in (("0.0.1", "has widemargin 0.0.1"), (None, "lacks this widemargin")):
+            client.run(pretend, version)
+            with pytest.raises(InputError, match=f"The Dask worker at .* {fault}"):
+                train(rows, cluster=client)
+    finally:
+        client.run(restore)
+
+
+def test_a_worker_spells_options_as_the_client_does(client):
+    workers = dask.Workers(client)
+    with command_line_spelling():
+        assert workers.submit(option, "map_label").result() == "--map-label"
+    assert workers.submit(option, "map_label").result() == "map_label="

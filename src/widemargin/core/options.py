@@ -37,12 +37,23 @@ def option(name: str, value: object = _NO_VALUE) -> str:
     )
 
 
+def is_command_line() -> bool:
+    """Whether `option` returns flags."""
+    return _is_command_line
+
+
+def set_command_line(value: bool) -> None:
+    """Make `option` return flags or Python arguments, in all threads of this process."""
+    global _is_command_line
+    _is_command_line = value
+
+
 @contextmanager
 def command_line_spelling() -> Iterator[None]:
     """Make `option` return flags, for the length of a command."""
-    global _is_command_line
-    before, _is_command_line = _is_command_line, True
+    before = is_command_line()
+    set_command_line(True)
     try:
         yield
     finally:
-        _is_command_line = before
+        set_command_line(before)

@@ -15,16 +15,18 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.options import option
+from widemargin.core.options import is_command_line, option, set_command_line
 from widemargin.distributed.shards import Shard, sum_results
 from widemargin.numerics.blocks import Block, Job, Sums
 from widemargin.numerics.threads import count_workers, thread_pool
+
+_INSTALL = "pip install 'widemargin[cluster]'"
 
 try:
     import dask
     import distributed
 except ImportError as error:
-    raise InputError(f"A cluster needs {error.name}: pip install 'widemargin[cluster]'") from error
+    raise InputError(f"A cluster needs {error.name}: {_INSTALL}") from error
 
 Result = TypeVar("Result")
 Shared = TypeVar("Shared")
@@ -56,7 +58,10 @@ def connect(cluster: str | distributed.Client) -> Iterator["Workers"]:
                 raise InputError(f"Cannot reach a Dask scheduler at {cluster}: {error}") from error
             stack.enter_context(client)
         try:
-            yield Workers(client)
+            workers = Workers(client)
+            if cluster != "local":
+                workers.check_versions()
+            yield workers
         except distributed.KilledWorker as error:
             raise InputError(
                 f"Several workers died in turn on one partition. Lower {option('memory')}."
@@ -71,13 +76,17 @@ def connect(cluster: str | distributed.Client) -> Iterator["Workers"]:
 
 def _start_local(stack: ExitStack) -> distributed.LocalCluster:
     """Start a cluster with TLS even on loopback: whoever reaches a scheduler can run code."""
+    try:
+        security = distributed.Security.temporary()
+    except ImportError as error:
+        raise InputError(f"A local cluster needs cryptography: {_INSTALL}") from error
     stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
     return stack.enter_context(
         distributed.LocalCluster(
             n_workers=count_workers(None),
             threads_per_worker=1,
             host="127.0.0.1",
-            security=True,
+            security=security,
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,
@@ -102,6 +111,32 @@ class Workers:
                 )
             time.sleep(0.2)
         return sorted(threads)
+
+    def check_versions(self) -> None:
+        """Refuse a scheduler or a worker that could not run this release's tasks."""
+        module = __name__
+
+        def installed_version() -> str | None:  # nested, so that it is sent whole and not by name
+            import importlib.metadata
+
+            try:
+                importlib.import_module(module)
+                return importlib.metadata.version("widemargin")
+            except ImportError:
+                return None
+
+        self.addresses()
+        found = {"The Dask scheduler": self.client.run_on_scheduler(installed_version)}
+        for address, version in self.client.run(installed_version, on_error="ignore").items():
+            found[f"The Dask worker at {address}"] = version
+        own = installed_version()
+        for process, version in found.items():
+            if version != own:
+                fault = f"has widemargin {version}" if version else "lacks this widemargin"
+                raise InputError(
+                    f"{process} {fault}. Install widemargin {own} on the scheduler and on every "
+                    "worker, and restart them."
+                )
 
     def hold(self, shards: Sequence[Shard], addresses: Sequence[str]) -> "RemoteShards":
         """Send each shard to the worker at the matching address."""
@@ -133,7 +168,9 @@ class Workers:
         with warnings.catch_warnings():
             # Scattering a large model, as Dask advises, would lose it with the worker that has it.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.submit(function, *arguments, pure=False, **placement)
+            return self.client.submit(
+                _run_task, is_command_line(), function, *arguments, pure=False, **placement
+            )
 
     def results(self, futures: list[distributed.Future]) -> list[Any]:
         """Return the results in order, fetching each while later ones are still running."""
@@ -177,6 +214,14 @@ class RemoteShards:
         return [
             self.workers.submit(function, shard, argument, near=address) for shard, address in pairs
         ]
+
+
+def _run_task(
+    for_command_line: bool, function: Callable[..., Result], *arguments: object
+) -> Result:
+    """Call a function on a worker, whose messages then spell options as the client's do."""
+    set_command_line(for_command_line)
+    return function(*arguments)
 
 
 def _identity(value: Result) -> Result:
