@@ -30,6 +30,13 @@ MapLabel = Annotated[
     Repeated,
     Parameter(help="OLD=NEW renames a label, and OLD= leaves its rows out. May be repeated."),
 ]
+Types = Annotated[
+    Repeated,
+    Parameter(
+        name="--type",
+        help="COLUMN=number, category, text or date, if the guess is wrong. May be repeated.",
+    ),
+]
 Cluster = Annotated[
     str | None,
     Parameter(help="local, to start Dask workers on this machine, or the address of a scheduler."),

@@ -1,7 +1,8 @@
 """The entry point: runs a command, and turns a user's mistake into a message and an exit status."""
 
+import io
 import logging
-import os
+import re
 import signal
 import sys
 import warnings
@@ -14,6 +15,9 @@ from widemargin.cli import model_commands, training_commands
 from widemargin.cli.terminal import printable
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import command_line_spelling
+from widemargin.io.atomic import CheckedWriter
+
+_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 _log = logging.getLogger("widemargin")
 
@@ -35,9 +39,24 @@ app.command(training_commands.compile_ahead, name="compile", sort_key=7)
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line."""
-    # Exiting by an exception, as Ctrl-C does, lets any partly written file be removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as SIGHUP is under nohup
+            signal.signal(number, _stop)
+    # A character that the encoding lacks is escaped, as on standard error.
+    sys.stdout = io.TextIOWrapper(
+        CheckedWriter(open(1, "wb", buffering=0, closefd=False), "standard output"),  # noqa: SIM115
+        sys.stdout.encoding,
+        errors="backslashreplace",
+        line_buffering=sys.stdout.isatty(),
+    )
     sys.exit(run(arguments))
+
+
+def _stop(number: int, _frame: object) -> NoReturn:
+    """Exit by an exception, as Ctrl-C does, so that work is saved and partial files are removed."""
+    for repeated in _STOP_SIGNALS:  # a closing terminal sends SIGHUP twice
+        signal.signal(repeated, signal.SIG_IGN)
+    sys.exit(128 + number)
 
 
 def run(arguments: Sequence[str] | None) -> int:
@@ -50,12 +69,10 @@ def run(arguments: Sequence[str] | None) -> int:
             warnings.showwarning = lambda message, *_, **__: _log.warning("%s", message)
             app(arguments)
             sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as `head`, has closed the pipe. The flush at exit must not fail too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader, such as `head`, has closed the pipe
         return 141
     except (InputError, OSError) as error:
-        _log.error("%s", error)
+        _log.error("%s", re.sub(r"^\[Errno \d+\] ", "", str(error)))
         return 1
     except MemoryError as error:
         _log.error("There is not enough memory. %s", error)

@@ -48,9 +48,8 @@ def predict(
     json
         Print the number of rows as a JSON object. Needs --output.
     """
-    if output is not None:
-        parsing.check_output(output, model, file, *more)
-    elif json:
+    parsing.check_output(output, model, file, *more)
+    if json and output is None:
         raise InputError("--json needs standard output, so send the predictions to a file with -o.")
     tables = _load(model, cost).predict_tables(
         [file, *more], keep=keep or (), cluster=cluster, **vars(read_options)
@@ -133,8 +132,7 @@ def explain(
     """
     from widemargin.report import summary
 
-    if output is not None:
-        parsing.check_output(output, model, *files)
+    parsing.check_output(output, model, *files)
     trained = _load(model, cost)
     if files:
         if top is None and output is None and not json:

@@ -66,15 +66,16 @@ def parse_types(assignments: Sequence[str]) -> dict[str | int, str]:
     return {column: kind.lower() for column, kind in pairs}
 
 
-def check_output(output: Path, *inputs: Path) -> None:
-    """Refuse an output that cannot be written, or that would overwrite an input."""
-    check_writable(output)
-    if output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
-        raise InputError(f"Cannot write {output}: tables are written as CSV. Use a .csv name.")
-    for source in inputs:
-        is_same_file = output.is_file() and source.is_file() and output.samefile(source)
-        if is_same_file or (not output.exists() and output.resolve() == source.resolve()):
-            raise InputError(f"The output {output} is also an input. Choose another name.")
+def check_output(output: Path | None, *inputs: Path) -> None:
+    """Refuse an output that cannot be written, or is an input. None is standard output."""
+    from widemargin.io.overwrite import check_not_input
+
+    if output is not None:
+        output = output.expanduser()
+        check_writable(output)
+        if output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
+            raise InputError(f"Cannot write {output}: tables are written as CSV. Use a .csv name.")
+    check_not_input(output, *inputs)
 
 
 def _split_at_first(text: str, flag: str, example: str) -> tuple[str, str]:

@@ -9,8 +9,9 @@ from cyclopts import Parameter
 
 import widemargin
 from widemargin.cli import parsing, terminal
-from widemargin.cli.flags import OUTPUT, Cluster, Cost, Json, MapLabel, ReadFlags, Repeated
+from widemargin.cli.flags import OUTPUT, Cluster, Cost, Json, MapLabel, ReadFlags, Repeated, Types
 from widemargin.cli.json_output import print_json, training_json
+from widemargin.io.atomic import is_stream, sole_writer
 from widemargin.io.options import DEFAULT_READ_OPTIONS
 
 
@@ -26,7 +27,7 @@ def train(
     cost: Cost = None,
     max_false_positives: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     ignore: Repeated = None,
-    types: Annotated[Repeated, Parameter(name="--type")] = None,
+    types: Types = None,
     map_label: MapLabel = None,
     memory: str | None = None,
     cluster: Cluster = None,
@@ -59,8 +60,6 @@ def train(
         rarer of two labels.
     ignore
         A column to keep out of the model. May be repeated.
-    types
-        COLUMN=number, category, text or date, if the guess is wrong. May be repeated.
     memory
         A budget, such as 500MB, for the data held at once. Beyond it a linear model is solved over
         blocks on disk, and an interrupted run resumes from OUTPUT.checkpoint.
@@ -69,25 +68,25 @@ def train(
     from widemargin.report import summary
 
     parsing.check_output(output, file, *more)
-    is_stream = output.exists() and not output.is_file()
-    trained = widemargin.train(
-        [file, *more],
-        target,
-        model=model,
-        task=task,
-        parameters=parsing.parse_parameters(parameters or ()),
-        cost=parsing.parse_costs(cost or ()),
-        max_false_positives=parsing.parse_max_false_positives(max_false_positives),
-        ignore=ignore or (),
-        types=parsing.parse_types(types or ()),
-        map_label=parsing.parse_label_map(map_label or ()),
-        memory=memory,
-        cluster=cluster,
-        checkpoint=None if is_stream else f"{output}.checkpoint",
-        verbose=sys.stderr.isatty(),
-        **vars(read_options),
-    )
-    widemargin.save(trained, output)
+    with sole_writer(output.expanduser()):
+        trained = widemargin.train(
+            [file, *more],
+            target,
+            model=model,
+            task=task,
+            parameters=parsing.parse_parameters(parameters or ()),
+            cost=parsing.parse_costs(cost or ()),
+            max_false_positives=parsing.parse_max_false_positives(max_false_positives),
+            ignore=ignore or (),
+            types=parsing.parse_types(types or ()),
+            map_label=parsing.parse_label_map(map_label or ()),
+            memory=memory,
+            cluster=cluster,
+            checkpoint=None if is_stream(output) else f"{output}.checkpoint",
+            verbose=sys.stderr.isatty(),
+            **vars(read_options),
+        )
+        widemargin.save(trained, output)
     if n_stored := n_stored_rows(trained.predictor):
         print(f"The model holds the features of {n_stored:,} training rows.", file=sys.stderr)
     if json:
@@ -116,6 +115,7 @@ def learn(
     task: str | None = None,
     parameters: Annotated[Repeated, Parameter(name="--set")] = None,
     ignore: Repeated = None,
+    types: Types = None,
     bits: int | None = None,
     map_label: Repeated = None,
     checkpoint: float = 60,
@@ -154,7 +154,7 @@ def learn(
 
     if output is not None:
         parsing.check_output(output, model, file)
-    with appending_labels(output) if output else nullcontext() as on_predictions:
+    with appending_labels(output.expanduser()) if output else nullcontext() as on_predictions:
         result = widemargin.learn(
             model,
             file,
@@ -163,6 +163,7 @@ def learn(
             task=task,
             parameters=parsing.parse_parameters(parameters or ()),
             ignore=ignore or (),
+            types=parsing.parse_types(types or ()),
             bits=bits,
             map_label=parsing.parse_label_map(map_label or ()),
             checkpoint=checkpoint,
@@ -170,7 +171,8 @@ def learn(
             **vars(read_options),
         )
     if json:
-        print_json(vars(result) | ({"accuracy": result.accuracy} if result.rows else {}))
+        counts = {"rows": result.rows, "mistakes": result.mistakes}
+        print_json(counts | ({"accuracy": result.accuracy} if result.rows else {}))
     elif result.rows:
         accuracy = f"{result.accuracy:.4f}, by progressive validation (predict, then learn)"
         terminal.print_fields(

@@ -8,8 +8,14 @@ from typing import BinaryIO
 
 import polars as pl
 
+from widemargin.io.atomic import CheckedWriter, replacing_live
+
 _FORMULA = r"^\s*[-+=@＝＋－＠]"
-_NUMBER = r"(?i)^[-+]([0-9]*\.?[0-9]*(e[-+]?[0-9]+)?)$"  # or a sign alone: neither is a formula
+# These begin as a formula does, but have no operator, function or reference after their sign.
+_SIGNED_VALUE = r"""(?xi)^\s* [-+＋－] (
+    \s* \p{Sc}? [\d\s.,'’．，]* \d [.,]? (e[-+]?\d+)? \s* [%％‰°\p{Sc}]? \p{L}*  # -1,234.50 €
+    | inf(inity)? | nan | [-+.]*
+) \s*$"""
 
 
 class TableWriter:
@@ -18,7 +24,9 @@ class TableWriter:
     ``escape`` is applied to every string, as for a terminal. ``rows`` counts the rows written.
     """
 
-    def __init__(self, file: BinaryIO, escape: Callable[[str], str] | None = None) -> None:
+    def __init__(
+        self, file: BinaryIO | CheckedWriter, escape: Callable[[str], str] | None = None
+    ) -> None:
         self._file = file
         self._escape = escape
         self.rows = 0
@@ -44,15 +52,15 @@ class TableWriter:
 def appending_labels(path: Path) -> Iterator[Callable[[pl.Series], None]]:
     """Yield a function that writes labels at once. The file is not touched until there are some."""
     with ExitStack() as stack:
-        writer = cache(lambda: TableWriter(stack.enter_context(path.open("wb"))))
+        writer = cache(lambda: TableWriter(stack.enter_context(replacing_live(path))))
         yield lambda labels: writer().write(labels.to_frame("prediction"))
 
 
 def escape_formulas(cells: pl.Series) -> pl.Series:
     """Prefix an apostrophe to each cell that a spreadsheet would run as a formula.
 
-    >>> escape_formulas(pl.Series(["=1+1", "-2+3", "@x", "-1", "+", "bad", None])).to_list()
-    ["'=1+1", "'-2+3", "'@x", '-1', '+', 'bad', None]
+    >>> escape_formulas(pl.Series(["=1+1", "-2+3", "@x", "-3%", "+", "bad", None])).to_list()
+    ["'=1+1", "'-2+3", "'@x", '-3%', '+', 'bad', None]
     """
-    is_formula = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
+    is_formula = cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_VALUE)
     return ("'" + cells).zip_with(is_formula.fill_null(False), cells).alias(cells.name)

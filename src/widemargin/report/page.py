@@ -9,6 +9,7 @@ from typing import Any
 from widemargin.inference.model import Columns, TrainedModel, label_map
 from widemargin.io.atomic import check_writable, replacing
 from widemargin.io.options import ReadOptions
+from widemargin.io.overwrite import check_not_input
 from widemargin.io.sources import Source, name_of, paths_of
 from widemargin.metrics.scores import Metrics
 from widemargin.report import summary
@@ -58,7 +59,9 @@ def write_report(
     >>> model = widemargin.train("past.csv", "outcome")  # doctest: +SKIP
     >>> metrics = write_report(model, "recent.csv", "report.html", by="region")  # doctest: +SKIP
     """
-    check_writable(Path(path).expanduser())
+    path = Path(path).expanduser()
+    check_writable(path)
+    check_not_input(path, source)
     renamed = label_map(map_label)
     worst = WorstMistakes(model, renamed)
     batches = worst.collect(model.score_batches(source, ReadOptions(**read_options), by))
