@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 
 import msgspec
 import numpy as np
@@ -10,9 +11,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import dump_svmlight_file
-from sklearn.metrics import balanced_accuracy_score
 
 from widemargin import InputError, learn, load, save, train
+from widemargin.online.model import OnlineModel
 from widemargin.preprocessing.hashed_tokens import hash_tokens
 from widemargin.preprocessing.hashing import HashEncoder
 from widemargin.preprocessing.tokenizer import count_tokens
@@ -176,8 +177,9 @@ def test_hashed_terms_are_those_of_a_vocabulary():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_the_rows_read_from_an_open_pipe(tmp_path, signal_number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_saves_the_rows_read_from_an_open_pipe(tmp_path, name):
+    signal_number = signal.Signals[name]
     with start_learn(tmp_path / "model.wm", "--target", "y", "-o", tmp_path / "out.csv") as process:
         for count, lines in ((31, LINES["table"][:31]), (32, LINES["table"][31:32])):
             print(*lines, sep="", end="", file=process.stdin, flush=True)
@@ -221,25 +223,25 @@ def test_a_few_more_rows_barely_change_a_trained_model(data_file, tmp_path):
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("seed", range(10))
-def test_a_sorted_stream_does_not_erase_the_earlier_classes(noisy, tmp_path, n_classes, seed):
-    """Balanced accuracy does not depend on the size of the last class, which is over-predicted.
-
-    Without the replay buffer only that class is predicted, and the score is exactly chance.
-    """
-    X, y = noisy(3000, 4, n_classes, seed)
-    X += 3  # so that the intercept matters
-    order = np.argsort(y, stable=True)
-    dump_svmlight_file(X[order], y[order], str(tmp_path / "sorted"))
-    dump_svmlight_file(X, y, str(tmp_path / "shuffled"))
-    scores = {}
-    for name in ("sorted", "shuffled"):
-        learn(tmp_path / f"{name}.wm", tmp_path / name)
-        predicted = load(tmp_path / f"{name}.wm").predict(tmp_path / "shuffled")
-        scores[name] = balanced_accuracy_score(y, np.asarray(predicted).astype(int))
-    chance = 1 / n_classes
-    assert scores["sorted"] > scores["shuffled"] - 0.1
-    assert scores["sorted"] - chance > 0.5 * (scores["shuffled"] - chance)
+def test_a_sorted_stream_does_not_favour_its_last_class(noisy, tmp_path, n_classes):
+    """With one replayed row for each new one, four classes gave an excess of about 0.4."""
+    losses = []
+    excesses = []
+    for seed in range(10):
+        X, y = noisy(3000, 4, n_classes, seed)
+        X += 3  # so that the intercept matters
+        order = np.argsort(y, stable=True)
+        dump_svmlight_file(X[order], y[order], str(tmp_path / "sorted"))
+        dump_svmlight_file(X, y, str(tmp_path / "shuffled"))
+        predicted = {}
+        for name in ("sorted", "shuffled"):
+            learn(path := tmp_path / f"{name}{seed}.wm", tmp_path / name)
+            predicted[name] = load(path).predict(tmp_path / "shuffled")
+        losses.append(np.mean(predicted["shuffled"] == y) - np.mean(predicted["sorted"] == y))
+        excesses.append(np.mean(predicted["sorted"] == y.max()) - np.mean(y == y.max()))
+    print(np.round(losses, 3), np.round(excesses, 2))
+    assert np.mean(losses) < 0.02
+    assert abs(np.mean(excesses)) < 0.15
 
 
 def test_a_target_that_is_not_classes_is_refused(loans, tmp_path):
@@ -257,3 +259,109 @@ def test_a_column_that_is_empty_at_first_may_prove_to_be_numbers(tmp_path):
     incomes = np.random.default_rng(0).integers(1000, 9000, 2000)
     rows = pl.DataFrame({"age": 30, "income": incomes, "y": np.where(incomes > 5000, "a", "b")})
     assert learn(tmp_path / "model.wm", rows).accuracy > 0.95
+
+
+def test_a_second_learner_is_refused_until_the_first_has_ended(loans, tmp_path):
+    path = tmp_path / "model.wm"
+    with start_learn(path, "--target", "outcome", "--checkpoint", "0.01") as process:
+        print(loans.write_csv(), end="", file=process.stdin, flush=True)
+        wait_for(path.exists)
+        with pytest.raises(InputError, match="Another learn or train is writing"):
+            learn(path, loans)
+        process.kill()
+    assert learn(path, loans).rows == 300
+    assert [file.name for file in tmp_path.iterdir()] == ["model.wm"]
+
+
+def many_classes(n_classes, n_samples):
+    random = np.random.default_rng(0)
+    y = random.integers(0, n_classes, n_samples)
+    words = [f"word{label} also{other}" for label, other in zip(y, random.permuted(y), strict=True)]
+    return pl.DataFrame({"note": words, "y": [f"class {label}" for label in y]})
+
+
+def test_memory_and_the_file_follow_the_features_seen(tmp_path):
+    rows = many_classes(100, 1000)
+    learn(tmp_path / "first.wm", rows[:5], "y")  # so that compiling is not counted
+    tracemalloc.start()
+    learn(tmp_path / "model.wm", rows, "y")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 50e6  # a weight for every feature would take 1.5 GB
+    assert (tmp_path / "model.wm").stat().st_size < 1e6
+    model = load(tmp_path / "model.wm")
+    assert model.evaluate(rows).accuracy > 0.8
+    assert model.explain(rows[:2], top=1).height
+
+
+@pytest.mark.parametrize(
+    ("learner", "parameters"),
+    [("perceptron", {}), ("winnow", {}), ("sgd", {"penalty": "elasticnet", "average": True})],
+)
+def test_storing_only_the_features_seen_changes_no_bit(tmp_path, monkeypatch, learner, parameters):
+    rows = many_classes(6, 600).sort("y")
+    options = {"model": learner, "parameters": parameters, "bits": 10}
+    learn(tmp_path / "compact.wm", rows, "y", **options)
+    monkeypatch.setattr(OnlineModel, "trained_features", lambda own: np.arange(own.n_features))
+    learn(tmp_path / "full.wm", rows, "y", **options)
+    compact, full = (load(tmp_path / name) for name in ("compact.wm", "full.wm"))
+    assert len(compact.predictor.features) < 50 < len(full.predictor.features)
+    assert_array_equal(compact.predict_proba(rows), full.predict_proba(rows))
+
+
+@pytest.fixture(scope="module")
+def rare():
+    random = np.random.default_rng(0)
+    x = random.standard_normal(12_000)
+    is_rare = x + random.standard_normal(len(x)) > 2.2
+    return pl.DataFrame({"x": x, "y": np.where(is_rare, "rare", "usual")})
+
+
+@pytest.mark.parametrize("learner", ["linear-svm", "logistic", "sgd"])
+def test_the_class_weights_of_train_are_kept(rare, tmp_path, learner):
+    trained = train(rare[:1000], "y", model=learner, parameters={"class_weight": "balanced"})
+    save(trained, tmp_path / "model.wm")
+    learn(tmp_path / "model.wm", rare[1000:])
+    assert 0.15 < np.mean(load(tmp_path / "model.wm").predict(rare) == "rare") < 0.4
+
+
+def test_a_class_of_weight_zero_stays_unpredicted(loans, tmp_path):
+    save(train(loans, "home", parameters={"class_weight": {"own": 0}}), tmp_path / "model.wm")
+    predictions = []
+    learn(tmp_path / "model.wm", loans, on_predictions=predictions.extend)
+    assert {*predictions, *load(tmp_path / "model.wm").predict(loans)} == {"free", "rent"}
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_n_jobs_is_honoured_in_the_first_run_and_in_later_ones(
+    loans, tmp_path, monkeypatch, n_jobs
+):
+    workers = []
+    take_steps = OnlineModel.learn
+
+    def spy(model, data, order, pool):
+        workers.append(pool.workers)
+        return take_steps(model, data, order, pool)
+
+    monkeypatch.setattr(OnlineModel, "learn", spy)
+    learn(tmp_path / "model.wm", loans, "home", bits=8, parameters={"n_jobs": n_jobs})
+    learn(tmp_path / "model.wm", loans)
+    assert set(workers) == {n_jobs}
+    learn(tmp_path / "model.wm", loans, parameters={"n_jobs": 5})
+    assert workers[-1] == 5
+
+
+def test_an_unmatched_label_map_is_refused_before_a_file_is_learnt(loans, tmp_path):
+    path = tmp_path / "model.wm"
+    with pytest.raises(InputError, match="no row has the label 'bda'"):
+        learn(path, loans, "outcome", map_label={"bda": "late"})
+    assert not path.exists()
+    learn(path, loans, "outcome", map_label={"bad": "late"})
+    assert learn(path, loans.filter(outcome="good"), map_label={"bad": "late"}).rows
+
+
+def test_an_unmatched_label_map_is_refused_after_a_pipe_is_saved(loans, tmp_path):
+    path = tmp_path / "model.wm"
+    with start_learn(path, "--target", "outcome", "--map-label", "bda=late") as process:
+        assert "no row has the label 'bda'" in process.communicate(loans.write_csv())[1]
+    assert (process.returncode, load(path).training.rows) == (1, 300)

@@ -15,6 +15,7 @@ from widemargin.boosting.scorecard import Scorecard
 from widemargin.boosting.tree_ensemble import TreeEnsemble
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.explain.protocols import ExplainableModel
+from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
 from widemargin.preprocessing.table import TableEncoder
 
@@ -48,7 +49,8 @@ class Ablation:
 
     @property
     def is_additive(self) -> bool:
-        return isinstance(self._predictor, LinearModel) or self.stumps is not None
+        is_linear = isinstance(self._predictor, LinearModel | CompactLinearModel)
+        return is_linear or self.stumps is not None
 
     def replacement_effects(self, X: Matrix, features: slice, replacement: Matrix) -> Floats:
         """Return the change in each row's scores when ``X[:, features]`` is replaced.

@@ -9,6 +9,7 @@ from widemargin.core.types import Floats, Integers
 from widemargin.explain.output import BASE, check_top, libsvm_feature_names
 from widemargin.explain.protocols import ExplainableModel
 from widemargin.explain.term_effects import MAX_PROBED_FEATURES, TermEffects
+from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
 
 _DEFAULT_TOP = 20
@@ -46,8 +47,8 @@ def _libsvm_sections(
             # The last interval is for missing values, which a LIBSVM file cannot have.
             yield _section(effects.labels, name, intervals[:-1], points[:-1])
         return
-    if isinstance(model.predictor, LinearModel):
-        features = np.flatnonzero(model.predictor.coef.any(axis=0))
+    if isinstance(model.predictor, LinearModel | CompactLinearModel):
+        features = model.predictor.used_features
         unit = "for each unit"
     else:
         features = np.arange(min(model.predictor.n_features, MAX_PROBED_FEATURES))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from widemargin.core.types import Floats, Matrix
+from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.numerics.dense_matmul import dense_matmul
 
 
@@ -36,6 +36,11 @@ class LinearModel:
     @property
     def n_scores(self) -> int:
         return len(self.intercept)
+
+    @property
+    def used_features(self) -> Integers:
+        """The features that have a weight other than zero."""
+        return np.flatnonzero(self.coef.any(axis=0))
 
     def scores(self, X: Matrix) -> Floats:
         """Return X·coefᵀ + intercept. Features beyond those seen in training are ignored."""

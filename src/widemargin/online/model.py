@@ -99,11 +99,26 @@ class OnlineModel:
         )
         return OnlineModel(self.rule, tuple(weight_vectors))
 
-    def with_features(self, n_features: int) -> "OnlineModel":
-        """Return the model with untrained features appended, up to ``n_features`` in all."""
-        _check_memory(self.n_outputs, n_features)
-        added = self.rule.initial_weights(n_features - self.n_features)
-        return OnlineModel(self.rule, tuple(old.extended(added) for old in self.weight_vectors))
+    def with_features(self, n_features: int, positions: Integers | slice) -> "OnlineModel":
+        """Return the model with ``n_features``: its own at ``positions``, and untrained ones."""
+        wider = OnlineModel.start(self.rule, self.n_outputs, n_features)
+        for new, old in zip(wider.weight_vectors, self.weight_vectors, strict=True):
+            new.put(positions, old)
+        return wider
+
+    def take_features(self, features: Integers) -> "OnlineModel":
+        """Return the model of only some features."""
+        return OnlineModel(self.rule, tuple(old.take(features) for old in self.weight_vectors))
+
+    def trained_features(self) -> Integers:
+        """Return the features whose state, in any output, is no longer the initial one."""
+        initial = self.rule.initial_weights(1)
+        is_trained = np.zeros(self.n_features, bool)
+        for weights in self.weight_vectors:
+            for array, value in zip(weights.arrays[:3], initial.arrays[:3], strict=True):
+                if len(array):
+                    is_trained |= array != value
+        return np.flatnonzero(is_trained)
 
     def learn(self, data: TrainingSet, order: Integers, pool: ThreadPool) -> Floats:
         """Take a step on each row in ``order``, with the outputs in parallel.

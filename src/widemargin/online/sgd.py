@@ -9,7 +9,7 @@ It minimises mean loss + l1·‖w‖₁ + ½·l2·‖w‖². Step t, on one row 
             next has a feature, its weight moves towards zero, but not past it, by the part of that
             penalty that it has not yet received.
 
-The cumulative penalty is the SPARE scalar of the `WeightVector`, and the signed penalty that
+The cumulative penalty is the AUXILIARY scalar of the `WeightVector`, and the signed penalty that
 each weight has received is its ``auxiliary`` array. Both are in the units of ``unscaled_coef``.
 """
 

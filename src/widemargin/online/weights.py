@@ -138,14 +138,19 @@ class WeightVector:
         scalars[[INTERCEPT, INTERCEPT_SUM]] *= -1
         return WeightVector(-self.unscaled_coef, -self.average_offset, -self.auxiliary, scalars)
 
-    def extended(self, new_features: "WeightVector") -> "WeightVector":
-        """Return this state with the features of another appended. The scalars are shared."""
-        return WeightVector(
-            np.append(self.unscaled_coef, new_features.unscaled_coef),
-            np.append(self.average_offset, new_features.average_offset),
-            np.append(self.auxiliary, new_features.auxiliary),
-            self.scalars,
+    def take(self, features: Integers) -> "WeightVector":
+        """Return the state of only some features. The scalars are shared."""
+        coef, average_offset, auxiliary = (
+            array[features] if len(array) else array for array in self.arrays[:3]
         )
+        return WeightVector(coef, average_offset, auxiliary, self.scalars)
+
+    def put(self, positions: Integers | slice, other: "WeightVector") -> None:
+        """Overwrite the scalars, and the features at ``positions``, with another's."""
+        for array, values in zip(self.arrays[:3], other.arrays[:3], strict=True):
+            if len(array):
+                array[positions] = values
+        self.scalars[:] = other.scalars
 
 
 @runtime_checkable

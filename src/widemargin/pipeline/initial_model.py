@@ -14,6 +14,7 @@ from widemargin.inference.model import TrainedModel
 from widemargin.inference.records import TrainingRecord
 from widemargin.io.schema import Batch, Schema
 from widemargin.io.table import name_key
+from widemargin.numerics.threads import count_workers
 from widemargin.online.mistake_driven import ADDITIVE, MistakeRule
 from widemargin.online.model import OnlineModel
 from widemargin.online.weights import UpdateRule
@@ -51,6 +52,8 @@ def check_streaming(config: TrainConfig) -> None:
     reasons = {
         "cost": (config.cost or None, "give costs to train, or when the model predicts"),
         "max_false_positives": (config.max_false_positives, "its threshold would not hold"),
+        "group": (config.roles.group, "it makes no folds"),
+        "time": (config.roles.time, "it takes the rows in the order in which they come"),
         "memory": (config.memory, "it already runs in constant memory"),
         "cluster": (config.cluster, "it takes the rows in order, on one machine"),
         "verbose": (config.verbose or None, "it reports its progress through logging"),
@@ -116,8 +119,11 @@ def check_resumable(model: TrainedModel, path: Path, config: TrainConfig, bits: 
         "parameters": any(
             name not in record.parameters or record.parameters[name] != value
             for name, value in config.parameters.items()
+            if name != "n_jobs"  # it changes no result
         ),
         "ignore": any(is_column(given, name) for given in roles.ignore for name in model.columns),
+        "weight": roles.weight is not None
+        and any(is_column(roles.weight, name) for name in (*model.columns, model.schema.target)),
         "types": any(
             not any(is_column(given, c.name) and c.type == kind for c in model.schema.columns)
             for given, kind in roles.types.items()
@@ -130,6 +136,22 @@ def check_resumable(model: TrainedModel, path: Path, config: TrainConfig, bits: 
         raise InputError(
             f"{path} was started with another {option(name)}. Leave it out, or name a new model."
         )
+    if model.schema.weight and roles.weight is None:
+        _log.warning(
+            "%s was trained on weighted rows. These count 1 each, unless you give %s",
+            path,
+            option("weight", model.schema.weight),
+        )
+
+
+def count_threads(config: TrainConfig, saved: TrainedModel | None) -> int:
+    """Return the threads that the parameter ``n_jobs`` allows: this run's, or else the model's."""
+    n_jobs = config.parameters.get("n_jobs", saved and saved.training.parameters.get("n_jobs"))
+    if n_jobs is None:
+        return count_workers(None)
+    from widemargin.estimators.parameters import check_n_jobs  # imports scikit-learn
+
+    return count_workers(check_n_jobs(n_jobs))
 
 
 def _check_learner(name: str, parameters: Mapping[str, object]) -> None:

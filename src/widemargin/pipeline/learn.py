@@ -3,9 +3,9 @@
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -15,32 +15,22 @@ import polars as pl
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.inference.model import Columns
-from widemargin.io.atomic import check_writable
+from widemargin.io.atomic import check_writable, sole_writer
 from widemargin.io.live import prefetched
-from widemargin.io.reader import read_batches, read_stream
+from widemargin.io.overwrite import check_not_input
 from widemargin.io.schema import Batch
 from widemargin.io.sources import Source, name_of
 from widemargin.numerics.threads import thread_pool
 from widemargin.pipeline.config import TrainConfig
-from widemargin.pipeline.initial_model import check_resumable, check_streaming, start_model
-from widemargin.pipeline.progressive import ProgressiveValidation
+from widemargin.pipeline.initial_model import check_resumable, check_streaming, count_threads
+from widemargin.pipeline.progressive import ProgressiveScore, ProgressiveValidation
+from widemargin.pipeline.stream import Stream
 from widemargin.serialization.persistence import load_trained, save
 
 _REPORT_FACTOR = 2
+_MAX_WAIT_SECONDS = 0.2  # Windows sees Ctrl-C only between waits
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ProgressiveScore:
-    """The labelled rows of one run, each of which was predicted before it was learnt."""
-
-    rows: int
-    mistakes: int
-
-    @property
-    def accuracy(self) -> float:
-        return 1 - self.mistakes / self.rows
 
 
 def learn(
@@ -53,6 +43,7 @@ def learn(
     parameters: Mapping[str, object] | None = None,
     ignore: Columns = (),
     types: Mapping[str | int, str] | None = None,
+    weight: str | int | None = None,
     bits: int | None = None,
     map_label: Mapping[Any, Any] | None = None,
     checkpoint: float = 60.0,
@@ -62,7 +53,8 @@ def learn(
     """Predict each row of a source, learn from it, and save the model at ``path``.
 
     A model that is already at ``path`` goes on learning; otherwise one is started. The options that
-    set up a new model may be repeated in later runs, but not changed.
+    set up a new model may be repeated in later runs, but not changed. While one call is
+    working on a model, another is refused.
 
     Parameters
     ----------
@@ -75,6 +67,9 @@ def learn(
         refused, unless ``task`` is "classification".
     model : "perceptron", "sgd" or "winnow"
         The learner of a new model.
+    weight : str or int
+        The column of row weights, which scale each row's step and its part in the accuracy. Their
+        unit is the mean of the first 1,000.
     bits : int
         A new model hashes a table into 2 to this power features.
     checkpoint : float
@@ -92,6 +87,7 @@ def learn(
     """
     model_path = Path(path).expanduser()
     check_writable(model_path)
+    check_not_input(model_path, source)
     if not (isinstance(checkpoint, Real) and checkpoint > 0):
         raise InputError(
             f"{option('checkpoint')} must be a positive number of seconds, not {checkpoint!r}."
@@ -108,19 +104,12 @@ def learn(
     )
     check_streaming(config)
 
-    def open_stream() -> tuple[ProgressiveValidation, Iterator[Batch]]:
-        if not model_path.exists():
-            schema, sample, batches = read_stream(source, config.roles, config.read_options)
-            initial = start_model(config, bits, schema, sample)
-            return ProgressiveValidation(initial, is_untrained=True), batches
-        saved = load_trained(model_path)
-        check_resumable(saved, model_path, config, bits)
-        batches = read_batches(
-            source, saved.schema, columns=saved.columns, read_options=config.read_options, live=True
-        )
-        return ProgressiveValidation(saved, is_untrained=False), batches
-
-    score = _Run(model_path, config.map_label, on_predictions).run(open_stream, checkpoint)
+    with sole_writer(model_path):
+        saved = load_trained(model_path) if model_path.exists() else None
+        if saved:
+            check_resumable(saved, model_path, config, bits)
+        run = _Run(model_path, config.map_label, count_threads(config, saved), on_predictions)
+        score = run.run(Stream(source, config, saved), bits, checkpoint)
     if not score.rows:
         if on_predictions is None:
             raise InputError(f"{name_of(source)} has no labels to learn from.")
@@ -135,26 +124,26 @@ class _Run:
         self,
         path: Path,
         map_label: dict[str, str],
+        n_threads: int,
         on_predictions: Callable[[pl.Series], None] | None,
     ) -> None:
         self._path = path
         self._map_label = map_label
+        self._n_threads = n_threads
         self._on_predictions = on_predictions
         self._between_batches = threading.Lock()
         self._is_stopped = False
         self._learner: ProgressiveValidation | None = None
         self._n_saved = 0
 
-    def run(
-        self,
-        open_stream: Callable[[], tuple[ProgressiveValidation, Iterator[Batch]]],
-        checkpoint: float,
-    ) -> ProgressiveScore:
+    def run(self, stream: Stream, bits: int | None, checkpoint: float) -> ProgressiveScore:
         ended = Future[None]()
 
         def work() -> None:
             try:
-                self._learn(*open_stream())
+                model, batches = stream.open(bits)
+                learner = ProgressiveValidation(model, is_untrained=stream.saved is None)
+                self._learn(learner, batches)
                 ended.set_result(None)
             except BaseException as error:
                 ended.set_exception(error)
@@ -162,9 +151,13 @@ class _Run:
         # A daemon, since it may be waiting for input that never comes.
         threading.Thread(target=work, daemon=True).start()
         try:
-            while not wait([ended], min(checkpoint, threading.TIMEOUT_MAX)).done:
-                self._save()
+            saved_at = time.monotonic()
+            while not wait([ended], min(checkpoint, _MAX_WAIT_SECONDS)).done:
+                if time.monotonic() - saved_at >= checkpoint:
+                    self._save()
+                    saved_at = time.monotonic()
             ended.result()
+            self._save()
         except BaseException:
             self._is_stopped = True
             self._save()
@@ -173,31 +166,33 @@ class _Run:
                 _log.info("Saved %s, with the %s rows learnt so far", self._path, rows)
             wait([ended], 0.5)
             raise
-        self._save()
         assert self._learner is not None
-        return ProgressiveScore(self._learner.n_samples, self._learner.n_mistakes)
+        return self._learner.score
 
     def _learn(self, learner: ProgressiveValidation, batches: Iterator[Batch]) -> None:
         self._learner = learner
-        reported = ProgressiveScore(0, 0)
-        # Reading, hashing and learning each have a thread.
-        encoded = ((learner.transform(batch), batch.labels) for batch in prefetched(batches))
-        for features, labels in prefetched(encoded):
-            with self._between_batches, thread_pool(None) as pool:
+        reported = ProgressiveScore()
+        # Reading, hashing and learning each have a thread, unless only one is allowed.
+        ahead = prefetched if self._n_threads > 1 else iter
+        encoded = ((learner.transform(batch), batch) for batch in ahead(batches))
+        for features, batch in ahead(encoded):
+            weights = None if batch.weight is None else batch.weight.to_numpy()
+            with self._between_batches, thread_pool(self._n_threads) as pool:
                 if self._is_stopped:
                     return
-                predictions = learner.predict_and_train(features, labels, self._map_label, pool)
+                predictions = learner.predict_and_train(
+                    features, batch.labels, weights, self._map_label, pool
+                )
                 if self._on_predictions:
                     self._on_predictions(predictions)
-            if learner.n_samples > _REPORT_FACTOR * reported.rows:
-                now = ProgressiveScore(learner.n_samples, learner.n_mistakes)
-                recent = (now.mistakes - reported.mistakes) / (now.rows - reported.rows)
+            if (now := learner.score).rows > _REPORT_FACTOR * reported.rows:
                 rows = f"{now.rows:,}"
+                recent = now.error_since(reported)
                 _log.info("%s rows: error %.4f, lately %.4f", rows, 1 - now.accuracy, recent)
                 reported = now
 
     def _save(self) -> None:
         with self._between_batches:
-            if self._learner and self._learner.n_samples > self._n_saved:
+            if self._learner and self._learner.score.rows > self._n_saved:
                 save(self._learner.snapshot(), self._path)
-                self._n_saved = self._learner.n_samples
+                self._n_saved = self._learner.score.rows

@@ -5,25 +5,26 @@ gives the same bits as one uninterrupted run.
 """
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from widemargin.core.certificates import StreamCertificate
 from widemargin.core.exceptions import InputError, ModelFileError
-from widemargin.core.labels import Classes, decide, too_many_classes
+from widemargin.core.labels import ABSENT_CLASS_SCORE, decide, too_many_classes
 from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.inference.model import TrainedModel
 from widemargin.io.schema import Batch
+from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import ThreadPool
-from widemargin.numerics.validation import as_unsorted_rows
 from widemargin.online.model import OnlineModel
 from widemargin.online.replay import ReplayBuffer
-from widemargin.online.training_set import TrainingSet
+from widemargin.online.stream_model import StreamModel
 from widemargin.serialization.online_state import OnlineState
 from widemargin.tasks.calibration import Calibration, calibrate
 from widemargin.tasks.classification import Classification
@@ -32,9 +33,39 @@ from widemargin.tasks.labels import UNKNOWN, look_like_ids
 MAX_STREAM_CLASSES = 1000
 
 _CALIBRATION_WINDOW = 2000  # the number of recent predictions to which probabilities are fitted
+_MAX_SCORES = 2**20  # rows × outputs in one call of the update rule
 _NO_LABEL = -1
 
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ProgressiveScore:
+    """The labelled rows of one run, each of which was predicted before it was learnt."""
+
+    rows: int = 0
+    mistakes: int = 0
+    total_weight: float = 0.0
+    mistake_weight: float = 0.0
+
+    @property
+    def accuracy(self) -> float:
+        """The share of the rows' weight that was predicted rightly."""
+        return 1 - self.mistake_weight / self.total_weight
+
+    def error_since(self, earlier: "ProgressiveScore") -> float:
+        """Return the weighted share of mistakes among the rows after an earlier score."""
+        weight = self.total_weight - earlier.total_weight
+        return (self.mistake_weight - earlier.mistake_weight) / weight if weight else 0.0
+
+    def including(self, is_mistake: NDArray[np.bool_], weights: Floats) -> "ProgressiveScore":
+        """Return the score after some more rows."""
+        return ProgressiveScore(
+            self.rows + len(is_mistake),
+            self.mistakes + int(is_mistake.sum()),
+            self.total_weight + float(weights.sum()),
+            self.mistake_weight + float(weights[is_mistake].sum()),
+        )
 
 
 class ProgressiveValidation:
@@ -50,17 +81,15 @@ class ProgressiveValidation:
 
     Attributes
     ----------
-    rows : int
-        The number of labelled rows in this run.
-    mistakes : int
-        How many of those were predicted wrongly.
+    score : ProgressiveScore
+        That of this run so far.
     """
 
     def __init__(self, model: TrainedModel, *, is_untrained: bool) -> None:
         task = model.task
         if not (
             model.online_state
-            and isinstance(model.predictor, LinearModel)
+            and isinstance(model.predictor, LinearModel | CompactLinearModel)
             and isinstance(task, Classification)
         ):
             raise InputError(
@@ -78,16 +107,23 @@ class ProgressiveValidation:
         self._calibration = task.calibration
         self._decision = task.decision
         self._rule = state.rule
-        self._online_model = state.online_model or OnlineModel.warm_start(
-            state.rule, model.predictor, prior_steps=model.training.rows
+        self._class_weights = state.class_weights
+        self._weight_unit = state.weight_unit
+        stored = model.predictor
+        features = None
+        if isinstance(stored, CompactLinearModel):
+            features = stored.features
+            stored = stored.stored
+        online_model = state.online_model or OnlineModel.warm_start(
+            state.rule, stored, prior_steps=model.training.rows
         )
+        self._model = StreamModel(online_model, features, model.predictor.n_features)
         self._replay_buffer = state.replay_buffer or ReplayBuffer.empty()
         # The margins of recent predictions, negative if wrong. None under a fixed calibration.
         self._recent_margins: Floats | None = state.margins
-        self._check_state(model.predictor)
+        self._check_state(stored)
         self._is_untrained = is_untrained
-        self.n_samples = 0
-        self.n_mistakes = 0
+        self.score = ProgressiveScore()
 
     def transform(self, batch: Batch) -> Matrix:
         """Return a batch's feature matrix. It changes no state, so another thread may run ahead."""
@@ -99,57 +135,72 @@ class ProgressiveValidation:
         return encoder.transform(batch.inputs)
 
     def predict_and_train(
-        self, X: Matrix, labels: pl.Series | None, label_map: dict[str, str], pool: ThreadPool
+        self,
+        X: Matrix,
+        labels: pl.Series | None,
+        weights: Floats | None,
+        label_map: dict[str, str],
+        pool: ThreadPool,
     ) -> pl.Series:
         """Predict and then train on each row of a batch, and return the predicted labels.
 
-        Rows without a label are only predicted. ``label_map`` renames labels first.
+        Rows without a label, or of weight zero, are only predicted. ``label_map`` renames labels
+        first.
         """
-        if X.shape[1] > self._online_model.n_features:
-            self._online_model = self._online_model.with_features(X.shape[1])
         rows = csr_array(X)
-        shape = (rows.shape[0], self._online_model.n_features)  # a batch may lack the last features
+        self._model = self._model.covering(rows, self._replay_buffer.X)
+        shape = (rows.shape[0], self._model.n_features)  # a batch may lack the last features
         rows = csr_array((rows.data, rows.indices, rows.indptr), shape)
         if labels is None:
             labels = pl.Series([None] * rows.shape[0], dtype=pl.String)
+        elif weights is not None:
+            labels = labels.clone().scatter(np.flatnonzero(weights == 0), None)
         self._check_not_identifiers(labels, label_map)
 
         # A new class changes the class codes, so the batch is split at each one.
         predictions: list[pl.Series] = []
-        while len(labels):
-            codes = self._labels.encode(labels, label_map)
-            n_rows = int((codes == UNKNOWN).argmax()) if UNKNOWN in codes else len(codes)
-            if n_rows:
-                known_rows = rows if n_rows == len(codes) else rows[:n_rows]
-                predicted = self._predict_and_train(known_rows, codes[:n_rows], pool)
-                predictions.append(self._labels.names_of(predicted))
-            else:  # predict the row without its class, and then add the class and train on it
-                n_rows = 1
-                predicted = self._predict_and_train(rows[:1], np.array([_NO_LABEL]), pool)
-                predictions.append(self._labels.names_of(predicted))
-                self._add_class(self._labels.map_labels(labels[:1], label_map)[0])
-                codes = self._labels.encode(labels[:1], label_map)
-                self._predict_and_train(rows[:1], codes, pool, is_new_class=True)
-            rows = rows[n_rows:]
-            labels = labels[n_rows:]
+        start = 0
+        while start < len(labels):
+            max_rows = _MAX_SCORES // self._model.online_model.n_outputs
+            codes = self._labels.encode(labels[start : start + max_rows], label_map)
+            n_known = int((codes == UNKNOWN).argmax()) if UNKNOWN in codes else len(codes)
+            part = slice(start, start + max(n_known, 1))
+            part_rows = rows if n_known == len(labels) else rows[part]
+            part_weights = None if weights is None else weights[part]
+            codes = codes[:n_known] if n_known else np.array([_NO_LABEL])
+            predicted = self._predict_and_train(part_rows, codes, part_weights, pool)
+            predictions.append(self._labels.names_of(predicted))
+            if not n_known:  # the row was predicted without its class, and is now learnt with it
+                self._add_class(self._labels.map_labels(labels[part], label_map)[0])
+                if self._n_classes > 2:
+                    self._model = self._model.covering(rows[start:], self._replay_buffer.X)
+                codes = self._labels.encode(labels[part], label_map)
+                self._predict_and_train(part_rows, codes, part_weights, pool, is_new_class=True)
+            start = part.stop
         return pl.concat(predictions)
 
     def snapshot(self) -> TrainedModel:
         """Return a snapshot of the model, with the state from which it can resume."""
         initial = self._initial_model
-        n_samples = initial.training.rows + self.n_samples
-        certificate = StreamCertificate(n_samples, self._online_model.n_updates)
+        online_model = self._model.online_model
+        n_samples = initial.training.rows + self.score.rows
+        certificate = StreamCertificate(n_samples, online_model.n_updates)
         schema = initial.schema
         if initial.encoder is None:  # a LIBSVM stream may have gained features
-            schema = replace(schema, n_features=self._online_model.n_features)
+            schema = replace(schema, n_features=self._model.n_features)
         state = OnlineState(
-            self._rule, self._online_model, self._replay_buffer, self._recent_margins
+            self._rule,
+            online_model,
+            self._replay_buffer,
+            self._recent_margins,
+            self._class_weights,
+            self._weight_unit,
         )
         return replace(
             initial,
             schema=schema,
             task=Classification(self._labels, self._current_calibration(), self._decision),
-            predictor=self._online_model.to_linear_model(),
+            predictor=self._model.predictor(self._absent_classes),
             training=replace(initial.training, rows=n_samples, certificate=certificate),
             online_state=state.packed(),
         )
@@ -158,23 +209,40 @@ class ProgressiveValidation:
     def _n_classes(self) -> int:
         return len(self._labels.names)
 
+    @property
+    def _class_factors(self) -> Floats:
+        """The weight of each class, by its code."""
+        return np.array([self._class_weights.get(name, 1.0) for name in self._labels.names])
+
+    @property
+    def _absent_classes(self) -> Integers:
+        """The classes of weight zero, which are never predicted. `train` needs two others."""
+        return np.flatnonzero((self._class_factors == 0) & (self._n_classes > 2))
+
     def _check_state(self, predictor: LinearModel) -> None:
         """Raise ModelFileError if the loaded online state does not belong to the model."""
-        shape = (self._online_model.n_outputs, self._online_model.n_features)
+        shape = (self._model.online_model.n_outputs, self._model.online_model.n_features)
         has_valid_codes = np.isin(self._replay_buffer.class_codes, range(self._n_classes)).all()
         if shape != predictor.coef.shape or not has_valid_codes:
             raise ModelFileError("The model's online state does not match its weights or classes.")
-        if self._replay_buffer.X.shape[1] > self._online_model.n_features:
+        if self._replay_buffer.X.shape[1] > self._model.n_features:
             raise ModelFileError("The model's replay buffer has more features than its weights.")
 
     def _predict_and_train(
-        self, X: csr_array, codes: Integers, pool: ThreadPool, *, is_new_class: bool = False
+        self,
+        X: csr_array,
+        codes: Integers,
+        weights: Floats | None,
+        pool: ThreadPool,
+        *,
+        is_new_class: bool = False,
     ) -> Integers:
         """Train on rows of known classes, count the mistakes, and return the predicted codes.
 
         The first row of a class always counts as a mistake, and is left out of the calibration.
         """
-        scores = self._train(X, codes, pool)
+        scores = self._train(X, codes, weights, pool)
+        scores[:, self._absent_classes] = ABSENT_CLASS_SCORE
         if self._n_classes == 2 and self._recent_margins is None:
             # Move the decision threshold to where the fixed calibration gives a probability of ½.
             scores = scores + self._calibration.offset / self._calibration.slope
@@ -193,19 +261,25 @@ class ProgressiveValidation:
         if self._is_untrained and len(is_mistake):
             is_mistake[0] = True
             self._is_untrained = False
-        self.n_samples += len(is_mistake)
-        self.n_mistakes += int(is_mistake.sum())
+        counted = np.ones(len(is_mistake)) if weights is None else weights[is_labelled]
+        self.score = self.score.including(is_mistake, counted)
         return predicted
 
-    def _train(self, X: csr_array, codes: Integers, pool: ThreadPool) -> Floats:
+    def _train(
+        self, X: csr_array, codes: Integers, weights: Floats | None, pool: ThreadPool
+    ) -> Floats:
         """Train on new and replayed rows. Return each new row's scores from before its step."""
-        batch, self._replay_buffer = self._replay_buffer.interleave(X, codes)
-        classes = Classes(batch.class_codes, self._n_classes)
-        sample_weight = (batch.class_codes >= 0).astype(np.float64)
-        data = TrainingSet(
-            as_unsorted_rows(batch.X), classes.signs_for_score, classes.n_scores, sample_weight
+        is_labelled = codes >= 0
+        sample_weight = is_labelled.astype(np.float64)
+        if weights is not None:
+            relative, self._weight_unit = self._weight_unit.divide(weights[is_labelled])
+            sample_weight[is_labelled] = relative
+        if self._class_weights:
+            sample_weight[is_labelled] *= self._class_factors[codes[is_labelled]]
+        batch, self._replay_buffer = self._replay_buffer.interleave(
+            X, codes, sample_weight, self._n_classes
         )
-        return self._online_model.learn(data, batch.order, pool)[batch.first_visits]
+        return self._model.learn(batch, self._n_classes, pool)
 
     def _current_calibration(self) -> Calibration:
         """Return the calibration, refitted to the recent margins if the model keeps those."""
@@ -236,11 +310,11 @@ class ProgressiveValidation:
         _log.info("A new class: %r", name)
         if self._replay_buffer.is_replaying:
             # In a sorted stream, the long average of the earlier classes would outweigh this one.
-            for weights in self._online_model.weight_vectors:
+            for weights in self._model.online_model.weight_vectors:
                 weights.reset_average()
         labels = self._labels.including(name)
         new_codes = np.array([labels.code_of(old_name) for old_name in self._labels.names])
-        self._online_model = self._online_model.with_classes(new_codes, len(labels.names))
+        self._model = self._model.with_classes(new_codes, len(labels.names))
         self._replay_buffer = self._replay_buffer.recoded(new_codes)
         self._labels = labels
 

@@ -215,6 +215,14 @@ class LinearPredictor(Struct, frozen=True, tag="linear"):
     intercept: Float64s
 
 
+class CompactLinearPredictor(Struct, frozen=True, tag="compact_linear"):
+    """A linear predictor whose weights are zero outside ``features``."""
+
+    stored: LinearPredictor
+    features: Int64s
+    n_features: int
+
+
 class KernelFunction(Struct, frozen=True):
     name: str
     """The estimators' parameter ``kernel``, such as "rbf"."""
@@ -304,6 +312,7 @@ class KernelRegressionPredictor(Struct, frozen=True, tag="kernel_regression"):
 
 Predictor: TypeAlias = (
     LinearPredictor
+    | CompactLinearPredictor
     | KernelPredictor
     | ThresholdNetworkPredictor
     | AdaBoostPredictor
@@ -431,9 +440,19 @@ class OnlineModel(Struct, frozen=True):
 class ReplayBuffer(Struct, frozen=True):
     samples: CsrMatrix
     classes: Int64s
+    sample_weight: Float64s
+    max_replays: int
+    """The most earlier rows that follow one new row."""
     n_seen: int
     last_class: int
     run_length: int
+
+
+class WeightUnit(Struct, frozen=True):
+    """The sum and the number of a stream's first row weights, whose mean divides all of them."""
+
+    total: float
+    count: int
 
 
 class OnlineState(Struct, frozen=True):
@@ -441,9 +460,13 @@ class OnlineState(Struct, frozen=True):
 
     rule: UpdateRule
     model: OnlineModel | None
+    """Has a weight for each one that the predictor stores."""
     replay_buffer: ReplayBuffer | None
     recent_margins: Float64s | None
     """Present if the calibration is refitted to these."""
+    class_weights: dict[str, float]
+    """A class that is not listed has weight 1."""
+    weight_unit: WeightUnit
 
 
 # A trained model

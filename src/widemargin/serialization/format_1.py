@@ -401,6 +401,8 @@ def _online_state(node: object) -> Document:
         "model": _optional(_online_model, old["learning"]),
         "replay_buffer": _optional(_replay_buffer, old["rehearsal"]),
         "recent_margins": old["margins"],
+        "class_weights": {},
+        "weight_unit": {"total": 0.0, "count": 0},
     }
 
 
@@ -457,7 +459,12 @@ def _replay_buffer(node: object) -> Document:
         last_code="last_class",
         run="run_length",
     )
-    return new | {"samples": _matrix(new["samples"])}
+    sample_weight = np.ones(len(new["classes"]))
+    return new | {
+        "samples": _matrix(new["samples"]),
+        "sample_weight": sample_weight,
+        "max_replays": 1,
+    }
 
 
 # Diagnostics

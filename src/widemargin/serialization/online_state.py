@@ -1,6 +1,6 @@
 """The state from which `learn` continues a trained model, and its conversion to the file schema."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
@@ -9,6 +9,7 @@ from widemargin.core.types import Floats
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.online.model import OnlineModel
 from widemargin.online.replay import ReplayBuffer
+from widemargin.online.weight_unit import WeightUnit
 from widemargin.online.weights import UpdateRule
 from widemargin.serialization import file_schema as fs
 from widemargin.serialization.container import reporting_damage
@@ -33,8 +34,13 @@ class OnlineState:
     replay_buffer: ReplayBuffer | None = None
     margins: Floats | None = None
     """The margins of the latest predictions, if the calibration is refitted to those."""
+    class_weights: dict[str, float] = field(default_factory=dict)
+    """The factor that `train` gave each label's rows. Any other label has 1."""
+    weight_unit: WeightUnit = field(default_factory=WeightUnit)
 
     def __post_init__(self) -> None:
+        if not all(0 <= weight < _MAX_MAGNITUDE for weight in self.class_weights.values()):
+            raise ValueError("a class weight is out of range")
         if self.margins is None:
             return
         if self.margins.ndim != 1 or not (np.abs(self.margins) < _MAX_MAGNITUDE).all():
@@ -47,6 +53,8 @@ class OnlineState:
             model=None if self.online_model is None else dump_online_model(self.online_model),
             replay_buffer=None if self.replay_buffer is None else _dump_buffer(self.replay_buffer),
             recent_margins=self.margins,
+            class_weights=self.class_weights,
+            weight_unit=fs.WeightUnit(self.weight_unit.total, self.weight_unit.count),
         )
         return PackedOnlineState(saved)
 
@@ -62,6 +70,8 @@ class OnlineState:
                 None if saved.model is None else load_online_model(saved.model),
                 None if saved.replay_buffer is None else _load_buffer(saved.replay_buffer),
                 saved.recent_margins,
+                saved.class_weights,
+                WeightUnit(saved.weight_unit.total, saved.weight_unit.count),
             )
 
 
@@ -82,6 +92,8 @@ def _dump_buffer(buffer: ReplayBuffer) -> fs.ReplayBuffer:
     return fs.ReplayBuffer(
         samples=dump_csr(buffer.X),
         classes=buffer.class_codes,
+        sample_weight=buffer.sample_weight,
+        max_replays=buffer.max_replays,
         n_seen=buffer.n_seen,
         last_class=buffer.last_class,
         run_length=buffer.run_length,
@@ -92,6 +104,8 @@ def _load_buffer(saved: fs.ReplayBuffer) -> ReplayBuffer:
     return ReplayBuffer(
         X=load_csr(saved.samples),
         class_codes=saved.classes,
+        sample_weight=saved.sample_weight,
+        max_replays=saved.max_replays,
         n_seen=saved.n_seen,
         last_class=saved.last_class,
         run_length=saved.run_length,

@@ -7,6 +7,7 @@ slow the start of every command.
 from typing import TYPE_CHECKING
 
 from widemargin.core.model import Model
+from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
 from widemargin.serialization import file_schema as fs
 from widemargin.serialization.container import unsupported
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 def dump_predictor(model: Model) -> fs.Predictor:
     if isinstance(model, LinearModel):
         return dump_linear(model)
+    if isinstance(model, CompactLinearModel):
+        return fs.CompactLinearPredictor(
+            dump_linear(model.stored), model.features, model.n_features
+        )
 
     from widemargin.boosting.model import BoostedModel
     from widemargin.neighbors.kernel_regression import KernelRegressionModel
@@ -51,6 +56,8 @@ def load_predictor(saved: fs.Predictor) -> Model:
     match saved:
         case fs.LinearPredictor():
             return load_linear(saved)
+        case fs.CompactLinearPredictor():
+            return CompactLinearModel(load_linear(saved.stored), saved.features, saved.n_features)
         case fs.KernelPredictor():
             return load_kernel_svm(saved)
         case fs.ThresholdNetworkPredictor():
