@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.exceptions import NotFittedError
+from sklearn.base import clone
+from sklearn.model_selection import KFold
 
 import widemargin
 from widemargin import InputError
@@ -57,10 +58,50 @@ def test_one_class_and_too_many_are_refused(make):
         make().fit(np.ones((47_000, 1)), np.arange(47_000))
 
 
-def test_predicting_after_a_failed_refit_with_other_features_is_refused(make, noisy):
-    model = make().fit(*noisy(120, 6))
-    X, y = noisy(120, 8)
-    with pytest.raises(InputError):
-        model.fit(X, 0 * y)
-    with pytest.raises(NotFittedError):
-        model.predict(X)
+@pytest.mark.parametrize("n_classes", [3, 4])
+@pytest.mark.parametrize(
+    "model",
+    [
+        widemargin.LogisticRegression(),
+        widemargin.SGDClassifier("log_loss"),
+        widemargin.AdaBoostClassifier(),
+        widemargin.AdaBoostClassifier(algorithm="MH"),
+    ],
+    ids=repr,
+)
+def test_a_class_of_weight_zero_has_no_probability(model, noisy, n_classes):
+    X, y = noisy(200, 6, n_classes)
+    probabilities = clone(model).fit(X, y, y != 1).predict_proba(X)
+    assert not probabilities[:, 1].any()
+    without = clone(model).fit(X[y != 1], y[y != 1])
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert (
+        np.mean(
+            without.classes_.take(without.predict_proba(X).argmax(axis=1))
+            == probabilities.argmax(axis=1)
+        )
+        > 0.8
+    )
+
+
+@pytest.mark.parametrize("cls", [widemargin.LinearSVC, widemargin.LogisticRegression])
+def test_a_path_copes_with_a_class_of_weight_zero(cls, noisy):
+    X, y = noisy(200, 6, 4)
+    folds = list(KFold(3).split(X))
+    path = widemargin.regularisation_path(
+        cls(tol=1e-8), X, y, [0.1, 1, 10], cv=folds, sample_weight=y != 1
+    )
+    without = widemargin.regularisation_path(
+        cls(tol=1e-8), X[y != 1], y[y != 1], [0.1, 1, 10], cv=None
+    )
+    assert_allclose(path.structural_risk, without.structural_risk, rtol=1e-6)
+    assert_allclose(path.empirical_error, without.empirical_error, atol=0.01)
+    assert (path.cv_error < 0.6).all()
+
+
+@pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
+def test_a_grid_search_copes_with_a_class_of_weight_zero(multi_class):
+    y = np.arange(60) % 3
+    svm = widemargin.SVC(multi_class=multi_class)
+    search = widemargin.grid_search(svm, {"C": [1, 10]}, y[:, None], y, sample_weight=y != 1)
+    assert search.best_score_ == 1

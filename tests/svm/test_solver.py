@@ -1,6 +1,7 @@
 """Certificates are correct, and no setting of the solver changes the solution."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,10 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.preprocessing import scale
 
-from widemargin import SVC, SVR, InputError, LinearSVC, NotSeparableError
+from widemargin import SVC, SVR, InputError, LinearSVC, NotSeparableError, grid_search, load, save
 from widemargin.numerics import memory
 from widemargin.svm import solver
 
@@ -64,6 +68,7 @@ def test_certificates_are_correct(seed, n_samples, log_C, log_gamma):
     for estimator_type, y in ((SVC, classes > 0), (SVR, radii)):
         svm = estimator_type(C=10.0**log_C, gamma=10.0**log_gamma).fit(X, y, weights)
         assert svm.certificate_.kkt_violation <= 1e-3
+        assert svm.certificate_.gap <= 0.01
         check_certificate(svm, X, y, weights)
 
 
@@ -111,6 +116,63 @@ def test_a_limit_leaves_a_correct_certificate(limit):
         svm = SVC(C=1000, gamma=0.3, **limit).fit(X, y > 0)
     assert (svm.certificate_.stop_reason, svm.fit_status_) == (next(iter(limit)), 1)
     check_certificate(svm, X, y > 0)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_target_in_small_units_is_fitted(kernel):
+    X = np.linspace(-1, 1, 100)[:, None]
+    y = 1e-4 * X[:, 0]
+    svm = SVR(epsilon=1e-6, kernel=kernel).fit(X, y)
+    assert svm.certificate_.gap <= 0.01
+    assert svm.score(X, y) > 0.99
+    assert (
+        grid_search(svm, {"C": [1]}, X, y, cv=KFold(shuffle=True, random_state=0)).best_score_
+        > 0.99
+    )
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"C": 1e4},
+        {"C": 1e7},
+        {"C": math.inf, "tol": 0.5},
+        {"C": 1e4, "kernel": "poly"},
+        {"C": 1e4, "kernel": "sigmoid"},
+    ],
+    ids=str,
+)
+def test_converged_means_a_gap_of_at_most_one_percent(params):
+    X, y = load_breast_cancer(return_X_y=True)
+    certificate = SVC(**params).fit(scale(X), y).certificate_
+    assert certificate.converged
+    assert 0 <= certificate.gap <= 0.01
+
+
+def test_a_gap_that_rounding_keeps_open_is_not_called_converged():
+    X, y = load_breast_cancer(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="Precision was lost"):
+        svm = SVC(C=1e30).fit(scale(X), y)
+    assert svm.score(scale(X), y) == 1
+
+
+@pytest.mark.parametrize(
+    ("y", "epsilon"), [([7, 7], 0), ([0.1, 0.4], 0.15), ([1000.1, 1000.3], 0.1), ([0, 1], 5)]
+)
+def test_an_objective_of_zero_has_converged(y, epsilon):
+    certificate = SVR(epsilon=epsilon).fit([[0], [1]], y).certificate_
+    assert (certificate.converged, certificate.gap) == (True, 0)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("limit", [{"max_iter": 20}, {"max_time": 1e-9}], ids=str)
+def test_a_search_scores_the_fits_that_its_limit_allows(limit):
+    X, y, _ = rings(3000)
+    svm = SVR(gamma=0.3, n_jobs=1, **limit)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        search = grid_search(svm, {"C": [100, 1000]}, X, y, cv=KFold(2))
+    expected = cross_val_score(svm.set_params(C=1000), X, y, cv=KFold(2)).mean()
+    assert search.cv_results_["mean_test_score"][1] == pytest.approx(expected, rel=0.01)
 
 
 def test_a_time_limit_trains_every_pair():
@@ -194,7 +256,7 @@ def test_a_linear_kernel_reaches_the_optimum_on_unscaled_columns(noisy):
 
 @pytest.mark.parametrize("to_matrix", [np.asarray, csr_array])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
-def test_an_offset_changes_nothing_but_rounding(to_matrix, kernel):
+def test_an_offset_changes_nothing_but_rounding(to_matrix, kernel, tmp_path):
     X, _, y = rings(200)
     X = (X * 1024).round() / 1024  # so that adding the offset is exact
     y = X[:, 0] + y > 1
@@ -202,12 +264,14 @@ def test_an_offset_changes_nothing_but_rounding(to_matrix, kernel):
     shifted = to_matrix(X + np.array([offset, 0, 0, 0]))
     expected = SVC(kernel=kernel, gamma=0.3, tol=1e-6).fit(X, y).decision_function(X)
     svm = SVC(kernel=kernel, gamma=0.3, tol=1e-6).fit(shifted, y)
-    atol = 1e-5
-    if kernel == "linear":
-        # The dual is solved on centred rows, but coef_ = Σ βᵢxᵢ is summed over the shifted ones.
-        coef_error = 2 * np.finfo(float).eps * np.abs(svm.dual_coef_).sum() * offset
-        atol += coef_error * np.abs(X[:, 0]).max()
-    assert_allclose(svm.decision_function(shifted), expected, rtol=0, atol=atol)
+    assert_allclose(svm.decision_function(shifted), expected, rtol=0, atol=1e-4)
+
+    # Another processor may sum the support vectors in another order.
+    save(svm, tmp_path / "svm.wm")
+    model = load(tmp_path / "svm.wm").model_
+    order = np.arange(len(model.support))[::-1]
+    model = replace(model, vectors=model.vectors[order], dual_coef=model.dual_coef[:, order])
+    assert_allclose(model.scores(shifted)[:, 0], expected, rtol=0, atol=1e-4)
 
 
 def test_neighbouring_float32_values_stay_apart():

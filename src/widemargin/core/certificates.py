@@ -12,6 +12,8 @@ StopReason: TypeAlias = Literal[
     # An exact solver can make no further progress.
     "stalled",
     "precision",
+    # Stochastic gradient descent ended far worse than it began.
+    "diverged",
     # A learner's own stopping rule, for data on which it would never converge.
     "max_passes",
     "max_rounds",
@@ -40,6 +42,8 @@ class Certificate:
             return "The solver stopped making progress: scale the columns, lower C or raise tol."
         if self.stop_reason == "precision":
             return "Precision was lost, even in float64: scale the columns, lower C or raise tol."
+        if self.stop_reason == "diverged":
+            return "The steps were far too large: scale the columns, or leave eta0 to be chosen."
         is_limit = self.stop_reason in ("max_iter", "max_time")
         return f"Raise {self.stop_reason} to get closer." if is_limit else ""
 
@@ -176,11 +180,11 @@ class StreamCertificate(Certificate):
 
 
 def relative_gap(objective: float, lower_bound: float) -> float:
-    """Return the relative duality gap of a non-negative objective.
+    """Return the relative duality gap. Only a non-convex problem has a negative objective.
 
     >>> relative_gap(10.0, 9.0), relative_gap(math.inf, 9.0), relative_gap(0.0, 0.0)
     (0.1, 1.0, 0.0)
     """
     if objective <= lower_bound:
         return 0.0
-    return (objective - lower_bound) / objective if math.isfinite(objective) else 1.0
+    return (objective - lower_bound) / abs(objective) if 0 < abs(objective) < math.inf else 1.0

@@ -73,7 +73,7 @@ class AdaBoostClassifier(Classifier):
     max_time : float or None, default=None
         Stop after this many seconds, with a warning.
     n_jobs : int or None, default=None
-        The number of threads for fitting. None and -1 mean all cores.
+        The number of threads. None and -1 mean all cores.
     random_state : int, RandomState or None, default=0
         Seeds the choice of held-out rows, and each clone of ``estimator``.
     verbose : bool, default=False
@@ -173,7 +173,7 @@ class AdaBoostClassifier(Classifier):
         booster = self._make_booster(X, classes, weights)
 
         kind = TreeEnsemble if self.estimator is None else VotingEnsemble
-        if self.warm_start and self._fitted_n_features is not None and len(self._ensemble):
+        if self.warm_start and self._has_model and len(self._ensemble):
             self._check_warm_start(kind, X.shape[1], labels[present])
             initial = self._ensemble
         else:
@@ -183,7 +183,8 @@ class AdaBoostClassifier(Classifier):
         rounds, stop_reason = self._boost(booster, initial)
 
         ensemble = append_rounds(initial, rounds)
-        ensemble, self.certificate_, scores = booster.finish(ensemble, stop_reason)
+        with self._using_n_jobs():
+            ensemble, self.certificate_, scores = booster.finish(ensemble, stop_reason)
         self.classes_ = labels
         self.model_ = BoostedModel(ensemble, present, len(labels), booster.is_real)
         new_errors = [round_.error for round_ in rounds]
@@ -238,7 +239,10 @@ class AdaBoostClassifier(Classifier):
     def staged_decision_function(self, X: MatrixLike) -> Iterator[Floats]:
         """Yield `decision_function` after each round."""
         matrix = validation.check_predict_input(self, X)
-        for n_rounds, scores in enumerate(accumulate(self._ensemble.contributions(matrix)), 1):
+        staged_scores = accumulate(self._ensemble.contributions(matrix))
+        for n_rounds in range(1, len(self._ensemble) + 1):
+            with self._using_n_jobs():
+                scores = next(staged_scores)
             yield self._as_decisions(self.model_.with_absent_classes(scores), n_rounds)
 
     def staged_predict(self, X: MatrixLike) -> Iterator[NDArray[Any]]:
@@ -298,7 +302,7 @@ class AdaBoostClassifier(Classifier):
         parameters.boolean("warm_start", self.warm_start)
         parameters.fraction("validation_fraction", self.validation_fraction)
         parameters.one_of("algorithm", self.algorithm, ["SAMME", "MH"])
-        if parameters.positive("learning_rate", self.learning_rate) > _MAX_LEARNING_RATE:
+        if parameters.scale("learning_rate", self.learning_rate) > _MAX_LEARNING_RATE:
             raise InputError(
                 f"learning_rate must be at most {_MAX_LEARNING_RATE}, not {self.learning_rate}."
             )
@@ -369,7 +373,7 @@ class AdaBoostClassifier(Classifier):
         max_rounds = self.n_estimators - len(initial)
         if not max_rounds:
             return [], "max_rounds"
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        with self._using_n_jobs(), thread_pool(None) as pool:
             steps = booster.steps(initial, self._make_weak_learner(booster, pool), max_rounds)
             outcome = drive(steps, parameters.limits(self))
         self.history_ = outcome.history

@@ -1,6 +1,11 @@
 """The base classes of all estimators."""
 
 import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from functools import wraps
+from inspect import isfunction
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,26 +15,65 @@ from sklearn.utils import Tags
 
 from widemargin.core.certificates import Certificate
 from widemargin.core.driver import Record
-from widemargin.core.model import Model
+from widemargin.estimators import parameters
+from widemargin.numerics.threads import default_n_jobs
+
+_FITTING_METHODS = ("fit", "partial_fit", "fit_transform")
+
+_undo_actions: ContextVar[list[Callable[[], None]]] = ContextVar("undo_actions")
+
+
+def undo_on_failure(action: Callable[[], None]) -> None:
+    """Register how to undo a change in place, should the fit that is in progress fail."""
+    _undo_actions.get().append(action)
+
+
+def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a fitting method, so that any exception leaves the estimator as it was before."""
+
+    @wraps(fit)
+    def wrapper(estimator: "Estimator", /, *args: Any, **kwargs: Any) -> Any:
+        attributes = vars(estimator).copy()
+        actions: list[Callable[[], None]] = []
+        token = _undo_actions.set(actions)
+        try:
+            return fit(estimator, *args, **kwargs)
+        except BaseException:
+            for action in reversed(actions):
+                action()
+            estimator.__dict__ = attributes
+            raise
+        finally:
+            _undo_actions.reset(token)
+
+    return wrapper
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """An estimator that `save` can write to a model file.
 
-    As in scikit-learn, a fitted attribute does not exist until ``fit`` sets it.
+    As in scikit-learn, a fitted attribute does not exist until ``fit`` sets it. A fit that
+    fails, or is interrupted, changes nothing: every subclass's fitting methods are wrapped to put
+    the attributes back. One that changes an attribute in place must call `undo_on_failure`.
     """
 
     n_features_in_: int
     feature_names_in_: NDArray[Any]
 
-    @property
-    def _fitted_n_features(self) -> int | None:
-        """The number of features of the fitted model, or None if there is none.
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        for name in _FITTING_METHODS:
+            if isfunction(method := vars(cls).get(name)):
+                setattr(cls, name, _all_or_nothing(method))
+        super().__init_subclass__(**kwargs)
 
-        It differs from ``n_features_in_`` after a refit that failed once it had validated X.
-        """
-        model: Model | None = getattr(self, "model_", None)
-        return None if model is None else model.n_features
+    @property
+    def _has_model(self) -> bool:
+        """Whether there is a model. A batch with no weight sets only ``n_features_in_``."""
+        return hasattr(self, "model_")
+
+    def _using_n_jobs(self) -> AbstractContextManager[None]:
+        """Return a context in which models predict on ``n_jobs`` threads."""
+        return default_n_jobs(parameters.check_n_jobs(self.n_jobs))
 
     def check_state(self) -> None:
         """Raise ValueError if the attributes that were loaded from a file disagree."""
@@ -55,4 +99,4 @@ def warn_unless_converged(estimator: Estimator, certificate: Certificate | None 
     certificate = certificate or estimator.certificate_
     if certificate.advice:
         message = f"{type(estimator).__name__}: {certificate}. {certificate.advice}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)  # past fit and its wrapper

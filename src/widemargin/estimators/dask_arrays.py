@@ -127,10 +127,7 @@ def _total_weight_by_label(y: NDArray[Any], sample_weight: Floats) -> tuple[NDAr
 
 def _regression_targets(y: NDArray[Any], sample_weight: Floats) -> BlockTargets:
     weights = validation.check_sample_weight(sample_weight, len(y))
-    targets = np.asarray(y, np.float64)
-    if not np.isfinite(targets).all():
-        raise InputError("y contains NaN or infinity.")
-    return BlockTargets(targets, weights, fold_hash=np.zeros(len(y)))
+    return BlockTargets(validation.check_targets(y), weights, fold_hash=np.zeros(len(y)))
 
 
 def _class_targets(

@@ -15,7 +15,7 @@ from sklearn.model_selection import ParameterGrid
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.progress import progress_bar
-from widemargin.estimators import parameters, validation
+from widemargin.estimators import validation
 from widemargin.estimators.svm import KernelSVM
 from widemargin.estimators.validation import MatrixLike
 from widemargin.model_selection.splits import folds_from_cv
@@ -65,8 +65,9 @@ def grid_search(
     Parameters
     ----------
     estimator : SVC or SVR
-        Supplies the parameters that the grid does not set, and is left unchanged. Its ``max_time``
-        must be None. If it is ``verbose``, the search shows a progress bar.
+        Supplies the parameters that the grid does not set, and is left unchanged. Its ``max_iter``
+        and ``max_time`` limit each fit, which then shares no work with the others. If it is
+        ``verbose``, the search shows a progress bar.
     param_grid : dict or list of dict
         The values to try for each parameter, as for scikit-learn's ``ParameterGrid``.
     X : array-like or sparse matrix of shape (n_samples, n_features)
@@ -95,7 +96,6 @@ def grid_search(
     """
     if not isinstance(estimator, KernelSVM):
         raise InputError(f"grid_search takes widemargin's SVC or SVR, not {estimator!r}.")
-    parameters.one_of("max_time", estimator.max_time, [None], "Limit a search with max_iter.")
     candidates = list(ParameterGrid(param_grid))
     for candidate in candidates:
         clone(estimator).set_params(**candidate).check_params()

@@ -89,7 +89,8 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     @property
     def bandwidth_(self) -> float:
-        return self.model_.bandwidth
+        fitted = self.model_.bandwidth
+        return fitted if self.bandwidth == "auto" else self._checked_bandwidth()
 
     @property
     def error_bound_(self) -> float:
@@ -109,7 +110,7 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         tol = float(self.tol) if self._uses_tree(rows) else 0.0
 
         is_auto = self.bandwidth == "auto"
-        bandwidth = 1.0 if is_auto else float(self.bandwidth)
+        bandwidth = 1.0 if is_auto else self._checked_bandwidth()
         model = KernelRegressionModel(rows, targets, weights, bandwidth, tol)
         if is_auto:
             held_out = sample_rows(len(targets), parameters.seed(self.random_state), _MAX_HELD_OUT)
@@ -130,12 +131,7 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         parameters.positive("tol", self.tol)
         parameters.fraction("tol", self.tol)
         if self.bandwidth != "auto":
-            bandwidth = parameters.positive("bandwidth", self.bandwidth)
-            if not MIN_BANDWIDTH < bandwidth < MAX_BANDWIDTH:
-                raise InputError(
-                    f"bandwidth must be between {MIN_BANDWIDTH} and {MAX_BANDWIDTH}, "
-                    f"not {bandwidth}."
-                )
+            self._checked_bandwidth()
 
     def check_state(self) -> None:
         """Raise ValueError if the attributes that were loaded from a file disagree."""
@@ -147,6 +143,14 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.algorithm != "kd_tree"
         return tags
+
+    def _checked_bandwidth(self) -> float:
+        bandwidth = parameters.positive("bandwidth", self.bandwidth)
+        if not MIN_BANDWIDTH < bandwidth < MAX_BANDWIDTH:
+            raise InputError(
+                f"bandwidth must be between {MIN_BANDWIDTH} and {MAX_BANDWIDTH}, not {bandwidth}."
+            )
+        return bandwidth
 
     def _uses_tree(self, X: Matrix) -> bool:
         """Return whether to use the kd-tree, or raise InputError if X cannot have one as asked."""

@@ -6,6 +6,7 @@ fitter (in memory, or over a Dask array), and stores the `LinearFit` that comes 
 """
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
@@ -32,6 +33,7 @@ from widemargin.linear.problem import PrimalDual
 from widemargin.linear.sharded.newton import check_objective, needs_memory
 from widemargin.linear.solver_selection import Solver, SolverSettings
 from widemargin.numerics import losses
+from widemargin.numerics.overflow import refusing_overflow
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import thread_pool
 from widemargin.numerics.validation import as_rows
@@ -47,7 +49,7 @@ _FIRST_SOLVER_BY_DUAL: dict[object, Solver | None] = {
     True: "dual_cd",
     False: "newton",
 }
-_L1_RATIO_BY_PENALTY = {"l2": 0.0, "l1": 1.0, "elasticnet": None}
+_L1_RATIO_BY_PENALTY = {"l2": 0.0, "l1": 1.0}
 _SVM_LOSSES = {
     name: loss for name, loss in losses.CLASSIFICATION_LOSSES.items() if loss != losses.LOG_LOSS
 }
@@ -123,7 +125,10 @@ class LinearEstimator(CertifiedEstimator, ABC):
         )
 
     def _fit_in_memory(self, X: Matrix, fit: Callable[[LinearFitter, Rows], LinearFit]) -> None:
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        with (
+            refusing_overflow("Bring C, the weights and the data nearer to 1."),
+            thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool,
+        ):
             fitter = LinearFitter(
                 self.objective(),
                 self._solver_settings(),
@@ -218,6 +223,13 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
             parameters.one_of("dual", self.dual, ["auto"], reason)
         reason = "The intercept is never penalised, so it needs no scaling."
         parameters.one_of("intercept_scaling", self.intercept_scaling, [1], reason)
+        if self.l1_ratio and self.l1_ratio != self._effective_l1_ratio():
+            warnings.warn(
+                f"Inconsistent values: penalty={self.penalty!r} with l1_ratio={self.l1_ratio}. "
+                "The penalty decides. Leave it out to use l1_ratio.",
+                UserWarning,
+                stacklevel=4,
+            )
 
     def update_rule(self, squared_norm: float, n_features: int, n_samples: int) -> SgdRule:
         """Return the SGD rule that continues online from a fit to rows of this mean ‖x‖²."""
@@ -270,15 +282,12 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
     def _first_solver(self) -> Solver | None:
         return _FIRST_SOLVER_BY_DUAL[parameters.one_of("dual", self.dual, _FIRST_SOLVER_BY_DUAL)]
 
-    def _effective_l1_ratio(self, default: float | None) -> float:
-        """Return the r that ``penalty`` and ``l1_ratio`` give, of which either is enough."""
-        penalty = parameters.one_of("penalty", self.penalty, _L1_RATIO_BY_PENALTY)
-        implied = _L1_RATIO_BY_PENALTY[penalty]
-        if self.l1_ratio == default and implied is not None:
-            return implied
-        if penalty == "l1":
-            parameters.one_of("l1_ratio", self.l1_ratio, [1], "penalty='l1' already decides.")
-        return parameters.fraction("l1_ratio", self.l1_ratio)
+    def _effective_l1_ratio(self) -> float:
+        """Return the r of the penalty. As in scikit-learn, "l2" and "l1" overrule ``l1_ratio``."""
+        penalty = parameters.one_of("penalty", self.penalty, ["auto", "l2", "l1", "elasticnet"])
+        is_unset = self.l1_ratio is None and penalty != "elasticnet"
+        l1_ratio = 0.0 if is_unset else parameters.fraction("l1_ratio", self.l1_ratio)
+        return _L1_RATIO_BY_PENALTY.get(penalty, l1_ratio)
 
 
 class LinearSVC(LinearClassifier):
@@ -289,9 +298,9 @@ class LinearSVC(LinearClassifier):
 
     Parameters
     ----------
-    penalty : {"l2", "l1", "elasticnet"}, default="l2"
-        "l2" means r = 0, unless ``l1_ratio`` is given. "l1" means r = 1. "elasticnet" takes r from
-        ``l1_ratio``.
+    penalty : {"auto", "l2", "l1", "elasticnet"}, default="auto"
+        "auto" and "elasticnet" take r from ``l1_ratio``, so the default is L2. "l2" means r = 0 and
+        "l1" means r = 1, with a warning if ``l1_ratio`` is set to something else.
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
         The hinge is max(0, 1 − y·score).
     C : float, default=1.0
@@ -363,7 +372,7 @@ class LinearSVC(LinearClassifier):
 
     def __init__(
         self,
-        penalty: str = "l2",
+        penalty: str = "auto",
         loss: str = "squared_hinge",
         *,
         C: float = 1.0,
@@ -412,8 +421,8 @@ class LinearSVC(LinearClassifier):
         """Return the objective that the parameters describe, or raise InputError."""
         multi_class = parameters.one_of("multi_class", self.multi_class, ["ovr", "crammer_singer"])
         loss = _SVM_LOSSES[parameters.one_of("loss", self.loss, _SVM_LOSSES)]
-        C = parameters.positive("C", self.C, infinite=True)
-        l1_ratio = self._effective_l1_ratio(default=None)
+        C = parameters.scale("C", self.C, infinite=True)
+        l1_ratio = self._effective_l1_ratio()
         if math.isinf(C) and (l1_ratio or multi_class != "ovr" or not losses.has_margin(loss)):
             raise InputError("C=inf needs a hinge, the L2 penalty and multi_class='ovr'.")
         if multi_class == "crammer_singer":
@@ -432,9 +441,9 @@ class LogisticRegression(LinearClassifier):
 
     Parameters
     ----------
-    penalty : {"l2", "l1", "elasticnet"}, default="l2"
-        "l2" means r = 0, unless ``l1_ratio`` is given. "l1" means r = 1. "elasticnet" takes r from
-        ``l1_ratio``.
+    penalty : {"auto", "l2", "l1", "elasticnet"}, default="auto"
+        "auto" and "elasticnet" take r from ``l1_ratio``, so the default is L2. "l2" means r = 0 and
+        "l1" means r = 1, with a warning if ``l1_ratio`` is set to something else.
     C : float, default=1.0
         The weight of the loss against the penalty. A smaller C regularises more.
         It must be finite: with no penalty there is no lower bound to certify.
@@ -501,7 +510,7 @@ class LogisticRegression(LinearClassifier):
 
     def __init__(
         self,
-        penalty: str = "l2",
+        penalty: str = "auto",
         *,
         C: float = 1.0,
         l1_ratio: float = 0.0,
@@ -564,9 +573,9 @@ class LogisticRegression(LinearClassifier):
             )
         return Objective(
             losses.LOG_LOSS,
-            parameters.positive("C", self.C),
+            parameters.scale("C", self.C),
             parameters.boolean("fit_intercept", self.fit_intercept),
-            self._effective_l1_ratio(default=0.0),
+            self._effective_l1_ratio(),
         )
 
 
@@ -705,14 +714,15 @@ class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
     def predict(self, X: MatrixLike) -> Floats:
         """Return the predicted target of each row."""
         matrix = validation.check_predict_input(self, X)
-        return self.model_.scores(matrix)[:, 0]
+        with self._using_n_jobs():
+            return self.model_.scores(matrix)[:, 0]
 
     def objective(self) -> Objective:
         """Return the objective that the parameters describe, or raise InputError."""
         loss = parameters.one_of("loss", self.loss, losses.REGRESSION_LOSSES)
         return Objective(
             losses.REGRESSION_LOSSES[loss],
-            parameters.positive("C", self.C),
+            parameters.scale("C", self.C),
             parameters.boolean("fit_intercept", self.fit_intercept),
             parameters.fraction("l1_ratio", self.l1_ratio),
         )

@@ -274,8 +274,8 @@ class NearestNeighbors(_NeighborsBase):
         return self.search_
 
     @property
-    def _fitted_n_features(self) -> int | None:
-        return self.search_.n_features if hasattr(self, "search_") else None
+    def _has_model(self) -> bool:
+        return hasattr(self, "search_")
 
     @property
     def _k(self) -> int:
@@ -311,12 +311,17 @@ class _KNeighborsPredictor(_NeighborsBase):
 
     @property
     def n_neighbors_(self) -> int:
-        return self.model_.n_neighbors
+        fitted = self.model_.n_neighbors
+        if self.n_neighbors != "auto":
+            return parameters.integer("n_neighbors", self.n_neighbors)
+        if not self.loo_errors_:
+            raise InputError("n_neighbors='auto' was set after the fit. Fit again to choose it.")
+        return fitted
 
     def check_params(self) -> None:
         """Raise InputError, naming the parameter, if one is invalid or cannot be honoured."""
         super().check_params()
-        parameters.one_of("weights", self.weights, ["uniform", "distance"])
+        self._is_by_distance()
         if self.n_neighbors != "auto":
             parameters.integer("n_neighbors", self.n_neighbors)
 
@@ -328,11 +333,23 @@ class _KNeighborsPredictor(_NeighborsBase):
     def _k(self) -> int:
         return self.n_neighbors_
 
+    def _is_by_distance(self) -> bool:
+        return parameters.one_of("weights", self.weights, ["uniform", "distance"]) == "distance"
+
+    def _current_model(self) -> NeighborsModel:
+        """Return the model under ``n_neighbors`` and ``weights``, which may be set after a fit."""
+        model = self.model_
+        k = self.n_neighbors_
+        by_distance = self._is_by_distance()
+        if (k, by_distance) == (model.n_neighbors, model.by_distance):
+            return model
+        return replace(model, n_neighbors=k, by_distance=by_distance)
+
     def _fit(self, X: Matrix, targets: Floats, n_classes: int) -> None:
         is_auto = self.n_neighbors == "auto"
         k = _PROVISIONAL_N_NEIGHBORS if is_auto else int(self.n_neighbors)
         search = self._make_search(X, k)
-        model = NeighborsModel(search, targets, n_classes, k, self.weights == "distance")
+        model = NeighborsModel(search, targets, n_classes, k, self._is_by_distance())
         errors = self._leave_one_out_errors(model) if is_auto else {}
         if is_auto:  # a tie goes to the larger k, which has the lower variance
             model = replace(model, n_neighbors=min(errors, key=lambda k: (errors[k], -k)))
@@ -361,8 +378,9 @@ class _KNeighborsPredictor(_NeighborsBase):
     ) -> NDArray[Any]:
         """Convert each batch of the model's outputs as it comes, so that memory stays bounded."""
         queries = self._check_queries(X)
+        model = self._current_model()
         with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
-            return np.concatenate([convert(batch) for batch in self.model_.outputs(queries, pool)])
+            return np.concatenate([convert(batch) for batch in model.outputs(queries, pool)])
 
 
 class KNeighborsClassifier(ClassifierMixin, _KNeighborsPredictor):  # type: ignore[misc]

@@ -2,25 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from widemargin.core.certificates import StreamCertificate
+from widemargin.core.exceptions import InputError
 from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes, count_scores
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
-from widemargin.estimators.base import CertifiedEstimator, warn_unless_converged
+from widemargin.estimators.base import CertifiedEstimator, undo_on_failure, warn_unless_converged
 from widemargin.estimators.classifier import Classifier
 from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.model import LinearModel
 from widemargin.model_selection.splits import validation_split
+from widemargin.numerics.overflow import refusing_overflow
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
 from widemargin.online.epochs import EpochSettings
-from widemargin.online.model import OnlineModel
+from widemargin.online.model import OnlineModel, overflow_error
+from widemargin.online.snapshot import snapshot
 from widemargin.online.training_set import TrainingSet
 from widemargin.online.weights import UpdateRule
 
@@ -28,6 +32,8 @@ from widemargin.online.weights import UpdateRule
 _AUTO_PATIENCE_STEPS = 100_000
 _MIN_AUTO_PATIENCE = 5
 _MAX_AUTO_PATIENCE = 200
+
+_OVERFLOW_ADVICE = "Scale the columns, or lower eta0."
 
 
 class OnlineEstimator(CertifiedEstimator, ABC):
@@ -77,6 +83,10 @@ class OnlineEstimator(CertifiedEstimator, ABC):
         """Return the update rule for these rows. ``n_samples`` is None if more may follow."""
 
     @abstractmethod
+    def _continued_rule(self) -> UpdateRule:
+        """Return the fitted rule, with any parameters that have been set since."""
+
+    @abstractmethod
     def _run_epochs(self, data: TrainingSet, settings: EpochSettings, pool: ThreadPool) -> None:
         """Train ``online_model_``, and set the other fitted attributes."""
 
@@ -117,7 +127,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
         n_samples = int(np.count_nonzero(sample_weight))
         # A mean weight of 1 makes the learning rate independent of the weights' unit.
         sample_weight = sample_weight * (n_samples / sample_weight.sum())
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        with self._using_n_jobs(), refusing_overflow(_OVERFLOW_ADVICE), thread_pool(None) as pool:
             data = TrainingSet(as_rows(X, pool), y_for_output, n_outputs, sample_weight)
             rule = self._select_rule(data, n_samples)
             self.online_model_ = self._initial_model(rule, data, coef_init, intercept_init)
@@ -195,12 +205,31 @@ class OnlineEstimator(CertifiedEstimator, ABC):
                 rule = self._select_rule(data, None)
                 self.online_model_ = OnlineModel.start(rule, n_outputs, data.rows.n_features)
                 self.history_ = []
+            else:
+                self._apply_changed_params(n_outputs)
+                undo_on_failure(snapshot(self.online_model_, data.rows))
             if self.shuffle:  # with a new seed for each batch, which survives saving and loading
                 shuffle(order, (parameters.seed(self.random_state) + int(self.t_)) % 2**63)
-            self.online_model_.learn(data, order, pool)
+            if not np.isfinite(self.online_model_.learn(data, order, pool)).all():
+                raise overflow_error()
         self.linear_model_ = None
         self.n_iter_ = 1
         self.certificate_ = StreamCertificate(self.online_model_.n_steps, self.n_updates_)
+
+    def _apply_changed_params(self, n_outputs: int) -> None:
+        """Let parameters that were set between batches take effect, as in scikit-learn."""
+        if n_outputs != self.online_model_.n_outputs:
+            raise InputError("partial_fit cannot change multi_class. Set it back, or call fit.")
+        rule = self._continued_rule()
+        if rule == self.online_model_.rule:
+            return
+        try:
+            self.online_model_ = OnlineModel(rule, self.online_model_.weight_vectors)
+        except ValueError:
+            raise InputError(
+                "partial_fit cannot turn an L1 penalty or averaging on or off. "
+                "Set penalty and average back, or call fit."
+            ) from None
 
     def _check_weights_shape(self, n_outputs: int) -> None:
         """Raise ValueError unless both sets of weights have shape (n_outputs, n_features_in_)."""
@@ -345,7 +374,8 @@ class OnlineClassifier(OnlineEstimator, Classifier):
     def _add_classes(self, labels: NDArray[Any]) -> None:
         """Extend the state from ``classes_`` to ``labels``, a sorted superset."""
         new_codes = np.searchsorted(labels, self.classes_)
-        self.online_model_ = self.online_model_.with_classes(new_codes, len(labels))
+        # A copy, since the old weight vectors must outlive a batch that fails.
+        self.online_model_ = deepcopy(self.online_model_).with_classes(new_codes, len(labels))
         weight_sums = np.zeros(len(labels))
         weight_sums[new_codes] = self.class_weight_sums_
         self.class_weight_sums_ = weight_sums

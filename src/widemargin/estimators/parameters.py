@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 
 from widemargin.core.driver import Limits
 from widemargin.core.exceptions import InputError
+from widemargin.numerics.overflow import MAX_MAGNITUDE
 
 Choice = TypeVar("Choice")
 RandomState: TypeAlias = int | np.random.RandomState | None
@@ -45,6 +46,20 @@ def positive(name: str, value: object, *, infinite: bool = False) -> float:
     if not (isinstance(value, Real) and float(value) > 0 and (infinite or math.isfinite(value))):
         raise InputError(f"{name} must be a positive number, not {value!r}.")
     return float(value)
+
+
+def scale(name: str, value: object, *, infinite: bool = False, zero: bool = False) -> float:
+    """Return a positive factor, such as C, that is neither too large nor too small to compute with.
+
+    ``infinite`` and ``zero`` allow those two values as well.
+    """
+    number = non_negative(name, value) if zero else positive(name, value, infinite=infinite)
+    if 0 < number < 1 / MAX_MAGNITUDE or MAX_MAGNITUDE < number < math.inf:
+        raise InputError(
+            f"{name}={number:g} is too {'large' if number > 1 else 'small'} to compute with. "
+            f"Keep it between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g}."
+        )
+    return number
 
 
 def finite(name: str, value: object) -> float:

@@ -138,7 +138,7 @@ def regularisation_path(
     certificates = []
     empirical_error, empirical_risk, structural_risk, cv_error = np.empty((4, len(C_grid)))
     cv_interval = np.empty((len(C_grid), 2))
-    with progress_bar("Path", bool(estimator.verbose)) as show_progress:
+    with estimator._using_n_jobs(), progress_bar("Path", bool(estimator.verbose)) as show_progress:
         for k, C in enumerate(C_grid):
             show_progress(k / len(C_grid), f"C {C:.3g}")
             fitted = next(full_fits)
@@ -179,7 +179,7 @@ def _C_grid(Cs: int | Sequence[float], X: Matrix) -> Floats:
     values = np.ravel(Cs).tolist()
     if not values:
         raise InputError("Cs is empty. Give some values of C, or how many to try.")
-    return np.sort([parameters.positive("each of Cs", C) for C in values])
+    return np.sort([parameters.scale("each of Cs", C) for C in values])
 
 
 def _row_errors(fitted: LinearEstimator, scores: Floats, y: NDArray[Any]) -> Floats:

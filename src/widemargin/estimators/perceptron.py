@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.labels import Classes, binary_code
+from widemargin.core.labels import Classes, binary_code, count_scores
 from widemargin.core.types import Floats, Matrix
 from widemargin.estimators import parameters
 from widemargin.estimators.online import OnlineClassifier
@@ -75,9 +75,9 @@ class MistakeDrivenClassifier(OnlineClassifier):
         """Return a perceptron's rule with the parameters that both subclasses have."""
         return MistakeRule(
             kind=ADDITIVE,
-            rate=parameters.positive("eta0", self.eta0),
-            t0=parameters.positive("t0", self.t0) if self.learning_rate == "falling" else 0.0,
-            margin=parameters.non_negative("margin", self.margin),
+            rate=parameters.scale("eta0", self.eta0),
+            t0=parameters.scale("t0", self.t0) if self.learning_rate == "falling" else 0.0,
+            margin=parameters.scale("margin", self.margin, zero=True),
             averaged=self.keep in ("auto", "average"),
         )
 
@@ -89,6 +89,13 @@ class MistakeDrivenClassifier(OnlineClassifier):
 
     def _select_rule(self, data: TrainingSet, n_samples: int | None) -> MistakeRule:
         return self._rule_from_params(data.rows.n_features)
+
+    def _continued_rule(self) -> MistakeRule:
+        rule = self._rule_from_params(self.online_model_.n_features)
+        fitted = self._fitted_rule
+        if (rule.kind, rule.initial_intercept) != (fitted.kind, fitted.initial_intercept):
+            raise InputError("partial_fit cannot change balanced or threshold. Call fit.")
+        return replace(rule, averaged=fitted.averaged)
 
     def _intercept_shifts(self, rule: UpdateRule, data: TrainingSet) -> Floats:
         """Scale the shifts to one step, since the size of the scores follows the learning rate."""
@@ -117,7 +124,7 @@ class MistakeDrivenClassifier(OnlineClassifier):
         outcome = run_epochs(epochs, data.n_outputs, parameters.limits(self), pool)
 
         hyperplanes = [trainer.result() for trainer in trainers]
-        self.updates_.sort(key=lambda update: update["plane"])  # threads interleave the outputs
+        self.updates_.sort(key=lambda update: update["output"])  # threads interleave the outputs
         self.linear_model_ = to_linear_model(hyperplanes)
         self.history_ = outcome.history
         self.n_iter_ = max(status.n_epochs for status in outcome.state)
@@ -133,7 +140,7 @@ class MistakeDrivenClassifier(OnlineClassifier):
 
     def _record_update(self, output: int, row: int, hyperplane: Hyperplane) -> None:
         coef, intercept = hyperplane
-        self.updates_.append({"plane": output, "row": row, "coef": coef, "intercept": intercept})
+        self.updates_.append({"output": output, "row": row, "coef": coef, "intercept": intercept})
 
     def _check_partial_fit_params(self) -> None:
         reason = "partial_fit never has all the rows at once."
@@ -230,7 +237,7 @@ class Perceptron(MistakeDrivenClassifier):
     n_updates_ : int
         The number of steps at which a row changed the weights, summed over the outputs.
     updates_ : list of dict
-        With ``record=True``, for each update: the index of the output ("plane") and of the "row",
+        With ``record=True``, for each update: the index of the "output" and of the "row",
         and the "coef" and "intercept" after it.
     certificate_ : MistakeCertificate
         The training errors, margin and mistake bound. After `partial_fit`, a StreamCertificate.
@@ -330,7 +337,7 @@ class Perceptron(MistakeDrivenClassifier):
 
     def _class_scorer(self) -> LinearModel:
         """Under an output code, a class's score is its code word times the outputs' scores."""
-        if self._uses_output_code(len(self.classes_)):
+        if len(self.coef_) < count_scores(len(self.classes_)):  # multi_class may have changed since
             code_words = binary_code(len(self.classes_))
             return LinearModel(code_words @ self.coef_, code_words @ self.intercept_)
         return super()._class_scorer()
@@ -429,7 +436,7 @@ class Winnow(MistakeDrivenClassifier):
     n_updates_ : int
         The number of steps at which a row changed the weights, summed over the outputs.
     updates_ : list of dict
-        With ``record=True``, for each update: the index of the output ("plane") and of the "row",
+        With ``record=True``, for each update: the index of the "output" and of the "row",
         and the "coef" and "intercept" after it.
     certificate_ : MistakeCertificate
         The training errors and the margin. After `partial_fit`, a StreamCertificate.
@@ -517,7 +524,7 @@ class Winnow(MistakeDrivenClassifier):
         parameters.boolean("balanced", self.balanced)
         if isinstance(self.alpha, str):
             parameters.one_of("alpha", self.alpha, ["auto"], "A number above 1 will do too.")
-        elif parameters.positive("alpha", self.alpha) <= 1:
+        elif parameters.scale("alpha", self.alpha) <= 1:
             raise InputError(f"alpha must be above 1, not {self.alpha!r}.")
         if isinstance(self.threshold, str):
             parameters.one_of("threshold", self.threshold, ["learn"], "A number will do too.")
@@ -540,6 +547,10 @@ class Winnow(MistakeDrivenClassifier):
             initial_intercept=0.0 - threshold,  # not −threshold, which would give −0.0
             fit_intercept=learns_threshold,
         )
+
+    def _continued_rule(self) -> MistakeRule:
+        rule = super()._continued_rule()
+        return replace(rule, rate=self._fitted_rule.rate) if self.alpha == "auto" else rule
 
     def _select_rule(self, data: TrainingSet, n_samples: int | None) -> MistakeRule:
         rule = super()._select_rule(data, n_samples)

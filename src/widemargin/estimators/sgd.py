@@ -36,6 +36,7 @@ from widemargin.online.sgd_fit import (
 from widemargin.online.training_set import TrainingSet
 
 _NORM_SAMPLES = 1000  # the rows from which the median squared norm is estimated
+_DIVERGENCE = 100  # a fit has diverged if its objective is this many times that of no weights
 
 
 class BaseSGD(OnlineEstimator):
@@ -47,7 +48,7 @@ class BaseSGD(OnlineEstimator):
     loss: str
     penalty: str | None
     alpha: float
-    l1_ratio: float
+    l1_ratio: float | None
     fit_intercept: bool
     learning_rate: str
     eta0: float | None
@@ -79,14 +80,15 @@ class BaseSGD(OnlineEstimator):
     def _rule_from_params(self) -> SgdRule:
         """Return the rule that the parameters give. An ``eta0`` or ``t0`` of None is 1 here."""
         loss = self._losses[parameters.one_of("loss", self.loss, self._losses)]
+        is_unset = self.l1_ratio is None and self.penalty != "elasticnet"
         l1_ratios = {
             "l2": 0.0,
             "l1": 1.0,
-            "elasticnet": parameters.fraction("l1_ratio", self.l1_ratio),
+            "elasticnet": 0.0 if is_unset else parameters.fraction("l1_ratio", self.l1_ratio),
             None: 0.0,
         }
         l1_ratio = l1_ratios[parameters.one_of("penalty", self.penalty, l1_ratios)]
-        alpha = parameters.non_negative("alpha", self.alpha)
+        alpha = parameters.scale("alpha", self.alpha, zero=True)
         if self.penalty is None:
             alpha = 0.0
         powers = {
@@ -98,8 +100,8 @@ class BaseSGD(OnlineEstimator):
             loss=loss,
             l1=alpha * l1_ratio,
             l2=alpha * (1 - l1_ratio),
-            rate=1.0 if self.eta0 is None else parameters.positive("eta0", self.eta0),
-            t0=1.0 if self.t0 is None else parameters.positive("t0", self.t0),
+            rate=1.0 if self.eta0 is None else parameters.scale("eta0", self.eta0),
+            t0=1.0 if self.t0 is None else parameters.scale("t0", self.t0),
             power_t=powers[parameters.one_of("learning_rate", self.learning_rate, powers)],
             intercept_rate_ratio=float(parameters.boolean("fit_intercept", self.fit_intercept)),
             clip_steps=self.eta0 is None,
@@ -121,6 +123,20 @@ class BaseSGD(OnlineEstimator):
             rule = with_intercept_rate(rule, float(np.median(squared_norms)))
             rule = replace(rule, rate=select_rate(rule, data, seed))
         return self._with_default_t0(rule, n_samples)
+
+    def _continued_rule(self) -> SgdRule:
+        """Keep from the fitted rule what was chosen from the data."""
+        fitted = self._fitted_rule
+        rule = self._rule_from_params()
+        is_t0_chosen = self.t0 is None and self.learning_rate == "optimal"
+        has_same_intercept = rule.fit_intercept == fitted.fit_intercept
+        return replace(
+            rule,
+            rate=fitted.rate if self.eta0 is None else rule.rate,
+            t0=fitted.t0 if is_t0_chosen else rule.t0,
+            initial_intercept=fitted.initial_intercept,
+            intercept_rate_ratio=(fitted if has_same_intercept else rule).intercept_rate_ratio,
+        )
 
     def _initial_intercept(self, data: TrainingSet) -> float:
         return 0.0
@@ -150,13 +166,23 @@ class BaseSGD(OnlineEstimator):
             return primal_dual_bounds(rule, hyperplanes[output], data.rows, targets, inner_pool)
 
         objective, lower_bound = sum_bounds(pool.map(bounds, range(data.n_outputs)))
+        reason = outcome.stop_reason
+        if self.eta0 is not None and not objective <= _DIVERGENCE * self._null_objective(data):
+            reason = "diverged"
         self.certificate_ = GapCertificate(
-            converged=outcome.stop_reason in ("no_improvement", "validation"),
-            stop_reason=outcome.stop_reason,
+            converged=reason in ("no_improvement", "validation"),
+            stop_reason=reason,
             objective=objective,
             lower_bound=lower_bound,
             gap=relative_gap(objective, lower_bound),
         )
+
+    def _null_objective(self, data: TrainingSet) -> float:
+        """Return about the objective at weights of zero: the mean of y², or 1 for each output."""
+        targets = data.targets(0)
+        power = 2 if self._fitted_rule.loss == losses.SQUARED_ERROR else 1
+        mean_loss = np.average(np.abs(targets.y) ** power, weights=targets.sample_weight)
+        return data.n_outputs * float(mean_loss)
 
 
 class SGDClassifier(BaseSGD, OnlineClassifier):
@@ -173,8 +199,8 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         ½‖w‖², ‖w‖₁, or a mix of the two. The intercept is not penalised.
     alpha : float, default=1e-4
         The weight of the penalty.
-    l1_ratio : float, default=0.15
-        The share of ‖w‖₁ in the "elasticnet" penalty.
+    l1_ratio : float or None, default=0.15
+        The share of ‖w‖₁ in the "elasticnet" penalty. The other penalties do not use it.
     fit_intercept : bool, default=True
         Whether to learn an intercept.
     learning_rate : {"optimal", "constant", "invscaling"}, default="optimal"
@@ -261,7 +287,7 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         *,
         penalty: str | None = "l2",
         alpha: float = 1e-4,
-        l1_ratio: float = 0.15,
+        l1_ratio: float | None = 0.15,
         fit_intercept: bool = True,
         learning_rate: str = "optimal",
         eta0: float | None = None,
@@ -336,8 +362,8 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         ½‖w‖², ‖w‖₁, or a mix of the two. The intercept is not penalised.
     alpha : float, default=1e-4
         The weight of the penalty.
-    l1_ratio : float, default=0.15
-        The share of ‖w‖₁ in the "elasticnet" penalty.
+    l1_ratio : float or None, default=0.15
+        The share of ‖w‖₁ in the "elasticnet" penalty. The other penalties do not use it.
     fit_intercept : bool, default=True
         Whether to learn an intercept.
     learning_rate : {"optimal", "constant", "invscaling"}, default="optimal"
@@ -417,7 +443,7 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         *,
         penalty: str | None = "l2",
         alpha: float = 1e-4,
-        l1_ratio: float = 0.15,
+        l1_ratio: float | None = 0.15,
         fit_intercept: bool = True,
         learning_rate: str = "optimal",
         eta0: float | None = None,
@@ -546,7 +572,8 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         ndarray of shape (n_samples,)
         """
         matrix = validation.check_predict_input(self, X)
-        return self.model_.scores(matrix)[:, 0]
+        with self._using_n_jobs():
+            return self.model_.scores(matrix)[:, 0]
 
     def check_state(self) -> None:
         """Raise ValueError if the attributes that were loaded from a file disagree."""

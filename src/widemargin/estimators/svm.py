@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -24,6 +25,7 @@ from widemargin.kernels.functions import MAX_DEGREE, Kernel, kernel_names
 from widemargin.kernels.precomputed import KernelCallable, check_gram_matrix
 from widemargin.model_selection.splits import Fold
 from widemargin.numerics.matvec import WeightedRows
+from widemargin.numerics.overflow import refusing_overflow
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
@@ -91,17 +93,19 @@ class KernelSVM(CertifiedEstimator, ABC):
         sample_weight: Floats,
         folds: Sequence[Fold],
         Cs: Sequence[float],
-    ) -> Iterator[path.FoldResult]:
-        """Yield each fold's held-out decision values at each C.
+    ) -> list[path.FoldResult]:
+        """Return each fold's held-out decision values at each C. The limits apply to each fit.
 
         ``sample_weight`` is used only for ``gamma="scale"``, which all the folds share. No model is
         kept, but attributes that describe the data, such as ``classes_``, are set: use a clone.
         """
         matrix, formulate = self._check_training_data(X, y)
         path_folds = [path.PathFold(formulate(train_weight), test) for train_weight, test in folds]
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        settings = self._smo_settings()
+        limits = parameters.limits(self)
+        with self._solving() as pool:
             factory = KernelFactory.of(self._kernel_for(matrix, sample_weight, pool), matrix)
-            yield from path.cross_validate_path(factory, path_folds, Cs, self._smo_settings(), pool)
+            return list(path.cross_validate_path(factory, path_folds, Cs, settings, limits, pool))
 
     @abstractmethod
     def score_decisions(self, decisions: Floats, y: ArrayLike, sample_weight: Floats) -> float:
@@ -120,12 +124,10 @@ class KernelSVM(CertifiedEstimator, ABC):
     def _fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Integers:
         """Fit, and return the number of SMO iterations for each decision function."""
         self.check_params()
-        # If this fit fails, the old model must not be left beside the new classes.
-        previous = self.__dict__.pop("model_", None)
         matrix, formulate = self._check_training_data(X, y)
         weights = validation.check_nonzero_weights(sample_weight, matrix.shape[0])
         formulation = formulate(weights)
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        with self._solving() as pool:
             fit = fit_svm(
                 KernelFactory.of(self._kernel_for(matrix, weights, pool), matrix),
                 formulation,
@@ -133,23 +135,34 @@ class KernelSVM(CertifiedEstimator, ABC):
                 self._smo_settings(),
                 parameters.limits(self),
                 pool,
-                warm_start=previous if self.warm_start else None,
+                warm_start=self.model_ if self.warm_start and self._has_model else None,
             )
         self.model_ = fit.model
         self.certificate_ = fit.certificate
         self.history_ = fit.history
         return fit.n_iter
 
+    @contextmanager
+    def _solving(self) -> Iterator[ThreadPool]:
+        """Yield the threads of a fit. Overflow is refused, unless it may be the user's kernel's."""
+        advice = "Bring C, gamma, the weights and the data nearer to 1."
+        with (
+            self._using_n_jobs(),
+            nullcontext() if callable(self.kernel) else refusing_overflow(advice),
+            thread_pool(None) as pool,
+        ):
+            yield pool
+
     def _map_decisions(
         self, X: MatrixLike, function: Callable[[Floats], NDArray[Scalar]]
     ) -> NDArray[Scalar]:
         """Apply a function to the decision values of X, batch by batch to bound the memory."""
         matrix = validation.check_predict_input(self, X)
-        batches = self.model_.decision_batches(matrix, parameters.check_n_jobs(self.n_jobs))
-        return np.concatenate([function(decisions) for decisions in batches])
+        with self._using_n_jobs():
+            return np.concatenate(list(map(function, self.model_.decision_batches(matrix))))
 
     def _checked_C(self) -> float:
-        return parameters.positive("C", self.C)
+        return parameters.scale("C", self.C)
 
     def _smo_settings(self) -> SmoSettings:
         cache_bytes = None
@@ -173,7 +186,7 @@ class KernelSVM(CertifiedEstimator, ABC):
             parameters.one_of("gamma", self.gamma, ["scale", "auto"], "A number is accepted too.")
             gamma = 1.0
         else:
-            gamma = parameters.positive("gamma", self.gamma)
+            gamma = parameters.scale("gamma", self.gamma)
         degree = parameters.integer("degree", self.degree, 0)
         if degree > MAX_DEGREE:
             raise InputError(f"degree={degree} is above the limit of {MAX_DEGREE}.")
@@ -219,7 +232,8 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
     shrinking : bool, default=True
         Whether to set aside, for a time, the rows that are far from violating the KKT conditions.
     tol : float, default=1e-3
-        The fit stops when the largest violation of the KKT conditions is at most this.
+        The fit stops when the largest violation of the KKT conditions is at most this, and the
+        relative duality gap is at most 1%.
     cache_size : float or None, default=None
         The size of the kernel cache, in megabytes. None allows up to a quarter of the free memory.
     class_weight : dict, "balanced" or None, default=None
@@ -379,7 +393,7 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
         return self.classes_.take(codes)
 
     def score_decisions(self, decisions: Floats, y: ArrayLike, sample_weight: Floats) -> float:
-        """Return the accuracy of the decision values that `cross_validate_path` yields."""
+        """Return the accuracy of the decision values that `cross_validate_path` returns."""
         predicted = self.classes_[self._predict_codes(decisions, self.is_one_vs_one)]
         return float(np.average(predicted == y, weights=sample_weight))
 
@@ -387,14 +401,13 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
         """Raise InputError, naming the parameter, if any is invalid."""
         super().check_params()
         multi_class = parameters.one_of("multi_class", self.multi_class, ["ovo", "ovr"])
-        shapes = ["ovr", "ovo"] if multi_class == "ovo" else ["ovr"]
-        parameters.one_of("decision_function_shape", self.decision_function_shape, shapes)
+        self._checked_shape(has_pairs=multi_class == "ovo")
         parameters.boolean("break_ties", self.break_ties)
         advice = "For probabilities, use CalibratedClassifierCV(SVC(), ensemble=False)."
         parameters.one_of("probability", self.probability, [False], advice)
 
     def _checked_C(self) -> float:
-        return parameters.positive("C", self.C, infinite=True)
+        return parameters.scale("C", self.C, infinite=True)
 
     def _check_training_data(self, X: MatrixLike, y: ArrayLike) -> tuple[Matrix, Formulate]:
         matrix, self.classes_, classes = validation.check_classification(self, X, y)
@@ -408,15 +421,21 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
 
         return matrix, formulate
 
+    def _checked_shape(self, *, has_pairs: bool) -> str:
+        shapes = ["ovr", "ovo"] if has_pairs else ["ovr"]
+        return parameters.one_of("decision_function_shape", self.decision_function_shape, shapes)
+
     def _shape_decisions(self, decisions: Floats) -> Floats:
-        if self.model_.is_one_vs_one and self.decision_function_shape == "ovr":
+        shape = self._checked_shape(has_pairs=self.model_.is_one_vs_one or len(self.classes_) == 2)
+        if self.model_.is_one_vs_one and shape == "ovr":
             return votes_with_confidence(decisions)
         return decisions[:, 0] if decisions.shape[1] == 1 else decisions
 
     def _predict_codes(self, decisions: Floats, is_one_vs_one: bool) -> Integers:
         if not is_one_vs_one:
             return decide(decisions)
-        return decide(votes_with_confidence(decisions) if self.break_ties else votes(decisions))
+        break_ties = parameters.boolean("break_ties", self.break_ties)
+        return decide(votes_with_confidence(decisions) if break_ties else votes(decisions))
 
 
 class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
@@ -444,8 +463,8 @@ class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
     shrinking : bool, default=True
         Whether to set aside, for a time, the rows that are far from violating the KKT conditions.
     tol : float, default=1e-3
-        The fit stops when the largest violation of the KKT conditions is at most this.
-        It is in the units of y.
+        The fit stops when the largest violation of the KKT conditions, in the units of y, is at
+        most this, and the relative duality gap is at most 1%.
     cache_size : float or None, default=None
         The size of the kernel cache, in megabytes. None allows up to a quarter of the free memory.
     warm_start : bool, default=False
@@ -561,13 +580,13 @@ class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
         return self._map_decisions(X, lambda decisions: decisions[:, 0])
 
     def score_decisions(self, decisions: Floats, y: ArrayLike, sample_weight: Floats) -> float:
-        """Return the R² of the decision values that `cross_validate_path` yields."""
+        """Return the R² of the decision values that `cross_validate_path` returns."""
         return float(r2_score(y, decisions[:, 0], sample_weight=sample_weight))
 
     def check_params(self) -> None:
         """Raise InputError, naming the parameter, if any is invalid."""
         super().check_params()
-        parameters.non_negative("epsilon", self.epsilon)
+        parameters.scale("epsilon", self.epsilon, zero=True)
 
     def check_state(self) -> None:
         """Raise ValueError if the attributes that were loaded from a file disagree."""

@@ -151,7 +151,9 @@ class ThresholdNetwork(Classifier):
         self.model_ = outcome.state
         self.history_ = outcome.history
 
-        is_wrong = decide(self.model_.scores(X)) != classes.codes
+        with self._using_n_jobs():
+            scores = self.model_.scores(X)
+        is_wrong = decide(scores) != classes.codes
         n_errors = int((is_wrong & (weights > 0)).sum())
         self.certificate_ = NetworkCertificate(
             converged=not n_errors,

@@ -13,12 +13,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import MAX_CLASSES, Classes, encode, too_many_classes
 from widemargin.core.types import Floats, Matrix
+from widemargin.estimators import parameters
 from widemargin.estimators.base import Estimator
+from widemargin.numerics.overflow import MAX_MAGNITUDE
 from widemargin.numerics.validation import check_matrix
 
 MatrixLike: TypeAlias = ArrayLike | sparray | spmatrix
@@ -90,7 +92,18 @@ def check_regression(
 ) -> tuple[Matrix, Floats]:
     """Return the training matrix and regression targets. ``reset`` is as in `check_labelled`."""
     matrix, targets = _check_X_y(estimator, X, y, reset=reset, y_numeric=True)
-    return matrix, targets.astype(np.float64)
+    return matrix, check_targets(targets)
+
+
+def check_targets(y: NDArray[Any]) -> Floats:
+    """Return regression targets in float64, unless one is not finite or too large."""
+    targets = y.astype(np.float64)
+    largest = np.abs(targets).max(initial=0.0)
+    if not np.isfinite(largest):
+        raise InputError("y contains NaN or infinity.")
+    if largest > MAX_MAGNITUDE:
+        raise InputError(f"y reaches {largest:g}, which is too large to compute with. Rescale it.")
+    return targets
 
 
 def _check_X_y(
@@ -173,19 +186,15 @@ def check_shape(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
 
 def check_predict_input(estimator: Estimator, X: MatrixLike) -> Matrix:
     """Return X as a matrix that the fitted estimator can predict from."""
-    if _needs_no_conversion(X, estimator) and _is_fitted_to(estimator, X.shape[1]):
+    if not estimator._has_model:
+        raise NotFittedError(
+            f"This {type(estimator).__name__} instance is not fitted yet. Call fit first."
+        )
+    if _needs_no_conversion(X, estimator) and X.shape[1] == estimator.n_features_in_:
         matrix: Matrix = X
     else:
-        check_is_fitted(estimator)
         matrix = validate_data(estimator, X, reset=False, **CHECK_ARRAY_OPTIONS)
-        if not _is_fitted_to(estimator, matrix.shape[1]):
-            raise NotFittedError(f"The last fit of this {type(estimator).__name__} did not finish.")
     return check_matrix(matrix, allow_missing=get_tags(estimator).input_tags.allow_nan)
-
-
-def _is_fitted_to(estimator: Estimator, n_features: int) -> bool:
-    """Return whether both the fitted model and the last call of ``fit`` had so many features."""
-    return estimator._fitted_n_features == n_features == getattr(estimator, "n_features_in_", None)
 
 
 def feature_names(estimator: Estimator, given: Sequence[str] | None) -> Sequence[str]:
@@ -212,6 +221,7 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> Floa
         raise InputError(f"sample_weight has shape {weights.shape}, but X has {n_samples} rows.")
     if weights.min() < 0:
         raise InputError(f"sample_weight is negative at row {weights.argmin()} (counting from 0).")
+    parameters.scale("the largest sample_weight", weights.max(), zero=True)
     return weights
 
 
@@ -258,6 +268,7 @@ def class_weights(
         if not all(isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in given):
             raise InputError("class_weight must give each label a finite number, 0 or more.")
         weights: Floats = compute_class_weight(class_weight, classes=labels, y=labels)
+        parameters.scale("the largest class_weight", weights.max(), zero=True)
         return weights
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
         raise InputError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")

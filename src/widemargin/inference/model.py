@@ -22,6 +22,7 @@ from widemargin.io.reader import read_batches
 from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of
 from widemargin.metrics.scores import Metrics
+from widemargin.numerics.threads import default_n_jobs
 from widemargin.preprocessing.scaling import Scaling
 from widemargin.preprocessing.unseen import Unseen, warn_of_unseen
 from widemargin.tasks.base import Task
@@ -184,7 +185,8 @@ class TrainedModel:
         from widemargin.explain.scorecard import scorecard
 
         check_polars_works()
-        return scorecard(self, top)
+        with default_n_jobs(self.training.n_jobs):
+            return scorecard(self, top)
 
     def explain_tables(
         self, source: Source, *, top: int | None = None, keep: Columns = (), **read_options: Any
@@ -192,9 +194,16 @@ class TrainedModel:
         """Yield the rows' reasons in batches."""
         from widemargin.explain.reasons import Explainer
 
-        explainer = Explainer(self, top)
+        with default_n_jobs(self.training.n_jobs):
+            explainer = Explainer(self, top)
         for batch in self.score_batches(source, as_read_options(read_options), keep):
-            yield from explainer.explain(batch)
+            tables = explainer.explain(batch)
+            while True:
+                with default_n_jobs(self.training.n_jobs):
+                    table = next(tables, None)
+                if table is None:
+                    break
+                yield table
 
     def score_batches(
         self,
@@ -240,7 +249,8 @@ class TrainedModel:
                     features = self.scaling.transform(features)
                 labels, names = (c if c is None else c[rows] for c in (batch.labels, batch.names))
                 extras = pl.DataFrame() if batch.extras is None else batch.extras[rows]
-                scores = self.predictor.scores(features)
+                with default_n_jobs(self.training.n_jobs):
+                    scores = self.predictor.scores(features)
                 yield ScoredBatch(done, inputs, features, scores, labels, extras, names)
                 done += len(scores)
 

@@ -57,6 +57,12 @@ class TrainingRecord:
     unlabelled: tuple[int, ...] = ()
     """The positions, from 0, of the source's rows that were left out, if the model keeps rows."""
 
+    @property
+    def n_jobs(self) -> int | None:
+        """The threads that the parameters allow, with which the model also predicts."""
+        n_jobs = self.parameters.get("n_jobs")
+        return int(n_jobs) if isinstance(n_jobs, int | np.integer) else None
+
     def row_numbers(self, rows: Integers) -> Integers:
         """Return the positions in the source, from 1, of some of the rows that were trained on.
 

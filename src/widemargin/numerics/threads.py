@@ -9,12 +9,12 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TypeVar
 
-import joblib
 from threadpoolctl import LibController, ThreadpoolController
 
 from widemargin.core.exceptions import InputError
@@ -27,9 +27,33 @@ WORK_PER_CALL = 2**25
 
 _WORK_PER_THREAD = 2**19  # less work than this takes less time than waking a thread
 
+_default_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+
+
+@contextmanager
+def default_n_jobs(n_jobs: int | None) -> Iterator[None]:
+    """Make ``n_jobs=None`` mean this value for a while, and keep BLAS within it.
+
+    That is how ``n_jobs`` reaches a model's ``scores``. A generator must not yield inside it.
+    """
+    if n_jobs is None:
+        yield
+        return
+    with _single_threaded_blas if count_workers(n_jobs) < _count_cores() else nullcontext():
+        token = _default_n_jobs.set(n_jobs)
+        try:
+            yield
+        finally:
+            _default_n_jobs.reset(token)
+
 
 def count_workers(n_jobs: int | None) -> int:
-    """Turn ``n_jobs`` into a number of threads: None and -1 mean all cores, -2 all but one."""
+    """Turn ``n_jobs`` into a number of threads: -1 means all cores, and -2 all but one.
+
+    None means all cores too, except under `default_n_jobs`.
+    """
+    if n_jobs is None:
+        n_jobs = _default_n_jobs.get()
     if n_jobs == 0:
         raise InputError("n_jobs=0 has no meaning. Use None for all cores, or 1 for one.")
     if n_jobs is not None and n_jobs > 0:
@@ -38,6 +62,8 @@ def count_workers(n_jobs: int | None) -> int:
 
 
 def _count_cores() -> int:
+    import joblib  # slow to import, and a linear model predicts without it
+
     cores = _allowed_cores(os.getpid())
     limit = os.environ.get("OMP_NUM_THREADS", "")  # joblib sets this in each worker process
     if limit.isdecimal() and int(limit) > 0:
@@ -49,6 +75,8 @@ def _count_cores() -> int:
 @cache
 def _allowed_cores(pid: int) -> int:
     """Return the cores that affinity and cgroups allow. Asking can outlast a small fit."""
+    import joblib
+
     return int(joblib.cpu_count())
 
 
@@ -78,7 +106,8 @@ class ThreadPool:
 
         if self._executor is None or len(items) == 1:
             return map(run, items)
-        return self._executor.map(run, items)
+        context = copy_context()  # which holds the default n_jobs, and NumPy's error handling
+        return self._executor.map(lambda item: context.copy().run(run, item), items)
 
     def run(self, job: Callable[[slice], None], count: int, work: float) -> None:
         """Call ``job`` on each chunk of ``count`` items, whose total cost is ``work``."""

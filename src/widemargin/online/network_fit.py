@@ -210,7 +210,7 @@ def _best_half_space(
         gains = (retained * np.log(precision / precision[-1]))[:-1]
         gains[np.isclose(values[:-1], values[1:], rtol=1e-13, atol=0)] = 0  # cannot split a tie
         k = int(gains.argmax())
-        if gains[k] > best.gain + 1e-12:
+        if gains[k] > best.gain + 1e-12 * min(1.0, retained[-1]):  # weights may all be tiny
             threshold = 0.5 * float(values[k] + values[k + 1])
             half_space = Hyperplane(sign * direction / norm, -threshold / norm)
             best = _HalfSpaceCandidate(float(gains[k]), half_space)

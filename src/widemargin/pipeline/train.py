@@ -11,12 +11,14 @@ import numpy as np
 
 from widemargin.core.driver import Record
 from widemargin.core.progress import progress_bar
+from widemargin.estimators.parameters import check_n_jobs
 from widemargin.inference.model import Columns, TrainedModel
 from widemargin.inference.records import RankedLearner, TrainingRecord, Trial
 from widemargin.io.sources import Source, name_of
 from widemargin.model_selection.learner import FitResult
 from widemargin.model_selection.tuner import Tuner
 from widemargin.numerics.memory import free_bytes
+from widemargin.numerics.threads import default_n_jobs
 from widemargin.pipeline.budget import estimate_memory, read_budget
 from widemargin.pipeline.compare import TunedLearner, compare_learners
 from widemargin.pipeline.config import AUTO, TrainConfig
@@ -118,7 +120,8 @@ def train(
         verbose=verbose,
         **read_options,
     )
-    with _open_dataset(source, config) as dataset:
+    n_jobs = check_n_jobs(config.parameters.get("n_jobs"))
+    with default_n_jobs(n_jobs), _open_dataset(source, config) as dataset:
         return _train(dataset, config)
 
 

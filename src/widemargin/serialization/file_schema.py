@@ -240,6 +240,8 @@ class KernelPredictor(Struct, frozen=True, tag="kernel_svm"):
     intercept: Float64s
     n_support: Int64s
     """For each class under one-vs-one, laid out as in LIBSVM. Otherwise only the total."""
+    coef: Matrix | None
+    """The primal weights of a linear kernel. If None, they are ``dual_coef`` times the vectors."""
 
 
 class ThresholdNetworkPredictor(Struct, frozen=True, tag="threshold_network"):

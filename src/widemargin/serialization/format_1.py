@@ -328,7 +328,8 @@ def _kernel_svm(node: object) -> Document:
     )
     if not isinstance(new["kernel"], str):
         new["kernel"] = _take(new["kernel"], "Kernel", "name gamma degree coef0")
-    return new | {"type": "kernel_svm", "support_vectors": _matrix(new["support_vectors"])}
+    vectors = _matrix(new["support_vectors"])
+    return new | {"type": "kernel_svm", "support_vectors": vectors, "coef": None}
 
 
 def _adaboost(node: object) -> Document:
@@ -503,7 +504,8 @@ def _label_metrics(node: object) -> Document:
 
 
 def _update(node: object) -> Document:
-    return check_fields(node, {"plane", "row", "coef", "intercept"}, "an update")
+    old = check_fields(node, {"plane", "row", "coef", "intercept"}, "an update")
+    return {"output" if key == "plane" else key: value for key, value in old.items()}
 
 
 # Estimators
@@ -549,6 +551,9 @@ def _estimator_config(node: object) -> Document:
             sub_estimators[name] = _estimator_config(value)
         else:
             parameters[name] = value
+    is_exact_classifier = old["name"] in ("LinearSVC", "LogisticRegression")
+    if is_exact_classifier and parameters.get("penalty") == "l2":
+        parameters["penalty"] = "auto"  # it gave way to l1_ratio
     return {"name": old["name"], "parameters": parameters, "sub_estimators": sub_estimators}
 
 

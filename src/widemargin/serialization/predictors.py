@@ -96,6 +96,7 @@ def dump_kernel_svm(model: "KernelModel") -> fs.KernelPredictor:
         dual_coef=model.dual_coef,
         intercept=model.intercept,
         n_support=model.group_sizes,
+        coef=None if model.coef is None else dump_matrix(model.coef),
     )
 
 
@@ -116,6 +117,7 @@ def load_kernel_svm(saved: fs.KernelPredictor) -> "KernelModel":
         dual_coef=saved.dual_coef,
         intercept=saved.intercept,
         group_sizes=saved.n_support,
+        coef=None if saved.coef is None else load_matrix(saved.coef),
     )
 
 

@@ -133,10 +133,20 @@ def _build_model(
         vectors = csr_array(factory.X[support])
     group_sizes = np.array([is_support[group].sum() for group in formulation.groups], np.int64)
     dual_coef = np.ascontiguousarray(dual_coef[:, is_support])
+    coef: Matrix | None = None
     if factory.transform and factory.is_linear:
-        # The duals were solved on centred rows.
+        # The duals were solved on centred rows. Over those, an offset costs the sum no digits.
         center = factory.transform.center(n_features)
-        intercept = intercept - primal_coef(dual_coef, vectors, group_sizes) @ center
+        weights = primal_coef(dual_coef, _subtract(vectors, center), group_sizes)
+        intercept = intercept - weights @ center
+        coef = weights if isinstance(vectors, np.ndarray) else csr_array(weights)
     return KernelModel(
-        factory.kernel, n_features, support, vectors, dual_coef, intercept, group_sizes
+        factory.kernel, n_features, support, vectors, dual_coef, intercept, group_sizes, coef
     )
+
+
+def _subtract(vectors: Matrix, center: Floats) -> Matrix:
+    """Return the rows less a point, in float64. Sparse rows gain only its non-zero columns."""
+    if isinstance(vectors, np.ndarray):
+        return np.asarray(vectors - center)
+    return csr_array(vectors - csr_array(center[None])[np.zeros(vectors.shape[0], int)])

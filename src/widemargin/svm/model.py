@@ -41,6 +41,8 @@ class KernelModel:
     intercept: Floats
     group_sizes: Integers
     """The number of support vectors of each class under one-vs-one; otherwise, just the total."""
+    coef: Matrix | None = None
+    """Under the linear kernel, the w that ``intercept`` matches. None means Σ βᵢxᵢ as it stands."""
 
     def __post_init__(self) -> None:
         is_precomputed = isinstance(self.kernel, str) and self.kernel == "precomputed"
@@ -63,6 +65,12 @@ class KernelModel:
             (self.intercept.shape, (max(n_outputs, 1),)),
             (self.group_sizes.shape, (max(n_groups, 1),)),
         ]
+        arrays = [self.vectors, self.dual_coef, self.intercept]
+        if self.coef is not None:
+            if not self.is_linear or self.coef.dtype != np.float64:
+                raise ValueError("only a linear kernel has primal weights, which are float64")
+            shapes.append((self.coef.shape, (n_outputs, self.n_features)))
+            arrays.append(self.coef)
         # A binary problem has one group, never two.
         if any(found != expected for found, expected in shapes) or n_groups == 2:
             raise ValueError("the arrays of a kernel SVM disagree in shape")
@@ -70,8 +78,8 @@ class KernelModel:
             raise ValueError("the groups do not add up to the support vectors")
         if (self.support < 0).any() or (is_precomputed and (self.support >= self.n_features).any()):
             raise ValueError("a support vector's index is out of range")
-        values = self.vectors.data if isinstance(self.vectors, csr_array) else self.vectors
-        if not all(np.isfinite(array).all() for array in (values, self.dual_coef, self.intercept)):
+        values = (array if isinstance(array, np.ndarray) else array.data for array in arrays)
+        if not all(np.isfinite(array).all() for array in values):
             raise ValueError("a kernel SVM's values must be finite")
 
     def __getstate__(self) -> dict[str, object]:
@@ -98,8 +106,11 @@ class KernelModel:
     @cached_property
     def linear_model(self) -> LinearModel:
         """The same decision functions in primal form. Valid only if the kernel is linear."""
-        coef = primal_coef(self.dual_coef, self.vectors, self.group_sizes)
-        return LinearModel(coef, self.intercept)
+        coef = self.coef
+        if coef is None:
+            coef = primal_coef(self.dual_coef, self.vectors, self.group_sizes)
+        dense = coef if isinstance(coef, np.ndarray) else coef.toarray()
+        return LinearModel(np.asarray(dense, np.float64), self.intercept)
 
     def scores(self, X: Matrix) -> Floats:
         """Return scores of shape (n_samples, n_scores): under one-vs-one, `least_margins`."""
@@ -109,14 +120,14 @@ class KernelModel:
         scores[:, self.group_sizes == 0] = ABSENT_CLASS_SCORE
         return scores
 
-    def decision_batches(self, X: Matrix, n_jobs: int | None = None) -> Iterator[Floats]:
+    def decision_batches(self, X: Matrix) -> Iterator[Floats]:
         """Yield the decision values of each batch of rows. Batching bounds the memory."""
         n_samples = X.shape[0]
         values_per_row = X.size // n_samples + len(self.dual_coef) * len(self.group_sizes)
         batch_rows = 1 + _BATCH_SIZE // values_per_row
         work = X.size * len(self.support)
         is_small = work < _MIN_THREADED_WORK and n_samples < _MIN_THREADED_ROWS
-        with nullcontext(ThreadPool()) if is_small else thread_pool(n_jobs) as pool:
+        with nullcontext(ThreadPool()) if is_small else thread_pool(None) as pool:
             for start in range(0, n_samples, batch_rows):
                 batch = X if batch_rows >= n_samples else X[start : start + batch_rows]
                 yield self._decisions(batch, pool)

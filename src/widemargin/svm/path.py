@@ -3,18 +3,24 @@
 The kernel matrix is computed once, if it fits in the kernel cache, for all folds, subproblems and
 values of C. Each dual is warm-started from its solution at the previous C. Everything is in
 float64, and no certificate is made.
+
+Under ``max_iter`` or ``max_time`` the result depends on the route, and a warm start would get
+further than the fit that is being estimated. Each fit is then made from scratch, as that one is.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.core.driver import Limits
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.factory import KernelFactory
 from widemargin.kernels.operator import KernelOperator
 from widemargin.kernels.precomputed import LOOKUP_COST, PrecomputedOperator
 from widemargin.numerics.threads import ThreadPool
+from widemargin.svm.fit import fit_svm
 from widemargin.svm.formulations import Formulation, Subproblem
 from widemargin.svm.kernel_cache import KernelMatrix, kernel_cache_bytes
 from widemargin.svm.solver import DualSolver, SmoSettings
@@ -40,9 +46,41 @@ def cross_validate_path(
     folds: Sequence[PathFold],
     Cs: Sequence[float],
     settings: SmoSettings,
+    limits: Limits,
     pool: ThreadPool,
 ) -> Iterator[FoldResult]:
-    """Yield the result of each fold, in order."""
+    """Yield the result of each fold, in order. The limits apply to each fit."""
+    if limits.max_iter is None and limits.max_time is None:
+        return _warm_started_folds(factory, folds, Cs, settings, pool)
+    limits = replace(limits, verbose=False)
+    return (_limited_fold(factory, fold, Cs, settings, limits, pool) for fold in folds)
+
+
+def _limited_fold(
+    factory: KernelFactory,
+    fold: PathFold,
+    Cs: Sequence[float],
+    settings: SmoSettings,
+    limits: Limits,
+    pool: ThreadPool,
+) -> FoldResult:
+    X_test = factory.X[fold.test]
+    decisions = []
+    converged = True
+    for C in Cs:
+        fit = fit_svm(factory, fold.formulation, C, settings, limits, pool)
+        decisions.append(np.concatenate(list(fit.model.decision_batches(X_test))))
+        converged &= fit.certificate.converged
+    return FoldResult(np.stack(decisions), converged)
+
+
+def _warm_started_folds(
+    factory: KernelFactory,
+    folds: Sequence[PathFold],
+    Cs: Sequence[float],
+    settings: SmoSettings,
+    pool: ThreadPool,
+) -> Iterator[FoldResult]:
     all_rows = np.arange(factory.X.shape[0])
     cache_bytes = kernel_cache_bytes(settings.cache_bytes)
     operator = factory.operator(all_rows, pool)

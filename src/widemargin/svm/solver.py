@@ -8,15 +8,18 @@ The exact stage screens out the rows with α = 0 and a KKT slack far above the r
 add exactly nothing to the objective, the bound or the violation, and are most of the work. The
 stage is repeated if its steps use up a screened row's slack, or if the approximate gradient turns
 out to have been less accurate than estimated.
+
+A small KKT violation does not imply a small duality gap: the loss multiplies it by C, and in
+regression it has the units of y. So the tolerance is tightened until the gap is within `MAX_GAP`.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widemargin.core.certificates import StopReason
+from widemargin.core.certificates import StopReason, relative_gap
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.operator import KernelOperator
 from widemargin.numerics.threads import ThreadPool
@@ -30,6 +33,12 @@ from widemargin.svm.dual import (
 )
 from widemargin.svm.kernel_cache import KernelMatrix
 from widemargin.svm.working_set import Decomposition
+
+MAX_GAP = 0.01
+"""The largest relative duality gap of a fit that has converged."""
+
+_TARGET_ROUNDING = 4 * float(np.finfo(np.float64).eps)  # relative to the largest target
+_TUBE_ROUNDING = 1e-9  # targets that leave the ε-tube by this fraction of ε are on its edge
 
 _SAFETY_FACTOR = 10  # a screened row's slack exceeds this times the estimated and observed errors
 _RESERVE_SLACK = 0.05  # and has this much more, for the exact stage's steps to use up
@@ -86,6 +95,7 @@ class DualSolver:
         self._exact_operator = exact_operator
         self._dual = dual
         self._settings = settings
+        self._tol = settings.tol
         self._pool = pool
         self._exact_cache_bytes = kernel_matrix.spare_bytes
 
@@ -113,7 +123,7 @@ class DualSolver:
         while True:
             stage = self._stage
             n_iter_before = stage.n_iter
-            stage.advance(self._settings.tol, self._remaining_iter(), self._pool)
+            stage.advance(self._tol, self._remaining_iter(), self._pool)
             self.n_iter += stage.n_iter - n_iter_before
             if stage.violation <= 0.5 * self._violation_at_last_halving:
                 self._violation_at_last_halving = stage.violation
@@ -123,7 +133,9 @@ class DualSolver:
                     return None
                 return self.stop("stalled" if self._settings.max_iter is None else "max_iter")
             if not self._start_exact_stage():
-                return self._solution("precision")
+                solution = self._solution("precision")
+                if solution.stop_reason == "converged" or not self._tighten(solution.gap):
+                    return solution
 
     def solve(self) -> DualSolution:
         """Run until the solver stops, and return the solution."""
@@ -136,6 +148,17 @@ class DualSolver:
         while self._start_exact_stage():
             pass
         return self._solution(reason)
+
+    def _tighten(self, gap: DualityGap) -> bool:
+        """Resume with a tolerance that should close the gap. Return False if rounding forbids."""
+        rounding = max(self._stage.gradient_error, _TARGET_ROUNDING * np.abs(self._dual.y).max())
+        if not rounding < gap.violation <= self._tol:
+            return False
+        # Near the optimum, the gap is about proportional to the violation.
+        excess = min(relative_gap(gap.objective, gap.lower_bound), 1.0) / MAX_GAP
+        self._tol = max(0.5 * gap.violation / excess, float(rounding))
+        self._stage.is_finished = False
+        return True
 
     def _remaining_iter(self) -> int:
         patience = max(_PATIENCE, _PATIENCE_PER_ROW * len(self._dual.y))
@@ -196,6 +219,9 @@ class DualSolver:
         stage_coef, gradient = self._stage.unshrink(self._pool)
         error = self._stage.gradient_error
         gap = duality_gap(self._dual.restrict(self._stage_rows), stage_coef, gradient, error)
-        if max(gap.violation, error) <= self._settings.tol:
+        if not stage_coef.any() and gap.violation <= _TUBE_ROUNDING * self._dual.epsilon:
+            gap = replace(gap, objective=0.0)  # a constant fits, and the loss is only rounding
+        is_gap_closed = relative_gap(gap.objective, gap.lower_bound) <= MAX_GAP
+        if is_gap_closed and max(gap.violation, error) <= self._settings.tol:
             reason = "converged"
         return DualSolution(self._dual_coef(), gap, self.n_iter, reason)

@@ -1,0 +1,43 @@
+"""A copy of the weights that a batch may change, so that a batch that fails can be undone."""
+
+from collections.abc import Callable
+
+from widemargin.numerics.rows import Rows, Sparse
+from widemargin.online.model import OnlineModel
+from widemargin.online.sgd import _MIN_SCALE, SgdRule
+from widemargin.online.weights import SCALE
+
+_GATHER_COST = 32  # of copying a weight by its index, relative to copying it with all the others
+
+
+def snapshot(model: OnlineModel, rows: Rows) -> Callable[[], None]:
+    """Return a function that undoes one epoch over the rows.
+
+    For a few sparse rows only their columns are copied, or each would cost O(n_features).
+    """
+    is_small = isinstance(rows, Sparse) and _GATHER_COST * rows.values.size < rows.n_features
+    if isinstance(rows, Sparse) and is_small and not _may_rescale(model, rows.n_samples):
+        columns = rows.columns[: rows.starts[-1]].astype(int)
+    else:
+        columns = None
+    saved = []
+    for weights in model.weight_vectors:
+        for array in weights.arrays:
+            is_whole = columns is None or array is weights.scalars or not len(array)
+            index = ... if is_whole else columns
+            saved.append((array, index, array[index].copy()))
+
+    def restore() -> None:
+        for array, index, values in saved:
+            array[index] = values
+
+    return restore
+
+
+def _may_rescale(model: OnlineModel, n_steps: int) -> bool:
+    """Return whether so many steps of weight decay could make SGD rescale all the weights."""
+    rule = model.rule
+    if not isinstance(rule, SgdRule):
+        return False
+    least_scale = min(weights.scalars[SCALE] for weights in model.weight_vectors)
+    return bool(least_scale * max(0.0, 1 - rule.rate * rule.l2) ** n_steps <= _MIN_SCALE)
