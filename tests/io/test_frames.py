@@ -1,7 +1,9 @@
 """Frames and Parquet files give what the CSV file written from them gives."""
 
 import datetime
+import decimal
 import gzip
+import json
 import subprocess
 import sys
 
@@ -108,3 +110,64 @@ def test_pandas_is_read_without_pyarrow():
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert output.strip() == "[('x', None, 'p'), (None, 2.0, 'q')]"
+
+
+TIMES = {
+    "wait": [datetime.timedelta(days=1, seconds=1.5), None],
+    "at": [datetime.time(1, 30), None],
+    "y": [0, 1],
+}
+
+
+def test_durations_and_times_of_day_are_seconds(tmp_path):
+    parquet = saved(tmp_path / "data", pl.DataFrame(TIMES).write_parquet)
+    for source in (pl.DataFrame(TIMES), pd.DataFrame(TIMES), parquet):
+        inputs = read_training(source, ColumnRoles("y"))[1].inputs
+        assert inputs.rows() == [(86401.5, 5400), (None, None)]
+
+
+def test_a_pandas_index_in_parquet_is_no_input(tmp_path):
+    metadata = {"pandas": json.dumps({"index_columns": ["id", {"kind": "range"}]})}
+    frame = pl.DataFrame({"x": [1, 2], "y": [0, 1], "id": [7, 3]})
+    frame.write_parquet(tmp_path / "data", metadata=metadata)
+    assert read_training(tmp_path / "data", ColumnRoles("y"))[1].columns == ["x"]
+    assert read_training(tmp_path / "data", ColumnRoles("id"))[1].columns == ["x", "y"]
+
+
+@pytest.mark.parametrize(("dtype", "first"), [(pl.Decimal(20, 0), 10**19), (pl.Int64, 2**60)])
+def test_long_codes_stay_distinct(read_new, dtype, first):
+    codes = pl.Series([decimal.Decimal(first), decimal.Decimal(first + 1)]).cast(dtype)
+    frame = pl.DataFrame({"x": codes, "y": [0, 1]})
+    schema, batch = read_training(frame, ColumnRoles("y"))
+    assert batch.inputs.rows() == read_new(frame, schema)[0] == [(str(first),), (str(first + 1),)]
+
+
+@pytest.mark.parametrize("freq", ["Y-DEC", "Q-DEC", "M", "D"])
+def test_a_period_in_parquet_reads_as_in_its_frame(tmp_path, freq):
+    periods = pd.period_range("1969-12-31", periods=3, freq=freq)
+    dtype = pl.Extension("pandas.period", pl.Int64, json.dumps({"freq": freq}))
+    stored = pl.Series([*(period.ordinal for period in periods), None]).ext.to(dtype)
+    pl.DataFrame({"x": stored, "y": 1}).write_parquet(tmp_path / "data")
+    frame = pd.DataFrame({"x": [*periods, None], "y": 1})
+    inputs = (
+        read_training(data, ColumnRoles("y"))[1].inputs for data in (tmp_path / "data", frame)
+    )
+    assert next(inputs).equals(next(inputs))
+
+
+def test_an_ignored_column_may_hold_anything(tmp_path):
+    frame = pl.DataFrame({"a": [[1], [2]], "b": [b"\xff", b""], "x": [1, 2], "y": [0, 1]})
+    for source in (frame, saved(tmp_path / "data", frame.write_parquet)):
+        assert read_training(source, ColumnRoles("y", ignore=["A", 2]))[1].columns == ["x"]
+
+
+def test_half_a_character_is_replaced():
+    frame = pd.DataFrame({"x": ["cut \ud83d", None], "y": [0, 1]}, dtype=object)
+    assert read_training(frame, ColumnRoles("y"))[1].inputs.rows() == [("cut ?",), (None,)]
+
+
+def test_parquet_that_unpacks_past_the_limit_is_refused(tmp_path):
+    frame = pl.select(x=pl.repeat(True, 10**7), y=pl.repeat(True, 10**7))
+    frame.write_parquet(tmp_path / "data", row_group_size=10**7)
+    with pytest.raises(InputError, match="1,000 times its size"):
+        read_training(tmp_path / "data", ColumnRoles("y"))

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy.sparse import vstack
 
+import widemargin
 from widemargin.core.exceptions import InputError
 from widemargin.io.options import ColumnRoles
 from widemargin.io.reader import read_batches, read_training
@@ -146,3 +147,11 @@ def test_training_needs_labels_and_no_target(write):
         read_training(write("1:1 2:1\n"))
     with pytest.raises(InputError, match="Leave out target="):
         read_training(write(CLEAN), ColumnRoles("y"))
+
+
+@pytest.mark.parametrize("memory", [None, "1MB"])
+def test_the_parser_keeps_to_n_jobs(write, monkeypatch, memory):
+    asked = []
+    monkeypatch.setattr("widemargin.io.libsvm.parser.count_workers", lambda n: asked.append(n) or 1)
+    widemargin.train(write("1 1:1\n2 2:1\n" * 20), parameters={"n_jobs": 1}, memory=memory)
+    assert set(asked) == {1}

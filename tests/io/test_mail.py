@@ -79,11 +79,13 @@ def test_folders_and_mboxes_read_alike(folders, tmp_path):
         (message("a", "<![ endif]>buy <![foo x]>now", subtype="html"), "a", "buy now"),
         ("Subject: né\n\nbuy".encode("utf-16"), "né", "buy"),
         ("Subject: né\n\nbuy".encode("utf-8-sig"), "né", "buy"),
+        (b"Subject: a\n\n\x1b[31m failed \x1b[0m", "a", "failed"),
         (b"Note: only a text\nwith two lines", None, "Note: only a text\nwith two lines"),
     ],
 )
 def test_a_message_as_it_is_really_sent(tmp_path, raw, subject, body):
-    (tmp_path / "1").write_bytes(raw)
+    (tmp_path / "ham").mkdir()
+    (tmp_path / "ham" / "1").write_bytes(raw)
     assert read_training(tmp_path)[1].inputs.row(0)[1:] == (subject, body)
 
 
@@ -117,3 +119,10 @@ def test_a_filter_names_the_messages_that_it_sorts(folders, write):
         ("ham", f"{inbox}:2"),
     ]
     assert model.predict(write(message("Hello", "free cash prize"), "one.eml")).tolist() == ["spam"]
+
+
+def test_a_body_line_that_begins_with_from_starts_no_message(write, monkeypatch):
+    monkeypatch.setattr("widemargin.io.stream.CHUNK_BYTES", 50)
+    body = "Hello\n\nFrom here on\nNote: at 10:30\nFrom me"
+    _, batch = read_training(write(mbox([f"Subject: a\n\n{body}\n".encode()] * 3)))
+    assert batch.inputs["body"].to_list() == [body] * 3

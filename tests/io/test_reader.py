@@ -1,7 +1,10 @@
 """The reader's entry points agree with each other, and a new format serves them all."""
 
+import bz2
 import gzip
 import json
+import os
+import threading
 
 import polars as pl
 import pytest
@@ -111,3 +114,12 @@ def test_storage_is_told_from_the_content(write, tmp_path):
     assert describe_storage(write(gzip.compress(b"1 1:2\n"))) == (True, True)
     pl.DataFrame({"x": [1]}).write_parquet(tmp_path / "table")
     assert describe_storage(tmp_path / "table") == (False, True)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_a_compressed_pipe_has_the_same_limit_as_a_file(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    content = bz2.compress(b"1,2,3,a\n" * 2**15) * 80
+    threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
+    with pytest.raises(InputError, match="1,000 times its size"):
+        read_training(pipe)

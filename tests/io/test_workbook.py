@@ -47,7 +47,7 @@ def test_every_way_to_lay_out_a_sheet_reads_alike(book, write, read_new, sheets)
     assert batch.inputs.select(HEADER[:3]).rows() == INPUTS
     assert (batch.labels.to_list(), schema.sheet) == (["1", "0", "1"], "Loans")
     trained = read_training(write("debt,home,zip,paid\n1.5,own,X,1\n"), ColumnRoles("paid"))[0]
-    assert read_new(book(**sheets), trained)[0] == INPUTS
+    assert [row for row in read_new(book(**sheets), trained)[0] if any(row)] == INPUTS
 
 
 def test_two_tables_need_a_choice(book):
@@ -122,3 +122,37 @@ def test_the_sheet_of_training_settles_a_choice(book, read_new):
         path := book(Old=TABLE[:3], New=TABLE), ColumnRoles("paid"), ReadOptions(sheet="New")
     )
     assert read_new(path, schema)[0] == INPUTS
+
+
+def test_durations_and_times_of_day_are_seconds(tmp_path, write, read_new):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row(0, 0, ["wait", "at", "y"])
+        sheet.write(1, 0, 1.5, workbook.add_format({"num_format": "[h]:mm:ss"}))
+        sheet.write(1, 1, 0.25, workbook.add_format({"num_format": "hh:mm"}))
+        sheet.write(1, 2, "a")
+    assert read_training(path, ColumnRoles("y"))[1].inputs.rows() == [(129_600, 21_600)]
+    schema, _ = read_training(
+        write("at,y\n06:00:00,a\n"), ColumnRoles("y", types={"at": "category"})
+    )
+    assert read_new(path, schema)[0] == [("06:00:00",)]
+
+
+def test_an_empty_row_of_new_data_keeps_its_place(book, read_new):
+    path = book(Loans=[HEADER, ROWS[0], [], *ROWS[1:], [" "]])
+    schema, _ = read_training(path, ColumnRoles("paid"))
+    assert read_new(path, schema)[0] == [INPUTS[0], (None, None, None), *INPUTS[1:]]
+
+
+def test_a_stray_far_cell_is_refused_before_the_sheet_is_loaded(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as workbook:
+        for name in ("Stray", "Formatted"):
+            sheet = workbook.add_worksheet(name)
+            for at, row in enumerate(TABLE):
+                sheet.write_row(at, 0, row)
+            cell = "oops" if name == "Stray" else None
+            sheet.write(999_999, 98, cell, workbook.add_format({"bold": True}))
+    with pytest.raises(InputError, match="'Stray': its cells reach row 1,000,000 and column 99"):
+        read_training(path, ColumnRoles("paid"), ReadOptions(sheet="Stray"))
+    _, batch = read_training(path, ColumnRoles("paid"), ReadOptions(sheet="Formatted"))
+    assert batch.inputs.rows() == INPUTS

@@ -11,8 +11,10 @@ from typing import BinaryIO
 from widemargin.core.exceptions import InputError, LineError
 from widemargin.core.options import option
 from widemargin.io.cast import cast_sparse
+from widemargin.io.file import OpenRequest
 from widemargin.io.formats import parts_of
 from widemargin.io.options import DEFAULT_READ_OPTIONS, ReadOptions
+from widemargin.io.parts import files_under
 from widemargin.io.reader import read_batches
 from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of, paths_of
@@ -33,6 +35,8 @@ class Partition:
     byte_range: tuple[int, int] | None = None
     first_batch: int = 0
     batch_step: int = 1
+    n_jobs: int | None = None
+    """The threads that parse a LIBSVM file."""
 
     @property
     def n_bytes(self) -> float:
@@ -62,9 +66,10 @@ class Partition:
                 read_options=read_options,
                 block_bytes=block_bytes,
                 is_training=is_training,
+                n_jobs=self.n_jobs,
             )
         else:
-            batches = _read_range(self.paths[0], *self.byte_range, schema, block_bytes)
+            batches = _read_range(self.paths[0], *self.byte_range, schema, block_bytes, self.n_jobs)
         return islice(enumerate(batches), self.first_batch, None, self.batch_step)
 
 
@@ -76,8 +81,9 @@ def partition_source(
     Only a plain LIBSVM file can be split at any line, so only those are kept below ``max_bytes``.
     """
     may_split = schema.format == "libsvm" and read_options == DEFAULT_READ_OPTIONS
+    request = OpenRequest(read_options, schema.target, schema)
     partitions = []
-    for part_index, part in enumerate(parts_of(source, schema)):
+    for part_index, part in enumerate(parts_of(source, request)):
         whole = Partition([path.absolute() for path in files_of(part)], (part_index, 0))
         n_bytes = int(whole.n_bytes)
         n_ranges = math.ceil(n_bytes / max(max_bytes, _MIN_RANGE_BYTES))
@@ -93,18 +99,22 @@ def partition_source(
 
 
 def assign_partitions(
-    source: Source, schema: Schema, read_options: ReadOptions, n_workers: int
+    source: Source,
+    schema: Schema,
+    read_options: ReadOptions,
+    n_workers: int,
+    n_jobs: int | None = None,
 ) -> list[list[Partition]]:
     """Return the partitions of each worker, balanced by size: the largest goes first.
 
     If there are too few, several workers read the same one and keep its batches in turn.
     """
-    n_bytes = sum(path.stat().st_size for path in files_of(source))
+    n_bytes = sum(file.stat().st_size for path in files_of(source) for file in files_under(path))
     max_bytes = n_bytes / n_workers if n_workers > 1 else n_bytes + 1
     partitions = partition_source(source, schema, read_options, max_bytes)
     n_readers = max(1, n_workers // len(partitions))
     partitions = [
-        replace(partition, first_batch=reader, batch_step=n_readers)
+        replace(partition, first_batch=reader, batch_step=n_readers, n_jobs=n_jobs)
         for partition in partitions
         for reader in range(n_readers)
     ]
@@ -140,7 +150,7 @@ def _is_splittable(path: Path) -> bool:
 
 
 def _read_range(
-    path: Path, start: int, stop: int, schema: Schema, block_bytes: int
+    path: Path, start: int, stop: int, schema: Schema, block_bytes: int, n_jobs: int | None
 ) -> Iterator[Batch]:
     """Read the lines of a LIBSVM file that begin within a range of its bytes."""
     from widemargin.io.libsvm.parser import parse_blocks  # Numba is slow to import
@@ -152,7 +162,7 @@ def _read_range(
             return
         blocks = line_blocks(_read_bytes(file, start, stop, block_bytes), str(path), block_bytes)
         try:
-            for rows in parse_blocks(blocks, str(path), schema.index_base):
+            for rows in parse_blocks(blocks, str(path), schema.index_base, n_jobs):
                 yield cast_sparse(rows, schema)
         except LineError as error:
             # The parser counted lines from the start of the range.

@@ -6,7 +6,7 @@ its only words are
 - *levels*: a few words that recur, such as ``undisclosed``, among many different numbers; or
 - *strays*: up to two cells, or 1% of them. These are mistakes, which the cast refuses by line.
 
-Any other column holds strings.
+Any other column holds strings, and so does an input of integers that a float cannot hold exactly.
 """
 
 import logging
@@ -37,6 +37,7 @@ _MIN_LEVEL_ROWS = 3
 _FEW_NUMBERS = 10
 _FEW_WHOLE_LABELS = 20
 _SAMPLE_CELLS = 1000
+_MAX_EXACT_INTEGER = 2**53 - 1
 _DECORATION = r"[\p{Sc}%(]|.-$"
 _LABEL_LIKE_MARKERS = ("none", "nil", "-", "--")
 
@@ -77,6 +78,8 @@ def infer_input(
     cells: Cells,
 ) -> Column:
     """Type an input column. ``parsed`` is what `parse_if_numeric` returned for it."""
+    if given_type is None and _are_long_codes(parsed or values):
+        return Column(values.name, "string")
     if parsed is not None:
         levels = _find_levels(parsed, decimal)
         if given_type or _has_only_strays(parsed, decimal, levels):
@@ -162,6 +165,17 @@ def holds_numbers(values: pl.Series, decimal: DecimalMark) -> bool:
     """Whether the rule makes numbers of a column of strings."""
     parsed = parse_if_numeric(values)
     return parsed is not None and _has_only_strays(parsed, decimal, _find_levels(parsed, decimal))
+
+
+def _are_long_codes(column: pl.Series | ParsedNumbers) -> bool:
+    """Whether a column holds integers that are too long for a float to tell apart."""
+    if isinstance(column, ParsedNumbers):
+        return (
+            column.is_plain
+            and (column.values(".").abs() > _MAX_EXACT_INTEGER).any()
+            and column.strings.str.contains("^-?[0-9]+$").all()
+        )
+    return column.dtype.is_integer() and (column.cast(pl.Float64).abs() > _MAX_EXACT_INTEGER).any()
 
 
 def _sample(values: pl.Series) -> pl.Series:

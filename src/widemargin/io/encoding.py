@@ -1,15 +1,47 @@
 """Detect the encoding of text, and transcode it to UTF-8."""
 
 import codecs
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import NamedTuple
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 
+COLOUR_CODE = r"\x1b\[[0-9;]*[A-Za-z]"
+"""A terminal's escape sequence, as in a pasted log."""
+
 _SAMPLE_CHUNKS = 64
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-_LEGACY = ("cp1252", "gb18030", "big5hkscs")
+_WESTERN = "cp1252"
+_OTHER_LATIN = ("cp1250", "cp1254", "cp1257")
+_OTHER_ALPHABETS = ("cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "cp874")
+_EAST_ASIAN = ("cp932", "euc_jis_2004", "cp949", "gb18030", "big5hkscs")
+_LEGACY = (_WESTERN, *_OTHER_LATIN, *_OTHER_ALPHABETS, *_EAST_ASIAN)
+
+_ASCII = bytes(range(128))
+# Each of these may be a later byte of an East Asian character.
+_WORD = re.compile(rb"(?:[\x80-\xff][0-9|]?|[@-{}~])++")
+_CONTROLS = bytes([*range(9), *range(14, 32)])
+_MAX_WORD_BYTES = 2**20
+# Letters with an accent among others without, and signs where they belong.
+_WESTERN_WORD = re.compile(
+    r"(?![À-ÿ]{2,}$)(?!.*[À-ÿ]{3})[£€¥§µ¿¡±]?[ -~À-ÿŠšŒœŽž‘’‚“”„«»–—…•´°ºª©®™\xa0\xad]*[²³€£]?|."
+)
+
+# chardet's confidence is about 0.2 for a few sentences, and under 0.02 for a wrong encoding.
+_MIN_CONFIDENCE = 0.04
+_MIN_LEAD = 2
+_MIN_HIGH_BYTES = 5
+_MANY_WORDS = 20
+
+
+class _Guess(NamedTuple):
+    encoding: str | None
+    """None for binary data."""
+    doubts: Sequence[tuple[str, str]] = ()
+    """If it is ambiguous: the likeliest encodings, each with some words as it reads them."""
 
 
 def to_utf8(
@@ -21,7 +53,13 @@ def to_utf8(
     """
     if encoding is None:
         sample = list(islice(chunks, 1 if live else _SAMPLE_CHUNKS))
-        encoding = _detect(b"".join(sample), expected)
+        encoding, doubts = _detect(b"".join(sample), expected)
+        if doubts:
+            readings = ", ".join(f"{words!r} in {candidate}" for candidate, words in doubts)
+            raise InputError(
+                f"{name} has too little text to show its encoding: it reads {readings}. "
+                f"Give the right one, as in {option('encoding', encoding)}, or save it as UTF-8."
+            )
         chunks = chain(sample, chunks)
     if encoding is None:
         raise InputError(
@@ -34,7 +72,7 @@ def to_utf8(
 
 def decode_leniently(content: bytes, encoding: str | None, expected: str) -> str:
     """Decode a mail message, replacing bad bytes, since nobody can mend them. Binary is empty."""
-    encoding = encoding or _detect(content, expected)
+    encoding = encoding or _detect(content, expected).encoding
     return content.decode(_canonical_name(encoding), "replace") if encoding else ""
 
 
@@ -54,22 +92,87 @@ def _canonical_name(encoding: str) -> str:
     return codecs.lookup(encoding).name
 
 
-def _detect(sample: bytes, expected: str) -> str | None:
-    """Return the likeliest encoding, or None for binary data."""
+def _detect(sample: bytes, expected: str) -> _Guess:
+    """Return the likeliest encoding, as chardet ranks them."""
     import chardet  # here, because LIBSVM and Parquet files do without it
     from chardet.registry import lookup_encoding
 
     # One row is too little to tell legacy encodings apart, so an expected one is the only choice.
     known = lookup_encoding(expected)
     legacy = _LEGACY if known is None or known in _UNICODE else (known,)
-    encoding = chardet.detect(
-        sample,
-        max_bytes=max(len(sample), 1),
+    if b"\x1b[" in sample:  # which chardet would take for binary data
+        sample = re.sub(COLOUR_CODE.encode(), b"", sample)
+    words = _legacy_words(sample)
+    if 2 * sum(map(_is_utf8, words)) > len(words) > _MANY_WORDS:
+        return _Guess("utf-8")  # with a few bad bytes, which are reported by line
+    evidence = b" ".join([b"", *words, b""]) if words else sample  # no word is a magic number
+    results = chardet.detect_all(
+        evidence,
+        ignore_threshold=True,
+        max_bytes=max(len(evidence), 1),
         include_encodings=_UNICODE + legacy,
-        no_match_encoding="utf-8",
+        no_match_encoding=legacy[0] if words else "utf-8",
         compat_names=False,
-    )["encoding"]
-    return "utf-8" if encoding == "ascii" else encoding
+    )
+    best = results[0]["encoding"]
+    if not words or len(legacy) == 1 or best not in legacy:
+        return _Guess("utf-8" if best == "ascii" else best)
+    ranking = {str(result["encoding"]): result["confidence"] for result in results}
+    return _choose_legacy(words, ranking)
+
+
+def _legacy_words(sample: bytes) -> list[bytes]:
+    """Return the distinct words that are not ASCII, if the sample is not Unicode.
+
+    In a table they are so few that chardet, given everything, would not notice them.
+    """
+    if sample.isascii() or _is_utf8(sample, may_be_cut=True):
+        return []
+    if len(sample.translate(None, _CONTROLS)) < 0.99 * len(sample):  # UTF-16, or binary data
+        return []
+    lines = b"\n".join(line for line in sample.splitlines() if not line.isascii())
+    end = lines.find(b"\n", _MAX_WORD_BYTES)
+    words = dict.fromkeys(_WORD.findall(lines if end < 0 else lines[:end]))
+    return [word for word in words if not word.isascii()]
+
+
+def _is_utf8(content: bytes, may_be_cut: bool = False) -> bool:
+    try:
+        codecs.utf_8_decode(content, "strict", not may_be_cut)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _choose_legacy(words: Sequence[bytes], ranking: dict[str, float]) -> _Guess:
+    """Take a clear winner; or else Windows-1252, if that is plausible; or else have doubts."""
+    evidence = b" ".join(words)
+    readings: dict[str, str] = {}  # the likeliest encoding that gives each text
+    for encoding in ranking:
+        readings.setdefault(evidence.decode(encoding, "replace"), encoding)
+    western = evidence.decode(_WESTERN, "replace")
+    best, *rivals = readings.values()
+    if readings.get(western) == best and _WESTERN in ranking:
+        best = _WESTERN
+    confidence = max(ranking.values())
+    to_beat = max(_MIN_CONFIDENCE, _MIN_LEAD * ranking[rivals[0]] if rivals else 0)
+    if confidence >= to_beat and len(evidence.translate(None, _ASCII)) >= _MIN_HIGH_BYTES:
+        return _Guess(best)
+
+    latin = (
+        ranking[name] for text, name in readings.items() if name in _OTHER_LATIN and text != western
+    )
+    has_latin_rival = max(latin, default=0) > max(
+        _MIN_CONFIDENCE / 2, _MIN_LEAD * ranking.get(_WESTERN, 0)
+    )
+    n_plausible = sum(_WESTERN_WORD.fullmatch(word) is not None for word in western.split(" "))
+    # Many words that fit no language are the debris of earlier conversions.
+    is_debris = len(words) >= _MANY_WORDS and confidence < 2 * _MIN_CONFIDENCE
+    is_plausible = 2 * n_plausible > len(words) or is_debris
+    if is_plausible and not has_latin_rival and "\ufffd" not in western:
+        return _Guess(_WESTERN)
+    shown = dict.fromkeys([best, *rivals[:2], _WESTERN])
+    return _Guess(best, [(name, evidence.decode(name, "replace")[:30]) for name in shown])
 
 
 def _transcode(chunks: Iterable[bytes], name: str, encoding: str) -> Iterator[bytes]:

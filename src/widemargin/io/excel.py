@@ -4,9 +4,7 @@ Titles, headers and numbers are then found as in a delimited file, since a sheet
 quirks: notes above the table, and numbers that were typed as text.
 """
 
-import datetime
 import io
-import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -19,21 +17,23 @@ from widemargin.core.options import option
 from widemargin.io.file import FileFormat, InputFile, OpenRequest
 from widemargin.io.header import SAMPLE_LINES, find_table_start
 from widemargin.io.matching import header_test
-from widemargin.io.schema import DecimalMark
-from widemargin.io.stream import check_compression_ratio
+from widemargin.io.sheet_size import SheetSizes
+from widemargin.io.stream import NoRowsError, check_compression_ratio
 from widemargin.io.table import Cells, Record, Table, format_names, name_key
+from widemargin.io.values import format_column
 
 if TYPE_CHECKING:  # imported where it is used, so that other formats do not wait for it
     from python_calamine import CalamineWorkbook, SheetMetadata
 
 _MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # a zip archive, and Excel's older container
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,(\d{1,2}|\d{4,})\s*")
 _PREVIEW_ROWS = 50
 
 
 def _open(file: InputFile) -> Table:
     request = file.request
-    sheet, grid = _read_sheet(b"".join(file.chunks), file.name, request)
+    decimal = request.options.decimal
+    sheet, values = _read_sheet(b"".join(file.chunks), file.name, request)
+    grid = pl.DataFrame({str(at): format_column(cells, decimal) for at, cells in enumerate(values)})
     sample = enumerate(grid.head(SAMPLE_LINES).fill_null("").rows(), 1)
     records = [Record(line, list(cells)) for line, cells in sample if any(cells)]
     is_header = header_test(request.schema, request.target)
@@ -42,6 +42,8 @@ def _open(file: InputFile) -> Table:
     n_rows_above = start.first_line - 1 if start.header is None else start.first_line
     rows = grid.with_row_index("line", 1)[n_rows_above:]
     is_filled = pl.any_horizontal(pl.exclude("line").is_not_null())
+    if request.keep_empty_rows:  # those above another row
+        is_filled = is_filled.cum_max(reverse=True)
     lines, *columns = rows.filter(is_filled).get_columns()
 
     def read(positions: Sequence[int]) -> Iterator[Cells]:
@@ -62,30 +64,28 @@ def _open(file: InputFile) -> Table:
     )
 
 
-def _read_sheet(content: bytes, source: str, request: OpenRequest) -> tuple[str, pl.DataFrame]:
-    """Return the name of the sheet to use, and all its cells from A1 on."""
+def _read_sheet(
+    content: bytes, source: str, request: OpenRequest
+) -> tuple[str, list[Sequence[object]]]:
+    """Return the name of the sheet to use, and all its columns from A1 on."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
         n_bytes = sum(member.file_size for member in archive.infolist())
         check_compression_ratio(source, len(content), n_bytes)
+    sizes = SheetSizes(content, source)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if request.options.sheet:
             sheet = _find_sheet(book.sheet_names, source, request.options.sheet)
         else:
-            sheet = _guess_sheet(book, source, request)
-        columns = zip(*_read_rows(book, sheet), strict=True)
+            sheet = _guess_sheet(book, sizes, source, request)
+        return sheet, list(zip(*_read_rows(book, sizes, sheet), strict=True))
     except CalamineError as error:
         raise InputError(
             f"{source} is not a workbook that can be read ({error}). "
             "If it is an archive, unpack it; if it has a password, save it without."
         ) from error
-    grid = {
-        str(position): _format_column(column, request.options.decimal)
-        for position, column in enumerate(columns)
-    }
-    return sheet, pl.DataFrame(grid)
 
 
 def _find_sheet(names: Sequence[str], source: str, wanted: str) -> str:
@@ -106,17 +106,19 @@ class _SheetScore(NamedTuple):
     has_cells: bool
 
 
-def _guess_sheet(book: "CalamineWorkbook", source: str, request: OpenRequest) -> str:
+def _guess_sheet(
+    book: "CalamineWorkbook", sizes: SheetSizes, source: str, request: OpenRequest
+) -> str:
     """Return the sheet with a table of the wanted columns. Of several, the schema's own wins."""
     from python_calamine import SheetTypeEnum
 
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if not sheets:
-        raise InputError(f"{source} has no rows.")
+        raise NoRowsError(f"{source} has no rows.")
     if len(sheets) == 1:
         return sheets[0].name
     wanted = {name_key(name) for name in (str(request.target), *request.columns)}
-    scores = {sheet.name: _score_sheet(book, sheet, wanted) for sheet in sheets}
+    scores = {sheet.name: _score_sheet(book, sizes, sheet, wanted) for sheet in sheets}
     top_score = max(scores.values())
     best = [name for name, score in scores.items() if score == top_score]
     if request.schema and request.schema.sheet in best:
@@ -129,11 +131,11 @@ def _guess_sheet(book: "CalamineWorkbook", source: str, request: OpenRequest) ->
 
 
 def _score_sheet(
-    book: "CalamineWorkbook", sheet: "SheetMetadata", wanted: Collection[str]
+    book: "CalamineWorkbook", sizes: SheetSizes, sheet: "SheetMetadata", wanted: Collection[str]
 ) -> _SheetScore:
     from python_calamine import SheetVisibleEnum
 
-    cells = book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+    cells = sizes.load(book, sheet.name, merged=False)
     preview = cells.to_python(nrows=_PREVIEW_ROWS)
     rows = [[name_key(str(cell)) for cell in row if cell != ""] for row in preview]
     width = max(map(len, rows), default=0)
@@ -147,39 +149,22 @@ def _score_sheet(
     )
 
 
-def _read_rows(book: "CalamineWorkbook", name: str) -> Sequence[Sequence[object]]:
+def _read_rows(
+    book: "CalamineWorkbook", sizes: SheetSizes, name: str
+) -> Sequence[Sequence[object]]:
     """Return a sheet's rows. A cell that is merged down a column fills each of its rows."""
     from python_calamine import MergedCellsNotSupported
 
     try:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        sheet = sizes.load(book, name, merged=True)
     except MergedCellsNotSupported:  # in OpenDocument
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        sheet = sizes.load(book, name, merged=False)
     rows = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         if left == right:
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]  # it may lie past the last column
     return rows
-
-
-def _format_column(cells: Sequence[object], decimal: DecimalMark | None) -> pl.Series:
-    """Return strings and nulls. True numbers take the decimal mark of any typed as text."""
-    if decimal is None:
-        has_commas = any(isinstance(cell, str) and _DECIMAL_COMMA.fullmatch(cell) for cell in cells)
-        decimal = "," if has_commas else "."
-    return pl.Series([_format_cell(cell, decimal) or None for cell in cells], dtype=pl.String)
-
-
-def _format_cell(cell: object, decimal: DecimalMark) -> str:
-    if isinstance(cell, float):
-        digits = repr(cell).removesuffix(".0")
-        if digits[-4:-3] == "." and "e" not in digits:
-            digits += "0"  # with exactly three decimals, the mark could pass for that of thousands
-        return digits.replace(".", decimal)
-    if isinstance(cell, datetime.datetime):
-        return str(cell).removesuffix(" 00:00:00")
-    return str(cell).strip()
 
 
 FORMAT = FileFormat(

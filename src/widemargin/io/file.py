@@ -12,7 +12,7 @@ from widemargin.io.options import ReadOptions
 from widemargin.io.schema import Column, Schema
 from widemargin.io.sparse import SparseTable
 from widemargin.io.stream import CHUNK_BYTES, line_blocks, peek, read_chunks
-from widemargin.io.table import Table
+from widemargin.io.table import Table, name_key
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,19 @@ class OpenRequest:
     """The bytes of a LIBSVM file that make one chunk."""
     keep_empty_rows: bool = False
     """Whether a row of empty cells above another row is a row, so that the output lines up."""
+    ignore: Sequence[str | int] = ()
+    """The columns that training leaves out, which may therefore hold anything."""
+    n_jobs: int | None = None
+    """The threads that parse a LIBSVM file."""
 
     @property
     def needed(self) -> list[Column]:
         return self.schema.select(self.columns) if self.schema else []
+
+    @property
+    def string_columns(self) -> set[str]:
+        """The `name_key` of each needed column in which training had strings."""
+        return {name_key(column.name) for column in self.needed if column.dtype == "string"}
 
     @property
     def expects_sparse(self) -> bool:

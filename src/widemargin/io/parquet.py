@@ -1,7 +1,9 @@
 """Parquet files."""
 
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +11,10 @@ import polars as pl
 from widemargin.core.exceptions import InputError
 from widemargin.io.file import FileFormat, InputFile
 from widemargin.io.frames import typed_table
+from widemargin.io.options import ColumnRoles
+from widemargin.io.stream import check_compression_ratio
 from widemargin.io.table import Table
+from widemargin.io.target import find_column
 
 _MAGIC = b"PAR1\x15"  # the format's magic number, and the first byte of the record after it
 _PANDAS_INDEX = r"^__index_level_\d+__$"
@@ -24,12 +29,28 @@ def _open(file: InputFile) -> Table:
         frame = frame.select(pl.exclude(_PANDAS_INDEX))
         names = frame.collect_schema().names()
         n_rows = frame.select(pl.len()).collect().item()
+        metadata = pl.read_parquet_metadata(content)
+    n_bytes = len(content) if isinstance(content, bytes) else content.stat().st_size
+    check_compression_ratio(file.name, n_bytes, n_rows * len(names), "save it as CSV")
 
     def take(positions: Sequence[int], start: int, length: int) -> list[pl.Series]:
         with _reporting_damage(file.name):
             return frame.select(pl.nth(positions)).slice(start, length).collect().get_columns()
 
-    return typed_table(file.name, "parquet", names, n_rows, take)
+    request = file.request
+    table = typed_table(file.name, "parquet", names, n_rows, take, request)
+    index = [table.names[names.index(name)] for name in _index_columns(metadata) if name in names]
+    with suppress(InputError, ValueError):  # the index may be what is to be predicted
+        index.remove(table.names[find_column(str(request.target), table)])
+    return replace(table, default_roles=ColumnRoles(ignore=index))
+
+
+def _index_columns(metadata: dict[str, str]) -> list[object]:
+    """Return the columns that were a pandas frame's index, and so were no part of its data."""
+    try:
+        return list(json.loads(metadata["pandas"])["index_columns"])
+    except (LookupError, TypeError, ValueError):
+        return []
 
 
 def _is_seekable(path: Path) -> bool:

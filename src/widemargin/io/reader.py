@@ -37,14 +37,17 @@ _STREAM_SAMPLE_LINES = 1000
 
 
 def read_training(
-    source: Source, roles: ColumnRoles = NO_ROLES, read_options: ReadOptions = DEFAULT_READ_OPTIONS
+    source: Source,
+    roles: ColumnRoles = NO_ROLES,
+    read_options: ReadOptions = DEFAULT_READ_OPTIONS,
+    n_jobs: int | None = None,
 ) -> tuple[Schema, Batch]:
     """Return the schema of a source and all its rows.
 
     Of several tables, the first decides the schema. Of several LIBSVM files, all do.
     """
-    first, *others = parts_of(source)
-    request = OpenRequest(read_options, target=roles.target)
+    request = OpenRequest(read_options, roles.target, ignore=roles.ignore, n_jobs=n_jobs)
+    first, *others = parts_of(source, request)
     table = open_part(first, request)
     check_roles(table, roles)
     if isinstance(table, SparseTable):
@@ -75,7 +78,8 @@ def read_head(
     With ``spread``, a table is read to its end, and evenly spaced rows stand for the first chunk.
     A LIBSVM file's indices are taken to count from 0, and its number of features is left open.
     """
-    table = open_part(parts_of(source)[0], OpenRequest(read_options, target=roles.target))
+    request = OpenRequest(read_options, roles.target, ignore=roles.ignore, n_jobs=1)
+    table = open_part(parts_of(source, request)[0], request)
     if spread and isinstance(table, Table):
         table = table.with_chunks([table.read_sample(_SPREAD_SAMPLE_BYTES)])
     schema, head, _ = _infer_from_sample(table, roles, read_options, max_lines=None)
@@ -86,10 +90,11 @@ def read_stream(
     source: Source, roles: ColumnRoles, read_options: ReadOptions
 ) -> tuple[Schema, Batch, Iterator[Batch]]:
     """Return the schema that a stream's first rows show, those rows, and all rows as they come."""
-    first, *others = parts_of(source)
-    table = open_part(
-        first, OpenRequest(read_options, target=roles.target, live=True, keep_empty_rows=True)
+    request = OpenRequest(
+        read_options, roles.target, live=True, keep_empty_rows=True, ignore=roles.ignore
     )
+    first, *others = parts_of(source, request)
+    table = open_part(first, request)
     schema, sample, table = _infer_from_sample(table, roles, read_options, _STREAM_SAMPLE_LINES)
     columns = sample.columns
     batches = _read_table(
@@ -114,6 +119,7 @@ def read_batches(
     live: bool = False,
     block_bytes: int = CHUNK_BYTES,
     is_training: bool = False,
+    n_jobs: int | None = None,
 ) -> Iterator[Batch]:
     """Read a source by a schema, in batches of bounded size.
 
@@ -137,6 +143,8 @@ def read_batches(
         The bytes of a LIBSVM file that make one batch.
     is_training : bool
         Read the schema's group, time and weight too, and refuse a word in a target of numbers.
+    n_jobs : int, optional
+        The threads that parse a LIBSVM file.
 
     Yields
     ------
@@ -151,8 +159,9 @@ def read_batches(
         live,
         block_bytes,
         keep_empty_rows=live or not is_training,
+        n_jobs=n_jobs,
     )
-    for part in parts_of(source, schema):
+    for part in parts_of(source, request):
         table = open_part(part, request)
         # Only text files and workbooks, which have a sample, are likely to have footers.
         if isinstance(table, Table) and (is_training or (schema.refuses_totals and table.sample)):

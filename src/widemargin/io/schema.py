@@ -10,7 +10,9 @@ if TYPE_CHECKING:  # the command line's help imports this module, and must start
     from scipy.sparse import csr_array
 
 DecimalMark: TypeAlias = Literal[".", ","]
-Format: TypeAlias = Literal["delimited", "libsvm", "workbook", "mail", "parquet", "frame"]
+Format: TypeAlias = Literal[
+    "delimited", "libsvm", "workbook", "mail", "parquet", "frame", "jsonl", "fasttext"
+]
 ColumnType: TypeAlias = Literal["number", "category", "text", "date", "date-dmy", "date-mdy"]
 Percent: TypeAlias = Literal["signed", "fraction", "percentage"]
 """How a numeric column writes twelve per cent: always as 12%, as 0.12, or as 12."""
@@ -31,8 +33,13 @@ ROW_ROLES = ("group", "time", "weight")
 MAX_INDEX = 2**28
 """The largest LIBSVM feature index. One weight vector of this length takes 2 GB."""
 
-_FORMAT_NAMES = {"parquet": "Parquet", "frame": "data frame"}
-_ENCODING_NAMES = {"cp1252": "Windows-1252", "utf-8-sig": "UTF-8", "big5hkscs": "Big5"}
+_FORMAT_NAMES = {
+    "parquet": "Parquet",
+    "frame": "data frame",
+    "jsonl": "JSON Lines",
+    "fasttext": "fastText",
+}
+_ENCODING_NAMES = {"utf-8-sig": "UTF-8", "big5hkscs": "Big5"}
 
 
 @dataclass(frozen=True)
@@ -157,8 +164,9 @@ class Schema:
             facts = [_FORMAT_NAMES.get(self.format, self.format)]
         if self.decimal == ",":
             facts.append("decimal commas")
-        if self.format == "delimited":
-            facts.append(_ENCODING_NAMES.get(self.encoding, self.encoding.upper()))
+        if self.format in ("delimited", "jsonl", "fasttext"):
+            name = self.encoding.upper().replace("CP125", "Windows-125")
+            facts.append(_ENCODING_NAMES.get(self.encoding, name))
         return ", ".join(facts)
 
 

@@ -2,19 +2,25 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from widemargin.io.libsvm.detect import looks_like_libsvm
-from widemargin.io.stream import STANDARD_INPUT, read_chunks
+from widemargin.io.stream import name_of_path, read_chunks
 
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Any
 """A path, a list of paths, or a data frame of any library that Narwhals supports."""
 
 _SELF_COMPRESSED = b"PAR1", b"PK"  # Parquet, and the zip archive of a workbook
 _MAGIC_BYTES = 8
+_MARKER = re.compile(
+    r"(?i)thumbs\.db|desktop\.ini|\.ds_store|__macosx|icon\r|(\._|~\$).*|.*(\.crc|_\$folder\$)"
+    r"|_(success|(common_|spark_)?metadata|temporary|delta_log|(started|committed)_.*)"
+    r"|readme(\.\w+)?"
+)
 
 
 class Storage(NamedTuple):
@@ -39,7 +45,13 @@ def paths_of(source: Source) -> list[Path]:
     names = [part for part in parts if isinstance(part, str | os.PathLike)]
     if len(names) < len(parts):
         return []
-    return [path for name in names for path in _expand(Path(name).expanduser())]
+    paths = [path for name in names for path in _expand(Path(name).expanduser())]
+    return [path for path in paths if not is_marker(path)] or paths
+
+
+def is_marker(path: Path) -> bool:
+    """Whether a file is one that programs leave beside data, such as ``_SUCCESS``."""
+    return _MARKER.fullmatch(path.name) is not None
 
 
 def _expand(path: Path) -> list[Path]:
@@ -54,5 +66,5 @@ def name_of(source: Source) -> str:
     paths = paths_of(source)
     if not paths:
         return "The data frame"
-    first = "standard input" if paths[0] == STANDARD_INPUT else str(paths[0])
+    first = name_of_path(paths[0])
     return first if len(paths) == 1 else f"{first} and {len(paths) - 1:,} more"

@@ -4,15 +4,18 @@ A file is read once and forwards, so a pipe will do, and memory does not grow wi
 """
 
 import codecs
-import os
+import io
 from collections.abc import Generator, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from xopen import xopen
 
 from widemargin.core.exceptions import InputError
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 Item = TypeVar("Item")
 
@@ -26,22 +29,36 @@ UNCHECKED_BYTES = 2**24
 _TAIL_BYTES = 256
 
 
+class NoRowsError(InputError):
+    """A source has no rows, which is no error in one part of a table."""
+
+
+class _CountingFile(io.FileIO):
+    """Counts the bytes that have been read, since a pipe cannot tell its position."""
+
+    n_read = 0
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        n_bytes = super().readinto(buffer)
+        self.n_read += n_bytes or 0
+        return n_bytes
+
+
 def read_chunks(path: Path, *, live: bool = False) -> Generator[bytes, None, None]:
     """Yield a file's bytes, decompressed if need be. If it is ``live``, a chunk may be short."""
     try:
         # xopen trusts a file's name over its content, so it is given a file without one.
         with (
             open(0, "rb", closefd=False) if path == STANDARD_INPUT else path.open("rb") as named,
-            open(named.fileno(), "rb", closefd=False) as nameless,
+            _CountingFile(named.fileno(), closefd=False) as packed,
+            io.BufferedReader(packed) as nameless,
             xopen(nameless, "rb", threads=0) as file,
         ):
             read = getattr(file, "read1", file.read) if live else file.read  # not all have read1
             n_bytes = 0
             while chunk := read(CHUNK_BYTES):
                 n_bytes += len(chunk)
-                if named.seekable():
-                    n_compressed = os.lseek(named.fileno(), 0, os.SEEK_CUR)
-                    check_compression_ratio(str(path), n_compressed, n_bytes)
+                check_compression_ratio(name_of_path(path), packed.n_read, n_bytes)
                 yield chunk
     except InputError:
         raise
@@ -51,12 +68,18 @@ def read_chunks(path: Path, *, live: bool = False) -> Generator[bytes, None, Non
         raise InputError(f"{path} is damaged or cut short: {error}.") from error
 
 
-def check_compression_ratio(name: str, compressed_bytes: int, decompressed_bytes: int) -> None:
+def name_of_path(path: Path) -> str:
+    return "standard input" if path == STANDARD_INPUT else str(path)
+
+
+def check_compression_ratio(
+    name: str, compressed_bytes: int, decompressed_bytes: int, fix: str = "unpack it first"
+) -> None:
     """Refuse a decompression bomb."""
     if decompressed_bytes > max(MAX_COMPRESSION_RATIO * compressed_bytes, UNCHECKED_BYTES):
         raise InputError(
             f"{name} unpacks to over {MAX_COMPRESSION_RATIO:,} times its size, the limit. "
-            "If it is really meant to, unpack it first."
+            f"If it is really meant to, {fix}."
         )
 
 
@@ -64,7 +87,7 @@ def peek(items: Iterator[Item], name: str) -> tuple[Item, Iterator[Item]]:
     """Return the first item and all the items of a source, or raise if it has none."""
     for first in items:
         return first, chain([first], items)
-    raise InputError(f"{name} has no rows.")
+    raise NoRowsError(f"{name} has no rows.")
 
 
 def line_blocks(chunks: Iterable[bytes], name: str, block_bytes: int) -> Iterator[bytes]:

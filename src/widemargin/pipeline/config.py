@@ -90,6 +90,13 @@ class TrainConfig:
             verbose=verbose,
         )
 
+    @property
+    def n_jobs(self) -> int | None:
+        """The threads that the learner is given, which reading keeps to as well."""
+        from widemargin.estimators.parameters import check_n_jobs  # `learn` does without these
+
+        return check_n_jobs(self.parameters.get("n_jobs"))
+
     def make_task(self, target: pl.Series, schema: Schema, allowed: Collection[TaskName]) -> Task:
         """Return the task that a target column sets, with the user's costs."""
         task = find_task(

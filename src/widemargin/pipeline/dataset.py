@@ -100,7 +100,7 @@ class InMemoryDataset:
     @classmethod
     def read(cls, source: Source, config: TrainConfig) -> Self:
         allowed = learners_by_task(config.model, config.task)
-        schema, batch = read_training(source, config.roles, config.read_options)
+        schema, batch = read_training(source, config.roles, config.read_options, config.n_jobs)
         assert batch.labels is not None
         task = config.make_task(batch.labels, schema, allowed)
         y, is_labelled = task.encode(batch.labels)

@@ -15,7 +15,6 @@ from widemargin.core.options import option
 from widemargin.core.types import Floats
 from widemargin.distributed.partitions import assign_partitions, files_of
 from widemargin.distributed.shards import LocalShards, Shard, Shards
-from widemargin.estimators import parameters
 from widemargin.io.columns import WordError
 from widemargin.io.infer import decide_empty_columns, has_untyped_numbers, most_frequent_labels
 from widemargin.io.reader import read_head
@@ -58,9 +57,7 @@ def open_sharded(source: Source, config: TrainConfig, budget: Budget) -> Iterato
     schema, head = read_head(source, config.roles, config.read_options)
 
     with ExitStack() as stack:
-        pool = stack.enter_context(
-            thread_pool(parameters.check_n_jobs(config.parameters.get("n_jobs")))
-        )
+        pool = stack.enter_context(thread_pool(config.n_jobs))
         workers = None
         if config.cluster is not None:
             from widemargin.distributed.dask import connect
@@ -75,7 +72,9 @@ def open_sharded(source: Source, config: TrainConfig, budget: Budget) -> Iterato
                     partial(ingest.parse, share, schema, columns, options, budget.block),
                     budget.resident,
                 )
-                for share in assign_partitions(source, schema, options, len(addresses) or 1)
+                for share in assign_partitions(
+                    source, schema, options, len(addresses) or 1, config.n_jobs
+                )
             ]
             return workers.hold(shards, addresses) if workers else LocalShards(shards[0], pool)
 

@@ -74,7 +74,9 @@ class InputColumn(Struct, frozen=True):
 class InputSchema(Struct, frozen=True):
     """How the training file was read. New data is matched to it."""
 
-    format: Literal["delimited", "libsvm", "workbook", "mail", "parquet", "frame"]
+    format: Literal[
+        "delimited", "libsvm", "workbook", "mail", "parquet", "frame", "jsonl", "fasttext"
+    ]
     target: str
     columns: tuple[InputColumn, ...]
     """In file order, with the target. Empty for LIBSVM."""

@@ -7,6 +7,7 @@ import polars as pl
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import too_many_classes
 from widemargin.core.options import option
+from widemargin.io.values import LABEL_SEPARATOR
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.labels import find_labels, map_labels
@@ -105,6 +106,9 @@ def _find_separator(values: pl.Series, is_libsvm: bool) -> str | None:
     cells = values.unique()
     if is_libsvm and cells.str.contains(",", literal=True).any():
         return ","
+    if cells.str.contains(LABEL_SEPARATOR).any():  # the format itself listed them
+        unused = (mark for mark in SEPARATORS if not cells.str.contains(mark, literal=True).any())
+        return next(unused, LABEL_SEPARATOR)
     for separator in SEPARATORS:
         pairs = split_labels(cells, separator)
         lengths = pairs["row"].unique_counts()

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
+from widemargin.io.values import LABEL_SEPARATOR
 from widemargin.metrics.scores import Metrics, measure_multilabel
 from widemargin.tasks.base import POINTS, Comparison, ExplainedOutputs, Targets, TaskName
 from widemargin.tasks.calibration import UNCALIBRATED, Calibration, calibrate
@@ -24,7 +25,7 @@ _CONSTANT_SCORE = (
 
 def split_labels(column: pl.Series, separator: str) -> pl.DataFrame:
     """Return one row for each label of each cell: the "row", and the "label"."""
-    lists = column.cast(pl.String).str.split(separator)
+    lists = column.cast(pl.String).str.replace_all(LABEL_SEPARATOR, separator).str.split(separator)
     pairs = (
         pl.DataFrame({"label": lists}).with_row_index("row").explode("label", empty_as_null=False)
     )

@@ -12,6 +12,7 @@ import polars as pl
 
 from widemargin.core.exceptions import LineError
 from widemargin.io.csv.dialect import Dialect, QuoteError
+from widemargin.io.encoding import COLOUR_CODE
 from widemargin.io.header import TableStart
 from widemargin.io.numerals import looks_like_number
 from widemargin.io.schema import SEPARATORS
@@ -24,7 +25,6 @@ _REORDERED = (
     "this is the header again, with its columns in another order. "
     "Give the files that were joined as separate sources."
 )
-_COLOUR_CODE = r"\x1b\[[0-9;]*[mK]"
 
 
 def read_cells(
@@ -49,7 +49,7 @@ def read_cells(
     ):
         if waiting is not None:
             raw = pl.concat([waiting, raw], how="vertical_relaxed")
-        plain = cells.str.replace_all(_COLOUR_CODE, "") if has_colours else cells
+        plain = cells.str.replace_all(COLOUR_CODE, "") if has_colours else cells
         rows = raw.with_columns(strip_to_null(plain))
         is_valid = rows["n_cells"].is_between(start.min_cells, start.max_cells)
         is_reordered = is_valid.clear(len(rows)).fill_null(False)

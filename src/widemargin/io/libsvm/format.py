@@ -20,7 +20,8 @@ def _open(file: InputFile) -> SparseTable:
     request = file.request
     min_index = request.schema.index_base if request.schema else 0
     blocks = file.line_blocks(request.block_bytes)
-    return SparseTable(file.name, parse_blocks(blocks, file.name, min_index, live=request.live))
+    chunks = parse_blocks(blocks, file.name, min_index, request.n_jobs, live=request.live)
+    return SparseTable(file.name, chunks)
 
 
 FORMAT = FileFormat(

@@ -31,7 +31,7 @@ class _BlockError(Exception):
 
 
 def parse_blocks(
-    blocks: Iterator[bytes], name: str, min_index: int, *, live: bool = False
+    blocks: Iterator[bytes], name: str, min_index: int, n_jobs: int | None, *, live: bool = False
 ) -> Iterator[SparseRows]:
     """Yield the rows of each block that has any. Those before a bad line come before its error.
 
@@ -40,7 +40,7 @@ def parse_blocks(
     first, blocks = peek(blocks, name)
     # In a file without labels, a row of zeros is a blank line.
     keep_blank_lines = _LABELLED_LINE.search(first) is None
-    n_threads = count_workers(None)
+    n_threads = count_workers(n_jobs)
     max_pending = 0 if live else 2 * n_threads
     pending: deque[Future[tuple[SparseRows, int]]] = deque()
     line = 1

@@ -10,15 +10,15 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-import polars as pl
-
 from widemargin.core.exceptions import InputError
 from widemargin.io.file import FileFormat, InputFile, OpenRequest
 from widemargin.io.mail.detect import looks_like_mbox, looks_like_message
 from widemargin.io.options import ColumnRoles
 from widemargin.io.schema import Schema
+from widemargin.io.sources import is_marker
 from widemargin.io.stream import read_chunks
-from widemargin.io.table import Cells, Table, row_numbers, strip_to_null
+from widemargin.io.table import Cells, Table, row_numbers
+from widemargin.io.values import to_series
 
 _NAME_COLUMN = "message"
 _TEXT_COLUMNS = ("sender", "subject", "body")
@@ -63,13 +63,14 @@ def open_mail(
             for place, content in split_messages(path, chunks or read_chunks(path)):
                 message, body = parse_message(content, place, request.options.encoding)
                 label = folder_label if target == _FOLDER_TARGET else message[target]
-                yield place, message["from"], message["subject"], body, label
+                cells = place, message["from"], message["subject"], body, label
+                yield tuple(None if cell is None else str(cell) for cell in cells)
 
     def read(positions: Sequence[int]) -> Iterator[Cells]:
         all_rows = read_rows()
         n_before = 0
         while rows := list(islice(all_rows, _CHUNK_MESSAGES)):
-            columns = [_to_series([row[position] for row in rows]) for position in positions]
+            columns = [to_series([row[position] for row in rows]) for position in positions]
             yield Cells(columns, f"{name}, message", row_numbers(n_before, len(rows)))
             n_before += len(rows)
 
@@ -81,14 +82,6 @@ def open_mail(
         default_roles=ColumnRoles(target, [_NAME_COLUMN], dict.fromkeys(_TEXT_COLUMNS, "text")),
         has_row_names=True,
     )
-
-
-def _to_series(cells: Sequence[str | None]) -> pl.Series:
-    # Some charsets can decode to a lone surrogate, which Polars would refuse.
-    valid = [
-        None if cell is None else str(cell).encode(errors="replace").decode() for cell in cells
-    ]
-    return pl.select(strip_to_null(pl.lit(pl.Series(valid, dtype=pl.String)))).to_series()
 
 
 def _labelled_files(paths: Sequence[Path]) -> Iterator[tuple[Path, str | None]]:
@@ -129,7 +122,7 @@ def _children(folder: Path) -> list[Path]:
             for child in children
             if child.name in _MAILDIR_FOLDERS or (child / "cur").is_dir()
         ]
-    return [child for child in children if not child.name.startswith(".")]
+    return [child for child in children if not (child.name.startswith(".") or is_marker(child))]
 
 
 def _walk(entry: Path, visited: set[Path]) -> Iterator[Path]:

@@ -1,15 +1,15 @@
 """Split an mbox into messages, and extract the text of a MIME message."""
 
 import codecs
-import mailbox
+import re
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from email import message_from_bytes, policy
 from email.headerregistry import HeaderRegistry
 from email.message import Message
 from html.parser import HTMLParser
+from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import cast
 
 from widemargin.core.exceptions import InputError
@@ -17,6 +17,7 @@ from widemargin.io.encoding import decode_leniently
 from widemargin.io.mail.detect import MBOX_START, looks_like_message
 
 _BYTE_ORDER_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+_POSTMARK_DATE = re.compile(rb" [A-Z][a-z]{2} +[A-Z][a-z]{2} +\d+ \d+:\d\d")
 # A multipart whose boundary never comes is shown as text by mail readers.
 _TEXT_TYPES = "text", "multipart"
 _INLINE_TAGS = frozenset({"b", "i", "u", "em", "strong", "span", "font"})
@@ -33,14 +34,34 @@ def split_messages(path: Path, chunks: Iterator[bytes]) -> Iterator[tuple[str, b
     if not mbox_start:
         yield str(path), b"".join([head, *chunks])
         return
-    # mailbox opens a file itself and seeks in it, which neither a pipe nor compression allows.
-    with TemporaryDirectory() as folder:
-        with Path(folder, "mbox").open("wb") as copy:
-            copy.write(head[mbox_start[0].index(b"From ") :])
-            copy.writelines(chunks)
-        with closing(mailbox.mbox(copy.name)) as box:
-            for number, key in enumerate(box.iterkeys(), 1):
-                yield f"{path}:{number}", box.get_bytes(key).replace(b"\n>From ", b"\nFrom ")
+    first = head[mbox_start[0].index(b"From ") + len(b"From ") :]
+    for number, content in enumerate(_split_mbox(chain([first], chunks)), 1):
+        yield f"{path}:{number}", content.replace(b"\n>From ", b"\nFrom ")
+
+
+def _split_mbox(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield messages. A ``From`` line begins one only if it has a date or mail headers follow it.
+
+    The `mailbox` module splits at every such line, though many programs leave them in bodies.
+    """
+    pieces: list[bytes] = []
+    for piece in _split_at(b"\nFrom ", chunks):
+        postmark, _, content = piece.partition(b"\n")
+        if pieces and not (_POSTMARK_DATE.search(postmark) or looks_like_message(content + b"\n")):
+            pieces.append(piece)
+            continue
+        if pieces:
+            yield b"\nFrom ".join(pieces) + b"\n"
+        pieces = [content]
+    yield b"\nFrom ".join(pieces)
+
+
+def _split_at(separator: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for chunk in chunks:
+        *pieces, rest = (rest + chunk).split(separator)
+        yield from pieces
+    yield rest
 
 
 def parse_message(content: bytes, name: str, encoding: str | None) -> tuple[Message, str]:

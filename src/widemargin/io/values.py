@@ -1,0 +1,63 @@
+"""Spell Python values as cells, for the formats in which each cell has a type of its own."""
+
+import datetime
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from widemargin.io.encoding import COLOUR_CODE
+from widemargin.io.schema import DecimalMark
+
+LABEL_SEPARATOR = "\x1f"
+"""Joins the labels that a format lists for one row. Unlike a comma, it is in no label or number."""
+
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,(\d{1,2}|\d{4,})\s*")
+
+
+def to_series(strings: Sequence[str | None]) -> pl.Series:
+    """Return `tidied` cells. A lone surrogate becomes ``?``."""
+    try:
+        column = pl.Series(strings, dtype=pl.String)
+    except UnicodeEncodeError:
+        column = pl.Series([cell and without_surrogates(cell) for cell in strings], dtype=pl.String)
+    return tidied(column)
+
+
+def tidied(strings: pl.Series) -> pl.Series:
+    """Remove outer spaces and a terminal's colour codes, and make what is then empty null."""
+    return strings.str.replace_all(COLOUR_CODE, "").str.strip_chars().replace("", None)
+
+
+def without_surrogates(text: str) -> str:
+    """Replace the halves of characters that Polars refuses, as in an emoji that was cut short."""
+    return text.encode(errors="replace").decode()
+
+
+def readable(cells: pl.Series) -> pl.Series:
+    """Return cells as output shows them, with commas between labels."""
+    return cells.str.replace_all(LABEL_SEPARATOR, ", ", literal=True)
+
+
+def format_column(values: Sequence[object], decimal: DecimalMark | None) -> pl.Series:
+    """Return strings and nulls. True numbers take the decimal mark of any typed as text."""
+    if decimal is None:
+        has_commas = any(isinstance(v, str) and _DECIMAL_COMMA.fullmatch(v) for v in values)
+        decimal = "," if has_commas else "."
+    return to_series([format_value(value, decimal) for value in values])
+
+
+def format_value(value: object, decimal: DecimalMark = ".") -> str | None:
+    """Return a value as a delimited file would have it."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        if value != value:
+            return None
+        digits = repr(value).removesuffix(".0")
+        if digits[-4:-3] == "." and "e" not in digits:
+            digits += "0"  # with exactly three decimals, the mark could pass for that of thousands
+        return digits.replace(".", decimal)
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value)
