@@ -39,8 +39,9 @@ def train(
     Parameters
     ----------
     file
-        A delimited table, label-and-text, LIBSVM, Parquet or mbox file, compressed or not; a
-        workbook; or a folder of mail, with a folder or an mbox for each class.
+        A delimited table, label-and-text, JSON Lines, fastText, LIBSVM, Parquet or mbox file,
+        compressed or not; a workbook; a folder of such tables; or a folder of mail, with a folder
+        or an mbox for each class.
     more
         Further files of the same format.
     output
