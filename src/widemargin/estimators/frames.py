@@ -15,6 +15,7 @@ from widemargin.core.fork import check_polars_works
 from widemargin.io.columns import as_numbers, to_numbers
 from widemargin.io.frames import open_frame
 from widemargin.io.table import Cells, default_name
+from widemargin.io.values import to_series
 from widemargin.preprocessing.categorical import CategoricalTerm, spell
 from widemargin.preprocessing.sparse import Sparse
 from widemargin.preprocessing.table import TableEncoder
@@ -109,16 +110,16 @@ def _cast_batch(cells: Cells, names: list[str]) -> pl.DataFrame:
 
 
 def _to_series(array: NDArray[Any]) -> pl.Series:
-    if array.dtype != object:
+    if array.dtype.kind not in "OU":
         return pl.Series(array)
-    if set(map(type, array)) == {str}:  # the usual case, which needs no Python loop
-        return pl.Series(array.tolist(), dtype=pl.String)
+    if set(map(type, array)) <= {str, np.str_}:  # the usual case, which needs no Python loop
+        return to_series(array.tolist())
     values = [None if _is_missing(value) else value for value in array]
     if all(value is None or isinstance(value, Real | np.bool_) for value in values):
         return pl.Series(np.array(values, np.float64))
     if any(isinstance(value, bytes) for value in values):
         raise InputError("The data hold bytes. Decode them to strings first.")
-    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+    return to_series([None if value is None else str(value) for value in values])
 
 
 def _is_missing(value: object) -> bool:
