@@ -26,6 +26,7 @@ def training_json(model: "TrainedModel") -> dict[str, object]:
     return _applicable_fields(training.estimate) | {
         "rows": training.rows,
         "held_out_rows": training.estimate.rows,
+        "validation": training.validation,
         "read": model.schema.describe(),
         "target": model.schema.target,
         "task": task.name,

@@ -98,7 +98,7 @@ def train(
     terminal.print_fields(
         [
             *summary.describe_training(trained),
-            ("Estimate", f"by cross-validation, on {estimate.rows:,} held-out rows"),
+            ("Estimate", f"on {estimate.rows:,} held-out rows, by {trained.training.validation}"),
             *summary.describe_metrics(estimate),
             ("Saved", str(output)),
         ]

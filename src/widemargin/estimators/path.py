@@ -20,7 +20,7 @@ from widemargin.estimators import parameters, validation
 from widemargin.estimators.linear import LinearClassifier, LinearEstimator
 from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.model import LinearModel
-from widemargin.metrics.intervals import mean_and_interval
+from widemargin.metrics.intervals import SampleDesign
 from widemargin.model_selection.grids import mean_squared_norm, smallest_C
 from widemargin.model_selection.learner import FoldFits
 from widemargin.model_selection.splits import folds_from_cv, held_out_rows
@@ -151,7 +151,7 @@ def regularisation_path(
                 held_out = held_out_rows(folds)
                 scores = np.vstack([scores for _, scores in fold_fits.fit(C=C)])
                 errors = _row_errors(fitted, scores, targets[held_out])
-                cv_error[k], cv_interval[k] = mean_and_interval(errors, weights[held_out])
+                cv_error[k], cv_interval[k] = SampleDesign(weights[held_out]).mean_and_interval(errors)
     return RegularisationPath(
         C=C_grid,
         empirical_error=empirical_error,

@@ -17,6 +17,7 @@ from widemargin.core.options import option
 from widemargin.core.types import Floats, Matrix
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import TrainingRecord
+from widemargin.io.row_roles import to_weights
 from widemargin.io.options import DEFAULT_READ_OPTIONS, ReadOptions
 from widemargin.io.reader import read_batches
 from widemargin.io.schema import Batch, Schema
@@ -28,8 +29,8 @@ from widemargin.preprocessing.unseen import Unseen, warn_of_unseen
 from widemargin.tasks.base import Task
 from widemargin.tasks.batch import ScoredBatch, append_columns
 from widemargin.tasks.classification import require_classification
-from widemargin.tasks.decision import read_costs
-from widemargin.tasks.evaluation import compare
+from widemargin.tasks.decision import parse_costs
+from widemargin.tasks.evaluation import evaluate_batches
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -95,7 +96,7 @@ class TrainedModel:
         ):
             raise ValueError("a table needs an encoder, and a LIBSVM file has none")
         if self.predictor.n_features != (self.encoder or self.schema).n_features:
-            raise ValueError("the model does not have one weight for each feature")
+            raise ValueError("the predictor and the preprocessor differ in n_features")
         if self.predictor.n_scores != self.task.n_scores:
             raise ValueError("the model does not have one score for each class")
         if not self.schema.input_names.issuperset(self.columns):
@@ -122,7 +123,7 @@ class TrainedModel:
     def with_cost(self, cost: Mapping[Any, float]) -> Self:
         """Return the same model, deciding by other costs. Any false-positive limit still holds."""
         task = require_classification(self.task, "cost")
-        decision = replace(task.decision, costs=read_costs(cost, task.labels))
+        decision = replace(task.decision, costs=parse_costs(cost, task.labels))
         return replace(self, task=replace(task, decision=decision))
 
     def predict(
@@ -161,16 +162,20 @@ class TrainedModel:
         source: Source,
         *,
         by: Columns = (),
+        weight: str | int | None = None,
         map_label: Mapping[Any, Any] | None = None,
         cluster: "Cluster | None" = None,
         **read_options: Any,
     ) -> Metrics:
-        """Measure the model on a source's labelled rows, and on each group of ``by``."""
-        batches = self.score_batches(source, as_read_options(read_options), by, cluster=cluster)
-        found = compare(
+        """Measure the model on a source's labelled rows, and on each group of ``by``.
+
+        ``weight`` names a column of sample weights.
+        """
+        batches = self.score_batches(source, as_read_options(read_options), by, weight=weight, cluster=cluster)
+        found = evaluate_batches(
             self.task, batches, label_map(map_label), name_of(source), self.schema.target
         )
-        return found.measure(self.schema.decimal)
+        return found.metrics(self.schema.decimal)
 
     def explain(
         self, source: Source | None = None, *, top: int | None = None, **read_options: Any
@@ -211,12 +216,22 @@ class TrainedModel:
         read_options: ReadOptions = DEFAULT_READ_OPTIONS,
         extras: Columns = (),
         *,
+        weight: str | int | None = None,
         cluster: "Cluster | None" = None,
     ) -> Iterator[ScoredBatch]:
         """Yield a source's rows with their features and scores, a bounded number at a time."""
         check_polars_works()
         unseen = Counter[Unseen]()
         extras = as_columns(extras)
+        if weight is not None:
+            decimal = read_options.mark or self.schema.decimal
+            for scored in self.score_batches(source, read_options, [weight, *extras], cluster=cluster):
+                column = scored.extras.to_series()
+                weights = to_weights(column, decimal, name_of(source), scored.start)
+                is_also_extra = scored.extras.width <= len(set(map(str, extras)))
+                others = scored.extras[:, 0 if is_also_extra else 1 :]
+                yield replace(scored, extras=others, weight=weights)
+            return
         if cluster is None:
             batches = read_batches(
                 source, self.schema, columns=self.columns, extras=extras, read_options=read_options
@@ -258,7 +273,7 @@ class TrainedModel:
 def as_read_options(keywords: Mapping[str, Any]) -> ReadOptions:
     """Return the keywords that override guesses about a file, and refuse any other by name."""
     known = [field.name for field in fields(ReadOptions)]
-    for name in keywords.keys() - known:
+    if name := min(keywords.keys() - known, default=None):
         raise InputError(
             f"There is no option {name!r}. A learner's parameter is given to train as "
             f"{option('parameters', {name: keywords[name]})}."

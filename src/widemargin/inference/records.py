@@ -27,12 +27,12 @@ class RankedLearner:
 
     learner: str
     loss: float
-    noise: float
-    """The standard error of the difference from the best learner's loss."""
+    standard_error: float
+    """That of the difference from the best learner's loss."""
     metrics: Metrics
 
     def is_close_to(self, best: "RankedLearner") -> bool:
-        return self.loss - best.loss <= 2 * self.noise
+        return self.loss - best.loss <= 2 * self.standard_error
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class TrainingRecord:
     """If learners were compared, the best first."""
     leaky_columns: tuple[str, ...] = ()
     """The columns that the check for target leakage flagged."""
+    validation: str = ""
+    """In words, how rows were held out for ``estimate``."""
     unlabelled: tuple[int, ...] = ()
     """The positions, from 0, of the source's rows that were left out, if the model keeps rows."""
 

@@ -1,7 +1,7 @@
 """Metrics of predictions, each with its interval and the baseline of a constant prediction."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,13 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
-from widemargin.metrics.intervals import (
-    Interval,
-    auc_and_variance,
-    mean_and_interval,
-    normal_interval,
-    wilson_interval,
-)
+from widemargin.metrics.intervals import Interval, Mask, SampleDesign, auc_and_variance, auc_interval, normal_interval, wilson_interval
 
 MAX_CONFUSION_CLASSES = 128
 """With more classes, there is no confusion matrix."""
@@ -23,7 +17,7 @@ MAX_CONFUSION_CLASSES = 128
 
 @dataclass(frozen=True)
 class LabelMetrics:
-    """For one label against the rest. A share of no rows is None."""
+    """For one label against the rest. A rate with a zero denominator is None."""
 
     label: str
     rows: int
@@ -61,7 +55,7 @@ class Metrics:
     mean_cost_interval: Interval | None = None
     baseline_cost: float | None = None
     confusion: tuple[tuple[int, ...], ...] | None = None
-    """A row for each true class, and a column for each predicted one."""
+    """Counts of rows, without their weights: true classes down, and predicted ones across."""
     per_label: tuple[LabelMetrics, ...] | None = None
     micro_f1: float | None = None
     micro_f1_interval: Interval | None = None
@@ -77,83 +71,85 @@ class Metrics:
     """For each column that was asked for, and each of its values, the same for those rows."""
 
 
-def measure_classes(
+def classification_metrics(
     names: Sequence[str],
-    codes: Integers,
-    predicted: Integers,
+    y_true: Integers,
+    y_pred: Integers,
     brier: Floats,
-    ranks: Floats | None,
+    y_score: Floats | None,
     costs: Floats | None,
+    design: SampleDesign,
 ) -> Metrics:
     """Return the metrics of a classifier.
 
-    ``ranks`` has a column that orders the rows for each class, or for the second of two.
-    A negative code is a class that the model lacks.
+    ``y_score`` has a column that orders the rows for each class, or for the second of two. A
+    negative code in ``y_true`` is a class that the model lacks.
     """
     n_classes = len(names)
-    rows = len(codes)
-    known = codes >= 0
-    is_right = codes == predicted
-    true, given, right = (
-        np.bincount(part, minlength=n_classes)
-        for part in (codes[known], predicted, codes[is_right])
-    )
+    is_known = y_true >= 0
+    is_right = y_true == y_pred
+
+    def sum_by_label(weights: Floats) -> Floats:
+        masks = (y_true, is_known), (y_pred, np.s_[:]), (y_true, is_right)
+        return np.array([np.bincount(y[rows], weights[rows], n_classes) for y, rows in masks])
+
+    priors = sum_by_label(design.weights)[0] / design.total
     fields: dict[str, Any] = {
-        **_estimate("accuracy", *mean_and_interval(is_right.astype(np.float64))),
-        "baseline_accuracy": int(true.max()) / rows,
-        **_estimate("brier", *mean_and_interval(brier)),
-        "baseline_brier": float(1 - ((true / rows) ** 2).sum()) / (2 if n_classes == 2 else 1),
-        "per_label": _per_label(names, rows, true, given, right),
+        **_estimate("accuracy", *design.mean_and_interval(is_right.astype(np.float64))),
+        "baseline_accuracy": float(priors.max()),
+        **_estimate("brier", *design.mean_and_interval(brier)),
+        "baseline_brier": float(1 - priors @ priors) / (2 if n_classes == 2 else 1),
+        "per_label": _per_label(names, sum_by_label, design, design.effective_trials(is_right)),
     }
     if n_classes <= MAX_CONFUSION_CLASSES:
-        cells = np.bincount(
-            codes[known] * n_classes + predicted[known], minlength=n_classes * n_classes
-        )
-        fields["confusion"] = tuple(map(tuple, cells.reshape(n_classes, n_classes).tolist()))
-    if ranks is not None and np.count_nonzero(true) > 1:
-        fields |= _estimate("roc_auc", *_mean_auc(codes, ranks, true))
+        cells = y_true[is_known] * n_classes + y_pred[is_known]
+        counts = np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+        fields["confusion"] = tuple(map(tuple, counts.tolist()))
+    if y_score is not None and np.count_nonzero(priors) > 1:
+        fields |= _estimate("roc_auc", *_mean_auc(y_true, y_score, np.flatnonzero(priors), design))
     if costs is not None:
-        row_costs = np.where(known, costs[codes.clip(min=0)], 1.0)
-        fields |= _estimate("mean_cost", *mean_and_interval(row_costs * ~is_right))
-        fields["baseline_cost"] = float(row_costs.sum() - (true * costs).max()) / rows
-    return Metrics(rows, **fields)
+        row_costs = np.where(is_known, costs[y_true.clip(min=0)], 1.0)
+        fields |= _estimate("mean_cost", *design.mean_and_interval(row_costs * ~is_right))
+        fields["baseline_cost"] = design.mean(row_costs) - float((priors * costs).max())
+    return Metrics(len(y_true), **fields)
 
 
-def measure_multilabel(
-    names: Sequence[str], y: NDArray[Any], predicted: NDArray[Any], unknown: Integers
+def multilabel_metrics(
+    names: Sequence[str], y_true: Mask, y_pred: Mask, n_unknown: Integers, design: SampleDesign
 ) -> Metrics:
-    """Return multilabel metrics. ``unknown`` counts each row's labels that the model lacks."""
-    hits = y & predicted
-    right = hits.sum(axis=0)
-    true = y.sum(axis=0)
-    given = predicted.sum(axis=0)
-    per_label = _per_label(names, len(y), true, given, right)
+    """Return multilabel metrics. ``n_unknown`` counts each row's labels that the model lacks."""
+    hits = y_true & y_pred
+
+    def sum_by_label(weights: Floats) -> Floats:
+        return np.array([np.einsum("i,ij->j", weights, y) for y in (y_true, y_pred, hits)])
+
+    n_trials = design.effective_trials((y_true == y_pred).all(axis=1))
+    per_label = _per_label(names, sum_by_label, design, n_trials)
+    true, predicted, true_positives = sum_by_label(design.weights) / design.total
     if not true.any():
-        return Metrics(len(y), per_label=per_label)
+        return Metrics(len(y_true), per_label=per_label)
     numerators = 2 * hits.sum(axis=1)
-    denominators = y.sum(axis=1) + unknown + predicted.sum(axis=1)
-    f1 = float(numerators.sum() / denominators.sum())
-    variance = float(
-        ((numerators - f1 * denominators) ** 2).sum() / float(denominators.sum()) ** 2
-    )  # of a ratio
+    denominators = y_true.sum(axis=1) + n_unknown + y_pred.sum(axis=1)
+    f1 = design.mean(numerators) / design.mean(denominators)
+    variance = design.variance((numerators - f1 * denominators) / design.mean(denominators))
     return Metrics(
-        rows=len(y),
+        rows=len(y_true),
         micro_f1=f1,
-        micro_f1_interval=normal_interval(f1, variance, most=1.0),
-        baseline_micro_f1=2 * int(true.max()) / int(true.sum() + unknown.sum() + len(y)),
-        macro_f1=float((2 * right[true > 0] / (true + given)[true > 0]).mean()),
+        micro_f1_interval=normal_interval(f1, variance, upper_bound=1.0),
+        baseline_micro_f1=float(2 * true.max() / (true.sum() + design.mean(n_unknown) + 1)),
+        macro_f1=float((2 * true_positives[true > 0] / (true + predicted)[true > 0]).mean()),
         per_label=per_label,
     )
 
 
-def measure_regression(y: Floats, predicted: Floats) -> Metrics:
-    errors = np.abs(predicted - y)
-    square, (low, high) = mean_and_interval(errors**2)
+def regression_metrics(y_true: Floats, y_pred: Floats, design: SampleDesign) -> Metrics:
+    errors = np.abs(y_pred - y_true)
+    square, (low, high) = design.mean_and_interval(errors**2)
     return Metrics(
-        len(y),
-        baseline_rmse=float(y.std()),
+        len(y_true),
+        baseline_rmse=math.sqrt(design.mean((y_true - design.mean(y_true)) ** 2)),
         **_estimate("rmse", math.sqrt(square), (math.sqrt(low), math.sqrt(high))),
-        **_estimate("mae", *mean_and_interval(errors)),
+        **_estimate("mae", *design.mean_and_interval(errors)),
     )
 
 
@@ -161,39 +157,56 @@ def _estimate(name: str, value: float | None, interval: Interval | None) -> dict
     return {name: value, f"{name}_interval": interval}
 
 
-def _share(name: str, part: int, whole: int) -> dict[str, Any]:
-    if not whole:
-        return _estimate(name, None, None)
-    return _estimate(name, part / whole, wilson_interval(part / whole, whole))
+def _per_label(
+    names: Sequence[str],
+    sum_by_label: Callable[[Floats], Floats],
+    design: SampleDesign,
+    n_trials: float,
+) -> tuple[LabelMetrics, ...]:
+    """Return each label's rates.
 
+    ``sum_by_label`` sums a value of each row over a label's true rows, its predicted rows and its
+    true positives. The rows of the design count as ``n_trials`` independent ones.
+    """
+    weights = design.weights / design.weights.max()
+    # The last axis holds the count, the sum of the weights and the sum of their squares.
+    sums = np.stack([sum_by_label(weights**power) for power in range(3)], axis=-1)
+    every_row = np.array([len(weights), weights.sum(), weights @ weights])
+    design_effect = design.effective_rows / n_trials
 
-def _per_label(names: Sequence[str], rows: int, *counts: Integers) -> tuple[LabelMetrics, ...]:
+    def rate(name: str, part: Floats, whole: Floats) -> dict[str, Any]:
+        count, total, squares = whole.tolist()
+        if not count or min(total, squares) <= 0:
+            return _estimate(name, None, None)
+        value = min(max(float(part[1]) / total, 0.0), 1.0)
+        return _estimate(name, value, wilson_interval(value, total**2 / squares / design_effect))
+
     return tuple(
         LabelMetrics(
             name,
-            true,
-            **_share("predicted", given, rows),
-            **_share("precision", right, given),
-            **_share("recall", right, true),
-            **_share("false_positive_rate", given - right, rows - true),
+            int(true[0]),
+            **rate("predicted", predicted, every_row),
+            **rate("precision", true_positives, predicted),
+            **rate("recall", true_positives, true),
+            **rate("false_positive_rate", predicted - true_positives, every_row - true),
         )
-        for name, true, given, right in zip(names, *(c.tolist() for c in counts), strict=True)
+        for name, true, predicted, true_positives in zip(names, *sums, strict=True)
     )
 
 
-def _mean_auc(codes: Integers, ranks: Floats, true: Integers) -> tuple[float, Interval]:
-    """Return the mean one-vs-rest ROC AUC, and its interval.
+def _mean_auc(
+    y_true: Integers, y_score: Floats, classes: Integers, design: SampleDesign
+) -> tuple[float, Interval]:
+    """Return the mean one-vs-rest ROC AUC over some classes, and its interval.
 
     The mean of the standard errors bounds that of the mean, however the classes covary.
     """
-    is_binary = ranks.shape[1] == 1
-    areas, variances = np.transpose(
-        [
-            auc_and_variance(codes == code, ranks[:, 0 if is_binary else code])
-            for code in ([1] if is_binary else np.flatnonzero(true))
-        ]
+    columns = {1: 0} if y_score.shape[1] == 1 else {code: code for code in classes}
+    aucs, variances = np.transpose(
+        [auc_and_variance(y_true == code, y_score[:, j], design) for code, j in columns.items()]
     )
-    area = float(areas.mean())
-    if not variances.any():  # as for a perfect ranking. No AUC varies more than this share does
-        return area, wilson_interval(area, float(true[true > 0].min()))
-    return area, normal_interval(area, float(np.sqrt(variances).mean()) ** 2, most=1.0)
+    auc = float(aucs.mean())
+    # A mean over many classes is as precise as one over the rows of all but the largest.
+    sizes = [design[y_true == code].effective_groups for code in classes]
+    n_rarest = (sum(sizes) - max(sizes)) / design.inflation
+    return auc, auc_interval(auc, float(np.sqrt(variances).mean()) ** 2, n_rarest)

@@ -41,7 +41,7 @@ def search_path(tuner: Tuner, params_for: Callable[[float], Params], squared_nor
         tuner.evaluate(params_for(C))
         if tuner.trials_since_best == 0:
             failures = 0
-        elif tuner.last_loss_ratio > CLEARLY_WORSE or (C >= 1 and _has_left_zero(tuner)):
+        elif tuner.last_loss_ratio > CLEARLY_WORSE or (C >= 1 and _is_non_constant(tuner)):
             failures += 1
         C *= GRID_FACTOR
 
@@ -85,7 +85,7 @@ def search_kernel(tuner: Tuner, base: Params, gamma: float | None, C_unit: float
             evaluate_path(best, [C])
 
 
-def _has_left_zero(tuner: Tuner) -> bool:
+def _is_non_constant(tuner: Tuner) -> bool:
     """Say whether the best model is more than a constant.
 
     Until it is, a level loss may only mean that the penalty still holds the coefficients at zero.

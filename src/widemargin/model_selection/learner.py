@@ -14,7 +14,7 @@ from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import Trial
 from widemargin.model_selection.grids import mean_squared_norm
-from widemargin.model_selection.splits import Fold
+from widemargin.model_selection.splits import Fold, RowMetadata
 from widemargin.model_selection.tuner import HeldOutScorer, Params, Tuner
 from widemargin.preprocessing.numeric import NumberEncoding
 from widemargin.tasks.base import Targets, Task
@@ -32,6 +32,8 @@ class Capabilities:
     """Cross-validation stops adding folds once it has held out this many rows."""
     sharded: bool = False
     """Whether it can train on blocks of rows, out of core or on a cluster."""
+    weighted: bool = True
+    """Whether it takes sample weights."""
     keeps_rows: bool = False
     """Whether its model holds training rows."""
 
@@ -43,6 +45,7 @@ class TrainingSet:
     X: Matrix
     y: Targets
     task: Task
+    metadata: RowMetadata
 
     @property
     def n_samples(self) -> int:
@@ -53,7 +56,7 @@ class TrainingSet:
         return mean_squared_norm(self.X)
 
     def take(self, rows: Integers) -> Self:
-        return replace(self, X=self.X[rows], y=self.y[rows])
+        return replace(self, X=self.X[rows], y=self.y[rows], metadata=self.metadata[rows])
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,27 @@ A fold leaves rows out by giving them a weight of zero, so that no fold copies t
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
+from widemargin.metrics.intervals import Mask, SampleDesign
 
 N_FOLDS = 5
 
 HashRange: TypeAlias = tuple[float, float]
 """A fold of sharded rows: those whose `fold_hash` falls in this range are held out."""
+
+# The errors of folds are correlated, since they share training rows, and the final model is not
+# any fold's. So an estimate varies more than one on a test set (Bates, Hastie and Tibshirani, 2023).
+_CV_INFLATION = 1.5
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, whose multiples spread evenly
 
@@ -30,24 +38,117 @@ class Fold(NamedTuple):
     """The held-out rows."""
 
 
-def stratified_folds(strata: Integers, weights: Floats, seed: int, max_held_out: int) -> list[Fold]:
-    """Return folds that each hold out a fifth of every stratum.
+@dataclass(frozen=True, eq=False)
+class RowMetadata:
+    """What decides how rows are weighted and split. None means that all rows are alike."""
 
-    Rows of weight zero are never held out. Nor is the only row of a stratum, so that every fold
-    trains on every class. Folds stop once ``max_held_out`` rows are held out, since more would
-    change no choice.
+    sample_weight: Floats | None = None
+    """Positive, with a mean of 1."""
+    groups: Integers | None = None
+    """Rows with the same code are never on both sides of a split."""
+    time: Floats | None = None
+    """Rows are validated only by models that were trained on earlier ones."""
+    n_copies: Integers | None = None
+    """The size of each row's set of exact copies, which counts once in validation."""
+
+    def __getitem__(self, rows: Integers) -> "RowMetadata":
+        return RowMetadata(*(None if v is None else v[rows] for v in vars(self).values()))
+
+    @property
+    def is_exchangeable(self) -> bool:
+        """Whether any row may be held out from any others."""
+        return self.groups is None and self.time is None
+
+    def design(self, n_samples: int) -> SampleDesign:
+        """Return the weights and groups under which these rows are evaluated, when held out."""
+        weights = np.ones(n_samples) if self.sample_weight is None else self.sample_weight
+        if self.n_copies is not None:
+            weights = weights / self.n_copies
+        return SampleDesign(weights, self.groups, _CV_INFLATION)
+
+
+def make_folds(
+    strata: Integers, is_eligible: Mask, metadata: RowMetadata, seed: int, max_held_out: int
+) -> list[Fold]:
+    """Return the folds of cross-validation: stratified, with groups kept whole, or in time order.
+
+    Only rows that are eligible are held out, and only if their fold trains on their stratum. Folds
+    stop once ``max_held_out`` rows are held out, since more would change no choice.
     """
-    counts = np.bincount(strata, weights > 0)
-    eligible = np.flatnonzero((counts > 1)[strata] & (weights > 0))
-    order = _shuffle_within_strata(eligible, strata, seed)
-    n_folds = min(N_FOLDS, len(order), math.ceil(N_FOLDS * max_held_out / len(order)))
-    folds = []
-    for k in range(n_folds):
-        test = np.sort(order[k::N_FOLDS])
-        train_weight = np.ones(len(strata))
-        train_weight[test] = 0.0
-        folds.append(Fold(_with_total(train_weight, len(strata)), test))
+    n_samples = len(strata)
+    groups = np.arange(n_samples) if metadata.groups is None else metadata.groups
+    if metadata.time is None:
+        splits = _stratified_splits(strata, is_eligible, groups, seed)
+    else:
+        splits = _time_splits(metadata.time, groups)
+
+    n_strata = np.count_nonzero(np.bincount(strata, is_eligible))
+    sample_weight = np.ones(n_samples) if metadata.sample_weight is None else metadata.sample_weight
+    folds: list[Fold] = []
+    for is_train, is_test in splits:
+        is_trained = np.bincount(strata, is_train & is_eligible) > 0
+        test = np.flatnonzero(is_test & is_eligible & is_trained[strata])
+        if len(test) and is_trained.sum() >= min(n_strata, 2):
+            folds.append(Fold(_with_total(sample_weight * is_train, n_samples), test))
+        if sum(len(fold.test) for fold in folds) >= max_held_out:
+            break
+    if not folds:
+        raise InputError(_why_no_folds(metadata))
     return folds
+
+
+def _stratified_splits(
+    strata: Integers, is_eligible: Mask, groups: Integers, seed: int
+) -> Iterator[tuple[Mask, Mask]]:
+    """Deal the groups of each stratum out to the folds in turn.
+
+    A group belongs to the rarest stratum among its rows. The only group of a stratum is never held
+    out, so that every fold trains on every class.
+    """
+    rows = np.flatnonzero(is_eligible)
+    commonest_first = rows[np.argsort(-np.bincount(strata[rows])[strata[rows]], kind="stable")]
+    group_strata = np.full(groups.max() + 1, -1)
+    group_strata[groups[commonest_first]] = strata[commonest_first]  # the last assignment stays
+    candidates = np.flatnonzero(group_strata >= 0)
+    n_groups = np.bincount(group_strata[candidates])
+    candidates = candidates[n_groups[group_strata[candidates]] > 1]
+    order = _shuffle_within_strata(candidates, group_strata, seed)
+    group_folds = np.full(len(group_strata), -1)
+    group_folds[order] = np.arange(len(order)) % N_FOLDS
+    row_folds = group_folds[groups]
+    return ((row_folds != k, row_folds == k) for k in range(N_FOLDS))
+
+
+def _time_splits(time: Floats, groups: Integers) -> Iterator[tuple[Mask, Mask]]:
+    """Hold out each tenth of the later half of the rows, the latest first.
+
+    Rows of one time stay together. A fold trains on the earlier rows of the groups that it does not
+    hold out.
+    """
+    starts = period_starts(time, 1 - np.arange(1, N_FOLDS + 1) / (2 * N_FOLDS))
+    for start, stop in list(pairwise([*starts, math.inf]))[::-1]:
+        is_test = (start <= time) & (time < stop)
+        yield (time < start) & ~np.isin(groups, groups[is_test]), is_test
+
+
+def period_starts(time: Floats, quantiles: Floats) -> Floats:
+    """Return the distinct times at some quantiles, each of which has earlier rows to train on."""
+    later = time[time > time.min()]
+    if not len(later):
+        raise InputError(f"{option('time')}: every row has the same time, so none is later.")
+    return np.unique(np.quantile(time, quantiles, method="higher").clip(min=later.min()))
+
+
+def _why_no_folds(metadata: RowMetadata) -> str:
+    if metadata.time is not None:
+        purged = "" if metadata.groups is None else ", from other groups,"
+        return (
+            f"{option('time')}: the later rows need earlier ones{purged} of at least two classes "
+            "to train on."
+        )
+    if metadata.groups is not None:
+        return f"{option('group')}: there are too few groups to hold some out."
+    return "There are too few rows to hold some out."
 
 
 def folds_from_cv(
@@ -97,17 +198,17 @@ def hash_folds(n_samples: int, max_held_out: float) -> list[HashRange]:
 
 
 def validation_split(
-    weights: Floats, strata: Integers, share: float, seed: int
+    weights: Floats, strata: Integers, validation_fraction: float, seed: int
 ) -> tuple[Floats, Floats]:
     """Return training and validation weights for early stopping.
 
-    A share of each stratum is held out, but never all of one.
+    That fraction of each stratum is held out, but never all of one.
     """
     order = _shuffle_within_strata(np.flatnonzero(weights > 0), strata, seed)
     ranks = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
     counts = np.bincount(strata[order])[strata[order]]
     is_held_out = np.zeros(len(weights), bool)
-    is_held_out[order] = ranks < np.minimum(np.ceil(share * counts), counts - 1)
+    is_held_out[order] = ranks < np.minimum(np.ceil(validation_fraction * counts), counts - 1)
     if not is_held_out.any():
         raise InputError("There are too few rows to hold some out. Set early_stopping=False.")
     return weights * ~is_held_out, weights * is_held_out

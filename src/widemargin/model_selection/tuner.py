@@ -2,7 +2,7 @@
 
 A classifier's loss is the log loss of its calibrated held-out scores. That is smoother than the
 error rate, so fewer rows tell two settings apart, and it rewards ranking as well as deciding. A
-regressor's loss is its mean error.
+regressor's loss is its mean squared, or absolute, error.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from widemargin.core.types import Floats
 from widemargin.inference.records import Trial
+from widemargin.metrics.intervals import SampleDesign
 from widemargin.tasks.base import Targets, Task
 
 Params: TypeAlias = dict[str, float]
@@ -28,8 +29,16 @@ class CrossValidation:
 
     y: Targets
     """The targets of the held-out rows, in the order of their scores."""
-    sample_weight: Floats
+    design: SampleDesign
+    """The weights and groups under which their metrics are estimated."""
+    class_weight: Floats | None
+    """A further factor for each class, in calibrating and in comparing settings."""
     score: HeldOutScorer
+
+    @property
+    def sample_weight(self) -> Floats:
+        factors = 1.0 if self.class_weight is None else self.class_weight[self.y]
+        return self.design.weights * factors
 
 
 @dataclass(frozen=True)

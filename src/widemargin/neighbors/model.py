@@ -1,7 +1,7 @@
 """The fitted k-nearest-neighbours model, and its leave-one-out predictions for choosing k."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -92,6 +92,15 @@ class NeighborsModel:
         distances, indices = map(np.vstack, zip(*batches, strict=True))
         distances, indices = exclude_self(distances, indices, rows)
         return (self._aggregate(distances[:, :k], indices[:, :k]) for k in counts)
+
+    def leave_fold_out(
+        self, train: Integers, test: Integers, counts: list[int], pool: ThreadPool
+    ) -> Iterator[Floats]:
+        """Yield the outputs of the ``test`` rows for each k, with only ``train`` as neighbours."""
+        search = replace(self.search, rows=self.search.rows[train])
+        batches = search.nearest(self.search.rows[test], min(max(counts), len(train)), pool)
+        distances, indices = map(np.vstack, zip(*batches, strict=True))
+        return (self._aggregate(distances[:, :k], train[indices[:, :k]]) for k in counts)
 
     def _aggregate(self, distances: Floats, indices: Integers) -> Floats:
         """Return the outputs of queries that have the given sorted neighbours."""

@@ -7,7 +7,7 @@ each fold. The simplest whose loss is within two standard errors of the best is 
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -16,8 +16,10 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.inference.records import RankedLearner, Trial
 from widemargin.model_selection.learner import Learner, TrainingSet
-from widemargin.model_selection.splits import held_out_rows, stratified_folds
+from widemargin.model_selection.splits import Fold, held_out_rows, make_folds
 from widemargin.model_selection.tuner import Tuner
+from widemargin.metrics.intervals import SampleDesign
+from widemargin.pipeline.config import TrainConfig
 from widemargin.pipeline.dataset import Features, InMemoryDataset, InMemoryFeatures
 from widemargin.pipeline.registry import LEARNERS, make_learner
 from widemargin.preprocessing.numeric import NumberEncoding
@@ -40,25 +42,27 @@ class TunedLearner:
 
 
 def compare_learners(
-    dataset: InMemoryDataset, on_trial: Callable[[Trial], None]
+    dataset: InMemoryDataset, config: TrainConfig, on_trial: Callable[[Trial], None]
 ) -> tuple[TunedLearner, tuple[RankedLearner, ...]]:
     """Return the learner that is kept, and the ranking of all, best first."""
     encode = cache(dataset.encode)
     candidates = []
     for name in _suitable_learners(encode("scaled")):
         _log.info("Tuning %s", name)
-        learner = make_learner(name, dataset.task, {})
+        learner = make_learner(replace(config, model=name), dataset.task)
         features = encode(learner.capabilities.numbers)
         candidates.append(TunedLearner(learner, features, features.tune(learner, on_trial)))
 
     strata = dataset.task.strata(dataset.y)
-    folds = stratified_folds(strata, np.ones(len(strata)), _SEED, _MAX_HELD_OUT)
-    by_fold = [_score_fold(candidates, dataset, fold.test) for fold in folds]
+    metadata = encode("scaled").data.metadata
+    folds = make_folds(strata, np.ones(len(strata), bool), metadata, _SEED, _MAX_HELD_OUT)
+    by_fold = [_score_fold(candidates, dataset, fold) for fold in folds]
     scores = {
         candidate.learner.name: np.vstack(parts)
         for candidate, parts in zip(candidates, zip(*by_fold, strict=True), strict=True)
     }
-    ranking = _rank(scores, dataset.y[held_out_rows(folds)], dataset.task)
+    rows = held_out_rows(folds)
+    ranking = _rank(scores, dataset.y[rows], dataset.task, metadata[rows].design(len(rows)))
     good = {ranked.learner for ranked in ranking if ranked.is_close_to(ranking[0])}
     return next(c for c in candidates if c.learner.name in good), ranking
 
@@ -70,14 +74,16 @@ def _suitable_learners(features: InMemoryFeatures) -> list[str]:
     return [
         name
         for name, entry in LEARNERS.items()
-        if features.data.task.name in entry.estimators and entry.auto_max_rows >= needed
+        if features.data.task.name in entry.estimators
+        and entry.auto_max_rows >= needed
+        and (entry.learner.capabilities.weighted or features.data.metadata.sample_weight is None)
     ]
 
 
 def _score_fold(
-    candidates: list[TunedLearner], dataset: InMemoryDataset, test: Integers
+    candidates: list[TunedLearner], dataset: InMemoryDataset, fold: Fold
 ) -> list[Floats]:
-    training_rows = dataset.take(np.delete(np.arange(len(dataset.y)), test))
+    training_rows = dataset.take(np.flatnonzero(fold.train_weight))
 
     @cache
     def encode(numbers: NumberEncoding) -> tuple[TrainingSet, Matrix]:
@@ -85,7 +91,7 @@ def _score_fold(
             features = training_rows.encode(numbers)
         except InputError as error:
             raise InputError(f"There are too few rows to compare learners. {error}") from None
-        return features.data, features.transform(dataset.inputs[test])
+        return features.data, features.transform(dataset.inputs[fold.test])
 
     scores = []
     for candidate in candidates:
@@ -95,17 +101,25 @@ def _score_fold(
     return scores
 
 
-def _rank(scores: dict[str, Floats], y: Targets, task: Task) -> tuple[RankedLearner, ...]:
-    tasks = {name: task.calibrated(scores[name], y, np.ones(len(y)))[0] for name in scores}
+def _rank(
+    scores: dict[str, Floats], y: Targets, task: Task, design: SampleDesign
+) -> tuple[RankedLearner, ...]:
+    tasks = {name: task.calibrated(scores[name], y, design.weights)[0] for name in scores}
     losses = {name: tasks[name].losses(scores[name], y) for name in scores}
-    order = sorted(scores, key=lambda name: losses[name].mean())
+    order = sorted(scores, key=lambda name: design.mean(losses[name]))
+
+    def standard_error(name: str) -> float:
+        """Paired by row, since a row that is hard for one learner is hard for all."""
+        differences = losses[name] - losses[order[0]]
+        paired = replace(design, inflation=1.0)
+        return math.sqrt(paired.variance(differences - design.mean(differences)))
+
     return tuple(
         RankedLearner(
             name,
-            float(losses[name].mean()),
-            # Paired by row, since a row that is hard for one learner is hard for all.
-            float((losses[name] - losses[order[0]]).std()) / math.sqrt(len(y)),
-            tasks[name].measure(tasks[name].outcomes(scores[name], y)),
+            design.mean(losses[name]),
+            standard_error(name),
+            tasks[name].metrics(tasks[name].outcomes(scores[name], y), design),
         )
         for name in order
     )

@@ -16,7 +16,7 @@ from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.schema import Schema
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import require_classification
-from widemargin.tasks.decision import DecisionRule, FalsePositiveRate, read_costs, read_limit
+from widemargin.tasks.decision import DecisionRule, FalsePositiveRate, parse_costs, parse_limit
 from widemargin.tasks.infer import find_task
 from widemargin.tasks.regression import Regression
 
@@ -56,6 +56,9 @@ class TrainConfig:
         max_false_positives: FalsePositiveRate | None = None,
         ignore: Columns = (),
         types: Mapping[str | int, str] | None = None,
+        group: str | int | None = None,
+        time: str | int | None = None,
+        weight: str | int | None = None,
         map_label: Mapping[object, object] | None = None,
         memory: int | str | None = None,
         cluster: "Cluster | None" = None,
@@ -74,6 +77,9 @@ class TrainConfig:
                 target,
                 tuple(as_columns(ignore)),
                 dict(types or {}),
+                group=group,
+                time=time,
+                weight=weight,
                 task=task,
                 mapped_labels=tuple(label_map(map_label)),
             ),
@@ -111,8 +117,8 @@ class TrainConfig:
             task = replace(task, is_robust=self.parameters.get("loss") == "absolute_error")
         if self.max_false_positives is not None:  # a mistake in it should not wait for the fit
             task = require_classification(task, "max_false_positives")
-            read_limit(self.max_false_positives, task.labels, task.encode(target)[0])
+            parse_limit(self.max_false_positives, task.labels, task.encode(target)[0])
         if self.cost:
             task = require_classification(task, "cost")
-            task = replace(task, decision=DecisionRule(read_costs(self.cost, task.labels)))
+            task = replace(task, decision=DecisionRule(parse_costs(self.cost, task.labels)))
         return task

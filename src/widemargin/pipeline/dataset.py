@@ -16,6 +16,8 @@ from widemargin.io.sources import Source, name_of
 from widemargin.model_selection.learner import FitResult, Learner, TrainingSet
 from widemargin.model_selection.tuner import Params, Tuner
 from widemargin.pipeline.config import TrainConfig
+from widemargin.model_selection.splits import RowMetadata
+from widemargin.pipeline.grouping import describe_validation, find_groups
 from widemargin.pipeline.leakage import check_leakage
 from widemargin.pipeline.registry import learners_by_task
 from widemargin.preprocessing.numeric import NumberEncoding
@@ -36,6 +38,10 @@ class Features(Protocol):
 
     @property
     def n_samples(self) -> int: ...
+
+    @property
+    def validation(self) -> str:
+        """In words, how rows are held out."""
 
     def tune(self, learner: Learner, on_trial: Callable[[Trial], None]) -> Tuner: ...
 
@@ -67,6 +73,7 @@ class InMemoryFeatures:
     """A feature matrix, and the preprocessor that makes the same features of other rows."""
 
     data: TrainingSet
+    validation: str
     encoder: TableEncoder | None = None
     scaling: Scaling | None = None
 
@@ -87,7 +94,7 @@ class InMemoryFeatures:
         return learner.fit(self.data, params, verbose=verbose)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class InMemoryDataset:
     """A table, or the matrix of a LIBSVM file, read whole."""
 
@@ -95,24 +102,60 @@ class InMemoryDataset:
     task: Task
     inputs: Inputs
     y: Targets
+    metadata: RowMetadata
+    given_groups: pl.Series | None = None
     unlabelled: tuple[int, ...] = ()
+    validation: str | None = None
+    """None until the groups have been found, which takes the columns' kinds and the features."""
 
     @classmethod
     def read(cls, source: Source, config: TrainConfig) -> Self:
         allowed = learners_by_task(config.model, config.task)
         schema, batch = read_training(source, config.roles, config.read_options, config.n_jobs)
         assert batch.labels is not None
-        task = config.make_task(batch.labels, schema, allowed)
-        y, is_labelled = task.encode(batch.labels)
-        unlabelled = tuple(np.flatnonzero(~is_labelled).tolist())
-        warn_of_unlabelled(len(unlabelled), name_of(source))
-        inputs = batch.inputs[np.flatnonzero(is_labelled)] if unlabelled else batch.inputs
-        return cls(schema, task, inputs, y, unlabelled)
+        rows = np.arange(batch.n_samples)
+        if batch.weight is not None:
+            rows = np.flatnonzero(batch.weight.to_numpy())
+            check_has_weight(len(rows), schema)
+        labels = batch.labels[rows]
+        task = config.make_task(labels, schema, allowed)
+        y, is_labelled = task.encode(labels)
+        warn_of_unlabelled(len(rows) - len(y), name_of(source))
+        rows = rows[is_labelled]
+        left_out = tuple(np.delete(np.arange(batch.n_samples), rows).tolist())
+
+        weights = None if batch.weight is None else batch.weight[rows].to_numpy()
+        if weights is not None:
+            weights = weights / weights.max()
+            weights /= weights.mean()
+        time = None if batch.time is None else batch.time[rows].to_numpy()
+        groups = None if batch.group is None else batch.group[rows].alias(str(schema.group))
+        inputs = batch.inputs[rows] if left_out else batch.inputs
+        return cls(schema, task, inputs, y, RowMetadata(weights, time=time), groups, left_out)
 
     def take(self, rows: Integers) -> Self:
-        return replace(self, inputs=self.inputs[rows], y=self.y[rows])
+        """Return some rows of a data set that has been encoded."""
+        return replace(self, inputs=self.inputs[rows], y=self.y[rows], metadata=self.metadata[rows])
 
     def encode(self, numbers: NumberEncoding) -> InMemoryFeatures:
+        X, encoder, scaling = self._fit_preprocessor(numbers)
+        if self.validation is None:
+            is_scaled = numbers == "scaled" or (numbers == "ramps" and encoder is not None)
+
+            def features() -> Matrix:
+                return X if is_scaled else self._fit_preprocessor("scaled")[0]
+
+            found = find_groups(
+                self.inputs, self.y, encoder, self.schema, self.given_groups, features
+            )
+            self.metadata = replace(self.metadata, groups=found.groups, n_copies=found.n_copies)
+            self.validation = describe_validation(self.schema, found.kept_together)
+        data = TrainingSet(X, self.y, self.task, self.metadata)
+        return InMemoryFeatures(data, self.validation, encoder, scaling)
+
+    def _fit_preprocessor(
+        self, numbers: NumberEncoding
+    ) -> tuple[Matrix, TableEncoder | None, Scaling | None]:
         if isinstance(self.inputs, pl.DataFrame):
             encoder, X = fit_table(
                 self.inputs,
@@ -120,11 +163,10 @@ class InMemoryDataset:
                 kinds=given_kinds(self.schema),
                 extrapolate=self.task.name == "regression",
             )
-            return InMemoryFeatures(TrainingSet(X, self.y, self.task), encoder)
+            return X, encoder, None
         check_has_features(self.inputs.shape[1])
         scaling = fit_scaling(self.inputs) if numbers == "scaled" else None
-        X = scaling.transform(self.inputs) if scaling else self.inputs
-        return InMemoryFeatures(TrainingSet(X, self.y, self.task), scaling=scaling)
+        return scaling.transform(self.inputs) if scaling else self.inputs, None, scaling
 
     def leaky_columns(self, encoder: TableEncoder) -> tuple[str, ...]:
         assert isinstance(self.inputs, pl.DataFrame)
@@ -139,3 +181,8 @@ def given_kinds(schema: Schema) -> dict[str, str]:
 def check_has_features(n_features: int) -> None:
     if n_features < 1:
         raise InputError("The file has labels but no features.")
+
+
+def check_has_weight(total: float, schema: Schema) -> None:
+    if not total:
+        raise InputError(f"The weights in {schema.weight!r} are zero for every row.")

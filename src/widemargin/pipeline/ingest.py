@@ -12,17 +12,19 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import MAX_CLASSES
 from widemargin.core.types import Floats, Integers
 from widemargin.distributed.partitions import Partition
 from widemargin.io.options import ReadOptions
-from widemargin.io.schema import DecimalMark, Schema
+from widemargin.io.schema import DecimalMark, Inputs, Schema
 from widemargin.io.sources import name_of
 from widemargin.linear.sharded.reductions import BlockTargets
 from widemargin.model_selection.splits import fold_hash
+from widemargin.numerics.columns import as_matrix
+from widemargin.pipeline.sharded_folds import FoldHasher, Sample
 from widemargin.numerics.rows import Rows, Sparse
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
@@ -42,6 +44,13 @@ class BlockInfo(NamedTuple):
     key: BlockKey
     labels: pl.Series
     decimal: DecimalMark
+    group: pl.Series | None
+    time: pl.Series | None
+    weight: pl.Series | None
+
+    @property
+    def sample_weight(self) -> Floats:
+        return np.ones(len(self.labels)) if self.weight is None else self.weight.to_numpy()
 
 
 ParsedBlock: TypeAlias = tuple[pl.DataFrame | Rows, BlockInfo]
@@ -66,7 +75,8 @@ def parse(
                     name = name_of(partition.paths)
                     raise InputError(f"{name} lacks the target {schema.target!r}.")
                 labels = pl.Series(schema.target, dtype=pl.String).clear(inputs.shape[0])
-            info = BlockInfo((*partition.order, number), labels, batch.decimal)
+            info = BlockInfo(
+(*partition.order, number), labels, batch.decimal, batch.group, batch.time, batch.weight)
             yield inputs if isinstance(inputs, pl.DataFrame) else _compact(inputs), info
 
 
@@ -86,10 +96,14 @@ class SourceStats(NamedTuple):
     """Each block's key, rows and columns."""
     label_counts: Counter[Any]
     """Counting stops at more labels than could be classes."""
+    label_weights: Counter[Any]
+    n_weighted: int
+    """The rows that have a label and a weight above zero."""
+    total_weight: float
     n_zero_based: int
     """The blocks that use the LIBSVM index 0."""
     n_bytes: int
-    """The size of a table's cells."""
+    """The size of the inputs."""
     decimals: list[tuple[BlockKey, DecimalMark]]
 
     @property
@@ -110,14 +124,10 @@ class SourceStats(NamedTuple):
         keys, sizes, _ = zip(*sorted(self.shapes), strict=True)
         return dict(zip(keys, accumulate(sizes, initial=0), strict=False))
 
-    def distinct_labels(self, name: str) -> tuple[pl.Series, Floats]:
-        """Return the labels, and the number of rows of each."""
-        counts = np.array(list(self.label_counts.values()), np.float64)
-        return pl.Series(name, list(self.label_counts), strict=False), counts
-
     def label_sample(self, name: str) -> pl.Series:
         """Return a short column that has every label, in about its share of the rows."""
-        labels, counts = self.distinct_labels(name)
+        labels = pl.Series(name, list(self.label_counts), strict=False)
+        counts = np.array(list(self.label_counts.values()), np.float64)
         scaled = np.ceil(counts * min(1.0, _MAX_LABEL_SAMPLE / max(counts.sum(), 1)))
         # Scaling down must not make a label look too rare to be a class.
         repeats = np.maximum(scaled, counts.clip(max=5)).astype(np.int64)
@@ -127,14 +137,22 @@ class SourceStats(NamedTuple):
 def source_stats(blocks: Iterable[ParsedBlock]) -> SourceStats:
     shapes = []
     label_counts = Counter[Any]()
+    label_weights = Counter[Any]()
+    n_weighted = 0
+    total_weight = 0.0
     n_zero_based = 0
     n_bytes = 0
     decimals = []
     for inputs, info in blocks:
         decimals.append((info.key, info.decimal))
+        rows = pl.DataFrame({"label": info.labels, "weight": info.sample_weight})
+        rows = rows.drop_nulls().filter(pl.col("weight") > 0)
+        n_weighted += len(rows)
+        total_weight += float(rows["weight"].sum())
         if len(label_counts) <= 2 * MAX_CLASSES:
-            counts = info.labels.drop_nulls().alias("label").value_counts()
-            label_counts.update(dict(counts.rows()))
+            totals = rows.group_by("label", maintain_order=True).agg(pl.len(), pl.sum("weight"))
+            label_counts.update(dict(totals.drop("weight").rows()))
+            label_weights.update(dict(totals.drop("len").rows()))
         if isinstance(inputs, pl.DataFrame):
             shapes.append((info.key, *inputs.shape))
             n_bytes += int(inputs.estimated_size())
@@ -142,65 +160,99 @@ def source_stats(blocks: Iterable[ParsedBlock]) -> SourceStats:
             assert isinstance(inputs, Sparse)
             shapes.append((info.key, inputs.n_samples, inputs.n_features))
             n_zero_based += not inputs.columns.min(initial=1)
-    return SourceStats(shapes, label_counts, n_zero_based, n_bytes, decimals)
+            n_bytes += inputs.values.nbytes + inputs.columns.nbytes
+    return SourceStats(shapes, label_counts, label_weights, n_weighted, total_weight, n_zero_based, n_bytes, decimals)
 
 
 @dataclass(frozen=True)
-class TargetEncoder:
+class BlockLabeller:
     """Gives a block's rows their targets, and their numbers in the whole source."""
 
     task: Task
     block_starts: dict[BlockKey, int]
 
     def encode(self, info: BlockInfo) -> tuple[Targets, NDArray[np.bool_]]:
-        """Return y for the rows that have a label, and which rows those are."""
-        return self.task.encode(info.labels)
+        """Return y for the rows that have a label and a weight, and which rows those are."""
+        has_weight = info.sample_weight > 0
+        y, is_labelled = self.task.encode(info.labels.filter(has_weight))
+        has_weight[has_weight] = is_labelled
+        return y, has_weight
 
     def row_numbers(self, info: BlockInfo) -> Integers:
         return self.block_starts[info.key] + np.arange(len(info.labels))
 
 
-def sample_table(
-    targets: TargetEncoder, share: float, blocks: Iterable[TableBlock]
-) -> tuple[list[pl.DataFrame], list[Targets], list[Integers]]:
-    """Return an evenly spread share of the labelled rows, with their targets and row numbers."""
-    frames = []
-    ys = []
-    numbers = []
-    for frame, info in blocks:
-        y, is_labelled = targets.encode(info)
-        rows = targets.row_numbers(info)
-        is_sampled = fold_hash(rows) < share
-        sample = frame.filter(is_labelled & is_sampled)
-        # A filtered column of strings would keep all of its block's bytes alive.
-        frames.append(pl.read_ipc(sample.write_ipc(None).getvalue()))
-        ys.append(y[is_sampled[is_labelled]])
-        numbers.append(rows[is_labelled & is_sampled])
-    return frames, ys, numbers
+def sample_blocks(
+    labeller: BlockLabeller, fraction: float, blocks: Iterable[ParsedBlock]
+) -> tuple[list[tuple[BlockKey, Sample]]]:
+    """Return an evenly spread fraction of each block's labelled rows."""
+    samples = []
+    for inputs, info in blocks:
+        y, is_labelled = labeller.encode(info)
+        is_sampled = fold_hash(labeller.row_numbers(info)) < fraction
+        rows = np.flatnonzero(is_labelled & is_sampled)
+        sampled = _as_inputs(inputs)[rows]
+        if isinstance(sampled, pl.DataFrame):
+            sampled = _detached(sampled)
+        group = None if info.group is None else _detached(info.group[rows].to_frame()).to_series()
+        time = None if info.time is None else info.time[rows]
+        samples.append((info.key, Sample(sampled, y[is_sampled[is_labelled]], group, time)))
+    return (samples,)
+
+
+def concat_samples(samples: list[tuple[BlockKey, Sample]], n_columns: int) -> Sample:
+    """Join the samples of blocks, in the order of their rows."""
+    parts = [sample for _, sample in sorted(samples, key=lambda pair: pair[0])]
+    frames = [part.inputs for part in parts if isinstance(part.inputs, pl.DataFrame)]
+    matrices = [
+        csr_array((X.data, X.indices, X.indptr), (X.shape[0], n_columns))
+        for X in (part.inputs for part in parts)
+        if not isinstance(X, pl.DataFrame)
+    ]
+    groups = [part.group for part in parts if part.group is not None]
+    times = [part.time for part in parts if part.time is not None]
+    return Sample(
+        pl.concat(frames) if frames else vstack(matrices, format="csr"),
+        np.concatenate([part.y for part in parts]),
+        pl.concat(groups) if groups else None,
+        pl.concat(times) if times else None,
+    )
+
+
+def _as_inputs(inputs: pl.DataFrame | Rows) -> Inputs:
+    return inputs if isinstance(inputs, pl.DataFrame) else csr_array(as_matrix(inputs))
+
+
+def _detached(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return a copy. Strings that were taken from a block would keep all its bytes alive."""
+    return pl.read_ipc(frame.write_ipc(None).getvalue())
 
 
 def table_stats(
-    targets: TargetEncoder, plan: TablePlan, blocks: Iterable[TableBlock]
+    labeller: BlockLabeller, plan: TablePlan, blocks: Iterable[TableBlock]
 ) -> tuple[TableStats]:
     """Return the column statistics of the labelled rows."""
-    return (plan.statistics(frame.filter(targets.encode(info)[1]) for frame, info in blocks),)
+    return (plan.statistics(frame.filter(labeller.encode(info)[1]) for frame, info in blocks),)
 
 
 def encode_block(
-    targets: TargetEncoder,
+    labeller: BlockLabeller,
     encoder: TableEncoder | None,
+    hasher: FoldHasher,
     class_weights: Floats | None,
+    mean_weight: float,
     block_bytes: int,
     block: ParsedBlock,
 ) -> Iterator[tuple[Rows, BlockTargets]]:
     """Turn a parsed block into blocks of features. Rows without a label get a weight of zero."""
     inputs, info = block
-    labelled_y, is_labelled = targets.encode(info)
+    labelled_y, is_labelled = labeller.encode(info)
     y = np.zeros(len(is_labelled))
     y[is_labelled] = labelled_y
-    weights = np.zeros(len(is_labelled))
-    weights[is_labelled] = 1.0 if class_weights is None else class_weights[labelled_y]
-    hashes = fold_hash(targets.row_numbers(info))
+    weights = info.sample_weight / mean_weight * is_labelled
+    if class_weights is not None:
+        weights[is_labelled] *= class_weights[labelled_y]
+    hashes = hasher.hash(_as_inputs(inputs), info.group, info.time, labeller.row_numbers(info))
     if not isinstance(inputs, pl.DataFrame):
         yield inputs, BlockTargets(y, weights, hashes)
         return

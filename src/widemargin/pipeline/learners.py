@@ -24,7 +24,7 @@ from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
 from widemargin.estimators.svm import SVC, SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
-from widemargin.estimators.validation import class_weights
+from widemargin.estimators.validation import check_sample_weight, class_weights
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import Trial
 from widemargin.linear.model import LinearModel
@@ -33,7 +33,7 @@ from widemargin.model_selection.learner import Capabilities, FitResult, FoldFits
 from widemargin.model_selection.splits import (
     Fold,
     held_out_rows,
-    stratified_folds,
+    make_folds,
     stratified_sample,
 )
 from widemargin.model_selection.tuner import CrossValidation, HeldOutScorer, Params, Tuner
@@ -46,10 +46,8 @@ from widemargin.tasks.classification import Classification
 
 E = TypeVar("E", bound=Estimator)
 
-TUNING_TOL = 1e-3
-"""A linear fit that only scores a setting stops at this duality gap."""
-
-_FEW_HELD_OUT = 5000  # for the learners whose fits or predictions are expensive
+_MAX_HELD_OUT_SLOW = 5000  # for the learners whose fits or predictions are expensive
+_KERNEL_SAMPLE_SIZE = 5000
 
 
 class DataSummary(Protocol):
@@ -91,7 +89,7 @@ class EstimatorLearner(ABC, Generic[E]):
         estimator = self.with_params(params)
         if verbose and "verbose" in estimator.get_params():
             estimator.set_params(verbose=True)
-        return self._result(estimator.fit(data.X, data.y), data)
+        return self._result(estimator.fit(data.X, data.y, data.metadata.sample_weight), data)
 
     def with_params(self, params: Mapping[str, object]) -> E:
         """Return an unfitted copy of the estimator, with some parameters changed."""
@@ -119,12 +117,13 @@ class EstimatorLearner(ABC, Generic[E]):
     def _make_tuner(
         self, data: TrainingSet, max_held_out: int, on_trial: Callable[[Trial], None]
     ) -> Tuner:
-        weights = np.ones(data.n_samples)
-        if (factors := self.class_weights(data.task, data.y, weights)) is not None:
-            weights = factors[data.y]
-        folds = stratified_folds(data.task.strata(data.y), weights, self._seed, max_held_out)
+        design = data.metadata.design(data.n_samples)
+        factors = self.class_weights(data.task, data.y, design.weights)
+        is_eligible = np.ones(data.n_samples, bool) if factors is None else factors[data.y] > 0
+        strata = data.task.strata(data.y)
+        folds = make_folds(strata, is_eligible, data.metadata, self._seed, max_held_out)
         rows = held_out_rows(folds)
-        cv = CrossValidation(data.y[rows], weights[rows], self.held_out_scorer(data, folds))
+        cv = CrossValidation(data.y[rows], design[rows], factors, self.held_out_scorer(data, folds))
         return Tuner(data.task, cv, on_trial)
 
 
@@ -149,8 +148,13 @@ class LinearLearner(EstimatorLearner[LinearEstimator]):
         rule = estimator.update_rule(data.mean_squared_norm, n_features, data.n_samples)
         return OnlineState(rule).packed()
 
+    @property
+    def tuning_tol(self) -> float:
+        """The duality gap at which a fit that only scores a setting stops."""
+        return max(self.estimator.tol, 1e-3)
+
     def _fold_estimator(self) -> LinearEstimator:
-        return self.with_params({"warm_start": True, "tol": max(self.estimator.tol, TUNING_TOL)})
+        return self.with_params({"warm_start": True, "tol": self.tuning_tol})
 
     def _result(self, fitted: LinearEstimator, data: TrainingSet) -> FitResult:
         state = self.online_state({"C": fitted.C}, data.task, data, data.X.shape[1])
@@ -202,7 +206,7 @@ class MistakeDrivenLearner(EstimatorLearner[Perceptron | Winnow]):
 class NetworkLearner(EstimatorLearner[ThresholdNetwork]):
     """Allows more half-spaces for as long as that helps."""
 
-    capabilities = Capabilities("scaled", _FEW_HELD_OUT)
+    capabilities = Capabilities("scaled", _MAX_HELD_OUT_SLOW)
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
         grid: list[Params] = [{"max_units": 4**k} for k in range(4)]
@@ -212,7 +216,7 @@ class NetworkLearner(EstimatorLearner[ThresholdNetwork]):
 class BoostingLearner(EstimatorLearner[AdaBoostClassifier]):
     """Doubles the rounds for as long as that helps, with each fold continuing its last fit."""
 
-    capabilities = Capabilities("raw", _FEW_HELD_OUT)
+    capabilities = Capabilities("raw", _MAX_HELD_OUT_SLOW)
     defaults: ClassVar[Mapping[str, object]] = {"algorithm": "MH"}
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
@@ -231,17 +235,17 @@ class KernelLearner(EstimatorLearner[SVC | SVR]):
     setting, and the next smaller C, are then cross-validated on all of them.
     """
 
-    capabilities = Capabilities("scaled", _FEW_HELD_OUT, keeps_rows=True)
+    capabilities = Capabilities("scaled", _MAX_HELD_OUT_SLOW, keeps_rows=True)
 
     def tune(self, data: TrainingSet, on_trial: Callable[[Trial], None]) -> Tuner:
-        if data.n_samples <= _FEW_HELD_OUT or self.params.keys() >= {"C", "gamma"}:
+        if data.n_samples <= _KERNEL_SAMPLE_SIZE or self.params.keys() >= {"C", "gamma"}:
             return super().tune(data, on_trial)
-        sample = data.take(stratified_sample(data.task.strata(data.y), _FEW_HELD_OUT, self._seed))
+        sample = data.take(stratified_sample(data.task.strata(data.y), _KERNEL_SAMPLE_SIZE, self._seed))
         on_sample = self._make_tuner(sample, sample.n_samples, on_trial)
         self.search(on_sample, sample)
 
         best = on_sample.best.trial.parameters
-        tuner = self._make_tuner(data, _FEW_HELD_OUT, on_trial)
+        tuner = self._make_tuner(data, _MAX_HELD_OUT_SLOW, on_trial)
         tuner.trials += on_sample.trials
         smaller = [best | {"C": best["C"] / grids.GRID_FACTOR}] if "C" in best else []
         tuner.evaluate(*smaller, best)
@@ -264,7 +268,7 @@ class KernelLearner(EstimatorLearner[SVC | SVR]):
             """The settings differ only in C, so they share one kernel matrix."""
             estimator = self.with_params(grid[0])
             Cs = [params.get("C", estimator.C) for params in grid]
-            weights = np.ones(data.n_samples)
+            weights = check_sample_weight(data.metadata.sample_weight, data.n_samples)
             results = list(estimator.cross_validate_path(data.X, data.y, weights, folds, Cs))
             is_one_vs_one = isinstance(estimator, SVC) and estimator.is_one_vs_one
             for k in range(len(grid)):
@@ -275,25 +279,34 @@ class KernelLearner(EstimatorLearner[SVC | SVR]):
 
 
 class NeighborsLearner(EstimatorLearner[KNeighborsClassifier | KNeighborsRegressor]):
-    """Scores every k by leaving one row out, from one query. The largest k is tried first."""
+    """Scores every k from one query, the largest first.
 
-    capabilities = Capabilities("scaled", _FEW_HELD_OUT, keeps_rows=True)
+    Rows are left out one at a time, unless groups or time call for whole folds.
+    """
+
+    capabilities = Capabilities("scaled", _MAX_HELD_OUT_SLOW, weighted=False, keeps_rows=True)
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
-        is_open = self.params.get("n_neighbors", "auto") == "auto"
-        counts = (
-            candidate_n_neighbors(data.n_samples)[::-1] if is_open else [self.estimator.n_neighbors]
-        )
-        grid: list[Params] = [{"n_neighbors": int(k)} for k in counts]
+        ks = [self.estimator.n_neighbors]
+        if self.params.get("n_neighbors", "auto") == "auto":
+            ks = candidate_n_neighbors(data.n_samples)[::-1]
+        grid: list[Params] = [{"n_neighbors": int(k)} for k in ks]
         tuner.evaluate(*grid)
 
     def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
         def score(grid: Sequence[Params]) -> list[Floats]:
-            counts = [int(params["n_neighbors"]) for params in grid]
-            model = self.with_params({"n_neighbors": min(counts)}).fit(data.X, data.y).model_
+            ks = [int(params["n_neighbors"]) for params in grid]
+            model = self.with_params({"n_neighbors": min(ks)}).fit(data.X, data.y).model_
             with thread_pool(self.estimator.n_jobs) as pool:
-                answers = model.leave_one_out(held_out_rows(folds), counts, pool)
-                return [model.as_scores(answer) for answer in answers]
+                if data.metadata.is_exchangeable:
+                    outputs = model.leave_one_out(held_out_rows(folds), ks, pool)
+                else:
+                    by_fold = [
+                        model.leave_fold_out(np.flatnonzero(fold.train_weight), fold.test, ks, pool)
+                        for fold in folds
+                    ]
+                    outputs = map(np.vstack, zip(*by_fold, strict=True))
+                return [model.as_scores(output) for output in outputs]
 
         return score
 
@@ -304,16 +317,30 @@ class NeighborsLearner(EstimatorLearner[KNeighborsClassifier | KNeighborsRegress
 
 
 class KernelRegressionLearner(EstimatorLearner[KernelRegressor]):
-    """Lets the estimator choose its bandwidth, and scores each row without its exact copies."""
+    """Takes the estimator's own leave-one-out bandwidth.
 
-    capabilities = Capabilities("scaled", _FEW_HELD_OUT, keeps_rows=True)
+    Leaving out one row favours too narrow a bandwidth if rows are in groups or in time order. Wider
+    ones are then tried on whole folds.
+    """
+
+    capabilities = Capabilities("scaled", _MAX_HELD_OUT_SLOW, keeps_rows=True)
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
-        tuner.evaluate({"bandwidth": self.with_params({}).fit(data.X, data.y).bandwidth_})
+        bandwidth = self.with_params({}).fit(data.X, data.y, data.metadata.sample_weight).bandwidth_
+        is_settled = data.metadata.is_exchangeable or bandwidth == self.estimator.bandwidth
+        tuner.evaluate({"bandwidth": bandwidth})
+        # The loss is level until the bandwidth reaches other groups, so there is no early stop.
+        while not is_settled and bandwidth**2 < data.mean_squared_norm:
+            bandwidth *= 1.5
+            tuner.evaluate({"bandwidth": bandwidth})
+            is_settled = tuner.last_loss_ratio > grids.CLEARLY_WORSE**10
 
     def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
+        if not data.metadata.is_exchangeable:
+            return super().held_out_scorer(data, folds)
+
         def score(params: Params) -> Floats:
-            model = self.with_params(params).fit(data.X, data.y).model_
+            model = self.with_params(params).fit(data.X, data.y, data.metadata.sample_weight).model_
             queries = data.X[held_out_rows(folds)]
             with thread_pool(self.estimator.n_jobs) as pool:
                 means = model.predict(

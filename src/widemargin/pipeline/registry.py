@@ -17,7 +17,7 @@ from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
 from widemargin.estimators.svm import SVC, SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.pipeline import learners
-from widemargin.pipeline.config import AUTO
+from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.learners import EstimatorLearner
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
@@ -68,8 +68,10 @@ def learners_by_task(model: str | None, task: str | None) -> dict[TaskName, str]
     """Return the tasks that the user's choices allow, each with the name of its learner."""
     if model not in (None, AUTO, *LEARNERS):
         raise InputError(f"There is no model {model!r}. Choose from: {', '.join(LEARNERS)}, auto.")
-    names = list(LEARNERS)[::-1] if model is None or model == AUTO else [model]
-    choices = {kind: name for name in names for kind in LEARNERS[name].estimators}
+    choices: dict[TaskName, str] = {}
+    for name in LEARNERS if model is None or model == AUTO else [model]:
+        for kind in LEARNERS[name].estimators:
+            choices.setdefault(kind, name)
     if task is not None and task not in choices:
         raise InputError(
             f"{option('task')} must be {' or '.join(choices)} for this model, not {task!r}."
@@ -77,10 +79,13 @@ def learners_by_task(model: str | None, task: str | None) -> dict[TaskName, str]
     return {kind: name for kind, name in choices.items() if task in (None, kind)}
 
 
-def make_learner(name: str, task: Task, params: Mapping[str, object]) -> EstimatorLearner[Any]:
-    """Return a learner with the user's parameters fixed."""
+def make_learner(config: TrainConfig, task: Task) -> EstimatorLearner[Any]:
+    """Return the learner that the user chose, or the task's default, with their parameters."""
+    name = learners_by_task(config.model, config.task)[task.name]
     entry = LEARNERS[name]
-    params = {**entry.learner.defaults, **params}
+    if config.roles.weight is not None and not entry.learner.capabilities.weighted:
+        raise InputError(f"{option('model', name)} does not take {option('weight')}.")
+    params = {**entry.learner.defaults, **config.parameters}
     estimator = make_estimator(name, task.name, params)
     if isinstance(task, Classification) and isinstance(given := params.get("class_weight"), dict):
         estimator.set_params(class_weight=_by_code(given, task.labels))
@@ -91,14 +96,14 @@ def make_estimator(name: str, task: TaskName, params: Mapping[str, object]) -> E
     """Return a learner's estimator, or say which parameter is wrong."""
     kind = LEARNERS[name].estimators[task]
     known = kind().get_params()
-    for unknown in params.keys() - known.keys():
+    if unknown := min(params.keys() - known.keys(), default=None):
         alike = [other for other in known if other.lower() == unknown.lower().replace("-", "_")]
         hint = f"Did you mean {alike[0]}?" if alike else f"It has {', '.join(known)}."
         raise InputError(f"{kind.__name__} has no parameter {unknown!r}. {hint}")
     estimator = kind(**params)
     estimator.check_params()
     if params.get("kernel") == "precomputed" or callable(params.get("kernel")):
-        raise InputError("train makes its own features, so the kernel must be a formula's name.")
+        raise InputError("train makes its own features, so it takes only built-in kernels.")
     return estimator
 
 

@@ -24,11 +24,12 @@ from widemargin.numerics.threads import thread_pool
 from widemargin.pipeline import ingest
 from widemargin.pipeline.budget import Budget
 from widemargin.pipeline.config import AUTO, TrainConfig
-from widemargin.pipeline.dataset import check_has_features, given_kinds
+from widemargin.pipeline.dataset import check_has_features, check_has_weight, given_kinds
 from widemargin.pipeline.leakage import check_leakage
 from widemargin.pipeline.learners import LinearLearner
 from widemargin.pipeline.registry import LEARNERS, learners_by_task, make_learner
 from widemargin.pipeline.sharded_fit import ShardedFeatures
+from widemargin.pipeline.sharded_folds import FoldHasher, Sample
 from widemargin.preprocessing.numeric import NumberEncoding
 from widemargin.preprocessing.table import TableEncoder, plan_table
 from widemargin.serialization.checkpoint import Checkpoint
@@ -36,11 +37,13 @@ from widemargin.tasks.base import Targets
 from widemargin.tasks.labels import warn_of_unlabelled
 
 _SAMPLE_BYTES = 2**25
+_MAX_HELD_OUT = LinearLearner.capabilities.max_held_out
+_MAX_HELD_OUT_SCORES = 2**21
 
 _log = logging.getLogger(__name__)
 
 
-class NeedsMemoryError(InputError):
+class ShardingUnsupportedError(InputError):
     """What was asked for cannot be done over blocks."""
 
 
@@ -49,9 +52,14 @@ def open_sharded(source: Source, config: TrainConfig, budget: Budget) -> Iterato
     """Parse a source into blocks, which are held until the context ends."""
     names = learners_by_task(config.model, config.task).values()
     if config.model == AUTO or not all(LEARNERS[n].learner.capabilities.sharded for n in names):
-        raise NeedsMemoryError(
+        raise ShardingUnsupportedError(
             f"{option('model', config.model)} needs all the rows in memory, on one machine. "
             "linear-svm, logistic and linear-regression do not, and `learn` takes a stream."
+        )
+    if config.roles.group is not None and config.roles.time is not None:
+        raise ShardingUnsupportedError(
+            f"{option('group')} together with {option('time')} needs all the rows in memory, on one "
+            "machine."
         )
     files_of(source)  # refuses a pipe or a frame before any of it is consumed
     schema, head = read_head(source, config.roles, config.read_options)
@@ -123,42 +131,48 @@ class ShardedDataset:
         self._stats = stats
         _log.info("Cached %s rows in %s blocks", f"{stats.n_rows:,}", f"{len(stats.shapes):,}")
 
+        if schema.weight is not None:
+            check_has_weight(stats.total_weight, schema)
         labels = stats.label_sample(schema.target)
         self.task = config.make_task(labels, schema, learners_by_task(config.model, config.task))
         self._class_weights = self._check_learner()
         self.task.strata(self.task.encode(labels)[0])  # refuses too few rows
-        self._targets = ingest.TargetEncoder(self.task, stats.block_starts())
+        self._labeller = ingest.BlockLabeller(self.task, stats.block_starts())
+        self._sample = self._draw_sample()
 
         if head is None:  # indices were read as counting from 0
             base = 0 if stats.n_zero_based else 1
             check_has_features(stats.n_columns - base)
             self.schema = replace(schema, index_base=base, n_features=stats.n_columns - base)
             return
-        self._sample, self._sample_y = self._draw_sample()
-        if (decided := decide_empty_columns(schema, head, self._sample)[0]) != schema:
+        if (decided := decide_empty_columns(schema, head, self._table)[0]) != schema:
             self._blocks = parse(decided)
-            self._sample, self._sample_y = self._draw_sample()
+            self._sample = self._draw_sample()
         target = decided.columns[decided.target_position]
         self.schema = replace(decided, labels=most_frequent_labels(labels, target))
 
     def encode(self, numbers: NumberEncoding) -> ShardedFeatures:
         encoder = None
         if self.schema.format != "libsvm":
-            plan = plan_table(self._sample, given_kinds(self.schema))
-            (stats,) = self._blocks.total(partial(ingest.table_stats, self._targets, plan))
-            encoder = plan.fit(
-                self._sample, stats, numbers, extrapolate=self.task.name == "regression"
-            )
+            plan = plan_table(self._table, given_kinds(self.schema))
+            (stats,) = self._blocks.total(partial(ingest.table_stats, self._labeller, plan))
+            encoder = plan.fit(self._table, stats, numbers, extrapolate=self.task.name == "regression")
+        max_held_out = min(_MAX_HELD_OUT, _MAX_HELD_OUT_SCORES / self.task.n_scores)
+        n_weighted = self._stats.n_weighted
+        hasher = FoldHasher.fit(self._sample, self.schema, encoder, n_weighted, max_held_out)
         weights = self._class_weights
+        mean_weight = self._stats.total_weight / n_weighted
         blocks = self._blocks.derive(
-            partial(ingest.encode_block, self._targets, encoder, weights, self._budget.block)
+            partial(ingest.encode_block, self._labeller, encoder, hasher, weights, mean_weight, self._budget.block)
         )
         n_samples, squared_norm = blocks.total(ingest.count_and_squared_norm)
-        if weights is None or weights.all():
+        if self.schema.weight is None and (weights is None or weights.all()):
             warn_of_unlabelled(self._stats.n_rows - n_samples, name_of(self._source))
         n_features = encoder.n_features if encoder else self._stats.n_columns
         return ShardedFeatures(
             blocks=blocks,
+            hasher=hasher,
+            class_weights=weights,
             task=self.task,
             encoder=encoder,
             n_samples=n_samples,
@@ -173,34 +187,38 @@ class ShardedDataset:
         if self.schema.format == "libsvm":
             return False
         labels = self._stats.label_sample(self.schema.target)
-        return has_untyped_numbers(self.schema, [*self._sample, labels])
+        return has_untyped_numbers(self.schema, [*self._table, labels])
 
     def leaky_columns(self, encoder: TableEncoder) -> tuple[str, ...]:
-        return check_leakage(self._sample, encoder, self._sample_y, self.task)
+        return check_leakage(self._table, encoder, self._sample.y, self.task)
 
     def _check_learner(self) -> Floats | None:
         """Refuse what the sharded solver cannot do, and return the weight of each class."""
         if self.task.name == "multilabel":
-            raise NeedsMemoryError(
+            raise ShardingUnsupportedError(
                 "A multilabel target needs all the rows in memory, on one machine."
             )
-        name = learners_by_task(self._config.model, self._config.task)[self.task.name]
-        learner = make_learner(name, self.task, self._config.parameters)
+        learner = make_learner(self._config, self.task)
         assert isinstance(learner, LinearLearner)
         try:
             learner.estimator.check_sharded()
         except InputError as error:
-            raise NeedsMemoryError(str(error)) from None
-        labels, counts = self._stats.distinct_labels("label")
+            raise ShardingUnsupportedError(str(error)) from None
+        labels = pl.Series("label", list(self._stats.label_weights), strict=False)
+        totals = np.array(list(self._stats.label_weights.values()), np.float64)
         y, is_labelled = self.task.encode(labels)
-        return learner.class_weights(self.task, y, counts[is_labelled])
+        return learner.class_weights(self.task, y, totals[is_labelled])
 
-    def _draw_sample(self) -> tuple[pl.DataFrame, Targets]:
-        """Return evenly spread labelled rows, in their order. A small table is sampled whole."""
-        share = _SAMPLE_BYTES / max(self._stats.n_bytes, 1)
-        frames, ys, numbers = self._blocks.total(partial(ingest.sample_table, self._targets, share))
-        order = np.concatenate(numbers).argsort()
-        return pl.concat(frames)[order], np.concatenate(ys)[order]
+    def _draw_sample(self) -> Sample:
+        """Return evenly spread labelled rows. A small source is sampled whole."""
+        fraction = _SAMPLE_BYTES / max(self._stats.n_bytes, 1)
+        (samples,) = self._blocks.total(partial(ingest.sample_blocks, self._labeller, fraction))
+        return ingest.concat_samples(samples, self._stats.n_columns)
+
+    @property
+    def _table(self) -> pl.DataFrame:
+        assert isinstance(self._sample.inputs, pl.DataFrame)
+        return self._sample.inputs
 
     def _open_checkpoint(self, shape: tuple[int, ...]) -> Checkpoint:
         files = [

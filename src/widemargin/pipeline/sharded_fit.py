@@ -20,12 +20,12 @@ from widemargin.model_selection.learner import FitResult, Learner
 from widemargin.model_selection.splits import HashRange, hash_folds
 from widemargin.model_selection.tuner import CrossValidation, Params, Tuner
 from widemargin.numerics.blocks import Blocks
-from widemargin.pipeline.learners import TUNING_TOL, LinearLearner
+from widemargin.pipeline.learners import LinearLearner
+from widemargin.pipeline.sharded_folds import FoldHasher
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.serialization.checkpoint import Checkpoint
 from widemargin.tasks.base import Task
 
-_MAX_HELD_OUT_SCORES = 2**21
 _NO_ROWS: HashRange = (0.0, 0.0)
 
 _log = logging.getLogger(__name__)
@@ -36,6 +36,8 @@ class ShardedFeatures:
     """The `Features` of a sharded data set."""
 
     blocks: Blocks
+    hasher: FoldHasher
+    class_weights: Floats | None
     task: Task
     encoder: TableEncoder | None
     n_samples: int
@@ -46,13 +48,21 @@ class ShardedFeatures:
     checkpoint: Checkpoint
     scaling: None = None
 
+    @property
+    def validation(self) -> str:
+        return self.hasher.validation
+
     def tune(self, learner: Learner, on_trial: Callable[[Trial], None]) -> Tuner:
         assert isinstance(learner, LinearLearner)
-        limit = min(learner.capabilities.max_held_out, _MAX_HELD_OUT_SCORES / self.task.n_scores)
-        folds = hash_folds(self.n_samples, limit)
+        folds = self.hasher.folds
         all_folds = self._fitter(learner.estimator, (0.0, folds[-1][1]))
         held_out = all_folds.score_held_out(self._origin())
         y = held_out.targets.astype(np.float64 if self.task.name == "regression" else np.int64)
+        if not len(y):
+            raise InputError("There are too few independent rows to hold some out.")
+        factors = self.class_weights
+        sample_weight = held_out.weights / (1.0 if factors is None else factors[y])
+        design = self.hasher.metadata(held_out.fold_hash, y, sample_weight).design(len(y))
         progress = self.checkpoint.progress
         fitted_now = set[str]()
 
@@ -71,7 +81,7 @@ class ShardedFeatures:
             _log.info("%s", trial)
             on_trial(trial)
 
-        tuner = Tuner(self.task, CrossValidation(y, held_out.weights, score), after_trial)
+        tuner = Tuner(self.task, CrossValidation(y, design, factors, score), after_trial)
         with self._saving_on_error():
             learner.search(tuner, self)
         return tuner
@@ -91,7 +101,7 @@ class ShardedFeatures:
     def _score(self, learner: LinearLearner, params: Params, fold: HashRange) -> Floats:
         # C is scaled up for the rows held out, so that it regularises as in the final fit.
         C = learner.with_params(params).C / (1 - fold[1] + fold[0])
-        estimator = learner.with_params({"C": C, "tol": max(learner.estimator.tol, TUNING_TOL)})
+        estimator = learner.with_params({"C": C, "tol": learner.tuning_tol})
         fit = self._fit(estimator, fold)
         self.checkpoint.note(repr(fold), fit.state)
         return self._fitter(estimator, fold).score_held_out(fit.state).scores

@@ -25,7 +25,7 @@ from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.dataset import Dataset, InMemoryDataset
 from widemargin.pipeline.learners import ignoring_convergence
 from widemargin.pipeline.registry import learners_by_task, make_learner
-from widemargin.pipeline.sharded import NeedsMemoryError, open_sharded
+from widemargin.pipeline.sharded import ShardingUnsupportedError, open_sharded
 from widemargin.tasks.base import Task
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.decision import FalsePositiveRate
@@ -49,6 +49,9 @@ def train(
     max_false_positives: FalsePositiveRate | None = None,
     ignore: Columns = (),
     types: Mapping[str | int, str] | None = None,
+    group: str | int | None = None,
+    time: str | int | None = None,
+    weight: str | int | None = None,
     map_label: Mapping[Any, Any] | None = None,
     memory: int | str | None = None,
     cluster: "Cluster | None" = None,
@@ -73,11 +76,19 @@ def train(
     cost : dict
         What it costs to get a row of each true class wrong. Any other costs 1.
     max_false_positives : float, or dict of one label
-        The largest share of the other rows that may be given that label, or the rarer of two.
+        The largest false positive rate of that label, or of the rarer of two.
     ignore : list of str or int
         Columns to keep out of the model.
     types : dict
         For any column that is guessed wrong: "number", "category", "text" or "date".
+    group : str or int
+        A column whose equal values mark rows that belong together, such as one customer's. They
+        stay in one fold. Without it, copies and repeating identifiers are looked for.
+    time : str or int
+        A column of dates or numbers. Each fold is then validated on later rows than it trains on.
+    weight : str or int
+        A column of sample weights, for the fit, the calibration and the estimate. Only their ratios
+        matter. Like ``group`` and ``time``, it is not a feature, and prediction does not need it.
     map_label : dict
         Old labels and their new spellings. None leaves a label's rows out.
     memory : int or str
@@ -113,6 +124,9 @@ def train(
         max_false_positives=max_false_positives,
         ignore=ignore,
         types=types,
+        group=group,
+        time=time,
+        weight=weight,
         map_label=map_label,
         memory=memory,
         cluster=cluster,
@@ -139,7 +153,7 @@ def _open_dataset(source: Source, config: TrainConfig) -> Iterator[Dataset]:
         if is_large or config.cluster is not None:
             try:
                 dataset = stack.enter_context(open_sharded(source, config, budget))
-            except NeedsMemoryError as error:
+            except ShardingUnsupportedError as error:
                 if config.memory is not None or config.cluster is not None:
                     raise
                 _log.warning("%s may not fit in memory. %s", name_of(source), error)
@@ -151,6 +165,7 @@ def _train(dataset: Dataset, config: TrainConfig) -> TrainedModel:
     learner = tuned.learner
     features = tuned.features
     best = tuned.tuner.best
+    cv = tuned.tuner.cv
     leaky_columns = dataset.leaky_columns(features.encoder) if features.encoder else ()
     task = _with_false_positive_limit(tuned.tuner, config.max_false_positives)
     fit = features.fit(learner, best.trial.parameters, verbose=config.verbose)
@@ -159,11 +174,12 @@ def _train(dataset: Dataset, config: TrainConfig) -> TrainedModel:
         rows=features.n_samples,
         parameters={**learner.params, **best.trial.parameters},
         trials=tuple(tuned.tuner.trials),
-        estimate=task.measure(task.outcomes(best.scores, tuned.tuner.cv.y)),
+        estimate=task.metrics(task.outcomes(best.scores, cv.y), cv.design),
         certificate=fit.certificate,
         history=_thin(fit.history),
         ranking=ranking,
         leaky_columns=leaky_columns,
+        validation=features.validation,
         unlabelled=dataset.unlabelled if learner.capabilities.keeps_rows else (),
     )
     return TrainedModel(
@@ -186,9 +202,8 @@ def _tune(dataset: Dataset, config: TrainConfig) -> tuple[TunedLearner, tuple[Ra
 
         if config.model == AUTO:
             assert isinstance(dataset, InMemoryDataset)
-            return compare_learners(dataset, on_trial)
-        name = learners_by_task(config.model, config.task)[dataset.task.name]
-        learner = make_learner(name, dataset.task, config.parameters)
+            return compare_learners(dataset, config, on_trial)
+        learner = make_learner(config, dataset.task)
         features = dataset.encode(learner.capabilities.numbers)
         return TunedLearner(learner, features, features.tune(learner, on_trial)), ()
 
@@ -198,7 +213,7 @@ def _with_false_positive_limit(tuner: Tuner, rate: FalsePositiveRate | None) -> 
     task = tuner.best.task
     if rate is None or not isinstance(task, Classification):
         return task
-    return task.with_limit(rate, tuner.best.scores, tuner.cv.y)
+    return task.with_limit(rate, tuner.best.scores, tuner.cv.y, tuner.cv.design)
 
 
 def _rescale_calibration(task: Task, fit: FitResult) -> Task:

@@ -18,7 +18,7 @@ from widemargin.report.evaluation_plots import plot_evaluation
 from widemargin.report.mistakes import WorstMistakes
 from widemargin.report.plotting import jinja2
 from widemargin.report.training_plots import plot_training
-from widemargin.tasks.evaluation import compare
+from widemargin.tasks.evaluation import evaluate_batches
 
 
 def write_report(
@@ -65,8 +65,8 @@ def write_report(
     renamed = label_map(map_label)
     worst = WorstMistakes(model, renamed)
     batches = worst.collect(model.score_batches(source, ReadOptions(**read_options), by))
-    evaluation = compare(model.task, batches, renamed, name_of(source), model.schema.target)
-    metrics = evaluation.measure(model.schema.decimal)
+    evaluation = evaluate_batches(model.task, batches, renamed, name_of(source), model.schema.target)
+    metrics = evaluation.metrics(model.schema.decimal)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     page = template.render(

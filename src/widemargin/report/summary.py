@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from widemargin.core.options import option
 from widemargin.explain.protocols import n_stored_rows
 from widemargin.inference.model import TrainedModel
 from widemargin.inference.records import TrainingRecord
@@ -75,7 +76,9 @@ def describe_training(model: TrainedModel) -> Fields:
         fields += [("", _shorten(line)) for line in encoder.describe()]
     left_out = encoder.left_out if isinstance(encoder, TableEncoder) else ()
     if any(column.reason == "date" for column in left_out):
-        fields.append(("", "To use a date as a number, give --type COLUMN=date"))
+        as_date = option("types", {"COLUMN": "date"})
+        by_time = option("time", "COLUMN")
+        fields.append(("", f"A date can be a feature with {as_date}, or order the folds with {by_time}"))
     for column in training.leaky_columns:
         fields.append(("Leakage", f"{column} alone predicts the target almost perfectly"))
     parameters = [f"{name}={value}" for name, value in training.parameters.items()]
@@ -154,7 +157,7 @@ def tabulate_ranking(training: TrainingRecord) -> Iterator[TextTable]:
     rows = []
     for entry in training.ranking:
         estimates = _estimates(entry.metrics)
-        difference = f"{entry.loss - best.loss:.2g} ± {2 * entry.noise:.2g}" if entry.noise else ""
+        difference = f"{entry.loss - best.loss:.2g} ± {2 * entry.standard_error:.2g}" if entry.standard_error else ""
         values = [estimates[name].number(estimates[name].value) for name in names]
         choice = "kept" if entry.learner == training.learner else ""
         rows.append([entry.learner, f"{entry.loss:.5g}", difference, *values, choice])

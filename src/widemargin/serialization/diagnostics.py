@@ -46,6 +46,7 @@ class _TrainingDiagnostics(fs.Struct, frozen=True):
     estimate: fs.Metadata | None
     ranking: tuple[_RankedLearner, ...]
     leaky_columns: tuple[str, ...]
+    validation: str
 
 
 def dump_training(record: TrainingRecord) -> tuple[fs.TrainingInfo, fs.Metadata]:
@@ -63,11 +64,12 @@ def dump_training(record: TrainingRecord) -> tuple[fs.TrainingInfo, fs.Metadata]
         "estimate": record.estimate and dataclasses.asdict(record.estimate),
         "ranking": [
             _RankedLearner(
-                entry.learner, entry.loss, entry.noise, dataclasses.asdict(entry.metrics)
+                entry.learner, entry.loss, entry.standard_error, dataclasses.asdict(entry.metrics)
             )
             for entry in record.ranking
         ],
         "leaky_columns": record.leaky_columns,
+        "validation": record.validation,
     }
     return info, diagnostics
 
@@ -85,6 +87,7 @@ def load_training(info: fs.TrainingInfo, diagnostics: fs.Metadata) -> TrainingRe
         estimate=None if saved.estimate is None else _load_metrics(saved.estimate),
         ranking=tuple(map(_load_ranked_learner, saved.ranking)),
         leaky_columns=saved.leaky_columns,
+        validation=saved.validation,
     )
 
 
@@ -104,7 +107,7 @@ def _load_ranked_learner(saved: _RankedLearner) -> RankedLearner:
     return RankedLearner(
         learner=saved.learner,
         loss=saved.loss,
-        noise=saved.standard_error,
+        standard_error=saved.standard_error,
         metrics=_load_metrics(saved.metrics),
     )
 

@@ -164,6 +164,7 @@ def _trained_model(node: object) -> Document:
         "estimate": _optional(_metrics, training.pop("estimate")),
         "ranking": _each(_ranked_learner, training.pop("ranking")),
         "leaky_columns": training.pop("giveaways"),
+        "validation": "cross-validation",
     }
     return {
         "type": "trained_model",

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
+from widemargin.metrics.intervals import SampleDesign
 from widemargin.metrics.scores import Metrics
 
 TaskName: TypeAlias = Literal["classification", "multilabel", "regression"]
@@ -82,7 +83,7 @@ class Task(Protocol):
         """Return the column "prediction" in the user's own spelling, then any probabilities."""
 
     def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
-        """Return what `measure` needs of each row, and its "severity" as a mistake: 0 if right."""
+        """Return what `metrics` needs of each row, and its "severity" as a mistake: 0 if right."""
 
     def compare(
         self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]
@@ -92,7 +93,7 @@ class Task(Protocol):
     def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:
         """Refuse labels that training never saw, unless they are plainly rare and new."""
 
-    def measure(self, outcomes: pl.DataFrame) -> Metrics: ...
+    def metrics(self, outcomes: pl.DataFrame, design: SampleDesign) -> Metrics: ...
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:
         """Return what was predicted, as points or in the target's units."""

@@ -24,6 +24,8 @@ class ScoredBatch:
     """The columns that were asked for besides the model's own."""
     names: pl.Series | None
     """What identifies each row, in a format that has such a thing, as mail does."""
+    weight: pl.Series | None = None
+    """The sample weights, if they were asked for."""
 
     @property
     def copied(self) -> pl.DataFrame:
@@ -41,6 +43,7 @@ class ScoredBatch:
             None if self.labels is None else self.labels[rows],
             self.extras[rows],
             None if self.names is None else self.names[rows],
+            None if self.weight is None else self.weight[rows],
         )
 
 

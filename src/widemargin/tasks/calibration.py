@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from widemargin.core.labels import ABSENT_CLASS_SCORE
 from widemargin.core.types import Floats, Integers
 
 # Normal priors on log(slope × the standard deviation of the scores), and on the offset.
@@ -45,20 +46,24 @@ UNCALIBRATED = Calibration(1.0, 0.0)
 
 def calibrate(scores: Floats, codes: Integers, weights: Floats) -> tuple[Calibration, float]:
     """Return the best calibration, and its mean log loss, prior included."""
-    from scipy.optimize import minimize  # prediction needs this module, and must start quickly
+    from scipy.optimize import minimize  # imported lazily, to keep `predict` quick to start
 
     is_binary = scores.shape[1] == 1
     rows = np.arange(len(codes))
-    centre = scores.mean(axis=0 if is_binary else 1, keepdims=True)
-    std = float((scores - centre).std()) or 1.0
-    standardised = _for_each_class((scores - centre) / std)
+    # A class that had no weight in a fold's training has no real score, and no probability.
+    is_real = scores > ABSENT_CLASS_SCORE / 2
+    centre = scores.mean(axis=0 if is_binary else 1, keepdims=True, where=is_real)
+    centred = np.where(is_real, scores - centre, 0.0)
+    std = float(centred.std(where=is_real)) or 1.0
+    standardised = _for_each_class(centred / std)
+    floors = None if is_real.all() else np.where(is_real, 0.0, ABSENT_CLASS_SCORE)
     weights = weights / weights.mean()
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
         log_slope, offset = parameters
         logits = math.exp(log_slope) * standardised
         logits[:, 1] += offset
-        logs = _log_softmax(logits)
+        logs = _log_softmax(logits if floors is None else logits + floors)
         errors = np.exp(logs)
         errors[rows, codes] -= 1
         d_slope = math.exp(log_slope) * weights @ np.einsum("ij,ij->i", errors, standardised)

@@ -12,15 +12,16 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.labels import count_scores
 from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
-from widemargin.metrics.scores import Metrics, measure_classes
+from widemargin.metrics.intervals import SampleDesign
+from widemargin.metrics.scores import Metrics, classification_metrics
 from widemargin.tasks.base import POINTS, Comparison, ExplainedOutputs, Targets, Task, TaskName
 from widemargin.tasks.calibration import UNCALIBRATED, Calibration, calibrate
 from widemargin.tasks.decision import (
     DecisionRule,
     FalsePositiveRate,
     fit_limit,
-    log_odds,
-    read_limit,
+    log_odds_vs_runner_up,
+    parse_limit,
 )
 from widemargin.tasks.labels import MISSING, UNKNOWN, Labels
 
@@ -68,11 +69,12 @@ class Classification:
         calibration, loss = calibrate(scores, y, weights)
         return replace(self, calibration=calibration), loss
 
-    def with_limit(self, rate: FalsePositiveRate, scores: Floats, y: Targets) -> Self:
+    def with_limit(self, rate: FalsePositiveRate, scores: Floats, y: Targets, design: SampleDesign) -> Self:
         """Return the task with a false-positive limit, whose threshold held-out scores set."""
-        label, share = read_limit(rate, self.labels, y)
+        label, share = parse_limit(rate, self.labels, y)
         code = self.labels.names.index(label)
-        limit = fit_limit(label, share, log_odds(self.log_probabilities(scores[y != code]), code))
+        negatives = log_odds_vs_runner_up(self.log_probabilities(scores[y != code]), code)
+        limit = fit_limit(label, share, negatives, design[y != code])
         return replace(self, decision=replace(self.decision, false_positive_limit=limit))
 
     def losses(self, scores: Floats, y: Targets) -> Floats:
@@ -127,11 +129,11 @@ class Classification:
     def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:
         self.labels.check_unknown(counts, len(outcomes), source)
 
-    def measure(self, outcomes: pl.DataFrame) -> Metrics:
+    def metrics(self, outcomes: pl.DataFrame, design: SampleDesign) -> Metrics:
         codes, predicted, brier = (outcomes[c].to_numpy() for c in ("truth", "predicted", "brier"))
-        ranks = outcomes["ranking_scores"].to_numpy() if "ranking_scores" in outcomes else None
+        y_score = outcomes["ranking_scores"].to_numpy() if "ranking_scores" in outcomes else None
         costs = self.decision.class_costs(self.labels) if self.decision.costs else None
-        return measure_classes(self.labels.names, codes, predicted, brier, ranks, costs)
+        return classification_metrics(self.labels.names, codes, predicted, brier, y_score, costs, design)
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:
         _, scale, offset = self.units()

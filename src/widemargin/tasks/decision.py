@@ -15,12 +15,13 @@ import numpy as np
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
+from widemargin.metrics.intervals import SampleDesign
 from widemargin.tasks.labels import Labels
 
 FalsePositiveRate: TypeAlias = float | Mapping[Any, float]
 """A rate for the rarer of two labels, or a mapping of one label to its rate."""
 
-_RISK = 0.05  # the probability, over training sets, that the true rate is above the limit
+_VIOLATION_RATE = 0.05  # the probability, over training sets, that the true rate is above the limit
 
 _log = logging.getLogger(__name__)
 
@@ -51,12 +52,12 @@ class DecisionRule:
         """Return each class's cost."""
         return np.array([self.costs.get(name, 1.0) for name in labels.names])
 
-    def decide(self, logs: Floats, labels: Labels) -> Integers:
+    def decide(self, log_proba: Floats, labels: Labels) -> Integers:
         """Return the predicted class code for each row of log-probabilities."""
-        gains = logs + np.log(self.class_costs(labels))
+        gains = log_proba + np.log(self.class_costs(labels))
         if self.false_positive_limit:
             code = labels.names.index(self.false_positive_limit.label)
-            passes = log_odds(logs, code) > self.false_positive_limit.threshold
+            passes = log_odds_vs_runner_up(log_proba, code) > self.false_positive_limit.threshold
             gains[~passes, code] = -np.inf
             if not self.costs:  # the limit is the whole rule, so give the label wherever it allows
                 gains[passes, code] = np.inf
@@ -73,12 +74,12 @@ class DecisionRule:
         return "; ".join(rules) or "the likeliest label"
 
 
-def log_odds(logs: Floats, code: int) -> Floats:
+def log_odds_vs_runner_up(log_proba: Floats, code: int) -> Floats:
     """Return a class's log-odds against its runner-up."""
-    return np.asarray(logs[:, code] - np.delete(logs, code, axis=1).max(axis=1))
+    return np.asarray(log_proba[:, code] - np.delete(log_proba, code, axis=1).max(axis=1))
 
 
-def read_costs(costs: Mapping[Any, float], labels: Labels) -> dict[str, float]:
+def parse_costs(costs: Mapping[Any, float], labels: Labels) -> dict[str, float]:
     """Return the user's costs under the model's own spellings."""
     for label, cost in costs.items():
         if not (isinstance(cost, int | float | np.number) and 0 < cost < math.inf):
@@ -88,7 +89,7 @@ def read_costs(costs: Mapping[Any, float], labels: Labels) -> dict[str, float]:
     return {labels.name_of(label, option("cost")): float(cost) for label, cost in costs.items()}
 
 
-def read_limit(given: FalsePositiveRate, labels: Labels, codes: Integers) -> tuple[str, float]:
+def parse_limit(given: FalsePositiveRate, labels: Labels, codes: Integers) -> tuple[str, float]:
     """Return the label and the rate. A bare rate is for the rarer of two classes."""
     name = option("max_false_positives")
     counts = np.bincount(codes)
@@ -103,24 +104,33 @@ def read_limit(given: FalsePositiveRate, labels: Labels, codes: Integers) -> tup
     return labels.name_of(label, name), float(rate)
 
 
-def fit_limit(label: str, rate: float, negatives: Floats) -> FalsePositiveLimit:
+def fit_limit(
+    label: str, rate: float, negatives: Floats, design: SampleDesign
+) -> FalsePositiveLimit:
     """Set the threshold from the held-out log-odds of the rows of other classes.
 
-    Letting k of n such rows pass leaves the true rate above the limit with the probability that a
-    binomial (n, rate) is at most k, whatever the scores' distribution (Neyman–Pearson
-    classification by order statistics).
+    Letting k of n independent rows pass leaves the true false positive rate above the limit with
+    the probability that a binomial (n, rate) is at most k, whatever the scores' distribution
+    (Neyman–Pearson classification by order statistics).
     """
-    from scipy.stats import binom  # prediction needs this module, and must start quickly
+    from scipy.stats import binom  # imported lazily, to keep `predict` quick to start
 
-    allowed = int(binom.ppf(_RISK, len(negatives), rate)) - 1
-    if allowed < 0:
+    if not len(negatives):
+        raise InputError(f"{option('max_false_positives')}: every held-out row is {label!r}.")
+    n_independent = round(design.effective_groups)
+    n_allowed = int(binom.ppf(_VIOLATION_RATE, n_independent, rate)) - 1
+    if n_allowed < 0:
+        n_needed = math.ceil(math.log(_VIOLATION_RATE) / math.log1p(-rate))
         _log.warning(
-            "Guaranteeing %g%% false positives takes %s held-out rows that are not %r, and there "
-            "are %s. The threshold is set above them all.",
-            *(100 * rate, f"{math.ceil(math.log(_RISK) / math.log1p(-rate)):,}"),
-            *(label, f"{len(negatives):,}"),
+            "Guaranteeing %g%% false positives takes %s independent held-out rows that are not %r, "
+            "and there are %s. The threshold is set above them all.",
+            100 * rate,
+            f"{n_needed:,}",
+            label,
+            f"{n_independent:,}",
         )
-    threshold = float(np.sort(negatives)[-1 - max(allowed, 0)])
-    return FalsePositiveLimit(
-        label, rate, threshold + 1e-6 * (1 + abs(threshold))
-    )  # ties stay below
+    order = np.argsort(-negatives)
+    n_passing = design.weights[order].cumsum() * (n_independent / design.total)
+    threshold = float(negatives[order[n_passing.searchsorted(n_allowed + 1e-6)]])
+    margin = 1e-6 * (1 + abs(threshold))  # so that ties do not pass
+    return FalsePositiveLimit(label, rate, threshold + margin)

@@ -14,6 +14,7 @@ from widemargin.io.columns import as_numbers, to_strings
 from widemargin.io.numerals import format_numbers
 from widemargin.io.schema import Column, DecimalMark
 from widemargin.io.table import stripped
+from widemargin.metrics.intervals import SampleDesign
 from widemargin.metrics.scores import Metrics
 from widemargin.preprocessing.categorical import fit_category
 from widemargin.tasks.base import Task
@@ -25,8 +26,8 @@ from widemargin.tasks.regression import Regression
 
 MAX_GROUPS = 100
 
-_FEW_NUMBERS = 12
-_BANDS = 5
+_MAX_UNBINNED_VALUES = 12
+_N_QUANTILE_BINS = 5
 _MISSING = "(missing)"
 
 
@@ -39,19 +40,20 @@ class Evaluation:
     """Their positions in the source, from 0."""
     outcomes: pl.DataFrame
     extras: pl.DataFrame
+    design: SampleDesign
 
-    def measure(self, decimal: DecimalMark) -> Metrics:
+    def metrics(self, decimal: DecimalMark) -> Metrics:
         groups = {
             column.name: {
-                name: self.task.measure(self.outcomes.filter(rows))
+                name: self.task.metrics(self.outcomes.filter(rows), self.design[rows.to_numpy()])
                 for name, rows in _group(column, decimal)
             }
             for column in self.extras
         }
-        return replace(self.task.measure(self.outcomes), groups=groups)
+        return replace(self.task.metrics(self.outcomes, self.design), groups=groups)
 
 
-def compare(
+def evaluate_batches(
     task: Task,
     batches: Iterable[ScoredBatch],
     map_label: Mapping[str, str],
@@ -61,10 +63,12 @@ def compare(
     """Compare scores with true targets. Only a few numbers are kept for each row."""
     kept = []
     outcomes = []
+    weights = []
     extras = []
     unknown = Counter[str]()
     has_labels = False
     found = set[str]()
+    n_unlabelled = 0
     for batch in batches:
         n_rows = len(batch.scores)
         labels = (
@@ -77,25 +81,28 @@ def compare(
             found.update(_distinct_labels(task, labels))
         has_labels |= bool(comparison.kept.any() and labels.count())
         unknown.update(comparison.unknown)
-        kept.append(comparison.kept)
-        outcomes.append(comparison.outcomes)
-        extras.append(
-            batch.extras.filter(comparison.kept) if batch.extras.width else pl.DataFrame()
-        )
+        n_unlabelled += n_rows - len(comparison.outcomes)
+        weight = np.ones(n_rows) if batch.weight is None else batch.weight.to_numpy()
+        is_kept = comparison.kept & (weight > 0)
+        kept.append(is_kept)
+        weights.append(weight[is_kept])
+        outcomes.append(comparison.outcomes.filter(is_kept[comparison.kept]))
+        extras.append(batch.extras.filter(is_kept) if batch.extras.width else pl.DataFrame())
     if not has_labels:
         raise InputError(f"{source} has no labels: evaluating needs {target!r}.")
     if isinstance(task, Classification | Multilabel):
         task.labels.check_label_map(map_label, found)
     elif isinstance(task, Regression):
         check_label_map(dict(map_label.items() - task.label_map.items()), found)
-    is_kept = np.concatenate(kept)
     whole = pl.concat(outcomes)
-    warn_of_unlabelled(len(is_kept) - len(whole), source)
+    if not len(whole):
+        raise InputError(f"{source}: the weights are zero for every labelled row.")
+    warn_of_unlabelled(n_unlabelled, source)
     if unknown:
         task.check_unknown(dict(unknown.most_common()), whole, source)
-    return Evaluation(
-        task, pl.Series(np.flatnonzero(is_kept)), whole, pl.concat(extras, how="vertical_relaxed")
-    )
+    rows = pl.Series(np.flatnonzero(np.concatenate(kept)))
+    design = SampleDesign(np.concatenate(weights))
+    return Evaluation(task, rows, whole, pl.concat(extras, how="vertical_relaxed"), design)
 
 
 def _distinct_labels(task: Task, cells: pl.Series) -> pl.Series:
@@ -112,8 +119,8 @@ def _group(column: pl.Series, decimal: DecimalMark) -> Iterator[tuple[str, pl.Se
         return
     ordered = numbers.drop_nulls().sort()
     tops = ordered.unique(maintain_order=True)
-    if len(tops) > _FEW_NUMBERS:
-        tops = ordered[(np.arange(1, _BANDS + 1) * len(ordered) - 1) // _BANDS].unique().sort()
+    if len(tops) > _MAX_UNBINNED_VALUES:
+        tops = ordered[(np.arange(1, _N_QUANTILE_BINS + 1) * len(ordered) - 1) // _N_QUANTILE_BINS].unique().sort()
     for below, top in pairwise([-np.inf, *tops]):
         rows = ((numbers > below) & (numbers <= top)).fill_null(False)
         ends = format_numbers(pl.Series([numbers.filter(rows).min(), top]))

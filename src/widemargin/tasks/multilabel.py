@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
 from widemargin.io.values import LABEL_SEPARATOR
-from widemargin.metrics.scores import Metrics, measure_multilabel
+from widemargin.metrics.intervals import SampleDesign
+from widemargin.metrics.scores import Metrics, multilabel_metrics
 from widemargin.tasks.base import POINTS, Comparison, ExplainedOutputs, Targets, TaskName
 from widemargin.tasks.calibration import UNCALIBRATED, Calibration, calibrate
 from widemargin.tasks.labels import UNKNOWN, Labels
 
 SEPARATORS = ",;|"
 
-_CONSTANT_SCORE = (
-    1e6  # a score beyond this is that of a label that a fold never saw, or saw in every row
-)
+# A larger score is that of a label that a fold never saw, or saw in every row.
+_CONSTANT_SCORE = 1e6
 
 
 def split_labels(column: pl.Series, separator: str) -> pl.DataFrame:
@@ -53,7 +53,7 @@ class Multilabel:
         return len(self.labels.names)
 
     def describe(self) -> str:
-        least = "one" if self.at_least_one else "none"
+        least = "one" if self.at_least_one else "zero"
         return f"multilabel, {least} or more of {self.labels.describe('labels')}"
 
     def encode(self, column: pl.Series) -> tuple[Targets, NDArray[np.bool_]]:
@@ -104,9 +104,9 @@ class Multilabel:
         known = int(outcomes["truth"].to_numpy().sum())
         self.labels.check_unknown(counts, known + sum(counts.values()), source)
 
-    def measure(self, outcomes: pl.DataFrame) -> Metrics:
-        columns = (outcomes[name].to_numpy() for name in ("truth", "predicted", "missed"))
-        return measure_multilabel(self.labels.names, *columns)
+    def metrics(self, outcomes: pl.DataFrame, design: SampleDesign) -> Metrics:
+        y_true, y_pred, missed = (outcomes[c].to_numpy() for c in ("truth", "predicted", "missed"))
+        return multilabel_metrics(self.labels.names, y_true, y_pred, missed, design)
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:
         """Each label that a row was given; for a row with none, the one that came closest."""

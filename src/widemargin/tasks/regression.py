@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers
-from widemargin.metrics.scores import Metrics, measure_regression
+from widemargin.metrics.intervals import SampleDesign
+from widemargin.metrics.scores import Metrics, regression_metrics
 from widemargin.tasks.base import Comparison, ExplainedOutputs, Targets, TaskName
 from widemargin.tasks.labels import map_labels
 
@@ -71,8 +72,8 @@ class Regression:
     def check_unknown(self, counts: Mapping[str, int], outcomes: pl.DataFrame, source: str) -> None:
         """Any number is a target, and `compare` refuses anything else."""
 
-    def measure(self, outcomes: pl.DataFrame) -> Metrics:
-        return measure_regression(outcomes["truth"].to_numpy(), outcomes["predicted"].to_numpy())
+    def metrics(self, outcomes: pl.DataFrame, design: SampleDesign) -> Metrics:
+        return regression_metrics(outcomes["truth"].to_numpy(), outcomes["predicted"].to_numpy(), design)
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:
         rows = np.arange(len(scores))

@@ -127,7 +127,7 @@ class ShardedFitter:
         job = partial(reductions.score_held_out, self._loss_settings(state), state.params)
         (parts,) = self.total(job)
         held_out = HeldOutScores(*(np.concatenate(field) for field in zip(*parts, strict=True)))
-        order = held_out.fold_hash.argsort()
+        order = held_out.fold_hash.argsort(kind="stable")
         return HeldOutScores(*(field[order] for field in held_out))
 
     def total(self, job: Job[Sums]) -> Sums:
