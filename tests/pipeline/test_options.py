@@ -67,6 +67,14 @@ def share_predicted_bad(model, table):
     return np.mean(model.predict(table.filter(outcome="good")) == "bad")
 
 
+def is_not_a_feature(validation):
+    def is_honoured(model, _):
+        is_told = model.training.estimate is None or validation in model.training.validation
+        return model.columns == ("debt", "home") and is_told
+
+    return is_honoured
+
+
 CASES = [
     ("target", Case("home", lambda model, _: model.schema.target == "home")),
     ("model", Case("logistic", lambda m, _: m.training.learner == "logistic", ("learn",))),
@@ -99,6 +107,9 @@ CASES = [
     ),
     ("ignore", Case(["code"], lambda model, _: model.columns == ("debt", "home"))),
     ("types", Case({"code": "category"}, lambda m, _: m.schema.columns[1].dtype == "string")),
+    ("group", Case("code", is_not_a_feature("with the same 'code'"), ("learn",))),
+    ("time", Case("code", is_not_a_feature("later values of 'code'"), ("learn",))),
+    ("weight", Case("code", is_not_a_feature("weighted by 'code'"))),
     ("map_label", Case({"bad": "late"}, lambda m, _: m.classes_.tolist() == ["good", "late"])),
     ("memory", Case("1MB", lambda model, _: "passes" in model.training.history[0], ("learn",))),
     ("cluster", Case(Client, lambda model, _: "passes" in model.training.history[0], ("learn",))),
@@ -165,6 +176,8 @@ def test_an_option_is_honoured_or_refused_by_name(
             learn("model.wm", "rows", **options)
             return load("model.wm")
         where = {"memory": {}, "out of core": {"memory": "1MB"}, "cluster": {"cluster": client}}
+        if path != "memory" and "model" not in options:  # each value of C costs many passes
+            options["parameters"] = {"C": 0.1} | options.get("parameters", {})
         model = train("rows", **where[path] | options)
         assert path == "memory" or "passes" in model.training.history[0]
         return model

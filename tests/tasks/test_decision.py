@@ -9,19 +9,19 @@ from sklearn import metrics as reference
 
 import widemargin
 from widemargin import InputError, train
-from widemargin.metrics.intervals import auc_and_variance
+from widemargin.metrics.intervals import SampleDesign, auc_and_variance
 from widemargin.tasks.decision import fit_limit
 
 CLASSIFIERS = ["linear-svm", "logistic", "sgd", "svm", "perceptron", "winnow", "adaboost", "knn"]
 
 
-def overlapping(height, seed=0, classes=2):
+def overlapping(n_samples, seed=0, classes=2):
     random = np.random.default_rng(seed)
-    codes = np.minimum(random.geometric(0.7, height) - 1, classes - 1)
+    codes = np.minimum(random.geometric(0.7, n_samples) - 1, classes - 1)
     return pl.DataFrame(
         {
-            "x": codes + 0.7 * random.standard_normal(height),
-            "sex": random.choice(["f", "F ", "m"], height),
+            "x": codes + 0.7 * random.standard_normal(n_samples),
+            "sex": random.choice(["f", "F ", "m"], n_samples),
             "y": np.array(["good", "bad", "worse"])[codes],
         }
     )
@@ -63,9 +63,10 @@ def test_a_ceiling_holds_on_new_rows_and_is_mostly_used(learner):
 
 
 def test_the_threshold_is_the_last_order_statistic_that_can_be_vouched_for(caplog):
-    passing = int((np.arange(1000.0) > fit_limit("spam", 0.05, np.arange(1000.0)).threshold).sum())
+    limit = fit_limit("spam", 0.05, np.arange(1000.0), SampleDesign.independent(1000))
+    passing = int((np.arange(1000.0) > limit.threshold).sum())
     assert binom.cdf(passing, 1000, 0.05) <= 0.05 < binom.cdf(passing + 1, 1000, 0.05)
-    assert fit_limit("spam", 0.01, np.arange(10.0)).threshold > 9
+    assert fit_limit("spam", 0.01, np.arange(10.0), SampleDesign.independent(10)).threshold > 9
     assert "takes 299 held-out rows" in caplog.text
 
 
@@ -115,7 +116,12 @@ def test_the_metrics_are_scikit_learns(classes):
 
 def test_the_variance_of_the_auc_is_that_seen_over_samples():
     random, y = np.random.default_rng(0), np.arange(300) < 60
-    found = np.array([auc_and_variance(y, y + random.standard_normal(300)) for _ in range(1000)])
+    found = np.array(
+        [
+            auc_and_variance(y, y + random.standard_normal(300), SampleDesign.independent(300))
+            for _ in range(1000)
+        ]
+    )
     assert_allclose(found[:, 1].mean(), found[:, 0].var(), rtol=0.15)
 
 

@@ -151,7 +151,9 @@ def regularisation_path(
                 held_out = held_out_rows(folds)
                 scores = np.vstack([scores for _, scores in fold_fits.fit(C=C)])
                 errors = _row_errors(fitted, scores, targets[held_out])
-                cv_error[k], cv_interval[k] = SampleDesign(weights[held_out]).mean_and_interval(errors)
+                cv_error[k], cv_interval[k] = SampleDesign(weights[held_out]).mean_and_interval(
+                    errors
+                )
     return RegularisationPath(
         C=C_grid,
         empirical_error=empirical_error,

@@ -17,9 +17,9 @@ from widemargin.core.options import option
 from widemargin.core.types import Floats, Matrix
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import TrainingRecord
-from widemargin.io.row_roles import to_weights
 from widemargin.io.options import DEFAULT_READ_OPTIONS, ReadOptions
 from widemargin.io.reader import read_batches
+from widemargin.io.roles import to_weights
 from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of
 from widemargin.metrics.scores import Metrics
@@ -171,7 +171,9 @@ class TrainedModel:
 
         ``weight`` names a column of sample weights.
         """
-        batches = self.score_batches(source, as_read_options(read_options), by, weight=weight, cluster=cluster)
+        batches = self.score_batches(
+            source, as_read_options(read_options), by, weight=weight, cluster=cluster
+        )
         found = evaluate_batches(
             self.task, batches, label_map(map_label), name_of(source), self.schema.target
         )
@@ -224,10 +226,12 @@ class TrainedModel:
         unseen = Counter[Unseen]()
         extras = as_columns(extras)
         if weight is not None:
-            decimal = read_options.mark or self.schema.decimal
-            for scored in self.score_batches(source, read_options, [weight, *extras], cluster=cluster):
-                column = scored.extras.to_series()
-                weights = to_weights(column, decimal, name_of(source), scored.start)
+            decimal = read_options.decimal or self.schema.decimal
+            for scored in self.score_batches(
+                source, read_options, [weight, *extras], cluster=cluster
+            ):
+                cells = scored.extras.to_series()
+                weights = to_weights(cells, decimal, name_of(source), scored.start)
                 is_also_extra = scored.extras.width <= len(set(map(str, extras)))
                 others = scored.extras[:, 0 if is_also_extra else 1 :]
                 yield replace(scored, extras=others, weight=weights)

@@ -68,7 +68,7 @@ class SampleDesign:
         proportion = self.mean(is_hit)
         if self.groups is None or is_hit.all() or not is_hit.any():
             return self.effective_groups / self.inflation
-        variance = self.variance(is_hit - proportion)
+        variance = self.variance(is_hit.astype(np.float64) - proportion)
         trials = proportion * (1 - proportion) / variance if variance else math.inf
         return min(trials, self.effective_rows / self.inflation)
 

@@ -6,10 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
-from widemargin.metrics.intervals import Interval, Mask, SampleDesign, auc_and_variance, auc_interval, normal_interval, wilson_interval
+from widemargin.metrics.intervals import (
+    Interval,
+    Mask,
+    SampleDesign,
+    auc_and_variance,
+    auc_interval,
+    normal_interval,
+    wilson_interval,
+)
 
 MAX_CONFUSION_CLASSES = 128
 """With more classes, there is no confusion matrix."""

@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from widemargin.core.types import Floats, Integers
 from widemargin.io.schema import Inputs
@@ -52,7 +51,7 @@ def hash_rows(inputs: Inputs, encoder: TableEncoder | None) -> Hashes:
     """
     if not isinstance(inputs, pl.DataFrame):
         directions = mix(np.arange(inputs.shape[1], dtype=np.uint64)) / 2.0**64 + 0.5
-        return mix(np.asarray(inputs @ directions + 0.0).view(np.uint64))
+        return mix((np.asarray(inputs @ directions) + 0.0).view(np.uint64))
     assert encoder is not None
     columns = [inputs.get_column(name) for name in encoder.columns]
     normalised = [
@@ -64,10 +63,10 @@ def hash_rows(inputs: Inputs, encoder: TableEncoder | None) -> Hashes:
 
 def mix(values: Hashes) -> Hashes:
     """Return SplitMix64's output for each value: a bijection that spreads every bit."""
-    mixed = values + np.uint64(0x9E3779B97F4A7C15)
+    mixed: Hashes = values + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
-    return mixed ^ mixed >> np.uint64(31)
+    return np.asarray(mixed ^ mixed >> np.uint64(31))
 
 
 def codes_of(*keys: NDArray[Any]) -> Integers:
@@ -123,7 +122,7 @@ def _expected_equal_rows(frame: pl.DataFrame, encoder: TableEncoder, hashes: Has
     for name in encoder.columns:
         column = distinct.get_column(name)
         probabilities *= _match_probabilities(column, counts, is_text=name in texts)
-    return len(frame) * probabilities[is_first.cumsum()[codes] - 1]
+    return np.asarray(len(frame) * probabilities[is_first.cumsum()[codes] - 1])
 
 
 def _match_probabilities(column: pl.Series, counts: Integers, *, is_text: bool) -> Floats:

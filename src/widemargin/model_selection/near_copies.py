@@ -35,7 +35,8 @@ class _Neighbors(NamedTuple):
 def has_near_copies(X: Matrix, y: Targets, groups: Integers) -> bool:
     """Test a sample of rows for near-copies outside their own groups."""
     if len(y) > _MAX_PROBED_ROWS:
-        X, y, groups = (part[:_MAX_PROBED_ROWS] for part in (X, y, groups))
+        head = slice(_MAX_PROBED_ROWS)
+        return has_near_copies(X[head], y[head], groups[head])
     queries = sample_rows(len(y), 0, _N_PROBES)
     indices, n_near = _neighbors(X, queries, groups)
     found = np.flatnonzero(n_near)

@@ -23,7 +23,7 @@ HashRange: TypeAlias = tuple[float, float]
 """A fold of sharded rows: those whose `fold_hash` falls in this range are held out."""
 
 # The errors of folds are correlated, since they share training rows, and the final model is not
-# any fold's. So an estimate varies more than one on a test set (Bates, Hastie and Tibshirani, 2023).
+# any fold's. So the estimate varies more than a test set's (Bates, Hastie and Tibshirani, 2023).
 _CV_INFLATION = 1.5
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, whose multiples spread evenly

@@ -13,12 +13,12 @@ from functools import cache
 import numpy as np
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.core.types import Floats, Matrix
 from widemargin.inference.records import RankedLearner, Trial
+from widemargin.metrics.intervals import SampleDesign
 from widemargin.model_selection.learner import Learner, TrainingSet
 from widemargin.model_selection.splits import Fold, held_out_rows, make_folds
 from widemargin.model_selection.tuner import Tuner
-from widemargin.metrics.intervals import SampleDesign
 from widemargin.pipeline.config import TrainConfig
 from widemargin.pipeline.dataset import Features, InMemoryDataset, InMemoryFeatures
 from widemargin.pipeline.registry import LEARNERS, make_learner

@@ -14,9 +14,9 @@ from widemargin.io.reader import read_training
 from widemargin.io.schema import Inputs, Schema
 from widemargin.io.sources import Source, name_of
 from widemargin.model_selection.learner import FitResult, Learner, TrainingSet
+from widemargin.model_selection.splits import RowMetadata
 from widemargin.model_selection.tuner import Params, Tuner
 from widemargin.pipeline.config import TrainConfig
-from widemargin.model_selection.splits import RowMetadata
 from widemargin.pipeline.grouping import describe_validation, find_groups
 from widemargin.pipeline.leakage import check_leakage
 from widemargin.pipeline.registry import learners_by_task

@@ -24,10 +24,10 @@ from widemargin.io.sources import name_of
 from widemargin.linear.sharded.reductions import BlockTargets
 from widemargin.model_selection.splits import fold_hash
 from widemargin.numerics.columns import as_matrix
-from widemargin.pipeline.sharded_folds import FoldHasher, Sample
 from widemargin.numerics.rows import Rows, Sparse
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
+from widemargin.pipeline.sharded_folds import FoldHasher, Sample
 from widemargin.preprocessing.column_stats import TableStats
 from widemargin.preprocessing.table import TableEncoder, TablePlan
 from widemargin.tasks.base import Targets, Task
@@ -76,7 +76,13 @@ def parse(
                     raise InputError(f"{name} lacks the target {schema.target!r}.")
                 labels = pl.Series(schema.target, dtype=pl.String).clear(inputs.shape[0])
             info = BlockInfo(
-(*partition.order, number), labels, batch.decimal, batch.group, batch.time, batch.weight)
+                (*partition.order, number),
+                labels,
+                batch.decimal,
+                batch.group,
+                batch.time,
+                batch.weight,
+            )
             yield inputs if isinstance(inputs, pl.DataFrame) else _compact(inputs), info
 
 
@@ -161,7 +167,16 @@ def source_stats(blocks: Iterable[ParsedBlock]) -> SourceStats:
             shapes.append((info.key, inputs.n_samples, inputs.n_features))
             n_zero_based += not inputs.columns.min(initial=1)
             n_bytes += inputs.values.nbytes + inputs.columns.nbytes
-    return SourceStats(shapes, label_counts, label_weights, n_weighted, total_weight, n_zero_based, n_bytes, decimals)
+    return SourceStats(
+        shapes,
+        label_counts,
+        label_weights,
+        n_weighted,
+        total_weight,
+        n_zero_based,
+        n_bytes,
+        decimals,
+    )
 
 
 @dataclass(frozen=True)
@@ -220,7 +235,11 @@ def concat_samples(samples: list[tuple[BlockKey, Sample]], n_columns: int) -> Sa
 
 
 def _as_inputs(inputs: pl.DataFrame | Rows) -> Inputs:
-    return inputs if isinstance(inputs, pl.DataFrame) else csr_array(as_matrix(inputs))
+    if isinstance(inputs, pl.DataFrame):
+        return inputs
+    X = as_matrix(inputs)
+    assert not isinstance(X, np.ndarray)
+    return X
 
 
 def _detached(frame: pl.DataFrame) -> pl.DataFrame:

@@ -240,7 +240,9 @@ class KernelLearner(EstimatorLearner[SVC | SVR]):
     def tune(self, data: TrainingSet, on_trial: Callable[[Trial], None]) -> Tuner:
         if data.n_samples <= _KERNEL_SAMPLE_SIZE or self.params.keys() >= {"C", "gamma"}:
             return super().tune(data, on_trial)
-        sample = data.take(stratified_sample(data.task.strata(data.y), _KERNEL_SAMPLE_SIZE, self._seed))
+        sample = data.take(
+            stratified_sample(data.task.strata(data.y), _KERNEL_SAMPLE_SIZE, self._seed)
+        )
         on_sample = self._make_tuner(sample, sample.n_samples, on_trial)
         self.search(on_sample, sample)
 
@@ -287,9 +289,9 @@ class NeighborsLearner(EstimatorLearner[KNeighborsClassifier | KNeighborsRegress
     capabilities = Capabilities("scaled", _MAX_HELD_OUT_SLOW, weighted=False, keeps_rows=True)
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
-        ks = [self.estimator.n_neighbors]
-        if self.params.get("n_neighbors", "auto") == "auto":
-            ks = candidate_n_neighbors(data.n_samples)[::-1]
+        is_tuned = self.params.get("n_neighbors", "auto") == "auto"
+        candidates = candidate_n_neighbors(data.n_samples)[::-1]
+        ks = candidates if is_tuned else [int(self.estimator.n_neighbors)]
         grid: list[Params] = [{"n_neighbors": int(k)} for k in ks]
         tuner.evaluate(*grid)
 

@@ -33,7 +33,6 @@ from widemargin.pipeline.sharded_folds import FoldHasher, Sample
 from widemargin.preprocessing.numeric import NumberEncoding
 from widemargin.preprocessing.table import TableEncoder, plan_table
 from widemargin.serialization.checkpoint import Checkpoint
-from widemargin.tasks.base import Targets
 from widemargin.tasks.labels import warn_of_unlabelled
 
 _SAMPLE_BYTES = 2**25
@@ -58,8 +57,8 @@ def open_sharded(source: Source, config: TrainConfig, budget: Budget) -> Iterato
         )
     if config.roles.group is not None and config.roles.time is not None:
         raise ShardingUnsupportedError(
-            f"{option('group')} together with {option('time')} needs all the rows in memory, on one "
-            "machine."
+            f"{option('group')} together with {option('time')} needs all the rows in memory, on "
+            "one machine."
         )
     files_of(source)  # refuses a pipe or a frame before any of it is consumed
     schema, head = read_head(source, config.roles, config.read_options)
@@ -163,7 +162,15 @@ class ShardedDataset:
         weights = self._class_weights
         mean_weight = self._stats.total_weight / n_weighted
         blocks = self._blocks.derive(
-            partial(ingest.encode_block, self._labeller, encoder, hasher, weights, mean_weight, self._budget.block)
+            partial(
+                ingest.encode_block,
+                self._labeller,
+                encoder,
+                hasher,
+                weights,
+                mean_weight,
+                self._budget.block,
+            )
         )
         n_samples, squared_norm = blocks.total(ingest.count_and_squared_norm)
         if self.schema.weight is None and (weights is None or weights.all()):

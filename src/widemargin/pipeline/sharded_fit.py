@@ -17,14 +17,14 @@ from widemargin.inference.records import Trial
 from widemargin.linear.model import LinearModel
 from widemargin.linear.sharded.newton import NewtonState, ShardedFit, ShardedFitter
 from widemargin.model_selection.learner import FitResult, Learner
-from widemargin.model_selection.splits import HashRange, hash_folds
+from widemargin.model_selection.splits import HashRange
 from widemargin.model_selection.tuner import CrossValidation, Params, Tuner
 from widemargin.numerics.blocks import Blocks
 from widemargin.pipeline.learners import LinearLearner
 from widemargin.pipeline.sharded_folds import FoldHasher
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.serialization.checkpoint import Checkpoint
-from widemargin.tasks.base import Task
+from widemargin.tasks.base import Targets, Task
 
 _NO_ROWS: HashRange = (0.0, 0.0)
 
@@ -57,7 +57,9 @@ class ShardedFeatures:
         folds = self.hasher.folds
         all_folds = self._fitter(learner.estimator, (0.0, folds[-1][1]))
         held_out = all_folds.score_held_out(self._origin())
-        y = held_out.targets.astype(np.float64 if self.task.name == "regression" else np.int64)
+        y: Targets = held_out.targets.astype(
+            np.float64 if self.task.name == "regression" else np.int64
+        )
         if not len(y):
             raise InputError("There are too few independent rows to hold some out.")
         factors = self.class_weights

@@ -24,7 +24,7 @@ from widemargin.pipeline.compare import TunedLearner, compare_learners
 from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.dataset import Dataset, InMemoryDataset
 from widemargin.pipeline.learners import ignoring_convergence
-from widemargin.pipeline.registry import learners_by_task, make_learner
+from widemargin.pipeline.registry import make_learner
 from widemargin.pipeline.sharded import ShardingUnsupportedError, open_sharded
 from widemargin.tasks.base import Task
 from widemargin.tasks.classification import Classification

@@ -65,7 +65,9 @@ def write_report(
     renamed = label_map(map_label)
     worst = WorstMistakes(model, renamed)
     batches = worst.collect(model.score_batches(source, ReadOptions(**read_options), by))
-    evaluation = evaluate_batches(model.task, batches, renamed, name_of(source), model.schema.target)
+    evaluation = evaluate_batches(
+        model.task, batches, renamed, name_of(source), model.schema.target
+    )
     metrics = evaluation.metrics(model.schema.decimal)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))

@@ -78,7 +78,9 @@ def describe_training(model: TrainedModel) -> Fields:
     if any(column.reason == "date" for column in left_out):
         as_date = option("types", {"COLUMN": "date"})
         by_time = option("time", "COLUMN")
-        fields.append(("", f"A date can be a feature with {as_date}, or order the folds with {by_time}"))
+        fields.append(
+            ("", f"A date can be a feature with {as_date}, or order the folds with {by_time}")
+        )
     for column in training.leaky_columns:
         fields.append(("Leakage", f"{column} alone predicts the target almost perfectly"))
     parameters = [f"{name}={value}" for name, value in training.parameters.items()]
@@ -157,7 +159,11 @@ def tabulate_ranking(training: TrainingRecord) -> Iterator[TextTable]:
     rows = []
     for entry in training.ranking:
         estimates = _estimates(entry.metrics)
-        difference = f"{entry.loss - best.loss:.2g} ± {2 * entry.standard_error:.2g}" if entry.standard_error else ""
+        difference = (
+            f"{entry.loss - best.loss:.2g} ± {2 * entry.standard_error:.2g}"
+            if entry.standard_error
+            else ""
+        )
         values = [estimates[name].number(estimates[name].value) for name in names]
         choice = "kept" if entry.learner == training.learner else ""
         rows.append([entry.learner, f"{entry.loss:.5g}", difference, *values, choice])

@@ -69,7 +69,9 @@ class Classification:
         calibration, loss = calibrate(scores, y, weights)
         return replace(self, calibration=calibration), loss
 
-    def with_limit(self, rate: FalsePositiveRate, scores: Floats, y: Targets, design: SampleDesign) -> Self:
+    def with_limit(
+        self, rate: FalsePositiveRate, scores: Floats, y: Targets, design: SampleDesign
+    ) -> Self:
         """Return the task with a false-positive limit, whose threshold held-out scores set."""
         label, share = parse_limit(rate, self.labels, y)
         code = self.labels.names.index(label)
@@ -133,7 +135,9 @@ class Classification:
         codes, predicted, brier = (outcomes[c].to_numpy() for c in ("truth", "predicted", "brier"))
         y_score = outcomes["ranking_scores"].to_numpy() if "ranking_scores" in outcomes else None
         costs = self.decision.class_costs(self.labels) if self.decision.costs else None
-        return classification_metrics(self.labels.names, codes, predicted, brier, y_score, costs, design)
+        return classification_metrics(
+            self.labels.names, codes, predicted, brier, y_score, costs, design
+        )
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:
         _, scale, offset = self.units()

@@ -120,7 +120,11 @@ def _group(column: pl.Series, decimal: DecimalMark) -> Iterator[tuple[str, pl.Se
     ordered = numbers.drop_nulls().sort()
     tops = ordered.unique(maintain_order=True)
     if len(tops) > _MAX_UNBINNED_VALUES:
-        tops = ordered[(np.arange(1, _N_QUANTILE_BINS + 1) * len(ordered) - 1) // _N_QUANTILE_BINS].unique().sort()
+        tops = (
+            ordered[(np.arange(1, _N_QUANTILE_BINS + 1) * len(ordered) - 1) // _N_QUANTILE_BINS]
+            .unique()
+            .sort()
+        )
     for below, top in pairwise([-np.inf, *tops]):
         rows = ((numbers > below) & (numbers <= top)).fill_null(False)
         ends = format_numbers(pl.Series([numbers.filter(rows).min(), top]))

@@ -73,7 +73,9 @@ class Regression:
         """Any number is a target, and `compare` refuses anything else."""
 
     def metrics(self, outcomes: pl.DataFrame, design: SampleDesign) -> Metrics:
-        return regression_metrics(outcomes["truth"].to_numpy(), outcomes["predicted"].to_numpy(), design)
+        return regression_metrics(
+            outcomes["truth"].to_numpy(), outcomes["predicted"].to_numpy(), design
+        )
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:
         rows = np.arange(len(scores))
