@@ -62,12 +62,12 @@ def test_a_ceiling_holds_on_new_rows_and_is_mostly_used(learner):
     assert model.with_cost({"bad": 100}).evaluate(new).per_label[0].false_positive_rate <= 0.02
 
 
-def test_the_threshold_is_the_last_order_statistic_that_can_be_vouched_for(caplog):
+def test_the_threshold_is_the_last_order_statistic_that_keeps_the_guarantee(caplog):
     limit = fit_limit("spam", 0.05, np.arange(1000.0), SampleDesign.independent(1000))
     passing = int((np.arange(1000.0) > limit.threshold).sum())
     assert binom.cdf(passing, 1000, 0.05) <= 0.05 < binom.cdf(passing + 1, 1000, 0.05)
     assert fit_limit("spam", 0.01, np.arange(10.0), SampleDesign.independent(10)).threshold > 9
-    assert "takes 299 held-out rows" in caplog.text
+    assert "takes 299 independent held-out rows" in caplog.text
 
 
 @pytest.mark.parametrize(

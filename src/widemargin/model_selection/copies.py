@@ -76,8 +76,8 @@ def codes_of(*keys: NDArray[Any]) -> Integers:
     [0, 1, 0, 3]
     """
     frame = pl.DataFrame({str(k): key for k, key in enumerate(keys)})
-    first = pl.int_range(pl.len()).first().over(frame.columns)
-    return frame.select(first).to_series().to_numpy()
+    first = pl.col("row").first().over(frame.columns).cast(pl.Int64)
+    return frame.with_row_index("row").select(first).to_series().to_numpy()
 
 
 def count_equal(*keys: NDArray[Any]) -> Integers:

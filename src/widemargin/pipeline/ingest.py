@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -237,9 +237,7 @@ def concat_samples(samples: list[tuple[BlockKey, Sample]], n_columns: int) -> Sa
 def _as_inputs(inputs: pl.DataFrame | Rows) -> Inputs:
     if isinstance(inputs, pl.DataFrame):
         return inputs
-    X = as_matrix(inputs)
-    assert not isinstance(X, np.ndarray)
-    return X
+    return cast("Inputs", as_matrix(inputs))  # the rows of a LIBSVM file are sparse
 
 
 def _detached(frame: pl.DataFrame) -> pl.DataFrame:
