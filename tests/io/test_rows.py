@@ -30,6 +30,12 @@ def test_a_reordered_header_is_refused(write):
         read_training(write(TABLE + TABLE.replace("a,b", "b,a")), Y)
 
 
+def test_a_title_above_labelled_texts_is_no_row(write, read_new):
+    path = write("My report\t\n\t\n" + "ham\tsee you there\nspam\twin it all\n" * 5)
+    schema, batch = read_training(path)
+    assert batch.n_samples == len(read_new(path, schema)[0]) == 10
+
+
 def test_numbers_as_names_are_matched_by_name(write, read_new):
     schema, _ = read_training(write("400,450,y\n0.1,0.2,a\n0.3,0.4,b\n"), Y)
     assert read_new("450,400\n2,1\n", schema) == ([(1, 2)], None)

@@ -61,6 +61,7 @@ def test_labels_may_be_swapped():
     ("values", "renamed", "message"),
     [
         (["a", "A"], {}, "only one class"),
+        (["ham", "ham.", "spam"], {}, "both 'ham' and 'ham.'"),
         ([None, None], {}, "empty in every row"),
         (list(range(47_000)) * 2, {}, "47,000 distinct.*regression"),
         (["a", "b"], {"c": "a"}, "no row has the label 'c'"),

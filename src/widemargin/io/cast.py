@@ -68,6 +68,10 @@ def cast_sparse(rows: SparseRows, schema: Schema) -> Batch:
     return Batch(X, labels if labels.count() else None)
 
 
+def _empty_to_null(column: pl.Series) -> pl.Series:
+    return column.replace("", None) if column.dtype == pl.String else column
+
+
 @dataclass
 class Caster:
     """Casts the cells of a table whose columns have been matched to a schema's."""
@@ -139,7 +143,7 @@ class Caster:
         if labels is not None:
             labels = to_labels(labels, target, self.decimal, cells if self.is_training else None)
         verbatim = cells.verbatim or cells.columns
-        extras = {name: verbatim[index[position]] for name, position in self.extras.items()}
+        extras = {name: _empty_to_null(verbatim[index[at]]) for name, at in self.extras.items()}
         batch = Batch(
             pl.DataFrame({name: inputs[name] for name in self.columns} or None, height=len(cells)),
             labels,

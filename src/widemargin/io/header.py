@@ -71,7 +71,11 @@ def find_table_start(
         line, cells = records[index]
         if cells[0].startswith("#") and (is_space_separated or _filled_width(cells) != n_cells):
             return True
-        stands_apart = len(cells) == 1 or (n_cells > 2 and records[index + 1].line > line + 1)
+        has_gap = records[index + 1].line > line + 1
+        # In a table of two columns, a lone cell may be the label of an empty text.
+        below = [row[0] for _, row in records[index + 1 :]] if has_gap and n_cells == 2 else []
+        is_no_label = cells[0] not in below and _chance_of_new_value(below) < _MAX_CHANCE_OF_DATA
+        stands_apart = len(cells) == 1 or (has_gap and (n_cells > 2 or is_no_label))
         # Spaces split a title into cells too, so there it need only be shorter than the rows.
         is_short = _filled_width(cells) < (n_filled if is_space_separated else min(n_filled, 2))
         return is_short and stands_apart and not looks_like_number(cells[0])

@@ -172,6 +172,15 @@ def find_labels(column: pl.Series, label_map: Mapping[str, str], *, typed: bool)
     for spelling in spellings:
         if (name := commonest.setdefault(_key(spelling, case_matters), spelling)) != spelling:
             _log.warning("The label %r is read as %r", spelling, name)
+    for name in commonest.values():
+        if (
+            name.endswith(".")
+            and (bare := commonest.get(_key(name[:-1], case_matters), name)) != name
+        ):
+            raise InputError(
+                f"{target} has both {bare!r} and {name!r}. If they are one label, give "
+                f"{option('map_label', {name: bare})}; if not, map one of them to another name."
+            )
     if len(commonest) < 2:
         raise one_class(target, spellings[0])
     ordered = tuple(commonest[key] for key in sorted(commonest))
