@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -79,13 +80,15 @@ def test_an_empty_row_of_new_data_keeps_its_place(write, read_new, tiny_blocks):
 def test_extra_columns_are_copied_with_their_spaces(write, other):
     schema, _ = read_training(write(TABLE), Y)
     path = write(f"name,a,b\n  ann ,1,{other}\n", "new.csv")
-    (batch,) = read_batches(path, schema, columns=["name"], extras=["name"])
-    assert (batch.inputs.item(), batch.extras.item()) == ("ann", "  ann ")
+    frames = pl.DataFrame({"name": ["  ann "]}), pd.DataFrame({"name": ["  ann "]})
+    for source in (path, write('{"name": "  ann "}\n', "new.jsonl"), *frames):
+        (batch,) = read_batches(source, schema, columns=["name"], extras=["name"])
+        assert (batch.inputs.item(), batch.extras.item()) == ("ann", "  ann ")
 
 
 def test_colour_codes_are_no_part_of_a_cell(write):
     path = write(TABLE.replace("ann,30", "\x1b[31mann\x1b[0m,\x1b[1m30\x1b[0m"))
-    assert read_training(path, Y, ReadOptions(encoding="utf-8"))[1].inputs.rows() == ROWS
+    assert read_training(path, Y)[1].inputs.rows() == ROWS
 
 
 def test_a_quoted_cell_past_the_limit_is_refused(write, tiny_blocks, monkeypatch):

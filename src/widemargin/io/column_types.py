@@ -13,6 +13,7 @@ import logging
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from widemargin.core.options import option
@@ -49,9 +50,9 @@ def parse_if_numeric(
     if values.dtype != pl.String or given_type not in (None, "number"):
         return None
     parsed = ParsedNumbers(values)
-    strings = parsed.strings.drop_nulls()
     if parsed.is_plain:
-        return parsed if given_type or len(strings) else None
+        return parsed if given_type or parsed.strings.count() else None
+    strings = parsed.strings.drop_nulls()
     is_numeral = strings.str.contains(BEGINS_AS_NUMBER)
     numerals = strings.filter(is_numeral)
     if not given_type and 2 * len(numerals) <= len(strings):
@@ -81,8 +82,8 @@ def infer_input(
     if given_type is None and _are_long_codes(parsed or values):
         return Column(values.name, "string")
     if parsed is not None:
-        levels = _find_levels(parsed, decimal)
-        if given_type or _has_only_strays(parsed, decimal, levels):
+        levels = {} if parsed.is_plain else _find_levels(parsed, decimal)
+        if given_type or parsed.is_plain or _has_only_strays(parsed, decimal, levels):
             return _number_column(parsed, decimal, given_type, levels)
         _warn_of_words(parsed, decimal, cells)
     elif given_type == "number" or (given_type is None and values.dtype.is_numeric()):
@@ -237,8 +238,8 @@ def _number_column(
         numbers = column.best_values(decimal)
     else:
         numbers = column.cast(pl.Float64)
-    sizes = numbers.filter(numbers.is_finite() & (numbers != 0)).abs()
-    low, high = sizes.min(), sizes.max()
+    sizes = np.abs(numbers.to_numpy())
+    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
     return Column(
         numbers.name,
         "number",
@@ -246,7 +247,7 @@ def _number_column(
         percent=_infer_percent(column, numbers),
         unit=column.unit if isinstance(column, ParsedNumbers) else "",
         words=tuple(levels),
-        magnitudes=(low, high) if isinstance(low, float) and isinstance(high, float) else None,
+        magnitudes=(float(sizes.min()), float(sizes.max())) if len(sizes) else None,
     )
 
 
@@ -261,11 +262,12 @@ def _infer_percent(column: pl.Series | ParsedNumbers, numbers: pl.Series) -> Per
 
 
 def _is_boolean(strings: pl.Series) -> bool:
-    allowed = ("true", "false", *map(str.lower, MISSING_STRINGS))
-    parts = (strings.drop_nulls().head(1), strings)  # the first cell settles most columns
-    return strings.count() > 0 and all(
-        part.drop_nulls().unique().str.to_lowercase().is_in(allowed).all() for part in parts
-    )
+    allowed = {"true", "false", *map(str.lower, MISSING_STRINGS)}
+    cells = strings.drop_nulls()
+    if not len(cells) or cells[0].lower() not in allowed:  # which settles most columns
+        return False
+    found = set(cells.unique().str.to_lowercase())
+    return found <= allowed and not found.isdisjoint(("true", "false"))
 
 
 def _unusual_spellings(strings: pl.Series) -> tuple[str, ...]:

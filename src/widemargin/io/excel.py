@@ -20,7 +20,7 @@ from widemargin.io.matching import header_test
 from widemargin.io.sheet_size import SheetSizes
 from widemargin.io.stream import NoRowsError, check_compression_ratio
 from widemargin.io.table import Cells, Record, Table, format_names, name_key
-from widemargin.io.values import format_column
+from widemargin.io.values import format_column, tidied
 
 if TYPE_CHECKING:  # imported where it is used, so that other formats do not wait for it
     from python_calamine import CalamineWorkbook, SheetMetadata
@@ -33,7 +33,8 @@ def _open(file: InputFile) -> Table:
     request = file.request
     decimal = request.options.decimal
     sheet, values = _read_sheet(b"".join(file.chunks), file.name, request)
-    grid = pl.DataFrame({str(at): format_column(cells, decimal) for at, cells in enumerate(values)})
+    raw = [format_column(cells, decimal) for cells in values]
+    grid = pl.DataFrame({str(at): tidied(column) for at, column in enumerate(raw)})
     sample = enumerate(grid.head(SAMPLE_LINES).fill_null("").rows(), 1)
     records = [Record(line, list(cells)) for line, cells in sample if any(cells)]
     is_header = header_test(request.schema, request.target)
@@ -49,7 +50,10 @@ def _open(file: InputFile) -> Table:
     def read(positions: Sequence[int]) -> Iterator[Cells]:
         if len(lines):
             origin = f"{file.name}, sheet {sheet!r}, row"
-            yield Cells([columns[position] for position in positions], origin, lines)
+            verbatim = [raw[position].gather(lines - 1) for position in positions]
+            yield Cells(
+                [columns[position] for position in positions], origin, lines, verbatim=verbatim
+            )
 
     return Table(
         file.name,

@@ -54,8 +54,9 @@ def typed_table(
     def read(positions: Sequence[int]) -> Iterator[Cells]:
         for start in range(0, n_rows, CHUNK_ROWS):
             length = min(CHUNK_ROWS, n_rows - start)
-            columns = list(map(convert, take(positions, start, length), positions))
-            yield Cells(columns, f"{source}, row", row_numbers(start, length))
+            verbatim = list(map(convert, take(positions, start, length), positions))
+            columns = [tidied(c) if c.dtype == pl.String else c for c in verbatim]
+            yield Cells(columns, f"{source}, row", row_numbers(start, length), verbatim=verbatim)
 
     string_columns = request.string_columns
     table = Table(source, format, name_columns(map(without_surrogates, names)), read)
@@ -134,8 +135,7 @@ def _to_basic_dtype(column: pl.Series, wants_strings: bool) -> pl.Series:
     if dtype in (pl.Duration, pl.Time) and not wants_strings:
         durations = column.cast(pl.Duration("ns")) if dtype == pl.Time else column
         return durations.dt.total_seconds(fractional=True)
-    strings = column.dt.to_string() if dtype.is_temporal() else column.cast(pl.String)
-    return tidied(strings)
+    return column.dt.to_string() if dtype.is_temporal() else column.cast(pl.String)
 
 
 def _from_extension(column: pl.Series, dtype: pl.BaseExtension) -> pl.Series:

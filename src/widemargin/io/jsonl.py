@@ -33,6 +33,7 @@ from widemargin.io.values import (
     format_column,
     format_value,
     readable,
+    tidied,
     without_surrogates,
 )
 
@@ -162,6 +163,7 @@ def _open(file: InputFile) -> Table:
             values = ([row.get(name) for row in block.rows] for name in names)
             columns = [format_column(column, request.options.decimal) for column in values]
             verbatim = list(map(readable, columns)) if request.schema else None
+            columns = list(map(tidied, columns))
             yield Cells(columns, f"{file.name}, line", pl.Series(block.lines), verbatim=verbatim)
         if absent:
             missing = format_names(sorted(absent))

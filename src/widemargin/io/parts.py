@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from widemargin.io.sources import is_marker
 from widemargin.io.table import Cells, Table, find_columns
-from widemargin.io.values import to_series
+from widemargin.io.values import tidied, to_series
 
 _TABLE_NAME = re.compile(
     r"(?i)part[-._]?\d.*|.*\.(csv|tsv|part|parquet|parq|pq|jsonl|ndjson|libsvm|xls[xmb]?|ods)"
@@ -56,7 +56,7 @@ def with_partition_columns(table: Table, path: Path) -> Table:
     for folder in reversed([*takewhile(is_partition, path.absolute().parents)]):
         name, _, value = map(unquote, folder.name.partition("="))
         if not find_columns([name], table.names, table.source):
-            values[name] = to_series([None if value == _NULL_PARTITION else value])
+            values[name] = tidied(to_series([None if value == _NULL_PARTITION else value]))
     if not values:
         return table
     constants = range(len(table.names), len(table.names) + len(values))

@@ -16,12 +16,11 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,(\d{1,2}|\d{4,})\s*")
 
 
 def to_series(strings: Sequence[str | None]) -> pl.Series:
-    """Return `tidied` cells. A lone surrogate becomes ``?``."""
+    """Return cells as they are, except that a lone surrogate becomes ``?``."""
     try:
-        column = pl.Series(strings, dtype=pl.String)
+        return pl.Series(strings, dtype=pl.String)
     except UnicodeEncodeError:
-        column = pl.Series([cell and without_surrogates(cell) for cell in strings], dtype=pl.String)
-    return tidied(column)
+        return pl.Series([cell and without_surrogates(cell) for cell in strings], dtype=pl.String)
 
 
 def tidied(strings: pl.Series) -> pl.Series:
@@ -40,7 +39,7 @@ def readable(cells: pl.Series) -> pl.Series:
 
 
 def format_column(values: Sequence[object], decimal: DecimalMark | None) -> pl.Series:
-    """Return strings and nulls. True numbers take the decimal mark of any typed as text."""
+    """Return cells, not yet `tidied`. True numbers take the decimal mark of any typed as text."""
     if decimal is None:
         has_commas = any(isinstance(v, str) and _DECIMAL_COMMA.fullmatch(v) for v in values)
         decimal = "," if has_commas else "."

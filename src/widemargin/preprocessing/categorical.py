@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,9 @@ from widemargin.preprocessing.sparse import csr_from_rows
 from widemargin.preprocessing.strings import factorize, find_sorted
 from widemargin.preprocessing.terms import get_column, shown_name
 from widemargin.preprocessing.unseen import Unseen, count_rows
+
+Matching: TypeAlias = Literal["nfc_lowercase_no_spaces", "folded"]
+"""How spellings are compared. "folded" also ignores width, and a period after the last letter."""
 
 _MISSING_LEVEL = ""
 
@@ -28,6 +32,7 @@ class CategoricalTerm:
     """Each level in its most frequent spelling. "" means missing."""
     counts: Integers
     """The number of training rows of each level."""
+    matching: Matching = "folded"
 
     def __post_init__(self) -> None:
         # No Polars here: a process that has only loaded a model must be able to fork.
@@ -56,7 +61,7 @@ class CategoricalTerm:
         """Return the index of each value's level, or −1 for a value not seen in training."""
         spelling_codes, spellings = factorize(spell(values).fill_null(_MISSING_LEVEL))
         keys, level_of_key = self._index
-        return level_of_key[find_sorted(level_key(spellings), keys)][spelling_codes]
+        return level_of_key[find_sorted(level_key(spellings, self.matching), keys)][spelling_codes]
 
     def transform(self, frame: pl.DataFrame, *, allow_sparse: bool = False) -> Matrix:
         codes = self.codes(get_column(frame, self.name))
@@ -98,12 +103,12 @@ class CategoricalTerm:
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle without the cached series, since unpickling one would start Polars."""
-        return type(self), (self.name, self.levels, self.counts)
+        return type(self), (self.name, self.levels, self.counts, self.matching)
 
     @cached_property
     def _index(self) -> tuple[pl.Series, NDArray[np.int32]]:
         """The sorted keys, and the level of each, followed by −1."""
-        keys = level_key(pl.Series(self.levels, dtype=pl.String))
+        keys = level_key(pl.Series(self.levels, dtype=pl.String), self.matching)
         order = keys.arg_sort()
         return keys.gather(order), np.append(order.to_numpy(), -1).astype(np.int32)
 
@@ -142,6 +147,13 @@ def category_from_counts(name: str, counts: StringCounts) -> CategoricalTerm:
     return CategoricalTerm(name, tuple(levels["value"].to_list()), levels["count"].to_numpy())
 
 
-def level_key(spellings: pl.Series) -> pl.Series:
-    """Return keys that ignore letter case, white space and Unicode normalisation form."""
-    return spellings.str.normalize("NFC").str.replace_all(r"\s", "").str.to_lowercase()
+def level_key(spellings: pl.Series, matching: Matching = "folded") -> pl.Series:
+    """Return keys that ignore letter case, white space and Unicode normalisation form.
+
+    >>> level_key(pl.Series(["Paris.", "Ｐａｒｉｓ", "."])).to_list()
+    ['paris', 'paris', '.']
+    """
+    is_folded = matching == "folded"
+    keys = spellings.str.normalize("NFKC" if is_folded else "NFC")
+    keys = keys.str.replace_all(r"\s", "").str.to_lowercase()
+    return keys.str.replace(r"(\pL)[.。]$", "${1}") if is_folded else keys

@@ -133,8 +133,9 @@ class OneHotTerm(Struct, frozen=True, tag="one_hot"):
     categories: tuple[str, ...]
     """The empty string stands for a missing value."""
     counts: Int64s
-    matching: Literal["nfc_lowercase_no_spaces"]
-    """The normalisation under which a value is compared with the categories."""
+    matching: Literal["nfc_lowercase_no_spaces", "folded"]
+    """The normalisation under which a value is compared with the categories. "folded" has NFKC in
+    place of NFC, and then drops a final "." or "。" that follows a letter."""
 
 
 class Tokenizer(Struct, frozen=True):

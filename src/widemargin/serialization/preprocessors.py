@@ -68,7 +68,7 @@ def _dump_term(term: Term) -> fs.Term:
                 columns=(term.name,),
                 categories=term.levels,
                 counts=term.counts,
-                matching="nfc_lowercase_no_spaces",
+                matching=term.matching,
             )
         case TextTerm():
             return fs.TextTerm(columns=(term.name,), vectorizer=dump_vectorizer(term.encoder))
@@ -90,7 +90,9 @@ def _load_term(saved: fs.Term) -> Term:
                 extrapolates=saved.extrapolation == "trend",
             )
         case fs.OneHotTerm():
-            return CategoricalTerm(name=name, levels=saved.categories, counts=saved.counts)
+            return CategoricalTerm(
+                name=name, levels=saved.categories, counts=saved.counts, matching=saved.matching
+            )
         case fs.TextTerm():
             return TextTerm(name=name, encoder=load_vectorizer(saved.vectorizer))
 

@@ -18,7 +18,7 @@ from widemargin.io.schema import Schema
 from widemargin.io.sources import is_marker
 from widemargin.io.stream import read_chunks
 from widemargin.io.table import Cells, Table, row_numbers
-from widemargin.io.values import to_series
+from widemargin.io.values import tidied, to_series
 
 _NAME_COLUMN = "message"
 _TEXT_COLUMNS = ("sender", "subject", "body")
@@ -70,7 +70,7 @@ def open_mail(
         all_rows = read_rows()
         n_before = 0
         while rows := list(islice(all_rows, _CHUNK_MESSAGES)):
-            columns = [to_series([row[position] for row in rows]) for position in positions]
+            columns = [tidied(to_series([row[position] for row in rows])) for position in positions]
             yield Cells(columns, f"{name}, message", row_numbers(n_before, len(rows)))
             n_before += len(rows)
 
