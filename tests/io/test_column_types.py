@@ -65,6 +65,15 @@ def test_durations_and_times_of_day_are_seconds(write, read_new, cells, seconds)
     assert read_new(f"x,z\n{cells[0]},1\n", schema)[0] == [(seconds[0],)]
 
 
+def test_a_unit_may_be_omitted_but_not_mixed(write, caplog):
+    batch = read_training(write(table([*(f"{p} sq ft" for p in PRICES), 12])), Y)[1]
+    assert batch.inputs["x"].to_list() == [*PRICES, 12]
+    read_training(write(table([f"{p} {'km' if p % 100 else 'mi'}" for p in PRICES])), Y)
+    assert "is not that of every row" in caplog.text
+    with pytest.raises(InputError, match=r"line 5: the column 'x' .* '€3'"):
+        read_training(write(table(["$1", "2", "($4)", "€3"])), Y)
+
+
 def test_digits_may_be_of_any_width(write):
     batch = read_training(write(table(["１２９．０", "3", "－４", "١٢"])), Y)[1]
     assert batch.inputs["x"].to_list() == [129, 3, -4, 12]

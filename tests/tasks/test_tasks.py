@@ -64,7 +64,7 @@ def test_the_model_or_the_task_overrides_the_guess():
 
 def test_a_word_among_quantities_is_named():
     prices = [*(str(k / 10) for k in range(99)), "unsold"]
-    with pytest.raises(InputError, match="row 100: .* 'unsold'"):
+    with pytest.raises(InputError, match=r"row 100: .* 'unsold'"):
         train(pl.DataFrame({"x": range(100), "price": prices}), "price")
 
 

@@ -27,8 +27,15 @@ from widemargin.io.numerals import (
     looks_like_number,
 )
 from widemargin.io.schema import Column, ColumnType, DecimalMark, Percent
-from widemargin.io.table import Cells, format_names
-from widemargin.io.units import find_unit, is_currency, is_duration, units_of
+from widemargin.io.table import Cells
+from widemargin.io.units import (
+    find_currency_sign,
+    find_unit,
+    is_currency,
+    is_duration,
+    may_be_omitted,
+    units_of,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -62,13 +69,15 @@ def parse_if_numeric(
 
     is_bare = parsed.best_values(".").filter(parsed.strings.is_not_null()).is_not_null()
     unit = find_unit(_sample(strings.filter(is_numeral & ~is_bare)))
+    unit = unit or ("" if given_type else find_currency_sign(_sample(numerals)))
     if not unit:
         return parsed
     with_unit = ParsedNumbers(values, unit)
-    # Beside bare numbers a suffix may multiply, as in 5k; and a few such values are categories.
-    is_on_all = not (parsed.best_values(".") != 0).any()
+    n_bare = int((parsed.best_values(".") != 0).sum())
+    is_usual = n_bare == 0 or (may_be_omitted(unit) and 2 * n_bare < len(numerals))
+    # A few values such as "36 months" are learnt as well as categories.
     is_measure = is_duration(unit) or given_type or _are_many(with_unit.best_values("."))
-    return with_unit if is_currency(unit) or (is_on_all and is_measure) else parsed
+    return with_unit if is_currency(unit) or (is_usual and is_measure) else parsed
 
 
 def infer_input(
@@ -213,8 +222,8 @@ def _warn_of_words(parsed: ParsedNumbers, decimal: DecimalMark, cells: Cells) ->
     rows = parsed.is_word(decimal).arg_true()
     words = parsed.strings.gather(rows)
     units = units_of(_sample(words))
-    if not units.has_nulls() and 1 < units.n_unique() < _MAX_LEVELS < words.n_unique():
-        cause = f"the units differ ({format_names(units.unique().sort().to_list())})"
+    if not units.has_nulls() and units.n_unique() < _MAX_LEVELS < words.n_unique():
+        cause = f"the unit of {words[0][:40]!r} is not that of every row"
     elif len(numbers) > len(words) or (numbers.n_unique() > 2 * words.n_unique()):
         cause = f"{words[0][:40]!r} is not a number (cells like it: {len(words)})"
     else:

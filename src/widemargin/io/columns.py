@@ -52,10 +52,11 @@ def to_numbers(column: pl.Series | ParsedNumbers, decimal: DecimalMark, cells: C
     is_invalid = (raw.is_not_null() & numbers.is_null()) | numbers.is_infinite()
     if is_invalid.any():
         row = is_invalid.arg_true()[0]
+        unit = f" in {column.unit}" if isinstance(column, ParsedNumbers) and column.unit else ""
         raise cells.error(
             row,
             f"the column {raw.name!r} holds numbers, but {str(raw[row])[:40]!r} is not a finite "
-            "number. Correct it, or leave it empty if it is unknown. "
+            f"number{unit}. Correct it, or leave it empty if it is unknown. "
             f"If the column is not one of numbers, train with {option('types')}.",
             WordError,
         )

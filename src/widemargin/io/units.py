@@ -1,5 +1,7 @@
 """Numbers with a unit, such as ``4500 km`` or ``R$ 4500``, and durations and times of day."""
 
+import re
+
 import polars as pl
 
 HOURS_FIRST = "h:mm"
@@ -10,15 +12,18 @@ _CODES = (
     "AED|ARS|AUD|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KES|KRW|MXN|"
     "MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
-CURRENCY = rf"[A-Z]{{1,3}}\p{{Sc}}|(?:{_CODES})|(?:Rs|Rp|kr|Fr)\.?|zł|Kč|Ft|元|円|원"
+CURRENCY = rf"[A-Z]{{0,3}}\p{{Sc}}|(?:{_CODES})|(?:Rs|Rp|kr|Fr)\.?|zł|Kč|Ft|元|円|원"
 """Only these may precede a number, since other letters there make it a code, as in ``A11``."""
 
 _AMOUNT = r"[-+−]?[.,]?\d(?:[\d.,'’\s]*\d)?"
-_MEASURE = r"[\p{L}°/][\p{L}°²³/.]{0,11}"
+_MEASURE = r"[\p{L}°/][\p{L}°²³/.]{0,11}(?: [\p{L}.]{1,6})?"
 _WITH_UNIT = (
     rf"^[-+]?(?<before>{CURRENCY})\s?{_AMOUNT}$|^{_AMOUNT}\s?(?<after>{_MEASURE}|{CURRENCY})$"
 )
-_ORDINAL_SUFFIXES = ("st", "nd", "rd", "th")
+_NOT_UNIT = r"(?i)^(st|nd|rd|th|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)\b"
+_MULTIPLIER = re.compile(
+    r"(?i)([kmb]|[mb]n|mio|mil|\w+illions?|thousands?|lakhs?|cr|[千万萬亿億].?)\b"
+)
 
 _DECIMALS = r"(?:[.,][0-9]+)?"
 _CLOCK = (
@@ -59,10 +64,22 @@ def find_unit(strings: pl.Series) -> str:
     return units.mode().sort()[0] if len(units) else ""
 
 
+def find_currency_sign(strings: pl.Series) -> str:
+    """Return the most frequent currency sign, or ""."""
+    signs = strings.str.extract(r"(\p{Sc})").drop_nulls()
+    return signs.mode().sort()[0] if len(signs) else ""
+
+
 def units_of(strings: pl.Series) -> pl.Series:
     """Return the unit of each cell that is a number with a unit, and null for the others."""
     groups = strings.str.extract_groups(_WITH_UNIT).struct.unnest()
-    return groups["before"].fill_null(groups["after"]).replace(_ORDINAL_SUFFIXES, None)
+    units = groups["before"].fill_null(groups["after"])
+    return units.set(units.str.contains(_NOT_UNIT).fill_null(False), None)
+
+
+def may_be_omitted(unit: str) -> bool:
+    """Whether a bare number among those with this unit is on their scale, as 950 by 12k is not."""
+    return not (is_duration(unit) or _MULTIPLIER.match(unit))
 
 
 def is_duration(unit: str) -> bool:
@@ -74,7 +91,12 @@ def is_currency(unit: str) -> bool:
 
 
 def strip_unit(strings: pl.Series, unit: str) -> pl.Series:
-    """Remove a unit. A word such as "days" may be in the singular or the plural, in any case."""
+    """Remove a unit, and make null an amount that has the sign of another currency.
+
+    A word such as "days" may be in the singular or the plural, and in any letter case.
+    """
+    is_foreign = strings.str.contains(rf"[\p{{Sc}}--[{pl.escape_regex(unit)}]]")
+    strings = strings.set(is_foreign.fill_null(False), None)
     is_word = len(unit) > 2
     pattern = (
         f"(?i:{pl.escape_regex(unit.removesuffix('s'))}s?)" if is_word else pl.escape_regex(unit)
