@@ -27,6 +27,9 @@ SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "sp
 TYPED_FORMATS = ("parquet", "frame")
 """The formats that distinguish strings from numbers."""
 
+WORD_SUFFIX = " (word)"
+"""Ends the name of the category that the words of a numeric column make."""
+
 ROW_ROLES = ("group", "time", "weight")
 """The roles of columns that say how training is to use a row. Prediction needs none of them."""
 
@@ -68,7 +71,7 @@ class Column:
     @property
     def input_names(self) -> tuple[str, ...]:
         """Its names in a batch. The `words` of a numeric column are a category of their own."""
-        return (self.name, f"{self.name} (word)") if self.words else (self.name,)
+        return (self.name, self.name + WORD_SUFFIX) if self.words else (self.name,)
 
     @property
     def is_date(self) -> bool:

@@ -7,6 +7,7 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
+from widemargin.io.schema import WORD_SUFFIX
 from widemargin.io.table import Table, find_columns, format_names, name_key
 
 TARGET_NAMES = ("target", "label", "labels", "class", "y", "outcome", "category", "sentiment")
@@ -20,8 +21,9 @@ def find_column(wanted: str | int, table: Table) -> int:
     """Return the position, from 0, of a column given by its name or else by its position from 1."""
     name = str(wanted).strip()
     names = table.names
-    if found := find_columns([name], names, table.source):
-        return found[name]
+    for candidate in (name, name.removesuffix(WORD_SUFFIX)):
+        if found := find_columns([candidate], names, table.source):
+            return found[candidate]
     if name.isdecimal() and 1 <= int(name) <= len(names):
         return int(name) - 1
     if not table.header:
