@@ -27,6 +27,7 @@ def table(cells, encoding):
         ("cp1252", ["España", "Málaga"]),
         ("cp1252", ["Ærø", "Århus"]),
         ("cp1252", ["città", "però"]),
+        ("cp1252", ["crème", "Málaga", "café", "naïve", "sí"]),
         ("cp1252", ["É", "Ö"]),
         ("cp1252", ["up to £5", "20 °C", "per m²", "it’s “ok” – yes…"]),
     ],

@@ -16,6 +16,10 @@ def test_labels_may_be_anywhere_on_the_line(write):
     assert schema.describe() == "fastText, UTF-8"
 
 
+def test_colour_codes_hide_no_label(write):
+    assert read_training(write("\x1b[31m__label__a hi\x1b[0m\n"))[1].labels.to_list() == ["a"]
+
+
 def test_new_lines_may_lack_labels(write, read_new):
     schema, _ = read_training(write(TRAINING))
     assert read_new("hi, you\nbye, now\n", schema) == ([("hi, you",), ("bye, now",)], None)

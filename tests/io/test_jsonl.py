@@ -56,6 +56,11 @@ def test_a_bad_line_is_refused_by_number(write, bad):
     assert next(read_stream(path, Y, ReadOptions())[2]).n_samples == 3
 
 
+def test_a_bad_first_line_is_refused_too(write):
+    with pytest.raises(InputError, match="line 1: '# exported' is not a JSON object"):
+        read_training(write("# exported\n" + lines(*[{"x": 1, "y": 0}] * 3)), Y)
+
+
 @pytest.mark.parametrize("indent", [None, 2])
 def test_an_array_is_refused_as_what_it_is(write, indent):
     with pytest.raises(InputError, match="one whole object on each line"):

@@ -144,15 +144,16 @@ def test_an_empty_row_of_new_data_keeps_its_place(book, read_new):
     assert read_new(path, schema)[0] == [INPUTS[0], (None, None, None), *INPUTS[1:]]
 
 
-def test_a_stray_far_cell_is_refused_before_the_sheet_is_loaded(tmp_path):
+@pytest.mark.parametrize(("row", "column"), [(1_000_000, 99), (100, 16_384)])
+def test_a_stray_far_cell_is_refused_before_the_sheet_is_loaded(tmp_path, row, column):
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as workbook:
         for name in ("Stray", "Formatted"):
             sheet = workbook.add_worksheet(name)
             for at, row in enumerate(TABLE):
                 sheet.write_row(at, 0, row)
             cell = "oops" if name == "Stray" else None
-            sheet.write(999_999, 98, cell, workbook.add_format({"bold": True}))
-    with pytest.raises(InputError, match="'Stray': its cells reach row 1,000,000 and column 99"):
+            sheet.write(row - 1, column - 1, cell, workbook.add_format({"bold": True}))
+    with pytest.raises(InputError, match=f"'Stray': .* row {row:,} and column {column:,}"):
         read_training(path, ColumnRoles("paid"), ReadOptions(sheet="Stray"))
     _, batch = read_training(path, ColumnRoles("paid"), ReadOptions(sheet="Formatted"))
     assert batch.inputs.rows() == INPUTS

@@ -25,14 +25,17 @@ _ASCII = bytes(range(128))
 _WORD = re.compile(rb"(?:[\x80-\xff][0-9|]?|[@-{}~])++")
 _CONTROLS = bytes([*range(9), *range(14, 32)])
 _MAX_WORD_BYTES = 2**20
-# Letters with an accent among others without, and signs where they belong.
+# Letters with an accent among others without, and signs where they belong. Icelandic's
+# own letters are more often Turkish ones misread.
 _WESTERN_WORD = re.compile(
-    r"(?![À-ÿ]{2,}$)(?!.*[À-ÿ]{3})[£€¥§µ¿¡±]?[ -~À-ÿŠšŒœŽž‘’‚“”„«»–—…•´°ºª©®™\xa0\xad]*[²³€£]?|."
+    r"(?![À-ÿ]{2,}$)(?!.*[À-ÿ]{3})(?!.*[ÐÝÞðýþ])"
+    r"[£€¥§µ¿¡±]?[ -~À-ÿŠšŒœŽž‘’‚“”„«»–—…•´°ºª©®™\xa0\xad]*[²³€£]?|."
 )
 
 # chardet's confidence is about 0.2 for a few sentences, and under 0.02 for a wrong encoding.
 _MIN_CONFIDENCE = 0.04
 _MIN_LEAD = 2
+_MIN_LEAD_OVER_WESTERN = 4  # which is by far the commonest
 _MIN_HIGH_BYTES = 5
 _MANY_WORDS = 20
 
@@ -147,31 +150,29 @@ def _is_utf8(content: bytes, may_be_cut: bool = False) -> bool:
 def _choose_legacy(words: Sequence[bytes], ranking: dict[str, float]) -> _Guess:
     """Take a clear winner; or else Windows-1252, if that is plausible; or else have doubts."""
     evidence = b" ".join(words)
-    readings: dict[str, str] = {}  # the likeliest encoding that gives each text
-    for encoding in ranking:
-        readings.setdefault(evidence.decode(encoding, "replace"), encoding)
     western = evidence.decode(_WESTERN, "replace")
-    best, *rivals = readings.values()
-    if readings.get(western) == best and _WESTERN in ranking:
-        best = _WESTERN
-    confidence = max(ranking.values())
-    to_beat = max(_MIN_CONFIDENCE, _MIN_LEAD * ranking[rivals[0]] if rivals else 0)
-    if confidence >= to_beat and len(evidence.translate(None, _ASCII)) >= _MIN_HIGH_BYTES:
+    # Encodings that give the same text are one candidate, by the name of the commonest.
+    candidates: dict[str, tuple[str, float]] = {}
+    for encoding, confidence in ranking.items():
+        text = evidence.decode(encoding, "replace")
+        candidates.setdefault(text, (_WESTERN if text == western else encoding, confidence))
+    (best, confidence), *rivals = candidates.values()
+
+    floor = _MIN_LEAD_OVER_WESTERN * candidates.get(western, (_WESTERN, 0))[1]
+    to_beat = max(_MIN_CONFIDENCE, _MIN_LEAD * rivals[0][1] if rivals else 0)
+    has_evidence = len(evidence.translate(None, _ASCII)) >= _MIN_HIGH_BYTES
+    is_clear = confidence > (_MIN_CONFIDENCE if best == _WESTERN else max(to_beat, floor))
+    if has_evidence and is_clear:
         return _Guess(best)
 
-    latin = (
-        ranking[name] for text, name in readings.items() if name in _OTHER_LATIN and text != western
-    )
-    has_latin_rival = max(latin, default=0) > max(
-        _MIN_CONFIDENCE / 2, _MIN_LEAD * ranking.get(_WESTERN, 0)
-    )
+    is_other_latin = best in _OTHER_LATIN and confidence > max(_MIN_CONFIDENCE, floor)
     n_plausible = sum(_WESTERN_WORD.fullmatch(word) is not None for word in western.split(" "))
     # Many words that fit no language are the debris of earlier conversions.
     is_debris = len(words) >= _MANY_WORDS and confidence < 2 * _MIN_CONFIDENCE
     is_plausible = 2 * n_plausible > len(words) or is_debris
-    if is_plausible and not has_latin_rival and "\ufffd" not in western:
+    if is_plausible and not is_other_latin and "\ufffd" not in western:
         return _Guess(_WESTERN)
-    shown = dict.fromkeys([best, *rivals[:2], _WESTERN])
+    shown = dict.fromkeys([best, *(name for name, _ in rivals[:2]), _WESTERN])
     return _Guess(best, [(name, evidence.decode(name, "replace")[:30]) for name in shown])
 
 

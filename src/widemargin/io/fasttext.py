@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from widemargin.core.exceptions import InputError
+from widemargin.io.encoding import COLOUR_CODE
 from widemargin.io.file import FileFormat, InputFile
 from widemargin.io.options import ColumnRoles
 from widemargin.io.stream import peek
@@ -28,7 +29,7 @@ def _matches(file: InputFile) -> bool:
     if request.options.separator or (schema and _PREFIX in "".join(schema.labels)):
         return False  # the prefix is part of this model's labels, so it was trained on a table
     head = file.text.head[:_SAMPLE_BYTES].decode("utf-8-sig", "replace")
-    lines = head.strip().splitlines() or [""]
+    lines = re.sub(COLOUR_CODE, "", head).strip().splitlines() or [""]
     is_labelled = [_PLAIN_LABEL.search(line) is not None for line in lines if line]
     if not _PLAIN_LABEL.search(lines[0]) and _HEADER.search(lines[0]):
         return False
@@ -86,11 +87,11 @@ def _parse(file: InputFile) -> Iterator[Cells]:
     labels = words.list.eval(pl.element().str.strip_chars().str.strip_prefix(_PREFIX))
     n_before = 0
     for block in file.line_blocks(BLOCK_BYTES):
-        content = pl.Series([block.decode()]).str.split("\n")[0].head(-1)
+        content = tidied(pl.Series([block.decode()]).str.split("\n")[0].head(-1))
         rows = pl.DataFrame({"content": content, "line": row_numbers(n_before, len(content))})
         n_before += len(content)
         if file.request.schema is None or _PREFIX.encode() in block:
-            rows = rows.filter(line.str.strip_chars() != "")
+            rows = rows.drop_nulls()
         cells = rows.select(
             text=line.str.replace_all(_LABEL, ""),
             label=labels.list.unique().list.sort().list.join(LABEL_SEPARATOR),

@@ -45,6 +45,7 @@ BLOCK_BYTES = 2**22
 _START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}](?![^\r\n]*\}\t+[^\s,\]}])')
 _NESTED = frozenset({dict, list})
 _NUMBERS = frozenset({int, float, type(None)})
+_SAMPLE_ROWS = 20
 _UNCHECKED_CELLS = 10**7
 _MAX_CELLS_PER_VALUE = 100
 
@@ -137,6 +138,16 @@ def _line_error(source: str, line: int, text: str, cause: Exception) -> LineErro
     )
 
 
+def _matches(file: InputFile) -> bool:
+    """Whether the first line begins an object, or most do, so that a bad first line is named."""
+    if file.request.options.separator is not None:
+        return False
+    head = file.text.head
+    lines = head.split(b"\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS]
+    n_objects = sum(_START.match(line) is not None for line in lines)
+    return _START.match(head) is not None or 2 * n_objects > len(lines)
+
+
 def _open(file: InputFile) -> Table:
     request = file.request
     first, blocks = peek(_parse(file), file.name)
@@ -179,7 +190,7 @@ def _open(file: InputFile) -> Table:
         is_text=True,
         sample=[
             Record(line, [format_value(row.get(key)) or "" for key in keys])
-            for line, row in zip(first.lines[:20], first.rows, strict=False)
+            for line, row in zip(first.lines[:_SAMPLE_ROWS], first.rows, strict=False)
         ],
     )
 
@@ -230,8 +241,6 @@ def _warning_of_late_keys(
 FORMAT = FileFormat(
     description="JSON Lines",
     options=("encoding", "decimal"),
-    matches=lambda file: (
-        file.request.options.separator is None and _START.match(file.text.head) is not None
-    ),
+    matches=_matches,
     open=_open,
 )

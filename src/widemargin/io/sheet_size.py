@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _UNCHECKED_CELLS = 2_000_000
 _MAX_CELLS_PER_BYTE = 20
+_UNCHECKED_COLUMNS = 1000
+_MIN_BYTES_PER_COLUMN = 5
 _MAX_SCANNED_BYTES = 2**26
 # The address of a cell that has a value, and not only a format.
 _FILLED_CELL = r'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,7})"(?:[^>]*[^/>])?>\s*<[^/]'
@@ -41,7 +43,10 @@ class SheetSizes:
         return sheet
 
     def _check(self, name: str, n_rows: int, n_columns: int) -> None:
-        if n_rows * n_columns > max(_UNCHECKED_CELLS, _MAX_CELLS_PER_BYTE * len(self._content)):
+        n_bytes = len(self._content)
+        max_cells = max(_UNCHECKED_CELLS, _MAX_CELLS_PER_BYTE * n_bytes)
+        max_columns = max(_UNCHECKED_COLUMNS, n_bytes // _MIN_BYTES_PER_COLUMN)
+        if n_rows * n_columns > max_cells or n_columns > max_columns:
             raise InputError(
                 f"{self._source}, sheet {name!r}: its cells reach row {n_rows:,} and column "
                 f"{n_columns:,}, but nearly all are empty. "
