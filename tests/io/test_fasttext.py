@@ -62,3 +62,5 @@ def test_several_labels_are_multilabel(write):
     rows += "ant cat __label__a __label__c\n"
     model = widemargin.train(write(rows * 10))
     assert model.predict(write("bee ant\n", "new")).tolist() == [["a", "b"]]
+    model = widemargin.train(write(rows * 10), task="classification")
+    assert model.predict(write("bee ant\n", "new")).tolist() == ["a b"]

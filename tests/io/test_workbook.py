@@ -149,8 +149,8 @@ def test_a_stray_far_cell_is_refused_before_the_sheet_is_loaded(tmp_path, row, c
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as workbook:
         for name in ("Stray", "Formatted"):
             sheet = workbook.add_worksheet(name)
-            for at, row in enumerate(TABLE):
-                sheet.write_row(at, 0, row)
+            for at, cells in enumerate(TABLE):
+                sheet.write_row(at, 0, cells)
             cell = "oops" if name == "Stray" else None
             sheet.write(row - 1, column - 1, cell, workbook.add_format({"bold": True}))
     with pytest.raises(InputError, match=f"'Stray': .* row {row:,} and column {column:,}"):

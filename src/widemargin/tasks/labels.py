@@ -24,6 +24,7 @@ from widemargin.core.labels import MAX_CLASSES, one_class, too_many_classes
 from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
 from widemargin.io.table import format_names
+from widemargin.io.values import LABEL_SEPARATOR
 
 Key: TypeAlias = tuple[bool, Decimal | str]
 """Equal for the spellings of one class. Numbers sort first, and by value."""
@@ -54,6 +55,9 @@ class Labels:
     """The label map of training, which applies to new data too."""
 
     def __post_init__(self) -> None:
+        # A list of labels that is taken as one class has spaces between them, as its key has.
+        names = tuple(name.replace(LABEL_SEPARATOR, " ") for name in self.names)
+        object.__setattr__(self, "names", names)
         keys = {_key(name, self.case_matters, width_matters=True) for name in self.names}
         if not 1 <= len(keys) == len(self.values):
             raise ValueError("a model needs labels, all distinct")
