@@ -126,3 +126,12 @@ def test_unspaced_scripts_are_learned(first_letter, is_hashed, tmp_path):
     else:
         save(train(rows[:500], "y"), tmp_path / "m.wm")
     assert load(tmp_path / "m.wm").evaluate(rows[500:]).accuracy > 0.95
+
+
+def test_an_svm_ranks_a_class_that_is_nowhere_the_likelier(tmp_path):
+    random = np.random.default_rng(0)
+    X = random.uniform(size=(6000, 3))
+    rows = pl.DataFrame(X).with_columns(y=random.uniform(size=6000) < 0.4 * X[:, 0] ** 4)
+    model = reloaded(train(rows[:1200], "y", model="svm"), tmp_path)
+    assert model.evaluate(rows[1200:]).roc_auc > 0.78  # the best possible is 0.86
+    assert model.predict_proba(rows)[:, 1].mean() == pytest.approx(0.08, abs=0.03)

@@ -1,6 +1,7 @@
 """The record of how a model was made."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,14 @@ from widemargin.metrics.scores import Metrics
 class Trial:
     """One setting that cross-validation tried, and its loss on the rows held out."""
 
-    parameters: dict[str, float]
+    parameters: dict[str, Any]
     loss: float
 
     def __str__(self) -> str:
-        values = [f"{name} {value:.3g}" for name, value in self.parameters.items()]
+        values = [
+            f"{name} {value}" if isinstance(value, str) else f"{name} {value:.3g}"
+            for name, value in self.parameters.items()
+        ]
         return "  ".join([*values, f"held-out loss {self.loss:.4g}"])
 
 

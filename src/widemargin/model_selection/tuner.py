@@ -7,14 +7,14 @@ regressor's loss is its mean squared, or absolute, error.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from widemargin.core.types import Floats
 from widemargin.inference.records import Trial
 from widemargin.metrics.intervals import SampleDesign
 from widemargin.tasks.base import Targets, Task
 
-Params: TypeAlias = dict[str, float]
+Params: TypeAlias = dict[str, Any]
 """Values of the parameters that are tuned."""
 
 HeldOutScorer: TypeAlias = Callable[[Sequence[Params]], Iterable[Floats]]

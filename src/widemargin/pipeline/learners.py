@@ -48,6 +48,7 @@ E = TypeVar("E", bound=Estimator)
 
 _MAX_HELD_OUT_SLOW = 5000  # for the learners whose fits or predictions are expensive
 _KERNEL_SAMPLE_SIZE = 5000
+_RARE_SHARE = 0.2
 
 
 class DataSummary(Protocol):
@@ -264,6 +265,10 @@ class KernelLearner(EstimatorLearner[SVC | SVR]):
         if "gamma" not in self.params and self.estimator.kernel != "linear":
             gamma = float(f"{self.estimator.effective_gamma(data.X):.3g}")
         grids.search_kernel(tuner, base, gamma, None if "C" in self.params else unit)
+        # Where a rare class is nowhere the likelier, the hinge loss is least at a constant score,
+        # which ranks nothing. Balancing the classes cures that, and calibration undoes its bias.
+        if not self.params.keys() & {"C", "class_weight"} and _has_rare_class(data):
+            grids.search_kernel(tuner, {"class_weight": "balanced"}, gamma, unit)
 
     def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
         def score(grid: Sequence[Params]) -> Iterator[Floats]:
@@ -363,6 +368,11 @@ def ignoring_convergence() -> Iterator[None]:
     """Silence the warnings of fits that only score a setting. The final fit is certified."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         yield
+
+
+def _has_rare_class(data: TrainingSet) -> bool:
+    is_binary = isinstance(data.task, Classification) and data.task.n_scores == 1
+    return is_binary and bool(np.bincount(data.y).min() < _RARE_SHARE * data.n_samples)
 
 
 def _coef_norm(model: LinearModel) -> float:

@@ -28,7 +28,7 @@ _CERTIFICATE_TAGS = {kind: tag for tag, kind in _CERTIFICATE_CLASSES.items()}
 
 
 class _Trial(fs.Struct, frozen=True):
-    parameters: dict[str, float]
+    parameters: dict[str, float | str]
     loss: float
 
 
