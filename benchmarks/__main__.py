@@ -19,6 +19,7 @@ BENCHMARKS = (
     "text",
     "startup",
     "ceilings",
+    "coverage",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _PARTITION_BYTES = 2**26
 
 
-class Scorer(Protocol):
+class BatchScorer(Protocol):
     """What the workers need of a `TrainedModel`."""
 
     @property
@@ -28,11 +28,13 @@ class Scorer(Protocol):
     @property
     def columns(self) -> tuple[str, ...]: ...
 
-    def score(self, batches: Iterable[Batch], unseen: Counter[Unseen]) -> Iterator[ScoredBatch]: ...
+    def transform_and_score(
+        self, batches: Iterable[Batch], unseen: Counter[Unseen]
+    ) -> Iterator[ScoredBatch]: ...
 
 
 def score_on_cluster(
-    model: Scorer,
+    model: BatchScorer,
     source: Source,
     read_options: ReadOptions,
     extras: Sequence[str | int],
@@ -51,10 +53,10 @@ def score_on_cluster(
 
 
 def _score(
-    job: tuple[Scorer, ReadOptions, Sequence[str | int]], partition: Partition
+    job: tuple[BatchScorer, ReadOptions, Sequence[str | int]], partition: Partition
 ) -> tuple[list[ScoredBatch], Counter[Unseen]]:
     model, read_options, extras = job
     unseen = Counter[Unseen]()
     numbered = partition.read(model.schema, model.columns, read_options, extras)
-    scored = model.score((batch for _, batch in numbered), unseen)
+    scored = model.transform_and_score((batch for _, batch in numbered), unseen)
     return [replace(batch, inputs=None, features=None) for batch in scored], unseen

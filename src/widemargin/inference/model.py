@@ -225,22 +225,14 @@ class TrainedModel:
         check_polars_works()
         unseen = Counter[Unseen]()
         extras = as_columns(extras)
+        n_extras = len(set(map(str, extras)))
         if weight is not None:
-            decimal = read_options.decimal or self.schema.decimal
-            for scored in self.score_batches(
-                source, read_options, [weight, *extras], cluster=cluster
-            ):
-                cells = scored.extras.to_series()
-                weights = to_weights(cells, decimal, name_of(source), scored.start)
-                is_also_extra = scored.extras.width <= len(set(map(str, extras)))
-                others = scored.extras[:, 0 if is_also_extra else 1 :]
-                yield replace(scored, extras=others, weight=weights)
-            return
+            extras = [weight, *extras]
         if cluster is None:
             batches = read_batches(
                 source, self.schema, columns=self.columns, extras=extras, read_options=read_options
             )
-            scored = self.score(batches, unseen)
+            scored = self.transform_and_score(batches, unseen)
         else:
             from widemargin.inference.cluster import score_on_cluster
 
@@ -248,10 +240,19 @@ class TrainedModel:
         n_rows = 0
         for batch in scored:
             n_rows += len(batch.scores)
-            yield batch
+            if weight is None:
+                yield batch
+                continue
+            decimal = read_options.decimal or self.schema.decimal
+            weights = to_weights(batch.extras.to_series(), decimal, name_of(source), batch.start)
+            # The weights' column is read once, and stays only if it is also one of the extras.
+            others = batch.extras[:, 1:] if batch.extras.width > n_extras else batch.extras
+            yield replace(batch, extras=others, weight=weights)
         warn_of_unseen(unseen, n_rows)
 
-    def score(self, batches: Iterable[Batch], unseen: Counter[Unseen]) -> Iterator[ScoredBatch]:
+    def transform_and_score(
+        self, batches: Iterable[Batch], unseen: Counter[Unseen]
+    ) -> Iterator[ScoredBatch]:
         """Score batches, and count the rows with values unlike any in training."""
         n_dense = self.encoder.n_features if self.encoder and not self.encoder.is_sparse else 0
         n_rows = 1 + _MAX_CELLS // (n_dense + self.predictor.n_scores)

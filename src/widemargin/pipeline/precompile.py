@@ -61,9 +61,8 @@ def _run_estimators(name: str) -> None:
             for target in ["regression"] if is_regressor(kind()) else ["two", "three"]:
                 for rows in (X, X.astype(np.float32), csr_array(X), csr_array(X, dtype=np.float32)):
                     kind().fit(rows, targets[target]).predict(rows)
-                    if issubclass(
-                        kind, LinearEstimator
-                    ):  # the solver that takes over a hard problem
+                    if issubclass(kind, LinearEstimator):
+                        # Newton's method takes over a hard problem.
                         kind(solver="newton").fit(rows, targets[target])
 
 
