@@ -203,3 +203,18 @@ def test_after_compiling_ahead_nothing_is_left_to_compile(cli, monkeypatch, tmp_
     training = subprocess.run([*command, "train", "loans.csv", *options], capture_output=True)
     assert training.returncode == 0
     assert b"Compiling" not in training.stderr
+
+
+def test_the_columns_of_groups_times_weights_and_types_reach_the_library(cli, loans):
+    rows = loans.with_columns(who=pl.int_range(300) // 3, day=pl.int_range(300), w=pl.col("age"))
+    rows.write_csv("rows.csv")
+    start = ["rows.csv", "--target", "outcome", "--weight", "w"]
+    cli("train", *start, "--group", "who", "--time", "day", "-o", "m.wm")
+    model = widemargin.load("m.wm")
+    assert model.schema.row_roles == {"group": "who", "time": "day", "weight": "w"}
+    for command in (["evaluate"], ["report", "-o", "page.html"]):
+        printed = cli(*command, "m.wm", "rows.csv", "--weight", "w", "--json").out
+        assert json.loads(printed)["brier"] == model.evaluate("rows.csv", weight="w").brier
+    cli("learn", "new.wm", *start, "--type", "who=category")
+    assert widemargin.load("new.wm").encoder.strings == ("home", "who")
+    assert "does not take --time" in cli("learn", "m.wm", "rows.csv", "--time", "day", status=1).err

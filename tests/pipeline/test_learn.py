@@ -239,7 +239,6 @@ def test_a_sorted_stream_does_not_favour_its_last_class(noisy, tmp_path, n_class
             predicted[name] = load(path).predict(tmp_path / "shuffled")
         losses.append(np.mean(predicted["shuffled"] == y) - np.mean(predicted["sorted"] == y))
         excesses.append(np.mean(predicted["sorted"] == y.max()) - np.mean(y == y.max()))
-    print(np.round(losses, 3), np.round(excesses, 2))
     assert np.mean(losses) < 0.02
     assert abs(np.mean(excesses)) < 0.15
 
@@ -365,3 +364,33 @@ def test_an_unmatched_label_map_is_refused_after_a_pipe_is_saved(loans, tmp_path
     with start_learn(path, "--target", "outcome", "--map-label", "bda=late") as process:
         assert "no row has the label 'bda'" in process.communicate(loans.write_csv())[1]
     assert (process.returncode, load(path).training.rows) == (1, 300)
+
+
+def test_row_weights_scale_the_steps_and_the_running_error(rare, tmp_path):
+    rows = rare.with_columns(w=np.where(rare["y"] == "rare", 15.0, 1.0))
+    predictions = []
+    options = {"model": "sgd", "parameters": {"average": True}, "weight": "w", "bits": 12}
+    score = learn(tmp_path / "one.wm", rows, "y", on_predictions=predictions.extend, **options)
+    is_right = (pl.Series(predictions) == rows["y"]).scatter(0, False)
+    assert score.accuracy == pytest.approx(np.average(is_right, weights=rows["w"]))
+    assert np.mean(load(tmp_path / "one.wm").predict(rare) == "rare") > 0.15
+
+    # Neither their unit, nor a stop, nor a row of weight zero changes anything.
+    rows = rows.with_columns(w=1024 * pl.col("w"))
+    weightless = rows[:3].with_columns(y=pl.lit("never"), w=0.0)
+    for part in (rows[:300], pl.concat([weightless, rows[300:]])):
+        learn(tmp_path / "two.wm", part, "y", **options)
+    one, two = (load(tmp_path / name).predict_proba(rare) for name in ("one.wm", "two.wm"))
+    assert_array_equal(one, two)
+
+
+def test_a_model_trained_with_a_group_a_time_and_weights_needs_none_of_them(loans, tmp_path):
+    path = tmp_path / "model.wm"
+    rows = loans.with_columns(who=pl.int_range(300) // 3, day=pl.int_range(300), w=pl.col("age"))
+    save(train(rows, "outcome", group="who", time="day", weight="w"), path)
+    rows.write_csv(tmp_path / "with.csv")
+    loans.write_csv(tmp_path / "without.csv")
+    for name, weight in (("with.csv", None), ("with.csv", "w"), ("without.csv", None)):
+        assert learn(path, tmp_path / name, weight=weight).accuracy > 0.8
+    with pytest.raises(InputError, match="another weight="):
+        learn(path, rows, weight="debt")

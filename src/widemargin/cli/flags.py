@@ -41,5 +41,6 @@ Cluster = Annotated[
     str | None,
     Parameter(help="local, to start Dask workers on this machine, or the address of a scheduler."),
 ]
+Weight = Annotated[str | None, Parameter(help="A column of row weights: how much each row counts.")]
 By = Annotated[Repeated, Parameter(help="Also evaluate each group of a column. May be repeated.")]
 Keep = Annotated[Repeated, Parameter(help="A column to copy to the output. May be repeated.")]

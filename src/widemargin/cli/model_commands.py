@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import widemargin
 from widemargin.cli import parsing, terminal
-from widemargin.cli.flags import OUTPUT, By, Cluster, Cost, Json, Keep, MapLabel, ReadFlags
+from widemargin.cli.flags import OUTPUT, By, Cluster, Cost, Json, Keep, MapLabel, ReadFlags, Weight
 from widemargin.cli.json_output import print_json
 from widemargin.core.exceptions import InputError
 from widemargin.io.options import DEFAULT_READ_OPTIONS
@@ -65,6 +65,7 @@ def evaluate(
     /,
     *more: Path,
     by: By = None,
+    weight: Weight = None,
     cost: Cost = None,
     map_label: MapLabel = None,
     cluster: Cluster = None,
@@ -88,6 +89,7 @@ def evaluate(
     metrics = trained.evaluate(
         [file, *more],
         by=by or (),
+        weight=weight,
         map_label=parsing.parse_label_map(map_label or ()),
         cluster=cluster,
         **vars(read_options),
@@ -169,6 +171,7 @@ def report(
     *more: Path,
     output: Annotated[Path, OUTPUT],
     by: By = None,
+    weight: Weight = None,
     cost: Cost = None,
     map_label: MapLabel = None,
     json: Json = False,
@@ -193,6 +196,7 @@ def report(
         [file, *more],
         output,
         by=by or (),
+        weight=weight,
         map_label=parsing.parse_label_map(map_label or ()),
         **vars(read_options),
     )

@@ -9,7 +9,17 @@ from cyclopts import Parameter
 
 import widemargin
 from widemargin.cli import parsing, terminal
-from widemargin.cli.flags import OUTPUT, Cluster, Cost, Json, MapLabel, ReadFlags, Repeated, Types
+from widemargin.cli.flags import (
+    OUTPUT,
+    Cluster,
+    Cost,
+    Json,
+    MapLabel,
+    ReadFlags,
+    Repeated,
+    Types,
+    Weight,
+)
 from widemargin.cli.json_output import print_json, training_json
 from widemargin.io.atomic import is_stream, sole_writer
 from widemargin.io.options import DEFAULT_READ_OPTIONS
@@ -28,6 +38,9 @@ def train(
     max_false_positives: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     ignore: Repeated = None,
     types: Types = None,
+    group: str | None = None,
+    time: str | None = None,
+    weight: Weight = None,
     map_label: MapLabel = None,
     memory: str | None = None,
     cluster: Cluster = None,
@@ -61,6 +74,10 @@ def train(
         rarer of two labels.
     ignore
         A column to keep out of the model. May be repeated.
+    group
+        A column, such as a customer's id. Rows with the same value stay in one fold.
+    time
+        A column of dates or numbers. The model is validated on later rows than it is trained on.
     memory
         A budget, such as 500MB, for the data held at once. Beyond it a linear model is solved over
         blocks on disk, and an interrupted run resumes from OUTPUT.checkpoint.
@@ -81,6 +98,9 @@ def train(
             ignore=ignore or (),
             types=parsing.parse_types(types or ()),
             map_label=parsing.parse_label_map(map_label or ()),
+            group=group,
+            time=time,
+            weight=weight,
             memory=memory,
             cluster=cluster,
             checkpoint=None if is_stream(output) else f"{output}.checkpoint",
@@ -117,8 +137,11 @@ def learn(
     parameters: Annotated[Repeated, Parameter(name="--set")] = None,
     ignore: Repeated = None,
     types: Types = None,
+    weight: Weight = None,
     bits: int | None = None,
     map_label: Repeated = None,
+    group: Annotated[str | None, Parameter(show=False)] = None,
+    time: Annotated[str | None, Parameter(show=False)] = None,
     checkpoint: float = 60,
     output: Annotated[Path | None, OUTPUT] = None,
     json: Json = False,
@@ -165,8 +188,11 @@ def learn(
             parameters=parsing.parse_parameters(parameters or ()),
             ignore=ignore or (),
             types=parsing.parse_types(types or ()),
+            weight=weight,
             bits=bits,
             map_label=parsing.parse_label_map(map_label or ()),
+            group=group,  # refused, with the reason
+            time=time,
             checkpoint=checkpoint,
             on_predictions=on_predictions,
             **vars(read_options),

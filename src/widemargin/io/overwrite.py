@@ -2,10 +2,10 @@
 
 import os
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 
 from widemargin.core.exceptions import InputError
+from widemargin.io.parts import files_under
 from widemargin.io.sources import Source, paths_of
 from widemargin.io.stream import STANDARD_INPUT
 
@@ -20,21 +20,12 @@ def check_not_input(output: Path | None, *sources: Source) -> None:
         is_input = output.resolve() in map(Path.resolve, paths)  # a model that is yet to be saved
     else:
         written = _file_identity(1 if output is None else output)
-        is_input = written is not None and written in map(_file_identity, _files_in(paths))
+        files = (file for path in paths for file in files_under(path))
+        read = (_file_identity(0 if file == STANDARD_INPUT else file) for file in files)
+        is_input = written is not None and written in read
     if is_input:
         name = "Standard output" if output is None else f"The output {output}"
         raise InputError(f"{name} is also an input. Choose another name.")
-
-
-def _files_in(paths: list[Path]) -> Iterator[Path | int]:
-    for path in paths:
-        if path == STANDARD_INPUT:
-            yield 0
-        elif path.is_dir():
-            for folder, _, names in os.walk(path, followlinks=True):
-                yield from (Path(folder, name) for name in names)
-        else:
-            yield path
 
 
 def _file_identity(file: Path | int) -> tuple[int, int] | None:

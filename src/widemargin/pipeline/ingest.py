@@ -22,6 +22,7 @@ from widemargin.io.options import ReadOptions
 from widemargin.io.schema import DecimalMark, Inputs, Schema
 from widemargin.io.sources import name_of
 from widemargin.linear.sharded.reductions import BlockTargets
+from widemargin.model_selection.copies import hash_rows
 from widemargin.model_selection.splits import fold_hash
 from widemargin.numerics.columns import as_matrix
 from widemargin.numerics.rows import Rows, Sparse
@@ -232,6 +233,22 @@ def concat_samples(samples: list[tuple[BlockKey, Sample]], n_columns: int) -> Sa
         pl.concat(groups) if groups else None,
         pl.concat(times) if times else None,
     )
+
+
+def content_digest(labeller: BlockLabeller, blocks: Iterable[ParsedBlock]) -> tuple[int]:
+    """Return the sum of a hash of each row with its number, which no division into blocks changes.
+
+    Only its remainder modulo 2⁶⁴ counts.
+    """
+    total = 0
+    for block, info in blocks:
+        inputs = _as_inputs(block)
+        hashes = inputs.hash_rows() if isinstance(inputs, pl.DataFrame) else hash_rows(inputs, None)
+        labels = info.labels.cast(pl.String)
+        columns = (labeller.row_numbers(info), hashes, labels, info.group, info.time, info.weight)
+        rows = pl.DataFrame({str(k): part for k, part in enumerate(columns) if part is not None})
+        total += int(rows.hash_rows().to_numpy().sum())
+    return (total,)
 
 
 def _as_inputs(inputs: pl.DataFrame | Rows) -> Inputs:

@@ -146,12 +146,9 @@ def check_resumable(model: TrainedModel, path: Path, config: TrainConfig, bits: 
 
 def count_threads(config: TrainConfig, saved: TrainedModel | None) -> int:
     """Return the threads that the parameter ``n_jobs`` allows: this run's, or else the model's."""
-    n_jobs = config.parameters.get("n_jobs", saved and saved.training.parameters.get("n_jobs"))
-    if n_jobs is None:
-        return count_workers(None)
-    from widemargin.estimators.parameters import check_n_jobs  # imports scikit-learn
-
-    return count_workers(check_n_jobs(n_jobs))
+    if "n_jobs" in config.parameters:
+        return count_workers(config.n_jobs)
+    return count_workers(saved.training.n_jobs if saved else None)
 
 
 def _check_learner(name: str, parameters: Mapping[str, object]) -> None:

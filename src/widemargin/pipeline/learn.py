@@ -99,6 +99,7 @@ def learn(
         parameters=parameters,
         ignore=ignore,
         types=types,
+        weight=weight,
         map_label=map_label,
         **read_options,
     )

@@ -115,11 +115,19 @@ class EstimatorLearner(ABC, Generic[E]):
     def _result(self, fitted: E, data: TrainingSet) -> FitResult:
         return FitResult(fitted.model_, fitted.certificate_, fitted.history_)
 
+    def _class_factors(self, data: TrainingSet, *, normalised: bool = False) -> Floats | None:
+        """Return the `class_weights` of a fit. ``normalised``, they leave the mean weight at 1."""
+        weights = data.metadata.design(data.n_samples).weights
+        factors = self.class_weights(data.task, data.y, weights)
+        if factors is None or not normalised:
+            return factors
+        return factors / float(np.average(factors[data.y], weights=weights))
+
     def _make_tuner(
         self, data: TrainingSet, max_held_out: int, on_trial: Callable[[Trial], None]
     ) -> Tuner:
         design = data.metadata.design(data.n_samples)
-        factors = self.class_weights(data.task, data.y, design.weights)
+        factors = self._class_factors(data)
         is_eligible = np.ones(data.n_samples, bool) if factors is None else factors[data.y] > 0
         strata = data.task.strata(data.y)
         folds = make_folds(strata, is_eligible, data.metadata, self._seed, max_held_out)
@@ -140,14 +148,14 @@ class LinearLearner(EstimatorLearner[LinearEstimator]):
             grids.search_path(tuner, lambda C: {"C": C}, data.mean_squared_norm)
 
     def online_state(
-        self, params: Params, task: Task, data: DataSummary, n_features: int
+        self, params: Params, task: Task, data: DataSummary, n_features: int, factors: Floats | None
     ) -> PackedOnlineState | None:
         """Return the state from which SGD continues the exact fit of a classifier."""
         estimator = self.with_params(params)
         if not (isinstance(task, Classification) and isinstance(estimator, LinearClassifier)):
             return None
         rule = estimator.update_rule(data.mean_squared_norm, n_features, data.n_samples)
-        return OnlineState(rule).packed()
+        return OnlineState(rule, class_weights=_by_label(task, factors)).packed()
 
     @property
     def tuning_tol(self) -> float:
@@ -158,7 +166,8 @@ class LinearLearner(EstimatorLearner[LinearEstimator]):
         return self.with_params({"warm_start": True, "tol": self.tuning_tol})
 
     def _result(self, fitted: LinearEstimator, data: TrainingSet) -> FitResult:
-        state = self.online_state({"C": fitted.C}, data.task, data, data.X.shape[1])
+        factors = self._class_factors(data)
+        state = self.online_state({"C": fitted.C}, data.task, data, data.X.shape[1], factors)
         return replace(super()._result(fitted, data), online_state=state)
 
 
@@ -179,7 +188,8 @@ class SgdLearner(EstimatorLearner[SGDClassifier | SGDRegressor]):
         if isinstance(fitted, SGDRegressor):
             return result
         rule = fitted.update_rule(data.mean_squared_norm, data.X.shape[1], data.n_samples)
-        return replace(result, online_state=OnlineState(rule).packed())
+        weights = _by_label(data.task, self._class_factors(data, normalised=True))
+        return replace(result, online_state=OnlineState(rule, class_weights=weights).packed())
 
 
 class MistakeDrivenLearner(EstimatorLearner[Perceptron | Winnow]):
@@ -200,8 +210,10 @@ class MistakeDrivenLearner(EstimatorLearner[Perceptron | Winnow]):
         if self.params.get("multi_class") == "code":
             return result
         rule = fitted.update_rule(data.mean_squared_norm, data.X.shape[1], data.n_samples)
+        weights = _by_label(data.task, self._class_factors(data, normalised=True))
         # Its scores grow as it learns, so `learn` calibrates them again from recent margins.
-        return replace(result, online_state=OnlineState(rule, margins=np.empty(0)).packed())
+        state = OnlineState(rule, margins=np.empty(0), class_weights=weights)
+        return replace(result, online_state=state.packed())
 
 
 class NetworkLearner(EstimatorLearner[ThresholdNetwork]):
@@ -373,6 +385,14 @@ def ignoring_convergence() -> Iterator[None]:
 def _has_rare_class(data: TrainingSet) -> bool:
     is_binary = isinstance(data.task, Classification) and data.task.n_scores == 1
     return is_binary and bool(np.bincount(data.y).min() < _RARE_SHARE * data.n_samples)
+
+
+def _by_label(task: Task, factors: Floats | None) -> dict[str, float]:
+    """Return the class weights other than 1, by label: `learn` may give the classes new codes."""
+    if factors is None or not isinstance(task, Classification):
+        return {}
+    pairs = zip(task.labels.names, factors.tolist(), strict=True)
+    return {name: factor for name, factor in pairs if factor != 1}
 
 
 def _coef_norm(model: LinearModel) -> float:

@@ -188,7 +188,7 @@ class ShardedDataset:
             n_features=n_features,
             first_feature=0 if encoder else self.schema.index_base,
             mean_squared_norm=squared_norm / n_samples,
-            checkpoint=self._open_checkpoint((n_samples, n_features, self.task.n_scores)),
+            checkpoint=self._open_checkpoint(),
         )
 
     def has_untyped_numbers(self) -> bool:
@@ -229,10 +229,11 @@ class ShardedDataset:
         assert isinstance(self._sample.inputs, pl.DataFrame)
         return self._sample.inputs
 
-    def _open_checkpoint(self, shape: tuple[int, ...]) -> Checkpoint:
-        files = [
-            (str(path.absolute()), path.stat().st_size, path.stat().st_mtime_ns)
-            for path in files_of(self._source)
-        ]
-        fingerprint = hashlib.sha256(repr((files, self._config, shape)).encode()).hexdigest()
-        return Checkpoint(self._config.checkpoint, fingerprint)
+    def _open_checkpoint(self) -> Checkpoint:
+        if self._config.checkpoint is None:
+            return Checkpoint(None, "")
+        (digest,) = self._blocks.total(partial(ingest.content_digest, self._labeller))
+        fitted = (digest % 2**64, self.schema, self._config)
+        return Checkpoint(
+            self._config.checkpoint, hashlib.sha256(repr(fitted).encode()).hexdigest()
+        )

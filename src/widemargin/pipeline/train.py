@@ -14,6 +14,7 @@ from widemargin.core.progress import progress_bar
 from widemargin.estimators.parameters import check_n_jobs
 from widemargin.inference.model import Columns, TrainedModel
 from widemargin.inference.records import RankedLearner, TrainingRecord, Trial
+from widemargin.io.overwrite import check_not_input
 from widemargin.io.sources import Source, name_of
 from widemargin.model_selection.learner import FitResult
 from widemargin.model_selection.tuner import Tuner
@@ -134,6 +135,8 @@ def train(
         verbose=verbose,
         **read_options,
     )
+    if config.checkpoint:
+        check_not_input(config.checkpoint, source)
     n_jobs = check_n_jobs(config.parameters.get("n_jobs"))
     with default_n_jobs(n_jobs), _open_dataset(source, config) as dataset:
         return _train(dataset, config)

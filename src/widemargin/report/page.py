@@ -6,9 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from widemargin.inference.model import Columns, TrainedModel, label_map
+from widemargin.inference.model import Columns, TrainedModel, as_read_options, label_map
 from widemargin.io.atomic import check_writable, replacing
-from widemargin.io.options import ReadOptions
 from widemargin.io.overwrite import check_not_input
 from widemargin.io.sources import Source, name_of, paths_of
 from widemargin.metrics.scores import Metrics
@@ -27,6 +26,7 @@ def write_report(
     path: str | os.PathLike[str],
     *,
     by: Columns = (),
+    weight: str | int | None = None,
     map_label: Mapping[Any, Any] | None = None,
     **read_options: Any,
 ) -> Metrics:
@@ -44,6 +44,8 @@ def write_report(
         Where to write the page.
     by : str, int or a list of them, default=()
         Columns, by name or by position from 1, whose groups are also evaluated separately.
+    weight : str or int, default=None
+        The column of row weights, for the metrics and the plots.
     map_label : dict, default=None
         New names for labels of the source. Rows whose label is mapped to None are left out.
     **read_options
@@ -64,7 +66,9 @@ def write_report(
     check_not_input(path, source)
     renamed = label_map(map_label)
     worst = WorstMistakes(model, renamed)
-    batches = worst.collect(model.score_batches(source, ReadOptions(**read_options), by))
+    batches = worst.collect(
+        model.score_batches(source, as_read_options(read_options), by, weight=weight)
+    )
     evaluation = evaluate_batches(
         model.task, batches, renamed, name_of(source), model.schema.target
     )

@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class FitProgress:
     fingerprint: str
-    """A digest of the files and the options."""
+    """A digest of the rows and the options."""
     states: dict[str, NewtonState] = field(default_factory=dict)
     """The solver's state for each fold, and for the final fit."""
     scores: dict[str, Floats] = field(default_factory=dict)
@@ -38,7 +38,7 @@ class Checkpoint:
                 _log.info("Resuming from %s", path)
                 self.progress = earlier
             else:
-                _log.info("%s is for other files or options, so the fit starts afresh", path)
+                _log.info("%s is for other data or options, so the fit starts afresh", path)
 
     def note(self, name: str, state: NewtonState) -> None:
         self.progress.states[name] = state
