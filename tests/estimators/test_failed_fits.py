@@ -151,3 +151,10 @@ def test_sgd_says_when_it_has_diverged(cls, noisy):
 def test_tiny_weights_do_not_matter_to_a_learner_without_C(cls, noisy):
     X, y = noisy()
     assert cls().fit(X, y, 2.0**-100).score(X, y) == pytest.approx(cls().fit(X, y).score(X, y))
+
+
+def test_sgd_is_converged_only_within_the_gap(noisy):
+    X, y = noisy(600)
+    near = SGDClassifier("log_loss", alpha=0.1, average=True, n_iter_no_change=30).fit(X, y)
+    far = SGDClassifier(learning_rate="constant", eta0=1e-20).fit(X, y)
+    assert (near.certificate_.converged, far.certificate_.converged) == (True, False)

@@ -141,3 +141,9 @@ def test_a_trained_model_keeps_to_its_n_jobs(learner, noisy, pool_sizes):
         use(frame)
         assert set(pool_sizes) == {3}
         pool_sizes.clear()
+
+
+def test_train_does_not_warn_of_the_penalty_for_each_fold(loans):
+    with pytest.warns(UserWarning, match="Inconsistent values") as caught:
+        wm.train(loans, loans.columns[-1], parameters={"penalty": "l2", "l1_ratio": 1})
+    assert len(caught) == 1

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+MAX_GAP = 0.01
+"""The largest relative duality gap of a converged fit, where ``tol`` measures something else."""
+
 StopReason: TypeAlias = Literal[
     "converged",
     # A limit that the user can raise.

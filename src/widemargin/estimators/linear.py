@@ -195,10 +195,12 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
         self.check_params()
         if validation.is_dask(X):
             self._fit_dask(X, cast(ArrayLike, y), sample_weight)
-        elif validation.is_multilabel(y):
-            self._fit_multilabel(X, y, sample_weight)
         else:
-            self._fit_classes(X, cast(ArrayLike, y), sample_weight)
+            self._warn_if_l1_ratio_is_overruled()
+            if validation.is_multilabel(y):
+                self._fit_multilabel(X, y, sample_weight)
+            else:
+                self._fit_classes(X, cast(ArrayLike, y), sample_weight)
         warn_unless_converged(self)
         return self
 
@@ -223,13 +225,11 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
             parameters.one_of("dual", self.dual, ["auto"], reason)
         reason = "The intercept is never penalised, so it needs no scaling."
         parameters.one_of("intercept_scaling", self.intercept_scaling, [1], reason)
-        if self.l1_ratio and self.l1_ratio != self._effective_l1_ratio():
-            warnings.warn(
-                f"Inconsistent values: penalty={self.penalty!r} with l1_ratio={self.l1_ratio}. "
-                "The penalty decides. Leave it out to use l1_ratio.",
-                UserWarning,
-                stacklevel=4,
-            )
+
+    def check_sharded(self) -> None:
+        """Raise InputError, naming the parameter, if one rules out fitting over blocks of rows."""
+        super().check_sharded()
+        self._warn_if_l1_ratio_is_overruled()
 
     def update_rule(self, squared_norm: float, n_features: int, n_samples: int) -> SgdRule:
         """Return the SGD rule that continues online from a fit to rows of this mean ‖x‖²."""
@@ -281,6 +281,15 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
 
     def _first_solver(self) -> Solver | None:
         return _FIRST_SOLVER_BY_DUAL[parameters.one_of("dual", self.dual, _FIRST_SOLVER_BY_DUAL)]
+
+    def _warn_if_l1_ratio_is_overruled(self) -> None:
+        if self.l1_ratio and self.l1_ratio != self._effective_l1_ratio():
+            warnings.warn(
+                f"Inconsistent values: penalty={self.penalty!r} with l1_ratio={self.l1_ratio}. "
+                "The penalty decides. Leave it out to use l1_ratio.",
+                UserWarning,
+                stacklevel=4,
+            )
 
     def _effective_l1_ratio(self) -> float:
         """Return the r of the penalty. As in scikit-learn, "l2" and "l1" overrule ``l1_ratio``."""

@@ -9,7 +9,7 @@ from scipy.special import log_expit, softmax
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from widemargin.core.certificates import GapCertificate, relative_gap
+from widemargin.core.certificates import MAX_GAP, GapCertificate, relative_gap
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats
 from widemargin.estimators import parameters, validation
@@ -169,12 +169,13 @@ class BaseSGD(OnlineEstimator):
         reason = outcome.stop_reason
         if self.eta0 is not None and not objective <= _DIVERGENCE * self._null_objective(data):
             reason = "diverged"
+        gap = relative_gap(objective, lower_bound)
         self.certificate_ = GapCertificate(
-            converged=reason in ("no_improvement", "validation"),
+            converged=reason in ("no_improvement", "validation") and gap <= MAX_GAP,
             stop_reason=reason,
             objective=objective,
             lower_bound=lower_bound,
-            gap=relative_gap(objective, lower_bound),
+            gap=gap,
         )
 
     def _null_objective(self, data: TrainingSet) -> float:
@@ -257,8 +258,8 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
     n_updates_ : int
         The number of steps at which a row changed the weights, summed over the outputs.
     certificate_ : GapCertificate
-        ``converged`` means that the loss stopped improving, and ``gap`` bounds the distance from
-        the optimum. After `partial_fit`, a StreamCertificate.
+        ``gap`` bounds the distance from the optimum. ``converged`` means that the loss stopped
+        improving at a gap of at most 1%. After `partial_fit`, a StreamCertificate.
     history_ : list of dict
         The progress of `fit`: the "passes" (epochs), "updates", "error" and "seconds" so far.
     online_model_ : OnlineModel
@@ -414,8 +415,8 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
     n_updates_ : int
         The number of steps at which a row changed the weights.
     certificate_ : GapCertificate
-        ``converged`` means that the loss stopped improving, and ``gap`` bounds the distance from
-        the optimum. After `partial_fit`, a StreamCertificate.
+        ``gap`` bounds the distance from the optimum. ``converged`` means that the loss stopped
+        improving at a gap of at most 1%. After `partial_fit`, a StreamCertificate.
     history_ : list of dict
         The progress of `fit`: the "passes" (epochs), "updates", "error" and "seconds" so far.
     online_model_ : OnlineModel

@@ -15,11 +15,13 @@ def snapshot(model: OnlineModel, rows: Rows) -> Callable[[], None]:
 
     For a few sparse rows only their columns are copied, or each would cost O(n_features).
     """
-    is_small = isinstance(rows, Sparse) and _GATHER_COST * rows.values.size < rows.n_features
-    if isinstance(rows, Sparse) and is_small and not _may_rescale(model, rows.n_samples):
+    columns = None
+    if (
+        isinstance(rows, Sparse)
+        and _GATHER_COST * rows.values.size < rows.n_features
+        and not _may_rescale(model, rows.n_samples)
+    ):
         columns = rows.columns[: rows.starts[-1]].astype(int)
-    else:
-        columns = None
     saved = []
     for weights in model.weight_vectors:
         for array in weights.arrays:

@@ -379,6 +379,7 @@ class KernelRegressionLearner(EstimatorLearner[KernelRegressor]):
 def ignoring_convergence() -> Iterator[None]:
     """Silence the warnings of fits that only score a setting. The final fit is certified."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.filterwarnings("ignore", "Inconsistent values")  # the final fit says it once
         yield
 
 

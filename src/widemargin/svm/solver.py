@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widemargin.core.certificates import StopReason, relative_gap
+from widemargin.core.certificates import MAX_GAP, StopReason, relative_gap
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.operator import KernelOperator
 from widemargin.numerics.threads import ThreadPool
@@ -33,9 +33,6 @@ from widemargin.svm.dual import (
 )
 from widemargin.svm.kernel_cache import KernelMatrix
 from widemargin.svm.working_set import Decomposition
-
-MAX_GAP = 0.01
-"""The largest relative duality gap of a fit that has converged."""
 
 _TARGET_ROUNDING = 4 * float(np.finfo(np.float64).eps)  # relative to the largest target
 _TUBE_ROUNDING = 1e-9  # targets that leave the ε-tube by this fraction of ε are on its edge

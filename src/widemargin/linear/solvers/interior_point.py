@@ -26,6 +26,7 @@ from widemargin.numerics.threads import ThreadPool
 
 _FRACTION_TO_BOUNDARY = 0.995
 _MAX_STEPS = 500
+_MAX_COMPLEMENTARITY = 1e150  # under a huge C, rounding can drive it to overflow or underflow
 
 
 class _Direction(NamedTuple):
@@ -43,7 +44,8 @@ def solve(problem: Problem, pool: ThreadPool) -> Iterator[Iterate]:
     for _ in range(_MAX_STEPS):
         iterate = method.step()
         yield iterate
-        if not method.complementarity() > 1e-15 * iterate.lower_bound:
+        floor = max(1e-15 * iterate.lower_bound, 1 / _MAX_COMPLEMENTARITY)
+        if not floor < method.complementarity() < _MAX_COMPLEMENTARITY:
             return
 
 
