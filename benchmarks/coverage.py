@@ -68,10 +68,8 @@ def run(models: Sequence[str] = ("linear-svm", "svm", "knn", "adaboost")) -> Non
         for form, table in results.items():
             counts = np.sum(table, axis=0)[:2].astype(int)
             gains = (np.mean(table, axis=0) - clean)[2:]
-            print(
-                f"| {model} | {form} | {counts[0]} | {counts[1]} | {gains[0]:+.3f}, {gains[1]:+.3f} |",
-                flush=True,
-            )
+            against = f"{gains[0]:+.3f}, {gains[1]:+.3f}"
+            print(f"| {model} | {form} | {counts[0]} | {counts[1]} | {against} |", flush=True)
 
 
 if __name__ == "__main__":
