@@ -65,12 +65,12 @@ def test_predict_writes_a_line_for_each_row(cli, loans):
 
 
 def test_labels_are_escaped_for_terminals_and_spreadsheets(cli, loans):
-    labels = {"bad": "=2+2", "good": "\x1b[31m[b]"}
+    labels = {"bad": "=2+2", "good": "\x1bc[b]"}
     loans.with_columns(pl.col("outcome").replace(labels)).write_parquet("odd")
     printed = cli("train", "odd", "--target", "outcome", "-o", "m.wm").out
-    assert r"\x1b[31m[b]" in printed
+    assert r"\x1bc[b]" in printed
     rows = csv.DictReader(io.StringIO(cli("predict", "m.wm", "odd").out))
-    assert {row["prediction"] for row in rows} == {"'=2+2", "\x1b[31m[b]"}
+    assert {row["prediction"] for row in rows} == {"'=2+2", "\x1bc[b]"}
 
 
 def test_a_label_may_begin_with_a_sign(cli, loans):
@@ -169,7 +169,7 @@ def test_guesses_can_be_overridden(cli, loans):
 
 def test_cells_are_escaped_in_every_output(cli, loans):
     rows = loans.with_columns(
-        home=pl.col("home").replace("rent", "=[red]\x1b[2Jrent"), pad=pl.lit("x" * 40)
+        home=pl.col("home").replace("rent", "=[red]\x1bcrent"), pad=pl.lit("x" * 40)
     ).rename({"home": "@home"})
     rows.write_csv("odd.csv")
     cli("train", "odd.csv", "--target", "outcome", "-o", "m.wm")
@@ -180,7 +180,7 @@ def test_cells_are_escaped_in_every_output(cli, loans):
     ):
         printed = cli(*command).out
         assert "\x1b" not in printed
-        assert "=[red]\\x1b[2Jrent" in printed
+        assert "=[red]\\x1bcrent" in printed
     for command in (
         ["explain", "m.wm"],
         ["explain", "m.wm", "odd.csv"],
