@@ -6,7 +6,11 @@ from importlib import import_module
 
 from widemargin.numerics.threads import count_workers
 
+QUICK = ("everyday", "reading", "startup")
 BENCHMARKS = (
+    "everyday",
+    "documents",
+    "wide",
     "linear",
     "penalties",
     "kernel",
@@ -14,7 +18,6 @@ BENCHMARKS = (
     "boosting",
     "neighbors",
     "large",
-    "small",
     "reading",
     "text",
     "startup",
@@ -23,8 +26,10 @@ BENCHMARKS = (
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("benchmarks", nargs="*", help=f"any of: {', '.join(BENCHMARKS)}")
+parser.add_argument("benchmarks", nargs="*", help=f"quick, or any of: {', '.join(BENCHMARKS)}")
 benchmarks = parser.parse_args().benchmarks or BENCHMARKS
+if benchmarks == ["quick"]:
+    benchmarks = QUICK
 if unknown := set(benchmarks).difference(BENCHMARKS):
     parser.error(f"there is no benchmark called {unknown.pop()}")
 

@@ -17,7 +17,7 @@ from xopen import xopen
 
 import widemargin
 from benchmarks import data
-from benchmarks.harness import Contender, benchmark
+from benchmarks.harness import Contender, benchmark, close_to_best
 from widemargin.core.types import Floats, Matrix
 
 N_ESTIMATORS = 100
@@ -64,8 +64,7 @@ def _benchmark(title: str, X: Matrix, y: NDArray[Any]) -> None:
         "scikit-learn": ensemble.AdaBoostClassifier(n_estimators=N_ESTIMATORS),
     }
 
-    def accuracy(predicted: NDArray[Any]) -> tuple[str, bool]:
-        return f"training accuracy {np.mean(predicted == y):.4f}", True
+    accuracy = close_to_best("training accuracy", lambda labels: np.mean(labels == y), 0.005)
 
     fits = [Contender(name, lambda _, m=model: m.fit(X, y)) for name, model in models.items()]
     benchmark(f"{title}: fitting", fits, lambda model: accuracy(model.predict(X)), 5)

@@ -54,9 +54,20 @@ def letter() -> tuple[NDArray[np.float64], NDArray[np.int64]]:
 
 def rcv1_shaped() -> Labelled:
     """Return 781,000 generated documents over 47,000 words, about 80 distinct words in each."""
-    rows, labels = SCRATCH / "rcv1-shaped.npz", SCRATCH / "rcv1-shaped-labels.npy"
+    return _cached_documents("rcv1-shaped", 781_000, 47_000, 4.3)
+
+
+def long_documents() -> Labelled:
+    """Return 400,000 generated documents over 60,000 words, about 110 distinct words in each."""
+    return _cached_documents("long-documents", 400_000, 60_000, 4.62)
+
+
+def _cached_documents(name: str, n_samples: int, n_features: int, log_length: float) -> Labelled:
+    rows = SCRATCH / f"{name}.npz"
+    labels = SCRATCH / f"{name}-labels.npy"
     if not labels.exists():
-        X, y = generate_documents(781_000, random := np.random.default_rng(0), random)
+        random = np.random.default_rng(0)
+        X, y = generate_documents(n_samples, random, random, n_features, log_length)
         save_npz(rows, X, compressed=False)
         np.save(labels, y)
     return csr_array(load_npz(rows)), np.load(labels)
@@ -67,6 +78,7 @@ def generate_documents(
     language: np.random.Generator,
     random: np.random.Generator,
     n_features: int = 47_000,
+    log_length: float = 4.3,
 ) -> Labelled:
     """Draw words by Zipf's law, weight them by tf-idf, and label by a noisy hyperplane.
 
@@ -78,7 +90,7 @@ def generate_documents(
     frequencies /= frequencies.sum()
     blocks = []
     for block_size in np.diff(np.linspace(0, n_samples, 41, dtype=int)):
-        lengths = 1 + random.lognormal(4.3, 0.6, block_size).astype(np.int32)
+        lengths = 1 + random.lognormal(log_length, 0.6, block_size).astype(np.int32)
         words = random.choice(n_features, lengths.sum(), p=frequencies).astype(np.int32)
         documents = np.repeat(np.arange(block_size, dtype=np.int32), lengths)
         blocks.append(

@@ -169,6 +169,7 @@ class Cell:
     name: str
     fit_seconds: tuple[float, float]
     predict_seconds: tuple[float, float]
+    one_row_seconds: tuple[float, float]
     quality: str
     is_as_good: bool
 
@@ -180,24 +181,29 @@ class Cell:
     def predict_ratio(self) -> float:
         return self.predict_seconds[1] / self.predict_seconds[0]
 
+    @property
+    def one_row_ratio(self) -> float:
+        return self.one_row_seconds[1] / self.one_row_seconds[0]
+
 
 def run(pattern: str = "") -> None:
     warnings.simplefilter("ignore")
     print("\n### Everyday fits: scikit-learn's time over ours\n")
-    print("| Setting and data | Fit | Our ms | Predict | Our ms | Quality |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    print("| Setting and data | Fit | Our ms | Predict | Our ms | One row | Quality |")
+    print("| --- | --- | --- | --- | --- | --- | --- |")
     cells = []
     for cell in _cells(re.compile(pattern)):
         cells.append(cell)
         print(
             f"| {cell.name} | {_ratio(cell.fit_ratio)} | {1000 * cell.fit_seconds[0]:.3g} "
             f"| {_ratio(cell.predict_ratio)} | {1000 * cell.predict_seconds[0]:.3g} "
-            f"| {cell.quality}{'' if cell.is_as_good else ': **not enough**'} |",
+            f"| {_ratio(cell.one_row_ratio)} | {cell.quality}{'' if cell.is_as_good else ': **not enough**'} |",
             flush=True,
         )
     for title, ratios in [
         ("Fits", {cell.name: cell.fit_ratio for cell in cells}),
         ("Predictions", {cell.name: cell.predict_ratio for cell in cells}),
+        ("One row", {cell.name: cell.one_row_ratio for cell in cells}),
     ]:
         worst = min(ratios, key=ratios.__getitem__)
         print(
@@ -225,6 +231,7 @@ def _measure(setting: Setting, name: str, split: Split) -> Cell:
 
     fit_seconds = _time_both(*(partial(fit, model) for model in models))
     predict_seconds = _time_both(*(partial(model.predict, split.X_test) for model in models))
+    one_row = _time_both(*(partial(model.predict, split.X_test[:1]) for model in models))
     if setting.objective:
         ours, theirs = (setting.objective(model, split) for model in models)
         quality = f"objective {ours / theirs - 1:+.2%}"
@@ -234,7 +241,9 @@ def _measure(setting: Setting, name: str, split: Split) -> Cell:
         quality = f"score {ours:.3f}, theirs {theirs:.3f}"
         # Within the standard error of a test score.
         is_as_good = ours >= theirs - 0.5 / len(split.y_test) ** 0.5
-    return Cell(f"{setting.name} {name}", fit_seconds, predict_seconds, quality, is_as_good)
+    return Cell(
+        f"{setting.name} {name}", fit_seconds, predict_seconds, one_row, quality, is_as_good
+    )
 
 
 def _time_both(ours: Callable[[], object], peer: Callable[[], object]) -> tuple[float, float]:

@@ -36,7 +36,8 @@ def benchmark(
     """Print a table, and return each contender's median time. The first contender is ours.
 
     ``judge`` describes a result's quality and says whether it is enough. Each contender is timed at
-    the first of its settings that is enough; finding that setting also warms it up.
+    the first of its settings that is enough; finding that setting also warms it up, so no
+    contender's first run is timed.
     """
     entries = [
         (contender, *_qualify(contender, contender.judge or judge)) for contender in contenders
@@ -63,15 +64,30 @@ def benchmark(
     return times
 
 
+def close_to_best(
+    name: str, measure: Callable[[Any], float], tolerance: float
+) -> Callable[[Any], tuple[str, bool]]:
+    """Return a judge for which a score must be within ``tolerance`` of the best so far.
+
+    Contenders are judged in order, so it also says when ours, the first, has been beaten.
+    """
+    scores: list[float] = []
+
+    def judge(result: Any) -> tuple[str, bool]:
+        scores.append(score := measure(result))
+        remark = ": **better than ours**" if score > scores[0] + tolerance else ""
+        return f"{name} {score:.4f}{remark}", score >= max(scores) - tolerance
+
+    return judge
+
+
 def _qualify(
     contender: Contender, judge: Callable[[Any], tuple[str, bool]]
 ) -> tuple[Any, str, str]:
     for setting in contender.settings:
         started = time.perf_counter()
         result, megabytes = with_peak_memory(contender.run, setting)
-        seconds = time.perf_counter() - started
-        is_long = seconds > ENOUGH_SECONDS  # too long to need warming, or to try a stricter setting
-        contender.seconds = [seconds] if is_long else []
+        is_long = time.perf_counter() - started > ENOUGH_SECONDS  # too long to try a stricter one
         quality, enough = judge(result)
         if enough:
             return setting, quality, megabytes

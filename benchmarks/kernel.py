@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 
 import widemargin
 from benchmarks import data
-from benchmarks.harness import Contender, benchmark, with_peak_memory
+from benchmarks.harness import Contender, benchmark, close_to_best, with_peak_memory
 
 Array = NDArray[Any]
 
@@ -94,7 +94,8 @@ def _benchmark_prediction(models: dict[str, BaseEstimator], X: Array) -> None:
     expected = models["widemargin"].predict(X)
 
     def judge(labels: Array) -> tuple[str, bool]:
-        return f"{(labels != expected).sum()} labels differ from ours", True
+        n_different = (labels != expected).sum()
+        return f"{n_different} labels differ from ours", n_different <= len(labels) / 1000
 
     contenders = [
         Contender(name, lambda _, m=model: m.predict(X)) for name, model in models.items()
@@ -112,9 +113,7 @@ def _all_of_fashion(X: Array, y: Array) -> None:
 
 
 def _benchmark_search(X: Array, y: Array) -> None:
-    def judge(search: Any) -> tuple[str, bool]:
-        return f"accuracy {search.best_score_:.4f} at {search.best_params_}", True
-
+    judge = close_to_best("best accuracy", lambda search: search.best_score_, 0.001)
     peer = GridSearchCV(svm.SVC(cache_size=CACHE_MB), GRID, cv=5, n_jobs=-1)
     contenders = [
         Contender("widemargin", lambda _: widemargin.grid_search(widemargin.SVC(), GRID, X, y)),

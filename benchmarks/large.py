@@ -65,10 +65,17 @@ def _measure_scaling(model: Path) -> None:
 
 
 def _compare_with_vowpal_wabbit(folder: Path) -> None:
-    """Tuning is not timed: we get a fixed C, and it the best learning rate on a tenth."""
+    """Tuning is not timed: we get a fixed C, and it the best learning rate on a tenth.
+
+    Our model is calibrated and its is not, so both sets of test scores get the same Platt scaling.
+    """
     model = folder / "model"
     scores = folder / "scores"
     signs = _generate("test", 0)[1]
+
+    def calibrated_loss(log_odds: np.ndarray) -> float:
+        platt = widemargin.LogisticRegression(C=1e6).fit(log_odds[:, None], signs)
+        return float(np.logaddexp(0, -signs * platt.decision_function(log_odds[:, None])).mean())
 
     def ours(tol: float) -> None:
         settings = f"--set=C={C}", f"--set=tol={tol}"
@@ -76,7 +83,7 @@ def _compare_with_vowpal_wabbit(folder: Path) -> None:
 
     def our_loss() -> float:
         probabilities = widemargin.load(model).predict_proba(_documents("test"))
-        return float(-np.log(np.where(signs > 0, probabilities[:, 1], probabilities[:, 0])).mean())
+        return calibrated_loss(np.diff(np.log(probabilities))[:, 0])
 
     def theirs(size: str, rate: float, passes: int) -> None:
         multi_pass = ""
@@ -89,7 +96,7 @@ def _compare_with_vowpal_wabbit(folder: Path) -> None:
 
     def their_loss() -> float:
         commands.vowpal_wabbit(f"-t -i {model} -d {_documents('test', '.vw')} -r {scores}")
-        return float(np.logaddexp(0, -signs * np.loadtxt(scores)).mean())
+        return calibrated_loss(np.loadtxt(scores))
 
     def show(name: str, train: Callable[[], object], judge: Callable[[], float]) -> float:
         seconds = timeit.timeit(train, number=1)
@@ -168,9 +175,6 @@ def _compare_with_dask_ml(client: distributed.Client) -> None:
         excess = (np.logaddexp(0, (1 - 2 * y) * (X @ coef)).sum() + coef @ coef / 2) / optimum - 1
         return f"{excess:.3%} above the optimum", excess <= 1e-3
 
-    def fit_certified(steps: int | None) -> Any:
-        return ours.set_params(tol=1e-3, max_iter=steps).fit(*arrays)
-
     def theirs(solver: str) -> Contender:
         def fit(steps: int) -> Any:
             return LogisticRegression(solver=solver, max_iter=steps, fit_intercept=False).fit(
@@ -184,8 +188,7 @@ def _compare_with_dask_ml(client: distributed.Client) -> None:
     benchmark(
         "Logistic regression on a Dask array of 2,000,000 × 100, on two workers",
         [
-            Contender("widemargin", fit_certified, STEPS, "max_iter"),
-            Contender("widemargin, with proof", fit_certified),
+            Contender("widemargin", lambda _: ours.set_params(tol=1e-3).fit(*arrays)),
             *map(theirs, ("lbfgs", "newton", "admm")),
         ],
         judge,

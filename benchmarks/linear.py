@@ -61,13 +61,18 @@ def _benchmark(
         return f"{excess:.3%} above the optimum", excess <= QUALITY
 
     ours = Contender("widemargin", lambda _: fit(QUALITY).coef_)
+    at_default = Contender(
+        "widemargin, default tol", lambda _: fit(widemargin.LinearSVC().tol).coef_
+    )
     with_intercept = Contender(
         "widemargin, with an intercept",
         lambda _: fit(QUALITY, fit_intercept=True).certificate_.gap,
         judge=lambda gap: (f"gap {gap:.3%}", gap <= QUALITY),
     )
     others = [contender for peer in peers for contender in peer(X, y, loss)]
-    benchmark(f"{title}: {loss.replace('_', ' ')}", [ours, with_intercept, *others], judge)
+    benchmark(
+        f"{title}: {loss.replace('_', ' ')}", [ours, at_default, with_intercept, *others], judge
+    )
 
 
 def _liblinear(X: csr_array, y: Array, loss: str) -> list[Contender]:

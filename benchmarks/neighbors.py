@@ -15,7 +15,7 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 
 import widemargin
 from benchmarks import data
-from benchmarks.harness import Contender, benchmark, with_peak_memory
+from benchmarks.harness import Contender, benchmark, close_to_best, with_peak_memory
 from widemargin.core.types import Floats, Integers
 
 K = 10
@@ -31,7 +31,7 @@ def run() -> None:
         "Generated Gaussian rows of the same size",
         *(rng.standard_normal(X.shape, np.float32) for X in (images, queries)),
     )
-    _benchmark_kd_trees(rng.random((1_000_000, 3)), rng.random((500_000, 3)))
+    benchmark_kd_trees()
     _benchmark_lsh(images, queries)
     _benchmark_kernel_regression(rng)
 
@@ -74,7 +74,15 @@ def _benchmark_brute_force(title: str, X: Floats, queries: Floats) -> None:
     )
 
 
-def _benchmark_kd_trees(X: Floats, queries: Floats) -> None:
+def benchmark_kd_trees() -> None:
+    rng = np.random.default_rng(0)
+    _benchmark_kd_tree("uniform in 3-D", rng.random((1_500_000, 3)))
+    centres = rng.random((200, 2))[rng.integers(0, 200, 1_500_000)]
+    _benchmark_kd_tree("in 200 tight clusters in 2-D", rng.normal(centres, 1e-3))
+
+
+def _benchmark_kd_tree(title: str, points: Floats) -> None:
+    X, queries = np.split(points, [1_000_000])
     contenders = [
         Contender("widemargin", lambda _: _exact_neighbors(X, queries)),
         Contender(
@@ -83,7 +91,7 @@ def _benchmark_kd_trees(X: Floats, queries: Floats) -> None:
         Contender("pykdtree", lambda _: KDTree(X).query(queries, K)[1]),
     ]
     benchmark(
-        "1,000,000 generated points in 3-D, 500,000 queries",
+        f"1,000,000 generated points {title}, 500,000 queries",
         contenders,
         _recall_check(X, queries, 1),
         3,
@@ -109,6 +117,24 @@ def _benchmark_lsh(X: Floats, queries: Floats) -> None:
                 f"faiss IndexLSH, {bits} bits", search, (3, 5, 7, 10, 15, 20, 30, 50), "k_factor"
             )
         )
+    graph = faiss.IndexHNSWFlat(X.shape[1], 16)
+    graph.add(X)
+    cells = faiss.index_factory(X.shape[1], "IVF256,Flat")
+    cells.train(X)
+    cells.add(X)
+
+    def search_graph(breadth: int) -> Integers:
+        graph.hnsw.efSearch = breadth
+        return graph.search(queries, K)[1]
+
+    def search_cells(n_probes: int) -> Integers:
+        cells.nprobe = n_probes
+        return cells.search(queries, K)[1]
+
+    contenders += [
+        Contender("faiss HNSW", search_graph, (10, 12, 16, 24, 32), "efSearch"),
+        Contender("faiss IVF", search_cells, (1, 2, 3, 4, 6, 8), "nprobe"),
+    ]
     benchmark(
         "Fashion-MNIST: answering 10,000 queries at a recall of 0.9",
         contenders,
@@ -122,15 +148,22 @@ def _benchmark_kernel_regression(rng: np.random.Generator) -> None:
         X = rng.uniform(0, 6, (n_samples, 2))
         return X, np.sin(X[:, 0]) * np.cos(X[:, 1]) + 0.2 * rng.standard_normal(n_samples)
 
+    # statsmodels chooses a bandwidth for each column, so only one column is the same job.
     X, y = wave(500)
+    X = X[:, :1]
+
+    def leave_one_out_score(bandwidth: float | Floats) -> float:
+        weights = np.exp(-0.5 * ((X - X.T) / bandwidth) ** 2) * (1 - np.eye(len(X)))
+        return 1 - np.mean((weights @ y / weights.sum(axis=1) - y) ** 2) / y.var()
+
     contenders = [
         Contender("widemargin", lambda _: widemargin.KernelRegressor().fit(X, y).bandwidth_),
-        Contender("statsmodels", lambda _: KernelReg(y, X, "cc", "lc", bw="cv_ls", rng=0).bw),
+        Contender("statsmodels", lambda _: KernelReg(y, X, "c", "lc", bw="cv_ls", rng=0).bw),
     ]
     benchmark(
-        "Choosing a bandwidth on 500 × 2 generated rows",
+        "Choosing a bandwidth on 500 × 1 generated rows",
         contenders,
-        lambda h: (f"bandwidth {np.round(h, 3)}", True),
+        close_to_best("leave-one-out R²", leave_one_out_score, 0.001),
         3,
     )
 

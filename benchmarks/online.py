@@ -3,6 +3,7 @@
 import re
 import time
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +17,7 @@ from xopen import xopen
 
 import widemargin
 from benchmarks import commands, data
-from benchmarks.harness import Contender, benchmark
+from benchmarks.harness import Contender, benchmark, close_to_best
 
 ALPHA = 1e-4
 SMS_COPIES = 2000
@@ -24,36 +25,33 @@ SMS_COPIES = 2000
 
 def run() -> None:
     warnings.simplefilter("ignore", ConvergenceWarning)
-    _benchmark_epochs(*data.rcv1_shaped())
+    benchmark_epochs("generated rows in the shape of RCV1", *data.rcv1_shaped(), (1, 5))
     _benchmark_stream()
     _count_mistakes()
 
 
-def _benchmark_epochs(X: csr_array, y: NDArray[Any]) -> None:
-    """Time 1 and 5 epochs. Empty features are added to show that a step costs only non-zeros."""
+def benchmark_epochs(title: str, X: csr_array, y: NDArray[Any], epochs: Sequence[int]) -> None:
+    """Time equal numbers of epochs. Empty features are added to show that they cost nothing."""
     n_samples, n_features = X.shape
     svm = widemargin.LinearSVC(loss="hinge", C=1 / (ALPHA * n_samples)).fit(X, y)
     optimum = ALPHA * svm.certificate_.lower_bound
     X_padded = csr_array((X.data, X.indices, X.indptr), (n_samples, 100 * n_features))
 
-    def suboptimality(model: Any) -> tuple[str, bool]:
-        coef = model.coef_[0, :n_features]
-        mean_loss = np.maximum(0, 1 - y * (X @ coef + model.intercept_)).mean()
-        objective = mean_loss + ALPHA / 2 * coef @ coef
-        return f"{objective / optimum - 1:.2%} above the optimum", True
+    def margins(model: Any) -> NDArray[Any]:
+        return y * (X @ model.coef_[0, :n_features] + model.intercept_)
 
-    def accuracy(model: Any) -> tuple[str, bool]:
-        scores = X @ model.coef_[0, :n_features] + model.intercept_
-        return f"training accuracy {np.mean(y * scores > 0):.4f}", True
+    def optimality(model: Any) -> float:
+        penalty = ALPHA / 2 * np.vdot(model.coef_, model.coef_)
+        return optimum / (np.maximum(0, 1 - margins(model)).mean() + penalty)
 
     comparisons = [
-        (widemargin.SGDClassifier, linear_model.SGDClassifier, suboptimality),
-        (widemargin.Perceptron, linear_model.Perceptron, accuracy),
+        ("SGDClassifier", "the optimum over the objective", optimality),
+        ("Perceptron", "training accuracy", lambda model: np.mean(margins(model) > 0)),
     ]
-    for our_class, their_class, quality in comparisons:
-        for n_epochs in (1, 5):
-            ours = our_class(max_iter=n_epochs, tol=None)
-            theirs = their_class(max_iter=n_epochs, tol=None)
+    for name, quality, measure in comparisons:
+        for n_epochs in epochs:
+            ours = getattr(widemargin, name)(max_iter=n_epochs, tol=None)
+            theirs = getattr(linear_model, name)(max_iter=n_epochs, tol=None, random_state=0)
             contenders = [
                 Contender("widemargin", lambda _, m=ours: m.fit(X, y)),
                 Contender(
@@ -61,10 +59,8 @@ def _benchmark_epochs(X: csr_array, y: NDArray[Any]) -> None:
                 ),
                 Contender("scikit-learn", lambda _, m=theirs: m.fit(X, y)),
             ]
-            title = (
-                f"{our_class.__name__}, generated rows in the shape of RCV1: max_iter={n_epochs}"
-            )
-            benchmark(title, contenders, quality, 3)
+            judge = close_to_best(quality, measure, 0.0005)
+            benchmark(f"{name}, {title}: max_iter={n_epochs}", contenders, judge, 3)
 
 
 def _benchmark_stream() -> None:
@@ -85,6 +81,15 @@ def _benchmark_stream() -> None:
         def run_vowpal_wabbit(_: None) -> None:
             commands.vowpal_wabbit(f"--binary --loss_function hinge -d {vowpal_path}")
 
+        def progressive_accuracy(result: tuple[Any, float] | None) -> float:
+            """Vowpal Wabbit's is from a run of its own, which also writes its predictions."""
+            if result is not None:
+                return result[0]["accuracy"]
+            output = Path(folder, "predictions")
+            commands.vowpal_wabbit(f"--binary --loss_function hinge -d {vowpal_path} -p {output}")
+            is_spam = np.tile([line.startswith("spam") for line in lines], SMS_COPIES)
+            return np.mean((np.fromfile(output, sep="\n") > 0) == is_spam)
+
         print("\n### `widemargin learn` on the SMS Spam Collection, repeated\n")
         print("| Messages | Seconds | Peak MB | Accuracy |\n| --- | --- | --- | --- |")
         for n_copies in (1, SMS_COPIES // 10, SMS_COPIES):
@@ -100,7 +105,7 @@ def _benchmark_stream() -> None:
             Contender("Vowpal Wabbit, reading the file itself", run_vowpal_wabbit),
         ]
         title = f"{len(lines) * SMS_COPIES:,} messages, whole processes"
-        benchmark(title, contenders, lambda _: ("", True), 3)
+        benchmark(title, contenders, close_to_best("accuracy", progressive_accuracy, 0.001), 3)
 
 
 def _to_vowpal_wabbit(line: str) -> str:

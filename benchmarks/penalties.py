@@ -1,7 +1,8 @@
 """Logistic and L1 models against LIBLINEAR, scikit-learn and skglm: C = 1, no intercept.
 
-Everyone, ourselves included, gets the loosest setting that comes within 0.1% of the optimum. Our
-time to certify that is shown too. Peers are not charged for converting the data to their form.
+We run at ``tol=1e-3``, which proves the quality as well as reaching it, and at our default. Each
+peer gets the loosest setting that happens to come within 0.1% of the optimum, and is not charged
+for converting the data to its own form.
 """
 
 import timeit
@@ -22,7 +23,6 @@ from benchmarks import data
 from benchmarks.harness import Contender, benchmark
 from benchmarks.linear import QUALITY, Array
 
-GAPS = (0.9, 0.5, 0.3, 0.1, 0.03, 0.01, QUALITY)
 TOLERANCES = [digit * 10.0**power for power in range(1, -9, -1) for digit in (5, 3, 1)]
 
 OURS: dict[str, Callable[..., Any]] = {
@@ -59,8 +59,8 @@ def _benchmark(title: str, X: csr_array, y: Array, model: str) -> None:
         return f"{excess:.3%} above the optimum", excess <= QUALITY
 
     contenders = [
-        Contender("widemargin", lambda tol: fit(tol).coef_[0], GAPS, "tol"),
-        Contender("widemargin, with proof", lambda _: fit(QUALITY).coef_[0]),
+        Contender("widemargin", lambda _: fit(QUALITY).coef_[0]),
+        Contender("widemargin, default tol", lambda _: fit(OURS[model]().tol).coef_[0]),
         *_peers(X, y, model),
     ]
     benchmark(f"{title}: {model}", contenders, judge, repeats=5)

@@ -6,13 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.svm import LinearSVC
 from xopen import xopen
 
 import widemargin
 from benchmarks import data
-from benchmarks.harness import Contender, benchmark
+from benchmarks.harness import Contender, benchmark, close_to_best
 
 _SCRIPT = """
 import pickle, sys
@@ -29,13 +31,17 @@ pickle.dump(model, open(sys.argv[2], "wb"))
 
 
 def run() -> None:
-    _, texts = _read("20news_train.tsv.xz")
+    labels, texts = _read("20news_train.tsv.xz")
     contenders = [
         Contender("widemargin", lambda _: widemargin.TextFeatures().fit_transform(texts)),
         Contender("TfidfVectorizer", lambda _: TfidfVectorizer().fit_transform(texts)),
     ]
     title = f"Features of 20 Newsgroups ({sum(map(len, texts)) / 1e6:.0f} MB)"
-    benchmark(title, contenders, lambda X: (f"{X.shape[1]:,} features, {X.nnz:,} entries", True), 5)
+
+    def accuracy_of_features(X: Any) -> float:
+        return LinearSVC().fit(X[::2], labels[::2]).score(X[1::2], labels[1::2])
+
+    benchmark(title, contenders, close_to_best("an SVM's accuracy", accuracy_of_features, 0.005), 5)
     with TemporaryDirectory() as folder:
         _benchmark_training(Path(folder))
 
@@ -62,20 +68,19 @@ def _benchmark_training(folder: Path) -> None:
     def python(*arguments: object) -> None:
         subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
-    def score_ours(_: None) -> tuple[str, bool]:
-        metrics = widemargin.load(ours).evaluate(data.PUBLIC / "text" / "20news_test.tsv.xz")
-        return f"test accuracy {metrics.accuracy:.4f}", True
+    def train_ours(_: None) -> Path:
+        python("-m", "widemargin", "train", source, "-o", ours)
+        return ours
 
-    def score_theirs(_: None) -> tuple[str, bool]:
-        return f"test accuracy {pickle.loads(theirs.read_bytes()).score(texts, labels):.4f}", True
+    def train_theirs(_: None) -> Path:
+        python("-c", _SCRIPT, source, theirs, *grid)
+        return theirs
 
-    contenders = [
-        Contender(
-            "widemargin",
-            lambda _: python("-m", "widemargin", "train", source, "-o", ours),
-            judge=score_ours,
-        ),
-        Contender("scikit-learn", lambda _: python("-c", _SCRIPT, source, theirs, *grid)),
-    ]
+    def accuracy(model: Path) -> float:
+        if model == theirs:
+            return pickle.loads(model.read_bytes()).score(texts, labels)
+        return widemargin.load(model).evaluate(data.PUBLIC / "text" / "20news_test.tsv.xz").accuracy
+
+    contenders = [Contender("widemargin", train_ours), Contender("scikit-learn", train_theirs)]
     title = f"20 Newsgroups from file to saved model, whole processes, {len(grid)} values of C"
-    benchmark(title, contenders, score_theirs, 3)
+    benchmark(title, contenders, close_to_best("test accuracy", accuracy, 0.005), 3)
