@@ -194,10 +194,11 @@ def run(pattern: str = "") -> None:
     cells = []
     for cell in _cells(re.compile(pattern)):
         cells.append(cell)
+        remark = "" if cell.is_as_good else ": **not enough**"
         print(
             f"| {cell.name} | {_ratio(cell.fit_ratio)} | {1000 * cell.fit_seconds[0]:.3g} "
             f"| {_ratio(cell.predict_ratio)} | {1000 * cell.predict_seconds[0]:.3g} "
-            f"| {_ratio(cell.one_row_ratio)} | {cell.quality}{'' if cell.is_as_good else ': **not enough**'} |",
+            f"| {_ratio(cell.one_row_ratio)} | {cell.quality}{remark} |",
             flush=True,
         )
     for title, ratios in [

@@ -33,6 +33,9 @@ def given(tmp_path, monkeypatch, loans, noisy):
     table = table.drop("outcome")
     for name in ("loans", "last-year", "recent", "applications"):
         table.write_csv(f"{name}.csv")
+    opened = pl.date(2020, 1, 1) + pl.duration(days=pl.col("id"))
+    book = table.with_columns(customer=pl.col("id") // 2, exposure="age", opened=opened)
+    book.write_csv("book.csv")
     model = widemargin.train(table, "default")
     widemargin.save(model, "loans.wm")
 

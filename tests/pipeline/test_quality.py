@@ -32,6 +32,6 @@ def test_every_fifth_row_held_out(data_file, fifths, name, target, metric, least
     ],
 )
 def test_an_official_test_set(data_file, training, test, metric, least):
-    joins = {"<=50K.": "<=50K", ">50K.": ">50K"}
+    joins = {"<=50K.": "<=50K", ">50K.": ">50K"} if "adult" in test else None
     metrics = train(data_file(training)).evaluate(data_file(test), map_label=joins)
     assert getattr(metrics, metric) >= least

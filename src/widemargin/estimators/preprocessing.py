@@ -109,6 +109,12 @@ class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
             renamed = dict(zip(self._column_names(), input_features, strict=True))
         return np.array(self.encoder_.feature_names(renamed), dtype=object)
 
+    def check_state(self) -> None:
+        """Raise a `ValueError` if the fitted attributes are inconsistent, as after a bad load."""
+        super().check_state()
+        if not set(self.encoder_.columns) <= set(self._column_names()):
+            raise ValueError("the features need a column that the table lacks")
+
     def _fit(self, X: IntoDataFrame | ArrayLike, y: object) -> Matrix:
         frame = self._validate_table(X, reset=True)
         if frame.height == 1:

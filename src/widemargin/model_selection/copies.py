@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from widemargin.core.types import Floats, Integers
 from widemargin.io.schema import Inputs
@@ -20,6 +21,7 @@ from widemargin.preprocessing.table import TableEncoder
 from widemargin.tasks.base import Targets
 
 Hashes: TypeAlias = NDArray[np.uint64]
+SparseMatrix: TypeAlias = "csr_array[Any, tuple[int, int]]"
 
 MIN_DISTINCT_ROWS = 30
 """Fewer cannot be cross-validated, so equal rows are then taken to be independent."""
@@ -50,8 +52,9 @@ def hash_rows(inputs: Inputs, encoder: TableEncoder | None) -> Hashes:
     In a table it covers the cells that give features, whatever their letter case.
     """
     if not isinstance(inputs, pl.DataFrame):
-        directions = mix(np.arange(inputs.shape[1], dtype=np.uint64)) / 2.0**64 + 0.5
-        return mix((np.asarray(inputs @ directions) + 0.0).view(np.uint64))
+        X, indices = compact_columns(inputs)
+        direction = mix(indices.astype(np.uint64)) / 2.0**64 + 0.5
+        return mix((np.asarray(X @ direction) + 0.0).view(np.uint64))
     assert encoder is not None
     columns = [inputs.get_column(name) for name in encoder.columns]
     normalised = [
@@ -59,6 +62,15 @@ def hash_rows(inputs: Inputs, encoder: TableEncoder | None) -> Hashes:
         for column in columns
     ]
     return mix(pl.DataFrame(normalised).hash_rows().to_numpy())
+
+
+def compact_columns(X: SparseMatrix) -> tuple[SparseMatrix, Integers]:
+    """Return a matrix and its columns' indices, less the empty ones if it is mostly those."""
+    if X.shape[1] <= X.nnz:
+        return X, np.arange(X.shape[1])
+    columns, indices = np.unique(X.indices, return_inverse=True)
+    shape = X.shape[0], max(len(columns), 1)
+    return csr_array((X.data, indices, X.indptr), shape), np.resize(columns, shape[1]).astype(int)
 
 
 def mix(values: Hashes) -> Hashes:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.model_selection.copies import compact_columns
 from widemargin.model_selection.splits import sample_rows
 from widemargin.tasks.base import Targets
 
@@ -63,6 +64,8 @@ def near_copy_pairs(X: Matrix, groups: Integers) -> tuple[Integers, Integers]:
 
 def _neighbors(X: Matrix, queries: Integers, groups: Integers) -> _Neighbors:
     n_neighbors = min(_MAX_NEIGHBORS, len(groups) // 4 + 2)
+    if not isinstance(X, np.ndarray):
+        X = compact_columns(X)[0]
     squared_norms = np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else (X * X).sum(1)
     # Distances below the rounding error of the products cannot be told apart.
     floor = 16 * np.finfo(X.dtype).eps * squared_norms.mean()

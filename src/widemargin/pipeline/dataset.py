@@ -140,10 +140,10 @@ class InMemoryDataset:
     def encode(self, numbers: NumberEncoding) -> InMemoryFeatures:
         X, encoder, scaling = self._fit_preprocessor(numbers)
         if self.validation is None:
-            is_scaled = numbers == "scaled" or (numbers == "ramps" and encoder is not None)
+            is_raw_table = numbers == "raw" and encoder is not None
 
             def features() -> Matrix:
-                return X if is_scaled else self._fit_preprocessor("scaled")[0]
+                return self._fit_preprocessor("scaled")[0] if is_raw_table else X
 
             found = find_groups(
                 self.inputs, self.y, encoder, self.schema, self.given_groups, features
