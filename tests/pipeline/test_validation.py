@@ -74,7 +74,9 @@ def test_rows_that_are_equal_by_chance_are_independent(n_levels):
     level = np.random.default_rng(0).integers(0, n_levels, 1200)
     rows = pl.DataFrame({"kind": [f"kind{k}" for k in level], "y": level % 2})
     training = train(rows, "y").training
-    assert (training.validation, training.estimate.accuracy) == ("cross-validation", 1.0)
+    assert training.estimate.accuracy == 1.0
+    assert "one fold" not in training.validation
+    assert ("under 30 distinct rows" in training.validation) == (n_levels < 30)
 
 
 def customers(jitter=0.02):
@@ -143,6 +145,20 @@ def test_the_estimate_is_out_of_time(memory, tmp_path):
     assert len(model.predict(rows.drop("day"))) == 3000
     with pytest.raises(InputError, match="same time"):
         train_file(rows.with_columns(day=1), tmp_path, memory, time="day")
+
+
+@IN_MEMORY_OR_NOT
+def test_later_rows_of_one_class_are_refused(memory, tmp_path):
+    rows = with_signal(3000, offset=-1).sort("y").with_row_index("day")
+    with pytest.raises(InputError, match="time=: the earlier and the later rows"):
+        train_file(rows, tmp_path, memory, time="day")
+
+
+def test_a_panel_is_validated_on_later_rows_of_other_groups():
+    rows = with_signal(600).with_columns(month=pl.int_range(600) // 30, firm=pl.int_range(600) % 30)
+    estimate = train(rows, "y", time="month", group="firm").training.estimate
+    assert estimate.rows == 300
+    assert estimate.roc_auc > 0.7
 
 
 @IN_MEMORY_OR_NOT

@@ -77,6 +77,14 @@ def test_repeating_ids(name, n_ids, n_rows_each, spell):
     assert infer_kind(column, "category") == "category"
 
 
+@pytest.mark.parametrize(
+    ("name", "spell"), [("Email", "u{}@example.org".format), ("customer_name", "Ann{} Lee".format)]
+)
+def test_repeating_names_and_addresses_are_ids(name, spell):
+    assert infer_kind(pl.Series(name, [spell(i) for i in range(150)] * 4)) == "id"
+    assert infer_kind(pl.Series("email", [0.0, 1.0] * 100)) == "number"
+
+
 def test_very_many_codes_of_few_rows_each_are_ids_under_any_name():
     assert infer_kind(pl.Series("c", [f"K{i}" for i in range(1500)] * 4)) == "id"
     assert infer_kind(pl.Series("c", [f"K{i}" for i in range(100)] * 50)) == "category"

@@ -42,6 +42,9 @@ class CopyRule:
     counts_once: bool
     """Whether chance cannot explain the other equal rows, which then count once in validation."""
 
+    is_too_few: bool = False
+    """Whether rows repeat, and are too few to be kept in one fold."""
+
     def is_common(self, hashes: Hashes) -> Mask:
         return np.isin(hashes, self.common)
 
@@ -102,7 +105,7 @@ def copy_rule(inputs: Inputs, encoder: TableEncoder | None, hashes: Hashes, y: T
     """Decide which of the equal rows are copies."""
     n_equal = count_equal(hashes)
     if round((1 / n_equal).sum()) < MIN_DISTINCT_ROWS:
-        return CopyRule(np.unique(hashes), counts_once=False)
+        return CopyRule(np.unique(hashes), counts_once=False, is_too_few=bool(n_equal.max() > 1))
     is_repeated = n_equal > 1
     if not is_repeated.any():
         return CopyRule(hashes[:0], counts_once=True)

@@ -80,7 +80,7 @@ def make_folds(
     if metadata.time is None:
         splits = _stratified_splits(strata, is_eligible, groups, seed)
     else:
-        splits = _time_splits(metadata.time, groups)
+        splits = _time_splits(metadata.time, groups, seed)
 
     n_strata = np.count_nonzero(np.bincount(strata, is_eligible))
     sample_weight = np.ones(n_samples) if metadata.sample_weight is None else metadata.sample_weight
@@ -92,8 +92,9 @@ def make_folds(
             folds.append(Fold(_with_total(sample_weight * is_train, n_samples), test))
         if sum(len(fold.test) for fold in folds) >= max_held_out:
             break
-    if not folds:
-        raise InputError(_why_no_folds(metadata))
+    # Probabilities that were calibrated on one class would give every row that class.
+    if not folds or len(np.unique(strata[held_out_rows(folds)])) < min(n_strata, 2):
+        raise no_folds_error(by_time=metadata.time is not None)
     return folds
 
 
@@ -119,13 +120,20 @@ def _stratified_splits(
     return ((row_folds != k, row_folds == k) for k in range(N_FOLDS))
 
 
-def _time_splits(time: Floats, groups: Integers) -> Iterator[tuple[Mask, Mask]]:
+def _time_splits(time: Floats, groups: Integers, seed: int) -> Iterator[tuple[Mask, Mask]]:
     """Hold out each tenth of the later half of the rows, the latest first.
 
     Rows of one time stay together. A fold trains on the earlier rows of the groups that it does not
-    hold out.
+    hold out. If most groups span both halves, as in a panel, that would leave too few: each fold
+    then holds out the later half of a fifth of the groups.
     """
     starts = period_starts(time, 1 - np.arange(1, N_FOLDS + 1) / (2 * N_FOLDS))
+    is_later = time >= starts[0]
+    if np.isin(groups[~is_later], groups[is_later]).mean() > 0.5:
+        one_stratum = np.zeros(len(time), np.int64)
+        for is_train, is_test in _stratified_splits(one_stratum, is_later, groups, seed):
+            yield is_train & ~is_later, is_test & is_later
+        return
     for start, stop in list(pairwise([*starts, math.inf]))[::-1]:
         is_test = (start <= time) & (time < stop)
         yield (time < start) & ~np.isin(groups, groups[is_test]), is_test
@@ -139,16 +147,17 @@ def period_starts(time: Floats, quantiles: Floats) -> Floats:
     return np.unique(np.quantile(time, quantiles, method="higher").clip(min=later.min()))
 
 
-def _why_no_folds(metadata: RowMetadata) -> str:
-    if metadata.time is not None:
-        purged = "" if metadata.groups is None else ", from other groups,"
-        return (
-            f"{option('time')}: the later rows need earlier ones{purged} of at least two classes "
-            "to train on."
+def no_folds_error(*, by_time: bool) -> InputError:
+    """Return the error for rows that cannot be split into useful folds."""
+    if by_time:
+        return InputError(
+            f"{option('time')}: the earlier and the later rows must each have at least two classes, "
+            "in different groups if there are any."
         )
-    if metadata.groups is not None:
-        return f"{option('group')}: there are too few groups to hold some out."
-    return "There are too few rows to hold some out."
+    return InputError(
+        "There are too few groups of rows to hold some out. Two classes must each occur in two "
+        "groups, and copies of a row are one group."
+    )
 
 
 def folds_from_cv(

@@ -17,7 +17,7 @@ from widemargin.model_selection.learner import FitResult, Learner, TrainingSet
 from widemargin.model_selection.splits import RowMetadata
 from widemargin.model_selection.tuner import Params, Tuner
 from widemargin.pipeline.config import TrainConfig
-from widemargin.pipeline.grouping import describe_validation, find_groups
+from widemargin.pipeline.grouping import find_groups
 from widemargin.pipeline.leakage import check_leakage
 from widemargin.pipeline.registry import learners_by_task
 from widemargin.preprocessing.numeric import NumberEncoding
@@ -149,7 +149,7 @@ class InMemoryDataset:
                 self.inputs, self.y, encoder, self.schema, self.given_groups, features
             )
             self.metadata = replace(self.metadata, groups=found.groups, n_copies=found.n_copies)
-            self.validation = describe_validation(self.schema, found.kept_together)
+            self.validation = found.validation
         data = TrainingSet(X, self.y, self.task, self.metadata)
         return InMemoryFeatures(data, self.validation, encoder, scaling)
 

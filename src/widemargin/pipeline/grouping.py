@@ -31,8 +31,8 @@ class Grouping:
 
     groups: Integers | None
     n_copies: Integers | None
-    kept_together: tuple[str, ...]
-    """Each kind of row that stays in one fold, in words."""
+    validation: str
+    """In words, how rows are held out."""
 
 
 def find_groups(
@@ -78,12 +78,13 @@ def find_groups(
         known = _join(groups, rows, equal_to)
         if near_copies.has_near_copies(X, y, known):
             description = f"near-copies of a row (to be exact, give {option('group', 'COLUMN')})"
-            is_kept = len(y) <= near_copies.MAX_ROWS and keep_together(
-                *near_copies.near_copy_pairs(X, known), description
-            )
-            if not is_kept:
+            is_small = len(y) <= near_copies.MAX_ROWS
+            if is_small and keep_together(*near_copies.near_copy_pairs(X, known), description):
+                n_copies = copies.count_equal(groups, y)
+            else:
                 warn_of_near_copies()
-    return Grouping(groups if kept_together else None, n_copies, tuple(kept_together))
+    validation = describe_validation(schema, tuple(kept_together), rule)
+    return Grouping(groups if kept_together else None, n_copies, validation)
 
 
 def repeating_identifiers(table: pl.DataFrame, encoder: TableEncoder) -> Iterator[str]:
@@ -102,7 +103,9 @@ def describe_copies(rule: copies.CopyRule) -> str:
     return "copies of a row" + " (counted once)" * rule.counts_once
 
 
-def describe_validation(schema: Schema, kept_together: tuple[str, ...]) -> str:
+def describe_validation(
+    schema: Schema, kept_together: tuple[str, ...], rule: copies.CopyRule | None = None
+) -> str:
     """Return, and log, how rows are held out."""
     method = "cross-validation"
     if schema.time is not None:
@@ -112,6 +115,11 @@ def describe_validation(schema: Schema, kept_together: tuple[str, ...]) -> str:
     if kept_together:
         _log.info("These stay in one fold: %s", "; ".join(kept_together))
         method += f", keeping in one fold {' and '.join(kept_together)}"
+    if rule is not None and rule.is_too_few:
+        method += (
+            f". There are under {copies.MIN_DISTINCT_ROWS} distinct rows, so the estimate holds "
+            "only for new rows that equal one of them"
+        )
     return method
 
 

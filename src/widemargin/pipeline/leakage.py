@@ -33,9 +33,10 @@ def check_leakage(
     for name in names:
         _log.warning(
             "Possible target leakage: the column %r alone predicts the target. If it is only "
-            "known afterwards, leave it out with %s.",
+            "known afterwards, leave it out with %s. If it says whose row this is, give %s.",
             name,
             option("ignore", [name]),
+            option("group", name),
         )
     return names
 

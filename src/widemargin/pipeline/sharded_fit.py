@@ -17,7 +17,7 @@ from widemargin.inference.records import Trial
 from widemargin.linear.model import LinearModel
 from widemargin.linear.sharded.newton import NewtonState, ShardedFit, ShardedFitter
 from widemargin.model_selection.learner import FitResult, Learner
-from widemargin.model_selection.splits import HashRange
+from widemargin.model_selection.splits import HashRange, no_folds_error
 from widemargin.model_selection.tuner import CrossValidation, Params, Tuner
 from widemargin.numerics.blocks import Blocks
 from widemargin.pipeline.learners import LinearLearner
@@ -60,8 +60,8 @@ class ShardedFeatures:
         y: Targets = held_out.targets.astype(
             np.float64 if self.task.name == "regression" else np.int64
         )
-        if not len(y):
-            raise InputError("There are too few independent rows to hold some out.")
+        if len(np.unique(y)) < (1 if self.task.name == "regression" else 2):
+            raise no_folds_error(by_time=self.hasher.cutoff is not None)
         factors = self.class_weights
         sample_weight = held_out.weights / (1.0 if factors is None else factors[y])
         design = self.hasher.metadata(held_out.fold_hash, y, sample_weight).design(len(y))

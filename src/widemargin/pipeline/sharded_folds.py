@@ -10,8 +10,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from widemargin.core.exceptions import InputError
-from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
 from widemargin.io.schema import Inputs, Schema
 from widemargin.model_selection import copies, near_copies
@@ -21,6 +19,7 @@ from widemargin.model_selection.splits import (
     RowMetadata,
     fold_hash,
     hash_folds,
+    no_folds_error,
     period_starts,
 )
 from widemargin.pipeline import grouping
@@ -81,7 +80,7 @@ class FoldHasher:
         if groups is not None:
             distinct = np.unique(groups.drop_nulls().hash().to_numpy())
             if len(distinct) < 2 and not groups.has_nulls():
-                raise InputError(f"{option('group')}: there are too few groups to hold some out.")
+                raise no_folds_error(by_time=False)
             kept_together = (grouping.rows_sharing(schema.group or groups.name),)
             return cls(
                 folds,
@@ -95,7 +94,7 @@ class FoldHasher:
         _check_near_copies(sample, encoder, hashes)
         has_copies = (copies.count_equal(hashes)[~rule.is_common(hashes)] > 1).any()
         validation = grouping.describe_validation(
-            schema, (grouping.describe_copies(rule),) * bool(has_copies)
+            schema, (grouping.describe_copies(rule),) * bool(has_copies), rule
         )
         return cls(folds, validation, encoder, rule)
 

@@ -35,6 +35,7 @@ _HINTS: tuple[tuple[NameHint | None, str], ...] = (
     (None, r"\b(of|per|has|is|count|days|years|age|amount|total)\b|^(n|num|number) \w"),
     ("individual", rf"\b({_INDIVIDUAL}) ?({_NUMBER})$|^(id )?({_INDIVIDUAL})$|^({_ID})$"),
     ("individual", rf"\b({_CONTACT}) ?({_NUMBER})?$"),
+    ("individual", rf"^(({_INDIVIDUAL}|full) ?)?name$|^(\w+ )?(e ?mail( address)?|login)$"),
     ("code", rf"\b({_CLASS}) ?(id|code)$|^id ({_CLASS})$|\b({_CODE})$"),
     ("code", r"\b(store|shop|branch|product) ?(no|nr|nbr|number)$"),
     ("id", rf"\b({_ID})\b|\b({_DOCUMENT}) ?({_NUMBER})$"),
