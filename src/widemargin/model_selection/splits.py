@@ -82,18 +82,18 @@ def make_folds(
     else:
         splits = _time_splits(metadata.time, groups, seed)
 
-    n_strata = np.count_nonzero(np.bincount(strata, is_eligible))
+    min_strata = min(int(np.count_nonzero(np.bincount(strata, is_eligible))), 2)
     sample_weight = np.ones(n_samples) if metadata.sample_weight is None else metadata.sample_weight
     folds: list[Fold] = []
     for is_train, is_test in splits:
         is_trained = np.bincount(strata, is_train & is_eligible) > 0
         test = np.flatnonzero(is_test & is_eligible & is_trained[strata])
-        if len(test) and is_trained.sum() >= min(n_strata, 2):
+        if len(test) and is_trained.sum() >= min_strata:
             folds.append(Fold(_with_total(sample_weight * is_train, n_samples), test))
         if sum(len(fold.test) for fold in folds) >= max_held_out:
             break
     # Probabilities that were calibrated on one class would give every row that class.
-    if not folds or len(np.unique(strata[held_out_rows(folds)])) < min(n_strata, 2):
+    if not folds or len(np.unique(strata[held_out_rows(folds)])) < min_strata:
         raise no_folds_error(by_time=metadata.time is not None)
     return folds
 
@@ -151,7 +151,7 @@ def no_folds_error(*, by_time: bool) -> InputError:
     """Return the error for rows that cannot be split into useful folds."""
     if by_time:
         return InputError(
-            f"{option('time')}: the earlier and the later rows must each have at least two classes, "
+            f"{option('time')}: the earlier and the later rows must each have two classes, "
             "in different groups if there are any."
         )
     return InputError(
