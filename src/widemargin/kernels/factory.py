@@ -10,7 +10,13 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.types import Integers, Matrix
 from widemargin.kernels.functions import FloatType, Kernel
 from widemargin.kernels.operator import KernelOperator
-from widemargin.kernels.precomputed import CallableOperator, KernelCallable, PrecomputedOperator
+from widemargin.kernels.precomputed import (
+    CALL_COST,
+    LOOKUP_COST,
+    CallableOperator,
+    KernelCallable,
+    PrecomputedOperator,
+)
 from widemargin.kernels.transform import InputTransform
 from widemargin.numerics.threads import ThreadPool
 
@@ -34,6 +40,13 @@ class KernelFactory:
     @property
     def is_linear(self) -> bool:
         return isinstance(self.kernel, Kernel) and self.kernel.is_linear
+
+    @property
+    def cost(self) -> float:
+        """The `KernelTraits.cost` of a value in float64."""
+        if self.transform:
+            return self.transform.cost(np.float64)
+        return CALL_COST if callable(self.kernel) else LOOKUP_COST
 
     def operator(
         self, indices: Integers, pool: ThreadPool, dtype: FloatType = np.float64

@@ -20,7 +20,9 @@ KernelCallable: TypeAlias = Callable[[Matrix, Matrix], Matrix]
 LOOKUP_COST = 1.0
 """The `KernelTraits.cost` of reading a precomputed value."""
 
-_CALL_COST = 20.0
+CALL_COST = 20.0
+"""That of a value from a callable."""
+
 _SAMPLE_ROWS = 64  # from which the magnitude of a callable's values is estimated
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -51,9 +53,9 @@ class CallableOperator(IndexedOperator):
     @classmethod
     def of(cls, function: KernelCallable, X: Matrix, indices: Integers) -> Self:
         """Return the operator for some rows of X."""
-        sample = cls(_traits(_CALL_COST, 1.0), indices[:_SAMPLE_ROWS], function, X)
+        sample = cls(_traits(CALL_COST, 1.0), indices[:_SAMPLE_ROWS], function, X)
         size = float(np.abs(sample.block(sample, ThreadPool())).max(initial=0.0))
-        return cls(_traits(_CALL_COST, size), indices, function, X)
+        return cls(_traits(CALL_COST, size), indices, function, X)
 
     def fill(self, other: Self, columns: slice, out: Reals) -> None:
         result = self.function(self.X[self.indices], other.X[other.indices[columns]])

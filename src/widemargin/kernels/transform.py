@@ -22,7 +22,7 @@ from widemargin.numerics.rows import Sparse
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
 
-_SAMPLE_ROWS = 255  # from which the medians and the density are estimated
+_SAMPLE_ROWS = 63  # from which the medians and the density are estimated
 _MAX_SPARSE_DENSITY = 0.2
 _BATCH_SIZE = 2**17  # values transformed at a time
 _MAX_UNGUARDED_ERROR = 1e-10  # beyond this, RBF values in float64 are guarded against cancellation
@@ -65,6 +65,11 @@ class InputTransform:
         center = np.zeros(n_features)
         center[self._columns] = self._center[:-1]
         return center
+
+    def cost(self, dtype: FloatType) -> float:
+        """Return the `KernelTraits.cost` of an operator."""
+        product_cost = 0.04 * self._mean_nnz if self._is_sparse else 0.01 * self._n_features
+        return (0.4 + product_cost) * np.dtype(dtype).itemsize / 4
 
     def bytes_per_row(self, dtype: FloatType) -> float:
         """Estimate the memory that an operator takes for each row."""
@@ -110,11 +115,12 @@ class InputTransform:
 
     def _transform_dense(self, X: Matrix) -> Floats:
         if isinstance(X, np.ndarray) and X.shape[1] == len(self._columns):
-            rows = np.zeros((len(X), self._n_features))
-            rows[:, :-1] = X
+            rows = np.empty((len(X), self._n_features))
+            rows[:, -1] = 0
+            np.subtract(X, self._center[:-1], out=rows[:, :-1])
         else:
             rows = _select_columns(X, self._columns).toarray()
-        rows -= self._center
+            rows -= self._center
         rows *= self._scale
         return rows
 
@@ -140,9 +146,8 @@ class InputTransform:
             error = GUARDED_ERROR
         elif not bounds.value < math.sqrt(np.finfo(dtype).max):
             error = math.inf
-        product_cost = 0.04 * self._mean_nnz if self._is_sparse else 0.01 * self._n_features
-        cost = (0.4 + product_cost) * np.dtype(dtype).itemsize / 4
-        return KernelTraits(dtype, cost, bounds.value, error, self._kernel.is_linear), is_guarded
+        traits = KernelTraits(dtype, self.cost(dtype), bounds.value, error, self._kernel.is_linear)
+        return traits, is_guarded
 
 
 def _used_columns(X: SparseMatrix) -> Integers:

@@ -13,13 +13,14 @@ max(up) − min(low): m(α) − M(α) in Fan, Chen and Lin (2005).
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
 from widemargin.numerics.jit import inline, jit
+
+_SUM_ROUNDING = 1e-15  # the relative error that each term may add to a sum
 
 
 class Dual(NamedTuple):
@@ -30,13 +31,16 @@ class Dual(NamedTuple):
     upper: Floats
     epsilon: float
 
-    def restrict(self, rows: Integers) -> "Dual":
+    def restrict(self, rows: Integers | slice) -> "Dual":
         """Return the problem over some of the rows."""
         return Dual(self.y[rows], self.lower[rows], self.upper[rows], self.epsilon)
 
     def is_hard_margin(self) -> bool:
         """Return whether C is infinite."""
         return math.isinf(self.upper[0] - self.lower[0])
+
+
+_is_hard_margin = inline(Dual.is_hard_margin)
 
 
 @inline
@@ -59,12 +63,6 @@ class KKTConditions:
         self.min_low = float(self.low.min())
         self.violation = max(0.0, self.max_up - self.min_low)
 
-    def intercept(self) -> float:
-        """Return b as LIBSVM does: the mean over free support vectors, or else the midpoint."""
-        free = self.up[self.up == self.low]
-        limits = [limit for limit in (self.max_up, self.min_low) if math.isfinite(limit)]
-        return float(np.mean(free if len(free) else limits))
-
     def slack(self, intercept: float) -> Floats:
         """Return how far each decision value can move before its row violates the conditions."""
         return np.minimum(intercept - self.up, self.low - intercept)
@@ -81,8 +79,31 @@ def _fill_derivatives(
         low[i] = gradient[i] + low_offset
 
 
-@dataclass(frozen=True)
-class DualityGap:
+@jit
+def violation_and_intercept(dual: Dual, dual_coef: Floats, gradient: Floats) -> tuple[float, float]:
+    """Return the KKT violation, and LIBSVM's b: the mean over free rows, or else the midpoint."""
+    _, lower, upper, epsilon = dual
+    max_up = -math.inf
+    min_low = math.inf
+    free_sum = 0.0
+    n_free = 0
+    for i in range(len(dual_coef)):
+        up_offset, low_offset = derivative_offsets(lower[i], upper[i], epsilon, dual_coef[i])
+        up = gradient[i] + up_offset
+        low = gradient[i] + low_offset
+        max_up = max(max_up, up)
+        min_low = min(min_low, low)
+        free_sum += up if up == low else 0.0
+        n_free += up == low
+    violation = max(0.0, max_up - min_low)
+    if n_free:
+        return violation, free_sum / n_free
+    if math.isinf(max_up) or math.isinf(min_low):
+        return violation, min_low if math.isinf(max_up) else max_up
+    return violation, 0.5 * (max_up + min_low)
+
+
+class DualityGap(NamedTuple):
     """The primal and dual objectives at a point of one dual, and the values that go with them."""
 
     intercept: float
@@ -93,63 +114,90 @@ class DualityGap:
     violation: float
     squared_norm: float
     """‖w‖² = βᵀKβ."""
+    gradient_error: float
+    """The estimated rounding error in the gradient. A smaller violation is meaningless."""
 
 
-def duality_gap(
-    dual: Dual, dual_coef: Floats, gradient: Floats, gradient_error: float
-) -> DualityGap:
-    """Evaluate the primal and the dual objective.
+@jit
+def duality_gap(dual: Dual, dual_coef: Floats, gradient: Floats, kernel_error: float) -> DualityGap:
+    """Evaluate the primal and the dual objective, given the error in one kernel value.
 
     Under a hard margin, the primal is evaluated with w and b scaled up until they are feasible. The
-    dual is lowered by what ``gradient_error`` could add to it, so that it remains a bound.
+    dual is lowered by what rounding could add to it, so that it remains a bound.
     """
-    kkt = KKTConditions(dual, dual_coef, gradient)
-    intercept = kkt.intercept()
+    y, lower, upper, epsilon = dual
+    violation, intercept = violation_and_intercept(dual, dual_coef, gradient)
     linear_term, squared_norm = objective_terms(dual, dual_coef, gradient)
-    residuals = gradient - intercept
-    if dual.is_hard_margin():
-        margin = 1 - float((dual.y * residuals).max())
-        objective = 0.5 * squared_norm / margin**2 if margin > 0 else math.inf
+    loss = 0.0
+    margin = math.inf
+    sum_of_squares = 0.0
+    for i in range(len(y)):
+        residual = gradient[i] - intercept
+        loss += upper[i] * max(residual - epsilon, 0.0) - lower[i] * max(-residual - epsilon, 0.0)
+        margin = min(margin, 1 - y[i] * residual)
+        sum_of_squares += dual_coef[i] * dual_coef[i]
+    if _is_hard_margin(dual):
+        objective = 0.5 * squared_norm / (margin * margin) if margin > 0 else math.inf
     else:
-        too_low = np.maximum(residuals - dual.epsilon, 0)
-        too_high = np.maximum(-residuals - dual.epsilon, 0)
-        objective = 0.5 * squared_norm + float(dual.upper @ too_low - dual.lower @ too_high)
-    norm_error = gradient_error * float(np.linalg.norm(dual_coef))
-    lower_bound = linear_term - 0.5 * (squared_norm + norm_error)
-    return DualityGap(intercept, objective, lower_bound, kkt.violation, squared_norm)
+        objective = 0.5 * squared_norm + loss
+    lower_bound = linear_term - 0.5 * (squared_norm + kernel_error * sum_of_squares)
+    gradient_error = kernel_error * math.sqrt(sum_of_squares)
+    return DualityGap(intercept, objective, lower_bound, violation, squared_norm, gradient_error)
 
 
+@jit
+def has_converged(gap: DualityGap, tol: float, max_gap: float) -> bool:
+    """Return whether the violation is within ``tol``, and the relative gap within ``max_gap``."""
+    is_gap_closed = gap.objective - gap.lower_bound <= max_gap * abs(gap.objective) < math.inf
+    return is_gap_closed and gap.violation <= tol and gap.gradient_error <= tol
+
+
+@jit
 def objective_terms(dual: Dual, dual_coef: Floats, gradient: Floats) -> tuple[float, float]:
     """Return the dual's linear term, y·β − ε‖β‖₁, and βᵀKβ."""
-    linear_term = float(dual.y @ dual_coef - dual.epsilon * np.abs(dual_coef).sum())
-    return linear_term, float(dual_coef @ (dual.y - gradient))
+    linear_term = 0.0
+    squared_norm = 0.0
+    for i in range(len(dual_coef)):
+        linear_term += dual.y[i] * dual_coef[i] - dual.epsilon * abs(dual_coef[i])
+        squared_norm += dual_coef[i] * (dual.y[i] - gradient[i])
+    return linear_term, squared_norm
 
 
-def make_feasible(dual: Dual, dual_coef: Floats) -> Floats:
-    """Return β clipped to its bounds, with the sign of larger total scaled down until Σ βᵢ = 0."""
-    clipped = np.clip(dual_coef, dual.lower, dual.upper)
-    positive = clipped[clipped > 0].sum()
-    negative = -clipped[clipped < 0].sum()
-    if not math.isclose(positive, negative, rel_tol=1e-13):
-        is_larger_side = clipped > 0 if positive > negative else clipped < 0
-        clipped[is_larger_side] *= min(positive, negative) / max(positive, negative)
-    return clipped
+@jit
+def make_feasible(dual: Dual, dual_coef: Floats) -> None:
+    """Clip β to its bounds, and scale down the sign of larger total until Σ βᵢ = 0."""
+    positive = 0.0
+    negative = 0.0
+    for i in range(len(dual_coef)):
+        dual_coef[i] = min(max(dual_coef[i], dual.lower[i]), dual.upper[i])
+        positive += max(dual_coef[i], 0.0)
+        negative -= min(dual_coef[i], 0.0)
+    if abs(positive - negative) > _SUM_ROUNDING * len(dual_coef) * positive:
+        factor = min(positive, negative) / max(positive, negative)
+        for i in range(len(dual_coef)):
+            if (dual_coef[i] > 0) == (positive > negative):
+                dual_coef[i] *= factor
 
 
-def rescale_optimally(dual: Dual, dual_coef: Floats, gradient: Floats) -> tuple[Floats, Floats]:
-    """Return the feasible multiple of β with the highest dual objective, and its gradient.
+@jit
+def rescale_optimally(dual: Dual, dual_coef: Floats, gradient: Floats) -> None:
+    """Replace β by its feasible multiple with the highest dual objective, and update the gradient.
 
     For a warm start after C was raised, this one step does much of the work.
     """
+    y, lower, upper, _ = dual
     linear_term, squared_norm = objective_terms(dual, dual_coef, gradient)
     if not squared_norm > 0:
-        return dual_coef, gradient
-    bounds = np.where(dual_coef > 0, dual.upper, dual.lower)
-    max_factors = np.full_like(dual_coef, np.inf)
-    np.divide(bounds, dual_coef, out=max_factors, where=dual_coef != 0)
-    factor = min(max(linear_term / squared_norm, 0.0), float(max_factors.min()))
-    if math.isclose(factor, 1, rel_tol=1e-3):
-        return dual_coef, gradient
-    # A coefficient that rounding left just short of its bound would count as free.
-    scaled = np.where(max_factors <= factor * (1 + 1e-13), bounds, factor * dual_coef)
-    return scaled, dual.y - factor * (dual.y - gradient)
+        return
+    factor = max(linear_term / squared_norm, 0.0)
+    for i in range(len(y)):
+        if dual_coef[i] != 0:
+            factor = min(factor, (upper[i] if dual_coef[i] > 0 else lower[i]) / dual_coef[i])
+    if abs(factor - 1) <= 1e-3:
+        return
+    for i in range(len(y)):
+        bound = upper[i] if dual_coef[i] > 0 else lower[i]
+        scaled = factor * dual_coef[i]
+        # A coefficient that rounding left just short of its bound would count as free.
+        dual_coef[i] = bound if abs(bound) <= abs(scaled) * (1 + 1e-13) else scaled
+        gradient[i] = y[i] - factor * (y[i] - gradient[i])

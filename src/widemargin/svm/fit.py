@@ -18,7 +18,7 @@ from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.model import KernelModel, primal_coef
 from widemargin.svm.scheduler import Scheduler
-from widemargin.svm.solver import DualSolution, SmoSettings
+from widemargin.svm.solver import SmoSettings, Solutions
 
 _SOLVER_BYTES_PER_ROW = 200
 _BYTES_PER_COEFFICIENT = 32
@@ -50,16 +50,14 @@ def fit_svm(
     scheduler = Scheduler(factory, formulation, C, dual_coef, settings, pool)
     # max_iter counts SMO iterations, so the solvers apply it, and not the driver.
     outcome = drive(scheduler.steps(limits.max_time), replace(limits, max_iter=None))
-    solutions = scheduler.solutions()
+    solutions, reason = scheduler.finish(outcome.stop_reason)
 
     intercept = formulation.default_intercept.copy()
+    intercept[formulation.outputs] = solutions.values_of("intercept") + formulation.y_offset
     n_iter = np.zeros(len(intercept), np.int64)
-    for subproblem, solution in zip(formulation.subproblems, solutions, strict=True):
-        dual_coef[formulation.coef_index(subproblem)] = solution.dual_coef
-        intercept[subproblem.output] = solution.gap.intercept + formulation.y_offset
-        n_iter[subproblem.output] = solution.n_iter
+    n_iter[formulation.outputs] = solutions.n_iter
     weighted_C = C * formulation.sample_weight
-    certificate = _certify(factory.kernel, solutions, dual_coef, weighted_C, outcome.stop_reason)
+    certificate = _certify(factory.kernel, solutions, dual_coef, weighted_C, reason)
     model = _build_model(factory, formulation, dual_coef, intercept)
     return KernelFit(model, certificate, outcome.history, n_iter)
 
@@ -83,25 +81,22 @@ def _initial_coef(
     if warm_start and len(warm_start.dual_coef) == len(dual_coef):
         in_range = warm_start.support < n_samples
         dual_coef[:, warm_start.support[in_range]] = warm_start.dual_coef[:, in_range]
-    return dual_coef[:, formulation.order]
+    return dual_coef.take(formulation.order, axis=1)
 
 
 def _certify(
     kernel: AnyKernel,
-    solutions: list[DualSolution],
+    solutions: Solutions,
     dual_coef: Floats,
     weighted_C: Floats,
-    driver_reason: StopReason,
+    reason: StopReason,
 ) -> KernelCertificate:
-    """Combine the subproblems' duality gaps. The first that did not converge gives the reason."""
-    gaps = [solution.gap for solution in solutions]
-    reasons = [solution.stop_reason or driver_reason for solution in solutions]
-    reason: StopReason = next((reason for reason in reasons if reason != "converged"), "converged")
-    objective = sum(gap.objective for gap in gaps)
+    """Combine the subproblems' duality gaps."""
+    objective = float(solutions.values_of("objective").sum())
     if math.isinf(objective) and reason in ("stalled", "precision"):
         raise NotSeparableError(f"No surface was found that separates the classes. {ADVICE}")
-    lower_bound = min(objective, sum(gap.lower_bound for gap in gaps))
-    max_squared_norm = max(gap.squared_norm for gap in gaps)
+    lower_bound = min(objective, float(solutions.values_of("lower_bound").sum()))
+    max_squared_norm = float(solutions.values_of("squared_norm").max())
     n_support = int(dual_coef.any(axis=0).sum())
     n_bounded = int((np.abs(dual_coef) == weighted_C).any(axis=0).sum())
     return KernelCertificate(
@@ -110,7 +105,7 @@ def _certify(
         objective=objective,
         lower_bound=lower_bound,
         gap=relative_gap(objective, lower_bound),
-        kkt_violation=max(gap.violation for gap in gaps),
+        kkt_violation=float(solutions.values_of("violation").max()),
         margin=2 / math.sqrt(max_squared_norm) if max_squared_norm > 0 else math.inf,
         n_free=n_support - n_bounded,
         n_bounded=n_bounded,
@@ -121,8 +116,8 @@ def _certify(
 def _build_model(
     factory: KernelFactory, formulation: Formulation, dual_coef: Floats, intercept: Floats
 ) -> KernelModel:
-    is_support = np.count_nonzero(dual_coef, axis=0) > 0
-    support = formulation.order[is_support]
+    columns = np.flatnonzero(dual_coef.any(axis=0))
+    support = formulation.order[columns]
     n_features = factory.X.shape[1]
     vectors: Matrix
     if factory.kernel == "precomputed":
@@ -131,8 +126,8 @@ def _build_model(
         vectors = factory.X[support]
     else:
         vectors = csr_array(factory.X[support])
-    group_sizes = np.array([is_support[group].sum() for group in formulation.groups], np.int64)
-    dual_coef = np.ascontiguousarray(dual_coef[:, is_support])
+    group_sizes = formulation.count_by_group(columns)
+    dual_coef = dual_coef.take(columns, axis=1)
     coef: Matrix | None = None
     if factory.transform and factory.is_linear:
         # The duals were solved on centred rows. Over those, an offset costs the sum no digits.

@@ -6,9 +6,8 @@ form one matrix with a column for each of those rows, in the layout of LIBSVM an
 the matrix if j < i, and in row j − 1 otherwise.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from functools import cached_property
 
 import numpy as np
 
@@ -17,58 +16,73 @@ from widemargin.core.types import Floats, Integers
 from widemargin.numerics.memory import require
 from widemargin.svm.dual import Dual
 
-_BYTES_PER_SUBPROBLEM = 1000
-
-
-@dataclass(frozen=True)
-class Subproblem:
-    """One dual: a regression, a pair of classes, or one class against the rest."""
-
-    output: int
-    """The index of its decision function in the model."""
-    groups: tuple[int, ...]
-    """The groups of training rows that it covers."""
-    coef_rows: tuple[int, ...]
-    """For each of those groups, the row of the coefficient matrix that it fills."""
-    positive_class: int | None = None
-    """The class with y = +1. None in regression."""
+_BYTES_PER_SUBPROBLEM = 200
 
 
 @dataclass(frozen=True)
 class Formulation:
-    """The subproblems of one fit, independent of the kernel and C."""
+    """The subproblems of one fit, independent of the kernel and C.
+
+    A subproblem is one dual: a regression, a pair of classes, or one class against the rest. There
+    may be very many, so the methods take a batch of them, and concatenate their entries.
+    """
 
     order: Integers
     """The training rows that have weight, sorted by class. Other fields follow this order."""
     y: Floats | Integers
     """Class codes, or regression targets minus ``y_offset``."""
     sample_weight: Floats
-    groups: Sequence[slice]
+    group_sizes: Integers
     """The rows of each class under one-vs-one. Otherwise a single group of all the rows."""
-    subproblems: Sequence[Subproblem]
+    outputs: Integers
+    """For each subproblem, the index of its decision function in the model."""
+    groups: Integers
+    """For each subproblem, the one or two groups that it covers."""
+    coef_rows: Integers
+    """For each of those groups, the row of the coefficient matrix that it fills."""
+    positive_classes: Integers | None
+    """For each subproblem, the class with y = +1. None in regression."""
     n_coef_rows: int
     default_intercept: Floats
     """Each output's constant decision, used if a class has no weight and so no subproblem."""
     epsilon: float = 0.0
     y_offset: float = 0.0
 
-    def rows(self, subproblem: Subproblem) -> Integers:
-        """Return the subproblem's rows, as indices into ``order``."""
-        groups = [self.groups[k] for k in subproblem.groups]
-        return np.concatenate([np.arange(group.start, group.stop) for group in groups])
+    @property
+    def n_subproblems(self) -> int:
+        return len(self.outputs)
 
-    def coef_index(self, subproblem: Subproblem) -> tuple[Integers, Integers]:
-        """Return the index of the subproblem's entries in the coefficient matrix."""
-        sizes = [self.groups[k].stop - self.groups[k].start for k in subproblem.groups]
-        return np.repeat(subproblem.coef_rows, sizes), self.rows(subproblem)
+    @cached_property
+    def group_starts(self) -> Integers:
+        """The first row of each group, and last of all the number of rows."""
+        return np.concatenate([[0], self.group_sizes.cumsum()])
 
-    def dual(self, subproblem: Subproblem, C: float) -> Dual:
-        """Return the subproblem's dual at a value of C."""
-        rows = self.rows(subproblem)
+    @cached_property
+    def sizes(self) -> Integers:
+        """The number of rows in each subproblem."""
+        return np.asarray(self.group_sizes[self.groups].sum(axis=1))
+
+    def group(self, k: int) -> slice:
+        """Return the rows of a group."""
+        return slice(*self.group_starts[k : k + 2].tolist())
+
+    def count_by_group(self, rows: Integers) -> Integers:
+        """Return how many of some sorted rows are in each group."""
+        return np.diff(rows.searchsorted(self.group_starts))
+
+    def coef_index(self, batch: slice) -> tuple[Integers, Integers]:
+        """Return a batch's index in the coefficient matrix, whose columns are the batch's rows."""
+        groups = self.groups[batch].ravel()
+        sizes = self.group_sizes[groups]
+        shifts = (self.group_starts[groups + 1] - sizes.cumsum()).repeat(sizes)
+        return self.coef_rows[batch].repeat(sizes), shifts + np.arange(len(shifts))
+
+    def dual(self, batch: slice, rows: Integers, C: float) -> Dual:
+        """Return the duals of a batch, whose rows are given, at a value of C."""
         weighted_C = C * self.sample_weight[rows]
-        if subproblem.positive_class is None:
+        if self.positive_classes is None:
             return Dual(self.y[rows].astype(np.float64), -weighted_C, weighted_C, self.epsilon)
-        is_positive = self.y[rows] == subproblem.positive_class
+        is_positive = self.y[rows] == self.positive_classes[batch].repeat(self.sizes[batch])
         return Dual(
             y=np.where(is_positive, 1.0, -1.0),
             lower=np.where(is_positive, 0.0, -weighted_C),
@@ -79,20 +93,19 @@ class Formulation:
 
 def classification(classes: Classes, sample_weight: Floats, *, one_vs_one: bool) -> Formulation:
     """Set up C-SVC: binary, one-vs-rest or one-vs-one."""
-    present = set(classes.present(sample_weight).tolist())
     n_classes = classes.count
+    is_present = np.zeros(n_classes, bool)
+    is_present[classes.present(sample_weight)] = True
     order = np.flatnonzero(sample_weight > 0)
     order = order[np.argsort(classes.codes[order], kind="stable")]
     y = classes.codes[order]
 
     if n_classes == 2 or not one_vs_one:
-        positive_classes = [1] if n_classes == 2 else range(n_classes)
-        groups = [slice(0, len(order))]
-        subproblems = [
-            Subproblem(output, groups=(0,), coef_rows=(output,), positive_class=code)
-            for output, code in enumerate(positive_classes)
-            if code in present
-        ]
+        positive_classes = np.arange(1 if n_classes == 2 else 0, n_classes)
+        group_sizes = np.array([len(order)])
+        outputs = np.flatnonzero(is_present[positive_classes])
+        coef_rows = outputs[:, None]
+        groups = np.zeros_like(coef_rows)
         n_coef_rows = len(positive_classes)
         default_intercept = np.full(n_coef_rows, ABSENT_CLASS_SCORE)
     else:
@@ -101,18 +114,24 @@ def classification(classes: Classes, sample_weight: Floats, *, one_vs_one: bool)
             f"An SVM for each pair of {n_classes:,} classes",
             "Use multi_class='ovr'.",
         )
-        class_starts = np.searchsorted(y, np.arange(n_classes + 1)).tolist()
-        groups = [slice(start, stop) for start, stop in pairwise(class_starts)]
-        pairs = list(combinations(range(n_classes), 2))
-        subproblems = [
-            Subproblem(output, groups=(i, j), coef_rows=(j - 1, i), positive_class=i)
-            for output, (i, j) in enumerate(pairs)
-            if i in present and j in present
-        ]
+        positive_classes, negative_classes = np.triu_indices(n_classes, 1)
+        group_sizes = np.bincount(y, minlength=n_classes)
+        outputs = np.flatnonzero(is_present[positive_classes] & is_present[negative_classes])
+        coef_rows = np.column_stack([negative_classes - 1, positive_classes])[outputs]
+        groups = np.column_stack([positive_classes, negative_classes])[outputs]
         n_coef_rows = n_classes - 1
-        default_intercept = np.array([1.0 if i in present else -1.0 for i, _ in pairs])
+        default_intercept = np.where(is_present[positive_classes], 1.0, -1.0)
     return Formulation(
-        order, y, sample_weight[order], groups, subproblems, n_coef_rows, default_intercept
+        order,
+        y,
+        sample_weight[order],
+        group_sizes,
+        outputs,
+        groups,
+        coef_rows,
+        positive_classes[outputs],
+        n_coef_rows,
+        default_intercept,
     )
 
 
@@ -124,8 +143,11 @@ def regression(y: Floats, sample_weight: Floats, epsilon: float) -> Formulation:
         order,
         y[order] - median,
         sample_weight[order],
-        groups=[slice(0, len(order))],
-        subproblems=[Subproblem(output=0, groups=(0,), coef_rows=(0,))],
+        group_sizes=np.array([len(order)]),
+        outputs=np.array([0]),
+        groups=np.array([[0]]),
+        coef_rows=np.array([[0]]),
+        positive_classes=None,
         n_coef_rows=1,
         default_intercept=np.zeros(1),
         epsilon=epsilon,

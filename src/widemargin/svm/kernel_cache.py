@@ -19,9 +19,10 @@ import numpy as np
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.functions import Reals
 from widemargin.kernels.operator import MAX_TILE_ROWS, KernelOperator
-from widemargin.numerics.jit import inline_sum, jit
+from widemargin.numerics.jit import jit
 from widemargin.numerics.memory import free_bytes
 from widemargin.numerics.threads import ThreadPool
+from widemargin.svm.weighted_rows import subtract_rows
 
 # For one value, in the units of `KernelTraits.cost`.
 _STORE_COST = 3.0
@@ -32,7 +33,7 @@ _SMALL_WORK = 2**22
 _ALWAYS_SMALL_ROWS = 512
 _MAX_SMALL_ROWS = 2048
 
-_SUMS_PER_PASS = 2048  # so many sums stay in the L1 cache while the kernel rows are read
+_UNCHECKED_BYTES = 2**24  # finding the free memory would slow a fit that needs no more than this
 _NONE = -1
 
 
@@ -43,6 +44,13 @@ def kernel_cache_bytes(requested: float | None) -> float:
     """
     free = free_bytes()
     return min(requested or 2.0 ** (free.bit_length() - 3), 0.75 * free)
+
+
+def fits_in_cache(size: float, requested: float | None) -> bool:
+    """Return whether so many bytes are within `kernel_cache_bytes`."""
+    if size <= _UNCHECKED_BYTES:
+        return size <= (requested or math.inf)
+    return size <= kernel_cache_bytes(requested)
 
 
 class KernelCache:
@@ -92,7 +100,7 @@ class KernelCache:
         self, slots: Integers, weights: Floats, out: Floats, pool: ThreadPool
     ) -> None:
         def subtract_chunk(columns: slice) -> None:
-            _subtract_rows(self._storage, slots, weights, columns.start, out[columns])
+            subtract_rows(self._storage, slots, weights, columns.start, out[columns])
 
         self._last_used[slots] = self._clock
         pool.run(subtract_chunk, self.n_columns, len(slots) * self.n_columns * _READ_COST)
@@ -111,7 +119,7 @@ class KernelCache:
         all_tile_rows = np.arange(len(rows))
 
         def consume(columns: slice, tile: Reals) -> None:
-            _subtract_rows(tile, all_tile_rows, weights, 0, out[columns])
+            subtract_rows(tile, all_tile_rows, weights, 0, out[columns])
             if storage is not None:
                 _store_rows(tile, admitted, storage, slots, columns.start)
 
@@ -148,7 +156,7 @@ class KernelMatrix:
         self._rows = np.concatenate([np.arange(c.group.start, c.group.stop) for c in caches])
         affordable_rows = max(_ALWAYS_SMALL_ROWS, math.sqrt(_SMALL_WORK / self.traits.cost))
         self.is_small = len(self._rows) <= min(affordable_rows, _MAX_SMALL_ROWS)
-        """Whether computing the full matrix is faster than selecting working sets."""
+        """Whether computing the full matrix is faster than many working sets."""
         self._full: Reals | None = None
 
     @classmethod
@@ -162,12 +170,13 @@ class KernelMatrix:
         return KernelMatrix.of(self._operator[self._rows[rows]], self.spare_bytes)
 
     def block(self, rows: Integers, pool: ThreadPool) -> Reals:
-        """Return K(rows, rows). If the matrix `is_small`, ``rows`` must be all of them."""
-        if self._full is not None:
+        """Return K(rows, rows), for sorted rows. If they are all the rows, it is kept."""
+        is_full = len(rows) == len(self._rows)
+        if is_full and self._full is not None:
             return self._full
         operator = self._operator[self._rows[rows]]
         block = operator.block(operator, pool)
-        if self.is_small:
+        if is_full:
             self._full = block
         return block
 
@@ -178,48 +187,14 @@ class KernelMatrix:
     def update_gradient(self, changes: Floats, gradient: Floats, pool: ThreadPool) -> None:
         """Subtract K @ changes from the gradient, for a change in the dual coefficients."""
         changed = np.flatnonzero(changes != 0)
-        if len(changed) and self.is_small:
-            full = self.block(np.arange(len(changes)), pool)
-            _subtract_rows(full, changed, changes[changed], 0, gradient)
+        if self._full is not None:
+            subtract_rows(self._full, changed, changes[changed], 0, gradient)
             return
         start = 0
         for cache in self._caches:
             stop = start + cache.n_columns
             cache.subtract(self._rows[changed], changes[changed], gradient[start:stop], pool)
             start = stop
-
-
-@jit
-def _subtract_rows(
-    matrix: Reals, rows: Integers, weights: Floats, first_column: int, out: Floats
-) -> None:
-    """Subtract weights @ matrix[rows, first_column : first_column + len(out)] from ``out``."""
-    for start in range(0, len(out), _SUMS_PER_PASS):
-        sums = out[start : start + _SUMS_PER_PASS]
-        column = first_column + start
-        for k in range(0, len(rows) - 3, 4):
-            _subtract_four_rows(
-                matrix[rows[k], column:],
-                matrix[rows[k + 1], column:],
-                matrix[rows[k + 2], column:],
-                matrix[rows[k + 3], column:],
-                weights[k : k + 4],
-                sums,
-            )
-        for k in range(len(rows) // 4 * 4, len(rows)):
-            row = matrix[rows[k], column:]
-            weight = weights[k]
-            for j in range(len(sums)):
-                sums[j] -= weight * row[j]
-
-
-@inline_sum
-def _subtract_four_rows(
-    row0: Reals, row1: Reals, row2: Reals, row3: Reals, weights: Floats, sums: Floats
-) -> None:
-    w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
-    for j in range(len(sums)):
-        sums[j] -= w0 * row0[j] + w1 * row1[j] + w2 * row2[j] + w3 * row3[j]
 
 
 @jit

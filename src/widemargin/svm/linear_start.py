@@ -15,6 +15,9 @@ from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
 from widemargin.svm.dual import Dual
 
+SMO_TRIAL_ITER = 2000
+"""SMO goes first, for this many iterations. They solve an easy dual sooner than Newton starts."""
+
 _TOL = 1e-9
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,6 +16,12 @@ from widemargin.kernels.gemm import ALIGNMENT
 from widemargin.kernels.operator import KernelOperator
 from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import ThreadPool, thread_pool
+from widemargin.svm.decisions import (
+    block_decisions,
+    group_slices,
+    kernel_decisions,
+    sum_over_groups,
+)
 from widemargin.svm.multiclass import least_margins
 
 _BATCH_SIZE = 2**22  # values of X, and partial sums, in one batch of predictions
@@ -125,6 +130,8 @@ class KernelModel:
         n_samples = X.shape[0]
         values_per_row = X.size // n_samples + len(self.dual_coef) * len(self.group_sizes)
         batch_rows = 1 + _BATCH_SIZE // values_per_row
+        if batch_rows >= ALIGNMENT // 2:
+            batch_rows += -batch_rows % ALIGNMENT  # a whole number of SIMD vectors
         work = X.size * len(self.support)
         is_small = work < _MIN_THREADED_WORK and n_samples < _MIN_THREADED_ROWS
         with nullcontext(ThreadPool()) if is_small else thread_pool(None) as pool:
@@ -165,20 +172,18 @@ class KernelModel:
     def _decisions(self, X: Matrix, pool: ThreadPool) -> Floats:
         if self.is_linear:
             return self.linear_model.scores(X)
-        groups = _group_slices(self.group_sizes)
         if isinstance(self.kernel, str):
             assert isinstance(X, np.ndarray)
-            sums = [self.dual_coef[:, group] @ X[:, self.support[group]].T for group in groups]
+            sums = block_decisions(X[:, self.support].T, self.dual_coef, self.group_sizes, pool)
         elif X.shape[0] < ALIGNMENT // 2:  # too few rows to fill the SIMD lanes of a packed panel
             block = self._factory.query_operator(X, pool).block(self._packed_support, pool)
-            sums = [self.dual_coef[:, group] @ block[:, group].T for group in groups]
+            sums = block_decisions(block.T, self.dual_coef, self.group_sizes, pool)
         else:
-            queries = self._factory.query_operator(X, pool).prepared(pool)
-            sums = [
-                self._support_operator[group].weighted_sums(self.dual_coef[:, group], queries, pool)
-                for group in groups
-            ]
-        return _sum_over_groups(sums).T + self.intercept
+            queries = self._factory.query_operator(X, pool)
+            support = self._support_operator
+            sums = kernel_decisions(support, self.dual_coef, self.group_sizes, queries, pool)
+        sums += self.intercept[:, None]
+        return sums.T
 
     @cached_property
     def _factory(self) -> KernelFactory:
@@ -195,18 +200,5 @@ class KernelModel:
 
 def primal_coef(dual_coef: Floats, vectors: Matrix, group_sizes: Integers) -> Floats:
     """Return w = Σ βᵢxᵢ for each decision function, under the linear kernel."""
-    groups = _group_slices(group_sizes)
-    return _sum_over_groups([np.asarray(dual_coef[:, group] @ vectors[group]) for group in groups])
-
-
-def _group_slices(group_sizes: Integers) -> list[slice]:
-    return [slice(start, stop) for start, stop in pairwise([0, *group_sizes.cumsum().tolist()])]
-
-
-def _sum_over_groups(sums: list[Floats]) -> Floats:
-    """Return a row for each decision function, from each group's sums for each coefficient row."""
-    if len(sums) == 1:
-        return sums[0]
-    i, j = np.triu_indices(len(sums), 1)
-    stacked = np.stack(sums)
-    return np.asarray(stacked[i, j - 1] + stacked[j, i])
+    groups = group_slices(group_sizes)
+    return sum_over_groups([np.asarray(dual_coef[:, group] @ vectors[group]) for group in groups])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from widemargin.core.types import Floats
+from widemargin.numerics.jit import jit
 
 
 def votes(decisions: Floats) -> Floats:
@@ -14,11 +15,24 @@ def votes(decisions: Floats) -> Floats:
     >>> votes(np.array([[2.0, -1.0, -3.0]]))
     array([[1., 0., 2.]])
     """
-    wins = np.zeros((len(decisions), _count_classes(decisions)))
-    for i, against_later in _split_by_first_class(decisions):
-        wins[:, i] += (against_later > 0).sum(axis=1)
-        wins[:, i + 1 :] += against_later <= 0
-    return wins
+    wins = np.zeros((_count_classes(decisions), len(decisions)))
+    _count_wins(np.ascontiguousarray(decisions.T), wins)
+    return wins.T
+
+
+@jit
+def _count_wins(decisions: Floats, wins: Floats) -> None:
+    """Both arrays have a column for each query."""
+    pair = 0
+    for i in range(len(wins)):
+        for j in range(i + 1, len(wins)):
+            values = decisions[pair]
+            first_wins = wins[i]
+            second_wins = wins[j]
+            for query in range(len(values)):
+                first_wins[query] += values[query] > 0
+                second_wins[query] += values[query] <= 0
+            pair += 1
 
 
 def votes_with_confidence(decisions: Floats) -> Floats:
@@ -26,7 +40,7 @@ def votes_with_confidence(decisions: Floats) -> Floats:
 
     The sum is squashed to less than a third of a vote, so that it can do nothing but break a tie.
     """
-    sums = np.zeros((len(decisions), _count_classes(decisions)))
+    sums = np.zeros_like(decisions, shape=(len(decisions), _count_classes(decisions)))
     for i, against_later in _split_by_first_class(decisions):
         sums[:, i] += against_later.sum(axis=1)
         sums[:, i + 1 :] -= against_later
@@ -43,7 +57,7 @@ def least_margins(decisions: Floats) -> Floats:
     >>> least_margins(np.array([[2.0, -1.0, -3.0]]))
     array([[-1., -3.,  1.]])
     """
-    least = np.full((len(decisions), _count_classes(decisions)), np.inf)
+    least = np.full_like(decisions, np.inf, shape=(len(decisions), _count_classes(decisions)))
     for i, against_later in _split_by_first_class(decisions):
         least[:, i] = np.minimum(least[:, i], against_later.min(axis=1))
         np.minimum(least[:, i + 1 :], -against_later, out=least[:, i + 1 :])

@@ -8,8 +8,10 @@ Under ``max_iter`` or ``max_time`` the result depends on the route, and a warm s
 further than the fit that is being estimated. Each fit is then made from scratch, as that one is.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +22,14 @@ from widemargin.kernels.factory import KernelFactory
 from widemargin.kernels.operator import KernelOperator
 from widemargin.kernels.precomputed import LOOKUP_COST, PrecomputedOperator
 from widemargin.numerics.threads import ThreadPool
+from widemargin.svm.decisions import group_slices, group_sums, sum_over_groups
 from widemargin.svm.fit import fit_svm
-from widemargin.svm.formulations import Formulation, Subproblem
+from widemargin.svm.formulations import Formulation
 from widemargin.svm.kernel_cache import KernelMatrix, kernel_cache_bytes
-from widemargin.svm.solver import DualSolver, SmoSettings
+from widemargin.svm.small_duals import SmallDuals, are_small
+from widemargin.svm.solver import DualSolver, SmoSettings, Solutions
+
+_DUALS_PER_THREAD = 4
 
 
 class PathFold(NamedTuple):
@@ -88,49 +94,103 @@ def _warm_started_folds(
         operator = PrecomputedOperator.of(operator.block(operator, pool), all_rows)
         cache_bytes *= 0.25
 
-    # The threads go to the jobs if there are enough of those, and otherwise to each job in turn.
-    jobs = [(fold, subproblem) for fold in folds for subproblem in fold.formulation.subproblems]
-    is_parallel = len(jobs) >= pool.workers
+    # The threads go to the folds, unless each fold has enough duals to keep them busy.
+    n_duals = folds[0].formulation.n_subproblems
+    is_parallel = len(folds) >= pool.workers and n_duals < _DUALS_PER_THREAD * pool.workers
     outer_pool = pool if is_parallel else pool.serial()
     inner_pool = pool.serial() if is_parallel else pool
-    job_bytes = cache_bytes / outer_pool.workers
-
-    def run(job: tuple[PathFold, Subproblem]) -> tuple[Floats, bool]:
-        return _solve_path(operator, *job, Cs, job_bytes, settings, inner_pool)
-
-    results = outer_pool.map(run, jobs)
-    for formulation, test in folds:
-        decisions = np.tile(formulation.default_intercept, (len(Cs), len(test), 1))
-        all_converged = True
-        for subproblem in formulation.subproblems:
-            decisions[:, :, subproblem.output], converged = next(results)
-            all_converged &= converged
-        yield FoldResult(decisions, all_converged)
+    settings = replace(settings, cache_bytes=cache_bytes / outer_pool.workers)
+    return outer_pool.map(partial(_warm_started_fold, operator, Cs, settings, inner_pool), folds)
 
 
-def _solve_path(
+def _warm_started_fold(
     operator: KernelOperator,
-    fold: PathFold,
-    subproblem: Subproblem,
     Cs: Sequence[float],
-    cache_bytes: float,
     settings: SmoSettings,
     pool: ThreadPool,
-) -> tuple[Floats, bool]:
-    """Return one subproblem's held-out decisions at each C, and whether every fit converged."""
+    fold: PathFold,
+) -> FoldResult:
     formulation = fold.formulation
-    train = operator[formulation.order[formulation.rows(subproblem)]]
-    kernel_matrix = KernelMatrix.of(train, cache_bytes)
-    dual_coefs = np.empty((len(Cs), len(train)))
-    intercepts = np.empty((len(Cs), 1))
-    dual_coef = np.zeros(len(train))
-    converged = True
-    for k in np.argsort(Cs):
-        dual = formulation.dual(subproblem, Cs[k])
-        solution = DualSolver(kernel_matrix, None, dual, dual_coef, settings, pool).solve()
-        dual_coefs[k] = dual_coef = solution.dual_coef
-        intercepts[k] = solution.gap.intercept + formulation.y_offset
-        converged &= solution.stop_reason == "converged"
-    support = np.flatnonzero(dual_coefs.any(axis=0))
-    sums = train[support].weighted_sums(dual_coefs[:, support], operator[fold.test], pool)
-    return sums + intercepts, converged
+    train = operator[formulation.order]
+    path = _Path(train, formulation, Cs, settings, pool)
+    path.solve()
+
+    support = np.flatnonzero(path.dual_coefs.any(axis=(0, 1)))
+    weights = path.dual_coefs.reshape(-1, len(train))[:, support]
+    group_sizes = formulation.count_by_group(support)
+    sums = group_sums(train[support], weights, group_sizes, operator[fold.test], pool)
+    decisions = np.tile(formulation.default_intercept, (len(Cs), len(fold.test), 1))
+    for k, solutions in enumerate(path.solutions):
+        coef_rows = slice(k * formulation.n_coef_rows, (k + 1) * formulation.n_coef_rows)
+        decisions[k][:, formulation.outputs] = solutions.values_of("intercept")
+        decisions[k] += sum_over_groups([group[coef_rows] for group in sums]).T
+    converged = all(solutions.is_converged.all() for solutions in path.solutions)
+    return FoldResult(decisions + formulation.y_offset, converged)
+
+
+class _Path:
+    """The solutions of a formulation's subproblems at each C."""
+
+    def __init__(
+        self,
+        operator: KernelOperator,
+        formulation: Formulation,
+        Cs: Sequence[float],
+        settings: SmoSettings,
+        pool: ThreadPool,
+    ) -> None:
+        self._operator = operator
+        self._formulation = formulation
+        self._Cs = Cs
+        self._settings = settings
+        self._pool = pool
+        self.dual_coefs = np.zeros((len(Cs), formulation.n_coef_rows, len(operator)))
+        self.solutions = [Solutions.unsolved(formulation.n_subproblems) for _ in Cs]
+
+    def solve(self) -> None:
+        """Fill in the solutions. The threads go to the batches, if there are enough of those."""
+        pool = self._pool
+        small_duals = None
+        if are_small(self._formulation, self._operator.traits.cost, self._settings, pool):
+            small_duals = SmallDuals(self._operator, self._formulation, self._settings, pool)
+            batches = small_duals.batches()
+        else:
+            batches = [slice(k, k + 1) for k in range(self._formulation.n_subproblems)]
+        is_parallel = len(batches) >= pool.workers
+        outer_pool = pool if is_parallel else pool.serial()
+        inner_pool = pool.serial() if is_parallel else pool
+        cache_bytes = kernel_cache_bytes(self._settings.cache_bytes) / outer_pool.workers
+        solve_batch = partial(self._solve_batch, small_duals, cache_bytes, inner_pool)
+        list(outer_pool.map(solve_batch, batches))
+
+    def _solve_batch(
+        self, small_duals: SmallDuals | None, cache_bytes: float, pool: ThreadPool, batch: slice
+    ) -> None:
+        coef_rows, rows = self._formulation.coef_index(batch)
+        parts = group_slices(self._formulation.sizes[batch])
+        blocks = small_duals.blocks(batch) if small_duals else None
+
+        @lru_cache(maxsize=1)  # a batch of one dual keeps its kernel cache from one C to the next
+        def kernel_matrix(k: int) -> KernelMatrix:
+            return KernelMatrix.of(self._operator[rows[parts[k]]], cache_bytes)
+
+        dual_coef = np.zeros(len(rows))
+        for step in np.argsort(self._Cs):
+            C = self._Cs[step]
+            duals = self._formulation.dual(batch, rows, C)
+            solutions = self.solutions[step].view(batch)
+            if small_duals and blocks and math.isfinite(C):
+                small_duals.solve(blocks, duals, dual_coef, solutions)
+            for k in np.flatnonzero(~solutions.is_converged).tolist():
+                part = parts[k]
+                solution = DualSolver(
+                    kernel_matrix(k),
+                    None,
+                    duals.restrict(part),
+                    dual_coef[part],
+                    self._settings,
+                    pool,
+                ).solve()
+                dual_coef[part] = solution.dual_coef
+                solutions.store(k, solution)
+            self.dual_coefs[step, coef_rows, rows] = dual_coef

@@ -1,25 +1,29 @@
 """Schedules the subproblems of one fit over the threads and the kernel cache.
 
-Small subproblems run in parallel, one on each thread. Large ones run one after another, each on all
-the threads, and share their kernel caches.
+Small subproblems are first tried in batches, by `small_duals`. Any that remain get a `DualSolver`
+each. Those of moderate size run in parallel, one on each thread. Large ones run one after another,
+each on all the threads, and share their kernel caches.
 """
 
 import math
 import time
 from collections.abc import Generator, Iterator
+from functools import cached_property
 
 import numpy as np
 
+from widemargin.core.certificates import StopReason
 from widemargin.core.driver import Record, Step, estimate_progress
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.factory import KernelFactory
 from widemargin.kernels.operator import KernelOperator
 from widemargin.numerics.round_robin import round_robin
 from widemargin.numerics.threads import ThreadPool
-from widemargin.svm.formulations import Formulation, Subproblem
+from widemargin.svm.formulations import Formulation
 from widemargin.svm.kernel_cache import KernelCache, KernelMatrix, kernel_cache_bytes
-from widemargin.svm.linear_start import linear_start
-from widemargin.svm.solver import DualSolution, DualSolver, SmoSettings
+from widemargin.svm.linear_start import SMO_TRIAL_ITER, linear_start
+from widemargin.svm.small_duals import SmallDuals, are_small
+from widemargin.svm.solver import DualSolution, DualSolver, SmoSettings, Solutions
 
 _MAX_SINGLE_THREAD_ROWS = 4096  # a dual up to this size is faster on one thread
 _OPEN_SUBPROBLEMS_PER_THREAD = 16
@@ -27,105 +31,163 @@ _MAX_FLOAT32_ERROR = 1e-3  # the relative error in kernel values beyond which fl
 
 
 class Scheduler:
-    """Runs a solver for each subproblem, as one trainer for the driver."""
+    """Solves every subproblem, as one trainer for the driver."""
 
     def __init__(
         self,
         factory: KernelFactory,
         formulation: Formulation,
         C: float,
-        initial_coef: Floats,
+        dual_coef: Floats,
         settings: SmoSettings,
         pool: ThreadPool,
     ) -> None:
+        """Start from the coefficient matrix ``dual_coef``, and update it in place."""
         self._factory = factory
         self._formulation = formulation
         self._C = C
-        self._initial_coef = initial_coef
+        self._dual_coef = dual_coef
         self._settings = settings
         self._pool = pool
-        self._operator = _approximate_operator(factory, formulation.order, C, pool)
-        group_sizes = sorted(group.stop - group.start for group in formulation.groups)
         self._is_parallel = (
-            len(formulation.subproblems) > 1 and sum(group_sizes[-2:]) <= _MAX_SINGLE_THREAD_ROWS
+            formulation.n_subproblems > 1 and formulation.sizes.max() <= _MAX_SINGLE_THREAD_ROWS
         )
-        self._cache_bytes = kernel_cache_bytes(settings.cache_bytes)
         self._shared_caches: dict[int, KernelCache] = {}
         self._deadline = math.inf
+        self._solutions = Solutions.unsolved(formulation.n_subproblems)
         self._states: dict[int, DualSolver | DualSolution] = {}
 
     def steps(self, max_time: float | None) -> Generator[Step[None], None, None]:
-        """Advance the open subproblems in round robin, and yield after each round.
+        """Yield after each round of work.
 
-        Under a time limit all are open from the start, so that they are trained equally.
+        Under a time limit the first round covers every subproblem, so that all are trained equally.
         """
-        subproblems = self._formulation.subproblems
         window = _OPEN_SUBPROBLEMS_PER_THREAD * self._pool.workers if self._is_parallel else 1
         if max_time is not None:
-            window = len(subproblems)
+            window = self._formulation.n_subproblems
             self._deadline = time.perf_counter() + max_time
+        cost = self._factory.cost
+        if math.isfinite(self._C) and are_small(
+            self._formulation, cost, self._settings, self._pool
+        ):
+            yield from self._solve_small(window)
+        yield from self._solve_remaining(window)
+
+    def finish(self, driver_reason: StopReason) -> tuple[Solutions, StopReason]:
+        """Stop any running solver. The first subproblem that did not converge gives the reason."""
+        reason: StopReason = "converged"
+        for k, state in self._states.items():
+            solution = state.stop(None) if isinstance(state, DualSolver) else state
+            self._dual_coef[self._formulation.coef_index(slice(k, k + 1))] = solution.dual_coef
+            self._solutions.store(k, solution)
+            if reason == "converged":
+                reason = solution.stop_reason or driver_reason
+        return self._solutions, reason
+
+    def _solve_small(self, window: int) -> Iterator[Step[None]]:
+        """Try every batch of subproblems, and yield after each ``window`` of batches."""
+        formulation = self._formulation
+        solutions = self._solutions
+        operator = self._factory.operator(formulation.order, self._pool)
+        small_duals = SmallDuals(operator, formulation, self._settings, self._pool)
+
+        def solve(batch: slice) -> slice:
+            index = formulation.coef_index(batch)
+            dual = formulation.dual(batch, index[1], self._C)
+            dual_coef = self._dual_coef[index]
+            small_duals.solve(small_duals.blocks(batch), dual, dual_coef, solutions.view(batch))
+            self._dual_coef[index] = dual_coef
+            return batch
+
+        pool = self._pool if small_duals.is_worth_threads else self._pool.serial()
+        batches = small_duals.batches()
+        for count, batch in enumerate(pool.map(solve, batches), 1):
+            is_last = count == len(batches)
+            if solutions.is_converged.all() if is_last else count % window == 0:
+                tried = solutions.view(slice(batch.stop))
+                violation = float(tried.values_of("violation").max())
+                yield self._step(int(tried.is_converged.sum()), int(tried.n_iter.sum()), violation)
+
+    def _solve_remaining(self, window: int) -> Iterator[Step[None]]:
+        """Advance ``window`` open subproblems at a time, in round robin."""
+        is_converged = self._solutions.is_converged
+        remaining = np.flatnonzero(~is_converged).tolist()
+        n_solved = len(is_converged) - len(remaining)
+        n_iter_solved = int(self._solutions.n_iter[is_converged].sum())
+        operator = _approximate_operator(
+            self._factory, self._formulation.order, self._C, self._pool
+        )
+        jobs = (self._solve(k, operator) for k in remaining)
         pool = self._pool if self._is_parallel else self._pool.serial()
-        n_solved = 0
-        n_iter_solved = 0
-        for states in round_robin(map(self._solve, subproblems), _is_solved, window, pool):
-            self._states.update(states)
+        for states in round_robin(jobs, _is_solved, window, pool):
+            self._states.update({remaining[job]: state for job, state in states.items()})
             running = [state for state in states.values() if not _is_solved(state)]
             n_solved += len(states) - len(running)
             n_iter_solved += sum(state.n_iter for state in states.values() if _is_solved(state))
-            record: Record = {
-                "solved": n_solved,
-                "iterations": n_iter_solved + sum(solver.n_iter for solver in running),
-                "violation": max(state.violation for state in states.values()),
-            }
+            n_iter = n_iter_solved + sum(solver.n_iter for solver in running)
+            violation = max(state.violation for state in states.values())
             # In classification the violation starts at 2.
             partly_solved = sum(
                 estimate_progress(solver.violation / 2, self._settings.tol / 2)
                 for solver in running
             )
-            progress = (n_solved + partly_solved) / len(subproblems)
-            is_done = n_solved == len(subproblems)
-            yield Step(None, record, progress, "converged" if is_done else None)
+            yield self._step(n_solved, n_iter, violation, partly_solved)
 
-    def solutions(self) -> list[DualSolution]:
-        """Stop any solver that is still running, and return each subproblem's solution."""
-        states = [self._states[k] for k in range(len(self._states))]
-        return [state.stop(None) if isinstance(state, DualSolver) else state for state in states]
+    def _step(
+        self, n_solved: int, n_iter: int, violation: float, partly_solved: float = 0.0
+    ) -> Step[None]:
+        record: Record = {"solved": n_solved, "iterations": n_iter, "violation": violation}
+        n_subproblems = self._formulation.n_subproblems
+        progress = (n_solved + partly_solved) / n_subproblems
+        return Step(None, record, progress, "converged" if n_solved == n_subproblems else None)
 
-    def _solve(self, subproblem: Subproblem) -> Iterator[DualSolver | DualSolution]:
-        """Yield the solver after each of its steps, and last of all the solution."""
+    def _solve(self, k: int, operator: KernelOperator) -> Iterator[DualSolver | DualSolution]:
+        """Yield a subproblem's solver after each of its steps, and last of all the solution."""
         formulation = self._formulation
-        rows = formulation.rows(subproblem)
+        batch = slice(k, k + 1)
+        coef_rows, rows = formulation.coef_index(batch)
         training_rows = formulation.order[rows]
+        groups = formulation.groups[k].tolist()
         pool = self._pool.serial() if self._is_parallel else self._pool
 
         def exact_operator(subset: Integers) -> KernelOperator:
             return self._factory.operator(training_rows[subset], pool)
 
-        dual = formulation.dual(subproblem, self._C)
-        initial_coef = self._initial_coef[formulation.coef_index(subproblem)]
-        is_classification = subproblem.positive_class is not None
-        if self._factory.is_linear and is_classification and not initial_coef.any():
-            initial_coef = linear_start(self._factory.X[training_rows], dual, self._deadline, pool)
-        kernel_matrix = self._kernel_matrix(subproblem, rows)
-        solver = DualSolver(kernel_matrix, exact_operator, dual, initial_coef, self._settings, pool)
+        dual = formulation.dual(batch, rows, self._C)
+        if self._is_parallel:
+            matrix = KernelMatrix.of(operator[rows], self._cache_bytes / formulation.n_subproblems)
+        else:
+            matrix = self._shared_kernel_matrix(operator, groups)
+        dual_coef = self._dual_coef[coef_rows, rows]
+        n_iter = int(self._solutions.n_iter[k])
+        solver = DualSolver(matrix, exact_operator, dual, dual_coef, self._settings, pool, n_iter)
+        if self._factory.is_linear and formulation.positive_classes is not None:
+            if solution := solver.try_within(SMO_TRIAL_ITER):
+                yield solution
+                return
+            dual_coef = linear_start(self._factory.X[training_rows], dual, self._deadline, pool)
+            solver = DualSolver(
+                matrix, exact_operator, dual, dual_coef, self._settings, pool, solver.n_iter
+            )
         while (solution := solver.advance()) is None:
             yield solver
         if not self._is_parallel:
-            for group in subproblem.groups:
+            for group in groups:
                 self._shared_caches[group].evict_other_groups()
         yield solution
 
-    def _kernel_matrix(self, subproblem: Subproblem, rows: Integers) -> KernelMatrix:
-        if self._is_parallel:
-            n_subproblems = len(self._formulation.subproblems)
-            return KernelMatrix.of(self._operator[rows], self._cache_bytes / n_subproblems)
-        for k in set(subproblem.groups).difference(self._shared_caches):
-            group = self._formulation.groups[k]
-            fraction = (group.stop - group.start) / len(self._operator)
+    def _shared_kernel_matrix(self, operator: KernelOperator, groups: list[int]) -> KernelMatrix:
+        for k in set(groups).difference(self._shared_caches):
+            group = self._formulation.group(k)
+            fraction = (group.stop - group.start) / len(operator)
             max_bytes = 0.75 * self._cache_bytes * fraction
-            self._shared_caches[k] = KernelCache(self._operator, group, max_bytes)
-        caches = [self._shared_caches[k] for k in subproblem.groups]
-        return KernelMatrix(self._operator, caches, spare_bytes=0.125 * self._cache_bytes)
+            self._shared_caches[k] = KernelCache(operator, group, max_bytes)
+        caches = [self._shared_caches[k] for k in groups]
+        return KernelMatrix(operator, caches, spare_bytes=0.125 * self._cache_bytes)
+
+    @cached_property
+    def _cache_bytes(self) -> float:
+        return kernel_cache_bytes(self._settings.cache_bytes)
 
 
 def _is_solved(state: DualSolver | DualSolution) -> bool:

@@ -14,6 +14,10 @@ from widemargin.kernels.functions import Reals
 from widemargin.numerics.jit import jit
 from widemargin.numerics.simd import MAX_ARGMAX_LENGTH, argmax_key, sort_key
 from widemargin.svm.dual import Dual, derivative_offsets
+from widemargin.svm.kernel_block import KernelBlock, diagonal_value, row_start
+
+ITERATION_OVERHEAD = 32
+"""The fixed work of an iteration, counted in rows."""
 
 _LOWEST_KEY = -(2**63)
 _REACHES_BOUND = 1 - 1e-14  # a step that goes this fraction of the way lands exactly on the bound
@@ -24,52 +28,52 @@ def solve_block(
 ) -> int:
     """Run SMO until the KKT violation is at most ``tol``, and return the number of iterations.
 
-    ``dual_coef`` is updated in place. ``gradient`` is overwritten, and is not valid afterwards.
+    ``dual_coef`` and ``gradient`` are updated in place.
     """
     assert len(dual_coef) <= MAX_ARGMAX_LENGTH
-    diagonal, up_offset, low_offset = np.empty((3, len(dual_coef)))
-    diagonal[:] = block.diagonal()
-    # LIBSVM's τ. The curvature is zero between duplicate rows, and negative under some kernels.
-    tau = max(1e-15 * float(np.abs(diagonal).max()), 1e-100)
-    return _smo(
-        block, dual, dual_coef, gradient, tol, max_iter, diagonal, tau, up_offset, low_offset
-    )
+    scratch = np.empty((3, len(dual_coef)))
+    return smo(KernelBlock.of(block), dual, dual_coef, gradient, tol, max_iter, scratch)
 
 
 @jit
-def _smo(
-    block: Reals,
+def smo(
+    block: KernelBlock,
     dual: Dual,
     dual_coef: Floats,
     gradient: Floats,
     tol: float,
     max_iter: int,
-    diagonal: Floats,
-    tau: float,
-    up_offset: Floats,
-    low_offset: Floats,
+    scratch: Floats,
 ) -> int:
+    """Do as `solve_block` does. ``scratch`` has three rows, each at least as long as the dual."""
     _, lower, upper, epsilon = dual
     n_samples = len(gradient)
+    diagonal = scratch[0]
+    up_offset = scratch[1]
+    low_offset = scratch[2]
+    # LIBSVM's τ. The curvature is zero between duplicate rows, and negative under some kernels.
+    tau = 1e-100
     for t in range(n_samples):
+        diagonal[t] = diagonal_value(block, t)
+        tau = max(tau, 1e-15 * abs(diagonal[t]))
         up_offset[t], low_offset[t] = derivative_offsets(lower[t], upper[t], epsilon, dual_coef[t])
-    i = j = 0
+    kernel_i = kernel_j = block.storage[row_start(block, 0) :]
     step = 0.0
     max_up = gradient[0]
-    for n_iter in range(max_iter):
+    for n_iter in range(max_iter + 1):
         # Apply the previous step to the gradient, and select i, in one pass. The keys are relative
         # to the previous maximum, so that their 12 digits suffice at any tolerance.
-        kernel_i = block[i]
-        kernel_j = block[j]
         best = _LOWEST_KEY
         for t in range(n_samples):
             gradient[t] -= step * (np.float64(kernel_i[t]) - kernel_j[t])
             best = max(best, argmax_key(gradient[t] + up_offset[t] - max_up, t))
+        if n_iter == max_iter:
+            break
         i = best % MAX_ARGMAX_LENGTH
         max_up = gradient[i] + up_offset[i]
 
         # Select j, and find the KKT violation.
-        kernel_i = block[i]
+        kernel_i = block.storage[row_start(block, i) :]
         kernel_ii = diagonal[i]
         best = violation_key = _LOWEST_KEY
         for t in range(n_samples):
@@ -94,6 +98,7 @@ def _smo(
         new_j = lower_j if step >= max_step_j * _REACHES_BOUND else dual_coef[j] - step
         if not step > 0 or (new_i == dual_coef[i] and new_j == dual_coef[j]):
             return n_iter
+        kernel_j = block.storage[row_start(block, j) :]
         dual_coef[i] = new_i
         dual_coef[j] = new_j
         up_offset[i], low_offset[i] = derivative_offsets(lower[i], upper[i], epsilon, new_i)

@@ -14,10 +14,13 @@ regression it has the units of y. So the tolerance is tightened until the gap is
 """
 
 import math
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.core.certificates import MAX_GAP, StopReason, relative_gap
 from widemargin.core.types import Floats, Integers
@@ -28,8 +31,10 @@ from widemargin.svm.dual import (
     DualityGap,
     KKTConditions,
     duality_gap,
+    has_converged,
     make_feasible,
     rescale_optimally,
+    violation_and_intercept,
 )
 from widemargin.svm.kernel_cache import KernelMatrix
 from widemargin.svm.working_set import Decomposition
@@ -72,6 +77,35 @@ class DualSolution:
         return self.gap.violation
 
 
+class Solutions(NamedTuple):
+    """The results of many duals, apart from their coefficients, with a row for each dual."""
+
+    gaps: Floats
+    """The fields of `DualityGap`."""
+    n_iter: Integers
+    is_converged: NDArray[np.bool_]
+
+    @classmethod
+    def unsolved(cls, count: int) -> "Solutions":
+        """Return the results of duals that no solver has started."""
+        gaps = np.zeros((count, len(DualityGap._fields)))
+        return cls(gaps, np.zeros(count, np.int64), np.zeros(count, bool))
+
+    def view(self, batch: slice) -> "Solutions":
+        """Return some of the rows, which share their memory with these."""
+        return Solutions(self.gaps[batch], self.n_iter[batch], self.is_converged[batch])
+
+    def values_of(self, field: str) -> Floats:
+        """Return one field of every dual's `DualityGap`."""
+        return self.gaps[:, DualityGap._fields.index(field)]
+
+    def store(self, k: int, solution: DualSolution) -> None:
+        """Record the result of one dual."""
+        self.gaps[k] = solution.gap
+        self.n_iter[k] = solution.n_iter
+        self.is_converged[k] = solution.stop_reason == "converged"
+
+
 class DualSolver:
     """Solves one dual, a bounded amount of work at a time."""
 
@@ -83,8 +117,9 @@ class DualSolver:
         initial_coef: Floats,
         settings: SmoSettings,
         pool: ThreadPool,
+        n_iter: int = 0,
     ) -> None:
-        """Start from ``initial_coef``, which need not be feasible.
+        """Start from ``initial_coef``, which need not be feasible, after ``n_iter`` iterations.
 
         ``exact_operator`` returns the float64 operator for some of the dual's rows. If it is None,
         ``kernel_matrix`` is treated as exact and there is only one stage.
@@ -96,10 +131,11 @@ class DualSolver:
         self._pool = pool
         self._exact_cache_bytes = kernel_matrix.spare_bytes
 
-        dual_coef = make_feasible(dual, initial_coef)
+        dual_coef = initial_coef.copy()
+        make_feasible(dual, dual_coef)
         gradient = dual.y.copy()
         kernel_matrix.update_gradient(dual_coef, gradient, pool)
-        dual_coef, gradient = rescale_optimally(dual, dual_coef, gradient)
+        rescale_optimally(dual, dual_coef, gradient)
         self._approximate_stage = Decomposition(
             kernel_matrix, dual, dual_coef, gradient, settings.shrinking
         )
@@ -107,20 +143,24 @@ class DualSolver:
         self._stage_rows = np.arange(len(dual_coef))
         self._observed_error = 0.0
 
-        self.n_iter = 0
-        self._iter_at_last_halving = 0
+        self.n_iter = n_iter
+        self._iter_at_last_halving = n_iter
         self._violation_at_last_halving = math.inf
 
     @property
     def violation(self) -> float:
         return self._stage.violation
 
-    def advance(self) -> DualSolution | None:
-        """Do about `WORK_PER_CALL` of work, and return the solution if the solver has stopped."""
+    def advance(self, pause_at: int = sys.maxsize) -> DualSolution | None:
+        """Do about `WORK_PER_CALL` of work, and return the solution if the solver has stopped.
+
+        It returns sooner if the number of iterations reaches ``pause_at``.
+        """
         while True:
             stage = self._stage
             n_iter_before = stage.n_iter
-            stage.advance(self._tol, self._remaining_iter(), self._pool)
+            max_iter = min(self._remaining_iter(), pause_at - self.n_iter)
+            stage.advance(self._tol, max_iter, self._pool)
             self.n_iter += stage.n_iter - n_iter_before
             if stage.violation <= 0.5 * self._violation_at_last_halving:
                 self._violation_at_last_halving = stage.violation
@@ -140,6 +180,13 @@ class DualSolver:
             pass
         return solution
 
+    def try_within(self, max_iter: int) -> DualSolution | None:
+        """Return the solution if the solver converges by so many iterations in all."""
+        while self.n_iter < max_iter:
+            if solution := self.advance(max_iter):
+                return solution if solution.stop_reason == "converged" else None
+        return None
+
     def stop(self, reason: StopReason | None) -> DualSolution:
         """Stop early, and return the current point with its exact duality gap."""
         while self._start_exact_stage():
@@ -148,7 +195,7 @@ class DualSolver:
 
     def _tighten(self, gap: DualityGap) -> bool:
         """Resume with a tolerance that should close the gap. Return False if rounding forbids."""
-        rounding = max(self._stage.gradient_error, _TARGET_ROUNDING * np.abs(self._dual.y).max())
+        rounding = max(gap.gradient_error, _TARGET_ROUNDING * np.abs(self._dual.y).max())
         if not rounding < gap.violation <= self._tol:
             return False
         # Near the optimum, the gap is about proportional to the violation.
@@ -193,7 +240,8 @@ class DualSolver:
         """Return the rows of the next exact stage, or None if the current one is sufficient."""
         kkt = KKTConditions(self._dual, dual_coef, gradient)
         error = max(self._approximate_stage.gradient_error, self._observed_error)
-        safe_slack = kkt.slack(kkt.intercept()) - _SAFETY_FACTOR * error - kkt.violation
+        _, intercept = violation_and_intercept(self._dual, dual_coef, gradient)
+        safe_slack = kkt.slack(intercept) - _SAFETY_FACTOR * error - kkt.violation
         # A slack that is NaN must keep its row, hence the negated comparison.
         is_needed = (dual_coef != 0) | ~(safe_slack > (0 if is_exact else _RESERVE_SLACK))
         is_needed[[kkt.up.argmax(), kkt.low.argmin()]] = True
@@ -214,11 +262,12 @@ class DualSolver:
     def _solution(self, reason: StopReason | None) -> DualSolution:
         """Return the current point. ``reason`` applies only if it has not converged."""
         stage_coef, gradient = self._stage.unshrink(self._pool)
-        error = self._stage.gradient_error
-        gap = duality_gap(self._dual.restrict(self._stage_rows), stage_coef, gradient, error)
-        if not stage_coef.any() and gap.violation <= _TUBE_ROUNDING * self._dual.epsilon:
-            gap = replace(gap, objective=0.0)  # a constant fits, and the loss is only rounding
-        is_gap_closed = relative_gap(gap.objective, gap.lower_bound) <= MAX_GAP
-        if is_gap_closed and max(gap.violation, error) <= self._settings.tol:
+        dual = self._dual.restrict(self._stage_rows)
+        gap = duality_gap(dual, stage_coef, gradient, self._stage.kernel_error)
+        if not (dual.is_hard_margin() or math.isfinite(gap.objective - gap.lower_bound)):
+            raise OverflowError("the objective is not finite")
+        if not stage_coef.any() and gap.violation <= _TUBE_ROUNDING * dual.epsilon:
+            gap = gap._replace(objective=0.0)  # a constant fits, and the loss is only rounding
+        if has_converged(gap, self._settings.tol, MAX_GAP):
             reason = "converged"
         return DualSolution(self._dual_coef(), gap, self.n_iter, reason)

@@ -21,11 +21,13 @@ from widemargin.linear.hard_margin import ADVICE
 from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
 from widemargin.svm.dual import Dual, KKTConditions, objective_terms
 from widemargin.svm.kernel_cache import KernelMatrix
-from widemargin.svm.smo import solve_block
+from widemargin.svm.smo import ITERATION_OVERHEAD, solve_block
 
-_WORKING_SET_SIZE = 512
-_MAX_ITER_PER_ROUND = 20 * _WORKING_SET_SIZE
-_ITERATION_OVERHEAD = 32  # the fixed work of an SMO iteration, counted in rows
+# A working set grows with the support vectors, since an easy dual needs few kernel values.
+_MIN_WORKING_SET = 128
+_MAX_WORKING_SET = 512
+_ROWS_PER_SUPPORT_VECTOR = 4
+_MAX_ITER_PER_ROUND = 20 * _MAX_WORKING_SET
 
 # The factors by which the violation must fall within a working set, and within an active set.
 _WORKING_SET_REDUCTION = 0.05
@@ -69,6 +71,7 @@ class Decomposition:
     ) -> None:
         self._active_sets = [_ActiveSet(kernel_matrix, dual, dual_coef, gradient)]
         self._shrinking = shrinking
+        self.kernel_error = kernel_matrix.traits.error
         self.violation = math.inf
         self.n_iter = 0
         self.is_finished = False
@@ -76,8 +79,7 @@ class Decomposition:
     @property
     def gradient_error(self) -> float:
         """The estimated rounding error in the gradient. A smaller violation is meaningless."""
-        active = self._active_sets[-1]
-        return active.kernel_matrix.traits.error * float(np.linalg.norm(active.dual_coef))
+        return self.kernel_error * float(np.linalg.norm(self._active_sets[-1].dual_coef))
 
     def advance(self, tol: float, max_iter: int, pool: ThreadPool) -> None:
         """Do about `WORK_PER_CALL` of work, in at most ``max_iter`` SMO iterations.
@@ -156,12 +158,16 @@ class Decomposition:
     ) -> float:
         """Select a working set and solve it. Return the work done: zero if nothing could move."""
         active = self._active_sets[-1]
-        is_small = active.kernel_matrix.is_small
-        if is_small:
+        size = _ROWS_PER_SUPPORT_VECTOR * int(np.count_nonzero(active.dual_coef))
+        size = min(max(size, _MIN_WORKING_SET), _MAX_WORKING_SET)
+        is_whole = active.kernel_matrix.is_small and (
+            size == _MAX_WORKING_SET or len(active.dual_coef) <= 2 * size
+        )
+        if is_whole:
             rows = np.arange(len(active.dual_coef))
-            max_iter = min(max_iter, WORK_PER_CALL // (_ITERATION_OVERHEAD + len(rows)))
+            max_iter = min(max_iter, WORK_PER_CALL // (ITERATION_OVERHEAD + len(rows)))
         else:
-            violators = _worst_violators(kkt, active.carried_rows)
+            violators = _worst_violators(kkt, active.carried_rows, size)
             rows = np.union1d(active.carried_rows, violators)
             max_iter = min(max_iter, _MAX_ITER_PER_ROUND)
             tol = max(0.5 * tol, _WORKING_SET_REDUCTION * kkt.violation)
@@ -175,10 +181,12 @@ class Decomposition:
         self.n_iter += n_iter
         dual_coef = active.dual_coef.copy()
         dual_coef[rows] = working_coef
-        if not is_small:
+        if not is_whole:
             newest_first = np.concatenate([violators, active.carried_rows])
             active.carried_rows = _rows_to_carry(active.dual, dual_coef, newest_first)
-        return n_iter * (_ITERATION_OVERHEAD + len(rows)) + self._move_to(dual_coef, pool)
+        else:
+            active.carried_rows = _no_rows()
+        return n_iter * (ITERATION_OVERHEAD + len(rows)) + self._move_to(dual_coef, pool)
 
     def _move_to(self, dual_coef: Floats, pool: ThreadPool) -> float:
         """Set the active set's coefficients, update its gradient, and return the work done."""
@@ -189,9 +197,9 @@ class Decomposition:
         return np.count_nonzero(changes) * len(dual_coef) * active.kernel_matrix.traits.cost
 
 
-def _worst_violators(kkt: KKTConditions, carried_rows: Integers) -> Integers:
+def _worst_violators(kkt: KKTConditions, carried_rows: Integers, size: int) -> Integers:
     """Return the rows that fill the working set: half from I_up, and half from I_low."""
-    count = (_WORKING_SET_SIZE - len(carried_rows)) // 2
+    count = (size - len(carried_rows)) // 2
     halves = []
     for keys in (-kkt.up, kkt.low.copy()):  # the smaller the key, the worse the violation
         keys[carried_rows] = np.inf
@@ -207,7 +215,7 @@ def _rows_to_carry(dual: Dual, dual_coef: Floats, rows: Integers) -> Integers:
     """
     coef = dual_coef[rows]
     is_free = (coef != 0) & (dual.lower[rows] < coef) & (coef < dual.upper[rows])
-    return rows[is_free][: _WORKING_SET_SIZE // 2] if is_free.any() else rows[:1]
+    return rows[is_free][: _MAX_WORKING_SET // 2] if is_free.any() else rows[:1]
 
 
 def _check_separable(active: _ActiveSet) -> None:
