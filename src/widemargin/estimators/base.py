@@ -71,6 +71,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Whether there is a model. A batch with no weight sets only ``n_features_in_``."""
         return hasattr(self, "model_")
 
+    @property
+    def _allows_missing(self) -> bool:
+        """Whether X may hold NaN. Building the tags takes as long as predicting a few rows."""
+        return bool(self.__sklearn_tags__().input_tags.allow_nan)
+
     def _using_n_jobs(self) -> AbstractContextManager[None]:
         """Return a context in which models predict on ``n_jobs`` threads."""
         return default_n_jobs(parameters.check_n_jobs(self.n_jobs))

@@ -64,6 +64,8 @@ class LinearEstimator(CertifiedEstimator, ABC):
     _warm_starts: Mapping[int, PrimalDual] = MappingProxyType({})
     """The primal and dual solutions of the last fit, if ``warm_start`` was set for it."""
 
+    _allows_missing = False
+
     @abstractmethod
     def objective(self) -> Objective:
         """Return the objective that the parameters describe, or raise InputError."""

@@ -19,6 +19,10 @@ Choice = TypeVar("Choice")
 RandomState: TypeAlias = int | np.random.RandomState | None
 """What ``random_state`` takes."""
 
+# The built-in types come first, since a test against an abstract class is slow.
+_REAL = (float, int, Real)
+_INTEGRAL = (int, Integral)
+
 
 class _HasLimits(Protocol):
     max_time: float | None
@@ -28,7 +32,7 @@ class _HasLimits(Protocol):
 def one_of(name: str, value: object, choices: Collection[Choice], reason: str = "") -> Choice:
     """Return the choice that equals the value. ``reason`` is added to the error message."""
     # An array would be compared with each choice element by element.
-    is_scalar = isinstance(value, str | int | None) or np.asarray(value, object).ndim == 0
+    is_scalar = value is None or isinstance(value, (str, int)) or np.asarray(value, object).ndim == 0
     for choice in choices:
         if is_scalar and value == choice:
             return choice
@@ -43,7 +47,7 @@ def boolean(name: str, value: object) -> bool:
 
 def positive(name: str, value: object, *, infinite: bool = False) -> float:
     """Return a number above 0, which must be finite unless ``infinite`` is set."""
-    if not (isinstance(value, Real) and float(value) > 0 and (infinite or math.isfinite(value))):
+    if not (isinstance(value, _REAL) and float(value) > 0 and (infinite or math.isfinite(value))):
         raise InputError(f"{name} must be a positive number, not {value!r}.")
     return float(value)
 
@@ -64,7 +68,7 @@ def scale(name: str, value: object, *, infinite: bool = False, zero: bool = Fals
 
 def finite(name: str, value: object) -> float:
     """Return a finite number."""
-    if not isinstance(value, Real) or not math.isfinite(value):
+    if not isinstance(value, _REAL) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
     return float(value)
 
@@ -87,7 +91,7 @@ def fraction(name: str, value: object) -> float:
 
 def integer(name: str, value: object, least: float = 1) -> int:
     """Return an integer that is ``least`` or more."""
-    if not isinstance(value, Integral) or int(value) < least:
+    if not isinstance(value, _INTEGRAL) or int(value) < least:
         bound = f" of at least {least}" if math.isfinite(least) else ""
         raise InputError(f"{name} must be a whole number{bound}, not {value!r}.")
     return int(value)

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array, sparray, spmatrix
+from scipy.sparse import csr_array, csr_matrix, sparray, spmatrix
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_array, get_tags
+from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
@@ -114,8 +114,7 @@ def _check_X_y(
         _needs_no_conversion(X, estimator)
         and type(y) is np.ndarray
         and y.shape == X.shape[:1]
-        and y.dtype.kind in "biuf"
-        and np.isfinite(y).all()
+        and (y.dtype.kind in "biu" or (y.dtype.kind == "f" and np.isfinite(y).all()))
         and (reset or X.shape[1] == estimator.n_features_in_)
     ):
         estimator.n_features_in_ = X.shape[1]
@@ -126,14 +125,13 @@ def _check_X_y(
     return matrix, targets
 
 
-def _needs_no_conversion(X: object, estimator: Estimator) -> TypeGuard[NDArray[np.floating[Any]]]:
+def _needs_no_conversion(X: object, estimator: Estimator) -> TypeGuard[Matrix]:
     """Return whether `validate_data`, which is slower than a small fit, would leave X as it is."""
     return (
-        type(X) is np.ndarray
+        ((type(X) is np.ndarray and X.flags.c_contiguous) or isinstance(X, csr_array | csr_matrix))
         and X.ndim == 2
         and X.size > 0
         and X.dtype in (np.float64, np.float32)
-        and X.flags.c_contiguous
         and not hasattr(estimator, "feature_names_in_")
     )
 
@@ -194,7 +192,7 @@ def check_predict_input(estimator: Estimator, X: MatrixLike) -> Matrix:
         matrix: Matrix = X
     else:
         matrix = validate_data(estimator, X, reset=False, **CHECK_ARRAY_OPTIONS)
-    return check_matrix(matrix, allow_missing=get_tags(estimator).input_tags.allow_nan)
+    return check_matrix(matrix, allow_missing=estimator._allows_missing)
 
 
 def feature_names(estimator: Estimator, given: Sequence[str] | None) -> Sequence[str]:
@@ -238,6 +236,8 @@ def effective_sample_weight(
 ) -> Floats:
     """Return each row's sample weight times its class weight. Two classes must have weight."""
     weights = check_sample_weight(sample_weight, len(classes.codes))
+    if sample_weight is None and estimator.class_weight is None:
+        return weights
     factors = class_weights(estimator.class_weight, labels, classes, weights)
     weights = weights * factors[classes.codes]
     classes.present(weights)  # raises if fewer than two are

@@ -9,9 +9,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeVar
 
@@ -30,15 +30,16 @@ _WORK_PER_THREAD = 2**19  # less work than this takes less time than waking a th
 _default_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
 
-@contextmanager
-def default_n_jobs(n_jobs: int | None) -> Iterator[None]:
+def default_n_jobs(n_jobs: int | None) -> AbstractContextManager[None]:
     """Make ``n_jobs=None`` mean this value for a while, and keep BLAS within it.
 
     That is how ``n_jobs`` reaches a model's ``scores``. A generator must not yield inside it.
     """
-    if n_jobs is None:
-        yield
-        return
+    return nullcontext() if n_jobs is None else _overriding_n_jobs(n_jobs)
+
+
+@contextmanager
+def _overriding_n_jobs(n_jobs: int) -> Iterator[None]:
     with _single_threaded_blas if count_workers(n_jobs) < _count_cores() else nullcontext():
         token = _default_n_jobs.set(n_jobs)
         try:
@@ -80,21 +81,39 @@ def _allowed_cores(pid: int) -> int:
     return int(joblib.cpu_count())
 
 
+class _Threads:
+    """An executor that is made on first use, since a small fit takes less time than that does."""
+
+    def __init__(self) -> None:
+        self.is_cancelled = False
+        self._executor: ThreadPoolExecutor | None = None
+        self._lock = threading.Lock()
+
+    def executor(self, workers: int) -> ThreadPoolExecutor:
+        with self._lock:
+            self._executor = self._executor or ThreadPoolExecutor(workers, "widemargin")
+            return self._executor
+
+    def close(self) -> None:
+        self.is_cancelled = True
+        if self._executor is not None:
+            self._executor.shutdown(cancel_futures=True)
+
+
 @dataclass(frozen=True)
 class ThreadPool:
     """The threads of one fit. ``ThreadPool()`` is the calling thread alone."""
 
     workers: int = 1
-    _executor: ThreadPoolExecutor | None = None
-    _cancelled: threading.Event = field(default_factory=threading.Event)
+    _threads: _Threads = field(default_factory=_Threads)
 
     def serial(self) -> "ThreadPool":
         """Return a single-threaded pool, for work already running on one of this pool's threads."""
-        return replace(self, workers=1, _executor=None)
+        return ThreadPool(1, self._threads)
 
     def raise_if_cancelled(self) -> None:
         """Raise CancelledError if the fit was interrupted. Only the main thread sees Ctrl-C."""
-        if self._cancelled.is_set():
+        if self._threads.is_cancelled:
             raise CancelledError
 
     def map(self, job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -104,10 +123,11 @@ class ThreadPool:
             self.raise_if_cancelled()
             return job(item)
 
-        if self._executor is None or len(items) == 1:
+        if self.workers == 1 or len(items) == 1:
             return map(run, items)
         context = copy_context()  # which holds the default n_jobs, and NumPy's error handling
-        return self._executor.map(lambda item: context.copy().run(run, item), items)
+        executor = self._threads.executor(self.workers)
+        return executor.map(lambda item: context.copy().run(run, item), items)
 
     def run(self, job: Callable[[slice], None], count: int, work: float) -> None:
         """Call ``job`` on each chunk of ``count`` items, whose total cost is ``work``."""
@@ -116,6 +136,8 @@ class ThreadPool:
 
     def split(self, count: int, work: float) -> list[slice]:
         """Split ``count`` items, whose total cost is ``work``, into even chunks of bounded cost."""
+        if work < 2 * _WORK_PER_THREAD:
+            return [slice(0, count)]
         n_threads = max(1, min(self.workers, int(work // _WORK_PER_THREAD)))
         chunks_per_thread = 1 + int(work // (n_threads * WORK_PER_CALL))
         n_chunks = max(1, min(count, n_threads * chunks_per_thread))
@@ -126,15 +148,12 @@ class ThreadPool:
 def thread_pool(n_jobs: int | None) -> Iterator[ThreadPool]:
     """Yield a thread pool, and limit BLAS to one thread per call while it is open."""
     workers = count_workers(n_jobs)
-    executor = ThreadPoolExecutor(workers, "widemargin") if workers > 1 else None
-    cancelled = threading.Event()
+    threads = _Threads()
     with _single_threaded_blas:
         try:
-            yield ThreadPool(workers, executor, cancelled)
+            yield ThreadPool(workers, threads)
         finally:
-            cancelled.set()
-            if executor is not None:
-                executor.shutdown(cancel_futures=True)
+            threads.close()
 
 
 @cache
@@ -155,7 +174,8 @@ class _SharedBlasLimit:
     def __enter__(self) -> None:
         with self._lock:
             if self._n_users == 0:
-                self._saved_counts = [(blas, blas.num_threads) for blas in _blas().lib_controllers]
+                counts = [(blas, blas.num_threads) for blas in _blas().lib_controllers]
+                self._saved_counts = [(blas, count) for blas, count in counts if count != 1]
                 for blas, _ in self._saved_counts:
                     blas.set_num_threads(1)
             self._n_users += 1

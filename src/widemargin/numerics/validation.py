@@ -65,8 +65,9 @@ def take_rows(rows: Rows, indices: Integers) -> Rows:
 
 def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
     """Return a read-only view in C order, since Numba compiles each layout and write flag anew."""
-    view = np.require(array, requirements=["C", "ALIGNED", "ENSUREARRAY"]).view()
-    view.flags.writeable = False
+    contiguous = np.asarray(array, order="C")
+    view = contiguous.view() if contiguous.flags.aligned else contiguous.copy()
+    view.setflags(write=False)
     return view
 
 
@@ -92,7 +93,7 @@ def _view(matrix: Matrix) -> Rows:
         len(starts) != n_samples + 1
         or starts[0] != 0
         or starts[-1] > min(matrix.data.size, matrix.indices.size)
-        or (np.diff(starts) < 0).any()
+        or (starts[1:] < starts[:-1]).any()
     ):
         raise InputError("X is a damaged sparse matrix: its indptr does not describe its rows.")
     columns = read_only(matrix.indices).view(f"u{matrix.indices.itemsize}")
