@@ -1,6 +1,7 @@
 """Every loss with every penalty, against SciPy's sequential quadratic programming."""
 
 import time
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -25,7 +26,8 @@ from widemargin import (
     regularisation_path,
 )
 from widemargin.core.labels import decide
-from widemargin.linear.solvers import linprog
+from widemargin.linear.solver_selection import Solver
+from widemargin.linear.solvers import gram_newton, linprog
 
 SINGLE_OUTPUT = ["hinge", "squared_hinge", "log_loss", "squared_error", "absolute_error"]
 MULTINOMIAL = ["multinomial", "crammer_singer"]
@@ -135,7 +137,7 @@ def test_every_solver_bounds_an_independent_optimum(noisy, loss, l1_ratio, fit_i
     X, y = make_data(noisy, loss)
     weights = np.random.default_rng(1).integers(0, 4, 40).astype(float)
     optimum = independent_optimum(loss, l1_ratio, 0.7 * weights, X, y, fit_intercept)
-    for solver in ("auto", "dual_cd", "newton", "interior_point", "linear_programme", "gradient"):
+    for solver in ("auto", *get_args(Solver)):
         tol = {"gradient": 1e-2, "dual_cd": 1e-4}.get(solver, 1e-6)
         model = make(
             loss, C=0.7, l1_ratio=l1_ratio, fit_intercept=fit_intercept, solver=solver, tol=tol
@@ -195,6 +197,74 @@ def test_default_fits_converge_on_real_unscaled_tables(data_file, loss, l1_ratio
             )
         X, y = np.hsplit(table.drop_nulls().to_numpy(), [-1])
     assert make(loss, l1_ratio=l1_ratio).fit(X, y.ravel()).certificate_.gap <= 1e-4
+
+
+def assert_same_optimum(first, second):
+    """Each converged fit's lower bound must hold for the other's objective."""
+    for one, other in [(first, second), (second, first)]:
+        assert one.certificate_.converged
+        assert one.certificate_.lower_bound <= other.certificate_.objective * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("loss", [*SINGLE_OUTPUT, "multinomial"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_wide_rows_are_solved_in_their_span_as_sparse_ones_are_without_it(
+    noisy, loss, dtype, offset
+):
+    X, y = make_data(noisy, loss, 30, 150)
+    X[:, -1] += offset  # which leaves XXᵀ few digits for the other features
+    X[1] = X[0]
+    X = X.astype(dtype)
+    weights = np.arange(30) % 4.0
+    dense = make(loss, C=0.01, warm_start=True).fit(X, y, weights)
+    dense.set_params(C=0.1).fit(X, y, weights)
+    assert dense.certificate_.objective == pytest.approx(
+        objective(loss, 0, 0.1 * weights, X, y, dense.model_)
+    )
+    centred = X - np.eye(150)[-1] * offset
+    assert_same_optimum(dense, make(loss, C=0.1).fit(csr_array(centred), y, weights))
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "log_loss", "squared_error"])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+@pytest.mark.parametrize("max_features", [70, 512])
+def test_dense_working_sets_agree_with_sparse_ones(
+    noisy, monkeypatch, loss, l1_ratio, max_features
+):
+    monkeypatch.setattr(gram_newton, "_MAX_WORKING_FEATURES", max_features)
+    X, y = make_data(noisy, loss, 120, 400)
+    weights = np.arange(120) % 3.0
+    dense = make(loss, l1_ratio=l1_ratio).fit(X, y, weights)
+    assert_same_optimum(dense, make(loss, l1_ratio=l1_ratio).fit(csr_array(X), y, weights))
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("shape", [(900, 7, 40), (500, 900, 3)])
+def test_lbfgs_agrees_with_newton(noisy, shape, fit_intercept):
+    X, y = noisy(*shape)
+    weights = np.arange(len(y)) % 3.0
+    lbfgs, newton = (
+        LogisticRegression(solver=solver, fit_intercept=fit_intercept).fit(X + 1, y, weights)
+        for solver in ("lbfgs", "newton")
+    )
+    assert_same_optimum(lbfgs, newton)
+
+
+def test_newton_takes_over_where_float32_ends(noisy):
+    X, y = noisy(300, 10, 4)
+    model = LogisticRegression(tol=1e-13).fit(1000 * X, y)
+    assert model.certificate_.converged
+    assert [model.history_[k]["solver"] for k in (0, -1)] == ["lbfgs", "newton"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_elastic_net_hinge_converges_on_separable_rows_under_a_large_C(noisy, seed):
+    X, y = noisy(20, 50, 2, seed)
+    X *= 10 ** np.random.default_rng(seed).uniform(-1, seed, 50)
+    assert (
+        LinearSVC(loss="hinge", C=1e5, l1_ratio=0.5, max_iter=50).fit(X, y).certificate_.converged
+    )
 
 
 @pytest.mark.parametrize("loss", [*SINGLE_OUTPUT, "multinomial"])

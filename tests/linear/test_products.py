@@ -7,11 +7,13 @@ from scipy.sparse import csr_array
 
 from widemargin import InputError
 from widemargin.numerics.columns import ColumnExtractor, as_matrix, column_moments
+from widemargin.numerics.gram import add_moments, moments_shape
 from widemargin.numerics.matmul import add_rmatmul, matmul, slice_rows
 from widemargin.numerics.matvec import WeightedRows, scores_and_Xt_dual
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import ThreadPool, thread_pool
-from widemargin.numerics.validation import as_rows
+from widemargin.numerics.tiles import add_product, padded
+from widemargin.numerics.validation import as_rows, check_for_products
 
 
 @pytest.mark.parametrize("container", [np.asarray, csr_array])
@@ -45,7 +47,7 @@ def test_vector_products_equal_numpy(container, n_samples, n_features, density):
 
 @pytest.mark.parametrize("container", [np.asarray, csr_array])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("n_outputs", [1, 2, 5])
+@pytest.mark.parametrize("n_outputs", [1, 2, 5, 17])
 def test_matrix_products_equal_numpy(container, dtype, n_outputs):
     rng = np.random.default_rng(0)
     whole = (rng.standard_normal((3000, 50)) * (rng.random((3000, 50)) < 0.3)).astype(dtype)
@@ -92,6 +94,35 @@ def test_a_damaged_sparse_matrix_is_refused(array, index, value):
     getattr(X, array)[index] = value
     with pytest.raises(InputError, match="damaged sparse matrix"):
         as_rows(X, ThreadPool())
+    with pytest.raises(InputError, match="damaged sparse matrix"):
+        check_for_products(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("n_rows", "depth", "n_columns"), [(1, 1, 1), (7, 100, 20), (70, 5, 99)])
+def test_a_tiled_product_equals_numpy(dtype, n_rows, depth, n_columns):
+    rng = np.random.default_rng(0)
+    width = padded(n_columns, np.dtype(dtype).itemsize)
+    left = rng.standard_normal((n_rows, depth)).astype(dtype)
+    right = rng.standard_normal((depth, width)).astype(dtype)
+    out = np.ones((n_rows + 1, width), dtype)
+    add_product(left, right, out, False)
+    assert_allclose(out[:-1], 1 + left @ right, atol=1e-4)
+    assert (out[-1] == 1).all()
+
+
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+@pytest.mark.parametrize(("n_features", "density"), [(7, 1.0), (150, 0.5), (150, 0.02)])
+def test_moments_take_weights_of_either_sign(container, n_features, density):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((300, n_features)) * (rng.random((300, n_features)) < density)
+    theta, beta = rng.integers(-1, 2, (2, 300)) * rng.random((2, 300))
+    rows = as_rows(container(X), ThreadPool())
+    out = np.zeros(moments_shape(rows))
+    add_moments(rows, slice(0, 300), theta, beta, np.zeros(n_features), out)
+    Z = np.column_stack([X, np.ones(300)])
+    assert_allclose(np.tril(out[:-1, : n_features + 1]), np.tril(Z.T * theta @ Z), atol=1e-10)
+    assert_allclose(out[-1, : n_features + 1], beta @ Z, atol=1e-10)
 
 
 @pytest.mark.parametrize("length", [0, 1, 100, 200_003])

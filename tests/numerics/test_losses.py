@@ -1,10 +1,12 @@
 """Each loss against its own dual and its numerical derivative."""
 
+import numba
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from widemargin.numerics import losses
+from widemargin.numerics import losses, simd
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -21,6 +23,13 @@ loss_tags = st.sampled_from(list(losses.LOSSES.values()))
 signs = st.sampled_from([-1.0, 1.0])
 costs = st.floats(0.01, 100)
 numbers = st.floats(-5, 5)
+
+
+def test_the_vectorisable_logarithms_are_accurate():
+    logs = numba.njit(lambda x: (simd.log(x), simd.log1p(x), simd.log1p(-x / (2 + 2 * x))))
+    x = np.concatenate([np.logspace(-300, 300, 999), np.linspace(0.5, 2, 999)])
+    expected = np.column_stack([np.log(x), np.log1p(x), np.log1p(-x / (2 + 2 * x))])
+    np.testing.assert_allclose([logs(value) for value in x], expected, rtol=1e-15)
 
 
 @given(loss_tags, signs, costs, numbers, numbers)

@@ -52,7 +52,7 @@ class Classes:
 
     def signs(self, code: int) -> Floats:
         """Return +1 for the rows of one class, and −1 for the rest."""
-        return np.where(self.codes == code, 1.0, -1.0)
+        return np.asarray(2.0 * (self.codes == code) - 1.0)
 
     def signs_for_score(self, k: int) -> Floats:
         """Return the ±1 targets of score ``k`` under one-vs-rest."""
@@ -77,12 +77,18 @@ def count_scores(n_classes: int) -> int:
 
 def encode(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Classes]:
     """Return the sorted distinct labels, and each row's index into them."""
-    distinct = np.unique(labels)
+    if labels.dtype.kind == "i" and labels.min() >= 0 and labels.max() < MAX_CLASSES:
+        is_present = np.bincount(labels) > 0  # far quicker than sorting or hashing
+        distinct = np.flatnonzero(is_present).astype(labels.dtype)
+        codes = (is_present.cumsum() - 1).take(labels)
+    else:
+        distinct = np.unique(labels)
+        codes = np.searchsorted(distinct, labels)
     if len(distinct) < 2:
         raise one_class(name, distinct.tolist()[0])
     if len(distinct) > MAX_CLASSES:
         raise too_many_classes(name, len(distinct), len(labels))
-    return distinct, Classes(np.searchsorted(distinct, labels), len(distinct))
+    return distinct, Classes(codes, len(distinct))
 
 
 def one_class(name: str, label: object) -> InputError:

@@ -36,7 +36,7 @@ from widemargin.numerics import losses
 from widemargin.numerics.overflow import refusing_overflow
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import thread_pool
-from widemargin.numerics.validation import as_rows
+from widemargin.numerics.validation import as_rows, check_for_products
 from widemargin.online.sgd import SgdRule
 from widemargin.online.sgd_fit import continuation_rule
 
@@ -63,8 +63,6 @@ class LinearEstimator(CertifiedEstimator, ABC):
 
     _warm_starts: Mapping[int, PrimalDual] = MappingProxyType({})
     """The primal and dual solutions of the last fit, if ``warm_start`` was set for it."""
-
-    _allows_missing = False
 
     @abstractmethod
     def objective(self) -> Objective:
@@ -113,6 +111,9 @@ class LinearEstimator(CertifiedEstimator, ABC):
             raise needs_memory(f"solver={self.solver!r}")
         if self._first_solver() == "dual_cd":
             raise needs_memory("dual=True")
+
+    def _check_values(self, X: Matrix) -> Matrix:
+        return check_for_products(X)
 
     def _first_solver(self) -> Solver | None:
         """Return the solver with which ``solver="auto"`` must start, if the user chose one."""
@@ -464,7 +465,8 @@ class LogisticRegression(LinearClassifier):
         The fit ends when the relative duality gap is at most this, which proves that the objective
         is within this fraction of the optimum.
     solver : str, default="auto"
-        "auto", "dual_cd", "newton" or "gradient". A multinomial model takes only "newton".
+        "auto", "dual_cd", "newton" or "gradient". A multinomial model takes only "newton" or,
+        under L2 on dense rows, "lbfgs".
         All minimise the same objective. "auto" switches to another solver when one stalls.
     dual : "auto" or bool, default="auto"
         The solver with which ``solver="auto"`` starts: "dual_cd" if True, and "newton" if False.

@@ -32,7 +32,9 @@ class _HasLimits(Protocol):
 def one_of(name: str, value: object, choices: Collection[Choice], reason: str = "") -> Choice:
     """Return the choice that equals the value. ``reason`` is added to the error message."""
     # An array would be compared with each choice element by element.
-    is_scalar = value is None or isinstance(value, (str, int)) or np.asarray(value, object).ndim == 0
+    is_scalar = (
+        value is None or isinstance(value, (str, int)) or np.asarray(value, object).ndim == 0
+    )
     for choice in choices:
         if is_scalar and value == choice:
             return choice

@@ -192,7 +192,7 @@ def check_predict_input(estimator: Estimator, X: MatrixLike) -> Matrix:
         matrix: Matrix = X
     else:
         matrix = validate_data(estimator, X, reset=False, **CHECK_ARRAY_OPTIONS)
-    return check_matrix(matrix, allow_missing=estimator._allows_missing)
+    return estimator._check_values(matrix)
 
 
 def feature_names(estimator: Estimator, given: Sequence[str] | None) -> Sequence[str]:

@@ -19,8 +19,10 @@ from widemargin.linear.one_vs_rest import one_vs_rest_steps, sum_bounds
 from widemargin.linear.outputs import OutputTargets
 from widemargin.linear.penalty import Penalty
 from widemargin.linear.problem import LossTerms, PrimalDual, Problem
+from widemargin.linear.row_space import RowSpace, is_worthwhile
 from widemargin.linear.solver_selection import SolverSettings, SolverState, run_solvers
 from widemargin.numerics import losses
+from widemargin.numerics.matvec import pass_cost
 from widemargin.numerics.memory import require
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool
@@ -29,6 +31,7 @@ MAX_COEFFICIENTS = 2**30
 """The limit on n_outputs × n_features: 8 GB of coefficients."""
 
 _MAX_CONCURRENT_SIZE = 2**20  # n_samples + n_features, summed over the problems in progress
+_MIN_PARALLEL_COST = 2**17  # of a pass over X; below it, threads would mostly wait for the GIL
 _WORKING_VECTORS = 10  # of length n_features, that a solver holds
 _MULTINOMIAL_BYTES = 128  # for each class, times n_samples + n_features
 _MULTINOMIAL_KEY = -1  # in place of an output's index, among the warm starts
@@ -90,13 +93,15 @@ class LinearFitter:
 
         # Threads share the products of a single problem, or else take a problem each.
         pool = self.pool if len(to_fit) == 1 else self.pool.serial()
-        runs = (self._run(partial(make_problem, k), k, pool) for k in to_fit)
+        space = self._row_space(rows, len(to_fit))
+        runs = (self._run(partial(make_problem, k), k, space, pool) for k in to_fit)
         if self.limits.max_iter is None and self.limits.max_time is None:
             problem_size = rows.n_samples + rows.n_features
             max_concurrent = max(self.pool.workers, _MAX_CONCURRENT_SIZE // problem_size)
         else:  # a limit may end the fit at any step, and by then every problem must have begun
             max_concurrent = len(to_fit)
-        solutions, certificate, history = self._drive(runs, len(to_fit), max_concurrent)
+        scheduler = self.pool if pass_cost(rows) >= _MIN_PARALLEL_COST else self.pool.serial()
+        solutions, certificate, history = self._drive(runs, len(to_fit), max_concurrent, scheduler)
 
         coef = np.zeros((outputs.n_outputs, rows.n_features))
         intercept = np.empty(outputs.n_outputs)
@@ -121,8 +126,9 @@ class LinearFitter:
         terms = LossTerms(objective.loss, codes.astype(np.float64), objective.C * sample_weight)
         l1, l2 = objective.penalty
         problem = MultinomialProblem(rows, terms, objective.fit_intercept, l1, l2, n_classes)
-        run = self._run(lambda: problem, _MULTINOMIAL_KEY, self.pool)
-        (solution,), certificate, history = self._drive([run], n_problems=1, max_concurrent=1)
+        space = self._row_space(rows, n_classes)
+        run = self._run(lambda: problem, _MULTINOMIAL_KEY, space, self.pool)
+        (solution,), certificate, history = self._drive([run], 1, 1, self.pool)
 
         coef = np.zeros((classes.count, rows.n_features))
         intercept = np.full(classes.count, ABSENT_CLASS_SCORE)
@@ -134,22 +140,38 @@ class LinearFitter:
         warm_starts = {} if self.warm_starts is None else {_MULTINOMIAL_KEY: solution}
         return LinearFit(LinearModel(coef, intercept), certificate, history, warm_starts)
 
+    def _row_space(self, rows: Rows, n_outputs: int) -> RowSpace | None:
+        """Return the span of the rows, if the problems are best solved in it."""
+        objective = self.objective
+        if objective.l1_ratio or math.isinf(objective.C) or self.settings.solver != "auto":
+            return None
+        return RowSpace(rows, self.pool) if is_worthwhile(rows, n_outputs) else None
+
     def _run(
-        self, make_problem: Callable[[], Problem], key: int, pool: ThreadPool
+        self,
+        make_problem: Callable[[], Problem],
+        key: int,
+        space: RowSpace | None,
+        pool: ThreadPool,
     ) -> Iterator[SolverState]:
         """Solve a problem, which is made only at the first step, on the thread that takes it."""
         problem = make_problem()
         warm_start = self.warm_starts.get(key) if self.warm_starts else None
-        yield from run_solvers(problem, _starting_point(problem, warm_start), self.settings, pool)
+        run = space.run_solvers if space else run_solvers
+        yield from run(problem, _starting_point(problem, warm_start), self.settings, pool)
 
     def _drive(
-        self, runs: Iterable[Iterator[SolverState]], n_problems: int, max_concurrent: int
+        self,
+        runs: Iterable[Iterator[SolverState]],
+        n_problems: int,
+        max_concurrent: int,
+        pool: ThreadPool,
     ) -> tuple[list[PrimalDual], GapCertificate, list[Record]]:
         """Run all problems to the end, and return their solutions, certificate and history."""
         steps = one_vs_rest_steps(
             runs,
             n_problems,
-            self.pool,
+            pool,
             tol=self.settings.tol,
             max_concurrent=max_concurrent,
             keep_multipliers=self.warm_starts is not None,

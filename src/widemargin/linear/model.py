@@ -50,9 +50,8 @@ class LinearModel:
             scores = dense_matmul(X, self.coef.T)
         else:
             # One output at a time, since SciPy would first copy all of coef into column order.
-            X_float64 = X.astype(np.float64, copy=False)
             scores = np.empty((X.shape[0], self.n_scores))
             for k, coef in enumerate(self.coef):
-                scores[:, k] = X_float64 @ coef
+                scores[:, k] = X @ coef
         scores += self.intercept
         return scores

@@ -10,20 +10,23 @@ of p to the dual, or c·(1 − p_y). The penalty and its part of the dual are th
 Under both losses, a row's Hessian in its scores is diag(q) − q·qᵀ/Σq for some q ≥ 0.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.special import entr, log_softmax, softmax
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dgesv
 
 from widemargin.core.types import Floats, Integers
 from widemargin.linear.problem import Assessment, Intercept, Iterate, LossTerms, PrimalDual, Problem
-from widemargin.numerics.jit import inline
+from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.losses import LOG_LOSS
-from widemargin.numerics.matmul import add_rmatmul, matmul, slice_rows
+from widemargin.numerics.matmul import add_rmatmul, axpy, matmul, slice_rows
 from widemargin.numerics.matvec import parallel_sum
 from widemargin.numerics.rows import Dense, Rows
+from widemargin.numerics.simd import exp_negative, log, log1p
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import read_only
 
@@ -31,6 +34,7 @@ MAX_MULTINOMIAL_CLASSES = 2000
 """Making the multipliers feasible takes time in the cube of the number of classes."""
 
 _TINY = 1e-300  # stands in for a denominator of zero
+_MAX_QUICK_CORRECTION = 0.01  # a larger one may be rounding error, where classes are far apart
 _MAX_WORK = 2**24  # keeps to one chunk a thread, since each has its own copy of Xᵀβ
 
 
@@ -72,16 +76,12 @@ class MultinomialProblem(Problem):
 
     def make_feasible(self, multipliers: Floats) -> Floats:
         """Return multipliers of the form c·(e_y − p), each class's summing to zero if they must."""
-        costs = self.terms.costs
-        true_class = _true_class(self.terms)
-        negated = np.maximum(-multipliers, 0)  # c·p, for the other classes
-        negated[true_class] = 0
-        negated *= (costs / np.maximum(negated.sum(axis=1), np.maximum(costs, _TINY)))[:, None]
-        negated[true_class] = -negated.sum(axis=1)
+        feasible = np.empty((self.rows.n_samples, self.n_classes))
+        _clip_rows(self.terms, read_only(multipliers), feasible)
         if self.fit_intercept:
-            _, codes = true_class
-            negated *= balancing_factors(sum_by_class(self.terms, negated))[codes, None]
-        return -negated
+            _, codes = _true_class(self.terms)
+            feasible *= balancing_factors(-sum_by_class(self.terms, feasible))[codes, None]
+        return feasible
 
     def assess(self, point: PrimalDual, pool: ThreadPool) -> Assessment:
         multipliers = self.make_feasible(point.multipliers)
@@ -129,9 +129,9 @@ def _true_class(terms: LossTerms) -> tuple[Integers, Integers]:
 
 def sum_losses(terms: LossTerms, scores: Floats) -> float:
     """Return the risk: the sum of the rows' losses times their costs."""
-    true_class = _true_class(terms)
     if terms.loss == LOG_LOSS:
-        return -float(terms.costs @ log_softmax(scores, axis=1)[true_class])
+        return _sum_log_losses(terms, scores, np.empty(scores.shape[1]))
+    true_class = _true_class(terms)
     with_margin = scores + 1
     with_margin[true_class] -= 1
     return float(terms.costs @ (with_margin.max(axis=1) - scores[true_class]))
@@ -139,27 +139,23 @@ def sum_losses(terms: LossTerms, scores: Floats) -> float:
 
 def sum_dual_values(terms: LossTerms, multipliers: Floats) -> float:
     """Return the rows' part of the dual objective."""
-    true_class = _true_class(terms)
-    if terms.loss != LOG_LOSS:
-        return float(multipliers[true_class].sum())
-    p = -multipliers / np.maximum(terms.costs, _TINY)[:, None]
-    p[true_class] = np.maximum(1 + p[true_class], 0)
-    return float(terms.costs @ entr(p).sum(axis=1))
+    if terms.loss == LOG_LOSS:
+        return _sum_entropies(terms, multipliers)
+    return float(multipliers[_true_class(terms)].sum())
 
 
 def sum_by_class(terms: LossTerms, values: Floats) -> Floats:
     """Return the square matrix whose row k is the sum of ``values`` over the rows of class k."""
-    n_samples, n_classes = values.shape
-    row_indices, codes = _true_class(terms)
-    membership = csr_array((np.ones(n_samples), (codes, row_indices)), (n_classes, n_samples))
-    return np.asarray(membership @ values)
+    sums = np.zeros((values.shape[1], values.shape[1]))
+    _add_by_class(terms.targets, values, sums)
+    return sums
 
 
 def differentiate_log_loss(terms: LossTerms, scores: Floats) -> tuple[Floats, Floats]:
     """Return the negative gradient in the scores, which is the multipliers, and the Hessian's q."""
-    q = terms.costs[:, None] * softmax(scores, axis=1)
-    multipliers = -q
-    multipliers[_true_class(terms)] += terms.costs
+    multipliers = np.empty(scores.shape)
+    q = np.empty(scores.shape)
+    _fill_log_loss_derivatives(terms, scores, multipliers, q)
     return multipliers, q
 
 
@@ -175,8 +171,9 @@ def hessian_diagonal(q: Floats) -> Floats:
 
 def score_hessian_product(q: Floats, score_changes: Floats) -> Floats:
     """Return each row's Hessian in its scores, times that row of ``score_changes``."""
-    means: Floats = np.einsum("ik,ik->i", q, score_changes) / np.maximum(q.sum(axis=1), _TINY)
-    return q * (score_changes - means[:, None])
+    product = np.empty(q.shape)
+    _fill_hessian_product(q, score_changes, product)
+    return product
 
 
 def balancing_factors(class_sums: Floats) -> Floats:
@@ -186,11 +183,122 @@ def balancing_factors(class_sums: Floats) -> Floats:
     are its stationary distribution nearest to uniform, or all zero if rounding hides it.
     """
     ones = np.ones(len(class_sums))
-    correction = np.linalg.lstsq(class_sums.T, ones @ class_sums, rcond=1e-13)[0]
-    factors = np.maximum(ones - correction, 0)
-    factors /= factors.max() or 1.0
-    is_balanced = np.abs(factors @ class_sums).max() <= 1e-11 * np.abs(class_sums).max()
-    return factors if is_balanced else np.zeros_like(ones)
+    imbalance = ones @ class_sums
+    scale = np.abs(class_sums).max()
+
+    def corrections() -> Iterator[NDArray[np.floating[Any]]]:
+        # If every class is confused with the others, there is only one such distribution.
+        *_, correction, is_singular = dgesv(class_sums.T - scale / len(ones), imbalance)
+        if not is_singular and np.abs(correction).max() < _MAX_QUICK_CORRECTION:
+            yield correction
+        yield np.linalg.lstsq(class_sums.T, imbalance, rcond=1e-13)[0]
+
+    for correction in corrections():
+        factors = np.maximum(ones - correction, 0)
+        factors /= factors.max() or 1.0
+        if np.abs(factors @ class_sums).max() <= 1e-11 * scale:
+            return factors
+    return np.zeros_like(ones)
+
+
+@jit
+def _clip_rows(terms: LossTerms, multipliers: Floats, out: Floats) -> None:
+    """Give each row the form c·(e_y − p)."""
+    _, targets, costs = terms
+    for i in range(len(costs)):
+        y = int(targets[i])
+        given = multipliers[i]
+        row = out[i]
+        for k in range(len(row)):
+            row[k] = min(given[k], 0.0) if k != y else 0.0
+        total = -_sum(row)
+        scale = costs[i] / max(total, costs[i], _TINY)
+        for k in range(len(row)):
+            row[k] = row[k] * scale if k != y else total * scale
+
+
+@jit
+def _add_by_class(targets: Floats, values: Floats, sums: Floats) -> None:
+    for i in range(len(values)):
+        axpy(1.0, values[i], sums[int(targets[i])])
+
+
+@jit
+def _sum_log_losses(terms: LossTerms, scores: Floats, odds: Floats) -> float:
+    _, targets, costs = terms
+    risk = 0.0
+    for i in range(len(costs)):
+        y = int(targets[i])
+        top, others = _fill_odds(scores[i], y, odds)
+        risk += costs[i] * (top - scores[i, y] + log1p(others + (odds[y] - 1.0)))
+    return risk
+
+
+@jit
+def _fill_log_loss_derivatives(terms: LossTerms, scores: Floats, beta: Floats, q: Floats) -> None:
+    _, targets, costs = terms
+    for i in range(len(costs)):
+        y = int(targets[i])
+        q_row = q[i]
+        beta_row = beta[i]
+        _, others = _fill_odds(scores[i], y, q_row)
+        scale = costs[i] / (others + q_row[y])
+        for k in range(len(q_row)):
+            q_row[k] *= scale
+            beta_row[k] = -q_row[k]
+        beta_row[y] = others * scale
+
+
+@inline_sum
+def _fill_odds(scores: Floats, y: int, odds: Floats) -> tuple[float, float]:
+    """Write exp(score − top score). Return the top score, and the sum over the classes but y."""
+    top = scores[0]
+    for k in range(len(scores)):
+        top = max(top, scores[k])
+    others = 0.0
+    for k in range(len(scores)):
+        odds[k] = exp_negative(top - scores[k])
+        others += odds[k] if k != y else 0.0
+    return top, others
+
+
+@jit
+def _sum_entropies(terms: LossTerms, multipliers: Floats) -> float:
+    _, targets, costs = terms
+    total = 0.0
+    for i in range(len(costs)):
+        if costs[i] > 0.0:
+            total += costs[i] * _entropy(multipliers[i], int(targets[i]), 1.0 / costs[i])
+    return total
+
+
+@inline_sum
+def _entropy(beta: Floats, y: int, inverse_cost: float) -> float:
+    others = beta[y] * inverse_cost
+    total = -(1.0 - others) * log1p(-others) if others < 1.0 else 0.0
+    for k in range(len(beta)):
+        p = max(-beta[k] * inverse_cost, 0.0)  # zero for class y
+        total -= p * log(p)
+    return total
+
+
+@jit
+def _fill_hessian_product(q: Floats, score_changes: Floats, out: Floats) -> None:
+    for i in range(len(q)):
+        q_row = q[i]
+        changes = score_changes[i]
+        row = out[i]
+        for k in range(len(row)):
+            row[k] = q_row[k] * changes[k]
+        axpy(-_sum(row) / max(_sum(q_row), _TINY), q_row, row)
+
+
+@inline_sum
+def _sum(values: Floats) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k]
+    return total
 
 
 @inline

@@ -5,13 +5,12 @@ short has trained all classes alike. Objectives and lower bounds are summed.
 """
 
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from widemargin.core.certificates import StopReason, relative_gap
 from widemargin.core.driver import Record, Step, estimate_progress
-from widemargin.linear.problem import Iterate
+from widemargin.linear.problem import Iterate, PrimalDual
 from widemargin.linear.solver_selection import SolverState
 from widemargin.numerics.round_robin import round_robin
 from widemargin.numerics.threads import ThreadPool
@@ -60,5 +59,7 @@ def sum_bounds(iterates: Iterable[Iterate]) -> tuple[float, float]:
 
 
 def _without_multipliers(state: SolverState) -> SolverState:
-    point = replace(state.best.point, multipliers=np.empty(0))
-    return replace(state, best=replace(state.best, point=point))
+    best = state.best
+    point = PrimalDual(best.point.coef, best.point.intercept, np.empty(0))
+    bare = Iterate(point, best.objective, best.lower_bound)
+    return SolverState(bare, state.solver, state.stop_reason)

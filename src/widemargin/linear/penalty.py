@@ -60,6 +60,12 @@ def soft_threshold(value: float, threshold: float) -> float:
     return value - min(max(value, -threshold), threshold)
 
 
+@inline
+def coordinate_minimum(penalty: Penalty, z: float, neg_gradient: float, curvature: float) -> float:
+    """Return the coefficient that minimises the penalty plus a parabola with these derivatives."""
+    return soft_threshold(curvature * z + neg_gradient, penalty.l1) / (curvature + penalty.l2)
+
+
 def soft_threshold_array(values: Floats, threshold: float) -> Floats:
     """Return `soft_threshold` of each value, outside compiled code."""
     return np.asarray(values - values.clip(-threshold, threshold))

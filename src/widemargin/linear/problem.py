@@ -20,7 +20,7 @@ from widemargin.core.certificates import relative_gap
 from widemargin.core.types import Floats
 from widemargin.linear.penalty import Penalty
 from widemargin.numerics import losses
-from widemargin.numerics.jit import jit
+from widemargin.numerics.jit import inline_sum, jit
 from widemargin.numerics.matvec import WeightedRows, score, scores_and_Xt_dual
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool
@@ -106,7 +106,9 @@ class Problem:
         loss, targets, costs = self.terms
         intercept = 0.0
         if self.fit_intercept and loss in losses.REGRESSION_LOSSES.values():
-            intercept = float(np.median(targets[costs > 0]))
+            included = targets[costs > 0]
+            included.partition(len(included) // 2)
+            intercept = float(included[len(included) // 2])
         return PrimalDual(np.zeros(self.rows.n_features), intercept, np.zeros(self.rows.n_samples))
 
     def scores(self, coef: Floats, intercept: Intercept, pool: ThreadPool) -> Floats:
@@ -195,13 +197,25 @@ def dual_boxes(terms: LossTerms) -> Floats:
 def sum_terms(terms: LossTerms, scores: Floats, multipliers: Floats) -> tuple[float, float, float]:
     """Return the risk, the sum of the dual values, and the smallest margin y·score."""
     loss, y, costs = terms
-    risk = dual_sum = 0.0
+    if loss == losses.LOG_LOSS:  # each branch is vectorised for its own losses
+        risk, dual_sum = _sum_values(losses.LOG_LOSS, y, costs, scores, multipliers)
+    else:
+        risk, dual_sum = _sum_values(loss, y, costs, scores, multipliers)
     min_margin = np.inf
+    for i in range(len(y)):
+        min_margin = min(min_margin, y[i] * scores[i] if costs[i] > 0.0 else np.inf)
+    return risk, dual_sum, min_margin
+
+
+@inline_sum
+def _sum_values(
+    loss: int, y: Floats, costs: Floats, scores: Floats, multipliers: Floats
+) -> tuple[float, float]:
+    risk = dual_sum = 0.0
     for i in range(len(y)):
         risk += costs[i] * losses.value(loss, y[i], scores[i])
         dual_sum += losses.dual_value(loss, y[i], costs[i], multipliers[i])
-        min_margin = min(min_margin, y[i] * scores[i] if costs[i] > 0.0 else np.inf)
-    return risk, dual_sum, min_margin
+    return risk, dual_sum
 
 
 @jit
@@ -221,13 +235,20 @@ def _fill_boxes(terms: LossTerms, out: Floats) -> None:
 @jit
 def _make_feasible(terms: LossTerms, multipliers: Floats, sum_to_zero: bool, out: Floats) -> None:
     """Clip each multiplier, then scale down those of the sign with the larger total."""
+    positive, negative = _clip(terms, multipliers, out)
+    if sum_to_zero and positive != negative:
+        scale = min(positive, negative) / max(positive, negative)
+        for i in range(len(out)):
+            out[i] *= scale if (out[i] > 0.0) == (positive > negative) else 1.0
+
+
+@inline_sum
+def _clip(terms: LossTerms, multipliers: Floats, out: Floats) -> tuple[float, float]:
+    """Write the nearest feasible multipliers, and return the total size of those of each sign."""
     loss, y, costs = terms
     positive = negative = 0.0
     for i in range(len(y)):
         out[i] = losses.nearest_feasible(loss, y[i], costs[i], multipliers[i])
         positive += max(out[i], 0.0)
         negative -= min(out[i], 0.0)
-    if sum_to_zero and positive != negative:
-        scale = min(positive, negative) / max(positive, negative)
-        for i in range(len(y)):
-            out[i] *= scale if (out[i] > 0.0) == (positive > negative) else 1.0
+    return positive, negative

@@ -23,27 +23,36 @@ from widemargin.linear.solvers import (
     crammer_singer,
     dual_cd,
     gradient,
+    gram_newton,
     interior_point,
     linprog,
+    multinomial_lbfgs,
     multinomial_newton,
     newton,
     prox_newton,
 )
 from widemargin.numerics import losses
-from widemargin.numerics.matvec import passes_to_factorise
+from widemargin.numerics.matvec import pass_cost, passes_to_factorise
+from widemargin.numerics.rows import Dense
 from widemargin.numerics.threads import ThreadPool
 
-Solver: TypeAlias = Literal["dual_cd", "newton", "interior_point", "linear_programme", "gradient"]
+Solver: TypeAlias = Literal[
+    "dual_cd", "lbfgs", "newton", "interior_point", "linear_programme", "gradient"
+]
 
 # The most that a Cholesky factorisation may cost, in passes over X, to be preferred to each.
 _MAX_PASSES_TO_BEAT_DUAL_CD = 30
 _MAX_PASSES_TO_BEAT_CG = 200
 _ALWAYS_CHOLESKY_FEATURES = 256
 
+# Smoothing a hinge takes dozens of passes. On more data than this, shrinking the rows saves more.
+_MAX_PASS_COST_TO_SMOOTH = 2**19
+
 _TALL_RATIO = 4  # X is tall if n_samples / n_features exceeds this
 
 _SOLE_SOLVER_PATIENCE: dict[Solver, int] = {
     "dual_cd": 100,
+    "lbfgs": 100,
     "newton": 100,
     "interior_point": 100,
     "linear_programme": sys.maxsize,
@@ -135,6 +144,7 @@ def _candidates(problem: Problem, settings: SolverSettings) -> list[_Candidate]:
         dual_cd_patience = 60
     candidates = [
         _Candidate("dual_cd", dual_cd_patience),
+        _Candidate("lbfgs", 100),
         _Candidate("newton", 40),
         _Candidate("interior_point", 100),
     ]
@@ -147,6 +157,9 @@ def _why_unsupported(solver: Solver, problem: Problem) -> str | None:
     """Return why a solver cannot solve a problem, or None if it can."""
     loss = problem.terms.loss
     n_features = problem.rows.n_features
+    if solver == "lbfgs":
+        applies = multinomial_lbfgs.can_solve(problem)
+        return None if applies else "needs a multinomial model, the L2 penalty and dense rows"
     has_multinomial_form = solver == "newton" or (solver == "dual_cd" and loss == losses.HINGE)
     if isinstance(problem, MultinomialProblem) and not has_multinomial_form:
         return "cannot fit these classes jointly"
@@ -163,10 +176,16 @@ def _why_unsupported(solver: Solver, problem: Problem) -> str | None:
 
 def _most_promising(problem: Problem) -> Solver:
     rows = problem.rows
+    if multinomial_lbfgs.can_solve(problem):
+        return "lbfgs"
+    is_tall = rows.n_samples > _TALL_RATIO * rows.n_features
     if not losses.is_smooth(problem.terms.loss):
-        return "dual_cd"
+        is_small = pass_cost(rows) <= _MAX_PASS_COST_TO_SMOOTH
+        if not (is_small and is_tall and _suits_gram_newton(problem)):
+            return "dual_cd"
+    if problem.l1 and isinstance(rows, Dense):
+        return "newton"
     if problem.l1:
-        is_tall = rows.n_samples > _TALL_RATIO * rows.n_features
         return "dual_cd" if is_tall and not _uses_cholesky(problem) else "newton"
     return "newton" if passes_to_factorise(rows) <= _MAX_PASSES_TO_BEAT_DUAL_CD else "dual_cd"
 
@@ -182,6 +201,19 @@ def _uses_cholesky(problem: Problem) -> bool:
     )
 
 
+def _suits_gram_newton(problem: Problem) -> bool:
+    """Return whether Newton's method should keep the Hessian as a matrix."""
+    if isinstance(problem, MultinomialProblem):
+        return False
+    if not problem.l1:
+        return _uses_cholesky(problem)
+    has_curvature = problem.l2 > 0 or losses.is_smooth(problem.terms.loss)
+    rows = problem.rows
+    return has_curvature and (
+        isinstance(rows, Dense) or rows.n_features <= _ALWAYS_CHOLESKY_FEATURES
+    )
+
+
 def _start_solver(
     solver: Solver, problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
 ) -> Iterator[Iterate]:
@@ -190,12 +222,17 @@ def _start_solver(
             return crammer_singer.solve(problem, start, pool, settings.seed)
         case "dual_cd":
             return dual_cd.solve(problem, start, pool, settings.tol, settings.seed)
+        case "lbfgs":
+            assert isinstance(problem, MultinomialProblem)
+            return multinomial_lbfgs.solve(problem, start, pool, settings.tol)
         case "newton" if isinstance(problem, MultinomialProblem):
             return multinomial_newton.solve(problem, start, pool, _uses_cholesky(problem))
+        case "newton" if _suits_gram_newton(problem):
+            return gram_newton.solve(problem, start, pool, settings.tol)
         case "newton" if problem.l1:
             return prox_newton.solve(problem, start, pool)
         case "newton":
-            return newton.solve(problem, start, pool, _uses_cholesky(problem))
+            return newton.solve(problem, start, pool)
         case "interior_point":
             return interior_point.solve(problem, pool)
         case "linear_programme":
@@ -208,5 +245,7 @@ def _combine_best(old: Iterate, new: Iterate) -> Iterate:
     """Return the better primal point with the better dual point. Each bound holds on its own."""
     primal = new if new.objective <= old.objective else old
     dual = new if new.lower_bound >= old.lower_bound else old
+    if primal is dual:
+        return primal
     point = replace(primal.point, multipliers=dual.point.multipliers)
     return Iterate(point, primal.objective, dual.lower_bound)

@@ -17,6 +17,7 @@ With z = y·score, the dual value is y·β − ½·ridge·β² within a `box`, e
 import math
 
 from widemargin.numerics.jit import inline
+from widemargin.numerics.simd import exp_negative, log, log1p
 
 # Regression losses come last: `_is_regression` relies on it.
 HINGE, SQUARED_HINGE, LOG_LOSS, SQUARED_ERROR, ABSOLUTE_ERROR = range(5)
@@ -45,7 +46,7 @@ def has_margin(loss: int) -> bool:
 def value(loss: int, y: float, score: float) -> float:
     """Return the loss of one row, not yet multiplied by its cost."""
     if loss == LOG_LOSS:
-        return max(-y * score, 0.0) + math.log1p(math.exp(-abs(score)))
+        return max(-y * score, 0.0) + log1p(exp_negative(abs(score)))
     error = abs(y - score) if _is_regression(loss) else max(0.0, 1.0 - y * score)
     return error * error if _is_squared(loss) else error
 
@@ -80,7 +81,7 @@ def dual_value(loss: int, y: float, cost: float, beta: float) -> float:
         p = y * beta / cost if cost > 0.0 else 0.0
         if not 0.0 < p < 1.0:
             return 0.0
-        return -cost * (p * math.log(p) + (1.0 - p) * math.log1p(-p))
+        return -cost * (p * log(p) + (1.0 - p) * log1p(-p))
     ridge, _, _ = box(loss, y, cost)
     return y * beta - 0.5 * ridge * beta * beta
 
@@ -104,6 +105,11 @@ def dual_step(
     """
     if cost == 0.0:
         return 0.0, 0.0
+    if loss == LOG_LOSS and prox == 0.0:  # in a form that the compiler can vectorise
+        odds = exp_negative(abs(score))
+        larger = 1.0 / (1.0 + odds)
+        smaller = odds * larger
+        return y * cost * (smaller if y * score > 0.0 else larger), cost * smaller * larger
     if loss == LOG_LOSS:
         p = _solve_logistic(y * (score - prox * beta), prox * cost, y * score)
         curvature = cost * p * (1.0 - p)

@@ -10,12 +10,17 @@ from operator import iadd
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
+from widemargin.numerics.gram import (
+    BLOCK_SPEEDUP,
+    add_moments,
+    gram_cost,
+    moments_shape,
+    uses_blocks,
+)
 from widemargin.numerics.jit import inline_sum, jit
 from widemargin.numerics.rows import Rows, add_scaled, dot, entry, prefetch_row, span
 from widemargin.numerics.threads import ThreadPool
 
-_BLAS_SPEEDUP = 20  # of a multiply-add in a dense block over a scattered one
-_GRAM_BLOCK_ROWS = 512
 _PREFETCH_DISTANCE = 4  # in rows
 
 
@@ -102,26 +107,17 @@ class WeightedRows:
         The centre must be zero or the weighted mean. Entries above the diagonal are undefined.
         """
         rows = self._rows
-        shape = (rows.n_features, rows.n_features)
-        scattered_cost, blas_cost = _gram_costs(rows)
-        work = min(scattered_cost, blas_cost) * self._nonzero_fraction
+        shift = centre if uses_blocks(rows) else np.zeros(rows.n_features)
+        no_multipliers = np.zeros(rows.n_samples)
 
-        def add_by_blas(chunk: slice, gram: Floats) -> None:
-            buffer = np.empty((_GRAM_BLOCK_ROWS, rows.n_features))
-            for start in range(chunk.start, chunk.stop, _GRAM_BLOCK_ROWS):
-                self._pool.raise_if_cancelled()
-                indices = self._nonzero[start : min(start + _GRAM_BLOCK_ROWS, chunk.stop)]
-                _fill_centred(rows, indices, self._weights, centre, buffer)
-                block = buffer[: len(indices)]
-                gram += block.T @ block
+        def accumulate(chunk: slice, out: Floats) -> None:
+            add_moments(rows, chunk, self._weights, no_multipliers, shift, out)
 
-        def add_scattered(chunk: slice, gram: Floats) -> None:
-            _add_outer_products(rows, self._nonzero[chunk], self._weights, gram)
-
-        if blas_cost <= scattered_cost:
-            return parallel_sum(self._pool, len(self._nonzero), work, shape, add_by_blas)
-        gram = parallel_sum(self._pool, len(self._nonzero), work, shape, add_scattered)
-        gram -= np.outer(self.total_weight * centre, centre)
+        work = (pass_cost(rows) + gram_cost(rows)) * self._nonzero_fraction
+        moments = parallel_sum(self._pool, rows.n_samples, work, moments_shape(rows), accumulate)
+        gram = moments[: rows.n_features, : rows.n_features]
+        if not uses_blocks(rows):
+            gram -= np.outer(self.total_weight * centre, centre)
         return gram
 
     def _sum_with(self, add_rows: Callable[..., None], *arguments: Floats | float) -> Floats:
@@ -141,15 +137,8 @@ def pass_cost(rows: Rows) -> int:
 
 def passes_to_factorise(rows: Rows) -> float:
     """Estimate the cost of a Gram matrix and its Cholesky factor, in passes over X."""
-    cholesky_cost = rows.n_features**3 / (3 * _BLAS_SPEEDUP)
-    return (min(_gram_costs(rows)) + cholesky_cost) / pass_cost(rows)
-
-
-def _gram_costs(rows: Rows) -> tuple[float, float]:
-    """Return the work in a Gram matrix summed value by value, and by BLAS from dense blocks."""
-    scattered_cost = rows.values.size**2 / rows.n_samples
-    blas_cost = rows.n_samples * rows.n_features**2 / _BLAS_SPEEDUP
-    return scattered_cost, blas_cost
+    cholesky_cost = rows.n_features**3 / (3 * BLOCK_SPEEDUP)
+    return (gram_cost(rows) + cholesky_cost) / pass_cost(rows)
 
 
 @jit
@@ -212,31 +201,3 @@ def _add_gram_vector_product(
         if position + _PREFETCH_DISTANCE < len(indices):
             prefetch_row(rows, indices[position + _PREFETCH_DISTANCE])
         add_scaled(rows, i, weights[i] * (dot(rows, i, vector) - offset), out)
-
-
-@jit
-def _add_outer_products(rows: Rows, indices: Integers, weights: Floats, gram: Floats) -> None:
-    for i in indices:
-        start, n_values = span(rows, i)
-        for k in range(n_values):
-            j, x = entry(rows, start, k)
-            gram_row = gram[j]
-            scale = weights[i] * x
-            for earlier in range(k + 1):
-                j, x = entry(rows, start, earlier)
-                gram_row[j] += scale * x
-
-
-@jit
-def _fill_centred(
-    rows: Rows, indices: Integers, weights: Floats, centre: Floats, block: Floats
-) -> None:
-    """Write √θᵢ·(xᵢ − centre). Centring first avoids cancellation in a feature like a timestamp."""
-    for position, i in enumerate(indices):
-        row = block[position]
-        sqrt_weight = np.sqrt(weights[i])
-        for j in range(rows.n_features):
-            row[j] = -centre[j]
-        add_scaled(rows, i, 1.0, row)
-        for j in range(rows.n_features):
-            row[j] *= sqrt_weight

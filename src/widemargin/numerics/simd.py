@@ -1,10 +1,11 @@
-"""Vectorisable replacements for exp and argmax, built on the bit patterns of floats.
+"""Vectorisable replacements for exp, log and argmax, built on the bit patterns of floats.
 
-The compiler vectorises neither a call to the C library's exp nor an argmax over floats. It does
+The compiler vectorises neither a call to the C library nor an argmax over floats. It does
 vectorise a polynomial, and the maximum of integers.
 """
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,7 @@ _LN2_LOW = -2.121944400546905827679e-4
 
 def exp_negative(x: float) -> float:
     """Return exp(−max(x, 0)) in the type of x, to about one ulp. It is never subnormal."""
-    raise NotImplementedError("exp_negative exists only in compiled code")
+    return math.exp(-max(x, 0.0))
 
 
 @overload(exp_negative, jit_options=_FUSED_MULTIPLY_ADD, strict=False)  # type: ignore[untyped-decorator]
@@ -54,6 +55,44 @@ def _compile_exp_negative(x: types.Float) -> Callable[..., object]:
         exponent_bits = float_type(shifted).view(int_type) << mantissa_bits
         bits = float_type(exp_r).view(int_type) + exponent_bits
         return int_type(bits).view(float_type) if x < cutoff else zero
+
+    return compute
+
+
+def log(x: float) -> float:
+    """Return ln x to about one ulp, for a finite x. At zero and subnormals, it is about −709."""
+    return math.log(max(x, sys.float_info.min))
+
+
+@overload(log, jit_options=_FUSED_MULTIPLY_ADD, strict=False)  # type: ignore[untyped-decorator]
+def _compile_log(x: types.Float) -> Callable[..., object]:
+    series = tuple(2 / k for k in range(21, 0, -2))
+    sqrt_half_bits = int(np.float64(math.sqrt(0.5)).view(np.int64))
+
+    def compute(x: float) -> object:
+        """Use x = 2ⁿ·m with √½ ≤ m < √2, and ln m = 2·atanh((m − 1) / (m + 1))."""
+        bits = np.float64(x).view(np.int64)
+        n = (bits - sqrt_half_bits) >> 52
+        m = np.int64(bits - (n << 52)).view(np.float64)
+        s = (m - 1.0) / (m + 1.0)
+        total = series[0]
+        for k in range(1, len(series)):
+            total = total * (s * s) + series[k]
+        return np.int32(n) * math.log(2.0) + s * total
+
+    return compute
+
+
+def log1p(x: float) -> float:
+    """Return ln(1 + x) for x > −1, accurately even where x is tiny."""
+    return math.log1p(x)
+
+
+@overload(log1p, jit_options=INLINE, strict=False)  # type: ignore[untyped-decorator]
+def _compile_log1p(x: types.Float) -> Callable[..., object]:
+    def compute(x: float) -> float:
+        rounded = 1.0 + x
+        return log(rounded) + (x - (rounded - 1.0)) / rounded
 
     return compute
 

@@ -1,6 +1,6 @@
 """Validation of matrices. It is done once, here, because compiled code checks no bounds."""
 
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Integers, Matrix, SparseMatrix
-from widemargin.numerics.jit import jit
+from widemargin.numerics.jit import inline_sum, jit
 from widemargin.numerics.rows import Dense, Rows, Sparse, count_bad_columns, squared_norm
 from widemargin.numerics.threads import ThreadPool
 
@@ -43,6 +43,18 @@ def check_matrix(matrix: Matrix, *, allow_missing: bool) -> Matrix:
     """Validate a matrix, and return it or a copy with each row's columns sorted and distinct."""
     checked, _ = _validate(matrix, ThreadPool(), allow_missing)
     return checked
+
+
+def check_for_products(matrix: Matrix) -> Matrix:
+    """Do as `check_matrix` does, for a caller to whom the order of the columns is nothing.
+
+    One flat pass over the stored values then clears nearly every matrix.
+    """
+    rows = _view(matrix)
+    is_in_range = isinstance(rows, Dense) or rows.columns.max(initial=0) < rows.n_features
+    if is_in_range and _sum_squares(rows.values) <= MAX_ROW_NORM**2:
+        return matrix
+    return check_matrix(matrix, allow_missing=False)
 
 
 def take_rows(rows: Rows, indices: Integers) -> Rows:
@@ -108,6 +120,19 @@ def _scan_rows(rows: Rows, start: int, stop: int) -> int:
         rows.squared_norms[i] = squared_norm(rows, i)
         n_bad_columns += count_bad_columns(rows, i)
     return n_bad_columns
+
+
+@jit
+def _sum_squares(values: NDArray[np.floating[Any]]) -> float:
+    return _add_squares(values)
+
+
+@inline_sum
+def _add_squares(values: NDArray[np.floating[Any]]) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += float(np.float64(values[k]) * values[k])
+    return total
 
 
 def _sorted_copy(matrix: SparseMatrix) -> SparseMatrix:

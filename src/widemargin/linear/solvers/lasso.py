@@ -6,8 +6,8 @@ the coefficients z and the intercept step Δb that minimise
     −g·Δw − g₀·Δb + ½·Σ θᵢ(xᵢ·Δw + Δb)² + l1·‖z‖₁ + ½·l2·‖z‖²,    where Δw = z − w.
 
 Δb is eliminated, which centres the features. The rest is coordinate descent. With many features it
-reads their columns, and uses Anderson acceleration (Bertrand and Massias, 2021). With few it uses
-their Gram matrix, and solves exactly for the non-zero coefficients, whatever the features' scales.
+reads their columns, and uses Anderson acceleration (Bertrand and Massias, 2021). With few it hands
+their Gram matrix to `gram_lasso`.
 """
 
 import math
@@ -15,20 +15,18 @@ from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_solve
 
 from widemargin.core.types import Floats, Integers
-from widemargin.linear.hessian import cholesky
-from widemargin.linear.penalty import Penalty, soft_threshold
+from widemargin.linear.penalty import Penalty, coordinate_minimum
+from widemargin.linear.solvers.gram_lasso import minimise_quadratic
 from widemargin.linear.solvers.working_features import NegativeGradient, WorkingFeatures
 from widemargin.numerics.columns import column_moments, drop_unweighted_rows
-from widemargin.numerics.jit import inline, jit
+from widemargin.numerics.jit import jit
 from widemargin.numerics.matvec import WeightedRows
 from widemargin.numerics.rows import Rows, dot, entry, span
 from widemargin.numerics.threads import ThreadPool
 
 _MAX_GRAM_FEATURES = 2048
-_MAX_GRAM_EPOCHS = 100
 _GRAM_TOL = 0.1  # the fraction of the KKT violation that may be left
 _ANDERSON_MEMORY = 5
 _MAX_EXTRAPOLATIONS = 20
@@ -66,7 +64,8 @@ class LassoSubproblem:
         centred = neg_gradient.coef - neg_gradient.intercept * self._centre
         z = coef.copy()
         if self._working.use_gram:
-            self._solve_by_gram(z, centred, tol=_GRAM_TOL * violation)
+            tol = _GRAM_TOL * violation
+            minimise_quadratic(self._gram, self._penalty, centred, z, tol, self._pool)
         else:
             tol = min(max(0.4 * gap, 0.02), 0.3)
             if not self._solve_by_columns(coef, z, centred, tol):  # so it is ill-conditioned
@@ -144,34 +143,6 @@ class LassoSubproblem:
         np.fill_diagonal(gram, np.where(gram.diagonal() > 0, gram.diagonal(), self._min_diagonal))
         return gram
 
-    def _solve_by_gram(self, z: Floats, neg_gradient: Floats, tol: float) -> None:
-        """Update ``z`` by epochs of coordinate descent, each followed by a solve on the support."""
-        gram = self._gram
-        l1, l2 = self._penalty
-        for _ in range(_MAX_GRAM_EPOCHS):
-            self._pool.raise_if_cancelled()
-            if _gram_epoch(gram, self._penalty, neg_gradient, z) <= tol:
-                return
-            support = np.flatnonzero(z)
-            if len(support) == 0:
-                continue
-            nonzero = z[support]
-            factor = cholesky(gram[np.ix_(support, support)], ridge=l2)
-            step = cho_solve(factor, neg_gradient[support] - l2 * nonzero - l1 * np.sign(nonzero))
-            # The step is valid only until the first coefficient reaches zero.
-            overshoot = -step / nonzero
-            first = overshoot.argmax()
-            if overshoot[first] > 1:
-                step /= overshoot[first]
-                step[first] = -nonzero[first]
-            z[support] += step
-            neg_gradient -= step @ gram[support]
-
-
-@inline
-def _coordinate_minimum(penalty: Penalty, z: float, neg_gradient: float, curvature: float) -> float:
-    return soft_threshold(curvature * z + neg_gradient, penalty.l1) / (curvature + penalty.l2)
-
 
 @jit
 def _column_epoch(
@@ -196,7 +167,7 @@ def _column_epoch(
         residual = (
             neg_gradient[j] - dot(columns, j, weighted_changes) + column_sums[j] * mean_change
         )
-        change = _coordinate_minimum(penalty, z[j], residual, diagonal[j]) - z[j]
+        change = coordinate_minimum(penalty, z[j], residual, diagonal[j]) - z[j]
         if change != 0.0:
             z[j] += change
             mean_change += centre[j] * change
@@ -206,18 +177,3 @@ def _column_epoch(
                 i, x = entry(columns, start, k)
                 weighted_changes[i] += change * x * curvatures[i]
     return decrease
-
-
-@jit
-def _gram_epoch(gram: Floats, penalty: Penalty, neg_gradient: Floats, z: Floats) -> float:
-    """Update each coordinate and the gradient, and return the largest KKT violation that it met."""
-    max_violation = 0.0
-    for j in range(len(gram)):
-        gram_row = gram[j]
-        change = _coordinate_minimum(penalty, z[j], neg_gradient[j], gram_row[j]) - z[j]
-        if change != 0.0:
-            z[j] += change
-            max_violation = max(max_violation, abs(change) * (gram_row[j] + penalty.l2))
-            for k in range(len(z)):
-                neg_gradient[k] -= change * gram_row[k]
-    return max_violation

@@ -113,7 +113,7 @@ class _L2Step:
         return np.vstack([coef_part, self._sum_for_intercepts(weighted)])
 
     def _sum_for_intercepts(self, values: Floats) -> Floats:
-        return np.asarray(values.sum(axis=0) * self._problem.fit_intercept)
+        return np.asarray(np.full(len(values), float(self._problem.fit_intercept)) @ values)
 
     def _block_preconditioner(self, q: Floats) -> Callable[[Floats], Floats]:
         """Return a solver for each class's own block of the Hessian, or for its diagonal."""
@@ -136,8 +136,20 @@ class _L2Step:
 
 def _centre_rows(values: Floats) -> Floats:
     """Subtract each row's mean in place, and return the array."""
-    values -= values.mean(axis=1, keepdims=True)
+    _subtract_row_means(values)
     return values
+
+
+@jit
+def _subtract_row_means(values: Floats) -> None:
+    """NumPy is slow to reduce many short rows."""
+    n_rows, n_columns = values.shape
+    for i in range(n_rows):
+        total = 0.0
+        for k in range(n_columns):
+            total += values[i, k]
+        for k in range(n_columns):
+            values[i, k] -= total / n_columns
 
 
 class _L1Step:

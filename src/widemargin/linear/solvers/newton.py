@@ -1,8 +1,8 @@
 """Newton's method on the primal, with an exact line search.
 
 `minimise` is the outer loop, for one output or many. It sees the loss only through `SmoothedRisk`,
-and leaves the Newton step to its caller. `solve` supplies the step for one output under L2, and
-`multinomial_newton` the others.
+and leaves the Newton step to its caller. `solve` supplies the step for one output with many
+features, and `multinomial_newton` that for several. With few features, see `gram_newton`.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from widemargin.core.types import Floats
-from widemargin.linear.hessian import CholeskySystem, ConjugateGradientSystem
+from widemargin.linear.hessian import ConjugateGradientSystem
 from widemargin.linear.problem import Intercept, Iterate, PrimalDual, Problem
 from widemargin.linear.solvers.smoothed_risk import SmoothedRisk
 from widemargin.numerics.matvec import WeightedRows
@@ -25,16 +25,14 @@ class StepFinder(Protocol):
         """Return the Δw and Δb that minimise a quadratic model of the risk, plus the penalty."""
 
 
-def solve(
-    problem: Problem, start: PrimalDual, pool: ThreadPool, use_cholesky: bool
-) -> Iterator[Iterate]:
-    """Solve a problem with one output and the plain L2 penalty, yielding after each step."""
-    system_type = CholeskySystem if use_cholesky else ConjugateGradientSystem
+def solve(problem: Problem, start: PrimalDual, pool: ThreadPool) -> Iterator[Iterate]:
+    """Solve a problem with one output and the plain L2 penalty, by conjugate gradients."""
 
     def find_step(
         coef: Floats, Xt_dual: Floats, multipliers: Floats, curvatures: Floats
     ) -> tuple[Floats, float]:
-        system = system_type(WeightedRows(problem.rows, curvatures, pool), problem.fit_intercept)
+        rows = WeightedRows(problem.rows, curvatures, pool)
+        system = ConjugateGradientSystem(rows, problem.fit_intercept)
         return system.solve(Xt_dual - coef, float(multipliers.sum()))
 
     return minimise(problem, start, pool, SmoothedRisk, find_step)

@@ -10,18 +10,22 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
 from widemargin.core.types import Floats
 from widemargin.linear.problem import Iterate, LossTerms, Problem
 from widemargin.numerics import losses
-from widemargin.numerics.jit import jit
+from widemargin.numerics.jit import inline, inline_sum, jit
 
 _MAX_UNSMOOTHED_COST_RATIO = 100  # of the mean cost to a typical multiplier
 _PROX_DECAY = 0.3
 _MAX_INNER_STEPS_TO_DECAY = 5  # a smoothed problem that took longer is hard enough as it is
+_MAX_STEPS_ON_GUESS = 8  # after which a first proximal parameter is taken to be too small
+_PROX_GROWTH = 30
 _MAX_IDLE_STEPS = 10
 _MIN_RELATIVE_CURVATURE = 1e-6
 _MAX_LINE_SEARCH_STEPS = 50
+_LINE_SEARCH_TOL = 0.03  # the fraction of the slope that may be left
 
 
 class LineSearchResult(NamedTuple):
@@ -38,6 +42,7 @@ class SmoothedRisk:
         self._penalty = problem.penalty
         self._prox_centre = start.point.multipliers
         self._prox = _initial_prox(problem.terms, start)
+        self._is_guess = not self._prox_centre.any()
         self._idle_steps = 0
         self._inner_steps = 0
 
@@ -77,7 +82,7 @@ class SmoothedRisk:
             slope = risk_slope + penalty_slope + step_size * penalty_curvature
             curvature = risk_curvature + penalty_curvature
             accepts_full_step = self._penalty.l1 and step_size == 1 and slope <= 0.25 * decrement
-            if accepts_full_step or abs(slope) <= 1e-3 * decrement or decrement <= 0:
+            if accepts_full_step or abs(slope) <= _LINE_SEARCH_TOL * decrement or decrement <= 0:
                 return LineSearchResult(step_size, decrement)
             if slope < 0:
                 lower = step_size
@@ -91,11 +96,11 @@ class SmoothedRisk:
     def update_smoothing(
         self, multipliers: Floats, decrement: float, squared_gradient: float = 0.0
     ) -> bool:
-        """Record a step, move β₀ if the smoothed problem is solved, and return whether it moved.
+        """Record a step, move β₀ if the smoothed problem is solved, and return whether it changed.
 
         By Rockafellar's criterion, it is solved once its error is below that of the smoothing.
         """
-        is_idle = not decrement > 1e-20 * np.abs(multipliers).sum()
+        is_idle = not decrement > 1e-20 * dasum(multipliers.ravel())
         self._idle_steps = self._idle_steps + 1 if is_idle else 0
         self._inner_steps += 1
         if not self._prox:
@@ -103,7 +108,11 @@ class SmoothedRisk:
         change = multipliers - self._prox_centre
         smoothing_error = self._prox * np.vdot(change, change)
         if not (is_idle or max(squared_gradient, decrement) <= smoothing_error):
-            return False
+            is_too_abrupt = self._is_guess and self._inner_steps % _MAX_STEPS_ON_GUESS == 0
+            if is_too_abrupt:  # the classes may be separable, with multipliers far below the costs
+                self._prox *= _PROX_GROWTH
+            return is_too_abrupt
+        self._is_guess = False
         if self._inner_steps <= _MAX_INNER_STEPS_TO_DECAY:
             self._prox *= _PROX_DECAY
         self._prox_centre = multipliers
@@ -127,10 +136,10 @@ def _initial_prox(terms: LossTerms, start: Iterate) -> float:
     is at most twice the objective. Then even the squared hinge has too abrupt a curvature.
     """
     loss, _, costs = terms
-    mean_cost = float(costs.mean(where=costs > 0))
+    if losses.is_smooth(loss) and not losses.has_margin(loss):
+        return 0.0
+    mean_cost = float(costs.sum()) / int(np.count_nonzero(costs > 0))
     if not losses.has_margin(loss):
-        if losses.is_smooth(loss):
-            return 0.0
         typical_error = start.objective / float(costs.sum())
         return typical_error / mean_cost or 1.0
     n_support = int(np.count_nonzero(start.point.multipliers))
@@ -146,7 +155,8 @@ def smoothed_derivatives(
     terms: LossTerms, prox_centre: Floats, prox: float, scores: Floats
 ) -> tuple[Floats, Floats]:
     """Return the smoothed risk's negative gradient and second derivative in each score."""
-    multipliers, curvatures = np.empty((2, len(scores)))
+    multipliers = np.empty(len(scores))
+    curvatures = np.empty(len(scores))
     _fill_derivatives(terms, prox_centre, prox, scores, multipliers, curvatures)
     return multipliers, curvatures
 
@@ -156,6 +166,23 @@ def _fill_derivatives(
     terms: LossTerms, beta0: Floats, prox: float, scores: Floats, beta: Floats, theta: Floats
 ) -> None:
     loss, y, costs = terms
+    if loss == losses.LOG_LOSS:  # never smoothed; each branch is vectorised for its own losses
+        _fill_for_loss(losses.LOG_LOSS, y, costs, beta0, 0.0, scores, beta, theta)
+    else:
+        _fill_for_loss(loss, y, costs, beta0, prox, scores, beta, theta)
+
+
+@inline
+def _fill_for_loss(
+    loss: int,
+    y: Floats,
+    costs: Floats,
+    beta0: Floats,
+    prox: float,
+    scores: Floats,
+    beta: Floats,
+    theta: Floats,
+) -> None:
     for i in range(len(y)):
         beta[i], theta[i] = losses.dual_step(loss, y[i], costs[i], beta0[i], scores[i], prox)
 
@@ -170,6 +197,22 @@ def _directional_derivatives(
     step_size: float,
 ) -> tuple[float, float]:
     loss, y, costs = terms
+    if loss == losses.LOG_LOSS:
+        return _sum_along(losses.LOG_LOSS, y, costs, beta0, 0.0, scores, score_changes, step_size)
+    return _sum_along(loss, y, costs, beta0, prox, scores, score_changes, step_size)
+
+
+@inline_sum
+def _sum_along(
+    loss: int,
+    y: Floats,
+    costs: Floats,
+    beta0: Floats,
+    prox: float,
+    scores: Floats,
+    score_changes: Floats,
+    step_size: float,
+) -> tuple[float, float]:
     slope = curvature = 0.0
     for i in range(len(y)):
         score = scores[i] + step_size * score_changes[i]

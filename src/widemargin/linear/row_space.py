@@ -1,0 +1,100 @@
+"""Solving in the span of the rows, when features far outnumber them.
+
+Under the plain L2 penalty the optimal w is a combination of the rows. A pivoted Cholesky
+factorisation XXᵀ = LLᵀ gives each row's coordinates in an orthonormal basis of their span, so the
+problem on L has the same optimum and multipliers, with at most n_samples features. Its solution is
+mapped back and certified on X itself. If rounding has spoilt it, the solvers go on from there.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpstrf
+
+from widemargin.core.types import Floats
+from widemargin.linear.problem import PrimalDual, Problem
+from widemargin.linear.solver_selection import SolverSettings, SolverState, run_solvers
+from widemargin.numerics.gram import BLOCK_SPEEDUP
+from widemargin.numerics.matvec import parallel_sum
+from widemargin.numerics.rows import Dense, Rows
+from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.tiles import add_product, aligned_empty, padded
+from widemargin.numerics.validation import as_rows
+
+_MIN_FEATURES_PER_ROW = 2
+_MAX_ROWS = 3000
+_PASSES_SAVED = 50  # over X, for each output: about what an iterative solver takes
+_BLOCK_FEATURES = 96
+
+
+def is_worthwhile(rows: Rows, n_outputs: int) -> bool:
+    """Return whether the rows' Gram matrix costs less than it is likely to save."""
+    return (
+        isinstance(rows, Dense)
+        and rows.n_features >= _MIN_FEATURES_PER_ROW * rows.n_samples
+        and rows.n_samples <= min(_MAX_ROWS, BLOCK_SPEEDUP * _PASSES_SAVED * n_outputs)
+        and bool(rows.squared_norms.any())
+    )
+
+
+class RowSpace:
+    """An orthonormal basis of the span of dense rows, which all outputs share."""
+
+    def __init__(self, rows: Rows, pool: ThreadPool) -> None:
+        factor, pivots, rank, _ = dpstrf(_row_gram(rows, pool), lower=True)
+        factor = np.tril(factor[:, :rank])
+        self._basis_rows = pivots[:rank] - 1
+        self._triangle = factor[:rank]
+        self._coordinates = as_rows(factor[np.argsort(pivots)], pool)
+
+    def run_solvers(
+        self, problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
+    ) -> Iterator[SolverState]:
+        """Do as `run_solvers` does. A step is as many there as pay for the passes over X."""
+        reduced = replace(problem, rows=self._coordinates)
+        states = run_solvers(reduced, self._project(problem, start, pool), settings, pool)
+        steps_per_pass = problem.rows.n_features // problem.rows.n_samples
+        for n_steps, state in enumerate(states, 1):
+            if state.stop_reason or n_steps % steps_per_pass == 0:
+                best = problem.assess(self._lift(problem, state.best.point, pool), pool).iterate
+                if best.gap <= settings.tol:
+                    yield SolverState(best, state.solver, "converged")
+                    return
+                yield SolverState(best, state.solver)
+        yield from run_solvers(problem, best.point, settings, pool)
+
+    def _project(self, problem: Problem, point: PrimalDual, pool: ThreadPool) -> PrimalDual:
+        """Return the point with w replaced by its coordinates in the basis."""
+        if not point.coef.any():
+            return replace(point, coef=point.coef[: len(self._triangle)])
+        scores = problem.scores(point.coef, 0 * point.intercept, pool)[self._basis_rows]
+        coef = solve_triangular(self._triangle, scores, lower=True, check_finite=False)
+        return replace(point, coef=np.ascontiguousarray(coef))
+
+    def _lift(self, problem: Problem, point: PrimalDual, pool: ThreadPool) -> PrimalDual:
+        """Return the point with coordinates in the basis replaced by w."""
+        weights = np.zeros_like(point.multipliers)
+        weights[self._basis_rows] = solve_triangular(
+            self._triangle, point.coef, trans="T", lower=True, check_finite=False
+        )
+        return replace(point, coef=problem.Xt_dot(weights, pool))
+
+
+def _row_gram(rows: Rows, pool: ThreadPool) -> Floats:
+    """Return the lower triangle of XXᵀ."""
+    X = rows.values.reshape(rows.n_samples, rows.n_features)
+    width = padded(len(X), 8)
+
+    def accumulate(chunk: slice, gram: Floats) -> None:
+        transposed = aligned_empty((_BLOCK_FEATURES, width), np.float64)
+        transposed[:] = 0
+        for start in range(chunk.start, chunk.stop, _BLOCK_FEATURES):
+            block = X[:, start : min(start + _BLOCK_FEATURES, chunk.stop)].T
+            left = transposed[: len(block), : len(X)]
+            left[:] = block
+            add_product(left.T, transposed, gram, True)
+
+    work = X.size * len(X) / BLOCK_SPEEDUP
+    return parallel_sum(pool, rows.n_features, work, (len(X), width), accumulate)[:, : len(X)]
