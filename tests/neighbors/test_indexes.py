@@ -152,3 +152,39 @@ def test_lsh_takes_sparse_rows_and_always_returns_k_distinct_rows(k):
 def test_what_an_index_cannot_do_is_refused_by_name(params, container):
     with pytest.raises(InputError, match=next(iter(params))):
         NearestNeighbors(**params).fit(container(np.eye(3)))
+
+
+def assert_finds_true_neighbours(model, X, queries, k=5):
+    dense = [M if isinstance(M, np.ndarray) else M.toarray() for M in (queries, X)]
+    expected = np.sort(cdist(*dense), axis=1)[:, :k]
+    assert_allclose(model.kneighbors(queries, k)[0], expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_brute_force_stays_exact_as_its_set_up_grows_with_the_queries(dtype, offset):
+    X = (offset + low_rank(4000, 128)).astype(dtype)
+    model = NearestNeighbors(algorithm="brute").fit(X)
+    for n_queries in (1, 70, 200, 300):  # direct twice, then packed, then projected
+        assert_finds_true_neighbours(model, X, offset + low_rank(n_queries, 128, seed=n_queries))
+
+
+@pytest.mark.parametrize("n_samples", [300, 70_000], ids=["one block", "several blocks"])
+def test_sparse_rows_with_frequent_rare_and_unused_features(n_samples):
+    rng = np.random.default_rng(0)
+    frequencies = 0.9 / np.arange(1, 101)
+    shape = (n_samples + 30, 100)
+    values = rng.standard_normal(shape) * (rng.random(shape) < frequencies)
+    values[30:, -5:] = 0
+    queries, X = map(csr_array, np.split(values, [30]))
+    assert_finds_true_neighbours(NearestNeighbors().fit(X), X, queries)
+
+
+@pytest.mark.parametrize("k", [1, 10, 100], ids=["one", "a sorted heap", "a binary heap"])
+@pytest.mark.parametrize("n_features", [2, 4])
+def test_the_kd_tree_is_exact_within_and_between_tight_clusters(n_features, k):
+    rng = np.random.default_rng(0)
+    centres = rng.random((20, n_features))
+    X = rng.normal(np.repeat(centres, 1000, axis=0), 1e-4)
+    queries = np.vstack([X[::500] + 1e-5, rng.uniform(-1, 2, (40, n_features))])
+    assert_finds_true_neighbours(NearestNeighbors(algorithm="kd_tree").fit(X), X, queries, k)

@@ -2,11 +2,12 @@
 
 For the Euclidean distance, a block of dot products gives a lower bound on the distance from each
 query to each row. The true distance is computed only for rows whose bound could enter the query's
-heap. The rows with the lowest bounds go first, so that the heap is tight from the start.
+heap. Where that is costly, the rows with the lowest bounds go first, to tighten the heap.
 
 The Manhattan distance has no such bound, and is computed for every row.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,18 +16,20 @@ from numpy.typing import NDArray
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.kernels.functions import Reals
 from widemargin.kernels.gemm import aligned_empty
-from widemargin.kernels.operator import KernelOperator
 from widemargin.neighbors.distances import row_distance
-from widemargin.neighbors.heap import NeighborHeaps, empty_heaps, heap_push, sort_heaps
-from widemargin.neighbors.lower_bounds import LowerBounds
+from widemargin.neighbors.heap import EMPTY, NeighborHeaps, empty_heaps, heap_push, sort_heaps
+from widemargin.neighbors.lower_bounds import LowerBounds, PackedRows, direct_bounds
+from widemargin.neighbors.projection import fit_projection, queries_to_repay
+from widemargin.neighbors.screening import GROUP_SIZE, pop_lowest_bit, row_bound, screen_group
 from widemargin.numerics.jit import inline, jit
-from widemargin.numerics.rows import Rows, prefetch_row
+from widemargin.numerics.rows import Dense, Rows, prefetch_row
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
 
 _BLOCK_QUERIES = 48
-_BLOCK_ROWS = 2**16
-_GROUP_SIZE = 64  # bounds that one vectorised test can rule out together
+_QUERIES_TO_REPAY_PACKING = 256
+_QUERIES_PER_PASS = 16  # reading the rows costs as much as their products with this many queries
+_MIN_SEEDED_FEATURES = 100  # of dense rows; with fewer, seeds cost more than the distances saved
 _PREFETCHED_VALUES = 1024
 _TILE_VALUES = 2**15  # training values that stay in the processor's cache over a block of queries
 _TILES_PER_CALL = 32
@@ -48,8 +51,21 @@ class BruteForceIndex:
 
     def __init__(self, X: Matrix, is_manhattan: bool, pool: ThreadPool) -> None:
         self.rows = as_rows(X, pool)
-        self.bounds = None if is_manhattan else LowerBounds(X, pool)
+        self._X = X
         self._is_manhattan = is_manhattan
+        self._n_queries = 0
+        self._packed: PackedRows | None = None
+        self._has_tried_projection = False
+
+    def packed_rows(self, pool: ThreadPool, *, project: bool) -> PackedRows:
+        """Return the packed rows. If ``project``, they are projected unless that would not help."""
+        if project and not self._has_tried_projection:
+            if projection := fit_projection(self._X):
+                self._packed = PackedRows(self._X, projection, pool)
+            self._has_tried_projection = True
+        if self._packed is None:
+            self._packed = PackedRows(self._X, None, pool)
+        return self._packed
 
     def search(
         self, queries: Matrix, n_neighbors: int, radius: float, pool: ThreadPool
@@ -58,15 +74,16 @@ class BruteForceIndex:
         query_rows = as_rows(queries, pool)
         n_queries = query_rows.n_samples
         heaps = empty_heaps(n_queries, n_neighbors, radius)
-        operator = self.bounds.query_operator(queries, pool) if self.bounds else None
+        bounds = None if self._is_manhattan else self._lower_bounds(queries, query_rows, pool)
 
         def search_chunk(chunk: slice) -> None:
-            starts = range(chunk.start, chunk.stop, _BLOCK_QUERIES)
-            blocks = [slice(start, min(start + _BLOCK_QUERIES, chunk.stop)) for start in starts]
-            if operator is None:
+            n_blocks = max(1, round((chunk.stop - chunk.start) / _BLOCK_QUERIES))
+            starts = range(chunk.start, chunk.stop, _BLOCK_QUERIES)[:n_blocks]
+            blocks = [slice(*limits) for limits in pairwise([*starts, chunk.stop])]
+            if bounds is None:
                 self._search_exhaustively(query_rows, blocks, heaps, pool)
             else:
-                self._search_with_bounds(operator, query_rows, blocks, heaps, pool)
+                self._search_with_bounds(bounds, query_rows, blocks, heaps, pool)
             sort_heaps(heaps, chunk.start, chunk.stop)
 
         # A chunk checks for an interrupt by itself, so one for each thread is enough.
@@ -74,43 +91,49 @@ class BruteForceIndex:
         pool.run(search_chunk, n_queries, work)
         return heaps
 
+    def _lower_bounds(
+        self, queries: Matrix, query_rows: Rows, pool: ThreadPool
+    ) -> LowerBounds | None:
+        """Return the bounds of the costliest set-up that the queries so far would have repaid."""
+        self._n_queries += query_rows.n_samples + _QUERIES_PER_PASS
+        has_few_queries = self._n_queries < _QUERIES_TO_REPAY_PACKING and self._packed is None
+        may_skip_packing = has_few_queries and isinstance(self.rows, Dense)
+        if may_skip_packing and (bounds := direct_bounds(query_rows, self.rows)):
+            return bounds
+        project = self._n_queries >= queries_to_repay(self.rows.n_samples, self.rows.n_features)
+        return self.packed_rows(pool, project=project).bounds(queries, pool)
+
     def _search_with_bounds(
         self,
-        operator: KernelOperator,
+        bounds: LowerBounds,
         queries: Rows,
         blocks: list[slice],
         heaps: NeighborHeaps,
         pool: ThreadPool,
     ) -> None:
-        bounds = self.bounds
-        assert bounds is not None
-        n_samples = self.rows.n_samples
-        buffer = aligned_empty(
-            (_BLOCK_QUERIES * min(n_samples, _BLOCK_ROWS),), bounds.products.dtype
-        )
-        n_seeds = 2 * heaps.indices.shape[1]
+        max_queries = max(block.stop - block.start for block in blocks)
+        buffer = aligned_empty((max_queries * bounds.blocks[0].stop,), bounds.row_terms.dtype)
+        is_distance_cheap = isinstance(queries, Dense) and queries.n_features < _MIN_SEEDED_FEATURES
+        n_seeds = 0 if is_distance_cheap else heaps.indices.shape[1] * 3 // 2
         scratch = _Scratch(
             seed_bounds=np.empty(n_seeds),
             seed_indices=np.empty(n_seeds, np.int64),
-            candidates=np.empty(n_seeds + 2 * _GROUP_SIZE, np.int64),
+            candidates=np.empty(n_seeds + GROUP_SIZE, np.int64),
         )
         for block in blocks:
             pool.raise_if_cancelled()
-            block_operator = operator[block]
-            n_queries = len(block_operator)
-            query_terms = bounds.norm_terms(block_operator)
-            for start in range(0, n_samples, _BLOCK_ROWS):
-                stop = min(start + _BLOCK_ROWS, n_samples)
-                products = buffer[: n_queries * (stop - start)].reshape(n_queries, -1)
-                block_operator.fill(bounds.products.training, slice(start, stop), products)
+            n_queries = block.stop - block.start
+            for number, rows in enumerate(bounds.blocks):
+                products = buffer[: n_queries * (rows.stop - rows.start)].reshape(n_queries, -1)
+                bounds.fill_products(block, number, products)
                 _search_block(
                     products,
-                    query_terms,
-                    bounds.training_norm_terms[start:stop],
+                    bounds.query_terms[block],
+                    bounds.row_terms[rows],
                     queries,
                     block.start,
                     self.rows,
-                    start,
+                    rows.start,
                     heaps,
                     scratch,
                 )
@@ -153,43 +176,53 @@ def _search_block(
 
     The query's own term is left out of each bound, and taken off the limit instead.
     """
-    seed_bounds, seed_indices, candidates = scratch
-    for q, bounds in enumerate(products):
+    candidates = scratch.candidates
+    for q in range(len(products)):
         query = first_query + q
+        query_products = products[q]
         distances = heaps.distances[query]
         indices = heaps.indices[query]
-        for j in range(len(bounds)):
-            bounds[j] = row_terms[j] - (bounds[j] + bounds[j])
-
-        # First the rows with the lowest bounds. NaN then marks them as done.
-        for k in range(len(seed_bounds)):
-            seed_bounds[k] = distances[0] - query_terms[q]
-            seed_indices[k] = -1
-        for j in range(0, len(bounds), _GROUP_SIZE):
-            if _any_at_most(bounds[j : j + _GROUP_SIZE], seed_bounds[0]):
-                for k in range(j, min(j + _GROUP_SIZE, len(bounds))):
-                    heap_push(seed_bounds, seed_indices, bounds[k], k)
         n_candidates = 0
-        for j in seed_indices:
-            if j >= 0:
-                candidates[n_candidates] = first_row + j
-                n_candidates += 1
-                bounds[j] = np.nan
+        if len(scratch.seed_bounds) and indices[0] == EMPTY:
+            limit = distances[0] - query_terms[q]
+            n_candidates = _take_seeds(row_terms, query_products, limit, first_row, scratch)
         push_candidates(queries, query, rows, candidates[:n_candidates], distances, indices)
 
-        # Then every other row whose bound is within the heap's farthest distance.
-        n_candidates = 0
-        for j in range(0, len(bounds), _GROUP_SIZE):
-            limit = distances[0] - query_terms[q]
+        for start in range(0, len(row_terms), GROUP_SIZE):
+            mask = screen_group(row_terms, query_products, start, distances[0] - query_terms[q])
             # Nothing can displace a heap that is full of exact matches with lower indices.
-            can_improve = distances[0] > 0 or first_row + j < indices[0]
-            if can_improve and _any_at_most(bounds[j : j + _GROUP_SIZE], limit):
-                for k in range(j, min(j + _GROUP_SIZE, len(bounds))):
-                    candidates[n_candidates] = first_row + k
-                    n_candidates += bounds[k] <= limit
-            if n_candidates >= _GROUP_SIZE or j + _GROUP_SIZE >= len(bounds):
-                push_candidates(queries, query, rows, candidates[:n_candidates], distances, indices)
-                n_candidates = 0
+            if not mask or (distances[0] == 0 and first_row + start > indices[0]):
+                continue
+            n_candidates = 0
+            while mask:
+                k, mask = pop_lowest_bit(mask)
+                candidates[n_candidates] = first_row + start + k
+                n_candidates += 1
+            push_candidates(queries, query, rows, candidates[:n_candidates], distances, indices)
+
+
+@inline
+def _take_seeds(
+    row_terms: Reals, products: Reals, limit: float, first_row: int, scratch: _Scratch
+) -> int:
+    """Make candidates of the rows with the lowest bounds, and count them. NaN marks them done."""
+    seed_bounds, seed_indices, candidates = scratch
+    for k in range(len(seed_bounds)):
+        seed_bounds[k] = limit
+        seed_indices[k] = -1
+    for start in range(0, len(row_terms), GROUP_SIZE):
+        mask = screen_group(row_terms, products, start, seed_bounds[0])
+        while mask:
+            k, mask = pop_lowest_bit(mask)
+            j = start + k
+            heap_push(seed_bounds, seed_indices, row_bound(row_terms, products, j), j)
+    n_seeds = 0
+    for j in seed_indices:
+        if j >= 0:
+            candidates[n_seeds] = first_row + j
+            n_seeds += 1
+            products[j] = np.nan
+    return n_seeds
 
 
 @inline
@@ -207,14 +240,6 @@ def push_candidates(
             prefetch_row(rows, int(candidates[c + 1]), _PREFETCHED_VALUES)
         j = int(candidates[c])
         heap_push(distances, indices, row_distance(queries, q, rows, j, False), j)
-
-
-@inline
-def _any_at_most(values: Reals, limit: float) -> bool:
-    found = False
-    for k in range(len(values)):
-        found |= values[k] <= limit  # no early exit, so that the loop is vectorised
-    return found
 
 
 @jit

@@ -35,13 +35,19 @@ def embed(X: Matrix, metric: Metric, *, is_query: bool) -> Matrix:
     """
     if metric != "cosine":
         return X
-    X = X.astype(np.float64)
-    squares = X * X if isinstance(X, np.ndarray) else X.power(2)
-    norms = np.sqrt(np.asarray(squares.sum(axis=1))).reshape(-1, 1)
+    if isinstance(X, np.ndarray):
+        squared_norms = np.einsum("ij,ij->i", X, X, dtype=np.float64)
+    else:
+        X = X.astype(np.float64)
+        squared_norms = X.power(2).sum(axis=1)
+    norms = np.sqrt(squared_norms).reshape(-1, 1)
     added_columns = (norms == 0) * np.eye(N_COSINE_COLUMNS)[int(is_query)]
     divisors = np.where(norms > 0, norms, 1)
     if isinstance(X, np.ndarray):
-        return np.hstack([added_columns, X / divisors])
+        embedded = np.empty((len(X), N_COSINE_COLUMNS + X.shape[1]))
+        embedded[:, :N_COSINE_COLUMNS] = added_columns
+        np.divide(X, divisors, out=embedded[:, N_COSINE_COLUMNS:])
+        return embedded
     X.data /= np.repeat(divisors, np.diff(X.indptr))
     return hstack([csr_array(added_columns), X], format="csr")
 
@@ -73,20 +79,26 @@ def _compile_row_distance(a: Any, i: Any, b: Any, j: Any, is_manhattan: Any) -> 
     return lambda a, i, b, j, is_manhattan: vector_distance(
         a.values[i * a.n_features : (i + 1) * a.n_features],
         b.values[j * a.n_features : (j + 1) * a.n_features],
+        a.n_features,
         is_manhattan,
     )
 
 
 @inline
-def vector_distance(x: Vector, z: Vector, is_manhattan: bool) -> float:
-    """Return the reduced distance between two dense vectors."""
-    if len(x) >= _MIN_VECTORISED_FEATURES:
+def vector_distance(x: Vector, z: Vector, n_features: int, is_manhattan: bool) -> float:
+    """Return the reduced distance between two dense vectors of length ``n_features``."""
+    if n_features >= _MIN_VECTORISED_FEATURES:
         return _manhattan(x, z) if is_manhattan else _squared_euclidean(x, z)
     total = 0.0
-    for k in range(len(x)):
-        difference = np.float64(x[k]) - z[k]
-        total += abs(difference) if is_manhattan else difference * difference
+    for k in range(n_features):
+        total += coordinate_distance(np.float64(x[k]) - z[k], is_manhattan)
     return total
+
+
+@inline
+def coordinate_distance(difference: float, is_manhattan: bool) -> float:
+    """Return what a difference in one coordinate adds to the reduced distance."""
+    return abs(difference) if is_manhattan else difference * difference
 
 
 @inline_sum

@@ -13,6 +13,8 @@ from widemargin.kernels.operator import KernelOperator
 from widemargin.kernels.transform import InputTransform
 from widemargin.numerics.threads import ThreadPool
 
+_ORIGIN_SAMPLE_ROWS = 32  # any origin among the rows will do
+
 
 class _HasSquaredNorms(Protocol):
     squared_norms: Reals
@@ -23,7 +25,9 @@ class DotProducts:
 
     def __init__(self, X: Matrix, dtype: type[np.float32 | np.float64], pool: ThreadPool) -> None:
         self.dtype = dtype
-        self._transform = InputTransform(Kernel("linear"), X)
+        # A sparse matrix is needed whole, to tell which of its features are used.
+        sample = X[:: 1 + len(X) // _ORIGIN_SAMPLE_ROWS] if isinstance(X, np.ndarray) else X
+        self._transform = InputTransform(Kernel("linear"), sample)
         self.training = self.operator(X, np.arange(X.shape[0]), pool).prepared(pool)
 
     def operator(self, X: Matrix, indices: Integers, pool: ThreadPool) -> KernelOperator:

@@ -1,14 +1,12 @@
-"""Exact nearest-neighbour search with a kd-tree (Friedman, Bentley and Finkel, 1977).
+"""A kd-tree (Friedman, Bentley and Finkel, 1977), and the steps of a depth-first search in it.
 
-Each node is split at the median of its widest dimension, so the tree is complete and is stored in
-arrays: the root is node 1, and node n has the children 2n and 2n + 1. Points are stored in the
-order of the leaves. Queries are answered in that order too, so that each finds most of what it
-needs in the processor's cache.
-
-A node is pruned if no point in its bounding box could enter the heap, by distance or by row index.
-Equal values are split by row index, so duplicates of one point cost no more than distinct points.
+Each node is split near the median of its widest dimension, both judged from a sample of its points.
+The tree is complete and is stored in arrays: the root is node 1, and node n has the children 2n and
+2n + 1. Points are stored in the order of the leaves. Equal values are split by row index, so
+duplicates of one point cost no more than distinct points.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -16,14 +14,8 @@ import numpy as np
 
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.neighbors.distances import vector_distance
-from widemargin.neighbors.heap import (
-    NeighborHeaps,
-    empty_heaps,
-    heap_push,
-    heap_sort,
-    ranks_before,
-)
 from widemargin.numerics.jit import inline, jit
+from widemargin.numerics.shuffle import uniform_hash
 from widemargin.numerics.threads import ThreadPool
 
 START, STOP, MIN_INDEX = range(3)
@@ -32,6 +24,9 @@ START, STOP, MIN_INDEX = range(3)
 _LOWER, _UPPER = range(2)
 _MAX_DEPTH = 64
 _LEAF_SIZE = 24
+_MAX_UNROLLED_FEATURES = 3
+_MAX_IMBALANCE = 1 / 16  # how far a split may be from the median, as a share of the node's points
+_DESCENDING_TOGETHER = 64  # queries, so that the processor overlaps their loads
 
 
 class KdTree(NamedTuple):
@@ -44,6 +39,11 @@ class KdTree(NamedTuple):
     """For each node, the range of its points and the lowest of their row indices."""
     boxes: Floats
     """Each node's bounding box, as its lower and upper corner."""
+    split_features: Integers
+    split_values: Floats
+    """No point of an inner node's left child is above its value, and none of the right below."""
+    unrolled_features: tuple[int, ...]
+    """The features if they are few, and otherwise empty. See `count_features`."""
 
 
 class Traversal(NamedTuple):
@@ -62,16 +62,19 @@ def new_traversal(n_features: int) -> Traversal:
 
 
 def build_tree(X: Matrix, pool: ThreadPool, leaf_size: int = _LEAF_SIZE) -> KdTree:
-    """Build a tree over a copy of dense rows, one level at a time."""
+    """Build a tree over a copy of dense rows. Its leaves hold up to ``leaf_size`` on average."""
     assert isinstance(X, np.ndarray)
     n_samples, n_features = X.shape
     depth = ((n_samples - 1) // leaf_size).bit_length()
-    n_nodes = 2 << depth  # with the unused node 0
+    n_leaves = 1 << depth
     tree = KdTree(
         points=np.array(X, np.float64, order="C"),
         indices=np.arange(n_samples),
-        nodes=np.zeros((n_nodes, 3), np.int64),
-        boxes=np.zeros((n_nodes, 2, n_features)),
+        nodes=np.zeros((2 * n_leaves, 3), np.int64),  # with the unused node 0
+        boxes=np.zeros((2 * n_leaves, 2, n_features)),
+        split_features=np.zeros(n_leaves, np.int64),
+        split_values=np.zeros(n_leaves),
+        unrolled_features=tuple(range(n_features)) if n_features <= _MAX_UNROLLED_FEATURES else (),
     )
     tree.nodes[1, STOP] = n_samples
 
@@ -80,7 +83,8 @@ def build_tree(X: Matrix, pool: ThreadPool, leaf_size: int = _LEAF_SIZE) -> KdTr
 
     for level in range(depth + 1):
         level_size = first_node = 1 << level
-        pool.run(partial(build_chunk, first_node), level_size, 4 * X.size)
+        pool.run(partial(build_chunk, first_node), level_size, 2 * X.size)
+    _bound_inner_nodes(tree)
     return tree
 
 
@@ -90,163 +94,209 @@ def as_queries(X: Matrix) -> Floats:
     return np.require(X, np.float64, ["C", "WRITEABLE"])
 
 
-def leaf_order(tree: KdTree, queries: Floats, pool: ThreadPool) -> Integers:
-    """Return the indices that sort the queries by the leaves into which they fall."""
-    leaves = np.empty(len(queries), np.int64)
+def sort_by_leaf(tree: KdTree, queries: Floats, pool: ThreadPool) -> tuple[Integers, Integers]:
+    """Return the indices that sort the queries by the leaves into which they fall, and the leaves.
+
+    In that order, each query finds most of what it needs in the processor's cache.
+    """
+    leaves = np.ones(len(queries), np.int64)
 
     def locate_chunk(chunk: slice) -> None:
-        _find_leaves(tree, queries[chunk], leaves[chunk])
+        _descend(tree, queries[chunk], leaves[chunk])
 
-    pool.run(locate_chunk, len(queries), 50 * len(queries))
-    return np.argsort(leaves)
+    pool.run(locate_chunk, len(queries), 20 * len(queries))
+    index_bits = len(queries).bit_length()
+    keys = leaves << index_bits | np.arange(len(queries))
+    keys.sort()  # several times as fast as argsort
+    return keys & ((1 << index_bits) - 1), keys >> index_bits
 
 
-class KdTreeIndex:
-    """An exact index for dense rows with few features."""
+@inline
+def count_features(tree: KdTree) -> int:
+    """Return the number of features.
 
-    recall = 1.0
-
-    def __init__(self, X: Matrix, is_manhattan: bool, pool: ThreadPool) -> None:
-        self._tree = build_tree(X, pool)
-        self._is_manhattan = is_manhattan
-
-    def search(
-        self, queries: Matrix, n_neighbors: int, radius: float, pool: ThreadPool
-    ) -> NeighborHeaps:
-        """Return each query's nearest rows within a reduced radius, sorted."""
-        points = as_queries(queries)
-        n_queries, n_features = points.shape
-        order = leaf_order(self._tree, points, pool)
-        heaps = empty_heaps(n_queries, n_neighbors, radius)
-
-        def search_chunk(chunk: slice) -> None:
-            traversal = new_traversal(n_features)
-            _search(self._tree, points, order[chunk], self._is_manhattan, heaps, traversal)
-
-        # A rough count of the values that one query visits, which doubles with each dimension.
-        n_visited = min(self._tree.points.size, (500 + 20 * n_neighbors) * 2 ** min(n_features, 30))
-        pool.run(search_chunk, n_queries, n_queries * n_visited)
-        return heaps
+    A tuple's length is part of its type, so a small number is a constant to the compiler, which
+    then unrolls each loop over the features.
+    """
+    return len(tree.unrolled_features) or tree.points.shape[1]
 
 
 @inline
 def is_leaf(tree: KdTree, node: int) -> bool:
     """Return whether a node is on the tree's last level."""
-    return 2 * node >= len(tree.nodes)
+    return node >= len(tree.split_values)
 
 
 @jit
 def _build_nodes(tree: KdTree, first_node: int, stop_node: int) -> None:
-    """Compute the bounding boxes of some nodes of one level, and split all but leaves."""
-    points, indices, nodes, boxes = tree
+    """Split some nodes of one level, or if they are leaves, bound them."""
+    nodes = tree.nodes
     for node in range(first_node, stop_node):
         start = nodes[node, START]
         stop = nodes[node, STOP]
-        widest = 0
-        for k in range(points.shape[1]):
-            low = np.inf
-            high = -np.inf
-            for value in points[start:stop, k]:
-                low = min(low, value)
-                high = max(high, value)
-            boxes[node, _LOWER, k] = low
-            boxes[node, _UPPER, k] = high
-            if high - low > boxes[node, _UPPER, widest] - boxes[node, _LOWER, widest]:
-                widest = k
-        min_index = len(indices)
-        for index in indices[start:stop]:
-            min_index = min(min_index, index)
-        nodes[node, MIN_INDEX] = min_index
-        if not is_leaf(tree, node):
-            middle = (start + stop) // 2
-            _quickselect(points, indices, widest, start, stop, middle)
+        if is_leaf(tree, node):
+            _bound_points(tree, node, start, stop)
+        else:
+            boundary = _split(tree, node, start, stop) if start < stop else start
             nodes[2 * node, START] = start
-            nodes[2 * node, STOP] = middle
-            nodes[2 * node + 1, START] = middle
+            nodes[2 * node, STOP] = boundary
+            nodes[2 * node + 1, START] = boundary
             nodes[2 * node + 1, STOP] = stop
 
 
 @inline
-def _quickselect(
-    points: Floats, indices: Integers, feature: int, start: int, stop: int, middle: int
-) -> None:
-    """Partition a range of points about position ``middle``, by one feature and then by index.
+def _split(tree: KdTree, node: int, start: int, stop: int) -> int:
+    """Choose a node's split, partition its points, and return where the right child's start.
 
-    The pivot is drawn by a linear congruential generator, and the partition loop has no branch to
-    mispredict.
+    As in Floyd and Rivest's selection (1975), the pivot has the wanted rank within a sample. It is
+    usually near enough to the median for one pass over the points to do.
     """
-    random_state = stop
-    while stop - start > 1:
-        random_state = random_state * 6364136223846793005 + 1442695040888963407
-        random_bits = (random_state >> 16) & (2**47 - 1)
-        _swap(points, indices, start + random_bits % (stop - start), stop - 1)
-        pivot = points[stop - 1, feature]
-        pivot_index = indices[stop - 1]
-        boundary = start
-        for i in range(start, stop - 1):
-            value = points[np.uint64(i), np.uint64(feature)]
-            is_below = (value < pivot) | ((value == pivot) & (indices[np.uint64(i)] < pivot_index))
-            _swap(points, indices, i, boundary)
-            boundary += is_below
-        _swap(points, indices, boundary, stop - 1)
-        if boundary == middle:
-            return
-        if boundary < middle:
-            start = boundary + 1
-        else:
-            stop = boundary
+    middle = (start + stop) // 2
+    tolerance = _MAX_IMBALANCE * (stop - start)
+    sample_stop = _draw_sample(tree, start, stop)
+    _bound_points(tree, node, start, sample_stop)
+    feature = _widest_feature(tree, node)
+    while True:
+        pivot = start + int((middle - start + 0.5) / (stop - start) * (sample_stop - start))
+        _quickselect(tree, feature, start, sample_stop, pivot)
+        boundary = _partition(tree, feature, pivot, stop, pivot)
+        if abs(boundary - middle) <= tolerance:
+            tree.split_features[node] = feature
+            tree.split_values[node] = tree.points[boundary, feature]
+            return boundary
+        start, stop = (boundary + 1, stop) if boundary < middle else (start, boundary)
+        sample_stop = _draw_sample(tree, start, stop)
 
 
 @inline
-def _swap(points: Floats, indices: Integers, i: int, j: int) -> None:
+def _draw_sample(tree: KdTree, start: int, stop: int) -> int:
+    """Move a random sample of a range's points to its front, and return where the sample stops."""
+    sample_stop = start + int(math.sqrt(stop - start))
+    for i in range(start, sample_stop):
+        _swap(tree, i, i + int(uniform_hash(i * stop) * (stop - i)))
+    return sample_stop
+
+
+@inline
+def _quickselect(tree: KdTree, feature: int, start: int, stop: int, position: int) -> None:
+    """Partition a range of points, which are in random order, about the one of a given rank."""
+    while stop - start > 1:
+        boundary = _partition(tree, feature, start, stop, position)
+        if boundary == position:
+            return
+        start, stop = (boundary + 1, stop) if boundary < position else (start, boundary)
+
+
+@inline
+def _partition(tree: KdTree, feature: int, start: int, stop: int, pivot: int) -> int:
+    """Partition a range about a point, by one feature and then by index, and return its place.
+
+    The loop has no branch to mispredict.
+    """
+    _swap(tree, pivot, stop - 1)
+    pivot_value = tree.points[stop - 1, feature]
+    pivot_index = tree.indices[stop - 1]
+    boundary = start
+    for i in range(start, stop - 1):
+        value = tree.points[np.uint64(i), np.uint64(feature)]
+        index = tree.indices[np.uint64(i)]
+        _swap(tree, i, boundary)
+        boundary += (value < pivot_value) | ((value == pivot_value) & (index < pivot_index))
+    _swap(tree, boundary, stop - 1)
+    return boundary
+
+
+@inline
+def _swap(tree: KdTree, i: int, j: int) -> None:
+    points = tree.points
+    indices = tree.indices
     a = np.uint64(i)
     b = np.uint64(j)
     indices[a], indices[b] = indices[b], indices[a]
     k = 0
-    while k < points.shape[1]:
+    while k < count_features(tree):
         c = np.uint64(k)
         points[a, c], points[b, c] = points[b, c], points[a, c]
         k += 1
 
 
-@jit
-def _find_leaves(tree: KdTree, queries: Floats, leaves: Integers) -> None:
-    """Descend to a leaf for each query.
-
-    The split feature is not stored. A query goes right if it is above the left child's box in any
-    dimension that separates the two boxes.
-    """
-    for q, query in enumerate(queries):
-        node = 1
-        while not is_leaf(tree, node):
-            left = tree.boxes[np.uint64(2 * node)]
-            right = tree.boxes[np.uint64(2 * node + 1)]
-            goes_right = False
-            for k in range(len(query)):
-                goes_right |= (query[k] > left[_UPPER, k]) & (left[_UPPER, k] <= right[_LOWER, k])
-            node = 2 * node + goes_right
-        leaves[q] = node
+@inline
+def _widest_feature(tree: KdTree, node: int) -> int:
+    box = tree.boxes[node]
+    widest = 0
+    for k in range(1, count_features(tree)):
+        is_wider = box[_UPPER, k] - box[_LOWER, k] > box[_UPPER, widest] - box[_LOWER, widest]
+        widest = k if is_wider else widest
+    return widest
 
 
 @inline
-def _distance_to_box(
-    tree: KdTree, node: int, query: Floats, closest_point: Floats, is_manhattan: bool
+def _bound_points(tree: KdTree, node: int, start: int, stop: int) -> None:
+    """Give a node the bounding box and the lowest row index of a range of points."""
+    for k in range(count_features(tree)):
+        low = np.inf
+        high = -np.inf
+        for i in range(start, stop):
+            low = min(low, tree.points[np.uint64(i), k])
+            high = max(high, tree.points[np.uint64(i), k])
+        tree.boxes[node, _LOWER, k] = low
+        tree.boxes[node, _UPPER, k] = high
+    min_index = len(tree.indices)
+    for i in range(start, stop):
+        min_index = min(min_index, tree.indices[np.uint64(i)])
+    tree.nodes[node, MIN_INDEX] = min_index
+
+
+@jit
+def _bound_inner_nodes(tree: KdTree) -> None:
+    """Compute the inner nodes' boxes and lowest row indices, from the leaves up."""
+    nodes = tree.nodes
+    boxes = tree.boxes
+    for node in range(len(tree.split_values) - 1, 0, -1):
+        left = 2 * node
+        right = left + 1
+        nodes[node, MIN_INDEX] = min(nodes[left, MIN_INDEX], nodes[right, MIN_INDEX])
+        for k in range(count_features(tree)):
+            boxes[node, _LOWER, k] = min(boxes[left, _LOWER, k], boxes[right, _LOWER, k])
+            boxes[node, _UPPER, k] = max(boxes[left, _UPPER, k], boxes[right, _UPPER, k])
+
+
+@jit
+def _descend(tree: KdTree, queries: Floats, nodes: Integers) -> None:
+    """Move each query's entry in ``nodes`` from the root down to its leaf."""
+    for first in range(0, len(queries), _DESCENDING_TOGETHER):
+        while not is_leaf(tree, nodes[first]):
+            for q in range(first, min(first + _DESCENDING_TOGETHER, len(queries))):
+                node = nodes[np.uint64(q)]
+                nodes[np.uint64(q)] = 2 * node + (offset_from_split(tree, node, queries[q]) > 0)
+
+
+@inline
+def offset_from_split(tree: KdTree, node: int, query: Floats) -> float:
+    """Return how far a query is to the right of an inner node's splitting plane."""
+    feature = tree.split_features[np.uint64(node)]
+    return float(query[np.uint64(feature)] - tree.split_values[np.uint64(node)])
+
+
+@inline
+def distance_to_box(
+    tree: KdTree, node: int, query: Floats, is_manhattan: bool, traversal: Traversal
 ) -> float:
     """Return a lower bound on the reduced distance to a node's points.
 
     It is computed as the distance to a point is, so that rounding cannot put it above one of those.
     """
     box = tree.boxes[np.uint64(node)]
-    for k in range(len(query)):
-        closest_point[k] = min(max(query[k], box[_LOWER, k]), box[_UPPER, k])
-    return vector_distance(query, closest_point, is_manhattan)
+    for k in range(count_features(tree)):
+        traversal.closest_point[k] = min(max(query[k], box[_LOWER, k]), box[_UPPER, k])
+    return vector_distance(query, traversal.closest_point, count_features(tree), is_manhattan)
 
 
 @inline
-def push_root(traversal: Traversal) -> int:
-    """Start a depth-first search, and return the size of the stack."""
-    traversal.stack[0] = 1
-    traversal.lower_bounds[0] = 0.0
+def push_subtree(node: int, lower_bound: float, traversal: Traversal) -> int:
+    """Start a depth-first search at a node, and return the size of the stack."""
+    traversal.stack[0] = node
+    traversal.lower_bounds[0] = lower_bound
     return 1
 
 
@@ -255,45 +305,11 @@ def push_children(
     tree: KdTree, node: int, query: Floats, is_manhattan: bool, traversal: Traversal, size: int
 ) -> int:
     """Push a node's children onto the stack, the nearer on top, and return its new size."""
-    stack, lower_bounds, closest_point = traversal
-    left = _distance_to_box(tree, 2 * node, query, closest_point, is_manhattan)
-    right = _distance_to_box(tree, 2 * node + 1, query, closest_point, is_manhattan)
-    stack[size] = 2 * node + (left <= right)
-    lower_bounds[size] = max(left, right)
-    stack[size + 1] = 2 * node + (left > right)
-    lower_bounds[size + 1] = min(left, right)
+    stack, lower_bounds, _ = traversal
+    left = distance_to_box(tree, 2 * node, query, is_manhattan, traversal)
+    right = distance_to_box(tree, 2 * node + 1, query, is_manhattan, traversal)
+    stack[np.uint64(size)] = 2 * node + (left <= right)
+    lower_bounds[np.uint64(size)] = max(left, right)
+    stack[np.uint64(size + 1)] = 2 * node + (left > right)
+    lower_bounds[np.uint64(size + 1)] = min(left, right)
     return size + 2
-
-
-@jit
-def _search(
-    tree: KdTree,
-    queries: Floats,
-    order: Integers,
-    is_manhattan: bool,
-    heaps: NeighborHeaps,
-    traversal: Traversal,
-) -> None:
-    """Fill and sort the heaps of the queries that ``order`` lists."""
-    points, point_indices, nodes, _ = tree
-    stack = traversal.stack
-    lower_bounds = traversal.lower_bounds
-    for q in order:
-        query = queries[q]
-        distances = heaps.distances[q]
-        indices = heaps.indices[q]
-        size = push_root(traversal)
-        while size:
-            size -= 1
-            node = stack[np.uint64(size)]
-            lower_bound = lower_bounds[np.uint64(size)]
-            min_index = nodes[np.uint64(node), MIN_INDEX]
-            if not ranks_before(lower_bound, min_index, distances[0], indices[0]):
-                continue
-            if is_leaf(tree, node):
-                for i in range(nodes[node, START], nodes[node, STOP]):
-                    distance = vector_distance(query, points[np.uint64(i)], is_manhattan)
-                    heap_push(distances, indices, distance, point_indices[np.uint64(i)])
-            else:
-                size = push_children(tree, node, query, is_manhattan, traversal, size)
-        heap_sort(distances, indices)

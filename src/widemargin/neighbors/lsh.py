@@ -75,9 +75,8 @@ class LSHIndex:
         n_samples = X.shape[0]
         rng = np.random.default_rng(seed)
         self._exact = BruteForceIndex(X, False, pool)
-        assert self._exact.bounds is not None
-        self._bounds = self._exact.bounds
-        projected = self._bounds.projected_rows
+        self._packed = self._exact.packed_rows(pool, project=True)
+        projected = self._packed.projected_rows
 
         self._n_bits = min(max(1, round(math.log2(n_samples / _BUCKET_SIZE))), _MAX_BITS)
         if isinstance(projected, np.ndarray):
@@ -109,7 +108,7 @@ class LSHIndex:
         query_rows = as_rows(queries, pool)
         n_queries = query_rows.n_samples
         heaps = empty_heaps(n_queries, n_neighbors, radius)
-        projected = self._bounds.project(queries, pool)
+        projected = self._packed.project(queries, pool)
         margins = self._dot_normals(projected) - self._offsets
         projections = self._compact_projections(projected)
 
@@ -190,7 +189,7 @@ class LSHIndex:
     def _compact_projections(self, projected: Matrix) -> NDArray[np.float32]:
         """Return PCA projections in float32, or no columns if there are none that fit in it."""
         is_projected = projected.shape[1] < self._exact.rows.n_features
-        if is_projected and self._bounds.fits_float32:
+        if is_projected and self._packed.fits_float32:
             return np.asarray(projected).astype(np.float32)
         return np.empty((projected.shape[0], 0), np.float32)
 

@@ -20,6 +20,7 @@ _MAX_COMPONENTS = 126
 _N_ITERATIONS = 3
 _MIN_EXPLAINED_VARIANCE = 0.8
 _BATCH_SIZE = 1024
+_RELATIVE_COST = 4  # of a multiply-add here, over one in a search's packed float32 product
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ def fit_projection(X: Matrix) -> PCAProjection | None:
     subsample = X[:: n_samples // _SUBSAMPLE_SIZE].astype(np.float64)
     mean = subsample.mean(axis=0)
     subsample -= mean
-    n_components = min(n_features // 8, _MAX_COMPONENTS)
+    n_components = _count_components(n_features)
     components: Floats = np.random.default_rng(0).standard_normal((n_features, n_components))
     for _ in range(_N_ITERATIONS):
         product = subsample.T @ (subsample @ components)
@@ -66,6 +67,16 @@ def fit_projection(X: Matrix) -> PCAProjection | None:
     if explained > _MIN_EXPLAINED_VARIANCE * np.linalg.norm(subsample) ** 2:
         return PCAProjection(mean, components)
     return None
+
+
+def queries_to_repay(n_samples: int, n_features: int) -> float:
+    """Estimate after how many queries a projection has saved the time that it took to make."""
+    n_rows_multiplied = n_samples + (2 * _N_ITERATIONS + 1) * _SUBSAMPLE_SIZE
+    return _RELATIVE_COST * _count_components(n_features) * n_rows_multiplied / n_samples
+
+
+def _count_components(n_features: int) -> int:
+    return min(n_features // 8, _MAX_COMPONENTS)
 
 
 def _squared_norms(X: Floats) -> Floats:

@@ -19,7 +19,7 @@ from widemargin.neighbors.distances import (
     reduced_radius,
 )
 from widemargin.neighbors.heap import EMPTY, NeighborHeaps
-from widemargin.neighbors.kd_tree import KdTreeIndex
+from widemargin.neighbors.kd_search import KdTreeIndex
 from widemargin.neighbors.lsh import LSHIndex
 from widemargin.neighbors.training_rows import check_training_rows, match_storage
 from widemargin.numerics.threads import ThreadPool

@@ -25,10 +25,10 @@ from widemargin.neighbors.kd_tree import (
     as_queries,
     build_tree,
     is_leaf,
-    leaf_order,
     new_traversal,
     push_children,
-    push_root,
+    push_subtree,
+    sort_by_leaf,
 )
 from widemargin.numerics.jit import inline_sum, jit
 from widemargin.numerics.simd import exp_negative
@@ -45,6 +45,8 @@ class KdTreeSmoother:
         self, X: Matrix, targets: Floats, sample_weight: Floats, tol: float, pool: ThreadPool
     ) -> None:
         self._tree = build_tree(X, pool, _LEAF_SIZE)
+        leaves = self._tree.nodes[len(self._tree.nodes) // 2 :]
+        self._max_leaf_size = int((leaves[:, STOP] - leaves[:, START]).max())
         # By columns, so that the distances to a leaf's points are vectorised.
         self._columns = np.ascontiguousarray(self._tree.points.T)
         terms = mean_terms(targets, sample_weight)
@@ -57,12 +59,12 @@ class KdTreeSmoother:
         """Return the mean for each query and each γ."""
         queries = as_queries(X)
         n_queries, n_features = queries.shape
-        order = leaf_order(self._tree, queries, pool)
+        order, _ = sort_by_leaf(self._tree, queries, pool)
         means = np.empty((n_queries, len(gammas)))
 
         def predict_chunk(chunk: slice) -> None:
             traversal = new_traversal(n_features)
-            scratch = np.empty((2, _LEAF_SIZE))
+            scratch = np.empty((2, self._max_leaf_size))
             for k, gamma in enumerate(gammas):
                 pending = order[chunk]
                 while len(pending):
@@ -108,7 +110,7 @@ def _predict(
         minimum = np.inf  # the least squared distance so far, to which weights are relative
         cutoff = np.inf  # the squared distance beyond which nodes are pruned
         denominator = numerator = 0.0
-        size = push_root(traversal)
+        size = push_subtree(1, 0.0, traversal)
         while size:
             size -= 1
             node = traversal.stack[size]
