@@ -146,3 +146,21 @@ def test_defaults_give_good_weights_on_noisy_rows_sorted_by_class(
     online = estimator_class(random_state=seed).fit(X[order], y[order])
     svm = LinearSVC().fit(X[order], y[order])
     assert online.score(X[3000:], y[3000:]) > svm.score(X[3000:], y[3000:]) - 0.03
+
+
+@pytest.mark.parametrize("n_samples", [40, 400, 3000], ids=["few", "some", "many mistakes"])
+@pytest.mark.parametrize(
+    "params",
+    [{}, {"keep": "last"}, {"keep": "average"}, {"early_stopping": True}, {"tol": None}],
+    ids=str,
+)
+def test_epochs_in_batches_equal_epochs_one_by_one(noisy, n_samples, params):
+    X, y = noisy(n_samples)
+    batched, single = (  # a limit on the updates rules out batches
+        Perceptron(max_updates=max_updates, max_iter=700, **params).fit(X, y)
+        for max_updates in (None, 10**9)
+    )
+    assert (batched.coef_ == single.coef_).all()
+    assert batched.certificate_ == single.certificate_
+    for ours, theirs in zip(batched.history_, single.history_, strict=True):
+        assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0})

@@ -112,3 +112,25 @@ def test_rows_sorted_by_class_are_as_good_as_shuffled_ones(noisy):
         SGDClassifier(tol=None, max_iter=2).fit(X[o], y[o]) for o in (slice(None), order)
     )
     assert ordered.score(X, y) > shuffled.score(X, y) - 0.01
+
+
+@pytest.mark.parametrize("loss", NEGATIVE_GRADIENTS)
+@pytest.mark.parametrize("average", [False, True])
+def test_a_fit_ends_at_the_best_intercept_and_continues_from_it(noisy, loss, average):
+    X, y = noisy(5000)
+    y = 2.0 * y - 1 if loss in CLASSIFICATION_LOSSES else 50 + X[:, 0] + y
+    sgd = estimator_for(loss)(loss, average=average, tol=None, max_iter=1).fit(X, y)
+    scores = X @ sgd.coef_.ravel() + sgd.intercept_
+
+    def slope(shift):
+        return sum(map(NEGATIVE_GRADIENTS[loss], y, scores + shift))
+
+    assert slope(-0.02) >= 0 >= slope(0.02)
+    assert sgd.online_model_.to_linear_model().intercept == sgd.intercept_
+
+
+def test_the_history_has_every_epoch(noisy):
+    history = SGDClassifier(tol=None, max_iter=30).fit(*noisy()).history_
+    assert [(record["step"], record["passes"]) for record in history] == [
+        (k, k) for k in range(1, 31)
+    ]

@@ -22,13 +22,12 @@ from widemargin.linear.problem import Iterate
 from widemargin.numerics import losses
 from widemargin.numerics.threads import ThreadPool
 from widemargin.online.epochs import EpochSettings, run_epochs
-from widemargin.online.model import to_linear_model
 from widemargin.online.sgd import SgdRule
 from widemargin.online.sgd_fit import (
     baseline_loss,
     default_rate,
     default_t0,
-    primal_dual_bounds,
+    finish_fit,
     select_rate,
     sgd_epochs,
     with_intercept_rate,
@@ -156,16 +155,14 @@ class BaseSGD(OnlineEstimator):
         )
         outcome = run_epochs(trainers, data.n_outputs, parameters.limits(self), pool)
 
-        hyperplanes = [rule.hyperplane(weights) for weights in weight_vectors]
-        self.linear_model_ = to_linear_model(hyperplanes)
+        def finish(output: int) -> Iterate:
+            targets = data.targets(output)
+            return finish_fit(rule, weight_vectors[output], data.rows, targets, inner_pool)
+
+        objective, lower_bound = sum_bounds(pool.map(finish, range(data.n_outputs)))
+        self.linear_model_ = self.online_model_.to_linear_model()
         self.history_ = outcome.history
         self.n_iter_ = max(status.n_epochs for status in outcome.state)
-
-        def bounds(output: int) -> Iterate:
-            targets = data.targets(output)
-            return primal_dual_bounds(rule, hyperplanes[output], data.rows, targets, inner_pool)
-
-        objective, lower_bound = sum_bounds(pool.map(bounds, range(data.n_outputs)))
         reason = outcome.stop_reason
         if self.eta0 is not None and not objective <= _DIVERGENCE * self._null_objective(data):
             reason = "diverged"

@@ -25,12 +25,14 @@ from widemargin.online.weights import (
     AUXILIARY,
     INTERCEPT,
     N_UPDATES,
+    NO_SCORES,
     SCALE_SUM,
     Hyperplane,
     WeightVector,
     finish_step,
     prediction_score,
     prefetch_upcoming,
+    store_average,
 )
 
 # The values of `MistakeRule.kind`.
@@ -39,6 +41,14 @@ POSITIVE = 1  # Winnow with positive weights
 BALANCED = 2  # balanced Winnow
 
 _MAX_EXPONENT = 400.0  # low enough that no weight, score or sum over steps can overflow
+
+
+class Epochs(NamedTuple):
+    """The mistakes of some successive epochs, and `WeightVector.average` after each."""
+
+    n_mistakes: Floats
+    coefs: Floats
+    intercepts: Floats
 
 
 class _CompiledMistakeRule(NamedTuple):
@@ -114,16 +124,25 @@ class MistakeRule:
         max_updates: int,
     ) -> int:
         """Train, but stop after ``max_updates`` updates. Return the number of rows visited."""
-        rule = _CompiledMistakeRule(
-            self.kind,
-            self.rate,
-            self.t0,
-            self.margin,
-            self.initial_intercept,
-            self.fit_intercept,
-            self._updates_on_negative_tie,
+        return _train(rows, targets, order, self._compiled(), max_updates, *weights.arrays, scores)
+
+    def train_epochs(
+        self,
+        weights: WeightVector,
+        rows: Rows,
+        targets: Targets,
+        order: Integers,
+        max_mistakes: Floats,
+    ) -> Epochs:
+        """Run an epoch for each limit, but stop after one whose mistakes are none or reach it."""
+        n_epochs = len(max_mistakes)
+        epochs = Epochs(
+            np.empty(n_epochs), np.empty((n_epochs, rows.n_features)), np.empty(n_epochs)
         )
-        return _train(rows, targets, order, rule, max_updates, *weights.arrays, scores)
+        n_run = _train_epochs(
+            rows, targets, order, self._compiled(), max_mistakes, *weights.arrays, NO_SCORES, epochs
+        )
+        return Epochs(*(array[:n_run] for array in epochs))
 
     def hyperplane(self, weights: WeightVector) -> Hyperplane:
         return weights.average()
@@ -141,6 +160,17 @@ class MistakeRule:
         Textbook Winnow predicts −1 on a tie, and does not update if that is correct.
         """
         return self.kind == ADDITIVE or self.margin > 0 or self.fit_intercept
+
+    def _compiled(self) -> _CompiledMistakeRule:
+        return _CompiledMistakeRule(
+            self.kind,
+            self.rate,
+            self.t0,
+            self.margin,
+            self.initial_intercept,
+            self.fit_intercept,
+            self._updates_on_negative_tie,
+        )
 
     def _create_weights(self, coef: Floats, intercept: float) -> WeightVector:
         return WeightVector.create(
@@ -189,6 +219,33 @@ def _train(
         if updates_left == 0:
             return position + 1
     return len(order)
+
+
+@jit
+def _train_epochs(
+    rows: Rows,
+    targets: Targets,
+    order: Integers,
+    rule: _CompiledMistakeRule,
+    max_mistakes: Floats,
+    coef: Floats,
+    average_offset: Floats,
+    exponents: Floats,
+    scalars: Floats,
+    scores: Floats,
+    epochs: Epochs,
+) -> int:
+    n_mistakes, coefs, intercepts = epochs
+    for k in range(len(max_mistakes)):
+        updates_before = scalars[N_UPDATES]
+        _train(
+            rows, targets, order, rule, len(order), coef, average_offset, exponents, scalars, scores
+        )
+        n_mistakes[k] = scalars[N_UPDATES] - updates_before
+        intercepts[k] = store_average(coef, average_offset, scalars, coefs[k])
+        if not 0 < n_mistakes[k] < max_mistakes[k]:
+            return k + 1
+    return len(max_mistakes)
 
 
 @inline

@@ -6,20 +6,21 @@ when the training or the validation error stops improving, or at a limit on epoc
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from widemargin.core.certificates import StopReason
-from widemargin.core.types import Integers
+from widemargin.core.types import Floats, Integers
+from widemargin.numerics.matmul import matmul
 from widemargin.numerics.matvec import pass_cost, score
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
 from widemargin.numerics.validation import take_rows
-from widemargin.online.epochs import EpochSettings, EpochStatus, StoppingRule
-from widemargin.online.mistake_driven import ADDITIVE, MistakeRule
+from widemargin.online.epochs import EpochSettings, EpochStatus, StoppingRule, epochs_per_step
+from widemargin.online.mistake_driven import ADDITIVE, Epochs, MistakeRule
 from widemargin.online.model import interruptible_chunks
 from widemargin.online.training_set import MIN_TRIAL_SAMPLES, Targets, TrainingSet
 from widemargin.online.weights import NO_SCORES, Hyperplane, WeightVector
@@ -28,6 +29,7 @@ Keep: TypeAlias = Literal["auto", "last", "pocket", "average"]
 
 _MANY_MISTAKES = 100  # in one epoch: the perceptron is not about to converge
 _CALL_OVERHEAD = 20_000  # the cost of a call from Python, in the units of `pass_cost`
+_MIN_MATMUL_HYPERPLANES = 4  # fewer are sooner evaluated one by one
 
 _RATE_RATIO = 4  # between successive candidates for Winnow's learning rate
 _NEARLY_ADDITIVE = 0.25  # rate × row norm, below which balanced Winnow acts like the perceptron
@@ -77,6 +79,11 @@ class MistakeFitSettings:
     on_update: Callable[[int, Hyperplane], None] | None = None
     """Called after each update, with the row's index and the new weights."""
 
+    @property
+    def inspects_updates(self) -> bool:
+        """Whether training must pause after each update."""
+        return self.keep == "pocket" or self.on_update is not None
+
 
 class MistakeDrivenTrainer:
     """Trains one output, and keeps the best weights so far, as in the pocket algorithm."""
@@ -102,6 +109,10 @@ class MistakeDrivenTrainer:
         self._pocket: Hyperplane | None = None
         self._pocket_error = math.inf
         self._has_converged = False
+        self._stopping = StoppingRule(epoch_settings)
+        self._error = math.nan
+        # Winnow's average improves irregularly, so it always gets the full patience.
+        self._many_mistakes = _MANY_MISTAKES if rule.kind == ADDITIVE else math.inf
 
     def result(self) -> Hyperplane:
         """Return the weights that ``keep`` selects, if the fit were to end now."""
@@ -110,44 +121,73 @@ class MistakeDrivenTrainer:
             return self._weights.current()
         return self._pocket or self._weights.average()
 
-    def epochs(self) -> Iterator[EpochStatus]:
-        """Yield after each epoch, and also during a long one so that limits can be checked."""
+    def epochs(self) -> Iterator[list[EpochStatus]]:
+        """Yield after some epochs, and also during a long one so that limits can be checked."""
         # These arrays have length n_samples. As locals, they exist only while this output trains.
         targets = self._data.targets(self._output)
         order = np.flatnonzero(targets.sample_weight > 0)
         if self._epoch_settings.shuffle:
             shuffle(order, self._epoch_settings.seed)
         if self._fit_settings.keep == "pocket":
-            self._update_pocket(self._weights.current(), targets)
+            self._update_pocket(targets)
 
+        while True:
+            n_updates = self._weights.n_updates
+            if self._can_batch_epochs():
+                epochs = self._run_batch(targets, order)
+            else:
+                epochs = yield from self._run_epoch(targets, order)
+            errors = self._evaluate(epochs, targets, epochs.n_mistakes / len(order))
+            statuses = []
+            for n_mistakes, error in zip(epochs.n_mistakes.tolist(), errors.tolist(), strict=True):
+                n_updates += int(n_mistakes)
+                short_patience = n_mistakes >= self._many_mistakes
+                reason = self._stopping.end_epoch(error, short_patience=short_patience)
+                statuses.append(EpochStatus(self._stopping.n_epochs, n_updates, error))
+            self._error = error
+            self._has_converged = n_mistakes == 0
+            statuses[-1] = statuses[-1]._replace(stop_reason=self._stop_reason() or reason)
+            yield statuses
+
+    def _can_batch_epochs(self) -> bool:
+        """Return whether epochs are short, and nothing needs to look at single updates."""
+        return epochs_per_step(self._data.rows) > 1 and not (
+            self._fit_settings.inspects_updates
+            or self._fit_settings.max_updates
+            or self._rule.t0
+            or self._epoch_settings.shuffle == "mistakes"
+        )
+
+    def _run_batch(self, targets: Targets, order: Integers) -> Epochs:
+        """Run epochs up to the first after which the fit may stop, whatever their errors."""
+        rows = self._data.rows
+        n_epochs = self._stopping.epochs_until_stop(epochs_per_step(rows))
+        n_short = self._stopping.epochs_until_stop(n_epochs, short_patience=True)
+        max_mistakes = np.full(n_epochs, self._many_mistakes, np.float64)
+        max_mistakes[: n_short - 1] = math.inf
+        return self._rule.train_epochs(self._weights, rows, targets, order, max_mistakes)
+
+    def _run_epoch(
+        self, targets: Targets, order: Integers
+    ) -> Generator[list[EpochStatus], None, Epochs]:
+        """Run one epoch, and yield the status now and then if it is long."""
         picks_mistakes = self._epoch_settings.shuffle == "mistakes"
         run_epoch = self._random_mistakes_epoch if picks_mistakes else self._cyclic_epoch
-        stopping = StoppingRule(self._epoch_settings)
-        error = math.nan
-        while True:
-            updates_before = self._weights.n_updates
-            work_since_yield = 0
-            for work in run_epoch(targets, order):
-                work_since_yield += work
-                if work_since_yield > WORK_PER_CALL:
-                    work_since_yield = 0
-                    yield EpochStatus(stopping.n_epochs, self._weights.n_updates, error)
-
-            n_mistakes = self._weights.n_updates - updates_before
-            self._has_converged = n_mistakes == 0
-            error = self._evaluate_epoch(targets, n_mistakes / len(order))
-            # Winnow's average improves irregularly, so it always gets the full patience.
-            short_patience = self._rule.kind == ADDITIVE and n_mistakes >= _MANY_MISTAKES
-            shared_reason = stopping.end_epoch(error, short_patience=short_patience)
-            if stop_reason := self._stop_reason() or shared_reason:
-                break
-            yield EpochStatus(stopping.n_epochs, self._weights.n_updates, error)
-        yield EpochStatus(stopping.n_epochs, self._weights.n_updates, error, stop_reason)
+        updates_before = self._weights.n_updates
+        work_since_yield = 0
+        for work in run_epoch(targets, order):
+            work_since_yield += work
+            if work_since_yield > WORK_PER_CALL:
+                work_since_yield = 0
+                yield [EpochStatus(self._stopping.n_epochs, self._weights.n_updates, self._error)]
+        n_mistakes = float(self._weights.n_updates - updates_before)
+        coef, intercept = self._weights.average()
+        return Epochs(np.array([n_mistakes]), coef[None], np.array([intercept]))
 
     def _cyclic_epoch(self, targets: Targets, order: Integers) -> Iterator[int]:
         """Visit each row once. Yield the work done, in the units of `pass_cost`."""
         rows = self._data.rows
-        inspects_updates = self._fit_settings.keep == "pocket" or self._fit_settings.on_update
+        inspects_updates = self._fit_settings.inspects_updates
         for chunk in interruptible_chunks(rows, len(order), self._pool):
             remaining = order[chunk]
             while len(remaining) and self._updates_left():
@@ -180,7 +220,7 @@ class MistakeDrivenTrainer:
         )
         if self._weights.n_updates > updates_before:
             if self._fit_settings.keep == "pocket":
-                self._update_pocket(self._weights.current(), targets)
+                self._update_pocket(targets)
             if self._fit_settings.on_update:
                 self._fit_settings.on_update(int(order[n_visited - 1]), self._weights.current())
         return n_visited
@@ -188,36 +228,48 @@ class MistakeDrivenTrainer:
     def _updates_left(self) -> int:
         return (self._fit_settings.max_updates or 2**62) - self._weights.n_updates
 
-    def _evaluate_epoch(self, targets: Targets, mistake_rate: float) -> float:
-        """Return the error that the stopping rule monitors. "auto" also updates the pocket."""
+    def _evaluate(self, epochs: Epochs, targets: Targets, mistake_rates: Floats) -> Floats:
+        """Return the errors that the stopping rule monitors. "auto" also updates the pocket."""
         keep = self._fit_settings.keep
         if keep == "pocket":
-            return self._pocket_error
-        if self._epoch_settings.tol is None:  # only the history reads it, so spare the evaluation
-            return mistake_rate
+            return np.array([self._pocket_error])
+        if self._epoch_settings.tol is None:  # only the history reads them, so spare the evaluation
+            return mistake_rates
+        errors = self._error_rates(epochs.coefs, epochs.intercepts, targets)
         if keep != "auto":
-            return self._error_rate(self.result(), targets)
-        error = self._update_pocket(self._weights.average(), targets)
+            return errors
+        best = errors.argmin()
+        candidate = Hyperplane(epochs.coefs[best].copy(), float(epochs.intercepts[best]))
+        self._keep_if_best(candidate, errors[best])
         if self._epoch_settings.validation_weight is not None:
-            return error
+            return errors
         # The current weights are noisy, but their mistakes show progress towards convergence.
-        return min(error, mistake_rate)
+        return np.minimum(errors, mistake_rates)
 
-    def _update_pocket(self, candidate: Hyperplane, targets: Targets) -> float:
-        """Keep the candidate if it has the lowest error so far, and return its error."""
-        error = self._error_rate(candidate, targets)
+    def _update_pocket(self, targets: Targets) -> None:
+        """Keep the current weights if they have the lowest error so far."""
+        coef, intercept = candidate = self._weights.current()
+        (error,) = self._error_rates(coef[None], np.array([intercept]), targets)
+        self._keep_if_best(candidate, error)
+
+    def _keep_if_best(self, candidate: Hyperplane, error: float) -> None:
         if error < self._pocket_error:
             self._pocket = candidate
             self._pocket_error = error
-        return error
 
-    def _error_rate(self, hyperplane: Hyperplane, targets: Targets) -> float:
-        """Return the weighted error rate on the validation rows, or else on the training rows."""
+    def _error_rates(self, coefs: Floats, intercepts: Floats, targets: Targets) -> Floats:
+        """Return hyperplanes' weighted error rates on the validation or else the training rows."""
         sample_weight = self._epoch_settings.validation_weight
         if sample_weight is None:
             sample_weight = targets.sample_weight
-        is_wrong = (score(self._data.rows, *hyperplane, self._pool) > 0) != (targets.y > 0)
-        return float(sample_weight @ is_wrong / sample_weight.sum())
+        rows = self._data.rows
+        if len(coefs) >= _MIN_MATMUL_HYPERPLANES:
+            is_positive = (matmul(rows, coefs.T, intercepts) > 0).T
+        else:
+            hyperplanes = zip(coefs, intercepts, strict=True)
+            is_positive = np.array([score(rows, w, b, self._pool) > 0 for w, b in hyperplanes])
+        is_wrong = is_positive != (targets.y > 0)
+        return np.asarray(is_wrong @ sample_weight / sample_weight.sum())
 
     def _stop_reason(self) -> StopReason | None:
         """Check the stopping rules that SGD does not have."""

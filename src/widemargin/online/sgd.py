@@ -170,7 +170,9 @@ def _train(
             step_size = rate * rule.loss_factor * sample_weight[i]
             if rule.clip_steps:
                 squared_norm = rows.squared_norms[i] + rule.intercept_rate_ratio
-                step_size = min(step_size, 2 * loss / (negative_gradient**2 * squared_norm))
+                squared_gradient = negative_gradient**2 * squared_norm
+                if step_size * squared_gradient > loss:  # a test is quicker than the division
+                    step_size = min(step_size, 2 * loss / squared_gradient)
             add_scaled(rows, i, step_size * negative_gradient / scalars[SCALE], unscaled_coef)
             if scalars[N_AVERAGED]:
                 offset_step = -scalars[SCALE_SUM] * step_size * negative_gradient / scalars[SCALE]
@@ -178,7 +180,8 @@ def _train(
             scalars[INTERCEPT] += step_size * negative_gradient * rule.intercept_rate_ratio
             scalars[N_UPDATES] += 1
 
-        scalars[AUXILIARY] += rate * rule.l1 / scalars[SCALE]
+        if rule.l1:
+            scalars[AUXILIARY] += rate * rule.l1 / scalars[SCALE]
         finish_step(scalars, len(average_offset) > 0 and scalars[N_STEPS] + 1 >= rule.average_from)
     return total_loss
 

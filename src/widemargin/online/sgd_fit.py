@@ -24,11 +24,12 @@ from widemargin.numerics.rows import Rows
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import take_rows
-from widemargin.online.epochs import EpochSettings, EpochStatus, StoppingRule
+from widemargin.online.epochs import EpochSettings, EpochStatus, StoppingRule, epochs_per_step
+from widemargin.online.intercept import best_shift
 from widemargin.online.model import interruptible_chunks, overflow_error
 from widemargin.online.sgd import SgdRule
 from widemargin.online.training_set import MIN_TRIAL_SAMPLES, Targets, TrainingSet
-from widemargin.online.weights import NO_SCORES, Hyperplane, WeightVector
+from widemargin.online.weights import NO_SCORES, WeightVector
 
 _TRIAL_RATE_FACTORS = 2.0 ** np.arange(-8, 6)  # multiples of `default_rate`
 _CONTINUATION_RATE_FACTOR = 0.03  # low, so that a few new rows barely move an exact optimum
@@ -129,8 +130,8 @@ def sgd_epochs(
     targets: Targets,
     settings: EpochSettings,
     pool: ThreadPool,
-) -> Iterator[EpochStatus]:
-    """Train one output, and yield after each epoch.
+) -> Iterator[list[EpochStatus]]:
+    """Train one output, and yield the status after each epoch, some short epochs at a time.
 
     The error is the mean loss on the validation rows if there are any, and otherwise that of the
     training rows, each just before its step.
@@ -139,6 +140,8 @@ def sgd_epochs(
     total_weight = float(targets.sample_weight.sum())
     stopping = StoppingRule(settings)
     seed = settings.seed
+    batch_size = epochs_per_step(rows)
+    statuses = []
     while True:
         if settings.shuffle:
             seed = shuffle(order, seed)
@@ -153,18 +156,30 @@ def sgd_epochs(
             scores = score(rows, *rule.hyperplane(weights), pool)
             error = _mean_loss(rule, Targets(targets.y, settings.validation_weight), scores)
         stop_reason = stopping.end_epoch(error)
-        yield EpochStatus(stopping.n_epochs, weights.n_updates, error, stop_reason)
+        statuses.append(EpochStatus(stopping.n_epochs, weights.n_updates, error, stop_reason))
+        if stop_reason or len(statuses) == batch_size:
+            yield statuses
+            statuses = []
 
 
-def primal_dual_bounds(
-    rule: SgdRule, hyperplane: Hyperplane, rows: Rows, targets: Targets, pool: ThreadPool
+def finish_fit(
+    rule: SgdRule, weights: WeightVector, rows: Rows, targets: Targets, pool: ThreadPool
 ) -> Iterate:
-    """Return the objective at the given weights, with a lower bound on the optimum.
+    """Return the final weights with their objective, and a lower bound on the optimum.
+
+    Unless the steps are the textbook's, the intercept first moves to the best for the other
+    weights. Every row updates it and no penalty damps it, so it is the noisiest of them.
 
     The bound is the dual objective, with the negative gradients of the loss as dual variables.
     """
     problem = Problem(rows, _loss_terms(rule, targets), rule.fit_intercept, rule.l1, rule.l2)
+    hyperplane = rule.hyperplane(weights)
     scores = score(rows, *hyperplane, pool)
+    if rule.clip_steps and rule.fit_intercept:
+        shift = best_shift(problem.terms, scores)
+        scores += shift
+        weights.shift_intercept(shift)
+        hyperplane = rule.hyperplane(weights)
     point = PrimalDual(*hyperplane, negative_gradients(problem.terms, scores))
     return problem.assess_scored(point, scores, pool)
 

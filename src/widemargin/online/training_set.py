@@ -25,7 +25,7 @@ class Targets(NamedTuple):
 
     def mean(self) -> float:
         """Return the weighted mean of y."""
-        return float(np.average(self.y, weights=self.sample_weight))
+        return float((self.y * self.sample_weight).sum() / self.sample_weight.sum())
 
     def take(self, indices: Integers) -> "Targets":
         """Return the targets of the given rows."""

@@ -38,6 +38,7 @@ NO_SCORES = np.empty(0)
 # How many steps ahead to prefetch a row's values, and the index pointers that locate them.
 _PREFETCH_VALUES = 5
 _PREFETCH_POINTERS = 12
+_MAX_CACHED_VALUES = 2**17  # so few stay in the processor's cache, and need no prefetching
 
 
 class Hyperplane(NamedTuple):
@@ -69,8 +70,8 @@ class WeightVector:
             raise ValueError("the arrays of a weight vector disagree in shape")
         if self.scalars.shape != (_N_SCALARS,):
             raise ValueError(f"a weight vector needs {_N_SCALARS} scalars")
-        counts = self.scalars[[N_STEPS, N_UPDATES, N_AVERAGED]]
-        if not 0 <= counts.min() <= counts.max() < 2**62:
+        counts = (self.scalars[k] for k in (N_STEPS, N_UPDATES, N_AVERAGED))
+        if not all(0 <= count < 2**62 for count in counts):
             raise ValueError("the step counts of a weight vector are out of range")
         if self.scalars[N_AVERAGED] and not len(self.average_offset):
             raise ValueError("a weight vector has averaged steps but no average")
@@ -132,6 +133,11 @@ class WeightVector:
             self.scalars[[N_AVERAGED, SCALE_SUM]] = n_steps
             self.scalars[INTERCEPT_SUM] = n_steps * self.scalars[INTERCEPT]
 
+    def shift_intercept(self, shift: float) -> None:
+        """Add to the current intercept and to its average."""
+        self.scalars[INTERCEPT] += shift
+        self.scalars[INTERCEPT_SUM] += shift * self.scalars[N_AVERAGED]
+
     def negated(self) -> "WeightVector":
         """Return a copy whose scores have the opposite sign."""
         scalars = self.scalars.copy()
@@ -185,7 +191,7 @@ class UpdateRule(Protocol):
 @inline
 def prefetch_upcoming(rows: Rows, targets: Targets, order: Integers, position: int) -> None:
     """Prefetch the rows a few steps ahead, since the processor cannot predict a shuffled order."""
-    if position + _PREFETCH_POINTERS < len(order):
+    if len(rows.values) > _MAX_CACHED_VALUES and position + _PREFETCH_POINTERS < len(order):
         i = order[position + _PREFETCH_POINTERS]
         prefetch_span(rows, i)
         prefetch(targets.y, i)
@@ -202,6 +208,20 @@ def prediction_score(
         return float(scalars[SCALE] * product + scalars[INTERCEPT])
     total = dot(rows, i, average_offset) + scalars[SCALE_SUM] * product + scalars[INTERCEPT_SUM]
     return float(total / scalars[N_AVERAGED])
+
+
+@inline
+def store_average(
+    unscaled_coef: Floats, average_offset: Floats, scalars: Floats, coef: Floats
+) -> float:
+    """Write the coefficients of `WeightVector.average`, and return its intercept."""
+    n_averaged = scalars[N_AVERAGED]
+    for j in range(len(coef)):
+        if n_averaged:
+            coef[j] = (average_offset[j] + scalars[SCALE_SUM] * unscaled_coef[j]) / n_averaged
+        else:
+            coef[j] = scalars[SCALE] * unscaled_coef[j]
+    return float(scalars[INTERCEPT_SUM] / n_averaged if n_averaged else scalars[INTERCEPT])
 
 
 @inline
