@@ -72,12 +72,13 @@ def fill_products(index: InvertedIndex, queries: Sparse, selected: Integers, out
         start, count = span(queries, q)
         for k in range(count):
             j, x = entry(queries, start, k)
-            _add_feature(index, j, out.dtype.type(x), products)
+            _add_feature(index, j, x, products)
 
 
 @inline_sum
-def _add_feature(index: InvertedIndex, feature: int, scale: float, products: Reals) -> None:
-    """Add to each row's product its value of one feature, times ``scale``."""
+def _add_feature(index: InvertedIndex, feature: int, x: float, products: Reals) -> None:
+    """Add to each row's product its value of one feature, times the query's value x."""
+    scale = products.dtype.type(x)
     if index.column_of_feature[feature] >= 0:
         column = index.columns[index.column_of_feature[feature]]
         for i in range(len(products)):

@@ -6,7 +6,7 @@ rows and pack them in float32, and for many more to use their PCA projections, w
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class LowerBounds(NamedTuple):
 
 def direct_bounds(queries: Rows, rows: Rows) -> LowerBounds | None:
     """Return bounds for dense rows that need no set-up, or None if the values are out of range."""
-    dtype = cast(FloatType, rows.values.dtype.type)
+    dtype = rows.values.dtype.type
     largest = float(rows.squared_norms.max())
     if not _fits_float32(largest) or _may_overflow(float(queries.squared_norms.max()), largest):
         return None
