@@ -161,7 +161,10 @@ def _select_columns(matrix: Matrix, columns: Integers) -> "csr_array[np.float64,
     X = csr_array(matrix).astype(np.float64)  # a copy
     X.sum_duplicates()
     n_samples = X.shape[0]
-    positions = np.searchsorted(columns, X.indices)
+    if X.shape[1] < X.nnz:  # search once for each feature, rather than for each value
+        positions = np.searchsorted(columns, np.arange(X.shape[1]))[X.indices]
+    else:
+        positions = np.searchsorted(columns, X.indices)
     is_kept = np.append(columns, -1)[positions] == X.indices
     if is_kept.all():
         return csr_array((X.data, positions, X.indptr), (n_samples, len(columns) + 1))
