@@ -1,14 +1,17 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from sklearn.datasets import dump_svmlight_file
 
 import widemargin
 from widemargin import InputError, train
 from widemargin.linear.model import LinearModel
+from widemargin.preprocessing.table import TableEncoder
+from widemargin.preprocessing.terms import Probes
 
 ADDITIVE = ["linear-svm", "logistic", "sgd", "perceptron", "winnow", "adaboost"]
 POINTS = 20 / np.log(2)
@@ -157,41 +160,46 @@ def test_a_hashed_model_names_a_rows_words(rows, tmp_path):
         model.explain()
 
 
-@dataclass(frozen=True)
 class IsRenterOver40:
-    """A minimal tabular term over two columns."""
+    """A minimal kind of tabular terms: one term over two columns."""
 
-    name = "home × age"
+    names = ("home × age",)
     columns = ("home", "age")
+    starts = np.array([0, 1])
     n_features = max_nonzeros = 1
-    dtype = np.float32
 
-    def transform(self, frame, *, allow_sparse=False):
-        is_set = (frame["home"] == "rent") & (frame["age"] > 40)
-        return is_set.fill_null(False).to_numpy().astype(np.float32)[:, None]
+    def __len__(self):
+        return 1
 
-    def feature_names(self, renamed=None):
-        return [self.name]
+    def __getitem__(self, terms):
+        return self
 
-    def reference_values(self):
-        return {"home": "own", "age": 30.0}
+    def fill(self, frame, features):
+        features[:, 0] = ((frame["home"] == "rent") & (frame["age"] > 40)).fill_null(False)
+
+    def values(self, frame):
+        return [frame["home"] + ", " + frame["age"].cast(int).cast(str)]
+
+    def reference_features(self):
+        return np.zeros(1)
 
     def count_unseen(self, frame):
         return {}
 
-    def describe_row(self, features):
-        return self.name
-
     def grid(self, *, fine=False):
-        return pl.DataFrame({"home": ["own", "rent"], "age": [30.0, 50.0]})
+        return Probes(np.zeros(2, int), pl.Series(["own, 30", "rent, 50"]), csr_array([[0], [1.0]]))
 
     def training_distribution(self):
         return self.grid(), np.ones(2)
 
 
+class PairEncoder(TableEncoder):
+    tabular_kinds = (IsRenterOver40(),)
+
+
 def test_a_term_over_two_columns_is_explained_as_one(rows):
     model = fit(rows, "loss", "linear-regression", text=False)
-    encoder = replace(model.encoder, terms=(IsRenterOver40(),))
+    encoder = PairEncoder(model.encoder.numbers, model.encoder.categories, (), ())
     predictor = LinearModel(np.array([[7.0]]), np.array([1.0]))
     model = replace(model, encoder=encoder, predictor=predictor)
 

@@ -61,12 +61,12 @@ def test_the_cast_reuses_the_numbers_that_inference_parsed(write, monkeypatch):
     initialize = numerals.ParsedNumbers.__init__
 
     def recording(self, strings, *args):
-        parsed.append(strings.name)
+        parsed.append(tuple(strings))
         initialize(self, strings, *args)
 
     monkeypatch.setattr(numerals.ParsedNumbers, "__init__", recording)
-    read_training(write(TABLE), ROLES)
-    assert parsed.count("rate") == 1
+    read_training(write("n,rate,y\n1,5%,a\n2,7%,b\n"), ColumnRoles("y"))
+    assert parsed.count(("1", "2")) == parsed.count(("5%", "7%")) == 1
 
 
 def test_a_libsvm_stream_counts_from_zero_and_repeats_its_sample(write):

@@ -84,7 +84,8 @@ def test_what_the_sample_misses_is_still_counted(table, monkeypatch):
     assert large.encoder.describe() == small.encoder.describe()
     for ours, theirs in zip(large.encoder.numbers, small.encoder.numbers, strict=True):
         assert_allclose(
-            [*ours.knots[[0, -1]], ours.missing_rate], [*theirs.knots[[0, -1]], theirs.missing_rate]
+            [*ours.knots[[0, -1]], *ours.missing_rates],
+            [*theirs.knots[[0, -1]], *theirs.missing_rates],
         )
     assert_allclose(large.encoder.texts[0].encoder.idf, small.encoder.texts[0].encoder.idf)
 

@@ -2,13 +2,21 @@ import numpy as np
 import polars as pl
 import pytest
 
-from widemargin.preprocessing.column_kinds import infer_kind
+from widemargin.preprocessing.column_kinds import infer_kinds
 
 RANDOM = np.random.default_rng(0)
 COUNT = np.arange(1.0, 1001)
 SHUFFLED = RANDOM.permutation(COUNT)
 INCOMES = RANDOM.choice(10**7, 1000, replace=False).astype(float)
 CHINESE = [a + b for a in "很太不真挺超" for b in ["好吃", "快", "慢", "贵", "辣"]]
+
+
+def infer_kind(column, given=None, *, is_only_column=False):
+    """Infer a column's kind, beside a column of numbers and one of strings unless it is alone."""
+    frame = column.to_frame()
+    if not is_only_column:
+        frame = frame.with_columns(number=0.5, string=pl.lit("a"))
+    return infer_kinds(frame, {column.name: given} if given else {})[column.name]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,23 +8,27 @@ from hypothesis import strategies as st
 
 from widemargin.core.exceptions import InputError
 from widemargin.preprocessing.column_stats import NumericStats
-from widemargin.preprocessing.numeric import NumericTerm, fit_numeric
+from widemargin.preprocessing.knots import fit_numeric
 
 numbers = st.floats(-1e300, 1e300)
 columns = st.lists(numbers, min_size=2, max_size=40, unique=True)
 
 
-def fit(values, encoding):
-    return fit_numeric(values, NumericStats.of(values), encoding)
+def statistics(values):
+    return NumericStats.of(values.to_frame(), [values.name])
+
+
+def fit(values, encoding, **options):
+    return fit_numeric(values.to_frame(), [values.name], statistics(values), encoding, **options)
 
 
 def encode(term, values):
-    return term.transform(pl.Series(term.name, values, pl.Float64).to_frame())
+    return term.transform_sparse(pl.Series(*term.names, values, pl.Float64).to_frame()).toarray()
 
 
 @given(columns, st.lists(numbers, min_size=1), st.sampled_from(["ramps", "scaled"]))
 def test_features_are_monotone_and_within_0_and_1(train, test, encoding):
-    assume(NumericStats.of(pl.Series(train)).varies)
+    assume(statistics(pl.Series(train)).varies[0])
     features = encode(fit(pl.Series(train), encoding), sorted(test))
     assert np.all((features >= 0) & (features <= 1))
     assert np.all(np.diff(features, axis=0) >= 0)
@@ -71,7 +77,6 @@ def test_numbers_whose_range_overflows_are_refused():
     [
         ([], 0),
         ([0], 0),
-        ([[0, 1]], 0),
         ([1, 0], 0),
         ([0, 0], 0),
         ([0, np.inf], 0),
@@ -79,8 +84,10 @@ def test_numbers_whose_range_overflows_are_refused():
     ],
 )
 def test_invalid_knots_are_refused(knots, median):
+    valid = fit(pl.Series("x", [0.0, 1.0]), "ramps")
+    changes = {"n_knots": np.array([len(knots)]), "medians": np.array([median], float)}
     with pytest.raises(ValueError, match="'x'"):
-        NumericTerm("x", np.array(knots, float), median, missing_rate=0.0, quantiles=np.zeros(1))
+        replace(valid, knots=np.array(knots, float), **changes)
 
 
 @pytest.mark.parametrize("n_zeros", [0, 5000])
@@ -88,12 +95,12 @@ def test_invalid_knots_are_refused(knots, median):
 def test_outliers_cannot_flatten_a_scaled_column(outliers, n_zeros):
     term = fit(pl.Series("x", [*range(101), *outliers] + [0] * n_zeros, pl.Float64), "scaled")
     assert np.ptp(encode(term, [0, 100])) > 0.66
-    assert term.describe_row(encode(term, [50])[0].astype(float)) == "x 50"
-    assert float(term.describe_row(encode(term, [9999999])[0])[2:]) == pytest.approx(1e7, 1e-5)
+    assert term.describe(0, encode(term, [50])[0].astype(float)) == "x 50"
+    assert float(term.describe(0, encode(term, [9999999])[0])[2:]) == pytest.approx(1e7, 1e-5)
 
 
 def test_a_column_without_outliers_is_min_max_scaled():
-    assert fit(pl.Series(np.random.default_rng(0).normal(size=5000)), "scaled").tails is None
+    assert fit(pl.Series(np.random.default_rng(0).normal(size=5000)), "scaled").tails[2] == 1
 
 
 def test_rounding_noise_beside_missing_values_gives_only_the_indicator():
@@ -102,7 +109,6 @@ def test_rounding_noise_beside_missing_values_gives_only_the_indicator():
 
 @given(columns, st.lists(numbers, min_size=1))
 def test_extrapolated_features_are_finite(train, test):
-    stats = NumericStats.of(pl.Series(train))
-    assume(stats.varies)
-    term = fit_numeric(pl.Series(train), stats, "ramps", extrapolate=True)
+    assume(statistics(pl.Series(train)).varies[0])
+    term = fit(pl.Series(train), "ramps", extrapolate=True)
     assert np.isfinite(encode(term, test)).all()

@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 
 from widemargin.core.exceptions import InputError
 from widemargin.preprocessing import tokenizer
-from widemargin.preprocessing.categorical import CategoricalTerm
+from widemargin.preprocessing.categorical import CategoricalTerms
 from widemargin.preprocessing.table import fit_table, plan_table
 
 MIXED = pl.DataFrame(
@@ -148,13 +148,13 @@ def test_an_unknown_number_encoding_is_refused():
 @pytest.mark.parametrize("levels", [(), ("a", "a")])
 def test_invalid_levels_are_refused(levels):
     with pytest.raises(ValueError, match="distinct levels"):
-        CategoricalTerm("home", levels, np.ones(len(levels), int))
+        CategoricalTerms(("home",), levels, np.array([len(levels)]), np.ones(len(levels), int))
 
 
 def test_terms_need_distinct_names():
     encoder, _ = fit_table(PLAIN)
     with pytest.raises(ValueError, match="distinct names"):
-        replace(encoder, terms=encoder.terms * 2)
+        replace(encoder, numbers=encoder.numbers[np.array([0, 0])])
 
 
 @pytest.mark.parametrize("numbers", ["ramps", "scaled", "raw"])
@@ -197,7 +197,7 @@ def test_statistics_cover_the_rows_outside_the_sample():
         "Left out as empty: blank",
     ]
     assert encoder.numbers[0].knots.tolist() == [-1, 2.5, 3.5, 9]
-    assert [term.missing_rate for term in encoder.numbers] == [0.2, 0.6]
+    assert encoder.numbers.missing_rates.tolist() == [0.2, 0.6]
 
 
 def test_a_constant_column_is_left_out_even_if_given_as_text():

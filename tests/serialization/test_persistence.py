@@ -106,7 +106,7 @@ def test_a_later_format_asks_for_an_upgrade(saved, rewrite):
 
 
 def text_settings(document):
-    return document["preprocessor"]["terms"][-1]["vectorizer"]
+    return document["preprocessor"]["texts"][-1]["vectorizer"]
 
 
 @pytest.mark.parametrize(

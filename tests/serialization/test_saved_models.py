@@ -133,7 +133,7 @@ def test_the_nested_online_state_of_format_1_is_checked_too(rewrite):
 def test_a_migrated_model_states_its_own_settings(tmp_path):
     save(load(FORMAT_1 / "text.wm"), tmp_path / "model.wm")
     document = read_document(tmp_path / "model.wm")
-    vectorizer = document["preprocessor"]["terms"][0]["vectorizer"]
+    vectorizer = document["preprocessor"]["texts"][0]["vectorizer"]
     assert vectorizer["tokenizer"]["word_ngram_range"] == [1, 1]
     assert vectorizer["tokenizer"]["lowercase"]
     assert vectorizer["idf_form"] == "smooth"

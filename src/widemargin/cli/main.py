@@ -1,5 +1,6 @@
 """The entry point: runs a command, and turns a user's mistake into a message and an exit status."""
 
+import gc
 import io
 import logging
 import re
@@ -18,6 +19,7 @@ from widemargin.core.options import command_line_spelling
 from widemargin.io.atomic import CheckedWriter
 
 _STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+_YOUNG_COLLECTIONS_PER_FULL = 100
 
 _log = logging.getLogger("widemargin")
 
@@ -39,6 +41,9 @@ app.command(training_commands.compile_ahead, name="compile", sort_key=7)
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line."""
+    # Imports and the columns of a wide table make many objects that last. Collecting all
+    # generations as often as Python would takes a fifth of a short command's time.
+    gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS_PER_FULL)
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as SIGHUP is under nohup
             signal.signal(number, _stop)

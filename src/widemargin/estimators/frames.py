@@ -1,6 +1,8 @@
 """Convert users' frames, arrays and lists to the Polars types that the encoders take, and back."""
 
+from collections.abc import Sequence
 from importlib import import_module
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -16,7 +18,7 @@ from widemargin.io.columns import as_numbers, to_numbers
 from widemargin.io.frames import open_frame
 from widemargin.io.table import Cells, default_name
 from widemargin.io.values import to_series
-from widemargin.preprocessing.categorical import CategoricalTerm, spell
+from widemargin.preprocessing.categorical import spell
 from widemargin.preprocessing.sparse import Sparse
 from widemargin.preprocessing.table import TableEncoder
 
@@ -38,12 +40,13 @@ def to_encoder_frame(frame: IntoDataFrame) -> pl.DataFrame:
 def match_types(frame: pl.DataFrame, encoder: TableEncoder) -> pl.DataFrame:
     """Return a frame with its columns spelt as in training: 1, "1" and True are one value."""
     columns = frame.to_dict()
-    for number in encoder.numbers:
-        column = columns[number.name]
+    for name in encoder.numbers.names:
+        column = columns[name]
         if column.dtype == pl.String and (parsed := as_numbers(_numerals(column), ".")) is not None:
-            columns[number.name] = parsed
-    for category in encoder.categories:
-        columns[category.name] = _match_levels(columns[category.name], category)
+            columns[name] = parsed
+    categories = encoder.categories
+    for name, (start, stop) in zip(categories.names, pairwise(categories.starts), strict=True):
+        columns[name] = _match_levels(columns[name], categories.levels[start:stop])
     return pl.DataFrame(columns)
 
 
@@ -87,11 +90,11 @@ def _numerals(strings: pl.Series) -> pl.Series:
     return strings.str.to_lowercase().replace(_BOOLEAN_NUMERALS)
 
 
-def _match_levels(values: pl.Series, term: CategoricalTerm) -> pl.Series:
+def _match_levels(values: pl.Series, spellings: Sequence[str]) -> pl.Series:
     """Return numbers as the levels, such as "007" or "True", that spell them."""
     if values.dtype == pl.String:
         return values
-    levels = pl.Series(term.levels)
+    levels = pl.Series(spellings)
     numbers = _numerals(levels).cast(pl.Float64, strict=False)
     is_match = numbers.is_not_null() & numbers.is_first_distinct()
     return values.replace_strict(

@@ -29,7 +29,7 @@ from widemargin.estimators.frames import (
 )
 from widemargin.io.table import name_columns
 from widemargin.numerics.validation import check_matrix
-from widemargin.preprocessing.numeric import NumberEncoding
+from widemargin.preprocessing.knots import NumberEncoding
 from widemargin.preprocessing.polar import from_polar, to_polar
 from widemargin.preprocessing.sparse import Sparse
 from widemargin.preprocessing.table import TableEncoder, fit_table

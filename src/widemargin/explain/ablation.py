@@ -6,18 +6,23 @@ change.
 """
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from widemargin.boosting.model import BoostedModel
-from widemargin.boosting.scorecard import Scorecard
-from widemargin.boosting.tree_ensemble import TreeEnsemble
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.explain.protocols import ExplainableModel
 from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
+from widemargin.preprocessing.ragged import run_of_entries
+from widemargin.preprocessing.sparse import csr_from_rows
 from widemargin.preprocessing.table import TableEncoder
+from widemargin.preprocessing.terms import Probes
+
+if TYPE_CHECKING:
+    from widemargin.boosting.scorecard import Scorecard
+    from widemargin.boosting.tree_ensemble import TreeEnsemble
 
 
 class Ablation:
@@ -27,50 +32,66 @@ class Ablation:
     ----------
     table : TableEncoder or None
         The model's encoder, unless it hashes or reads LIBSVM files.
-    reference : matrix of shape (1, n_features)
-        The features of the row from which effects are measured: the encoder's reference row, or
-        else zeros.
-    reference_scores : ndarray of shape (1, n_scores)
     """
 
     def __init__(self, model: ExplainableModel) -> None:
         self._predictor = model.predictor
+        self._is_linear = isinstance(model.predictor, LinearModel | CompactLinearModel)
         self.table = model.encoder if isinstance(model.encoder, TableEncoder) else None
-        self.reference: Matrix = (
-            self.table.transform(self.table.reference_row()) if self.table else self._zero_row
-        )
-        self.reference_scores = self._predictor.scores(self.reference)
 
     @cached_property
-    def stumps(self) -> Scorecard | None:
+    def reference(self) -> Matrix:
+        """The row of features from which effects are measured: a table's typical one, or zeros."""
+        return self.table.reference_features() if self.table else self._zero_row
+
+    @cached_property
+    def reference_scores(self) -> Floats:
+        return self._predictor.scores(self.reference)
+
+    @cached_property
+    def stumps(self) -> "Scorecard | None":
         """The model as a step function of each feature, if it is made of boosted stumps."""
-        ensemble = self._predictor.ensemble if isinstance(self._predictor, BoostedModel) else None
-        return ensemble.scorecard if isinstance(ensemble, TreeEnsemble) else None
+        return None if self._trees is None else self._trees.scorecard
 
     @property
     def is_additive(self) -> bool:
-        is_linear = isinstance(self._predictor, LinearModel | CompactLinearModel)
-        return is_linear or self.stumps is not None
+        return self._is_linear or self.stumps is not None
 
-    def replacement_effects(self, X: Matrix, features: slice, replacement: Matrix) -> Floats:
-        """Return the change in each row's scores when ``X[:, features]`` is replaced.
+    def term_contributions(self, X: Matrix) -> Floats:
+        """Return the scores lost by giving each tabular term of each row its reference value.
 
-        Either ``X`` or ``replacement`` may be a single row, which is then broadcast.
+        Their shape is (n_samples, n_terms, n_scores).
         """
+        assert self.table is not None
         if self.is_additive:
-            before = self._scores_alone(X[:, features], features)
-            return self._scores_alone(replacement, features) - before
-        rows = np.arange(max(X.shape[0], replacement.shape[0]))
-        changed = X[rows % X.shape[0]]
-        replacement = replacement[rows % replacement.shape[0]]
-        if isinstance(changed, np.ndarray):
-            is_dense = isinstance(replacement, np.ndarray)
-            changed[:, features] = replacement if is_dense else csr_array(replacement).toarray()
-        else:
-            left = changed[:, : features.start]
-            right = changed[:, features.stop :]
-            changed = hstack((left, csr_array(replacement), right), format="csr")
-        return self._predictor.scores(changed) - self._predictor.scores(X)
+            return self._scores_by_term(X) - self._reference_by_term
+        effects = np.zeros((X.shape[0], self.table.n_tabular, self._predictor.n_scores))
+        scores = self._predictor.scores(X)
+        for term in self._used_terms(np.arange(self.table.n_tabular)):
+            features = self.table.features_of(term)
+            changed = _replace_features(X, features, self.reference[:, features])
+            effects[:, term] = scores - self._predictor.scores(changed)
+        return effects
+
+    def probe_effects(self, first_term: int, probes: Probes) -> Floats:
+        """Return the scores that the reference row gains from each probe's value.
+
+        The probes number their terms, and their features, from those of ``first_term``.
+        """
+        assert self.table is not None
+        terms = first_term + probes.terms
+        own = probes.features
+        indices = own.indices + self.table.features_of(first_term).start
+        rows = csr_array((own.data, indices, own.indptr), (len(terms), self.table.n_features))
+        if self.is_additive:
+            return self._predictor.scores(rows) - self._reference_by_term[terms]
+        effects = np.zeros((len(terms), self._predictor.n_scores))
+        for term in self._used_terms(np.unique(terms)):
+            chosen = slice(*terms.searchsorted([term, term + 1]))
+            features = self.table.features_of(term)
+            changed = _replace_features(self.reference, features, rows[chosen, features])
+            effects[chosen] = self._predictor.scores(changed) - self.reference_scores
+        return effects
 
     def removal_effects(
         self, X: Matrix, rows: Integers, features: Integers, values: Floats
@@ -95,16 +116,56 @@ class Ablation:
             return np.empty((0, self._predictor.n_scores))
         return self._predictor.scores(entries) - self._predictor.scores(self._zero_row)
 
-    def _scores_alone(self, block: Matrix, features: slice) -> Floats:
-        """Return the scores of rows that have a block at ``features`` and zeros elsewhere."""
-        part = csr_array(block)
-        shape = (block.shape[0], self._predictor.n_features)
-        rows = csr_array((part.data, part.indices + features.start, part.indptr), shape)
-        return self._predictor.scores(rows)
+    def _scores_by_term(self, X: Matrix) -> Floats:
+        """Return for each row and tabular term the scores of its features, with zeros elsewhere."""
+        assert self.table is not None
+        n_terms = self.table.n_tabular
+        entries = csr_array(X[:, self.table.features_of(0, n_terms)])
+        entries.sort_indices()
+        terms = run_of_entries(np.diff(self.table.starts[: n_terms + 1]))[entries.indices]
+        pairs = run_of_entries(np.diff(entries.indptr)) * n_terms + terms
+        lengths = np.bincount(pairs, minlength=X.shape[0] * n_terms)
+        parts = csr_from_rows(entries.data, entries.indices, lengths, X.shape[1])
+        return self._predictor.scores(parts).reshape(X.shape[0], n_terms, -1)
+
+    @cached_property
+    def _reference_by_term(self) -> Floats:
+        return self._scores_by_term(self.reference).squeeze(axis=0)
+
+    @cached_property
+    def _trees(self) -> "TreeEnsemble | None":
+        if self._is_linear:  # which spares it the import of the compiler
+            return None
+        from widemargin.boosting.model import BoostedModel
+        from widemargin.boosting.tree_ensemble import TreeEnsemble
+
+        ensemble = self._predictor.ensemble if isinstance(self._predictor, BoostedModel) else None
+        return ensemble if isinstance(ensemble, TreeEnsemble) else None
+
+    def _used_terms(self, terms: Integers) -> Integers:
+        """Leave out the terms on which no tree splits."""
+        if self.table is None or self._trees is None:
+            return terms
+        split = self.table.starts.searchsorted(self._trees.features, "right") - 1
+        return np.intersect1d(terms, split)
 
     @cached_property
     def _zero_row(self) -> Matrix:
         return csr_array((1, self._predictor.n_features))
+
+
+def _replace_features(X: Matrix, features: slice, replacement: Matrix) -> Matrix:
+    """Return a copy of X with other ``X[:, features]``. Either may be a single row to broadcast."""
+    rows = np.arange(max(X.shape[0], replacement.shape[0]))
+    changed = X[rows % X.shape[0]]
+    replacement = replacement[rows % replacement.shape[0]]
+    if isinstance(changed, np.ndarray):
+        is_dense = isinstance(replacement, np.ndarray)
+        changed[:, features] = replacement if is_dense else csr_array(replacement).toarray()
+        return changed
+    left = changed[:, : features.start]
+    right = changed[:, features.stop :]
+    return hstack((left, csr_array(replacement), right), format="csr")
 
 
 def _one_entry_rows(features: Integers, values: Floats, n_features: int) -> Matrix:

@@ -1,6 +1,7 @@
 """Name the non-zero features that are explained one at a time: tokens, hashes, LIBSVM features."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import polars as pl
@@ -10,10 +11,12 @@ from widemargin.core.types import Matrix
 from widemargin.explain.output import format_values, libsvm_feature_names
 from widemargin.explain.protocols import ExplainableModel
 from widemargin.io.numerals import format_numbers
-from widemargin.preprocessing.hashing import HashEncoder
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.preprocessing.tokenizer import count_tokens
 from widemargin.tasks.batch import ScoredBatch
+
+if TYPE_CHECKING:  # it imports the compiler
+    from widemargin.preprocessing.hashing import HashEncoder
 
 
 def named_entries(model: ExplainableModel, batch: ScoredBatch) -> Iterator[pl.DataFrame]:
@@ -22,18 +25,18 @@ def named_entries(model: ExplainableModel, batch: ScoredBatch) -> Iterator[pl.Da
     Each entry has its "row", "feature" and number "x", and the "column" and "value" to show for it.
     """
     encoder = model.encoder
-    if isinstance(encoder, HashEncoder):
-        for column in batch.inputs:
-            yield _hashed_entries(encoder, column).with_columns(column=pl.lit(column.name))
-    elif isinstance(encoder, TableEncoder):
-        for term in encoder.texts:
-            features = encoder.feature_slices[term.name]
+    if isinstance(encoder, TableEncoder):
+        for term, features in encoder.text_features():
             entries = _entries(batch.features[:, features])
             yield entries.with_columns(
                 pl.col("feature") + features.start,
                 column=pl.lit(term.name),
                 value=term.encoder.vocabulary.gather(entries["feature"]),
             )
+    elif encoder is not None:
+        for column in batch.inputs:
+            entries = _hashed_entries(cast("HashEncoder", encoder), column)
+            yield entries.with_columns(column=pl.lit(column.name))
     else:
         entries = _entries(batch.features)
         yield entries.with_columns(
@@ -51,7 +54,7 @@ def _entries(X: Matrix) -> pl.DataFrame:
     )
 
 
-def _hashed_entries(encoder: HashEncoder, column: pl.Series) -> pl.DataFrame:
+def _hashed_entries(encoder: "HashEncoder", column: pl.Series) -> pl.DataFrame:
     """Return the entries of one column, each with its "value".
 
     A hash cannot be inverted, so each of a row's tokens is hashed again and matched by feature.

@@ -1,5 +1,6 @@
 """The most influential training rows for a prediction, for the models that store their rows."""
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -138,8 +139,5 @@ def _describe(model: ExplainableModel, stored: _StoredRows, example: int) -> str
     if isinstance(encoder := model.encoder, TableEncoder):
         row = stored.features[[example]]
         features = (row if isinstance(row, np.ndarray) else row.toarray())[0]
-        phrases += [
-            term.describe_row(features[encoder.feature_slices[term.name]])
-            for term in encoder.terms[:_MAX_TERMS_DESCRIBED]
-        ]
+        phrases += islice(encoder.describe_row(features), _MAX_TERMS_DESCRIBED)
     return ", ".join(phrases)

@@ -1,10 +1,14 @@
 """What the tables of reasons and of scorecards share: reserved names, formatting and `top`."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.io.numerals import format_numbers
+from widemargin.preprocessing.stacking import stack, stacks
 
 # Entries of "column" that are not input columns.
 BASE = "(base)"
@@ -19,12 +23,12 @@ def format_values(values: pl.Series) -> pl.Series:
     return strings.replace("", None).fill_null("missing")
 
 
-def format_rows(frame: pl.DataFrame) -> pl.Series:
-    """Return each row's formatted values, separated by commas."""
-    columns = [format_values(column) for column in frame]
-    if len(columns) == 1:
-        return columns[0]
-    return pl.select(pl.concat_str(columns, separator=", ")).to_series()
+def format_columns(columns: Sequence[pl.Series]) -> pl.Series:
+    """Return the formatted values of columns of one length, end to end."""
+    positions, parts = zip(*stacks(dict(enumerate(columns))), strict=True)
+    n_rows = len(columns[0])
+    order = np.concatenate(positions).argsort()[:, None] * n_rows + np.arange(n_rows)
+    return stack([format_values(part) for part in parts]).gather(order.ravel())
 
 
 def libsvm_feature_names(features: pl.Series, index_base: int) -> pl.Series:

@@ -11,8 +11,7 @@ import polars as pl
 from widemargin.core.types import Floats
 from widemargin.explain.ablation import Ablation
 from widemargin.explain.entries import named_entries
-from widemargin.explain.influential_examples import influential_examples
-from widemargin.explain.output import BASE, INTERACTIONS, OTHERS, check_top, format_rows
+from widemargin.explain.output import BASE, INTERACTIONS, OTHERS, check_top, format_columns
 from widemargin.explain.protocols import ExplainableModel, n_stored_rows
 from widemargin.tasks.base import ExplainedOutputs
 from widemargin.tasks.batch import ScoredBatch, append_columns
@@ -55,6 +54,9 @@ class Explainer:
         index = np.arange(len(outputs.rows))
         scores = outputs.combine(batch.scores[outputs.rows], index) + outputs.offsets
         if self._n_stored_rows:
+            # This import loads the compiler, which a linear model does not need.
+            from widemargin.explain.influential_examples import influential_examples
+
             top = self._top or _DEFAULT_N_EXAMPLES
             reasons = influential_examples(self._model, batch.features, outputs, top)
         else:
@@ -90,22 +92,24 @@ class Explainer:
     def _term_reasons(
         self, batch: ScoredBatch, outputs: ExplainedOutputs
     ) -> Iterator[pl.DataFrame]:
-        """Yield for each tabular term the points lost by giving it its reference values."""
+        """Yield the points lost by giving each number and category its reference value."""
         table = self._ablation.table
-        if table is None:
+        if table is None or not table.n_tabular:
             return
-        index = np.arange(len(outputs.rows))
-        for term in table.tabular_terms:
-            features = table.feature_slices[term.name]
-            reference = self._ablation.reference[:, features]
-            effects = -self._ablation.replacement_effects(batch.features, features, reference)
-            reasons = {
-                "output": index,
-                "column": [term.name] * len(index),
-                "value": format_rows(batch.inputs[list(term.columns)]).gather(outputs.rows),
-                "points": outputs.combine(effects[outputs.rows], index),
-            }
-            yield pl.DataFrame(reasons, _REASON_SCHEMA)
+        names = table.names[: table.n_tabular]
+        terms, index = np.indices((len(names), len(outputs.rows))).reshape(2, -1)
+        rows = outputs.rows[index]
+        values = format_columns(
+            [own for kind in table.tabular_kinds for own in kind.values(batch.inputs)]
+        )
+        effects = self._ablation.term_contributions(batch.features)
+        reasons = {
+            "output": index,
+            "column": pl.Series(names).gather(terms),
+            "value": values.gather(terms * len(batch.scores) + rows),
+            "points": outputs.combine(effects[rows, terms], index),
+        }
+        yield pl.DataFrame(reasons, _REASON_SCHEMA)
 
     def _entry_reasons(
         self, batch: ScoredBatch, outputs: ExplainedOutputs

@@ -26,11 +26,17 @@ def scorecard(model: ExplainableModel, top: int | None) -> pl.DataFrame:
     effects = TermEffects(model)
     labels = effects.labels
     sections = [_section(labels, BASE, pl.Series([None], dtype=pl.String), effects.base)]
-    for term, importance in effects.ranking:
-        sections.append(_section(labels, term.name, *effects.tabulate(term), importance=importance))
     if table := effects.ablation.table:
-        for text in table.texts:
-            sections.append(_section(labels, text.name, *effects.token_points(text), top=top))
+        if table.n_tabular:
+            terms, values, points = effects.tabulate()
+            rows = np.tile(terms, len(labels))
+            section = _section(labels, "", values, points).with_columns(
+                column=pl.Series(table.names).gather(rows), importance=effects.importances[rows]
+            )
+            sections.append(section)
+        for text, features in table.text_features():
+            tokens, points = effects.token_points(text, features)
+            sections.append(_section(labels, text.name, tokens, points, top=top))
     else:
         sections.extend(_libsvm_sections(model, effects, top))
     return pl.concat(sections).sort("label_index", maintain_order=True).drop("label_index")
@@ -45,7 +51,7 @@ def _libsvm_sections(
         for name, feature in zip(names, stumps.features.tolist(), strict=True):
             intervals, points = effects.stump_intervals(feature)
             # The last interval is for missing values, which a LIBSVM file cannot have.
-            yield _section(effects.labels, name, intervals[:-1], points[:-1])
+            yield _section(effects.labels, name, pl.Series(intervals[:-1]), points[:-1])
         return
     if isinstance(model.predictor, LinearModel | CompactLinearModel):
         features = model.predictor.used_features
@@ -65,7 +71,6 @@ def _section(
     points: Floats,
     *,
     top: int | None = None,
-    importance: float | None = None,
 ) -> pl.DataFrame:
     """Return the rows for one column, given points of shape (n_values, n_labels).
 
@@ -82,7 +87,7 @@ def _section(
         column=pl.lit(column),
         value=values.gather(value_index),
         points=points[value_index, label_index],
-        importance=pl.lit(importance, pl.Float64),
+        importance=pl.lit(None, pl.Float64),
     )
 
 

@@ -4,6 +4,7 @@ For an additive model these are its shape functions, as in a generalised additiv
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,15 +13,18 @@ import polars as pl
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers
 from widemargin.explain.ablation import Ablation
-from widemargin.explain.output import format_rows
+from widemargin.explain.output import format_values
 from widemargin.explain.protocols import ExplainableModel
-from widemargin.preprocessing.hashing import HashEncoder
-from widemargin.preprocessing.numeric import NumericTerm
-from widemargin.preprocessing.terms import TabularTerm
+from widemargin.preprocessing.numeric import NumericTerms
+from widemargin.preprocessing.ragged import run_of_entries, run_starts, run_sums
+from widemargin.preprocessing.stacking import blocks
+from widemargin.preprocessing.terms import Probes, TabularTerms
 from widemargin.preprocessing.text import TextTerm
 
 MAX_PROBED_FEATURES = 2000
 """How many tokens or LIBSVM features are tried on a model that is not additive."""
+
+_PROBES_PER_TERM = 50
 
 
 class TermEffects:
@@ -36,55 +40,62 @@ class TermEffects:
     """
 
     def __init__(self, model: ExplainableModel) -> None:
-        if isinstance(model.encoder, HashEncoder):
+        self.ablation = Ablation(model)
+        if model.encoder is not None and self.ablation.table is None:
             raise InputError(
                 "A model that learn started has hashed features, so it has no scorecard. Give a "
                 "file to explain its rows."
             )
-        self.ablation = Ablation(model)
         self.labels, self._scale, offset = model.task.units()
         self.base = self._scale * self.ablation.reference_scores + offset
         self._table = self.ablation.table
-        self._feature_slices = self._table.feature_slices if self._table else {}
 
     @cached_property
-    def ranking(self) -> list[tuple[TabularTerm, float]]:
-        """The tabular terms with their importances, the most important first."""
-        terms = self._table.tabular_terms if self._table else ()
-        importances = [(term, self._importance(term)) for term in terms]
-        return sorted(importances, key=lambda pair: -pair[1])
+    def importances(self) -> Floats:
+        """The mean absolute deviation of each tabular term's points over the training rows."""
+        importances = np.empty(self._table.n_tabular if self._table else 0)
+        for first, terms in self._blocks():
+            probes, weights = terms.training_distribution()
+            points = self.points(first, probes)
+            starts = run_starts(np.bincount(probes.terms))
+            weights = weights / run_sums(weights, starts)[probes.terms]
+            means = run_sums(weights[:, None] * points, starts)
+            deviations = np.abs(points - means[probes.terms]).mean(axis=1)
+            importances[first : first + len(terms)] = run_sums(weights * deviations, starts)
+        return importances
 
-    def points(self, term: TabularTerm, values: pl.DataFrame) -> Floats:
-        """Return the points of each row of values of a term's columns."""
-        effects = self.ablation.replacement_effects(
-            self.ablation.reference,
-            self._feature_slices[term.name],
-            term.transform(values, allow_sparse=True),
-        )
-        return self._scale * effects + 0.0  # turns −0 into 0
+    @property
+    def ranking(self) -> Integers:
+        """The tabular terms, the most important first."""
+        return np.argsort(-self.importances, kind="stable")
 
-    def tabulate(self, term: TabularTerm) -> tuple[pl.Series, Floats]:
-        """Return values or intervals that describe a term's whole effect, and their points."""
-        if self.ablation.stumps and isinstance(term, NumericTerm):
-            intervals, points = self.stump_intervals(self._feature_slices[term.name].start)
-            return intervals, points + self.points(term, pl.DataFrame({term.name: [0.0]}))
-        values = term.grid(fine=not self.ablation.is_additive)
-        return format_rows(values), self.points(term, values)
+    def points(self, first_term: int, probes: Probes) -> Floats:
+        """Return the points of some probes, whose terms are numbered from ``first_term``."""
+        return self._scale * self.ablation.probe_effects(first_term, probes) + 0.0  # −0 becomes 0
 
-    def stump_intervals(self, feature: int) -> tuple[pl.Series, Floats]:
+    def tabulate(self) -> tuple[Integers, pl.Series, Floats]:
+        """Return values or intervals that describe each tabular term's whole effect.
+
+        Each comes with its term and its points, and the most important term comes first.
+        """
+        parts = [self._tabulate(first, terms) for first, terms in self._blocks()]
+        terms, values, points = zip(*parts, strict=True)
+        order = self.ranking.argsort()[np.concatenate(terms)].argsort(kind="stable")
+        return np.concatenate(terms)[order], pl.concat(values)[order], np.vstack(points)[order]
+
+    def stump_intervals(self, feature: int) -> tuple[tuple[str, ...], Floats]:
         """Return the intervals of one feature of boosted stumps, with points relative to 0."""
         intervals = self._stump_intervals.get(feature, [("any value", np.zeros(len(self.labels)))])
         names, points = zip(*intervals, strict=True)
-        return pl.Series(names), self._scale * np.array(points)
+        return names, self._scale * np.array(points)
 
-    def token_points(self, term: TextTerm) -> tuple[pl.Series, Floats]:
+    def token_points(self, term: TextTerm, features: slice) -> tuple[pl.Series, Floats]:
         """Return tokens, and the points of a text that consists of each alone."""
         if self.ablation.is_additive:
             tokens = np.arange(term.n_features)
         else:
             tokens = np.sort(term.encoder.idf.argsort(kind="stable")[:MAX_PROBED_FEATURES])
-        features = tokens + self._feature_slices[term.name].start
-        return term.encoder.vocabulary.gather(tokens), self.unit_points(features)
+        return term.encoder.vocabulary.gather(tokens), self.unit_points(tokens + features.start)
 
     def unit_points(self, features: Integers) -> Floats:
         """Return the points of adding 1 to each of some features."""
@@ -97,9 +108,21 @@ class TermEffects:
             intervals[feature].append((name, points))
         return intervals
 
-    def _importance(self, term: TabularTerm) -> float:
-        """Return the mean absolute deviation of a term's points over the training rows."""
-        values, weights = term.training_distribution()
-        points = self.points(term, values)
-        deviations = np.abs(points - np.average(points, axis=0, weights=weights))
-        return float(np.average(deviations.mean(axis=1), weights=weights))
+    def _blocks(self) -> Iterator[tuple[int, TabularTerms]]:
+        """Yield the tabular terms a bounded number at a time, with the number of the first."""
+        for first, terms in self._table.tabular if self._table else ():
+            for block in blocks(len(terms), _PROBES_PER_TERM):
+                yield first + block.start, terms[block]
+
+    def _tabulate(self, first: int, terms: TabularTerms) -> tuple[Integers, pl.Series, Floats]:
+        if not (self.ablation.stumps and isinstance(terms, NumericTerms)):
+            probes = terms.grid(fine=not self.ablation.is_additive)
+            return first + probes.terms, format_values(probes.values), self.points(first, probes)
+        # The numbers come first, and stumps take each as one raw feature.
+        names, points = zip(
+            *map(self.stump_intervals, range(first, first + len(terms))), strict=True
+        )
+        members = run_of_entries(np.array([len(own) for own in names]))
+        at_zero = self.points(first, terms.probes(np.arange(len(terms)), np.zeros(len(terms))))
+        values = pl.Series([name for own in names for name in own])
+        return first + members, values, np.vstack(points) + at_zero[members]

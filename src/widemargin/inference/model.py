@@ -99,7 +99,7 @@ class TrainedModel:
             raise ValueError("the predictor and the preprocessor differ in n_features")
         if self.predictor.n_scores != self.task.n_scores:
             raise ValueError("the model does not have one score for each class")
-        if not self.schema.input_names.issuperset(self.columns):
+        if not set(self.columns) <= self.schema.input_names:
             raise ValueError("the features need a column that the table lacks")
 
     def __repr__(self) -> str:

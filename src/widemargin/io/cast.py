@@ -1,8 +1,10 @@
 """Cast raw rows to a batch by a schema. Training data and new data take this same path."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 
 from widemargin.core.exceptions import LineError
 from widemargin.core.options import option
+from widemargin.io.bare_numbers import BareNumbers
 from widemargin.io.columns import (
     parse_as,
     scale_percentages,
@@ -19,16 +22,18 @@ from widemargin.io.columns import (
     to_strings,
 )
 from widemargin.io.dates import to_years
-from widemargin.io.numerals import OTHER_DECIMAL, ParsedNumbers, choose_decimal
+from widemargin.io.numerals import OTHER_DECIMAL, Numerals, ParsedNumbers, choose_decimal
 from widemargin.io.roles import cast_times, cast_weights
 from widemargin.io.schema import Batch, Column, DecimalMark, Schema
 from widemargin.io.sparse import SparseRows
 from widemargin.io.stream import peek
 from widemargin.io.table import Cells, Table
+from widemargin.preprocessing.stacking import columns_with, map_cells
 
 _log = logging.getLogger(__name__)
 
 _MAX_GROWTH = 3  # how far above the largest number in training a rereading may land
+_AMBIGUOUS = r"^[-+]?[0-9]{1,3}[.,][0-9]{3}$"
 
 
 def cast_rows(rows: Cells | SparseRows, schema: Schema, columns: Sequence[str]) -> Batch:
@@ -72,6 +77,39 @@ def _empty_to_null(column: pl.Series) -> pl.Series:
     return column.replace("", None) if column.dtype == pl.String else column
 
 
+def _has_thousands(column: Column) -> bool:
+    """Whether a number with a mark of thousands could fit a column's range in training."""
+    return column.magnitudes is not None and column.magnitudes[1] >= 1000
+
+
+def _parse(
+    columns: Sequence[Column], found: Mapping[str, pl.Series], cells: Cells
+) -> dict[str, ParsedNumbers]:
+    """Parse those of some numeric columns that are strings, unless inference already has."""
+    parsed = {}
+    for column in columns:
+        if (values := found[column.name]).dtype == pl.String:
+            cached = None if column.words else cells.parsed.others.get(column.name)
+            parsed[column.name] = cached or parse_as(values.alias(column.name), column)
+    return parsed
+
+
+def _cast_strings(
+    columns: Sequence[Column], found: Mapping[str, pl.Series]
+) -> dict[str, pl.Series]:
+    """Cast the columns of categories and texts, together where they are spelt alike."""
+    alike = defaultdict(list)
+    for column in columns:
+        if column.dtype == "string" and not column.is_date:
+            alike[column.is_boolean, column.spellings].append(column)
+    cast: dict[str, pl.Series] = {}
+    for group in alike.values():
+        names = [column.name for column in group]
+        strings = map_cells(partial(to_strings, trained=group[0]), [found[name] for name in names])
+        cast.update(zip(names, strings, strict=True))
+    return cast
+
+
 @dataclass
 class Caster:
     """Casts the cells of a table whose columns have been matched to a schema's."""
@@ -112,56 +150,88 @@ class Caster:
         """Cast cells whose columns are those at these positions of the table."""
         index = {position: at for at, position in enumerate(positions)}
         found = {
-            name: cells.columns[index[position]].alias(name)
+            name: cells.columns[index[position]]
             for name, position in self.positions.items()
             if position in index
         }
         *columns, target = self.schema.select([*self.columns, self.schema.target])
-
-        parsed: dict[str, ParsedNumbers] = {}
         for column in columns:
-            name = column.name
-            if column.dtype == "number" and name in found and found[name].dtype == pl.String:
-                cached = (
-                    None if column.words else cells.parsed_numbers.get(index[self.positions[name]])
-                )
-                parsed[name] = cached or parse_as(found[name], column)
+            if column.name not in found:  # an optional column that this table lacks
+                found[column.name] = pl.Series().clear(len(cells))
+
+        numeric = [column for column in columns if column.dtype == "number"]
+        bare = cells.parsed.bare or BareNumbers(
+            {column.name: found[column.name] for column in numeric if self._may_be_bare(column)}
+        )
+        parsed = _parse([column for column in numeric if column.name not in bare], found, cells)
         if not self.is_decimal_fixed:
-            self.decimal = choose_decimal(list(parsed.values()), self.decimal)
+            self.decimal = choose_decimal([bare, *parsed.values()], self.decimal)
             if not self.is_training:
-                self._find_misread_thousands(parsed, cells)
+                parsed |= self._parse_ambiguous(numeric, found, bare, cells)
+                self._find_misread_thousands(parsed, bare, cells)
 
-        inputs: dict[str, pl.Series] = {}
+        inputs = bare.columns(self.decimal) | _cast_strings(columns, found)
         for column in columns:
-            values = found.get(column.name)
-            if values is None:  # an optional column that this table lacks
-                values = pl.Series(column.name).clear(len(cells))
-            inputs[column.name] = self._cast_input(values, parsed.get(column.name), column, cells)
-            for name in column.input_names[1:]:
-                inputs[name] = to_levels(parsed.get(column.name), inputs[column.name])
+            if column.name not in inputs:
+                values = found[column.name].alias(column.name)
+                inputs[column.name] = self._cast_input(
+                    values, parsed.get(column.name), column, cells
+                )
+                for name in column.input_names[1:]:
+                    inputs[name] = to_levels(parsed.get(column.name), inputs[column.name])
         labels = found.get(target.name)
         if labels is not None:
+            labels = labels.alias(target.name)
             labels = to_labels(labels, target, self.decimal, cells if self.is_training else None)
         verbatim = cells.verbatim or cells.columns
         extras = {name: _empty_to_null(verbatim[index[at]]) for name, at in self.extras.items()}
         batch = Batch(
-            pl.DataFrame({name: inputs[name] for name in self.columns} or None, height=len(cells)),
+            pl.DataFrame(
+                [inputs[name].alias(name) for name in self.columns] or None, height=len(cells)
+            ),
             labels,
             pl.DataFrame(extras or None, height=len(cells)),
             decimal=self.decimal,
         )
         return self._with_row_roles(batch, found, cells) if self.is_training else batch
 
-    def _find_misread_thousands(self, parsed: Mapping[str, ParsedNumbers], cells: Cells) -> None:
+    def _may_be_bare(self, column: Column) -> bool:
+        is_decorated = column.unit or column.words or column.percent == "signed"
+        return not is_decorated and column.name not in self._reread
+
+    def _parse_ambiguous(
+        self,
+        columns: Sequence[Column],
+        found: Mapping[str, pl.Series],
+        bare: BareNumbers,
+        cells: Cells,
+    ) -> dict[str, ParsedNumbers]:
+        """Take out of ``bare`` the columns in which a mark of thousands may have been misread."""
+        large = {
+            column.name: found[column.name]
+            for column in columns
+            if column.name in bare
+            and _has_thousands(column)
+            and found[column.name].dtype == pl.String
+        }
+        names = columns_with(lambda strings: strings.str.contains(_AMBIGUOUS), large)
+        if not names or bare.requires(self.decimal):
+            return {}
+        for name in names:
+            bare.discard(name)
+        return _parse(self.schema.select(names), found, cells)
+
+    def _find_misread_thousands(
+        self, parsed: Mapping[str, ParsedNumbers], bare: BareNumbers, cells: Cells
+    ) -> None:
         """Find the columns in which, going by the sizes in training, ``80.000`` must be 80,000."""
         other = OTHER_DECIMAL[self.decimal]
+        numerals: list[Numerals] = [bare, *parsed.values()]
         for column in self.schema.select(parsed.keys() - self._reread):
-            if column.magnitudes is None:
+            if column.magnitudes is None or not _has_thousands(column):
                 continue
             low, high = column.magnitudes
             numbers = parsed[column.name]
-            if high < 1000:  # no number with a thousands mark could fit
-                continue
             sizes = numbers.values(self.decimal).abs()
             is_small = (sizes > 0) & (sizes < low)
             if not is_small.any() or numbers.best_decimal(other) != other:
@@ -173,7 +243,7 @@ class Caster:
                 .is_between(low / _MAX_GROWTH, high * _MAX_GROWTH)
                 .all()
             )
-            if len(rows) and fits and not any(p.requires(self.decimal) for p in parsed.values()):
+            if len(rows) and fits and not any(p.requires(self.decimal) for p in numerals):
                 self._reread.add(column.name)
                 _log.warning(
                     "%s: %r is read as %s, since %s is far outside the training range of %r. "
@@ -188,6 +258,7 @@ class Caster:
 
     def _with_row_roles(self, batch: Batch, found: Mapping[str, pl.Series], cells: Cells) -> Batch:
         schema = self.schema
+        found = {name: found[name].alias(name) for name in schema.row_roles.values()}
         if schema.group is not None:
             (column,) = schema.select([schema.group])
             batch = replace(batch, group=to_strings(found[column.name], column))
@@ -201,14 +272,12 @@ class Caster:
     def _cast_input(
         self, values: pl.Series, parsed: ParsedNumbers | None, column: Column, cells: Cells
     ) -> pl.Series:
+        """Cast a column of dates, or of numbers that are not bare."""
         if column.dtype == "number":
             decimal = OTHER_DECIMAL[self.decimal] if column.name in self._reread else self.decimal
             numbers = to_numbers(parsed or values, decimal, cells)
             return scale_percentages(parsed or values, numbers, column.percent, cells)
-        strings = to_strings(values, column)
-        if column.is_date:
-            return to_years(strings, column.type == "date-dmy", cells)
-        return strings
+        return to_years(to_strings(values, column), column.type == "date-dmy", cells)
 
     def _cast_until_error(self, cells: Cells, positions: Sequence[int]) -> Iterator[Batch]:
         """Yield the rows that come before any bad cell, and only then raise its error."""

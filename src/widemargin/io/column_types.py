@@ -10,13 +10,15 @@ Any other column holds strings, and so does an input of integers that a float ca
 """
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from widemargin.core.options import option
+from widemargin.core.types import Floats
+from widemargin.io.bare_numbers import MAX_EXACT_INTEGER, BareNumbers
 from widemargin.io.columns import has_percent_sign, median_magnitude, to_strings
 from widemargin.io.dates import infer_day_first
 from widemargin.io.numerals import (
@@ -36,6 +38,7 @@ from widemargin.io.units import (
     may_be_omitted,
     units_of,
 )
+from widemargin.preprocessing.stacking import columns_with, evenly_spaced
 
 _log = logging.getLogger(__name__)
 
@@ -45,9 +48,30 @@ _MIN_LEVEL_ROWS = 3
 _FEW_NUMBERS = 10
 _FEW_WHOLE_LABELS = 20
 _SAMPLE_CELLS = 1000
-_MAX_EXACT_INTEGER = 2**53 - 1
+_NUMERAL = rf"{BEGINS_AS_NUMBER}|(?i)^[-+]?inf"
+_BOOLEAN_CELLS = {"true", "false", *map(str.lower, MISSING_STRINGS)}
 _DECORATION = r"[\p{Sc}%(]|.-$"
 _LABEL_LIKE_MARKERS = ("none", "nil", "-", "--")
+
+
+def infer_bare_inputs(bare: BareNumbers, decimal: DecimalMark) -> dict[str, Column]:
+    """Type all the input columns of bare numbers."""
+    return {
+        name: Column(name, "number", percent=_unsigned_percent(median), magnitudes=magnitudes)
+        for names, values in bare.matrices(decimal)
+        for name, (magnitudes, median) in zip(names, _magnitudes(values), strict=True)
+    }
+
+
+def infer_word_inputs(columns: Iterable[pl.Series]) -> dict[str, Column]:
+    """Type those of some input columns in which no cell is anything like a number."""
+    strings = {column.name: column for column in columns if column.dtype in (pl.String, pl.Boolean)}
+    for name in columns_with(lambda cells: cells.cast(pl.String).str.contains(_NUMERAL), strings):
+        del strings[name]
+    return {
+        name: Column(name, "string", is_boolean=_is_boolean(column.cast(pl.String)))
+        for name, column in strings.items()
+    }
 
 
 def parse_if_numeric(
@@ -182,14 +206,14 @@ def _are_long_codes(column: pl.Series | ParsedNumbers) -> bool:
     if isinstance(column, ParsedNumbers):
         return (
             column.is_plain
-            and (column.values(".").abs() > _MAX_EXACT_INTEGER).any()
+            and (column.values(".").abs() > MAX_EXACT_INTEGER).any()
             and column.strings.str.contains("^-?[0-9]+$").all()
         )
-    return column.dtype.is_integer() and (column.cast(pl.Float64).abs() > _MAX_EXACT_INTEGER).any()
+    return column.dtype.is_integer() and (column.cast(pl.Float64).abs() > MAX_EXACT_INTEGER).any()
 
 
 def _sample(values: pl.Series) -> pl.Series:
-    return values.gather_every(1 + len(values) // _SAMPLE_CELLS)
+    return evenly_spaced(values, _SAMPLE_CELLS)
 
 
 def _are_many(numbers: pl.Series, few: int = _FEW_NUMBERS) -> bool:
@@ -247,8 +271,7 @@ def _number_column(
         numbers = column.best_values(decimal)
     else:
         numbers = column.cast(pl.Float64)
-    sizes = np.abs(numbers.to_numpy())
-    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+    ((magnitudes, _),) = _magnitudes(numbers.to_numpy()[None])
     return Column(
         numbers.name,
         "number",
@@ -256,8 +279,19 @@ def _number_column(
         percent=_infer_percent(column, numbers),
         unit=column.unit if isinstance(column, ParsedNumbers) else "",
         words=tuple(levels),
-        magnitudes=(float(sizes.min()), float(sizes.max())) if len(sizes) else None,
+        magnitudes=magnitudes,
     )
+
+
+def _magnitudes(numbers: Floats) -> Iterator[tuple[tuple[float, float] | None, float | None]]:
+    """Yield the range and the median of the absolute values of each row, if finite and not zero."""
+    sizes = np.abs(numbers)
+    sizes[(sizes == 0) | (sizes == np.inf)] = np.nan
+    sizes.sort(axis=1)
+    counts = np.count_nonzero(sizes > 0, axis=1)
+    ranks = np.column_stack([np.zeros_like(counts), (counts - 1) // 2, counts // 2, counts - 1])
+    for low, below, above, high in np.take_along_axis(sizes, ranks, axis=1).tolist():
+        yield ((low, high), (below + above) / 2) if low > 0 else (None, None)
 
 
 def _infer_percent(column: pl.Series | ParsedNumbers, numbers: pl.Series) -> Percent:
@@ -265,18 +299,19 @@ def _infer_percent(column: pl.Series | ParsedNumbers, numbers: pl.Series) -> Per
     signs = has_percent_sign(column)
     unsigned = numbers if signs is None else numbers.filter(~signs)
     magnitude = median_magnitude(unsigned.fill_nan(None))
-    if magnitude is None:
-        return "fraction" if signs is None else "signed"
-    return "percentage" if magnitude > 1 else "fraction"
+    return "signed" if magnitude is None and signs is not None else _unsigned_percent(magnitude)
+
+
+def _unsigned_percent(median: float | None) -> Percent:
+    return "percentage" if median is not None and median > 1 else "fraction"
 
 
 def _is_boolean(strings: pl.Series) -> bool:
-    allowed = {"true", "false", *map(str.lower, MISSING_STRINGS)}
-    cells = strings.drop_nulls()
-    if not len(cells) or cells[0].lower() not in allowed:  # which settles most columns
+    first = str(strings.first(ignore_nulls=True) or "")
+    if first.lower() not in _BOOLEAN_CELLS:  # which settles most columns
         return False
-    found = set(cells.unique().str.to_lowercase())
-    return found <= allowed and not found.isdisjoint(("true", "false"))
+    found = {cell.lower() for cell in strings.unique().to_list() if cell}
+    return found <= _BOOLEAN_CELLS and not found.isdisjoint(("true", "false"))
 
 
 def _unusual_spellings(strings: pl.Series) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
 """Convert one column of raw cells to numbers, strings or labels."""
 
+import math
+
 import polars as pl
 
 from widemargin.core.exceptions import LineError
@@ -49,6 +51,8 @@ def to_numbers(column: pl.Series | ParsedNumbers, decimal: DecimalMark, cells: C
     else:
         raw = column
         numbers = column.cast(pl.Float64)
+    if numbers.count() == raw.count() and math.isfinite(numbers.sum()):
+        return numbers
     is_invalid = (raw.is_not_null() & numbers.is_null()) | numbers.is_infinite()
     if is_invalid.any():
         row = is_invalid.arg_true()[0]

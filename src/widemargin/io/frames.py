@@ -1,6 +1,7 @@
 """Tables whose columns already have dtypes: Polars and pandas data frames."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -15,6 +16,7 @@ from widemargin.io.schema import Format
 from widemargin.io.table import Cells, Table, name_columns, name_key, row_numbers
 from widemargin.io.target import find_column
 from widemargin.io.values import tidied, to_series, without_surrogates
+from widemargin.preprocessing.stacking import map_cells
 
 if TYPE_CHECKING:
     import narwhals as nw
@@ -55,7 +57,7 @@ def typed_table(
         for start in range(0, n_rows, CHUNK_ROWS):
             length = min(CHUNK_ROWS, n_rows - start)
             verbatim = list(map(convert, take(positions, start, length), positions))
-            columns = [tidied(c) if c.dtype == pl.String else c for c in verbatim]
+            columns = map_cells(lambda c: tidied(c) if c.dtype == pl.String else c, verbatim)
             yield Cells(columns, f"{source}, row", row_numbers(start, length), verbatim=verbatim)
 
     string_columns = request.string_columns
@@ -72,11 +74,9 @@ def open_frame(native: object, request: OpenRequest = _PLAIN_REQUEST) -> Table:
     string_columns = request.string_columns
 
     def take(positions: Sequence[int], start: int, length: int) -> list[pl.Series]:
-        columns = (frame.get_column(names[position]) for position in positions)
-        return [
-            _to_polars(column[start : start + length], name_key(str(column.name)) in string_columns)
-            for column in columns
-        ]
+        rows = frame[start : start + length]
+        columns = (rows.get_column(names[position]) for position in positions)
+        return [_to_polars(c, name_key(str(c.name)) in string_columns) for c in columns]
 
     return typed_table(_SOURCE_NAME, "frame", map(str, names), len(frame), take, request)
 
@@ -103,6 +103,9 @@ def _to_narwhals(native: Any) -> "nw.DataFrame[Any]":
 
 def _to_polars(column: "nw.Series[Any]", wants_strings: bool) -> pl.Series:
     """Convert by way of NumPy, since the way by Arrow needs pyarrow."""
+    dtype = getattr(column.to_native(), "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":  # NaN is its only missing value
+        return pl.Series(np.array(column.to_native()), nan_to_null=True)
     is_missing = column.is_null().to_numpy()
     values = column.filter(~column.is_null()).to_numpy()
     if values.dtype.kind in "biuf":
@@ -131,7 +134,8 @@ def _to_basic_dtype(column: pl.Series, wants_strings: bool) -> pl.Series:
     if isinstance(dtype, pl.Decimal) and dtype.scale == 0:  # a float would merge long codes
         return column.cast(pl.Int64 if dtype.precision <= _MAX_INT64_DIGITS else pl.Int128)
     if dtype.is_numeric():
-        return (column if dtype.is_float() else column.cast(pl.Float64)).fill_nan(None)
+        floats = column if dtype.is_float() else column.cast(pl.Float64)
+        return floats.fill_nan(None) if math.isnan(floats.sum()) else floats
     if dtype in (pl.Duration, pl.Time) and not wants_strings:
         durations = column.cast(pl.Duration("ns")) if dtype == pl.Time else column
         return durations.dt.total_seconds(fractional=True)

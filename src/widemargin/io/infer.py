@@ -8,15 +8,18 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
+from widemargin.io.bare_numbers import find_bare_numbers
 from widemargin.io.column_types import (
     holds_numbers,
+    infer_bare_inputs,
     infer_input,
     infer_target,
     infer_time,
+    infer_word_inputs,
     parse_if_numeric,
 )
 from widemargin.io.columns import as_numbers, to_labels
-from widemargin.io.numerals import ParsedNumbers, choose_decimal
+from widemargin.io.numerals import Numerals, ParsedNumbers, choose_decimal
 from widemargin.io.options import ColumnRoles
 from widemargin.io.schema import TYPED_FORMATS, Batch, Column, ColumnType, DecimalMark, Schema
 from widemargin.io.sparse import SparseRows, SparseTable
@@ -104,14 +107,25 @@ def _infer_table_schema(
             "separated by commas, semicolons, tabs, pipes or spaces."
         )
 
-    numeric = cells.parsed_numbers  # filled here, so that the cast need not parse them again
-    for position, values in enumerate(columns):
-        is_input = position != target and position not in ignored
-        if is_input and (parsed := parse_if_numeric(values, types.get(position))):
-            numeric[position] = parsed
+    candidates = {
+        at: values for at, values in enumerate(columns) if at != target and at not in ignored
+    }
+    untyped = [values for at, values in candidates.items() if at not in types]
+    bare = cells.parsed.bare = find_bare_numbers(untyped)
+    typed = infer_word_inputs(values for values in untyped if values.name not in bare)
+    numeric = cells.parsed.others
+    for position, values in candidates.items():
+        is_settled = values.name in bare or values.name in typed
+        if not is_settled and (parsed := parse_if_numeric(values, types.get(position))):
+            numeric[values.name] = parsed
     if target is None:
-        target = _choose_target(table, columns, numeric.keys() | ignored, row_roles.values())
-        numeric.pop(target, None)
+        are_numeric = [
+            at in ignored or values.name in bare or values.name in numeric
+            for at, values in enumerate(columns)
+        ]
+        target = _choose_target(table, columns, are_numeric, row_roles.values())
+        bare.discard(table.names[target])
+        numeric.pop(table.names[target], None)
     for role in (role for role, position in row_roles.items() if position == target):
         name = table.names[target]
         raise InputError(f"{name!r} is the target, so it cannot be given to {option(role)} too.")
@@ -123,11 +137,12 @@ def _infer_table_schema(
     is_list = roles.task == "multilabel" or (
         target_type != "number"
         and decimal != ","
-        and _are_lists(target_numbers, table, numeric.values())
+        and _are_lists(target_numbers, table, [bare, *numeric.values()])
     )
     if target_numbers and not is_list:
-        numeric[target] = target_numbers
-    decimal = decimal or choose_decimal(list(numeric.values()), table.decimal or ".")
+        numeric[table.names[target]] = target_numbers
+    decimal = decimal or choose_decimal([bare, *numeric.values()], table.decimal or ".")
+    typed |= infer_bare_inputs(bare, decimal)
 
     inferred = []
     inputs: list[str] = []
@@ -137,7 +152,7 @@ def _infer_table_schema(
             is_typed = table.format in TYPED_FORMATS
             column = infer_target(
                 values,
-                numeric.get(target),
+                numeric.get(values.name),
                 target_type,
                 decimal,
                 roles.mapped_labels,
@@ -150,8 +165,11 @@ def _infer_table_schema(
         elif position in ignored:
             column = Column(values.name, "string", optional)
         else:
-            column = infer_input(values, numeric.get(position), types.get(position), decimal, cells)
-            column = replace(column, optional=optional)
+            column = typed.get(values.name) or infer_input(
+                values, numeric.get(values.name), types.get(position), decimal, cells
+            )
+            if optional:
+                column = replace(column, optional=True)
             inputs += column.input_names
         inferred.append(column)
 
@@ -190,9 +208,7 @@ def _is_overflow(values: pl.Series, position: int) -> bool:
     return _is_unnamed(values, position) and values.count() < _MAX_OPTIONAL_FILL * len(values)
 
 
-def _are_lists(
-    target: ParsedNumbers | None, table: Table, inputs: Collection[ParsedNumbers]
-) -> bool:
+def _are_lists(target: ParsedNumbers | None, table: Table, inputs: Collection[Numerals]) -> bool:
     """Whether targets such as ``2,8`` list numbered labels, rather than having a decimal comma.
 
     A list repeats no label, and no label begins with a zero. Pairs alone are lists only in a table
@@ -217,14 +233,14 @@ def _are_lists(
 
 
 def _choose_target(
-    table: Table, columns: Sequence[pl.Series], numeric: Collection[int], taken: Collection[int]
+    table: Table, columns: Sequence[pl.Series], are_numeric: Sequence[bool], taken: Collection[int]
 ) -> int:
     if table.header:
         raise missing_target_error(columns, table.source)
     free = [position for position in range(len(columns)) if position not in taken]
     if len(free) < 2:
         return len(columns) - 1
-    return free[guess_target([columns[at] for at in free], [at in numeric for at in free])]
+    return free[guess_target([columns[at] for at in free], [are_numeric[at] for at in free])]
 
 
 def _check_target(name: str, is_ignored: bool, has_type: bool) -> None:
@@ -264,7 +280,9 @@ def concat_batches(schema: Schema, batches: Sequence[Batch]) -> tuple[Schema, Ba
 def has_untyped_numbers(schema: Schema, columns: Iterable[pl.Series]) -> bool:
     """Whether one of these columns holds numbers, though earlier rows typed it as strings."""
     untyped = {c.name for c in schema.columns if c.dtype == "string" and c.type is None}
-    return any(holds_numbers(c, schema.decimal) for c in columns if c.name in untyped)
+    strings = [column for column in columns if column.name in untyped]
+    words = infer_word_inputs(strings)
+    return any(holds_numbers(c, schema.decimal) for c in strings if c.name not in words)
 
 
 def decide_empty_columns(

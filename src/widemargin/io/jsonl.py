@@ -36,6 +36,7 @@ from widemargin.io.values import (
     tidied,
     without_surrogates,
 )
+from widemargin.preprocessing.stacking import map_cells
 
 _log = logging.getLogger(__name__)
 
@@ -173,8 +174,8 @@ def _open(file: InputFile) -> Table:
             names = [present[found[key]] if key in found else key for key in wanted]
             values = ([row.get(name) for row in block.rows] for name in names)
             columns = [format_column(column, request.options.decimal) for column in values]
-            verbatim = list(map(readable, columns)) if request.schema else None
-            columns = list(map(tidied, columns))
+            verbatim = map_cells(readable, columns) if request.schema else None
+            columns = map_cells(tidied, columns)
             yield Cells(columns, f"{file.name}, line", pl.Series(block.lines), verbatim=verbatim)
         if absent:
             missing = format_names(sorted(absent))

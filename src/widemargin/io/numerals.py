@@ -1,7 +1,9 @@
 """Parse numbers as people write them, under either decimal mark, and recognise missing values."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
+from typing import Protocol
 
 import polars as pl
 
@@ -94,7 +96,7 @@ class ParsedNumbers:
             self.levels = keys.set(~is_level, None)
             strings = strings.set(is_level, None)
         floats = strings.cast(pl.Float64, strict=False)
-        if floats.null_count() != strings.null_count():
+        if floats.null_count() != strings.null_count() or math.isnan(floats.sum()):
             # Only the start of a cell is compared, which spares long texts the change of case.
             starts = strings.str.head(_MAX_MARKER_LENGTH + 1)
             is_missing = starts.str.to_lowercase().is_in(MISSING_NUMBERS)
@@ -138,7 +140,13 @@ class ParsedNumbers:
         )
 
 
-def choose_decimal(columns: Sequence[ParsedNumbers], default: DecimalMark) -> DecimalMark:
+class Numerals(Protocol):
+    """One or more columns that have been parsed as numbers."""
+
+    def requires(self, decimal: DecimalMark) -> bool: ...
+
+
+def choose_decimal(columns: Sequence[Numerals], default: DecimalMark) -> DecimalMark:
     """Return the mark for ambiguous columns, such as one that holds only 1,234.
 
     It is the default, unless some column requires the other mark and none requires the default.

@@ -1,7 +1,8 @@
 """The schema of a training source, and the batches of rows that are read by it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 if TYPE_CHECKING:  # the command line's help imports this module, and must start quickly
@@ -135,24 +136,28 @@ class Schema:
         return self.format in TYPED_FORMATS and self.columns[self.target_position].type != "number"
 
     @property
-    def input_names(self) -> set[str]:
+    def input_names(self) -> Set[str]:
         """The names that the input columns of a batch may have."""
-        return {name for column in self.columns for name in column.input_names}
+        return self._by_input_name.keys()
 
     @property
     def target_position(self) -> int:
         """The position of the target among the columns, from 0."""
         return self.positions[self.target]
 
-    @property
-    def positions(self) -> dict[str, int]:
+    @cached_property
+    def positions(self) -> Mapping[str, int]:
         """The position of each column, from 0."""
         return {column.name: position for position, column in enumerate(self.columns)}
 
     def select(self, names: Iterable[str]) -> list[Column]:
         """Return, each once, the columns that have these among their `Column.input_names`."""
-        columns = {name: column for column in self.columns for name in column.input_names}
-        return list({columns[name].name: columns[name] for name in names}.values())
+        columns = map(self._by_input_name.__getitem__, names)
+        return list({column.name: column for column in columns}.values())
+
+    @cached_property
+    def _by_input_name(self) -> dict[str, Column]:
+        return {name: column for column in self.columns for name in column.input_names}
 
     def describe(self) -> str:
         """Return one line on how the source was read, so that a wrong guess can be seen."""

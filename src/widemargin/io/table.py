@@ -9,10 +9,12 @@ from typing import NamedTuple, TypedDict
 import polars as pl
 
 from widemargin.core.exceptions import InputError, LineError
+from widemargin.io.bare_numbers import BareNumbers
 from widemargin.io.numerals import ParsedNumbers
 from widemargin.io.options import NO_ROLES, ColumnRoles
 from widemargin.io.schema import DecimalMark, Format
 from widemargin.io.stream import peek
+from widemargin.preprocessing.stacking import stack
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")  # pandas' name for a blank header cell
 _SELECTS_COLUMNS = re.compile(r"(?s)\^.*\$|\*")  # Polars takes such a name for a pattern
@@ -26,6 +28,14 @@ class Record(NamedTuple):
     cells: list[str]
 
 
+@dataclass
+class ParsedColumns:
+    """The columns that inference has parsed as numbers, by name, which the cast need not again."""
+
+    bare: BareNumbers | None = None
+    others: dict[str, ParsedNumbers] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Cells:
     """A chunk of consecutive rows, with their places in the source for error messages."""
@@ -36,9 +46,7 @@ class Cells:
     """What precedes a line number in a message, such as ``loans.csv, line``."""
     lines: pl.Series
     """The line (or row, or message) of the source that each row is on, from 1."""
-    parsed_numbers: dict[int, ParsedNumbers] = field(default_factory=dict)
-    """A cache of the columns that have been parsed as numbers, by their index in ``columns``."""
-
+    parsed: ParsedColumns = field(default_factory=ParsedColumns)
     verbatim: list[pl.Series] | None = None
     """The columns with their outer spaces, if the format has removed any."""
 
@@ -112,7 +120,7 @@ class Table:
         first, chunks = peek(self.read_columns(), self.source)
         parts = list(chunks)
         columns = [
-            pl.concat([part.columns[position] for part in parts], rechunk=True).alias(name)
+            stack([part.columns[position] for part in parts]).alias(name)
             for position, name in enumerate(self.names)
         ]
         return Cells(columns, first.origin, pl.concat([part.lines for part in parts]))
@@ -141,17 +149,12 @@ class Table:
         return replace(self, read=lambda positions: (cells.select(positions) for cells in chunks))
 
 
-def strip_to_null(strings: pl.Expr) -> pl.Expr:
-    """Strip outer spaces, and make what is then empty null."""
-    stripped = strings.str.strip_chars()
-    return pl.when(stripped != "").then(stripped)
-
-
 def stripped(column: pl.Series) -> pl.Series:
-    """Return a verbatim column as `Cells` holds it."""
+    """Return a verbatim column as `Cells` holds it: no outer spaces, and null for what is empty."""
     if column.dtype != pl.String:
         return column
-    return column.to_frame().select(strip_to_null(pl.first())).to_series()
+    cells = pl.first().str.strip_chars()
+    return column.to_frame().select(pl.when(cells != "").then(cells)).to_series()
 
 
 def row_numbers(n_before: int, n_rows: int) -> pl.Series:
@@ -189,6 +192,8 @@ def name_key(name: str) -> str:
     >>> name_key("Home_Town") == name_key("home town")
     True
     """
+    if name.isascii() and name.isalnum():
+        return name.lower()
     return _WORD_JOINERS.sub("", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
@@ -196,6 +201,8 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], source: str) -> di
     """Return the position of each wanted name that is there, exactly or else by `name_key`."""
     exact = {name: position for position, name in enumerate(names)}
     found = {name: exact[name] for name in wanted if name in exact}
+    if len(found) in (len(wanted), len(names)):
+        return found
     unmatched: dict[str, list[int]] = {}
     for name, position in exact.items():
         if name not in found:

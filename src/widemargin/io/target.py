@@ -9,6 +9,7 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.io.schema import WORD_SUFFIX
 from widemargin.io.table import Table, find_columns, format_names, name_key
+from widemargin.preprocessing.stacking import evenly_spaced
 
 TARGET_NAMES = ("target", "label", "labels", "class", "y", "outcome", "category", "sentiment")
 
@@ -21,6 +22,8 @@ def find_column(wanted: str | int, table: Table) -> int:
     """Return the position, from 0, of a column given by its name or else by its position from 1."""
     name = str(wanted).strip()
     names = table.names
+    if name in names:
+        return names.index(name)
     for candidate in (name, name.removesuffix(WORD_SUFFIX)):
         if found := find_columns([candidate], names, table.source):
             return found[candidate]
@@ -64,15 +67,11 @@ def guess_target(columns: Sequence[pl.Series], is_numeric: Sequence[bool]) -> in
         return words_per_cell.index(fewest)
     last = len(columns) - 1
     if is_numeric.count(False) == 1:  # labels among numbers
-        integer_columns = [
-            position
-            for position, sample in enumerate(samples)
-            if sample.str.contains(_INTEGER).all()
-        ]
         # A lone column of integers differs in kind too, and wins if it is the last.
-        return last if integer_columns == [last] else is_numeric.index(False)
+        are_integers = (sample.str.contains(_INTEGER).all() for sample in reversed(samples))
+        return last if next(are_integers) and not any(are_integers) else is_numeric.index(False)
     return last
 
 
 def _sample(column: pl.Series) -> pl.Series:
-    return column.gather_every(1 + len(column) // _SAMPLE_ROWS)
+    return evenly_spaced(column, _SAMPLE_ROWS)

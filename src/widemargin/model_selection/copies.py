@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 from widemargin.core.types import Floats, Integers
 from widemargin.io.schema import Inputs
 from widemargin.metrics.intervals import Mask
+from widemargin.preprocessing.stacking import map_cells
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.tasks.base import Targets
 
@@ -60,10 +61,7 @@ def hash_rows(inputs: Inputs, encoder: TableEncoder | None) -> Hashes:
         return mix((np.asarray(X @ direction) + 0.0).view(np.uint64))
     assert encoder is not None
     columns = [inputs.get_column(name) for name in encoder.columns]
-    normalised = [
-        column.str.strip_chars().str.to_lowercase() if column.dtype == pl.String else column
-        for column in columns
-    ]
+    normalised = dict(zip(encoder.columns, map_cells(_fold_case, columns), strict=True))
     return mix(pl.DataFrame(normalised).hash_rows().to_numpy())
 
 
@@ -74,6 +72,10 @@ def compact_columns(X: SparseMatrix) -> tuple[SparseMatrix, Integers]:
     columns, indices = np.unique(X.indices, return_inverse=True)
     shape = X.shape[0], max(len(columns), 1)
     return csr_array((X.data, indices, X.indptr), shape), np.resize(columns, shape[1]).astype(int)
+
+
+def _fold_case(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().str.to_lowercase() if cells.dtype == pl.String else cells
 
 
 def mix(values: Hashes) -> Hashes:
@@ -127,7 +129,10 @@ def copy_rule(inputs: Inputs, encoder: TableEncoder | None, hashes: Hashes, y: T
 
 
 def _expected_equal_rows(frame: pl.DataFrame, encoder: TableEncoder, hashes: Hashes) -> Floats:
-    """Return how many rows would equal each row by chance, if the columns were independent."""
+    """Return how many rows would equal each row by chance, if the columns were independent.
+
+    Once that is improbable for all the rows that repeat, it is only an upper bound.
+    """
     codes = codes_of(hashes)
     is_first = codes == np.arange(len(codes))
     distinct = frame.filter(is_first)
@@ -137,6 +142,8 @@ def _expected_equal_rows(frame: pl.DataFrame, encoder: TableEncoder, hashes: Has
     for name in encoder.columns:
         column = distinct.get_column(name)
         probabilities *= _match_probabilities(column, counts, is_text=name in texts)
+        if len(frame) * probabilities[counts > 1].max() < _IMPROBABLE:
+            break  # further columns can only lower it
     return np.asarray(len(frame) * probabilities[is_first.cumsum()[codes] - 1])
 
 

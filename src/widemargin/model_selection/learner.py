@@ -16,7 +16,7 @@ from widemargin.inference.records import Trial
 from widemargin.model_selection.grids import mean_squared_norm
 from widemargin.model_selection.splits import Fold, RowMetadata
 from widemargin.model_selection.tuner import HeldOutScorer, Params, Tuner
-from widemargin.preprocessing.numeric import NumberEncoding
+from widemargin.preprocessing.knots import NumberEncoding
 from widemargin.tasks.base import Targets, Task
 
 FittedModel = TypeVar("FittedModel", bound=Model, covariant=True)

@@ -22,7 +22,7 @@ from widemargin.model_selection.tuner import Tuner
 from widemargin.pipeline.config import TrainConfig
 from widemargin.pipeline.dataset import Features, InMemoryDataset, InMemoryFeatures
 from widemargin.pipeline.registry import LEARNERS, make_learner
-from widemargin.preprocessing.numeric import NumberEncoding
+from widemargin.preprocessing.knots import NumberEncoding
 from widemargin.tasks.base import Targets, Task
 
 _MAX_HELD_OUT = 20_000

@@ -20,7 +20,7 @@ from widemargin.pipeline.config import TrainConfig
 from widemargin.pipeline.grouping import find_groups
 from widemargin.pipeline.leakage import check_leakage
 from widemargin.pipeline.registry import learners_by_task
-from widemargin.preprocessing.numeric import NumberEncoding
+from widemargin.preprocessing.knots import NumberEncoding
 from widemargin.preprocessing.scaling import Scaling, fit_scaling
 from widemargin.preprocessing.table import TableEncoder, fit_table
 from widemargin.tasks.base import Targets, Task

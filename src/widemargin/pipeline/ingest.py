@@ -293,7 +293,7 @@ def encode_block(
     assert encoder is not None
     n_dense = encoder.n_features
     if encoder.is_sparse:
-        n_dense = sum(term.n_features for term in encoder.numbers)
+        n_dense = encoder.numbers.n_features
     n_rows = 1 + int(block_bytes / (4 * n_dense + inputs.estimated_size() / len(inputs)))
     for start in range(0, len(inputs), n_rows):
         rows = slice(start, start + n_rows)

@@ -7,14 +7,22 @@ tested too, which finds a value that rules one class out.
 """
 
 import logging
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+from scipy.stats import rankdata
 
 from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
-from widemargin.metrics.intervals import Mask, SampleDesign, auc_and_variance
+from widemargin.metrics.intervals import Mask
+from widemargin.preprocessing.ragged import run_starts
+from widemargin.preprocessing.stacking import blocks
 from widemargin.preprocessing.table import TableEncoder
+from widemargin.preprocessing.terms import get_numbers
 from widemargin.tasks.base import Targets, Task
 
 _MAX_ROWS = 20_000
@@ -53,45 +61,67 @@ def _find_leaky_columns(
     if is_regression:
         targets = np.sort(targets).searchsorted(targets) / len(targets)
 
-    def differences(order: Integers | slice) -> float:
-        steps = np.abs(np.diff(targets[order]))
-        return float(steps.sum() if is_regression else np.count_nonzero(steps))
+    def differences(ordered: Targets) -> Floats:
+        """Return how much neighbours differ, along the last axis."""
+        steps = np.abs(np.diff(ordered))
+        return np.asarray((steps if is_regression else steps > 0).sum(axis=-1))
 
-    by_chance = differences(slice(None))
+    by_chance = differences(targets)
     if by_chance < _MIN_DIFFERENCES:
         return ()
     # Even a copy of the target differs where it passes from one class to the next.
-    least = differences(targets.argsort())
+    least = differences(np.sort(targets))
     threshold = least + _MAX_UNEXPLAINED * (by_chance - least)
-    keys = {term.name: sample[term.name].to_numpy() for term in encoder.numbers}
-    keys |= {term.name: term.codes(sample[term.name]) for term in encoder.categories}
-    ranked = {term.name for term in encoder.numbers}
     is_binary = not is_regression and targets.max() == 1
 
-    def is_leaky(name: str) -> bool:
-        if differences(keys[name].argsort(kind="stable")) < threshold:
-            return True
-        return is_binary and _auc(keys[name], targets == 1, is_ordered=name in ranked) > _MAX_AUC
+    def find_leaky(
+        names: Sequence[str], columns: NDArray[Any], auc: Callable[[NDArray[Any], Mask], Floats]
+    ) -> Iterator[str]:
+        for block in blocks(len(names), len(targets)):
+            is_leaky = differences(targets[columns[block].argsort(kind="stable")]) < threshold
+            if is_binary:
+                is_leaky |= auc(columns[block], targets == 1) > _MAX_AUC
+            yield from compress(names[block], is_leaky)
 
-    return tuple(filter(is_leaky, keys))
+    numbers = encoder.numbers.names
+    categories = encoder.categories
+    levels = categories.codes(sample)
+    levels -= levels.min(axis=1, keepdims=True)
+    return (
+        *find_leaky(numbers, get_numbers(sample, numbers), _auc_of_numbers),
+        *find_leaky(categories.names, levels, _auc_of_levels),
+    )
 
 
-def _auc(values: Floats, is_positive: Mask, *, is_ordered: bool) -> float:
-    """Return the ROC AUC of one column: of its numbers, or of its categories' positive rates."""
-    if is_ordered:
-        # Missing values rank at whichever end suits them.
-        candidates = [np.nan_to_num(values, nan=end) for end in (-np.inf, np.inf)]
-        candidates = candidates[: 1 + np.isnan(values).any()]
-    else:
-        # Rates are fitted on one half and scored on the other, or rare levels would seem to leak.
-        half = len(values) // 2
-        codes = values.astype(np.int64) - int(values.min())
-        n_levels = int(codes.max()) + 1
-        positives = np.bincount(codes[:half], is_positive[:half], n_levels) + is_positive.mean()
-        rates = positives / (np.bincount(codes[:half], minlength=n_levels) + 1)
-        candidates = [rates[codes[half:]]]
-        is_positive = is_positive[half:]
-    if min(is_positive.sum(), (~is_positive).sum()) < _MIN_DIFFERENCES:
-        return 0.5
-    design = SampleDesign.independent(len(is_positive))
-    return max(0.5 + abs(auc_and_variance(is_positive, v, design)[0] - 0.5) for v in candidates)
+def _auc_of_numbers(values: Floats, is_positive: Mask) -> Floats:
+    """Return the ROC AUC of each row of values. Missing ones rank at whichever end suits them."""
+    is_missing = np.isnan(values)
+    ends = (-np.inf, np.inf) if is_missing.any() else (np.inf,)
+    aucs = [_auc(np.where(is_missing, end, values), is_positive) for end in ends]
+    return np.asarray(np.max(aucs, axis=0))
+
+
+def _auc_of_levels(levels: Integers, is_positive: Mask) -> Floats:
+    """Return the ROC AUC of the positive rates of each row's levels, which count from 0.
+
+    Rates are fitted on one half and scored on the other, or rare levels would seem to leak.
+    """
+    half = len(is_positive) // 2
+    starts = run_starts(levels.max(axis=1) + 1)
+    levels = levels + starts[:-1, None]
+    fitted = levels[:, :half]
+    positives = np.bincount(fitted[:, is_positive[:half]].ravel(), minlength=starts[-1])
+    counts = np.bincount(fitted.ravel(), minlength=starts[-1])
+    rates = (positives + is_positive.mean()) / (counts + 1)
+    return _auc(rates[levels[:, half:]], is_positive[half:])
+
+
+def _auc(scores: Floats, is_positive: Mask) -> Floats:
+    """Return the ROC AUC of each row of scores or of its reverse, by the Mann-Whitney statistic."""
+    n_positive = is_positive.sum()
+    n_negative = len(is_positive) - n_positive
+    if min(n_positive, n_negative) < _MIN_DIFFERENCES:
+        return np.full(len(scores), 0.5)
+    rank_sums = rankdata(scores, axis=1)[:, is_positive].sum(axis=1)
+    auc = (rank_sums - n_positive * (n_positive + 1) / 2) / (n_positive * n_negative)
+    return np.asarray(0.5 + np.abs(auc - 0.5))

@@ -30,6 +30,7 @@ from widemargin.inference.records import Trial
 from widemargin.linear.model import LinearModel
 from widemargin.model_selection import grids
 from widemargin.model_selection.learner import Capabilities, FitResult, FoldFits, TrainingSet
+from widemargin.model_selection.row_coordinates import narrowed
 from widemargin.model_selection.splits import (
     Fold,
     held_out_rows,
@@ -146,6 +147,11 @@ class LinearLearner(EstimatorLearner[LinearEstimator]):
             tuner.evaluate({})
         else:
             grids.search_path(tuner, lambda C: {"C": C}, data.mean_squared_norm)
+
+    def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
+        if not self.estimator.objective().l1_ratio:
+            data = replace(data, X=narrowed(data.X))
+        return super().held_out_scorer(data, folds)
 
     def online_state(
         self, params: Params, task: Task, data: DataSummary, n_features: int, factors: Floats | None

@@ -30,7 +30,7 @@ from widemargin.pipeline.learners import LinearLearner
 from widemargin.pipeline.registry import LEARNERS, learners_by_task, make_learner
 from widemargin.pipeline.sharded_fit import ShardedFeatures
 from widemargin.pipeline.sharded_folds import FoldHasher, Sample
-from widemargin.preprocessing.numeric import NumberEncoding
+from widemargin.preprocessing.knots import NumberEncoding
 from widemargin.preprocessing.table import TableEncoder, plan_table
 from widemargin.serialization.checkpoint import Checkpoint
 from widemargin.tasks.labels import warn_of_unlabelled

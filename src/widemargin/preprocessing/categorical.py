@@ -1,20 +1,23 @@
-"""One-hot encoding of a categorical column."""
+"""One-hot encoding of categorical columns."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from itertools import pairwise
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from widemargin.core.types import Floats, Integers, Matrix
+from widemargin.core.types import Floats, Integers
 from widemargin.preprocessing.column_stats import StringCounts
-from widemargin.preprocessing.sparse import csr_from_rows
+from widemargin.preprocessing.ragged import entries_of_runs, run_of_entries, run_starts
+from widemargin.preprocessing.sparse import Sparse, csr_from_rows
+from widemargin.preprocessing.stacking import stacks
 from widemargin.preprocessing.strings import factorize, find_sorted
-from widemargin.preprocessing.terms import get_column, shown_name
+from widemargin.preprocessing.terms import Probes, get_column, shown_name
 from widemargin.preprocessing.unseen import Unseen, count_rows
 
 Matching: TypeAlias = Literal["nfc_lowercase_no_spaces", "folded"]
@@ -24,26 +27,50 @@ _MISSING_LEVEL = ""
 
 
 @dataclass(frozen=True, eq=False)
-class CategoricalTerm:
-    """A `TabularTerm` with one indicator feature for each level of a column of strings or codes."""
+class CategoricalTerms:
+    """`TabularTerms` with an indicator feature for each level of a column of strings or codes."""
 
-    name: str
+    names: tuple[str, ...]
     levels: tuple[str, ...]
-    """Each level in its most frequent spelling. "" means missing."""
+    """Those of each column in turn, each in its most frequent spelling. "" means missing."""
+    n_levels: Integers
     counts: Integers
     """The number of training rows of each level."""
     matching: Matching = "folded"
 
     def __post_init__(self) -> None:
         # No Polars here: a process that has only loaded a model must be able to fork.
-        if not 0 < len(self.levels) == len(set(self.levels)):
-            raise ValueError(f"column {self.name!r} needs distinct levels")
-        if self.counts.shape != (self.n_features,) or self.counts.min() < 1:
-            raise ValueError(f"each level of column {self.name!r} needs a count")
+        if not (
+            self.n_levels.shape == (len(self),)
+            and (self.n_levels > 0).all()
+            and sum(self.n_levels.tolist()) == len(self.levels)
+            and len(set(zip(self._terms.tolist(), self.levels, strict=True))) == len(self.levels)
+        ):
+            raise ValueError("each categorical column needs distinct levels")
+        if self.counts.shape != (self.n_features,) or (self.counts < 1).any():
+            raise ValueError("each level of a categorical column needs a count")
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, terms: int | slice | Integers) -> Self:
+        chosen = np.atleast_1d(np.arange(len(self))[terms])
+        features = entries_of_runs(self.starts, chosen)
+        return replace(
+            self,
+            names=tuple(self.names[term] for term in chosen),
+            levels=tuple(self.levels[feature] for feature in features.tolist()),
+            n_levels=self.n_levels[chosen],
+            counts=self.counts[features],
+        )
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (self.name,)
+        return self.names
+
+    @cached_property
+    def starts(self) -> Integers:
+        return run_starts(self.n_levels)
 
     @property
     def n_features(self) -> int:
@@ -51,83 +78,120 @@ class CategoricalTerm:
 
     @property
     def max_nonzeros(self) -> int:
-        return 1
+        return len(self)
 
-    @property
-    def dtype(self) -> type[np.float32]:
-        return np.float32
+    def codes(self, frame: pl.DataFrame) -> NDArray[np.int32]:
+        """Return for each column a row of its values' features, or −1 for a value not seen."""
+        codes = np.empty((len(self), frame.height), np.int32)
+        for terms, spellings, indices in _factorize_columns(frame, self.names):
+            keys = find_sorted(level_key(spellings, self.matching), self._index[0])
+            if len(keys) < frame.height:  # then it is quicker to look each one up in each column
+                features = self._find_features(terms, keys[None])
+                codes[terms] = np.take_along_axis(features, indices, axis=1)
+            else:
+                codes[terms] = self._find_features(terms, keys[indices])
+        return codes
 
-    def codes(self, values: pl.Series) -> NDArray[np.int32]:
-        """Return the index of each value's level, or −1 for a value not seen in training."""
-        spelling_codes, spellings = factorize(spell(values).fill_null(_MISSING_LEVEL))
-        keys, level_of_key = self._index
-        return level_of_key[find_sorted(level_key(spellings, self.matching), keys)][spelling_codes]
-
-    def transform(self, frame: pl.DataFrame, *, allow_sparse: bool = False) -> Matrix:
-        codes = self.codes(get_column(frame, self.name))
+    def fill(self, frame: pl.DataFrame, features: NDArray[np.floating[Any]]) -> None:
+        codes = self.codes(frame).T
         is_seen = codes >= 0
-        if allow_sparse:
-            ones = np.ones(is_seen.sum(), np.float32)
-            return csr_from_rows(ones, codes[is_seen], is_seen, self.n_features)
-        features = np.zeros((len(codes), self.n_features), np.float32)
-        features[np.arange(len(codes)), codes] = is_seen
+        features[run_of_entries(is_seen.sum(axis=1)), codes[is_seen]] = 1
+
+    def transform_sparse(self, frame: pl.DataFrame) -> Sparse:
+        codes = self.codes(frame).T
+        is_seen = codes >= 0
+        ones = np.ones(is_seen.sum(), np.float32)
+        return csr_from_rows(ones, codes[is_seen], is_seen.sum(axis=1), self.n_features)
+
+    def values(self, frame: pl.DataFrame) -> list[pl.Series]:
+        return [frame.get_column(name) for name in self.names]
+
+    def reference_features(self) -> NDArray[np.float32]:
+        features = np.zeros(self.n_features, np.float32)
+        features[np.lexsort((-self.counts, self._terms))[self.starts[:-1]]] = 1
         return features
 
     def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
-        name = shown_name(self.name, renamed)
+        names = [shown_name(self.names[term], renamed) for term in self._terms.tolist()]
         return [
             f"{name} is missing" if level == _MISSING_LEVEL else f"{name} = {level}"
-            for level in self.levels
+            for name, level in zip(names, self.levels, strict=True)
         ]
 
-    def reference_values(self) -> dict[str, float | str]:
-        return {self.name: self.levels[int(self.counts.argmax())]}
+    def describe(self, term: int, features: Floats) -> str:
+        level = self.levels[self.starts[term] + features.argmax()]
+        return f"{self.names[term]} {level or 'missing'}"
 
     def count_unseen(self, frame: pl.DataFrame) -> Counter[Unseen]:
-        values = get_column(frame, self.name)
-        if self.codes(values.unique()).min(initial=0) >= 0:
-            return Counter()
-        is_unseen = self.codes(values) < 0
-        is_missing = values.is_null().to_numpy()
-        counts = count_rows(self.name, "category", values, is_unseen & ~is_missing)
-        return counts + count_rows(self.name, "missing", values, is_unseen & is_missing)
+        is_unseen = self.codes(frame) < 0
+        counts = Counter[Unseen]()
+        for term in np.flatnonzero(is_unseen.any(axis=1)):
+            values = frame[self.names[term]]
+            is_missing = values.is_null().to_numpy()
+            counts.update(
+                count_rows(values.name, "category", values, is_unseen[term] & ~is_missing)
+            )
+            counts.update(count_rows(values.name, "missing", values, is_unseen[term] & is_missing))
+        return counts
 
-    def describe_row(self, features: Floats) -> str:
-        return f"{self.name} {self.levels[int(features.argmax())] or 'missing'}"
+    def grid(self, *, fine: bool = False) -> Probes:
+        ones = np.ones(self.n_features, np.int32)
+        identity = csr_from_rows(ones.astype(np.float32), np.arange(len(ones)), ones, len(ones))
+        return Probes(self._terms, pl.Series(self.levels, dtype=pl.String), identity)
 
-    def grid(self, *, fine: bool = False) -> pl.DataFrame:
-        return pl.Series(self.name, self.levels, pl.String).to_frame()
-
-    def training_distribution(self) -> tuple[pl.DataFrame, Floats]:
+    def training_distribution(self) -> tuple[Probes, Floats]:
         return self.grid(), self.counts.astype(np.float64)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle without the cached series, since unpickling one would start Polars."""
-        return type(self), (self.name, self.levels, self.counts, self.matching)
+        return type(self), (self.names, self.levels, self.n_levels, self.counts, self.matching)
+
+    @property
+    def _terms(self) -> Integers:
+        """The term of each feature."""
+        return run_of_entries(self.n_levels)
 
     @cached_property
-    def _index(self) -> tuple[pl.Series, NDArray[np.int32]]:
-        """The sorted keys, and the level of each, followed by −1."""
+    def _index(self) -> tuple[pl.Series, Integers, Integers]:
+        """All keys, sorted; each pair of a term and a key as a number, sorted; and its feature."""
         keys = level_key(pl.Series(self.levels, dtype=pl.String), self.matching)
-        order = keys.arg_sort()
-        return keys.gather(order), np.append(order.to_numpy(), -1).astype(np.int32)
+        known = keys.unique().sort()
+        pairs = self._terms * self.n_features + find_sorted(keys, known)
+        features = pairs.argsort(kind="stable")
+        return known, pairs[features], features
+
+    def _find_features(self, terms: Integers, keys: NDArray[np.int32]) -> Integers:
+        """Return the features, or −1, for a row of positions in `_index`, or −1, for each term."""
+        _, known_pairs, features = self._index
+        pairs = terms[:, None] * self.n_features + keys
+        nearest = known_pairs.searchsorted(pairs).clip(max=len(features) - 1)
+        return np.where((keys >= 0) & (known_pairs[nearest] == pairs), features[nearest], -1)
 
 
-def fit_category(values: pl.Series) -> CategoricalTerm:
-    """Return the term for a String series.
+def fit_categories(frame: pl.DataFrame) -> CategoricalTerms:
+    """Return the terms for all the columns of a frame.
 
-    >>> term = fit_category(pl.Series("home", ["Own", "own", "Own", "For rent", None]))
-    >>> term.feature_names()
+    >>> terms = fit_categories(pl.DataFrame({"home": ["Own", "own", "Own", "For rent", None]}))
+    >>> terms.feature_names()
     ['home is missing', 'home = For rent', 'home = Own']
-    >>> term.codes(pl.Series(["FOR  RENT", "boat"])).tolist()
-    [1, -1]
+    >>> terms.codes(pl.DataFrame({"home": ["FOR  RENT", "boat"]})).tolist()
+    [[1, -1]]
     """
-    return category_from_counts(values.name, count_spellings(values))
+    return categories_from_counts(count_spellings(frame, frame.columns))
 
 
-def count_spellings(values: pl.Series) -> StringCounts:
-    """Return the number of rows with each spelling, counting nulls as the missing level."""
-    return StringCounts.of(spell(values).fill_null(_MISSING_LEVEL))
+def count_spellings(frame: pl.DataFrame, names: Sequence[str]) -> dict[str, StringCounts]:
+    """Return each column's number of rows with each spelling. Nulls are the missing level."""
+    found = {}
+    for terms, spellings, indices in _factorize_columns(frame, names):
+        offsets = np.arange(len(terms) + 1) * len(spellings)
+        pairs, counts = np.unique(offsets[:-1, None] + indices, return_counts=True)
+        values = spellings.gather(pairs % max(len(spellings), 1))
+        table = pl.DataFrame({"value": values, "count": counts})
+        runs = pairwise(pairs.searchsorted(offsets).tolist())
+        for term, (start, stop) in zip(terms, runs, strict=True):
+            found[names[term]] = StringCounts((table.slice(start, stop - start),))
+    return {name: found[name] for name in names}
 
 
 def spell(values: pl.Series) -> pl.Series:
@@ -135,16 +199,36 @@ def spell(values: pl.Series) -> pl.Series:
     return values if values.dtype == pl.String else values.cast(pl.String).str.strip_suffix(".0")
 
 
-def category_from_counts(name: str, counts: StringCounts) -> CategoricalTerm:
-    """Return the term whose levels are the spellings in ``counts``, merged by `level_key`."""
-    spellings = counts.totals()
+def categories_from_counts(counts: Mapping[str, StringCounts]) -> CategoricalTerms:
+    """Return the terms whose levels are the spellings in ``counts``, merged by `level_key`."""
+    if not counts:
+        return CategoricalTerms((), (), np.empty(0, np.int64), np.empty(0, np.int64))
+    lengths = np.array([sum(map(len, column.parts)) for column in counts.values()])
+    spellings = (
+        pl.concat([part for column in counts.values() for part in column.parts], rechunk=True)
+        .with_columns(term=run_of_entries(lengths))
+        .group_by("term", "value")
+        .sum()
+    )
     levels = (
         spellings.with_columns(key=level_key(spellings["value"]))
-        .sort("key", "count", "value", descending=[False, True, False])
-        .group_by("key", maintain_order=True)
+        .sort("term", "key", "count", "value", descending=[False, False, True, False])
+        .group_by("term", "key", maintain_order=True)
         .agg(pl.col("value").first(), pl.col("count").sum())
     )
-    return CategoricalTerm(name, tuple(levels["value"].to_list()), levels["count"].to_numpy())
+    n_levels = np.bincount(levels["term"].to_numpy())
+    return CategoricalTerms(
+        tuple(counts), tuple(levels["value"].to_list()), n_levels, levels["count"].to_numpy()
+    )
+
+
+def _factorize_columns(
+    frame: pl.DataFrame, names: Sequence[str]
+) -> Iterator[tuple[Integers, pl.Series, NDArray[np.uint32]]]:
+    """Yield some positions in ``names``, their distinct spellings, and their rows of indices."""
+    for terms, stacked in stacks({at: get_column(frame, name) for at, name in enumerate(names)}):
+        indices, spellings = factorize(spell(stacked).fill_null(_MISSING_LEVEL))
+        yield np.array(terms), spellings, indices.reshape(len(terms), frame.height)
 
 
 def level_key(spellings: pl.Series, matching: Matching = "folded") -> pl.Series:

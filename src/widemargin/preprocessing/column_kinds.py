@@ -1,12 +1,19 @@
 """Infer from a column's name and values whether it is a number, a category, text or no feature."""
 
-from typing import Literal, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from widemargin.preprocessing.categorical import level_key
 from widemargin.preprocessing.column_names import NameHint, has_id_word, name_hint
 from widemargin.preprocessing.column_stats import NumericStats
+from widemargin.preprocessing.ragged import run_starts, run_sums
+from widemargin.preprocessing.stacking import blocks, evenly_spaced, stack
+from widemargin.preprocessing.strings import factorize
+from widemargin.preprocessing.terms import get_numbers
 from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS, script_pattern
 
 FeatureKind: TypeAlias = Literal["number", "category", "text"]
@@ -40,51 +47,110 @@ _TIME = r"[t, ]+\d\d?:\d\d[-+:.\d a-z]{0,24}"
 _DATE = rf"(?i)^({_WEEKDAY})?({'|'.join(_DATE_FORMATS)})({_TIME})?$"
 
 
-def infer_kind(
-    column: pl.Series, given: FeatureKind | None = None, *, is_only_column: bool = False
-) -> FeatureKind | LeftOutReason:
-    """Return how to encode a column, or why to leave it out.
+class _StringProfile(NamedTuple):
+    """What a sample of a column's strings is like."""
+
+    code_share: float
+    date_share: float
+    unspaced_share: float
+    mean_words: float
+    varies: bool
+    """Whether its very first values already differ."""
+
+
+def infer_kinds(
+    frame: pl.DataFrame, given: Mapping[str, FeatureKind]
+) -> dict[str, FeatureKind | LeftOutReason]:
+    """Return how to encode each column, or why to leave it out.
 
     A ``given`` kind is used unless the column is empty or constant. The only column of a table is
     an id only if its name says so and its values do not repeat.
 
-    >>> infer_kind(pl.Series("x", [1.0, 2.0, 3.0])), infer_kind(pl.Series("LoanID", [1.0, 2.0]))
-    ('number', 'id')
-    >>> infer_kind(pl.Series(["married male", "single male", "married male"]))
-    'category'
-    >>> infer_kind(pl.Series(["see you at six", "win a prize"]))
-    'text'
+    >>> infer_kinds(pl.DataFrame({"x": [1.0, 2.0, 3.0], "LoanID": [1.0, 2.0, 3.0]}), {})
+    {'x': 'number', 'LoanID': 'id'}
+    >>> infer_kinds(pl.DataFrame({"a": ["own", "rent"], "b": ["see you", "win a prize"]}), {})
+    {'a': 'category', 'b': 'text'}
     """
-    values = column.drop_nulls()
-    if values.is_empty():
-        return "empty"
-    if not column.has_nulls() and _is_constant(values):
-        return "constant"
-    if given:
-        return given
-    if values.dtype == pl.String:
-        return _infer_string_kind(values, is_only_column)
-    if _is_yyyymmdd(values):
-        return "date"
-    if not (values == values.floor()).all():
-        return "number"
-    return _infer_integer_kind(values, is_only_column)
+    kinds: dict[str, FeatureKind | LeftOutReason] = dict.fromkeys(frame.columns, "empty")
+    strings: list[pl.Series] = []
+    numbers: list[str] = []
+    for column in frame.get_columns():
+        if column.count() and column.dtype == pl.String:
+            strings.append(column)
+        elif column.count():
+            numbers.append(column.name)
+    is_only_column = frame.width == 1
+
+    stats = NumericStats.of(frame, numbers)
+    may_be_dates = (stats.minima >= 1900_01_01) & (stats.maxima <= 2099_12_31)
+    facts = zip(numbers, stats.varies, _are_whole(frame, numbers), may_be_dates, strict=True)
+    for name, varies, is_whole, may_be_date in facts:
+        if not varies:
+            kinds[name] = "constant"
+        elif name in given or not is_whole:
+            kinds[name] = given.get(name, "number")
+        elif may_be_date and _is_yyyymmdd(_present(frame[name])):
+            kinds[name] = "date"
+        else:
+            kinds[name] = _infer_integer_kind(_present(frame[name]), is_only_column)
+
+    for block in blocks(len(strings), min(frame.height, _SAMPLE_ROWS)):
+        present = [_present(column) for column in strings[block]]
+        for values, profile in zip(present, _profile_strings(present), strict=True):
+            name = values.name
+            if not profile.varies and len(values) == frame.height and _is_constant(values):
+                kinds[name] = "constant"
+            else:
+                kinds[name] = given.get(name) or _infer_string_kind(values, profile, is_only_column)
+    return kinds
 
 
-def _is_constant(values: pl.Series) -> bool:
-    if values.dtype != pl.String:
-        return not NumericStats.of(values).has_range
+def _present(column: pl.Series) -> pl.Series:
+    """Drop the nulls, at no cost if there are none."""
+    return column.drop_nulls() if column.has_nulls() else column
+
+
+def _are_whole(frame: pl.DataFrame, names: Sequence[str]) -> NDArray[np.bool_]:
+    are_whole = np.empty(len(names), np.bool_)
+    for block in blocks(len(names), frame.height):
+        values = get_numbers(frame, names[block])
+        are_whole[block] = ~(values > np.floor(values)).any(axis=1)
+    return are_whole
+
+
+def _profile_strings(columns: Sequence[pl.Series]) -> Iterator[_StringProfile]:
+    """Describe columns that have no nulls. Each pattern is matched once to each distinct string."""
+    samples = [evenly_spaced(column, _SAMPLE_ROWS) for column in columns]
+    lengths = np.array([len(sample) for sample in samples])
+    indices, distinct = factorize(stack(samples).str.head(200))
+    measures = (
+        distinct.str.contains(_CODE),
+        distinct.str.contains(_DATE),
+        distinct.str.contains(_UNSPACED),
+        distinct.str.count_matches(_WORD),
+    )
+    starts = run_starts(lengths)
+    means = [run_sums(measure.to_numpy()[indices], starts) / lengths for measure in measures]
+
     # The first rows settle nearly every column, which avoids lower-casing all of a long text.
-    parts = (values.head(_MIN_VALUES), values)
-    return all(level_key(part.unique()).n_unique() == 1 for part in parts)
+    heads = [column.head(_MIN_VALUES) for column in columns]
+    firsts = run_starts(np.array([len(head) for head in heads]))[:-1]
+    indices, distinct = factorize(stack(heads))
+    keys = factorize(level_key(distinct))[0][indices]
+    varies = np.minimum.reduceat(keys, firsts) < np.maximum.reduceat(keys, firsts)
+    return map(_StringProfile, *means, varies)
+
+
+def _is_constant(strings: pl.Series) -> bool:
+    return level_key(strings.unique()).n_unique() == 1
 
 
 def _is_yyyymmdd(values: pl.Series) -> bool:
-    """Return whether all numbers are dates such as 20240315.
+    """Return whether numbers from 1900_01_01 to 2099_12_31 are all dates.
 
     Only one number in 27 of that range is a valid date, so a few rows are enough evidence.
     """
-    if len(values) < 5 or not values.is_between(1900_01_01, 2099_12_31).all():
+    if len(values) < 5:
         return False
     digits = values.unique().cast(pl.String).str.strip_suffix(".0")
     return not digits.str.to_date("%Y%m%d", strict=False).has_nulls()
@@ -116,23 +182,24 @@ def _is_row_number(values: pl.Series, hint: NameHint | None) -> bool:
     return is_dense_count and bool((array[1:] > array[:-1]).all())
 
 
-def _infer_string_kind(values: pl.Series, is_only_column: bool) -> FeatureKind | LeftOutReason:
+def _infer_string_kind(
+    values: pl.Series, profile: _StringProfile, is_only_column: bool
+) -> FeatureKind | LeftOutReason:
     hint = name_hint(values.name)
-    sample = values.gather_every(1 + len(values) // _SAMPLE_ROWS).str.head(200)
-    are_codes = sample.str.contains(_CODE).to_numpy().mean() >= 0.9
+    are_codes = profile.code_share >= 0.9
     # Under a name such as "subject" or "account", words may be a text or a category.
     if (are_codes or has_id_word(values.name)) and _is_named_id(values, hint, is_only_column):
         return "id"
-    if sample.str.contains(_DATE).to_numpy().mean() >= 0.9:
+    if profile.date_share >= 0.9:
         return "date"
-    mean_words = sample.str.count_matches(_WORD).to_numpy().mean()
+    mean_words = profile.mean_words
     # Sentences are text however often they repeat: as a category, a new one would get no features.
     if mean_words >= 5:
         return "text"
     n_distinct = values.n_unique()
     if n_distinct < _MIN_VALUES:
         return "text" if n_distinct == len(values) and mean_words >= 2 else "category"
-    is_phrase = mean_words >= 1.5 or sample.str.contains(_UNSPACED).to_numpy().mean() > 0.5
+    is_phrase = mean_words >= 1.5 or profile.unspaced_share > 0.5
     if (is_phrase and n_distinct > len(values) / 2) or (mean_words >= 3 and n_distinct > 1000):
         return "text"
     if _is_mostly_distinct(values):

@@ -4,14 +4,17 @@ They are all that fitting a table encoder needs from the full data, so one fit s
 memory, blocks on disk and a cluster alike.
 """
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self, TypeVar, cast
+from typing import Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
+
+from widemargin.core.types import Floats, Integers
+from widemargin.preprocessing.stacking import blocks
+from widemargin.preprocessing.terms import get_numbers
 
 # Counts are merged when they reach either of the first two limits, and then cut to the third.
 _MAX_PARTS = 64
@@ -37,45 +40,56 @@ def is_rounding_noise(first: ArrayLike, second: ArrayLike) -> NDArray[np.bool_]:
     return np.asarray(np.abs(np.divide(first, 2) - np.divide(second, 2)) <= noise / 2)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NumericStats:
-    """The range of a numeric column and its number of missing values."""
+    """The range of each of some numeric columns, and its number of missing values."""
 
-    n_present: int = 0
-    n_missing: int = 0
-    minimum: float = math.inf
-    maximum: float = -math.inf
+    n_present: Integers
+    n_missing: Integers
+    minima: Floats
+    maxima: Floats
 
     @classmethod
-    def of(cls, values: pl.Series) -> Self:
-        """Return the statistics of a Float64 series."""
-        n_missing = values.null_count()
-        if n_missing == len(values):
-            return cls(n_missing=n_missing)
-        minimum = cast(float, values.min())
-        maximum = cast(float, values.max())
-        return cls(len(values) - n_missing, n_missing, minimum, maximum)
+    def of(cls, frame: pl.DataFrame, names: Sequence[str]) -> Self:
+        """Return the statistics of some Float64 columns."""
+        n_missing = np.empty(len(names), np.int64)
+        minima = np.empty(len(names))
+        maxima = np.empty(len(names))
+        for block in blocks(len(names), frame.height):
+            values = get_numbers(frame, names[block])
+            n_missing[block] = np.isnan(values).sum(axis=1)
+            minima[block] = np.fmin.reduce(values, axis=1, initial=np.inf)
+            maxima[block] = np.fmax.reduce(values, axis=1, initial=-np.inf)
+        return cls(frame.height - n_missing, n_missing, minima, maxima)
 
     @property
-    def missing_rate(self) -> float:
+    def missing_rates(self) -> Floats:
         return self.n_missing / (self.n_present + self.n_missing)
 
     @property
-    def has_range(self) -> bool:
+    def has_range(self) -> NDArray[np.bool_]:
         """Whether any two values differ by more than rounding noise."""
-        return self.n_present > 0 and not is_rounding_noise(self.minimum, self.maximum)
+        return (self.n_present > 0) & ~is_rounding_noise(self.minima, self.maxima)
 
     @property
-    def varies(self) -> bool:
+    def varies(self) -> NDArray[np.bool_]:
         """Whether any two rows differ, in their values or in which of them is missing."""
-        return self.has_range or (self.n_present > 0 and self.n_missing > 0)
+        return self.has_range | ((self.n_present > 0) & (self.n_missing > 0))
+
+    def __getitem__(self, columns: slice | Integers) -> "NumericStats":
+        return NumericStats(
+            self.n_present[columns],
+            self.n_missing[columns],
+            self.minima[columns],
+            self.maxima[columns],
+        )
 
     def __add__(self, other: "NumericStats") -> "NumericStats":
         return NumericStats(
             self.n_present + other.n_present,
             self.n_missing + other.n_missing,
-            min(self.minimum, other.minimum),
-            max(self.maximum, other.maximum),
+            np.minimum(self.minima, other.minima),
+            np.maximum(self.maxima, other.maxima),
         )
 
 
@@ -120,25 +134,14 @@ class StringCounts:
 
 @dataclass(frozen=True, eq=False)
 class TableStats:
-    """The statistics of a table's columns, by name. ``TableStats()`` are those of no rows."""
+    """The statistics of a table's columns. ``TableStats()`` are those of no rows."""
 
     n_samples: int = 0
-    numbers: Mapping[str, NumericStats] = field(default_factory=dict)
+    numbers: NumericStats | None = None
     strings: Mapping[str, StringCounts] = field(default_factory=dict)
 
     def __add__(self, other: "TableStats") -> "TableStats":
-        return TableStats(
-            self.n_samples + other.n_samples,
-            _add_by_name(self.numbers, other.numbers),
-            _add_by_name(self.strings, other.strings),
-        )
-
-
-_Stats = TypeVar("_Stats", NumericStats, StringCounts)
-
-
-def _add_by_name(first: Mapping[str, _Stats], second: Mapping[str, _Stats]) -> dict[str, _Stats]:
-    total = dict(first)
-    for name, stats in second.items():
-        total[name] = total[name] + stats if name in total else stats
-    return total
+        if self.numbers is None or other.numbers is None:
+            return other if self.numbers is None else self
+        strings = {name: counts + other.strings[name] for name, counts in self.strings.items()}
+        return TableStats(self.n_samples + other.n_samples, self.numbers + other.numbers, strings)

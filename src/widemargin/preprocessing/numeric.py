@@ -1,8 +1,8 @@
-"""Piecewise-linear encoding of a numeric column.
+"""Piecewise-linear encoding of numeric columns.
 
-Feature j rises linearly from 0 at knot j to 1 at knot j + 1, and is constant outside that interval.
-A weighted sum of the features can be any piecewise-linear function with these knots, and no outlier
-can move a feature outside [0, 1]. Min-max scaling is the case of two knots.
+A column's feature j rises linearly from 0 at knot j to 1 at knot j + 1, and is constant outside
+that interval. A weighted sum of the features can be any piecewise-linear function with these knots,
+and no outlier can move a feature outside [0, 1]. Min-max scaling is the case of two knots.
 
 To extrapolate, each feature goes on beyond the outer knots with its own least-squares slope over
 the nearer half of the training values, or of their range if that is wider. Least squares is linear,
@@ -13,84 +13,120 @@ single interval counts for much.
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from widemargin.core.exceptions import InputError
-from widemargin.core.types import Floats, Matrix
-from widemargin.preprocessing.column_stats import NumericStats
-from widemargin.preprocessing.outliers import Tails, compress, fit_tails
-from widemargin.preprocessing.terms import get_column, shown_name
+from widemargin.core.types import Floats, Integers
+from widemargin.preprocessing.outliers import compress
+from widemargin.preprocessing.ragged import entries_of_runs, run_of_entries, run_starts
+from widemargin.preprocessing.sparse import Sparse, csr_from_dense, csr_from_rows
+from widemargin.preprocessing.stacking import blocks
+from widemargin.preprocessing.terms import Probes, get_numbers, shown_name
 from widemargin.preprocessing.unseen import Unseen, count_rows
 
-NumberEncoding: TypeAlias = Literal["ramps", "scaled", "raw"]
-"""How to encode numbers: piecewise-linear, scaled to [0, 1], or unchanged."""
+MAX_MAGNITUDE = 1e307
+"""Up to this magnitude, the difference of any two values is finite."""
 
-# Up to this magnitude, the difference of any two values is finite.
-_MAX_MAGNITUDE = 1e307
-_N_INTERVALS = 8
-_N_QUANTILES = 50
 # In training ranges. It keeps the features finite.
 _MAX_EXTRAPOLATION = 1e6
 _MAX_TAIL_RATIO = 5
 
 
-@dataclass(frozen=True)
-class NumericTerm:
-    """A `TabularTerm` with one feature for each interval between the knots of a column.
+@dataclass(frozen=True, eq=False)
+class NumericTerms:
+    """`TabularTerms` with one feature for each interval between the knots of a column.
 
     A missing value is imputed with the median. If training had any, a missing-value indicator
-    follows as the last feature.
+    follows as the column's last feature.
     """
 
-    name: str
+    names: tuple[str, ...]
     knots: Floats
-    median: float
-    missing_rate: float
+    """Those of each column in turn."""
+    n_knots: Integers
+    medians: Floats
+    missing_rates: Floats
     """The fraction of training rows without a value."""
     quantiles: Floats
-    """Evenly spaced quantiles of the training values."""
+    """A row for each column, of evenly spaced quantiles of its training values."""
+    tails: Floats
+    """As in `outliers`. Values and knots are compressed before the features are computed."""
     is_raw: bool = False
     """If true, the only feature is the value itself in float64, with NaN where it is missing."""
-    tails: Tails | None = None
-    """If given, values and knots are compressed before the features are computed."""
     extrapolates: bool = False
     """Whether the features follow their trend beyond the outer knots, rather than stay flat."""
 
     def __post_init__(self) -> None:
-        if self.knots.ndim != 1 or not self.knots.size or not self.n_features:
-            raise ValueError(f"column {self.name!r} needs two knots, or one and missing values")
-        if not (np.all(np.abs(self.knots) <= _MAX_MAGNITUDE) and np.all(np.diff(self.knots) > 0)):
-            raise ValueError(f"the knots of column {self.name!r} must be finite and increasing")
-        if not self.knots[0] <= self.median <= self.knots[-1]:
-            raise ValueError(f"the median of column {self.name!r} lies outside its knots")
-        if not (0 <= self.missing_rate < 1 and self.quantiles.ndim == 1 and self.quantiles.size):
-            raise ValueError(f"column {self.name!r} needs quantiles and a missing rate below 1")
-        if self.tails and not (
-            self.knots[0] <= self.tails.low < self.tails.high <= self.knots[-1]
-            and 0 < self.tails.slope <= 1
-            and len(self.knots) == 2
+        shape = (len(self),)
+        if not (
+            self.n_knots.shape == self.medians.shape == self.missing_rates.shape == shape
+            and self.quantiles.shape[:-1] == shape
+            and self.quantiles.shape[1] > 0
+            and self.tails.shape == (3, *shape)
         ):
-            raise ValueError(f"the tails of column {self.name!r} must lie between two knots")
+            raise ValueError("each numeric column needs a median, a missing rate and quantiles")
+        if self.knots.shape != (sum(self.n_knots.tolist()),):
+            raise ValueError("the knots are not those of the numeric columns")
+        self._require(
+            (self.n_knots > 0) & (self._widths > 0), "two knots, or one and missing values"
+        )
+        is_valid = np.abs(self.knots) <= MAX_MAGNITUDE
+        is_valid[self._lower_knots] &= (
+            self.knots[self._lower_knots] < self.knots[self._lower_knots + 1]
+        )
+        self._require(
+            np.logical_and.reduceat(is_valid, self._knot_starts[:-1]), "finite, increasing knots"
+        )
+        minima, maxima = self._ranges
+        self._require((minima <= self.medians) & (self.medians <= maxima), "a median in its range")
+        self._require(
+            (self.missing_rates >= 0) & (self.missing_rates < 1), "a missing rate below 1"
+        )
+        low, high, slopes = self.tails
+        is_compressed = (slopes > 0) & (slopes < 1) & (low < high) & (self.n_knots == 2)
+        self._require(
+            (minima <= low) & (low <= high) & (high <= maxima) & (is_compressed | (slopes == 1)),
+            "tails that lie between two knots",
+        )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, terms: int | slice | Integers) -> Self:
+        chosen = np.atleast_1d(np.arange(len(self))[terms])
+        return replace(
+            self,
+            names=tuple(self.names[term] for term in chosen),
+            knots=self.knots[entries_of_runs(self._knot_starts, chosen)],
+            n_knots=self.n_knots[chosen],
+            medians=self.medians[chosen],
+            missing_rates=self.missing_rates[chosen],
+            quantiles=self.quantiles[chosen],
+            tails=self.tails[:, chosen],
+        )
+
+    @property
+    def has_missing(self) -> NDArray[np.bool_]:
+        """Whether training had missing values in each column."""
+        return self.missing_rates > 0
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (self.name,)
+        return self.names
 
-    @property
-    def has_missing(self) -> bool:
-        """Whether training had missing values."""
-        return self.missing_rate > 0
+    @cached_property
+    def starts(self) -> Integers:
+        return run_starts(self._widths)
 
     @property
     def n_features(self) -> int:
-        return 1 if self.is_raw else len(self.knots) - 1 + self.has_missing
+        return int(self.starts[-1])
 
     @property
     def max_nonzeros(self) -> int:
@@ -98,184 +134,234 @@ class NumericTerm:
 
     @property
     def dtype(self) -> type[np.floating[Any]]:
-        return np.float64 if self.is_raw else np.float32
+        return np.float64 if self.is_raw and self.names else np.float32
 
-    def transform(self, frame: pl.DataFrame, *, allow_sparse: bool = False) -> Matrix:
-        values = get_column(frame, self.name, pl.Float64)
-        if self.is_raw:
-            return values.to_numpy()[:, None]
-        imputed = values.fill_null(self.median).to_numpy()
-        features = np.empty((self.n_features, len(values)), np.float32)
-        self._fill_ramps(imputed, features)
-        if self.extrapolates and len(self.knots) > 1:
-            self._add_trends(imputed, features)
-        if self.has_missing:
-            features[-1] = values.is_null().to_numpy()
-        return features.T
+    def fill(self, frame: pl.DataFrame, features: NDArray[np.floating[Any]]) -> None:
+        values = get_numbers(frame, self.names)
+        self._encode(np.arange(len(self)), values, features)
+        if self.extrapolates and not self.is_raw:
+            self._add_trends(values, features)
+
+    def transform_sparse(self, frame: pl.DataFrame) -> Sparse:
+        features = np.empty((frame.height, self.n_features), self.dtype)
+        self.fill(frame, features)
+        return csr_from_dense(features)
+
+    def values(self, frame: pl.DataFrame) -> list[pl.Series]:
+        return [frame.get_column(name) for name in self.names]
+
+    def reference_features(self) -> NDArray[np.floating[Any]]:
+        return self._encode_each(np.arange(len(self)), self.medians)
 
     def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
-        name = shown_name(self.name, renamed)
+        shown = [shown_name(name, renamed) for name in self.names]
         if self.is_raw:
-            return [name]
-        if len(self.knots) == 2:
-            names = [name]
-        else:
-            knots = [repr(knot).removesuffix(".0") for knot in self.knots.tolist()]
-            names = [f"{name} from {low} to {high}" for low, high in pairwise(knots)]
-        return [*names, f"{name} is missing"] if self.has_missing else names
+            return shown
+        knots = [repr(knot).removesuffix(".0") for knot in self.knots.tolist()]
+        runs = pairwise(self._knot_starts.tolist())
+        names = []
+        for name, (start, stop), has_missing in zip(shown, runs, self.has_missing, strict=True):
+            ramps = [f"{name} from {low} to {high}" for low, high in pairwise(knots[start:stop])]
+            names += [name] if len(ramps) == 1 else ramps
+            if has_missing:
+                names.append(f"{name} is missing")
+        return names
 
-    def reference_values(self) -> dict[str, float | str]:
-        return {self.name: self.median}
-
-    def count_unseen(self, frame: pl.DataFrame) -> Counter[Unseen]:
-        column = get_column(frame, self.name, pl.Float64)
-        values = column.to_numpy()
-        lowest, highest, smallest = self._far_limits
-        is_far = (values < lowest) | (values > highest) | ((values > 0) & (values < smallest))
-        counts = count_rows(self.name, "number", column, is_far)
-        if column.has_nulls() and not self.has_missing:
-            counts += count_rows(self.name, "missing", column, np.isnan(values))
-        return counts
-
-    def describe_row(self, features: Floats) -> str:
-        if self.has_missing and features[-1]:
-            return f"{self.name} missing"
-        knots = self._compress(self.knots)
-        widths = np.diff(knots)
-        value = float(knots[0] + features[: len(widths)] @ widths)
-        if self.tails and not self.tails.low <= value <= self.tails.high:
-            corners = np.union1d(self.knots, self.tails[:2])
-            value = float(np.interp(value, self._compress(corners), corners))
-            widths = widths / self.tails.slope
+    def describe(self, term: int, features: Floats) -> str:
+        if self.has_missing[term] and features[-1]:
+            return f"{self.names[term]} missing"
+        knots = self.knots[self._knot_starts[term] : self._knot_starts[term + 1]]
+        low, high, slope = self.tails[:, term]
+        compressed = compress(knots, low, high, slope)
+        widths = np.diff(compressed)
+        value = float(compressed[0] + features[: len(widths)] @ widths)
+        if slope < 1 and not low <= value <= high:
+            corners = np.union1d(knots, [low, high])
+            value = float(np.interp(value, compress(corners, low, high, slope), corners))
+            widths = widths / slope
         # Show only the digits that a float32 feature of the widest interval keeps.
         n_decimals = 6 - math.ceil(math.log10(widths.max(initial=0) or 1))
-        return f"{self.name} {round(value, n_decimals):.15g}"
+        return f"{self.names[term]} {round(value, n_decimals):.15g}"
 
-    def grid(self, *, fine: bool = False) -> pl.DataFrame:
-        numbers = np.union1d(self.knots, self.quantiles[4::5]) if fine else self.knots
-        values = [*numbers, None] if self.has_missing else list(numbers)
-        return pl.Series(self.name, values, pl.Float64).to_frame()
+    def count_unseen(self, frame: pl.DataFrame) -> Counter[Unseen]:
+        values = get_numbers(frame, self.names)
+        lowest, highest, smallest = self._far_limits[:, :, None]
+        is_far = (values < lowest) | (values > highest) | ((values > 0) & (values < smallest))
+        is_missing = np.isnan(values) & ~self.has_missing[:, None]
+        counts = Counter[Unseen]()
+        for term in np.flatnonzero((is_far | is_missing).any(axis=1)):
+            name = self.names[term]
+            counts.update(count_rows(name, "number", frame[name], is_far[term]))
+            counts.update(count_rows(name, "missing", frame[name], is_missing[term]))
+        return counts
 
-    def training_distribution(self) -> tuple[pl.DataFrame, Floats]:
-        values = pl.Series(self.name, [*self.quantiles, None], pl.Float64)
-        n_quantiles = len(self.quantiles)
-        weights = np.full(n_quantiles, (1 - self.missing_rate) / n_quantiles)
-        return values.to_frame(), np.append(weights, self.missing_rate)
+    def grid(self, *, fine: bool = False) -> Probes:
+        between = self.quantiles[:, 4::5] if fine else self.quantiles[:, :0]
+        points, is_kept = sort_distinct(np.hstack([self._knot_matrix, between]))
+        points = np.column_stack([points, np.full(len(self), np.nan)])
+        is_kept = np.column_stack([is_kept, self.has_missing])
+        return self.probes(is_kept.nonzero()[0], points[is_kept])
 
-    def _compress(self, values: Floats) -> Floats:
-        return compress(values, *self.tails) if self.tails else values
+    def training_distribution(self) -> tuple[Probes, Floats]:
+        n_quantiles = self.quantiles.shape[1]
+        values = np.column_stack([self.quantiles, np.full(len(self), np.nan)])
+        weights = np.empty_like(values)
+        weights[:, :-1] = (1 - self.missing_rates[:, None]) / n_quantiles
+        weights[:, -1] = self.missing_rates
+        terms = np.arange(len(self)).repeat(n_quantiles + 1)
+        return self.probes(terms, values.ravel()), weights.ravel()
 
-    def _fill_ramps(self, values: Floats, features: NDArray[np.floating[Any]]) -> None:
-        """Write the ramp of each interval into a row of ``features``."""
-        values = self._compress(values)
-        # The arithmetic is in float64, so a large offset, as in a timestamp, loses no precision.
-        for feature, (low, high) in zip(
-            features, pairwise(self._compress(self.knots)), strict=False
-        ):
-            above_low = values.clip(low, high)
-            above_low -= low
-            np.divide(above_low, high - low, out=feature)
-
-    def _add_trends(self, values: Floats, features: NDArray[np.float32]) -> None:
-        low, high = self.knots[[0, -1]]
-        rows = np.flatnonzero((values < low) | (values > high))
-        if len(rows):
-            with np.errstate(over="ignore"):
-                excess = (values[rows] - values[rows].clip(low, high)) / (high - low)
-            excess = excess.clip(-_MAX_EXTRAPOLATION, _MAX_EXTRAPOLATION)
-            slopes = self._trends[:, (excess > 0).astype(np.intp)]
-            features[: len(slopes), rows] += slopes * excess
-
-    @cached_property
-    def _trends(self) -> Floats:
-        """Each ramp's rise per training range, fitted to the lower and to the upper values."""
-        centre = self.knots[[0, -1]].mean()
-        points = np.union1d(self.knots, [*self.quantiles, centre])
-        lower, upper = sorted([self.median, centre])
-        slopes = []
-        for half in (points[points <= upper], points[points >= lower]):
-            ramps = np.empty((len(self.knots) - 1, len(half)))
-            self._fill_ramps(half, ramps)
-            positions = (half - half[0]) / np.ptp(self.knots)
-            slopes.append(np.linalg.lstsq((positions - positions.mean())[:, None], ramps.T)[0][0])
-        return np.column_stack(slopes)
-
-    @cached_property
-    def _far_limits(self) -> tuple[float, float, float]:
-        """New values are far out if below the first, above the second, or in (0, the third)."""
-        low = float(self.knots[0])
-        high = float(self.knots[-1])
-        inner_low, inner_high = np.quantile(self.quantiles, [0.05, 0.95]).tolist()
-
-        def margin(end: float, inner: float) -> float:
-            """The training range, or a multiple of it where the tail is long."""
-            ratio = (
-                (end - self.median) / (inner - self.median) if inner != self.median else math.inf
-            )
-            return (high - low) * min(max(ratio, 1), _MAX_TAIL_RATIO)
-
-        lowest = low - margin(low, inner_low)
-        if low >= 0:  # a negative value is suspect, unless the values thin out towards 0
-            lowest = max(lowest, min(0, low - 2 * (inner_low - low)) if low else 0)
-        # On a logarithmic scale, 1.5 times as far below the minimum as that is below the median.
-        smallest = low * (low / self.median) ** 1.5 if low > 0 else 0
-        return lowest, high + margin(high, inner_high), min(smallest, low / 10)
-
-
-def fit_numeric(
-    sample: pl.Series, stats: NumericStats, encoding: NumberEncoding, *, extrapolate: bool = False
-) -> NumericTerm:
-    """Return the term for a column that is neither empty nor constant.
-
-    The outer knots and the missing rate come from ``stats``, which cover all rows. The inner
-    knots, the median and the quantiles come from ``sample``. Only ramps can ``extrapolate``.
-
-    >>> ages = pl.Series("age", [20.0, 30.0, 50.0, None])
-    >>> term = fit_numeric(ages, NumericStats.of(ages), "ramps")
-    >>> term.feature_names()
-    ['age from 20 to 30', 'age from 30 to 50', 'age is missing']
-    >>> term.transform(pl.DataFrame({"age": [40.0, 99.0, None]})).tolist()
-    [[1.0, 0.5, 0.0], [1.0, 1.0, 0.0], [1.0, 0.0, 1.0]]
-    """
-    if max(-stats.minimum, stats.maximum) > _MAX_MAGNITUDE:
-        raise InputError(
-            f"Column {sample.name!r} holds a number beyond ±{_MAX_MAGNITUDE}: rescale it."
+    def probes(self, terms: Integers, values: Floats) -> Probes:
+        """Return the probes of values within the training range, or NaN for a missing one."""
+        features = csr_from_rows(
+            self._encode_each(terms, values),
+            entries_of_runs(self.starts, terms),
+            self._widths[terms],
+            self.n_features,
         )
-    values = _sorted_with_extremes(sample, stats)
-    if not stats.has_range:
-        values = values[:1]
-    n_values = len(values)
-    if encoding == "ramps":
-        # Quantiles of the rows alone would give a column that is mostly one value too few knots.
-        distinct = values[np.append(True, values[1:] > values[:-1])]
-        knots = np.union1d(_octiles(values), _octiles(distinct))
-    else:
-        knots = np.unique(values[[0, -1]])
-    median = float(values[(n_values - 1) // 2 : n_values // 2 + 1].mean())
-    quantiles = values[(2 * np.arange(_N_QUANTILES) + 1) * n_values // (2 * _N_QUANTILES)]
-    return NumericTerm(
-        sample.name,
-        knots,
-        median,
-        stats.missing_rate,
-        quantiles,
-        is_raw=encoding == "raw",
-        tails=fit_tails(values) if encoding == "scaled" else None,
-        extrapolates=extrapolate and encoding == "ramps",
-    )
+        return Probes(terms, pl.Series(values, nan_to_null=True), features)
+
+    def _require(self, is_valid: NDArray[np.bool_], needed: str) -> None:
+        if not is_valid.all():
+            raise ValueError(f"column {self.names[is_valid.argmin()]!r} needs {needed}")
+
+    @cached_property
+    def _widths(self) -> Integers:
+        """The number of features of each column."""
+        return np.ones_like(self.n_knots) if self.is_raw else self.n_knots - 1 + self.has_missing
+
+    @cached_property
+    def _knot_starts(self) -> Integers:
+        return run_starts(self.n_knots)
+
+    @cached_property
+    def _lower_knots(self) -> Integers:
+        """The position of the knot at which each ramp starts."""
+        return np.delete(np.arange(len(self.knots)), self._knot_starts[1:] - 1)
+
+    @cached_property
+    def _ranges(self) -> tuple[Floats, Floats]:
+        return self.knots[self._knot_starts[:-1]], self.knots[self._knot_starts[1:] - 1]
+
+    @property
+    def _knot_matrix(self) -> Floats:
+        """A row of knots for each column, filled up with its last."""
+        ranks = np.minimum(np.arange(self.n_knots.max()), self.n_knots[:, None] - 1)
+        return self.knots[self._knot_starts[:-1, None] + ranks]
+
+    @cached_property
+    def _is_indicator(self) -> NDArray[np.bool_]:
+        """Whether each feature indicates a missing value."""
+        is_indicator = np.zeros(self.n_features, np.bool_)
+        is_indicator[self.starts[1:][self.has_missing] - 1] = True
+        return is_indicator
+
+    @cached_property
+    def _intervals(self) -> Floats:
+        """Where each feature starts to rise, and in a second row where it stops."""
+        knots = self._compress(self.knots, run_of_entries(self.n_knots))
+        intervals = np.array([[0.0], [1.0]]).repeat(self.n_features, axis=1)
+        intervals[:, ~self._is_indicator] = knots[self._lower_knots], knots[self._lower_knots + 1]
+        return intervals
+
+    @cached_property
+    def _has_tails(self) -> bool:
+        return bool((self.tails[2] < 1).any())
+
+    def _compress(self, values: Floats, terms: Integers) -> Floats:
+        with np.errstate(over="ignore"):
+            return compress(values, *self.tails[:, terms]) if self._has_tails else values
+
+    def _encode(self, terms: Integers, values: Floats, out: NDArray[np.floating[Any]]) -> None:
+        """Write the features of some terms side by side, given a row of values for each."""
+        if self.is_raw:
+            out[:] = values.T
+            return
+        features = entries_of_runs(self.starts, terms)
+        lows, highs = self._intervals[:, features]
+        widths = highs - lows
+        medians = self.medians[terms]
+        # An indicator is a ramp too: that from 0 to 1, of whether the value is missing.
+        sources = run_of_entries(self._widths[terms])
+        sources[self._is_indicator[features]] += len(terms)
+        for rows in blocks(len(out), len(features)):
+            is_missing = np.isnan(values[:, rows].T)
+            imputed = self._compress(np.where(is_missing, medians, values[:, rows].T), terms)
+            # In float64, so that a large offset, as in a timestamp, loses no precision.
+            ramps = np.hstack([imputed, is_missing]).take(sources, axis=1)
+            np.minimum(ramps, highs, out=ramps)
+            np.maximum(ramps, lows, out=ramps)
+            ramps -= lows
+            np.divide(ramps, widths, out=out[rows])
+
+    def _encode_each(self, terms: Integers, values: Floats) -> NDArray[Any]:
+        """Return the features of one value for each of some terms, side by side."""
+        features = np.empty(self._widths[terms].sum(), self.dtype)
+        self._encode(terms, values[:, None], features[None])
+        return features
+
+    def _add_trends(self, values: Floats, features: NDArray[np.floating[Any]]) -> None:
+        minima, maxima = self._ranges
+        is_outside = (values < minima[:, None]) | (values > maxima[:, None])
+        affected = np.flatnonzero(is_outside.any(axis=1) & (self.n_knots > 1))
+        for block in blocks(len(affected), len(features) + self.quantiles.shape[1]):
+            subset = self[affected[block]]
+            members, rows = is_outside[affected[block]].nonzero()
+            terms = affected[block][members]
+            outside = values[terms, rows]
+            with np.errstate(over="ignore"):
+                excess = outside - outside.clip(minima[terms], maxima[terms])
+                excess /= maxima[terms] - minima[terms]
+            widths = self._widths[terms]
+            excess = excess.clip(-_MAX_EXTRAPOLATION, _MAX_EXTRAPOLATION).repeat(widths)
+            sides = (excess > 0).astype(np.intp)
+            slopes = subset._trends()[sides, entries_of_runs(subset.starts, members)]
+            features[rows.repeat(widths), entries_of_runs(self.starts, terms)] += slopes * excess
+
+    def _trends(self) -> Floats:
+        """Return each feature's rise per training range, in the lower and in the upper values."""
+        minima, maxima = self._ranges
+        centres = (minima + maxima) / 2
+        points, is_distinct = sort_distinct(
+            np.column_stack([self._knot_matrix, self.quantiles, centres])
+        )
+        ramps = np.empty((points.shape[1], self.n_features))
+        self._encode(np.arange(len(self)), points, ramps)
+        positions = (points - minima[:, None]) / (maxima - minima)[:, None]
+        lower, upper = np.sort([self.medians, centres], axis=0)[:, :, None]
+        slopes = np.empty((2, self.n_features))
+        for side, is_used in enumerate(is_distinct & [points <= upper, points >= lower]):
+            centred = is_used * (positions - positions.mean(axis=1, where=is_used, keepdims=True))
+            squares = (centred**2).sum(axis=1, keepdims=True)
+            weights = centred / np.where(squares > 0, squares, 1)
+            slopes[side] = (weights.T.repeat(self._widths, axis=1) * ramps).sum(axis=0)
+        return slopes
+
+    @cached_property
+    def _far_limits(self) -> Floats:
+        """New values are far out if below the first, above the second, or in (0, the third)."""
+        low, high = self._ranges
+        inner_low, inner_high = np.quantile(self.quantiles, [0.05, 0.95], axis=1)
+
+        def margin(end: Floats, inner: Floats) -> Floats:
+            """The training range, or a multiple of it where the tail is long."""
+            ratio = (end - self.medians) / (inner - self.medians)
+            ratio[inner == self.medians] = np.inf
+            return np.asarray((high - low) * ratio.clip(1, _MAX_TAIL_RATIO))
+
+        with np.errstate(all="ignore"):
+            # A negative value is suspect, unless the values thin out towards 0.
+            floor = np.select([low > 0, low == 0], [low - 2 * (inner_low - low), 0], -np.inf)
+            lowest = np.maximum(low - margin(low, inner_low), np.minimum(floor, 0))
+            # On a log scale, 1.5 times as far below the minimum as that is below the median.
+            smallest = np.where(low > 0, low * (low / self.medians) ** 1.5, 0)
+            highest = high + margin(high, inner_high)
+        return np.vstack([lowest, highest, np.minimum(smallest, low / 10)])
 
 
-def _sorted_with_extremes(sample: pl.Series, stats: NumericStats) -> Floats:
-    """Return the sample's values, sorted, with the overall minimum and maximum if it lacks them."""
-    values = np.sort(sample.drop_nulls().to_numpy())
-    if not len(values) or stats.minimum < values[0]:
-        values = np.append(stats.minimum, values)
-    if stats.maximum > values[-1]:
-        values = np.append(values, stats.maximum)
-    return values
-
-
-def _octiles(sorted_values: Floats) -> Floats:
-    """Return the octiles without interpolation: a knot between two values would add no shape."""
-    positions = np.linspace(0, len(sorted_values) - 1, _N_INTERVALS + 1)
-    return sorted_values[positions.round().astype(np.intp)]
+def sort_distinct(rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return each row sorted, and a mask of the first of each value in it. NaN is no value."""
+    rows = np.sort(rows, axis=1)
+    is_first = ~np.isnan(rows)
+    is_first[:, 1:] = rows[:, 1:] > rows[:, :-1]
+    return rows, is_first

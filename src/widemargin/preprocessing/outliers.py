@@ -2,25 +2,21 @@
 
 The bulk of the values keeps its distances. Beyond it, distances shrink by one factor, until the
 longer tail is a quarter as wide as the bulk. Unlike clipping, this keeps the values in order.
+
+The *tails* of some columns are an array of shape (3, n_columns): the lower and the upper end of the
+bulk, and the factor, or slope, beyond them. A column with short tails has its range, and slope 1.
 """
 
-from typing import NamedTuple
+import numpy as np
 
-from widemargin.core.types import Floats
+from widemargin.core.types import Floats, Integers
 from widemargin.preprocessing.column_stats import is_rounding_noise
+from widemargin.preprocessing.ragged import run_starts, run_sums
 
 # Tukey's fences: the share of values cut from each end, and the multiple of the remaining range at
 # which outliers begin. The second pair catches a code such as 9999999 in up to a quarter of rows.
 _FENCES = ((0.05, 1), (0.25, 20))
 _MAX_TAIL_WIDTH = 0.25
-
-
-class Tails(NamedTuple):
-    """The ends of the bulk, and the factor on distances beyond them."""
-
-    low: float
-    high: float
-    slope: float
 
 
 def compress(
@@ -32,35 +28,62 @@ def compress(
     return compressed
 
 
-def fit_tails(sorted_values: Floats) -> Tails | None:
-    """Return the compression for a column, or None if its tails are short enough as they are.
+def fit_tails(values: Floats, lengths: Integers, counts: Integers | None = None) -> Floats:
+    """Return the tails of columns whose sorted values are the runs of a ragged array.
 
-    >>> import numpy as np
-    >>> fit_tails(np.append(np.arange(101.0), 1100))
-    Tails(low=0.0, high=100.0, slope=0.025)
+    ``counts`` says how often each value occurs, by default once.
+
+    >>> fit_tails(np.append(np.arange(101.0), [1100, 1, 2]), np.array([102, 2])).T.tolist()
+    [[0.0, 100.0, 0.025], [1.0, 2.0, 1.0]]
     """
-    median = sorted_values[len(sorted_values) // 2]
-    fences = _fences(sorted_values, median)
-    if not fences:  # nearly all values are the same, so the others set the scale
-        others = sorted_values[~is_rounding_noise(sorted_values, median)]
-        fences = _fences(others, median) if len(others) else []
-    if not fences:
-        return None
-    lower, upper = zip(*fences, strict=True)
-    bulk = sorted_values[(sorted_values >= max(lower)) & (sorted_values <= min(upper))]
-    low = float(bulk[0])
-    high = float(bulk[-1])
-    tail = float(max(low - sorted_values[0], sorted_values[-1] - high))
-    allowed = _MAX_TAIL_WIDTH * (high - low)
-    return Tails(low, high, allowed / tail) if tail > allowed and allowed / tail > 0 else None
+    starts = run_starts(lengths)
+    if counts is None:
+        counts = np.ones(len(values), np.int64)
+    ranked = _RankedValues(values, starts, counts)
+    medians = ranked.at(ranked.sizes // 2)
+    lower, upper = _fences(ranked, medians)
+    if (
+        is_flat := np.isnan(lower)
+    ).any():  # nearly all values are the same: the others set the scale
+        is_other = ~is_rounding_noise(values, medians.repeat(lengths))
+        fences = _fences(_RankedValues(values, starts, counts * is_other), medians)
+        lower, upper = np.where(is_flat, fences, [lower, upper])
+
+    minima = values[starts[:-1]]
+    maxima = values[starts[1:] - 1]
+    low = values[starts[:-1] + run_sums(values < lower.repeat(lengths), starts)]
+    high = values[starts[1:] - 1 - run_sums(values > upper.repeat(lengths), starts)]
+    with np.errstate(all="ignore"):
+        slopes = _MAX_TAIL_WIDTH * (high - low) / np.maximum(low - minima, maxima - high)
+    is_long = (slopes > 0) & (slopes < 1)
+    return np.where(is_long, [low, high, slopes], [minima, maxima, np.ones(len(lengths))])
 
 
-def _fences(sorted_values: Floats, median: float) -> list[tuple[float, float]]:
-    fences = []
+class _RankedValues:
+    """The order statistics of columns, from their sorted values and how often each occurs."""
+
+    def __init__(self, values: Floats, starts: Integers, counts: Integers) -> None:
+        self._values = values
+        self._n_before = run_starts(counts)
+        self._offsets = self._n_before[starts[:-1]]
+        self.sizes = np.diff(self._n_before[starts])
+
+    def at(self, ranks: Integers) -> Floats:
+        """Return each column's value of some rank, from 0, or NaN if the column is empty."""
+        positions = self._n_before.searchsorted(self._offsets + ranks, "right") - 1
+        return np.where(self.sizes > 0, self._values.take(positions, mode="clip"), np.nan)
+
+
+def _fences(ranked: _RankedValues, medians: Floats) -> tuple[Floats, Floats]:
+    """Return the tightest fences of each column, or NaN where its quantiles do not differ."""
+    lower = np.full(len(medians), np.nan)
+    upper = lower.copy()
     for share, multiple in _FENCES:
-        n_cut = int(share * len(sorted_values) + 0.5)
-        low = float(min(sorted_values[n_cut], median))
-        high = float(max(sorted_values[-1 - n_cut], median))
-        if not is_rounding_noise(low, high):
-            fences.append((low - multiple * (high - low), high + multiple * (high - low)))
-    return fences
+        n_cut = (share * ranked.sizes + 0.5).astype(np.int64)
+        low = np.minimum(ranked.at(n_cut), medians)
+        high = np.maximum(ranked.at(ranked.sizes - 1 - n_cut), medians)
+        with np.errstate(over="ignore"):
+            margin = np.where(is_rounding_noise(low, high), np.nan, multiple * (high - low))
+            lower = np.fmax(lower, low - margin)
+            upper = np.fmin(upper, high + margin)
+    return lower, upper

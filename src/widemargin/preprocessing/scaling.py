@@ -4,6 +4,7 @@ Nothing is subtracted, so the matrix stays sparse. Long tails are first compress
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from widemargin.core.types import Floats, Integers
 from widemargin.preprocessing.column_stats import is_rounding_noise
 from widemargin.preprocessing.outliers import compress, fit_tails
+from widemargin.preprocessing.ragged import entries_of_runs, run_starts, run_sums
+from widemargin.preprocessing.stacking import blocks
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -34,7 +37,7 @@ class Scaling:
     columns: Integers
     factors: Floats
     tails: Floats | None = None
-    """The three fields of `Tails` as rows, with an entry for each column. None if none has any."""
+    """As in `outliers`. None if no column has long tails."""
 
     def __post_init__(self) -> None:
         if self.columns.ndim != 1 or self.factors.shape != self.columns.shape:
@@ -84,13 +87,15 @@ def fit_scaling(X: _Csr) -> Scaling:
     is_scaled = maxima - minima > min_range
     tails = np.array([minima, maxima, np.ones(len(columns))])
     by_column = csr_array((X.data, positions, X.indptr), (n_samples, len(columns))).tocsc()
-    for column in np.flatnonzero(is_scaled & (counts >= _MIN_VALUES_FOR_TAILS)):
-        values = by_column.data[by_column.indptr[column] : by_column.indptr[column + 1]]
-        zeros = np.zeros(min(n_samples - len(values), _MAX_ZEROS_PER_VALUE * len(values)))
-        found = fit_tails(np.sort(np.append(values, zeros)))
+    starts = run_starts(counts)
+    tested = np.flatnonzero(is_scaled & (counts >= _MIN_VALUES_FOR_TAILS))
+    for block in blocks(len(tested), X.nnz // max(len(tested), 1)):
+        chosen = tested[block]
+        values = by_column.data[entries_of_runs(starts, chosen)].astype(np.float64)
+        found = _fit_tails_with_zeros(values, counts[chosen], n_samples)
         # A zero is not stored, so it cannot be moved.
-        if found and (not len(zeros) or found.low <= 0 <= found.high):
-            tails[:, column] = found
+        keeps_zero = ~has_zero[chosen] | ((found[0] <= 0) & (found[1] >= 0))
+        tails[:, chosen[keeps_zero]] = found[:, keeps_zero]
     ranges = compress(maxima, *tails) - compress(minima, *tails)
     factors = np.where(is_rounding_noise(minima, maxima), 0, 1 / ranges.clip(min=min_range))
     has_tails = (tails[2] < 1).any()
@@ -99,3 +104,16 @@ def fit_scaling(X: _Csr) -> Scaling:
         factors[is_scaled],
         np.ascontiguousarray(tails[:, is_scaled]) if has_tails else None,
     )
+
+
+def _fit_tails_with_zeros(stored: Floats, lengths: Integers, n_samples: int) -> Floats:
+    """Return the tails of columns from their stored values, in runs. These are sorted in place."""
+    starts = run_starts(lengths)
+    for start, stop in pairwise(starts.tolist()):
+        stored[start:stop].sort()
+    n_zeros = np.minimum(n_samples - lengths, _MAX_ZEROS_PER_VALUE * lengths)
+    has_zero = n_zeros > 0
+    places = (starts[:-1] + run_sums(stored < 0, starts))[has_zero]
+    values = np.insert(stored, places, 0)
+    counts = np.insert(np.ones(len(stored), np.int64), places, n_zeros[has_zero])
+    return fit_tails(values, lengths + has_zero, counts)

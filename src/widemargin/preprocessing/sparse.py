@@ -15,7 +15,7 @@ Sparse: TypeAlias = "csr_array[np.float32, tuple[int, int]]"
 
 
 def csr_from_rows(
-    data: NDArray[np.float32],
+    data: NDArray[Any],
     indices: NDArray[np.integer[Any]],
     row_lengths: NDArray[np.integer[Any] | np.bool_],
     n_features: int,
@@ -32,6 +32,15 @@ def csr_from_rows(
     np.cumsum(row_lengths, out=indptr[1:])
     return csr_array(
         (data, indices.astype(index_dtype, copy=False), indptr), (n_samples, n_features)
+    )
+
+
+def csr_from_dense(matrix: NDArray[np.floating[Any]]) -> Sparse:
+    """Return the non-zero entries of a matrix. SciPy's own way takes several times the memory."""
+    is_stored = matrix != 0
+    columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)
+    return csr_from_rows(
+        matrix[is_stored], columns[is_stored], is_stored.sum(axis=1), matrix.shape[1]
     )
 
 

@@ -1,4 +1,4 @@
-"""The table encoder, a list of terms that turns a table into features, and its fit.
+"""The table encoder, whose terms turn a table into features, and its fit.
 
 Frames hold Float64 columns (finite or null) and String columns (stripped or null).
 
@@ -13,27 +13,29 @@ A fit has three steps, whether the rows are in memory or in blocks:
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import cast, get_args
 
 import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.types import Matrix
+from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.preprocessing.categorical import (
-    CategoricalTerm,
-    category_from_counts,
+    CategoricalTerms,
+    categories_from_counts,
     count_spellings,
 )
-from widemargin.preprocessing.column_kinds import FeatureKind, LeftOutReason, infer_kind
+from widemargin.preprocessing.column_kinds import FeatureKind, LeftOutReason, infer_kinds
 from widemargin.preprocessing.column_stats import NumericStats, TableStats
-from widemargin.preprocessing.numeric import NumberEncoding, NumericTerm, fit_numeric
-from widemargin.preprocessing.sparse import Sparse, csr_hstack
-from widemargin.preprocessing.terms import TabularTerm, Term, get_column
+from widemargin.preprocessing.knots import NumberEncoding, fit_numeric
+from widemargin.preprocessing.numeric import NumericTerms
+from widemargin.preprocessing.ragged import run_starts
+from widemargin.preprocessing.sparse import Sparse, csr_from_dense, csr_hstack
+from widemargin.preprocessing.terms import TabularTerms, get_column
 from widemargin.preprocessing.text import (
     TextTerm,
     document_frequencies,
@@ -58,98 +60,121 @@ class LeftOutColumn:
     reason: LeftOutReason
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TableEncoder:
-    """A fitted encoding of a table. Its features are those of its terms, side by side."""
+    """A fitted encoding of a table. Its features are those of its terms, side by side.
 
-    terms: tuple[Term, ...]
-    """A fit puts the numeric terms first, then the categorical ones, then the texts."""
+    Terms are numbered in the same order: the numbers, then the categories, then the texts.
+    """
+
+    numbers: NumericTerms
+    categories: CategoricalTerms
+    texts: tuple[TextTerm, ...]
     left_out: tuple[LeftOutColumn, ...]
 
     def __post_init__(self) -> None:
-        if not self.terms or len({term.name for term in self.terms}) < len(self.terms):
+        if not 0 < len(self.names) == len(set(self.names)):
             raise ValueError("a table encoder needs terms, with distinct names")
 
     @property
-    def numbers(self) -> tuple[NumericTerm, ...]:
-        return tuple(term for term in self.terms if isinstance(term, NumericTerm))
+    def tabular_kinds(self) -> tuple[TabularTerms, ...]:
+        """The terms over numbers and categories, kind by kind."""
+        return self.numbers, self.categories
 
     @property
-    def categories(self) -> tuple[CategoricalTerm, ...]:
-        return tuple(term for term in self.terms if isinstance(term, CategoricalTerm))
+    def tabular(self) -> list[tuple[int, TabularTerms]]:
+        """Those kinds that have any terms, each with the number of its first."""
+        kinds = [terms for terms in self.tabular_kinds if len(terms)]
+        return list(zip(accumulate(map(len, kinds), initial=0), kinds, strict=False))
 
     @property
-    def texts(self) -> tuple[TextTerm, ...]:
-        return tuple(term for term in self.terms if isinstance(term, TextTerm))
+    def n_tabular(self) -> int:
+        """The number of terms over numbers and categories."""
+        return sum(map(len, self.tabular_kinds))
 
     @cached_property
-    def tabular_terms(self) -> tuple[TabularTerm, ...]:
-        """The terms over numbers and categories."""
-        return tuple(term for term in self.terms if isinstance(term, TabularTerm))
+    def names(self) -> tuple[str, ...]:
+        """The name of each term."""
+        tabular = (name for terms in self.tabular_kinds for name in terms.names)
+        return (*tabular, *(text.name for text in self.texts))
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The input columns that give features."""
-        return tuple(dict.fromkeys(column for term in self.terms for column in term.columns))
+        tabular = (column for terms in self.tabular_kinds for column in terms.columns)
+        return tuple(dict.fromkeys([*tabular, *(text.name for text in self.texts)]))
 
     @property
     def identifiers(self) -> tuple[str, ...]:
         """The columns that were left out as identifiers, whether or not their values repeat."""
         return tuple(column.name for column in self.left_out if column.reason == "id")
 
+    @cached_property
+    def starts(self) -> Integers:
+        """The first feature of each term, and lastly the number of features."""
+        widths = [np.diff(terms.starts) for _, terms in self.tabular]
+        return run_starts(np.hstack([*widths, *(text.n_features for text in self.texts)]))
+
     @property
     def n_features(self) -> int:
-        return sum(term.n_features for term in self.terms)
+        return int(self.starts[-1])
 
     @property
     def is_sparse(self) -> bool:
         """Whether the features are CSR: with text, or where that at least halves their size."""
-        bounds = [term.max_nonzeros for term in self.terms]
-        return None in bounds or self.n_features > 4 * sum(filter(None, bounds))
+        max_nonzeros = sum(terms.max_nonzeros for terms in self.tabular_kinds)
+        return bool(self.texts) or self.n_features > 4 * max_nonzeros
 
-    @cached_property
-    def feature_slices(self) -> dict[str, slice]:
-        """The position of each term's features, by the term's name."""
-        bounds = accumulate((term.n_features for term in self.terms), initial=0)
-        return {
-            term.name: slice(start, stop)
-            for term, (start, stop) in zip(self.terms, pairwise(bounds), strict=True)
-        }
+    def features_of(self, term: int, n_terms: int = 1) -> slice:
+        """Return the position of the features of a term, or of several in a row."""
+        return slice(int(self.starts[term]), int(self.starts[term + n_terms]))
+
+    def text_features(self) -> list[tuple[TextTerm, slice]]:
+        """Return each text with the position of its features."""
+        numbered = enumerate(self.texts, self.n_tabular)
+        return [(text, self.features_of(term)) for term, text in numbered]
 
     def transform(self, frame: pl.DataFrame) -> Matrix:
         """Return the features of a frame. Columns are found by name, and others are ignored."""
-        return _join_features(self, frame, {})
+        return _join_features(self, frame, (text.transform(frame) for text in self.texts))
 
     def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
         """Return a name for each feature. ``renamed`` maps column names to others to show."""
-        return [name for term in self.terms for name in term.feature_names(renamed)]
+        parts: list[TabularTerms | TextTerm] = [*self.tabular_kinds, *self.texts]
+        return [name for part in parts for name in part.feature_names(renamed)]
 
-    def reference_row(self) -> pl.DataFrame:
-        """Return one row with the medians, the most frequent categories and empty texts."""
-        values = (item for term in self.terms for item in term.reference_values().items())
-        return pl.DataFrame({column: [value] for column, value in values})
+    def reference_features(self) -> Matrix:
+        """Return the features of a row of medians, most frequent categories and empty texts."""
+        features = np.zeros((1, self.n_features), self.numbers.dtype)
+        for first, terms in self.tabular:
+            features[0, self.features_of(first, len(terms))] = terms.reference_features()
+        return csr_from_dense(features) if self.is_sparse else features
 
     def describe(self) -> list[str]:
         """Return a line of text for each kind of column, listing all columns of that kind."""
-        groups: dict[str, Sequence[Term]] = {
-            "Numbers": self.numbers,
-            "Categories": self.categories,
-            "Text": self.texts,
+        groups = {
+            "Numbers": self.numbers.names,
+            "Categories": self.categories.names,
+            "Text": self.names[self.n_tabular :],
         }
-        lines = [
-            _list_names(heading, [term.name for term in terms])
-            for heading, terms in groups.items()
-            if terms
-        ]
+        lines = [_list_names(heading, names) for heading, names in groups.items() if names]
         return lines + _describe_left_out(self.left_out)
+
+    def describe_row(self, features: Floats) -> Iterator[str]:
+        """Yield for each term a phrase for the input that gave one row of features."""
+        for first, terms in self.tabular:
+            for term in range(len(terms)):
+                yield terms.describe(term, features[self.features_of(first + term)])
+        for text, positions in self.text_features():
+            yield text.describe_row(features[positions])
 
     def count_unseen(self, frame: pl.DataFrame, features: Matrix) -> Counter[Unseen]:
         """Count the rows of a frame with values unlike any in training, given its features."""
         counts = Counter[Unseen]()
-        for term in self.tabular_terms:
-            counts.update(term.count_unseen(frame))
-        for text in self.texts:
-            block = features[:, self.feature_slices[text.name]] if self.terms[1:] else features
+        for _, terms in self.tabular:
+            counts.update(terms.count_unseen(frame))
+        for text, positions in self.text_features():
+            block = features[:, positions] if len(self.names) > 1 else features
             texts = get_column(frame, text.name, pl.String)
             counts.update(text.encoder.count_unseen(text.name, texts, cast(Sparse, block)))
         return counts
@@ -186,34 +211,35 @@ class TablePlan:
         """Return the encoder for the rows that ``stats`` cover, of which ``sample`` is a subset."""
         if numbers not in get_args(NumberEncoding):
             raise InputError(f"numbers must be 'ramps', 'scaled' or 'raw', not {numbers!r}.")
-        terms = self._fit_terms(sample, stats, numbers, extrapolate) if stats.n_samples else []
-        used = {term.name for term in terms}
+        if stats.numbers is None or not stats.n_samples:
+            raise _nothing_to_learn(self.left_out)
+        varying = np.flatnonzero(stats.numbers.varies)
+        names = [self.numbers[column] for column in varying]
+        numeric = fit_numeric(
+            sample, names, stats.numbers[varying], numbers, extrapolate=extrapolate
+        )
+        categories = self._fit_categories(stats)
+        texts = tuple(self._fit_texts(stats, has_other_rows=stats.n_samples > sample.height))
+        used = {*numeric.names, *categories.names, *(text.name for text in texts)}
         left_out = tuple(column for column in self.left_out if column.name not in used)
-        if not terms:
-            causes = _describe_left_out(left_out) or ["The table has none besides the target"]
-            raise InputError(f"No column can be learned from. {'. '.join(causes)}.")
-        return TableEncoder(tuple(terms), left_out)
+        if not used:
+            raise _nothing_to_learn(left_out)
+        return TableEncoder(numeric, categories, texts, left_out)
 
-    def _fit_terms(
-        self, sample: pl.DataFrame, stats: TableStats, encoding: NumberEncoding, extrapolate: bool
-    ) -> list[Term]:
-        undecided = {column.name for column in self.left_out}
-        has_other_rows = stats.n_samples > sample.height
-        terms: list[Term] = [
-            fit_numeric(sample[name], stats.numbers[name], encoding, extrapolate=extrapolate)
-            for name in self.numbers
-            if stats.numbers[name].varies
-        ]
-        for name in self.categories:
-            term = category_from_counts(name, stats.strings[name])
-            if name not in undecided or term.n_features > 1:
-                terms.append(term)
+    @cached_property
+    def _undecided(self) -> set[str]:
+        return {column.name for column in self.left_out}
+
+    def _fit_categories(self, stats: TableStats) -> CategoricalTerms:
+        terms = categories_from_counts({name: stats.strings[name] for name in self.categories})
+        is_decided = np.array([name not in self._undecided for name in terms.names], np.bool_)
+        return terms[np.flatnonzero(is_decided | (terms.n_levels > 1))]
+
+    def _fit_texts(self, stats: TableStats, *, has_other_rows: bool) -> Iterator[TextTerm]:
         for name in self.texts:
             frequencies = stats.strings[name]
-            if name not in undecided or (has_other_rows and not frequencies.is_empty):
-                encoder = text_encoder_from_frequencies(frequencies, stats.n_samples)
-                terms.append(TextTerm(name, encoder))
-        return terms
+            if name not in self._undecided or (has_other_rows and not frequencies.is_empty):
+                yield TextTerm(name, text_encoder_from_frequencies(frequencies, stats.n_samples))
 
 
 def plan_table(sample: pl.DataFrame, kinds: Mapping[str, str] | None = None) -> TablePlan:
@@ -223,19 +249,19 @@ def plan_table(sample: pl.DataFrame, kinds: Mapping[str, str] | None = None) -> 
     """
     names: dict[FeatureKind, list[str]] = {"number": [], "category": [], "text": []}
     left_out = []
-    for column in sample:
-        given = cast(FeatureKind | None, (kinds or {}).get(column.name))
-        match kind := infer_kind(column, given, is_only_column=sample.width == 1):
+    given = cast(Mapping[str, FeatureKind], kinds or {})
+    for name, kind in infer_kinds(sample, given).items():
+        match kind:
             case "id" | "date":
-                left_out.append(LeftOutColumn(column.name, kind))
+                left_out.append(LeftOutColumn(name, kind))
             case "constant" | "empty":
-                left_out.append(LeftOutColumn(column.name, kind))
-                if column.dtype != pl.String and given != "category":
-                    names["number"].append(column.name)
+                left_out.append(LeftOutColumn(name, kind))
+                if sample[name].dtype != pl.String and given.get(name) != "category":
+                    names["number"].append(name)
                 else:
-                    names["text" if given == "text" else "category"].append(column.name)
+                    names["text" if given.get(name) == "text" else "category"].append(name)
             case _:
-                names[kind].append(column.name)
+                names[kind].append(name)
     return TablePlan(
         tuple(names["number"]), tuple(names["category"]), tuple(names["text"]), tuple(left_out)
     )
@@ -266,9 +292,9 @@ def fit_table(
     encoder = plan.fit(
         frame, _frame_statistics(plan, frame, tokenized), numbers, extrapolate=extrapolate
     )
-    text_features = {
-        term.name: term.encoder.transform_counts(tokenized.pop(term.name)) for term in encoder.texts
-    }
+    text_features = [
+        term.encoder.transform_counts(tokenized.pop(term.name)) for term in encoder.texts
+    ]
     return encoder, _join_features(encoder, frame, text_features)
 
 
@@ -279,31 +305,28 @@ def _tokenize(plan: TablePlan, frame: pl.DataFrame) -> dict[str, list[TokenCount
 def _frame_statistics(
     plan: TablePlan, frame: pl.DataFrame, tokenized: Mapping[str, Sequence[TokenCounts]]
 ) -> TableStats:
-    numbers = {name: NumericStats.of(frame[name]) for name in plan.numbers}
-    spellings = {name: count_spellings(frame[name]) for name in plan.categories}
+    numbers = NumericStats.of(frame, plan.numbers)
+    spellings = count_spellings(frame, plan.categories)
     frequencies = {name: document_frequencies(chunks) for name, chunks in tokenized.items()}
     return TableStats(frame.height, numbers, spellings | frequencies)
 
 
 def _join_features(
-    encoder: TableEncoder, frame: pl.DataFrame, computed: Mapping[str, Matrix]
+    encoder: TableEncoder, frame: pl.DataFrame, text_features: Iterable[Sparse]
 ) -> Matrix:
-    """Return the features of all terms side by side, reusing any that are already ``computed``."""
-    is_sparse = encoder.is_sparse
-    # A generator, so that only one dense block at a time is held besides the result.
-    blocks = (
-        computed[term.name]
-        if term.name in computed
-        else term.transform(frame, allow_sparse=is_sparse)
-        for term in encoder.terms
-    )
-    if is_sparse:
-        return csr_hstack(blocks)
-    dtype = np.result_type(*{term.dtype for term in encoder.terms})
-    features = np.empty((frame.height, encoder.n_features), dtype)
-    for columns, block in zip(encoder.feature_slices.values(), blocks, strict=True):
-        features[:, columns] = block
+    """Return the features of all terms side by side."""
+    if encoder.is_sparse:
+        tabular = [terms.transform_sparse(frame) for _, terms in encoder.tabular]
+        return csr_hstack([*tabular, *text_features])
+    features = np.zeros((frame.height, encoder.n_features), encoder.numbers.dtype)
+    for first, terms in encoder.tabular:
+        terms.fill(frame, features[:, encoder.features_of(first, len(terms))])
     return features
+
+
+def _nothing_to_learn(left_out: Sequence[LeftOutColumn]) -> InputError:
+    causes = _describe_left_out(left_out) or ["The table has none besides the target"]
+    return InputError(f"No column can be learned from. {'. '.join(causes)}.")
 
 
 def _describe_left_out(columns: Sequence[LeftOutColumn]) -> list[str]:
@@ -314,5 +337,5 @@ def _describe_left_out(columns: Sequence[LeftOutColumn]) -> list[str]:
     return lines
 
 
-def _list_names(heading: str, names: list[str]) -> str:
+def _list_names(heading: str, names: Sequence[str]) -> str:
     return f"{heading}: {', '.join(names)}"

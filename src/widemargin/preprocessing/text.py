@@ -106,36 +106,21 @@ class TextEncoder:
 
 @dataclass(frozen=True)
 class TextTerm:
-    """A `Term` with the tf-idf features of a text column, which has its own vocabulary."""
+    """The term with the tf-idf features of a text column, which has its own vocabulary."""
 
     name: str
     encoder: TextEncoder
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.name,)
-
-    @property
     def n_features(self) -> int:
         return self.encoder.n_features
 
-    @property
-    def max_nonzeros(self) -> None:
-        return None
-
-    @property
-    def dtype(self) -> type[np.float32]:
-        return np.float32
-
-    def transform(self, frame: pl.DataFrame, *, allow_sparse: bool = False) -> Sparse:
+    def transform(self, frame: pl.DataFrame) -> Sparse:
         return self.encoder.transform(get_column(frame, self.name, pl.String))
 
     def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
         name = shown_name(self.name, renamed)
         return [f"{name} has {token}" for token in self.encoder.tokens]
-
-    def reference_values(self) -> dict[str, float | str]:
-        return {self.name: ""}
 
     def describe_row(self, features: Floats) -> str:
         """List the tokens of largest weight, since the text itself cannot be recovered."""

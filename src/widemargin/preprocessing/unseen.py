@@ -38,8 +38,10 @@ def count_rows(
     """Return the number of marked rows, under a key that has the first few of their values."""
     if not is_unseen.any():
         return Counter()
-    first = values.filter(is_unseen).drop_nulls().unique(maintain_order=True)[:_MAX_EXAMPLES]
-    examples = () if kind == "missing" else tuple(map(_quote, first))
+    examples: tuple[str, ...] = ()
+    if kind != "missing":
+        first = values.filter(is_unseen).drop_nulls().unique(maintain_order=True)[:_MAX_EXAMPLES]
+        examples = tuple(map(_quote, first))
     return Counter({Unseen(column, kind, examples): int(is_unseen.sum())})
 
 

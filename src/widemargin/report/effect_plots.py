@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from widemargin.explain.output import format_rows
+from widemargin.explain.output import format_values
 from widemargin.explain.scorecard import scorecard
 from widemargin.explain.term_effects import TermEffects
 from widemargin.inference.model import TrainedModel
 from widemargin.preprocessing.hashing import HashEncoder
-from widemargin.preprocessing.numeric import NumericTerm
-from widemargin.preprocessing.terms import TabularTerm
+from widemargin.preprocessing.numeric import NumericTerms
+from widemargin.preprocessing.terms import Probes, TabularTerms
 from widemargin.report.plotting import BLUE, GREY, Plot, draw
 
 _MAX_TERMS = 30
@@ -39,53 +39,59 @@ def plot_effects(model: TrainedModel) -> Iterator[Plot | BarChart]:
     if isinstance(model.encoder, HashEncoder):
         return
     effects = TermEffects(model)
-    importances = effects.ranking[:_MAX_TERMS]
-    if importances:
+    table = effects.ablation.table
+    if table is not None and table.n_tabular:
+        terms = effects.ranking[:_MAX_TERMS].tolist()
         yield BarChart(
             "Importance of each column",
             "The mean absolute deviation of the column's points over the training rows.",
-            [(term.name, importance) for term, importance in importances],
+            [(table.names[term], float(effects.importances[term])) for term in terms],
         )
-    terms = [term for term, _ in importances]
-    yield from (_plot_curve(effects, term) for term in terms if isinstance(term, NumericTerm))
-    yield from (_chart_values(effects, term) for term in terms if not isinstance(term, NumericTerm))
-    table = effects.ablation.table
+        n_numbers = len(table.numbers)
+        for term in (term for term in terms if term < n_numbers):
+            yield _plot_curve(effects, term, table.numbers[term])
+        for term in (term for term in terms if term >= n_numbers):
+            yield _chart_values(effects, term, table.categories[term - n_numbers])
     if table is None or table.texts:
         yield from _chart_strongest_features(model, show_negative=len(effects.labels) == 1)
 
 
-def _plot_curve(effects: TermEffects, term: NumericTerm) -> Plot:
-    low, high = term.quantiles[[0, -1]] if np.ptp(term.quantiles) else term.knots[[0, -1]]
-    inner_knots = term.knots[(term.knots > low) & (term.knots < high)]
+def _plot_curve(effects: TermEffects, term: int, column: NumericTerms) -> Plot:
+    (quantiles,) = column.quantiles
+    low, high = quantiles[[0, -1]] if np.ptp(quantiles) else column.knots[[0, -1]]
+    inner_knots = column.knots[(column.knots > low) & (column.knots < high)]
     grid = np.union1d(np.linspace(low, high, 100), inner_knots)
-    points = effects.points(term, pl.Series(term.name, [*grid, None], pl.Float64).to_frame())
+    values = np.append(grid, np.nan)
+    points = effects.points(term, column.probes(np.zeros(len(values), np.int64), values))
     has_one_curve = len(effects.labels) == 1
     caption = f"Points {_direction(effects)}. Ticks are training quantiles from 1% to 99%."
-    if term.has_missing and has_one_curve:
+    if column.has_missing[0] and has_one_curve:
         caption += f" A missing value gets {points[-1, 0]:+.3g}."
-    plot = Plot(term.name, caption)
+    plot = Plot(column.names[0], caption)
     with draw(plot, "", "Points") as axes:
         axes.axhline(0, color=GREY, linewidth=0.6)
         axes.plot(grid, points[:-1, :_MAX_LABELS], color=BLUE, alpha=1 if has_one_curve else 0.4)
-        rug = np.zeros(len(term.quantiles))
-        axes.plot(term.quantiles, rug, "|", color=GREY, transform=axes.get_xaxis_transform())
+        rug = np.zeros(len(quantiles))
+        axes.plot(quantiles, rug, "|", color=GREY, transform=axes.get_xaxis_transform())
         axes.locator_params(nbins=5)
     return plot
 
 
-def _chart_values(effects: TermEffects, term: TabularTerm) -> BarChart:
-    """Return a bar for each of a term's most frequent values."""
-    values, weights = term.training_distribution()
-    values = values[np.argsort(-weights, kind="stable")[:_MAX_BARS]]
-    points = effects.points(term, values)
-    names = format_rows(values).to_list()
+def _chart_values(effects: TermEffects, term: int, column: TabularTerms) -> BarChart:
+    """Return a bar for each of a column's most frequent values."""
+    probes, weights = column.training_distribution()
+    shown = np.argsort(-weights, kind="stable")[:_MAX_BARS]
+    probes = Probes(probes.terms[shown], probes.values[shown], probes.features[shown])
+    points = effects.points(term, probes)
+    names = format_values(probes.values).to_list()
     direction = _direction(effects)
     if len(effects.labels) > 1:
         favoured = [effects.labels[index] for index in points.argmax(axis=1)]
         names = [f"{name} → {label}" for name, label in zip(names, favoured, strict=True)]
         direction = "for the label that gains most"
     bars = sorted(zip(names, points.max(axis=1).tolist(), strict=True), key=lambda bar: -bar[1])
-    return BarChart(term.name, f"Points {direction}, relative to the most frequent value.", bars)
+    caption = f"Points {direction}, relative to the most frequent value."
+    return BarChart(column.names[0], caption, bars)
 
 
 def _chart_strongest_features(model: TrainedModel, *, show_negative: bool) -> Iterator[BarChart]:

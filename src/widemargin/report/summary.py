@@ -112,7 +112,7 @@ def describe_metrics(metrics: Metrics) -> Fields:
 
 def describe_points(model: TrainedModel, *, for_rows: bool) -> str:
     """Return what the points mean: those of the reasons for rows, or else of a scorecard."""
-    # This import loads SciPy and Numba, which evaluating a linear model does not need.
+    # This import loads SciPy, which evaluating a linear model does not need.
     from widemargin.explain.ablation import Ablation
 
     if model.task.name == "regression":

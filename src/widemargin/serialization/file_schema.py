@@ -103,35 +103,32 @@ class InputSchema(Struct, frozen=True):
 # Preprocessors
 
 
-class Tails(Struct, frozen=True):
-    """Multiplies distances below ``low`` and above ``high`` by ``slope``."""
-
-    low: float
-    high: float
-    slope: float
-
-
-class NumericTerm(Struct, frozen=True, tag="numeric"):
-    columns: tuple[str]
+class NumericTerms(Struct, frozen=True):
+    columns: tuple[str, ...]
     encoding: Literal["piecewise_linear", "raw"]
-    """Piecewise-linear feature j rises from 0 at knot j to 1 at knot j + 1, a missing value counts
-    as the median, and a missing indicator follows if ``missing_rate`` is positive."""
+    """A column's piecewise-linear feature j rises from 0 at knot j to 1 at knot j + 1, a missing
+    value counts as the median, and a missing indicator follows if the missing rate is positive."""
     knots: Float64s
-    median: float
-    missing_rate: float
+    """Those of each column in turn."""
+    n_knots: Int64s
+    medians: Float64s
+    missing_rates: Float64s
     quantiles: Float64s
-    tails: Tails | None
-    """Applied to the value and to the knots, before the features are computed."""
+    """Of shape (n_columns, n_quantiles)."""
+    tails: Float64s
+    """The rows low, high and slope, of n_columns each. Distances below low and above high are
+    multiplied by the slope, in the value and in the knots, before the features are computed."""
     extrapolation: Literal["flat", "trend"]
     """Under "trend", each feature goes on beyond an outer knot with its least-squares slope over
     the distinct knots, quantiles and mid-range, from that knot to the median or the mid-range,
     whichever is farther."""
 
 
-class OneHotTerm(Struct, frozen=True, tag="one_hot"):
-    columns: tuple[str]
+class OneHotTerms(Struct, frozen=True):
+    columns: tuple[str, ...]
     categories: tuple[str, ...]
-    """The empty string stands for a missing value."""
+    """Those of each column in turn. The empty string stands for a missing value."""
+    n_categories: Int64s
     counts: Int64s
     matching: Literal["nfc_lowercase_no_spaces", "folded"]
     """The normalisation under which a value is compared with the categories. "folded" has NFKC in
@@ -164,12 +161,9 @@ class TfidfVectorizer(Struct, frozen=True):
     norm: Literal["l2"]
 
 
-class TextTerm(Struct, frozen=True, tag="tfidf"):
-    columns: tuple[str]
+class TextTerm(Struct, frozen=True):
+    column: str
     vectorizer: TfidfVectorizer
-
-
-Term: TypeAlias = NumericTerm | OneHotTerm | TextTerm
 
 
 class DroppedColumn(Struct, frozen=True):
@@ -178,8 +172,11 @@ class DroppedColumn(Struct, frozen=True):
 
 
 class TablePreprocessor(Struct, frozen=True, tag="table"):
-    terms: tuple[Term, ...]
-    """Their features lie side by side, in this order."""
+    """The features of the columns lie side by side, in the order of these fields."""
+
+    numbers: NumericTerms
+    categories: OneHotTerms
+    texts: tuple[TextTerm, ...]
     dropped: tuple[DroppedColumn, ...]
 
 
@@ -203,7 +200,7 @@ class ScalingPreprocessor(Struct, frozen=True, tag="scaling"):
     features: Int64s
     factors: Float64s
     tails: Float64s | None
-    """Of shape (3, n_features): the fields of `Tails` for each feature, applied first."""
+    """Of shape (3, n_features), as in `NumericTerms`, and applied first."""
 
 
 Preprocessor: TypeAlias = TablePreprocessor | HashingPreprocessor | ScalingPreprocessor

@@ -259,31 +259,48 @@ def _preprocessor(encoder: object, scaling: object) -> Document | None:
 
 def _table_preprocessor(node: object) -> Document:
     old = _take(node, "TableEncoder", "numbers categories texts left_out")
-    terms = [
-        *_each(_numeric_term, old["numbers"]),
-        *_each(_one_hot_term, old["categories"]),
-        *_each(_text_term, old["texts"]),
-    ]
-    for term in terms:
-        term["columns"] = [term.pop("name")]
-    dropped = _each(lambda column: _take(column, "LeftOut", "name reason"), old["left_out"])
-    return {"type": "table", "terms": terms, "dropped": dropped}
+    return {
+        "type": "table",
+        "numbers": _numeric_terms(old["numbers"]),
+        "categories": _one_hot_terms(old["categories"]),
+        "texts": _each(_text_term, old["texts"]),
+        "dropped": _each(lambda column: _take(column, "LeftOut", "name reason"), old["left_out"]),
+    }
 
 
-def _numeric_term(node: object) -> Document:
-    new = _take(node, "NumberColumn", "name knots median quantiles is_raw", missing="missing_rate")
-    new["encoding"] = {False: "piecewise_linear", True: "raw"}[new.pop("is_raw")]
-    return new | {"type": "numeric", "tails": None, "extrapolation": "flat"}
+def _numeric_terms(nodes: object) -> Document:
+    fields = "name knots median missing quantiles is_raw"
+    old = _each(lambda node: _take(node, "NumberColumn", fields), nodes)
+    (is_raw,) = {column["is_raw"] for column in old} or {False}
+    knots = [column["knots"] for column in old]
+    tails = [(own[0], own[-1], 1.0) for own in knots]
+    return {
+        "columns": [column["name"] for column in old],
+        "encoding": {False: "piecewise_linear", True: "raw"}[is_raw],
+        "knots": np.concatenate(knots or [np.empty(0)]),
+        "n_knots": np.array([len(own) for own in knots], np.int64),
+        "medians": np.array([column["median"] for column in old]),
+        "missing_rates": np.array([column["missing"] for column in old]),
+        "quantiles": np.array([column["quantiles"] for column in old] or np.empty((0, 1))),
+        "tails": np.reshape(tails, (-1, 3)).T,
+        "extrapolation": "flat",
+    }
 
 
-def _one_hot_term(node: object) -> Document:
-    new = _take(node, "CategoryColumn", "name counts", levels="categories")
-    return new | {"type": "one_hot", "matching": "nfc_lowercase_no_spaces"}
+def _one_hot_terms(nodes: object) -> Document:
+    old = _each(lambda node: _take(node, "CategoryColumn", "name levels counts"), nodes)
+    return {
+        "columns": [column["name"] for column in old],
+        "categories": [level for column in old for level in column["levels"]],
+        "n_categories": np.array([len(column["levels"]) for column in old], np.int64),
+        "counts": np.concatenate([column["counts"] for column in old] or [np.empty(0, np.int64)]),
+        "matching": "nfc_lowercase_no_spaces",
+    }
 
 
 def _text_term(node: object) -> Document:
     old = _take(node, "TextColumn", "name encoder")
-    return {"type": "tfidf", "name": old["name"], "vectorizer": _vectorizer(old["encoder"])}
+    return {"column": old["name"], "vectorizer": _vectorizer(old["encoder"])}
 
 
 def _vectorizer(node: object) -> Document:

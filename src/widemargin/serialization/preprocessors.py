@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from widemargin.preprocessing.categorical import CategoricalTerm
-from widemargin.preprocessing.numeric import NumericTerm
-from widemargin.preprocessing.outliers import Tails
+from widemargin.preprocessing.categorical import CategoricalTerms
+from widemargin.preprocessing.numeric import NumericTerms
 from widemargin.preprocessing.scaling import Scaling
 from widemargin.preprocessing.table import LeftOutColumn, TableEncoder
-from widemargin.preprocessing.terms import Term
 from widemargin.preprocessing.text import TextEncoder, TextTerm
 from widemargin.serialization import file_schema as fs
-from widemargin.serialization.container import unsupported
 
 if TYPE_CHECKING:
     from widemargin.preprocessing.hashing import HashEncoder
@@ -38,63 +35,72 @@ _HASHING_TOKENIZER = msgspec.structs.replace(
 
 def dump_table(encoder: TableEncoder) -> fs.TablePreprocessor:
     return fs.TablePreprocessor(
-        terms=tuple(map(_dump_term, encoder.terms)),
+        numbers=_dump_numbers(encoder.numbers),
+        categories=_dump_categories(encoder.categories),
+        texts=tuple(
+            fs.TextTerm(text.name, dump_vectorizer(text.encoder)) for text in encoder.texts
+        ),
         dropped=tuple(fs.DroppedColumn(column.name, column.reason) for column in encoder.left_out),
     )
 
 
 def load_table(saved: fs.TablePreprocessor) -> TableEncoder:
     return TableEncoder(
-        terms=tuple(map(_load_term, saved.terms)),
+        numbers=_load_numbers(saved.numbers),
+        categories=_load_categories(saved.categories),
+        texts=tuple(
+            TextTerm(text.column, load_vectorizer(text.vectorizer)) for text in saved.texts
+        ),
         left_out=tuple(LeftOutColumn(column.name, column.reason) for column in saved.dropped),
     )
 
 
-def _dump_term(term: Term) -> fs.Term:
-    match term:
-        case NumericTerm():
-            return fs.NumericTerm(
-                columns=(term.name,),
-                encoding="raw" if term.is_raw else "piecewise_linear",
-                knots=term.knots,
-                median=term.median,
-                missing_rate=term.missing_rate,
-                quantiles=term.quantiles,
-                tails=term.tails and fs.Tails(*term.tails),
-                extrapolation="trend" if term.extrapolates else "flat",
-            )
-        case CategoricalTerm():
-            return fs.OneHotTerm(
-                columns=(term.name,),
-                categories=term.levels,
-                counts=term.counts,
-                matching=term.matching,
-            )
-        case TextTerm():
-            return fs.TextTerm(columns=(term.name,), vectorizer=dump_vectorizer(term.encoder))
-    raise unsupported("a term", term)
+def _dump_numbers(terms: NumericTerms) -> fs.NumericTerms:
+    return fs.NumericTerms(
+        columns=terms.names,
+        encoding="raw" if terms.is_raw else "piecewise_linear",
+        knots=terms.knots,
+        n_knots=terms.n_knots,
+        medians=terms.medians,
+        missing_rates=terms.missing_rates,
+        quantiles=terms.quantiles,
+        tails=terms.tails,
+        extrapolation="trend" if terms.extrapolates else "flat",
+    )
 
 
-def _load_term(saved: fs.Term) -> Term:
-    (name,) = saved.columns
-    match saved:
-        case fs.NumericTerm():
-            return NumericTerm(
-                name=name,
-                knots=saved.knots,
-                median=saved.median,
-                missing_rate=saved.missing_rate,
-                quantiles=saved.quantiles,
-                is_raw=saved.encoding == "raw",
-                tails=Tails(*msgspec.structs.astuple(saved.tails)) if saved.tails else None,
-                extrapolates=saved.extrapolation == "trend",
-            )
-        case fs.OneHotTerm():
-            return CategoricalTerm(
-                name=name, levels=saved.categories, counts=saved.counts, matching=saved.matching
-            )
-        case fs.TextTerm():
-            return TextTerm(name=name, encoder=load_vectorizer(saved.vectorizer))
+def _load_numbers(saved: fs.NumericTerms) -> NumericTerms:
+    return NumericTerms(
+        names=saved.columns,
+        knots=saved.knots,
+        n_knots=saved.n_knots,
+        medians=saved.medians,
+        missing_rates=saved.missing_rates,
+        quantiles=saved.quantiles,
+        tails=saved.tails,
+        is_raw=saved.encoding == "raw",
+        extrapolates=saved.extrapolation == "trend",
+    )
+
+
+def _dump_categories(terms: CategoricalTerms) -> fs.OneHotTerms:
+    return fs.OneHotTerms(
+        columns=terms.names,
+        categories=terms.levels,
+        n_categories=terms.n_levels,
+        counts=terms.counts,
+        matching=terms.matching,
+    )
+
+
+def _load_categories(saved: fs.OneHotTerms) -> CategoricalTerms:
+    return CategoricalTerms(
+        names=saved.columns,
+        levels=saved.categories,
+        n_levels=saved.n_categories,
+        counts=saved.counts,
+        matching=saved.matching,
+    )
 
 
 def dump_vectorizer(encoder: TextEncoder) -> fs.TfidfVectorizer:

@@ -16,7 +16,7 @@ from widemargin.io.schema import Column, DecimalMark
 from widemargin.io.table import stripped
 from widemargin.metrics.intervals import SampleDesign
 from widemargin.metrics.scores import Metrics
-from widemargin.preprocessing.categorical import fit_category
+from widemargin.preprocessing.categorical import fit_categories
 from widemargin.tasks.base import Task
 from widemargin.tasks.batch import ScoredBatch
 from widemargin.tasks.classification import Classification
@@ -134,11 +134,12 @@ def _group(column: pl.Series, decimal: DecimalMark) -> Iterator[tuple[str, pl.Se
 
 
 def _levels(strings: pl.Series) -> Iterator[tuple[str, pl.Series]]:
-    category = fit_category(strings)
+    frame = strings.to_frame()
+    category = fit_categories(frame)
     if category.n_features > MAX_GROUPS:
         raise InputError(
             f"{option('by')}: {strings.name!r} has {category.n_features:,} values, and the limit "
             f"is {MAX_GROUPS}."
         )
-    codes = pl.Series(category.codes(strings))
+    codes = pl.Series(category.codes(frame)[0])
     return ((level or _MISSING, codes == code) for code, level in enumerate(category.levels))

@@ -8,16 +8,18 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import LineError
 from widemargin.io.csv.dialect import Dialect, QuoteError
-from widemargin.io.encoding import COLOUR_CODE
 from widemargin.io.header import TableStart
 from widemargin.io.numerals import looks_like_number
 from widemargin.io.schema import SEPARATORS
 from widemargin.io.stream import MAX_LINE_BYTES
-from widemargin.io.table import Cells, strip_to_null
+from widemargin.io.table import Cells, stripped
+from widemargin.io.values import tidied
+from widemargin.preprocessing.stacking import map_cells, stacks, unstack
 
 _log = logging.getLogger(__name__)
 
@@ -41,7 +43,6 @@ def read_cells(
     Blank lines and repeats of the header are passed over. So are rows of nothing but separators,
     unless ``keep_empty_rows`` is set and some other row follows.
     """
-    cells = pl.exclude("line", "n_cells")
     waiting = None  # empty rows that no other has followed yet
     n_dropped = 0
     for raw, has_colours in _split_blocks(
@@ -49,14 +50,13 @@ def read_cells(
     ):
         if waiting is not None:
             raw = pl.concat([waiting, raw], how="vertical_relaxed")
-        plain = cells.str.replace_all(COLOUR_CODE, "") if has_colours else cells
-        rows = raw.with_columns(strip_to_null(plain))
-        is_valid = rows["n_cells"].is_between(start.min_cells, start.max_cells)
-        is_reordered = is_valid.clear(len(rows)).fill_null(False)
+        *verbatim, lines, n_cells = raw.get_columns()
+        columns = map_cells(tidied if has_colours else stripped, verbatim)
+        is_valid = n_cells.is_between(start.min_cells, start.max_cells)
+        is_reordered = is_valid.clear(len(raw)).fill_null(False)
         if start.max_cells > 1:  # with one column, a blank line is a row whose value is missing
-            is_blank = rows.select(pl.all_horizontal(cells.is_null())).to_series()
-            is_blank &= rows["n_cells"] <= start.max_cells
-            is_empty_row = is_blank & (rows["n_cells"] > 1)
+            is_blank = _find_blank_rows(columns) & (n_cells <= start.max_cells)
+            is_empty_row = is_blank & (n_cells > 1)
             if keep_empty_rows:
                 is_last = is_blank.cum_min(reverse=True)
                 waiting = raw.filter(is_empty_row & is_last) if is_last.any() else None
@@ -64,39 +64,49 @@ def read_cells(
                 is_blank &= is_last | ~is_empty_row
             else:
                 n_dropped += int(is_empty_row.sum())
-            is_repeat, is_reordered = _find_headers(rows, start.header)
+            is_repeat, is_reordered = _find_headers(columns, start.header)
             is_kept = ~(is_blank | is_repeat)
             if not is_kept.all():
-                raw, rows = raw.filter(is_kept), rows.filter(is_kept)
-                is_valid, is_reordered = is_valid.filter(is_kept), is_reordered.filter(is_kept)
-        n_valid = next(iter((~is_valid | is_reordered).arg_true()), len(rows))
+                *verbatim, lines, n_cells = raw.filter(is_kept).get_columns()
+                columns = [column.filter(is_kept) for column in columns]
+                is_valid = is_valid.filter(is_kept)
+                is_reordered = is_reordered.filter(is_kept)
+        n_valid = next(iter((~is_valid | is_reordered).arg_true()), len(lines))
+        cells = Cells(columns, f"{source}, line", lines, verbatim=verbatim).select(positions)
         if n_valid:
-            columns = [rows.to_series(position) for position in positions]
-            verbatim = [raw.to_series(position) for position in positions]
-            yield Cells(columns, f"{source}, line", rows["line"], verbatim=verbatim)[:n_valid]
-        if n_valid < len(rows):
-            line, n_cells = rows.select("line", "n_cells").row(n_valid)
+            yield cells[:n_valid] if n_valid < len(lines) else cells
+        if n_valid < len(lines):
             cause = (
                 _REORDERED
                 if is_reordered[n_valid]
-                else _describe_wrong_width(n_cells, dialect, start)
+                else _describe_wrong_width(n_cells[n_valid], dialect, start)
             )
-            raise _line_error(source, line, cause)
+            raise _line_error(source, lines[n_valid], cause)
     if n_dropped := n_dropped + (0 if waiting is None else len(waiting)):
         _log.warning("%s: left out %d rows of nothing but separators", source, n_dropped)
 
 
-def _find_headers(rows: pl.DataFrame, header: list[str] | None) -> tuple[pl.Series, pl.Series]:
+def _find_blank_rows(columns: Sequence[pl.Series]) -> pl.Series:
+    """Return a mask of the rows in which every cell is null."""
+    is_blank = np.full(len(columns[0]), all(column.has_nulls() for column in columns))
+    if is_blank.any():
+        for positions, cells in stacks(dict(enumerate(columns))):
+            is_blank &= cells.is_null().to_numpy().reshape(len(positions), -1).all(axis=0)
+    return pl.Series(is_blank)
+
+
+def _find_headers(
+    columns: Sequence[pl.Series], header: list[str] | None
+) -> tuple[pl.Series, pl.Series]:
     """Return masks of the rows that repeat the header, as after ``cat``, and that reorder it."""
-    is_repeat = pl.repeat(False, len(rows), eager=True)
+    is_repeat = pl.repeat(False, len(columns[0]), eager=True)
     is_reordered = is_repeat.clone()
     if header is None or all(looks_like_number(name) or not name for name in header):
         return is_repeat, is_reordered
     # A byte-order mark may precede the first cell, so a later one finds the candidates.
     probe = max(position for position, name in enumerate(header) if name)
-    candidates = rows.to_series(probe).is_in([name for name in header if name]).arg_true()
-    for row, cells in zip(candidates, rows[candidates].iter_rows(), strict=True):
-        names = [cell or "" for cell in cells[: len(header)]]
+    for row in columns[probe].is_in([name for name in header if name]).arg_true():
+        names = [column[row] or "" for column in columns[: len(header)]]
         if names[0].startswith("\ufeff"):
             names[0] = names[0][1:].strip('"')
         if names == header:
@@ -211,11 +221,9 @@ def _split_quoted(
     except QuoteError as error:
         # A new instance, whose lack of a traceback lets this frame's lists be freed.
         stopped_by = QuoteError(error.n_lines_before, is_unclosed=error.is_unclosed)
-    row_major = pl.Series(flat, dtype=pl.String)
-    columns = {
-        f"field_{position}": row_major.gather_every(n_columns, position)
-        for position in range(n_columns)
-    }
+    column_major = np.arange(len(flat)).reshape(-1, n_columns).T.ravel()
+    fields = unstack(pl.Series(flat, dtype=pl.String).gather(column_major), n_columns)
+    columns = {f"field_{position}": field for position, field in enumerate(fields)}
     columns["line"] = pl.Series(first_lines, dtype=pl.Int64)
     columns["n_cells"] = pl.Series(n_cells, dtype=pl.Int64)
     return pl.DataFrame(columns), stopped_by
