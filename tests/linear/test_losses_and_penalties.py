@@ -206,14 +206,14 @@ def assert_same_optimum(first, second):
         assert one.certificate_.lower_bound <= other.certificate_.objective * (1 + 1e-9)
 
 
-@pytest.mark.parametrize("loss", [*SINGLE_OUTPUT, "multinomial"])
+@pytest.mark.parametrize("loss", SINGLE_OUTPUT + MULTINOMIAL)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("offset", [0, 1e7])
 def test_wide_rows_are_solved_in_their_span_as_sparse_ones_are_without_it(
     noisy, loss, dtype, offset
 ):
     X, y = make_data(noisy, loss, 30, 150)
-    X[:, -1] += offset  # which leaves XXᵀ few digits for the other features
+    X[:, -1] += offset
     X[1] = X[0]
     X = X.astype(dtype)
     weights = np.arange(30) % 4.0
@@ -224,6 +224,15 @@ def test_wide_rows_are_solved_in_their_span_as_sparse_ones_are_without_it(
     )
     centred = X - np.eye(150)[-1] * offset
     assert_same_optimum(dense, make(loss, C=0.1).fit(csr_array(centred), y, weights))
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(
+    "scales", [0, 1, [1e8] + [1] * 99], ids=["no span", "even", "rounded away"]
+)
+def test_wide_ridge_converges_whatever_is_left_of_the_span(noisy, scales, fit_intercept):
+    X, y = make_data(noisy, "squared_error", 20, 100)
+    assert LinearRegressor(fit_intercept=fit_intercept).fit(X * scales, y).certificate_.converged
 
 
 @pytest.mark.parametrize("loss", ["squared_hinge", "log_loss", "squared_error"])

@@ -145,7 +145,10 @@ class LinearFitter:
         objective = self.objective
         if objective.l1_ratio or math.isinf(objective.C) or self.settings.solver != "auto":
             return None
-        return RowSpace(rows, self.pool) if is_worthwhile(rows, n_outputs) else None
+        if not is_worthwhile(rows, n_outputs):
+            return None
+        space = RowSpace(rows, objective.fit_intercept, self.pool)
+        return space if space.rank else None
 
     def _run(
         self,

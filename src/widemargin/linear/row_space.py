@@ -17,7 +17,7 @@ from widemargin.core.types import Floats
 from widemargin.linear.problem import PrimalDual, Problem
 from widemargin.linear.solver_selection import SolverSettings, SolverState, run_solvers
 from widemargin.numerics.gram import BLOCK_SPEEDUP
-from widemargin.numerics.matvec import parallel_sum
+from widemargin.numerics.matvec import WeightedRows, parallel_sum
 from widemargin.numerics.rows import Dense, Rows
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.tiles import add_product, aligned_empty, padded
@@ -35,16 +35,19 @@ def is_worthwhile(rows: Rows, n_outputs: int) -> bool:
         isinstance(rows, Dense)
         and rows.n_features >= _MIN_FEATURES_PER_ROW * rows.n_samples
         and rows.n_samples <= min(_MAX_ROWS, BLOCK_SPEEDUP * _PASSES_SAVED * n_outputs)
-        and bool(rows.squared_norms.any())
     )
 
 
 class RowSpace:
     """An orthonormal basis of the span of dense rows, which all outputs share."""
 
-    def __init__(self, rows: Rows, pool: ThreadPool) -> None:
-        factor, pivots, rank, _ = dpstrf(_row_gram(rows, pool), lower=True)
+    def __init__(self, rows: Rows, fit_intercept: bool, pool: ThreadPool) -> None:
+        # An intercept lets the rows be centred, so that an offset costs XXᵀ no digits.
+        self._centre_weights = np.full(rows.n_samples, fit_intercept / rows.n_samples)
+        self._centre = WeightedRows(rows, self._centre_weights, pool).sum()
+        factor, pivots, rank, _ = dpstrf(_row_gram(rows, self._centre, pool), lower=True)
         factor = np.tril(factor[:, :rank])
+        self.rank = rank
         self._basis_rows = pivots[:rank] - 1
         self._triangle = factor[:rank]
         self._coordinates = as_rows(factor[np.argsort(pivots)], pool)
@@ -68,10 +71,13 @@ class RowSpace:
     def _project(self, problem: Problem, point: PrimalDual, pool: ThreadPool) -> PrimalDual:
         """Return the point with w replaced by its coordinates in the basis."""
         if not point.coef.any():
-            return replace(point, coef=point.coef[: len(self._triangle)])
-        scores = problem.scores(point.coef, 0 * point.intercept, pool)[self._basis_rows]
+            return replace(point, coef=point.coef[: self.rank])
+        centre_score = self._centre @ point.coef
+        scores = problem.scores(point.coef, -centre_score, pool)[self._basis_rows]
         coef = solve_triangular(self._triangle, scores, lower=True, check_finite=False)
-        return replace(point, coef=np.ascontiguousarray(coef))
+        return PrimalDual(
+            np.ascontiguousarray(coef), point.intercept + centre_score, point.multipliers
+        )
 
     def _lift(self, problem: Problem, point: PrimalDual, pool: ThreadPool) -> PrimalDual:
         """Return the point with coordinates in the basis replaced by w."""
@@ -79,11 +85,13 @@ class RowSpace:
         weights[self._basis_rows] = solve_triangular(
             self._triangle, point.coef, trans="T", lower=True, check_finite=False
         )
-        return replace(point, coef=problem.Xt_dot(weights, pool))
+        weights -= np.multiply.outer(self._centre_weights, weights.sum(axis=0))
+        coef = problem.Xt_dot(weights, pool)
+        return PrimalDual(coef, point.intercept - self._centre @ coef, point.multipliers)
 
 
-def _row_gram(rows: Rows, pool: ThreadPool) -> Floats:
-    """Return the lower triangle of XXᵀ."""
+def _row_gram(rows: Rows, centre: Floats, pool: ThreadPool) -> Floats:
+    """Return the lower triangle of XXᵀ, for the rows less the centre."""
     X = rows.values.reshape(rows.n_samples, rows.n_features)
     width = padded(len(X), 8)
 
@@ -91,10 +99,11 @@ def _row_gram(rows: Rows, pool: ThreadPool) -> Floats:
         transposed = aligned_empty((_BLOCK_FEATURES, width), np.float64)
         transposed[:] = 0
         for start in range(chunk.start, chunk.stop, _BLOCK_FEATURES):
-            block = X[:, start : min(start + _BLOCK_FEATURES, chunk.stop)].T
-            left = transposed[: len(block), : len(X)]
+            features = slice(start, min(start + _BLOCK_FEATURES, chunk.stop))
+            block = X[:, features] - centre[features]
+            left = transposed[: block.shape[1], : len(X)].T
             left[:] = block
-            add_product(left.T, transposed, gram, True)
+            add_product(left, transposed, gram, True)
 
     work = X.size * len(X) / BLOCK_SPEEDUP
     return parallel_sum(pool, rows.n_features, work, (len(X), width), accumulate)[:, : len(X)]
