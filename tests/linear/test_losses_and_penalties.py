@@ -27,7 +27,7 @@ from widemargin import (
 )
 from widemargin.core.labels import decide
 from widemargin.linear.solver_selection import Solver
-from widemargin.linear.solvers import gram_newton, linprog
+from widemargin.linear.solvers import gram_newton, linprog, multinomial_lbfgs
 
 SINGLE_OUTPUT = ["hinge", "squared_hinge", "log_loss", "squared_error", "absolute_error"]
 MULTINOMIAL = ["multinomial", "crammer_singer"]
@@ -258,6 +258,11 @@ def test_lbfgs_agrees_with_newton(noisy, shape, fit_intercept):
         for solver in ("lbfgs", "newton")
     )
     assert_same_optimum(lbfgs, newton)
+
+
+def test_newton_starts_where_copies_of_X_would_not_fit(noisy, monkeypatch):
+    monkeypatch.setattr(multinomial_lbfgs, "has_room", lambda _: False)
+    assert LogisticRegression().fit(*noisy(300, 10, 4)).history_[0]["solver"] == "newton"
 
 
 def test_newton_takes_over_where_float32_ends(noisy):

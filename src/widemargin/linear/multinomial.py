@@ -12,7 +12,6 @@ Under both losses, a row's Hessian in its scores is diag(q) − q·qᵀ/Σq for 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,6 @@ from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.losses import LOG_LOSS
 from widemargin.numerics.matmul import add_rmatmul, axpy, matmul, slice_rows
 from widemargin.numerics.matvec import parallel_sum
-from widemargin.numerics.rows import Dense, Rows
 from widemargin.numerics.simd import exp_negative, log, log1p
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import read_only
@@ -52,13 +50,13 @@ class MultinomialProblem(Problem):
         )
 
     def scores(self, coef: Floats, intercept: Intercept, pool: ThreadPool) -> Floats:
-        rows = self._product_rows
+        rows = self.rows
         chunks = pool.split(rows.n_samples, self._product_work)
         parts = pool.map(lambda chunk: matmul(slice_rows(rows, chunk), coef, intercept), chunks)
         return np.vstack(list(parts)) if len(chunks) > 1 else next(parts)
 
     def Xt_dot(self, multipliers: Floats, pool: ThreadPool) -> Floats:
-        rows = self._product_rows
+        rows = self.rows
 
         def accumulate(chunk: slice, out: Floats) -> None:
             add_rmatmul(slice_rows(rows, chunk), multipliers[chunk], out)
@@ -93,14 +91,6 @@ class MultinomialProblem(Problem):
         )
         snapshot = PrimalDual(point.coef.copy(), np.copy(point.intercept), multipliers)
         return Assessment(Iterate(snapshot, objective, lower_bound), scores, Xt_dual)
-
-    @cached_property
-    def _product_rows(self) -> Rows:
-        """The rows, converted to float64 once if BLAS would otherwise need it for each product."""
-        if isinstance(self.rows, Dense):
-            values = self.rows.values.astype(np.float64, copy=False)
-            return self.rows._replace(values=read_only(values))
-        return self.rows
 
     @property
     def _product_work(self) -> float:

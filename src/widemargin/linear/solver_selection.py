@@ -159,7 +159,7 @@ def _why_unsupported(solver: Solver, problem: Problem) -> str | None:
     n_features = problem.rows.n_features
     if solver == "lbfgs":
         applies = multinomial_lbfgs.can_solve(problem)
-        return None if applies else "needs a multinomial model, the L2 penalty and dense rows"
+        return None if applies else "needs a multinomial model, L2, and room to copy dense X"
     has_multinomial_form = solver == "newton" or (solver == "dual_cd" and loss == losses.HINGE)
     if isinstance(problem, MultinomialProblem) and not has_multinomial_form:
         return "cannot fit these classes jointly"

@@ -30,9 +30,15 @@ def free_bytes() -> int:
     return max(0, min(free))
 
 
+def has_room(size: float) -> bool:
+    """Return whether ``size`` bytes are free."""
+    return size <= _UNCHECKED_BYTES or size <= free_bytes()
+
+
 def require(size: float, job: str, advice: str) -> None:
     """Raise InputError unless ``size`` bytes are free, before the system can kill the job."""
-    if size > _UNCHECKED_BYTES and size > (free := free_bytes()):
+    if not has_room(size):
+        free = free_bytes()
         raise InputError(
             f"{job} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
             f"{advice}"

@@ -18,10 +18,12 @@ from widemargin.linear.solvers.rotated_softmax import RotatedSoftmax
 from widemargin.numerics.jit import inline_sum, jit
 from widemargin.numerics.losses import LOG_LOSS
 from widemargin.numerics.matmul import axpy
+from widemargin.numerics.memory import has_room
 from widemargin.numerics.rows import Dense
 from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
 
 _MEMORY = 10
+_BYTES_PER_VALUE = 16  # of X: two copies in float32, and as much again to spare
 _MAX_SQUARED_NORM = 1e16  # beyond which sums of squares could overflow float32
 
 # The true gap is computed at least this often, so that limits and the history see progress.
@@ -45,6 +47,7 @@ def can_solve(problem: Problem) -> bool:
         and not problem.l1
         and isinstance(rows, Dense)
         and rows.squared_norms.max() <= _MAX_SQUARED_NORM
+        and has_room(_BYTES_PER_VALUE * rows.values.size)
     )
 
 
