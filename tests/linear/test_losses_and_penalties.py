@@ -27,7 +27,7 @@ from widemargin import (
 )
 from widemargin.core.labels import decide
 from widemargin.linear.solver_selection import Solver
-from widemargin.linear.solvers import gram_newton, linprog, multinomial_lbfgs
+from widemargin.linear.solvers import gram_newton, linprog, rotated_softmax
 
 SINGLE_OUTPUT = ["hinge", "squared_hinge", "log_loss", "squared_error", "absolute_error"]
 MULTINOMIAL = ["multinomial", "crammer_singer"]
@@ -249,7 +249,7 @@ def test_dense_working_sets_agree_with_sparse_ones(
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("shape", [(900, 7, 40), (500, 900, 3)])
+@pytest.mark.parametrize("shape", [(900, 7, 40), (500, 900, 3), (500, 120, 2)])
 def test_lbfgs_agrees_with_newton(noisy, shape, fit_intercept):
     X, y = noisy(*shape)
     weights = np.arange(len(y)) % 3.0
@@ -260,8 +260,17 @@ def test_lbfgs_agrees_with_newton(noisy, shape, fit_intercept):
     assert_same_optimum(lbfgs, newton)
 
 
+@pytest.mark.parametrize("loss", ["log_loss", "squared_hinge", "squared_error"])
+def test_lbfgs_gives_way_on_ill_conditioned_features(noisy, loss):
+    X, y = make_data(noisy, loss, 2000, 300)
+    rng = np.random.default_rng(0)
+    model = make(loss).fit(X * np.logspace(-2, 2, 300) @ rng.standard_normal((300, 300)), y)
+    assert model.certificate_.converged
+    assert [record["solver"] for record in model.history_[:2]] == ["lbfgs", "newton"]
+
+
 def test_newton_starts_where_copies_of_X_would_not_fit(noisy, monkeypatch):
-    monkeypatch.setattr(multinomial_lbfgs, "has_room", lambda _: False)
+    monkeypatch.setattr(rotated_softmax, "has_room", lambda _: False)
     assert LogisticRegression().fit(*noisy(300, 10, 4)).history_[0]["solver"] == "newton"
 
 

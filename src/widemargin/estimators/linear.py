@@ -325,7 +325,7 @@ class LinearSVC(LinearClassifier):
         The fit ends when the relative duality gap is at most this, which proves that the objective
         is within this fraction of the optimum.
     solver : str, default="auto"
-        "auto", "dual_cd", "newton", "interior_point", "linear_programme" or "gradient".
+        "auto", "dual_cd", "lbfgs", "newton", "interior_point", "linear_programme" or "gradient".
         All minimise the same objective. "auto" switches to another solver when one stalls.
     dual : "auto" or bool, default="auto"
         The solver with which ``solver="auto"`` starts: "dual_cd" if True, and "newton" if False.
@@ -465,8 +465,8 @@ class LogisticRegression(LinearClassifier):
         The fit ends when the relative duality gap is at most this, which proves that the objective
         is within this fraction of the optimum.
     solver : str, default="auto"
-        "auto", "dual_cd", "newton" or "gradient". A multinomial model takes only "newton" or,
-        under L2 on dense rows, "lbfgs".
+        "auto", "dual_cd", "lbfgs", "newton" or "gradient". A multinomial model takes only
+        "newton", or under L2 on dense rows "lbfgs".
         All minimise the same objective. "auto" switches to another solver when one stalls.
     dual : "auto" or bool, default="auto"
         The solver with which ``solver="auto"`` starts: "dual_cd" if True, and "newton" if False.
@@ -610,7 +610,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         The fit ends when the relative duality gap is at most this, which proves that the objective
         is within this fraction of the optimum.
     solver : str, default="auto"
-        "auto", "dual_cd", "newton", "interior_point", "linear_programme" or "gradient".
+        "auto", "dual_cd", "lbfgs", "newton", "interior_point", "linear_programme" or "gradient".
         All minimise the same objective. "auto" switches to another solver when one stalls.
     fit_intercept : bool, default=True
         Whether to fit the intercept b.

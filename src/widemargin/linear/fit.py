@@ -145,7 +145,7 @@ class LinearFitter:
         objective = self.objective
         if objective.l1_ratio or math.isinf(objective.C) or self.settings.solver != "auto":
             return None
-        if not is_worthwhile(rows, n_outputs):
+        if not is_worthwhile(rows, objective.loss, n_outputs):
             return None
         space = RowSpace(rows, objective.fit_intercept, self.pool)
         return space if space.rank else None

@@ -17,6 +17,7 @@ from widemargin.core.types import Floats
 from widemargin.linear.problem import PrimalDual, Problem
 from widemargin.linear.solver_selection import SolverSettings, SolverState, run_solvers
 from widemargin.numerics.gram import BLOCK_SPEEDUP
+from widemargin.numerics.losses import LOG_LOSS
 from widemargin.numerics.matvec import WeightedRows, parallel_sum
 from widemargin.numerics.rows import Dense, Rows
 from widemargin.numerics.threads import ThreadPool
@@ -26,15 +27,17 @@ from widemargin.numerics.validation import as_rows
 _MIN_FEATURES_PER_ROW = 2
 _MAX_ROWS = 3000
 _PASSES_SAVED = 50  # over X, for each output: about what an iterative solver takes
+_PASSES_SAVED_UNDER_LOG_LOSS = 20
 _BLOCK_FEATURES = 96
 
 
-def is_worthwhile(rows: Rows, n_outputs: int) -> bool:
+def is_worthwhile(rows: Rows, loss: int, n_outputs: int) -> bool:
     """Return whether the rows' Gram matrix costs less than it is likely to save."""
+    passes_saved = n_outputs * (_PASSES_SAVED_UNDER_LOG_LOSS if loss == LOG_LOSS else _PASSES_SAVED)
     return (
         isinstance(rows, Dense)
         and rows.n_features >= _MIN_FEATURES_PER_ROW * rows.n_samples
-        and rows.n_samples <= min(_MAX_ROWS, BLOCK_SPEEDUP * _PASSES_SAVED * n_outputs)
+        and rows.n_samples <= min(_MAX_ROWS, BLOCK_SPEEDUP * passes_saved)
     )
 
 

@@ -25,8 +25,8 @@ from widemargin.linear.solvers import (
     gradient,
     gram_newton,
     interior_point,
+    lbfgs,
     linprog,
-    multinomial_lbfgs,
     multinomial_newton,
     newton,
     prox_newton,
@@ -44,6 +44,11 @@ Solver: TypeAlias = Literal[
 _MAX_PASSES_TO_BEAT_DUAL_CD = 30
 _MAX_PASSES_TO_BEAT_CG = 200
 _ALWAYS_CHOLESKY_FEATURES = 256
+
+# L-BFGS takes one pass for each iteration, and about ten iterations on well-conditioned features.
+_MIN_LBFGS_BUDGET = 14
+_MAX_LBFGS_BUDGET = 60
+_NEWTON_FACTORISATIONS = 3  # what all its Gram matrices cost, unless the loss is quadratic
 
 # Smoothing a hinge takes dozens of passes. On more data than this, shrinking the rows saves more.
 _MAX_PASS_COST_TO_SMOOTH = 2**19
@@ -144,13 +149,27 @@ def _candidates(problem: Problem, settings: SolverSettings) -> list[_Candidate]:
         dual_cd_patience = 60
     candidates = [
         _Candidate("dual_cd", dual_cd_patience),
-        _Candidate("lbfgs", 100),
         _Candidate("newton", 40),
         _Candidate("interior_point", 100),
     ]
     supported = [each for each in candidates if not _why_unsupported(each.solver, problem)]
     first = settings.first or _most_promising(problem)
-    return sorted(supported, key=lambda candidate: candidate.solver != first)
+    ordered = sorted(supported, key=lambda candidate: candidate.solver != first)
+    if not settings.first and _lbfgs_budget(problem) and lbfgs.can_solve(problem):
+        return [_Candidate("lbfgs", _SOLE_SOLVER_PATIENCE["lbfgs"]), *ordered]
+    return ordered
+
+
+def _lbfgs_budget(problem: Problem) -> float:
+    """Return the iterations within which L-BFGS beats the other solvers, or 0 if it cannot."""
+    if isinstance(problem, MultinomialProblem):
+        return math.inf
+    rows = problem.rows
+    if not isinstance(rows, Dense) or rows.n_samples < 2 * rows.n_features:
+        return 0  # the dual is then likely to be the better conditioned
+    n_factorisations = 1 if problem.terms.loss == losses.SQUARED_ERROR else _NEWTON_FACTORISATIONS
+    budget = min(n_factorisations * passes_to_factorise(rows), _MAX_LBFGS_BUDGET)
+    return budget if budget >= _MIN_LBFGS_BUDGET else 0
 
 
 def _why_unsupported(solver: Solver, problem: Problem) -> str | None:
@@ -158,8 +177,8 @@ def _why_unsupported(solver: Solver, problem: Problem) -> str | None:
     loss = problem.terms.loss
     n_features = problem.rows.n_features
     if solver == "lbfgs":
-        applies = multinomial_lbfgs.can_solve(problem)
-        return None if applies else "needs a multinomial model, L2, and room to copy dense X"
+        reason = "needs a smooth loss and L2, and for a multinomial model room to copy a dense X"
+        return None if lbfgs.can_solve(problem) else reason
     has_multinomial_form = solver == "newton" or (solver == "dual_cd" and loss == losses.HINGE)
     if isinstance(problem, MultinomialProblem) and not has_multinomial_form:
         return "cannot fit these classes jointly"
@@ -176,8 +195,6 @@ def _why_unsupported(solver: Solver, problem: Problem) -> str | None:
 
 def _most_promising(problem: Problem) -> Solver:
     rows = problem.rows
-    if multinomial_lbfgs.can_solve(problem):
-        return "lbfgs"
     is_tall = rows.n_samples > _TALL_RATIO * rows.n_features
     if not losses.is_smooth(problem.terms.loss):
         is_small = pass_cost(rows) <= _MAX_PASS_COST_TO_SMOOTH
@@ -223,8 +240,8 @@ def _start_solver(
         case "dual_cd":
             return dual_cd.solve(problem, start, pool, settings.tol, settings.seed)
         case "lbfgs":
-            assert isinstance(problem, MultinomialProblem)
-            return multinomial_lbfgs.solve(problem, start, pool, settings.tol)
+            budget = _lbfgs_budget(problem) if settings.solver == "auto" else math.inf
+            return lbfgs.solve(problem, start, pool, settings.tol, budget)
         case "newton" if isinstance(problem, MultinomialProblem):
             return multinomial_newton.solve(problem, start, pool, _uses_cholesky(problem))
         case "newton" if _suits_gram_newton(problem):

@@ -22,6 +22,8 @@ from widemargin.linear.problem import PrimalDual
 from widemargin.numerics.gram import BLOCK_SPEEDUP
 from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.matvec import WeightedRows, parallel_sum
+from widemargin.numerics.memory import has_room
+from widemargin.numerics.rows import Dense, Rows, entry, span
 from widemargin.numerics.simd import exp_negative, log1p
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.tiles import add_product, aligned_empty, padded
@@ -29,6 +31,8 @@ from widemargin.numerics.tiles import add_product, aligned_empty, padded
 Singles: TypeAlias = NDArray[np.float32]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
+_BYTES_PER_VALUE = 16  # of X: two copies in float32, and as much again to spare
+_MAX_SQUARED_NORM = 1e16  # beyond which sums of squares could overflow float32
 _BLOCK_ROWS = 192
 _MAX_ROTATED_FEATURES = 2048
 _EVALUATIONS_SAVED = 150  # by a rotation, roughly
@@ -36,6 +40,15 @@ _MIN_PRODUCT_WIDTH = 16  # a product with fewer classes is bound by memory, and 
 _MAX_VARIANCE_RATIO = 1e3  # of the largest to the median, for which float32 can find the axes
 _ZERO = np.float32(0)
 _MAX_LOG_ODDS = np.float32(40)  # smaller probabilities would make subnormal products
+
+
+def can_copy(rows: Rows) -> bool:
+    """Return whether the rows are dense, and fit both float32 and the free memory."""
+    return (
+        isinstance(rows, Dense)
+        and rows.squared_norms.max() <= _MAX_SQUARED_NORM
+        and has_room(_BYTES_PER_VALUE * rows.values.size)
+    )
 
 
 class _Blocks(NamedTuple):
@@ -134,23 +147,24 @@ class RotatedSoftmax:
         return self._cost_unit * sums[..., : self._problem.rows.n_features + 1]
 
     def _copy_rows(self, chunk: slice) -> None:
-        n_features = self._problem.rows.n_features
-        X = self._problem.rows.values.reshape(-1, n_features)
+        rows = self._problem.rows
+        n_features = rows.n_features
         width = self._blocks.rows.shape[2]
         if self._axes is not None:
             axes = np.zeros((n_features, width), np.float32)
             axes[:, :n_features] = self._axes
+            centred = np.empty((_BLOCK_ROWS, n_features), np.float32)
         for k in range(chunk.start, chunk.stop):
             indices = self._included[k * _BLOCK_ROWS : (k + 1) * _BLOCK_ROWS]
-            centred = (X[indices] - self._centre).astype(np.float32)
             block = self._blocks.rows[k]
-            block[:] = 0
             if self._axes is None:
-                block[: len(centred), :n_features] = centred
+                _write_centred(rows, indices, self._centre, block)
             else:
+                _write_centred(rows, indices, self._centre, centred)
+                block[:] = 0
                 add_product(centred, axes, block, False)
             block[:, n_features] = self._problem.fit_intercept
-            self._blocks.columns[k] = block.T[: n_features + 1]
+            _transpose(block, self._blocks.columns[k])
 
 
 def _in_blocks(values: Floats, dtype: type[Scalar]) -> NDArray[Scalar]:
@@ -176,6 +190,26 @@ def _is_worth_rotating(problem: MultinomialProblem) -> bool:
     rotation = 3 * n_samples * n_features**2 + 10 * n_features**3
     evaluation = 2 * n_samples * n_features * max(problem.n_classes, _MIN_PRODUCT_WIDTH)
     return n_features <= _MAX_ROTATED_FEATURES and rotation <= _EVALUATIONS_SAVED * evaluation
+
+
+@jit
+def _write_centred(rows: Rows, indices: Integers, centre: Floats, out: Singles) -> None:
+    """Write some dense rows less the centre, and zeros in the rest of ``out``."""
+    for position in range(len(out)):
+        for j in range(out.shape[1]):
+            out[position, j] = 0
+        if position < len(indices):
+            start, n_values = span(rows, indices[position])
+            for k in range(n_values):
+                j, x = entry(rows, start, k)
+                out[position, j] = x - centre[j]
+
+
+@jit
+def _transpose(block: Singles, out: Singles) -> None:
+    for j in range(len(out)):
+        for i in range(len(block)):
+            out[j, i] = block[i, j]
 
 
 @jit

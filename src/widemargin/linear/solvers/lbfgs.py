@@ -1,30 +1,31 @@
-"""Preconditioned L-BFGS (Liu and Nocedal, 1989) for multinomial logistic regression under L2.
+"""Preconditioned L-BFGS (Liu and Nocedal, 1989) for a smooth loss under the plain L2 penalty.
 
-An iteration is two matrix products in float32, on the rows of `rotated_softmax`. The initial
-Hessian is, for each class, the diagonal of its own block, about the mean of the rows weighted by
-their curvature for that class. It is renewed as the curvatures change.
-
-The duality gap is computed from X in float64. When float32 can do no more, Newton's method goes on.
+The initial Hessian is, for each output, the diagonal of its own block, about the mean of the rows
+weighted by their curvature for that output. For a multinomial model, which is evaluated in float32
+by `rotated_softmax`, it is renewed as the curvatures change. The duality gap is always computed
+from X in float64.
 """
 
+import math
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 
 from widemargin.core.types import Floats
 from widemargin.linear.multinomial import MultinomialProblem
 from widemargin.linear.problem import Iterate, PrimalDual, Problem
-from widemargin.linear.solvers.rotated_softmax import RotatedSoftmax
+from widemargin.linear.solvers.rotated_softmax import RotatedSoftmax, can_copy
+from widemargin.linear.solvers.single_output_risk import SingleOutputRisk
+from widemargin.numerics import losses
 from widemargin.numerics.jit import inline_sum, jit
-from widemargin.numerics.losses import LOG_LOSS
 from widemargin.numerics.matmul import axpy
-from widemargin.numerics.memory import has_room
-from widemargin.numerics.rows import Dense
 from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
 
+_Risk: TypeAlias = RotatedSoftmax | SingleOutputRisk
+
 _MEMORY = 10
-_BYTES_PER_VALUE = 16  # of X: two copies in float32, and as much again to spare
-_MAX_SQUARED_NORM = 1e16  # beyond which sums of squares could overflow float32
+_TRIAL_ITERATIONS = 3  # before the rate of convergence is judged
 
 # The true gap is computed at least this often, so that limits and the history see progress.
 _MAX_ITERATIONS = 100
@@ -40,32 +41,37 @@ _TINY = 1e-300
 
 def can_solve(problem: Problem) -> bool:
     """Return whether this method applies to the problem."""
-    rows = problem.rows
-    return (
-        isinstance(problem, MultinomialProblem)
-        and problem.terms.loss == LOG_LOSS
-        and not problem.l1
-        and isinstance(rows, Dense)
-        and rows.squared_norms.max() <= _MAX_SQUARED_NORM
-        and has_room(_BYTES_PER_VALUE * rows.values.size)
-    )
+    if problem.l1 or not losses.is_smooth(problem.terms.loss):
+        return False
+    return not isinstance(problem, MultinomialProblem) or can_copy(problem.rows)
 
 
 def solve(
-    problem: MultinomialProblem, start: PrimalDual, pool: ThreadPool, tol: float
+    problem: Problem, start: PrimalDual, pool: ThreadPool, tol: float, budget: float
 ) -> Iterator[Iterate]:
-    """Yield an iterate after each run of iterations, for as long as each halves the gap."""
-    risk = RotatedSoftmax(problem, pool)
+    """Yield an iterate after each run of iterations, for as long as each halves the gap.
+
+    It also gives up once it falls behind the rate that reaches ``tol`` in ``budget`` iterations.
+    """
+    if isinstance(problem, MultinomialProblem):
+        risk: _Risk = RotatedSoftmax(problem, pool)
+    else:
+        risk = SingleOutputRisk(problem, pool)
     method = _Lbfgs(risk, risk.parameters(start))
+    first_gap = max(method.predicted_gap, tol)
     n_iterations = min(_MAX_ITERATIONS, 1 + int(_MAX_WORK / risk.work))
     goal = 0.7 * tol
     checked_gap = np.inf
     next_check = _MAX_ITERATIONS
-    while True:
-        has_moved = True
+    is_on_course = True
+    while is_on_course:
         for _ in range(n_iterations):
-            has_moved = method.iterate()
-            if not has_moved or method.predicted_gap <= goal:
+            pool.raise_if_cancelled()
+            is_on_course = method.iterate()
+            if method.n_iterations >= _TRIAL_ITERATIONS and math.isfinite(budget):
+                fraction = (method.n_iterations - 1) / budget
+                is_on_course &= method.predicted_gap <= first_gap * (tol / first_gap) ** fraction
+            if not is_on_course or method.predicted_gap <= goal:
                 break
         iterate = problem.assess(problem.normalise(risk.point(method.parameters)), pool).iterate
         yield iterate
@@ -75,14 +81,12 @@ def solve(
             checked_gap = iterate.gap
             next_check = method.n_iterations + _MAX_ITERATIONS
             goal = min(goal, 0.5 * method.predicted_gap * tol / max(iterate.gap, tol))
-        if not has_moved:
-            return
 
 
 class _Lbfgs:
     """The current point, the latest steps and changes of gradient, and the preconditioner."""
 
-    def __init__(self, risk: RotatedSoftmax, parameters: Floats) -> None:
+    def __init__(self, risk: _Risk, parameters: Floats) -> None:
         self._risk = risk
         self.parameters = parameters
         self.n_iterations = 0
@@ -90,8 +94,8 @@ class _Lbfgs:
         self._steps = np.empty((_MEMORY, parameters.size))
         self._changes = np.empty((_MEMORY, parameters.size))
         self._n_pairs = 0
-        self._next_renewal = 0.0
-        self._restart_objective = np.inf
+        self._restart_objective = self._objective
+        self._renew_preconditioner()
 
     @property
     def predicted_gap(self) -> float:
@@ -100,12 +104,8 @@ class _Lbfgs:
 
     def iterate(self) -> bool:
         """Take a step, and return whether one was found that lowers the objective."""
-        if self._objective < _RESTART_RATIO * self._restart_objective:
-            self._restart_objective = self._objective
-            self._n_pairs = 0
-            self._renew_preconditioner()
-        elif self.n_iterations >= self._next_renewal:
-            self._renew_preconditioner()
+        if len(self.parameters) > 1:  # one output's curvatures change much alike for all features
+            self._follow_curvatures()
         self.n_iterations += 1
         step = -self._gradient
         _multiply_by_inverse_hessian(
@@ -139,6 +139,14 @@ class _Lbfgs:
             step *= shrinkage
             slope *= shrinkage
         return False
+
+    def _follow_curvatures(self) -> None:
+        if self._objective < _RESTART_RATIO * self._restart_objective:
+            self._restart_objective = self._objective
+            self._n_pairs = 0
+            self._renew_preconditioner()
+        elif self.n_iterations >= self._next_renewal:
+            self._renew_preconditioner()
 
     def _evaluate(self, parameters: Floats) -> tuple[float, Floats]:
         risk, gradient = self._risk.evaluate(parameters)
@@ -188,7 +196,7 @@ def _multiply_by_inverse_hessian(
 
 @jit
 def _precondition(centres: Floats, inverse_diagonal: Floats, scale: float, vector: Floats) -> None:
-    """Solve each class's system as `DiagonalSystem` does, then make the classes sum to zero."""
+    """Solve each output's system as `DiagonalSystem` does. Classes are made to sum to zero."""
     n_classes, width = centres.shape
     for k in range(n_classes):
         coef = vector[k * width : (k + 1) * width - 1]
@@ -197,6 +205,8 @@ def _precondition(centres: Floats, inverse_diagonal: Floats, scale: float, vecto
             coef[j] = scale * inverse_diagonal[k, j] * (coef[j] - intercept * centres[k, j])
         intercept *= scale * inverse_diagonal[k, -1]
         vector[(k + 1) * width - 1] = intercept - _dot(coef, centres[k])
+    if n_classes == 1:
+        return
     for j in range(width):
         mean = 0.0
         for k in range(n_classes):
