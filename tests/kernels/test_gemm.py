@@ -4,6 +4,7 @@ from numba.core import config
 from numpy.testing import assert_array_equal
 
 from widemargin.kernels import gemm
+from widemargin.numerics import tiles
 from widemargin.numerics.threads import ThreadPool
 
 
@@ -28,4 +29,4 @@ def test_the_product_is_right_at_the_edges_of_tiles_and_panels(dtype, n_features
 )
 def test_the_vector_width_follows_numbas_target(monkeypatch, features, vector_bytes):
     monkeypatch.setattr(config, "CPU_FEATURES", features)
-    assert gemm._register_shape()[0] == vector_bytes
+    assert tiles.vector_bytes() == vector_bytes

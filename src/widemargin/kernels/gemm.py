@@ -12,35 +12,18 @@ from collections.abc import Sequence
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config
+from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
-from numpy.typing import DTypeLike
 
 from widemargin.kernels.functions import Reals
 from widemargin.numerics.jit import jit
-from widemargin.numerics.prefetch import CACHE_LINE_BYTES, Intrinsic, emit_prefetch
+from widemargin.numerics.prefetch import Intrinsic, emit_prefetch
 from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.tiles import VECTOR_BYTES, aligned_empty
 
-
-def _register_shape() -> tuple[int, int]:
-    """Return the bytes in a SIMD vector, and the vectors in each row of the micro-kernel's tile.
-
-    It reads the processor features that Numba compiles for, which are part of the key of cached
-    code. NUMBA_CPU_FEATURES overrides them, and NUMBA_CPU_NAME alone does not.
-    """
-    features = config.CPU_FEATURES
-    if features is None:
-        features = codegen.get_host_cpu_features()
-    if "+avx512f" in features:
-        return 64, 4  # the tile takes 24 of the 32 registers
-    if "+avx" in features:
-        return 32, 2  # 12 of the 16
-    return 16, 4
-
-
-_VECTOR_BYTES, _TILE_VECTORS = _register_shape()
+_TILE_VECTORS = 2 if VECTOR_BYTES == 32 else 4  # the tile takes 12 of 16 registers, or 24 of 32
 _TILE_ROWS = 6
 _PANEL_DEPTH = 1024  # features at a time, so that a panel stays in the L2 cache
 
@@ -48,18 +31,10 @@ ALIGNMENT = 64
 """A product may start at any row of the right operand that is a multiple of this."""
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Reals:
-    """Return an empty array aligned to a cache line. A load across two takes twice as long."""
-    size = math.prod(shape)
-    buffer = np.empty(size + 16, dtype)
-    offset = -buffer.ctypes.data % CACHE_LINE_BYTES // buffer.itemsize
-    return buffer[offset : offset + size].reshape(shape)
-
-
 def pack(matrix: Reals, pool: ThreadPool) -> Reals:
     """Return the packed right operand: panels[p, k, lane] = matrix[p·n_lanes + lane, k]."""
     n_samples, n_features = matrix.shape
-    n_lanes = _TILE_VECTORS * _VECTOR_BYTES // matrix.itemsize
+    n_lanes = _TILE_VECTORS * VECTOR_BYTES // matrix.itemsize
     panels = aligned_empty((math.ceil(n_samples / n_lanes), n_features, n_lanes), matrix.dtype)
     panels[-1:] = 0
 
@@ -145,7 +120,7 @@ def _micro_kernel(
     """
     assert left.layout == panel.layout == out.layout == "C"
     bits = left.dtype.bitwidth
-    vector_length = _VECTOR_BYTES * 8 // bits
+    vector_length = VECTOR_BYTES * 8 // bits
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]

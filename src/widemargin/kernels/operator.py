@@ -15,8 +15,9 @@ import numpy as np
 
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.functions import FloatType, Reals
-from widemargin.kernels.gemm import ALIGNMENT, aligned_empty
+from widemargin.kernels.gemm import ALIGNMENT
 from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.tiles import aligned_empty
 
 Index: TypeAlias = Integers | slice
 

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.cancellation import finish_rbf_guarded
 from widemargin.kernels.functions import Kernel, Reals
-from widemargin.kernels.gemm import aligned_empty
 from widemargin.kernels.operator import IndexedOperator
 from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.matvec import WeightedRows, score
 from widemargin.numerics.rows import Sparse, entry, span
 from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.tiles import aligned_empty
 
 _MIN_LANES = 16
 _MAX_LANES = 256

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.kernels.functions import Reals
-from widemargin.kernels.gemm import aligned_empty
 from widemargin.neighbors.distances import row_distance
 from widemargin.neighbors.heap import EMPTY, NeighborHeaps, empty_heaps, heap_push, sort_heaps
 from widemargin.neighbors.lower_bounds import LowerBounds, PackedRows, direct_bounds
@@ -24,6 +23,7 @@ from widemargin.neighbors.screening import GROUP_SIZE, pop_lowest_bit, row_bound
 from widemargin.numerics.jit import inline, jit
 from widemargin.numerics.rows import Dense, Rows, prefetch_row
 from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.tiles import aligned_empty
 from widemargin.numerics.validation import as_rows
 
 _BLOCK_QUERIES = 48

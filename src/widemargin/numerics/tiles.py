@@ -23,7 +23,7 @@ from widemargin.numerics.prefetch import CACHE_LINE_BYTES, Intrinsic
 Block: TypeAlias = NDArray[np.floating[Any]]
 
 
-def _vector_bytes() -> int:
+def vector_bytes() -> int:
     """Return the size of a SIMD vector.
 
     It reads the processor features that Numba compiles for, which are part of the key of cached
@@ -37,7 +37,7 @@ def _vector_bytes() -> int:
     return 32 if "+avx" in features else 16
 
 
-VECTOR_BYTES = _vector_bytes()
+VECTOR_BYTES = vector_bytes()
 
 _TILE_ROWS = 4
 _MAX_TILE_VECTORS = 4 if VECTOR_BYTES == 64 else 3  # of 32 registers, or else of 16
