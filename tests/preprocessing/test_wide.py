@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, random_array
 from widemargin import load, save, train
 from widemargin.io.options import ColumnRoles
 from widemargin.io.reader import read_training
-from widemargin.model_selection.row_coordinates import narrowed
+from widemargin.pipeline import learners
 from widemargin.preprocessing import stacking
 from widemargin.preprocessing.scaling import fit_scaling
 from widemargin.preprocessing.table import fit_table
@@ -98,8 +98,15 @@ def test_a_sparse_column_is_scaled_as_it_is_alone(density):
         )
 
 
-def test_narrowed_rows_keep_their_inner_products():
-    X = np.random.default_rng(0).random((12, 3000), np.float32)[np.arange(20) % 12]
-    rows = narrowed(X)
-    assert rows.shape[1] <= len(X)
-    np.testing.assert_allclose(rows @ rows.T, X.astype(float) @ X.T, 1e-12)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("model", ["logistic", "linear-regression"])
+def test_wide_rows_are_tuned_as_well_in_their_span(model, fit_intercept, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(40, 30))
+    y = X[:, :10].sum(axis=1)
+    frame = pl.DataFrame(X).with_columns(y=y > 0 if model == "logistic" else y)
+    parameters = {"C": 0.1, "tol": 1e-12, "fit_intercept": fit_intercept}
+    monkeypatch.setattr(learners.LinearLearner, "tuning_tol", 1e-12)
+    (in_span,) = train(frame, "y", model=model, parameters=parameters).training.trials
+    monkeypatch.setattr(learners, "is_worthwhile", lambda *_: False)
+    (as_given,) = train(frame, "y", model=model, parameters=parameters).training.trials
+    assert in_span.loss == pytest.approx(as_given.loss, rel=1e-4)

@@ -53,13 +53,13 @@ class RowSpace:
         self.rank = rank
         self._basis_rows = pivots[:rank] - 1
         self._triangle = factor[:rank]
-        self._coordinates = as_rows(factor[np.argsort(pivots)], pool)
+        self.coordinates = as_rows(factor[np.argsort(pivots)], pool)
 
     def run_solvers(
         self, problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
     ) -> Iterator[SolverState]:
         """Do as `run_solvers` does. A step is as many there as pay for the passes over X."""
-        reduced = replace(problem, rows=self._coordinates)
+        reduced = replace(problem, rows=self.coordinates)
         states = run_solvers(reduced, self._project(problem, start, pool), settings, pool)
         steps_per_pass = problem.rows.n_features // problem.rows.n_samples
         for n_steps, state in enumerate(states, 1):

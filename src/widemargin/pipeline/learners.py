@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import Classes
-from widemargin.core.types import Floats, Integers
+from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters
 from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import Estimator
@@ -28,9 +28,9 @@ from widemargin.estimators.validation import check_sample_weight, class_weights
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import Trial
 from widemargin.linear.model import LinearModel
+from widemargin.linear.row_space import RowSpace, is_worthwhile
 from widemargin.model_selection import grids
 from widemargin.model_selection.learner import Capabilities, FitResult, FoldFits, TrainingSet
-from widemargin.model_selection.row_coordinates import narrowed
 from widemargin.model_selection.splits import (
     Fold,
     held_out_rows,
@@ -39,7 +39,9 @@ from widemargin.model_selection.splits import (
 )
 from widemargin.model_selection.tuner import CrossValidation, HeldOutScorer, Params, Tuner
 from widemargin.neighbors.model import candidate_n_neighbors
+from widemargin.numerics.columns import as_matrix
 from widemargin.numerics.threads import thread_pool
+from widemargin.numerics.validation import as_rows
 from widemargin.serialization.online_state import OnlineState
 from widemargin.svm.multiclass import least_margins
 from widemargin.tasks.base import Task
@@ -49,6 +51,7 @@ E = TypeVar("E", bound=Estimator)
 
 _MAX_HELD_OUT_SLOW = 5000  # for the learners whose fits or predictions are expensive
 _KERNEL_SAMPLE_SIZE = 5000
+_FITS_PER_SEARCH = 40  # about, over all folds
 _RARE_SHARE = 0.2
 
 
@@ -149,9 +152,7 @@ class LinearLearner(EstimatorLearner[LinearEstimator]):
             grids.search_path(tuner, lambda C: {"C": C}, data.mean_squared_norm)
 
     def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
-        if not self.estimator.objective().l1_ratio:
-            data = replace(data, X=narrowed(data.X))
-        return super().held_out_scorer(data, folds)
+        return super().held_out_scorer(replace(data, X=self._narrowed(data.X)), folds)
 
     def online_state(
         self, params: Params, task: Task, data: DataSummary, n_features: int, factors: Floats | None
@@ -167,6 +168,21 @@ class LinearLearner(EstimatorLearner[LinearEstimator]):
     def tuning_tol(self) -> float:
         """The duality gap at which a fit that only scores a setting stops."""
         return max(self.estimator.tol, 1e-3)
+
+    def _narrowed(self, X: Matrix) -> Matrix:
+        """Return wide rows as their coordinates in their own span, and any others as they are.
+
+        Under the plain L2 penalty, every fold at every C has the same held-out scores there.
+        """
+        objective = self.estimator.objective()
+        if objective.l1_ratio or not isinstance(X, np.ndarray):
+            return X
+        with thread_pool(parameters.check_n_jobs(self.estimator.n_jobs)) as pool:
+            rows = as_rows(X, pool)
+            if not is_worthwhile(rows, objective.loss, _FITS_PER_SEARCH):
+                return X
+            space = RowSpace(rows, objective.fit_intercept, pool)
+        return as_matrix(space.coordinates) if space.rank else X
 
     def _fold_estimator(self) -> LinearEstimator:
         return self.with_params({"warm_start": True, "tol": self.tuning_tol})
