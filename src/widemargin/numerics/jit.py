@@ -33,6 +33,14 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, **INLINE)(function))
 
 
+def splice(function: Function) -> Function:
+    """Paste a function into its one caller before compiling, and never compile it alone.
+
+    Numba optimises a function's callees again with it, so each level above a long loop takes time.
+    """
+    return cast(Function, numba.njit(inline="always", **_FLAGS)(function))
+
+
 def inline_sum(function: Function) -> Function:
     """Inline a function whose sums may be reassociated for SIMD. NaN and ∞ keep their meaning."""
     flags = INLINE | {"fastmath": {"reassoc", "contract"}}

@@ -15,8 +15,9 @@ from widemargin.kernels.functions import Kernel
 from widemargin.linear.hard_margin import ADVICE
 from widemargin.numerics.memory import require
 from widemargin.numerics.threads import ThreadPool
+from widemargin.svm.decisions import sum_rows
 from widemargin.svm.formulations import Formulation
-from widemargin.svm.model import KernelModel, primal_coef
+from widemargin.svm.model import KernelModel
 from widemargin.svm.scheduler import Scheduler
 from widemargin.svm.solver import SmoSettings, Solutions
 
@@ -52,8 +53,7 @@ def fit_svm(
     outcome = drive(scheduler.steps(limits.max_time), replace(limits, max_iter=None))
     solutions, reason = scheduler.finish(outcome.stop_reason)
 
-    intercept = formulation.default_intercept.copy()
-    intercept[formulation.outputs] = solutions.values_of("intercept") + formulation.y_offset
+    intercept = formulation.intercept(solutions.values_of("intercept"))
     n_iter = np.zeros(len(intercept), np.int64)
     n_iter[formulation.outputs] = solutions.n_iter
     weighted_C = C * formulation.sample_weight
@@ -132,7 +132,7 @@ def _build_model(
     if factory.transform and factory.is_linear:
         # The duals were solved on centred rows. Over those, an offset costs the sum no digits.
         center = factory.transform.center(n_features)
-        weights = primal_coef(dual_coef, _subtract(vectors, center), group_sizes)
+        weights = sum_rows(dual_coef, _subtract(vectors, center), group_sizes)
         intercept = intercept - weights @ center
         coef = weights if isinstance(vectors, np.ndarray) else csr_array(weights)
     return KernelModel(

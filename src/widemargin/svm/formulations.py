@@ -70,6 +70,12 @@ class Formulation:
         """Return how many of some sorted rows are in each group."""
         return np.diff(rows.searchsorted(self.group_starts))
 
+    def intercept(self, solved: Floats) -> Floats:
+        """Return the intercept of each output, given that of each subproblem."""
+        intercept = self.default_intercept.copy()
+        intercept[self.outputs] = solved + self.y_offset
+        return intercept
+
     def coef_index(self, batch: slice) -> tuple[Integers, Integers]:
         """Return a batch's index in the coefficient matrix, whose columns are the batch's rows."""
         groups = self.groups[batch].ravel()

@@ -19,10 +19,9 @@ import numpy as np
 from widemargin.core.types import Floats, Integers
 from widemargin.kernels.functions import Reals
 from widemargin.kernels.operator import MAX_TILE_ROWS, KernelOperator
-from widemargin.numerics.jit import jit
+from widemargin.numerics.jit import inline_sum, jit
 from widemargin.numerics.memory import free_bytes
 from widemargin.numerics.threads import ThreadPool
-from widemargin.svm.weighted_rows import subtract_rows
 
 # For one value, in the units of `KernelTraits.cost`.
 _STORE_COST = 3.0
@@ -33,6 +32,7 @@ _SMALL_WORK = 2**22
 _ALWAYS_SMALL_ROWS = 512
 _MAX_SMALL_ROWS = 2048
 
+_SUMS_PER_PASS = 2048  # so many sums stay in the L1 cache while the kernel rows are read
 _UNCHECKED_BYTES = 2**24  # finding the free memory would slow a fit that needs no more than this
 _NONE = -1
 
@@ -100,7 +100,7 @@ class KernelCache:
         self, slots: Integers, weights: Floats, out: Floats, pool: ThreadPool
     ) -> None:
         def subtract_chunk(columns: slice) -> None:
-            subtract_rows(self._storage, slots, weights, columns.start, out[columns])
+            _subtract_rows(self._storage, slots, weights, columns.start, out[columns])
 
         self._last_used[slots] = self._clock
         pool.run(subtract_chunk, self.n_columns, len(slots) * self.n_columns * _READ_COST)
@@ -119,7 +119,7 @@ class KernelCache:
         all_tile_rows = np.arange(len(rows))
 
         def consume(columns: slice, tile: Reals) -> None:
-            subtract_rows(tile, all_tile_rows, weights, 0, out[columns])
+            _subtract_rows(tile, all_tile_rows, weights, 0, out[columns])
             if storage is not None:
                 _store_rows(tile, admitted, storage, slots, columns.start)
 
@@ -188,13 +188,46 @@ class KernelMatrix:
         """Subtract K @ changes from the gradient, for a change in the dual coefficients."""
         changed = np.flatnonzero(changes != 0)
         if self._full is not None:
-            subtract_rows(self._full, changed, changes[changed], 0, gradient)
+            _subtract_rows(self._full, changed, changes[changed], 0, gradient)
             return
         start = 0
         for cache in self._caches:
             stop = start + cache.n_columns
             cache.subtract(self._rows[changed], changes[changed], gradient[start:stop], pool)
             start = stop
+
+
+@jit
+def _subtract_rows(
+    matrix: Reals, rows: Integers, weights: Floats, first_column: int, out: Floats
+) -> None:
+    """Subtract weights @ matrix[rows, first_column : first_column + len(out)] from ``out``."""
+    for start in range(0, len(out), _SUMS_PER_PASS):
+        sums = out[start : start + _SUMS_PER_PASS]
+        column = first_column + start
+        for k in range(0, len(rows) - 3, 4):
+            _subtract_four_rows(
+                matrix[rows[k], column:],
+                matrix[rows[k + 1], column:],
+                matrix[rows[k + 2], column:],
+                matrix[rows[k + 3], column:],
+                weights[k : k + 4],
+                sums,
+            )
+        for k in range(len(rows) // 4 * 4, len(rows)):
+            row = matrix[rows[k], column:]
+            weight = weights[k]
+            for j in range(len(sums)):
+                sums[j] -= weight * row[j]
+
+
+@inline_sum
+def _subtract_four_rows(
+    row0: Reals, row1: Reals, row2: Reals, row3: Reals, weights: Floats, sums: Floats
+) -> None:
+    w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
+    for j in range(len(sums)):
+        sums[j] -= w0 * row0[j] + w1 * row1[j] + w2 * row2[j] + w3 * row3[j]
 
 
 @jit

@@ -16,12 +16,7 @@ from widemargin.kernels.gemm import ALIGNMENT
 from widemargin.kernels.operator import KernelOperator
 from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import ThreadPool, thread_pool
-from widemargin.svm.decisions import (
-    block_decisions,
-    group_slices,
-    kernel_decisions,
-    sum_over_groups,
-)
+from widemargin.svm.decisions import kernel_decisions, sum_rows
 from widemargin.svm.multiclass import least_margins
 
 _BATCH_SIZE = 2**22  # values of X, and partial sums, in one batch of predictions
@@ -113,7 +108,7 @@ class KernelModel:
         """The same decision functions in primal form. Valid only if the kernel is linear."""
         coef = self.coef
         if coef is None:
-            coef = primal_coef(self.dual_coef, self.vectors, self.group_sizes)
+            coef = sum_rows(self.dual_coef, self.vectors, self.group_sizes)
         dense = coef if isinstance(coef, np.ndarray) else coef.toarray()
         return LinearModel(np.asarray(dense, np.float64), self.intercept)
 
@@ -174,10 +169,10 @@ class KernelModel:
             return self.linear_model.scores(X)
         if isinstance(self.kernel, str):
             assert isinstance(X, np.ndarray)
-            sums = block_decisions(X[:, self.support].T, self.dual_coef, self.group_sizes, pool)
+            sums = sum_rows(self.dual_coef, X[:, self.support].T, self.group_sizes)
         elif X.shape[0] < ALIGNMENT // 2:  # too few rows to fill the SIMD lanes of a packed panel
             block = self._factory.query_operator(X, pool).block(self._packed_support, pool)
-            sums = block_decisions(block.T, self.dual_coef, self.group_sizes, pool)
+            sums = sum_rows(self.dual_coef, block.T, self.group_sizes)
         else:
             queries = self._factory.query_operator(X, pool)
             support = self._support_operator
@@ -196,9 +191,3 @@ class KernelModel:
     @cached_property
     def _packed_support(self) -> KernelOperator:
         return self._support_operator.prepared(ThreadPool())
-
-
-def primal_coef(dual_coef: Floats, vectors: Matrix, group_sizes: Integers) -> Floats:
-    """Return w = Σ βᵢxᵢ for each decision function, under the linear kernel."""
-    groups = group_slices(group_sizes)
-    return sum_over_groups([np.asarray(dual_coef[:, group] @ vectors[group]) for group in groups])

@@ -22,7 +22,7 @@ from widemargin.kernels.factory import KernelFactory
 from widemargin.kernels.operator import KernelOperator
 from widemargin.kernels.precomputed import LOOKUP_COST, PrecomputedOperator
 from widemargin.numerics.threads import ThreadPool
-from widemargin.svm.decisions import group_slices, group_sums, sum_over_groups
+from widemargin.svm.decisions import group_slices, kernel_decisions
 from widemargin.svm.fit import fit_svm
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.kernel_cache import KernelMatrix, kernel_cache_bytes
@@ -116,16 +116,14 @@ def _warm_started_fold(
     path.solve()
 
     support = np.flatnonzero(path.dual_coefs.any(axis=(0, 1)))
-    weights = path.dual_coefs.reshape(-1, len(train))[:, support]
+    dual_coefs = path.dual_coefs.take(support, axis=2)
     group_sizes = formulation.count_by_group(support)
-    sums = group_sums(train[support], weights, group_sizes, operator[fold.test], pool)
-    decisions = np.tile(formulation.default_intercept, (len(Cs), len(fold.test), 1))
-    for k, solutions in enumerate(path.solutions):
-        coef_rows = slice(k * formulation.n_coef_rows, (k + 1) * formulation.n_coef_rows)
-        decisions[k][:, formulation.outputs] = solutions.values_of("intercept")
-        decisions[k] += sum_over_groups([group[coef_rows] for group in sums]).T
+    sums = kernel_decisions(train[support], dual_coefs, group_sizes, operator[fold.test], pool)
+    intercepts = np.stack(
+        [formulation.intercept(each.values_of("intercept")) for each in path.solutions]
+    )
     converged = all(solutions.is_converged.all() for solutions in path.solutions)
-    return FoldResult(decisions + formulation.y_offset, converged)
+    return FoldResult(sums.transpose(0, 2, 1) + intercepts[:, None], converged)
 
 
 class _Path:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
-from widemargin.numerics.jit import inline, inline_sum, jit
+from widemargin.numerics.jit import inline_sum, jit, splice
 from widemargin.svm.dual import (
     Dual,
     DualityGap,
@@ -136,7 +136,7 @@ def solve_duals(
     return len(blocks.second_sizes)
 
 
-@inline
+@splice
 def _solve(
     block: KernelBlock, dual: Dual, dual_coef: Floats, rules: Rules, space: Workspace
 ) -> tuple[DualityGap, int, int]:
@@ -180,7 +180,7 @@ def _solve(
         tol = _TIGHTENING * gap.violation
 
 
-@inline
+@splice
 def _select(
     dual: Dual,
     dual_coef: Floats,
@@ -200,7 +200,7 @@ def _select(
     return count
 
 
-@inline
+@splice
 def _solve_active_set(
     block: KernelBlock,
     dual: Dual,

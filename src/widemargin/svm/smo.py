@@ -57,7 +57,8 @@ def smo(
         diagonal[t] = diagonal_value(block, t)
         tau = max(tau, 1e-15 * abs(diagonal[t]))
         up_offset[t], low_offset[t] = derivative_offsets(lower[t], upper[t], epsilon, dual_coef[t])
-    kernel_i = kernel_j = block.storage[row_start(block, 0) :]
+    i = n_samples - 1  # any row will do, since the first step is zero
+    kernel_i = kernel_j = block.storage[row_start(block, i) :]
     step = 0.0
     max_up = gradient[0]
     for n_iter in range(max_iter + 1):
