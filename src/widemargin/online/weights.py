@@ -40,6 +40,9 @@ _PREFETCH_VALUES = 5
 _PREFETCH_POINTERS = 12
 _MAX_CACHED_VALUES = 2**17  # so few stay in the processor's cache, and need no prefetching
 
+_PADDING = 16  # two cache lines, which a processor may fetch together
+_MAX_PADDED_LENGTH = 1024
+
 
 class Hyperplane(NamedTuple):
     """The linear function x·coef + intercept."""
@@ -86,7 +89,7 @@ class WeightVector:
         scalars[INTERCEPT] = intercept
         average_offset = np.zeros(len(coef) if averaged else 0)
         auxiliary = np.zeros(len(coef) if has_auxiliary else 0)
-        return cls(coef, average_offset, auxiliary, scalars)
+        return cls(*map(_with_padding, (coef, average_offset, auxiliary, scalars)))
 
     @property
     def n_features(self) -> int:
@@ -157,6 +160,15 @@ class WeightVector:
             if len(array):
                 array[positions] = values
         self.scalars[:] = other.scalars
+
+
+def _with_padding(values: Floats) -> Floats:
+    """Move a short array to cache lines of its own, over which no other thread contends."""
+    if not 0 < len(values) <= _MAX_PADDED_LENGTH:
+        return values
+    padded = np.empty(len(values) + 2 * _PADDING)[_PADDING:-_PADDING]
+    padded[:] = values
+    return padded
 
 
 @runtime_checkable
