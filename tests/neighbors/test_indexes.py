@@ -165,7 +165,7 @@ def assert_finds_true_neighbours(model, X, queries, k=5):
 def test_brute_force_stays_exact_as_its_set_up_grows_with_the_queries(dtype, offset):
     X = (offset + low_rank(4000, 128)).astype(dtype)
     model = NearestNeighbors(algorithm="brute").fit(X)
-    for n_queries in (1, 70, 200, 300):  # direct twice, then packed, then projected
+    for n_queries in (1, 70, 250, 300):  # direct twice, then packed, then projected
         assert_finds_true_neighbours(model, X, offset + low_rank(n_queries, 128, seed=n_queries))
 
 

@@ -30,6 +30,9 @@ _BLOCK_QUERIES = 48
 _QUERIES_TO_REPAY_PACKING = 256
 _QUERIES_PER_PASS = 16  # reading the rows costs as much as their products with this many queries
 _MIN_SEEDED_FEATURES = 100  # of dense rows; with fewer, seeds cost more than the distances saved
+# Candidates wait in a queue. A long one lets their rows be prefetched, but tightens the heap later.
+_SHORT_QUEUE = 2
+_LONG_QUEUE = 32
 _PREFETCHED_VALUES = 1024
 _TILE_VALUES = 2**15  # training values that stay in the processor's cache over a block of queries
 _TILES_PER_CALL = 32
@@ -86,8 +89,9 @@ class BruteForceIndex:
                 self._search_with_bounds(bounds, query_rows, blocks, heaps, pool)
             sort_heaps(heaps, chunk.start, chunk.stop)
 
+        speedup = 64 if bounds and isinstance(self.rows, Dense) else 16  # over a pass per query
         # A chunk checks for an interrupt by itself, so one for each thread is enough.
-        work = min(n_queries * self.rows.values.size / 16, pool.workers * 2**24)
+        work = min(n_queries * self.rows.values.size / speedup, pool.workers * 2**24)
         pool.run(search_chunk, n_queries, work)
         return heaps
 
@@ -114,11 +118,11 @@ class BruteForceIndex:
         max_queries = max(block.stop - block.start for block in blocks)
         buffer = aligned_empty((max_queries * bounds.blocks[0].stop,), bounds.row_terms.dtype)
         is_distance_cheap = isinstance(queries, Dense) and queries.n_features < _MIN_SEEDED_FEATURES
-        n_seeds = 0 if is_distance_cheap else heaps.indices.shape[1] * 3 // 2
+        n_seeds = 0 if is_distance_cheap else 2 * heaps.indices.shape[1]
         scratch = _Scratch(
             seed_bounds=np.empty(n_seeds),
             seed_indices=np.empty(n_seeds, np.int64),
-            candidates=np.empty(n_seeds + GROUP_SIZE, np.int64),
+            candidates=np.empty(_SHORT_QUEUE if is_distance_cheap else _LONG_QUEUE, np.int64),
         )
         for block in blocks:
             pool.raise_if_cancelled()
@@ -176,50 +180,56 @@ def _search_block(
 
     The query's own term is left out of each bound, and taken off the limit instead.
     """
-    candidates = scratch.candidates
+    seed_bounds, seeds, candidates = scratch
     for q in range(len(products)):
         query = first_query + q
         query_products = products[q]
         distances = heaps.distances[query]
         indices = heaps.indices[query]
-        n_candidates = 0
-        if len(scratch.seed_bounds) and indices[0] == EMPTY:
+        if len(seeds) and indices[0] == EMPTY:
             limit = distances[0] - query_terms[q]
-            n_candidates = _take_seeds(row_terms, query_products, limit, first_row, scratch)
-        push_candidates(queries, query, rows, candidates[:n_candidates], distances, indices)
+            n_seeds = _take_seeds(row_terms, query_products, limit, first_row, seed_bounds, seeds)
+            push_candidates(queries, query, rows, seeds[:n_seeds], distances, indices)
 
+        limit = distances[0] - query_terms[q]
+        n_candidates = 0
         for start in range(0, len(row_terms), GROUP_SIZE):
-            mask = screen_group(row_terms, query_products, start, distances[0] - query_terms[q])
+            mask = screen_group(row_terms, query_products, start, limit)
             # Nothing can displace a heap that is full of exact matches with lower indices.
-            if not mask or (distances[0] == 0 and first_row + start > indices[0]):
-                continue
-            n_candidates = 0
-            while mask:
+            while mask and (distances[0] > 0 or first_row + start < indices[0]):
                 k, mask = pop_lowest_bit(mask)
                 candidates[n_candidates] = first_row + start + k
                 n_candidates += 1
-            push_candidates(queries, query, rows, candidates[:n_candidates], distances, indices)
+                if n_candidates == len(candidates):
+                    push_candidates(queries, query, rows, candidates, distances, indices)
+                    n_candidates = 0
+                    limit = distances[0] - query_terms[q]
+                    mask &= screen_group(row_terms, query_products, start, limit)
+        push_candidates(queries, query, rows, candidates[:n_candidates], distances, indices)
 
 
 @inline
 def _take_seeds(
-    row_terms: Reals, products: Reals, limit: float, first_row: int, scratch: _Scratch
+    row_terms: Reals,
+    products: Reals,
+    limit: float,
+    first_row: int,
+    seed_bounds: Floats,
+    seeds: Integers,
 ) -> int:
-    """Make candidates of the rows with the lowest bounds, and count them. NaN marks them done."""
-    seed_bounds, seed_indices, candidates = scratch
-    for k in range(len(seed_bounds)):
+    """List the rows with the lowest bounds in ``seeds``, and count them. NaN marks them as done."""
+    for k in range(len(seeds)):
         seed_bounds[k] = limit
-        seed_indices[k] = -1
+        seeds[k] = -1
     for start in range(0, len(row_terms), GROUP_SIZE):
         mask = screen_group(row_terms, products, start, seed_bounds[0])
         while mask:
             k, mask = pop_lowest_bit(mask)
-            j = start + k
-            heap_push(seed_bounds, seed_indices, row_bound(row_terms, products, j), j)
+            heap_push(seed_bounds, seeds, row_bound(row_terms, products, start + k), start + k)
     n_seeds = 0
-    for j in seed_indices:
+    for j in seeds:
         if j >= 0:
-            candidates[n_seeds] = first_row + j
+            seeds[n_seeds] = first_row + j
             n_seeds += 1
             products[j] = np.nan
     return n_seeds
