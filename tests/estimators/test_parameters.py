@@ -101,6 +101,7 @@ def pool_sizes(monkeypatch):
     sizes = []
     executor = threads.ThreadPoolExecutor
     monkeypatch.setattr(threads, "_count_cores", lambda: 8)
+    monkeypatch.setattr(threads, "_WORK_PER_THREAD", 1)  # threads start only once they have work
     monkeypatch.setattr(
         threads, "ThreadPoolExecutor", lambda n, name: sizes.append(n) or executor(n, name)
     )
