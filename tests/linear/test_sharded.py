@@ -48,7 +48,7 @@ def max_error(model):
 def test_it_finds_the_optimum_of_sorted_rows(
     noisy, monkeypatch, name, n_classes, fit_intercept, gram
 ):
-    monkeypatch.setattr("widemargin.linear.sharded.step.MAX_GRAM_FEATURES", 100 if gram else 0)
+    monkeypatch.setattr("widemargin.linear.sharded.curvature.MAX_GRAM_FEATURES", 100 if gram else 0)
     X, y = noisy(300, 20, n_classes)
     X = X[y.argsort()]
     y = np.sort(y)
@@ -66,7 +66,7 @@ def test_it_finds_the_optimum_of_sorted_rows(
 @pytest.mark.parametrize("name", [name for name in MODELS if "elastic" in name])
 @pytest.mark.parametrize("gram", [True, False])
 def test_the_elastic_net_gives_the_same_exact_zeros(noisy, monkeypatch, name, gram):
-    monkeypatch.setattr("widemargin.linear.sharded.step.MAX_GRAM_FEATURES", 100 if gram else 0)
+    monkeypatch.setattr("widemargin.linear.sharded.curvature.MAX_GRAM_FEATURES", 100 if gram else 0)
     X, y = noisy(300, 20, 4)
     X[:, 10:] *= 0.01  # so that these features' gradients are far below the L1 threshold
     model = clone(MODELS[name]).set_params(tol=1e-8)
@@ -142,3 +142,26 @@ def test_labels_may_come_in_any_container(noisy, container):
     chunks = da.from_array(X, 50)
     model = LinearSVC().fit(chunks, container(y))
     assert_array_equal(model.predict(X), LinearSVC().fit(chunks, y).predict(X))
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("gram", [True, False])
+def test_logistic_regression_takes_few_passes(documents, monkeypatch, fit_intercept, gram):
+    monkeypatch.setattr("widemargin.linear.sharded.curvature.MAX_GRAM_FEATURES", 500 if gram else 0)
+    X, y = documents
+    model = LogisticRegression(C=8, fit_intercept=fit_intercept)
+    exact = clone(model).fit(X, y)
+    model.fit(da.from_array(X, (2000, -1), asarray=False), y)
+    assert_same_optimum(model.certificate_, exact.certificate_)
+    assert model.history_[-1]["passes"] <= 20
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_pass_has_true_bounds(documents, monkeypatch, name):
+    monkeypatch.setattr("widemargin.linear.sharded.curvature.MAX_GRAM_FEATURES", 0)
+    X, y = documents
+    exact = clone(MODELS[name]).set_params(tol=1e-7).fit(X, y).certificate_
+    model = clone(MODELS[name]).set_params(tol=1e-3)
+    for step in model.fit(da.from_array(X, (2000, -1), asarray=False), y).history_:
+        assert step["lower_bound"] <= exact.objective * (1 + 1e-12)
+        assert exact.lower_bound <= step["objective"] * (1 + 1e-12)

@@ -1,14 +1,16 @@
-"""Newton's method on the primal of `linear.problem`, using nothing but sums over blocks of rows.
+"""A quasi-Newton method on the primal of `linear.problem`, using only sums over blocks of rows.
 
 Unlike the in-memory solvers it keeps no state for a row, so the rows may be on disk or on a
-cluster. It stops on the duality gap. The lower bound takes a pass of its own, since the factors
-that make the multipliers feasible are known only once all of them have been summed. The hinge is
-smoothed, less and less whenever the smoothing accounts for most of the gap. The objective and the
-bound are always those of the true hinge.
+cluster. Each step is one pass, which tries a point and also sums the terms of a lower bound. With
+an intercept that bound is for the point before, since the factors that make the multipliers
+feasible are known only once all of them have been summed.
+
+The hinge is smoothed, less and less whenever the smoothing accounts for most of the gap. The
+objective and the bound are always those of the true hinge.
 """
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -23,18 +25,25 @@ from widemargin.linear.fit import Objective, check_model_size
 from widemargin.linear.model import LinearModel
 from widemargin.linear.penalty import Penalty
 from widemargin.linear.sharded import reductions
-from widemargin.linear.sharded.reductions import GradientStatistics
+from widemargin.linear.sharded.curvature import (
+    Curvature,
+    DiagonalCurvature,
+    GramCurvature,
+    uses_gram_matrices,
+)
+from widemargin.linear.sharded.reductions import DualPoint, Query, RiskSums
 from widemargin.linear.sharded.reductions import HeldOutScores as HeldOutScores
 from widemargin.linear.sharded.risks import LossSettings, risk_type
-from widemargin.linear.sharded.step import QuadraticModel
+from widemargin.linear.sharded.step import QuasiNewtonModel
 from widemargin.numerics import losses
 from widemargin.numerics.blocks import Blocks, Job, Sums
 
-_TRIAL_STEP_SIZES = np.array([0.1, 0.3, 0.6, 1.0, 1.5, 3.0])
+_SUFFICIENT_DECREASE = 1e-4  # Armijo's fraction of the decrease that the slope predicts
+_ROUNDING = 1e-13  # of the objective
 _MIN_STEP_SIZE = 1e-12
 _SMOOTHING_DECAY = 0.3
 _MAX_SMOOTHING_FRACTION = 0.6  # of the duality gap
-_PATIENCE = 40  # steps within which the gap must halve
+_PATIENCE = 300  # passes within which the gap must halve
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +80,26 @@ class _Best(NamedTuple):
     state: NewtonState
     objective: float
     lower_bound: float
+
+
+class _Evaluation(NamedTuple):
+    """What one pass found. The objectives and the bound are divided by the L2 coefficient."""
+
+    state: NewtonState
+    sums: RiskSums
+    curvature: Curvature
+    """That of an earlier point, if this pass did not sum it."""
+    objective: float
+    smoothed_objective: float
+    lower_bound: float
+
+    def is_too_smooth(self) -> bool:
+        """Return whether the hinge's smoothing accounts for most of the duality gap."""
+        # The gap that would remain at the smoothed optimum is Σ loss − |β| + β·score.
+        sums = self.sums
+        scores_term = float(np.vdot(sums.Xt_dual, self.state.params))
+        smoothing_gap = sums.risk - float(sums.multiplier_totals.sum()) + scores_term
+        return smoothing_gap > _MAX_SMOOTHING_FRACTION * (self.objective - self.lower_bound)
 
 
 def check_objective(objective: Objective, multinomial: bool) -> None:
@@ -158,16 +187,14 @@ class ShardedFitter:
     def _steps(
         self, state: NewtonState, tol: float, on_step: Callable[[NewtonState], None] | None
     ) -> Generator[Step[_Best], None, None]:
-        best = _Best(state, math.inf, 0.0)
+        evaluations = self._evaluations(state)
+        best = _update_best(_Best(state, math.inf, 0.0), next(evaluations), self._scale)
         gap_to_halve = 1.0
         slow_steps = 0
-        while True:
-            settings = self._loss_settings(state)
-            params = state.params
-            statistics = self.total(partial(reductions.gradient_statistics, settings, params))
-            risk, dual = self._risk_and_lower_bound(settings, params, statistics)
-            primal = self._penalty.value(params[:-1]) + risk
-            best = _update_best(best, state, self._scale * primal, self._scale * dual)
+        for found in evaluations:
+            best = _update_best(best, found, self._scale)
+            if on_step:
+                on_step(replace(best.state, smoothing=found.state.smoothing))
 
             gap = relative_gap(best.objective, best.lower_bound)
             if gap <= gap_to_halve / 2:
@@ -188,60 +215,93 @@ class ShardedFitter:
             }
             yield Step(best, record, estimate_progress(gap, tol), stop_reason)
 
-            max_smoothing_gap = _MAX_SMOOTHING_FRACTION * (primal - dual)
-            if settings.smoothing and _smoothing_gap(risk, params, statistics) > max_smoothing_gap:
-                state = replace(state, smoothing=_SMOOTHING_DECAY * state.smoothing)
-                settings = settings._replace(smoothing_decay=_SMOOTHING_DECAY)
-                statistics = self.total(partial(reductions.gradient_statistics, settings, params))
-            model = QuadraticModel(self, settings, params, statistics, self.objective.fit_intercept)
-            step = model.minimise(self._penalty.l1)
-            del model  # and its Gram matrices, before the next are summed
-            step_size = self._line_search(state, step, statistics)
-            state = replace(state, params=params + step_size * step)
-            if on_step:
-                on_step(state)
-
-    def _risk_and_lower_bound(
-        self, settings: LossSettings, params: Floats, statistics: GradientStatistics
-    ) -> tuple[float, float]:
-        """Return the unsmoothed risk, and a lower bound on the objective."""
-        factors = None
-        if self.objective.fit_intercept:
-            factors = risk_type(settings).balancing_factors(statistics.multiplier_totals)
-        job = partial(reductions.duality_gap_terms, settings, params, factors)
-        risk, dual_sum, Xt_dual = self.total(job)
-        # Dual values are concave and zero at zero, so t·β has at least t times their sum.
-        return risk, self._penalty.lower_bound(lambda scale: scale * dual_sum, Xt_dual[:-1])
+    def _evaluations(self, start: NewtonState) -> Iterator[_Evaluation]:
+        """Minimise the objective for ever, and yield what each pass found."""
+        is_smoothed = not losses.is_smooth(self.objective.loss)
+        current = self._evaluate(start, None)
+        if self.objective.fit_intercept and uses_gram_matrices(start.params):
+            current = self._evaluate(start, current)  # now that their centres are known
+        yield current
+        while True:
+            model = QuasiNewtonModel(self._penalty.l1, self.multinomial)
+            state = current.state
+            while accepted := (yield from self._line_search(current, model)):
+                current = accepted
+                state = current.state
+                if is_smoothed and current.is_too_smooth():
+                    state = replace(state, smoothing=_SMOOTHING_DECAY * state.smoothing)
+                    break
+            current = self._evaluate(state, current)
+            yield current
 
     def _line_search(
-        self, state: NewtonState, step: Floats, statistics: GradientStatistics
-    ) -> float:
-        """Return a step size, by computing the slope at several in one pass and interpolating."""
-        penalty = self._penalty
-        params = state.params
-        slopes_at = partial(
-            reductions.directional_derivatives, self._loss_settings(state), params, step
+        self, current: _Evaluation, model: QuasiNewtonModel
+    ) -> Generator[_Evaluation, None, _Evaluation | None]:
+        """Backtrack from the model's full step. Yield each trial, and return any that succeeds."""
+        params = current.state.params
+        step_of_size = model.search_path(params, current.sums.Xt_dual, current.curvature)
+        step_size = 1.0
+        while step_size > _MIN_STEP_SIZE:
+            step = step_of_size(step_size)
+            slope, curvature = self._penalty.directional_derivatives(params[:-1], step[:-1])
+            decrement = float(np.vdot(current.sums.Xt_dual, step)) - slope
+            if not decrement > 0:
+                step_size /= 2
+                continue
+            state = replace(current.state, params=params + step)
+            trial = self._evaluate(state, current, wants_curvature=model.wants_curvature)
+            yield trial
+            increase = trial.smoothed_objective - current.smoothed_objective
+            if abs(increase) <= _ROUNDING * current.smoothed_objective:
+                # Slopes still show a change that rounding hides (Hager and Zhang, 2005).
+                final_slope = slope + curvature - float(np.vdot(trial.sums.Xt_dual, step))
+                increase = (final_slope - decrement) / 2
+            if increase <= -_SUFFICIENT_DECREASE * decrement:
+                return trial
+            step_size *= max(0.1, decrement / (2 * (increase + decrement)))  # a parabola's minimum
+        return None
+
+    def _evaluate(
+        self, state: NewtonState, previous: _Evaluation | None, *, wants_curvature: bool = True
+    ) -> _Evaluation:
+        """Make one pass."""
+        fit_intercept = self.objective.fit_intercept
+        query = self._query(state, previous, wants_curvature)
+        sums = self.total(partial(reductions.sum_risk, query))
+        if previous and not wants_curvature:
+            curvature = previous.curvature
+        elif query.gram_centres is None:
+            curvature = DiagonalCurvature(sums, fit_intercept)
+        else:
+            curvature = GramCurvature(sums, fit_intercept, query.gram_centres)
+        lower_bound = 0.0
+        if query.dual_point or not fit_intercept:
+            Xt_dual = sums.Xt_dual_point if query.dual_point else sums.Xt_dual
+            # Dual values are concave and zero at zero, so t·β has at least t times their sum.
+            lower_bound = self._penalty.lower_bound(lambda t: t * sums.dual_sum, Xt_dual[:-1])
+        penalty = self._penalty.value(state.params[:-1])
+        return _Evaluation(
+            state, sums, curvature, penalty + sums.risk, penalty + sums.smoothed_risk, lower_bound
         )
-        penalty_slope, penalty_curvature = penalty.directional_derivatives(params[:-1], step[:-1])
-        decrement = float(np.vdot(statistics.Xt_dual, step)) - penalty_slope
-        step_sizes = _TRIAL_STEP_SIZES[_TRIAL_STEP_SIZES <= 1] if penalty.l1 else _TRIAL_STEP_SIZES
-        while decrement > 0 and step_sizes[0] > _MIN_STEP_SIZE:
-            (slopes,) = self.total(partial(slopes_at, step_sizes))
-            slopes += penalty_slope + step_sizes * penalty_curvature
-            if penalty.l1 and slopes[-1] <= 0.25 * decrement:  # a full step keeps its exact zeros
-                return float(step_sizes[-1])
-            if slopes[0] < 0:
-                return float(np.interp(0, slopes, step_sizes))
-            step_sizes = step_sizes * (step_sizes[0] / step_sizes[-1])
-        return 0.0
+
+    def _query(
+        self, state: NewtonState, previous: _Evaluation | None, wants_curvature: bool
+    ) -> Query:
+        settings = self._loss_settings(state)
+        dual_point = centres = None
+        if not self.objective.fit_intercept:
+            centres = np.zeros(state.params[:-1].shape)
+        elif previous:
+            centres = previous.curvature.centres
+            factors = risk_type(settings).balancing_factors(previous.sums.multiplier_totals)
+            earlier = previous.state
+            dual_point = DualPoint(self._loss_settings(earlier), earlier.params, factors)
+        gram_centres = centres if uses_gram_matrices(state.params) else None
+        return Query(settings, state.params, dual_point, wants_curvature, gram_centres)
 
 
-def _update_best(best: _Best, state: NewtonState, objective: float, lower_bound: float) -> _Best:
-    if objective <= best.objective:
-        best = best._replace(state=state, objective=objective)
-    return best._replace(lower_bound=min(max(best.lower_bound, lower_bound), best.objective))
-
-
-def _smoothing_gap(risk: float, params: Floats, statistics: GradientStatistics) -> float:
-    """Return the gap that would remain at the smoothed hinge's optimum: Σ loss − |β| + β·score."""
-    return risk - float(statistics.multiplier_totals.sum() - np.vdot(statistics.Xt_dual, params))
+def _update_best(best: _Best, found: _Evaluation, scale: float) -> _Best:
+    if scale * found.objective <= best.objective:
+        best = best._replace(state=found.state, objective=scale * found.objective)
+    lower_bound = max(best.lower_bound, scale * found.lower_bound)
+    return best._replace(lower_bound=min(lower_bound, best.objective))

@@ -1,4 +1,4 @@
-"""The sums that Newton's method needs, each from one pass over some blocks of rows.
+"""The sums that the solver needs, all from one pass over some blocks of rows.
 
 ``params`` has shape (n_features + 1, n_outputs): the coefficients, then a row of intercepts. All
 outputs share each pass. Scores are recomputed every time, which costs little beside reading the
@@ -6,6 +6,7 @@ rows, and leaves a pass with no state. Each function returns a tuple that adds u
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -34,17 +35,44 @@ class BlockTargets(NamedTuple):
 LabelledBlocks: TypeAlias = Iterable[tuple[Rows, BlockTargets]]
 
 
-class GradientStatistics(NamedTuple):
-    """The risk's derivatives at a point. Here x̃ = (x, 1), and θ is a row's Hessian diagonal."""
+class DualPoint(NamedTuple):
+    """Feasible multipliers, in a form that needs no state for a row."""
 
+    settings: LossSettings
+    params: Floats
+    """The multipliers are the negative gradient in the scores here, and then balanced."""
+    balancing_factors: Floats
+
+
+class Query(NamedTuple):
+    """What a pass is to compute."""
+
+    settings: LossSettings
+    params: Floats
+    dual_point: DualPoint | None
+    """The point of the lower bound. If None, it is the unbalanced multipliers at ``params``."""
+    wants_curvature: bool
+    gram_centres: Floats | None
+    """If given, the second moments are Gram matrices about these centres."""
+
+
+class RiskSums(NamedTuple):
+    """The answer to a `Query`. Here x̃ = (x, 1), and θ is a row's Hessian diagonal."""
+
+    risk: float
+    smoothed_risk: float
     Xt_dual: Floats
     """Σ βᵢx̃ᵢ, the negative gradient."""
     multiplier_totals: Floats
-    """The sums from which the multipliers can be made feasible."""
+    """The sums from which the multipliers can be balanced."""
+    dual_sum: float
+    """The sum of the dual values at the dual point."""
+    Xt_dual_point: Floats
+    """Σ βᵢx̃ᵢ at the query's dual point, or empty if it has none."""
     weighted_sums: Floats
-    """Σ θᵢx̃ᵢ."""
-    weighted_squares: Floats
-    """Σ θᵢx̃ᵢ²."""
+    """Σ θᵢx̃ᵢ, or empty if the curvature is not wanted."""
+    second_moments: Floats
+    """Σ θᵢx̃ᵢ², or each output's lower triangle of Σ θᵢ(xᵢ − centre)(xᵢ − centre)ᵀ, or empty."""
 
 
 class HeldOutScores(NamedTuple):
@@ -57,79 +85,49 @@ class HeldOutScores(NamedTuple):
     """Of shape (n_held_out, n_outputs)."""
 
 
-def gradient_statistics(
-    settings: LossSettings, params: Floats, blocks: LabelledBlocks
-) -> GradientStatistics:
-    """Return the risk's gradient, and the moments that precondition its Hessian."""
-    Xt_dual, sums, squares = np.zeros((3, *params.shape))
-    totals = np.zeros(())
-    for rows, risk, scores in _scored_chunks(settings, params, blocks):
-        multipliers, curvatures = risk.differentiate(scores)
-        diagonal = risk.hessian_diagonal(curvatures)
-        _add_Xt_dot(rows, multipliers, Xt_dual)
-        _add_Xt_dot(rows, diagonal, sums)
-        _add_Xt_dot(rows, diagonal, squares, squared=True)
-        totals = totals + risk.multiplier_totals(multipliers)
-    return GradientStatistics(Xt_dual, totals, sums, squares)
-
-
-def duality_gap_terms(
-    settings: LossSettings, params: Floats, factors: Floats | None, blocks: LabelledBlocks
-) -> tuple[float, float, Floats]:
-    """Return the risk, the sum of dual values and X̃ᵀβ, with β scaled by any balancing factors."""
-    total_risk = total_dual_sum = 0.0
-    Xt_dual = np.zeros(params.shape)
-    for rows, risk, scores in _scored_chunks(settings, params, blocks):
-        multipliers, _ = risk.differentiate(scores)
-        if factors is not None:
-            multipliers = risk.balance(multipliers, factors)
-        chunk_risk, chunk_dual_sum = risk.risk_and_dual_sum(scores, multipliers)
-        total_risk += chunk_risk
-        total_dual_sum += chunk_dual_sum
-        _add_Xt_dot(rows, multipliers, Xt_dual)
-    return total_risk, total_dual_sum, Xt_dual
-
-
-def hessian_vector_product(
-    settings: LossSettings, params: Floats, vector: Floats, blocks: LabelledBlocks
-) -> tuple[Floats]:
-    """Return the Hessian-vector product of the risk, for a vector of the shape of ``params``."""
-    product = np.zeros(params.shape)
-    for rows, risk, both in _scored_chunks(settings, np.hstack([params, vector]), blocks):
-        scores, score_changes = np.hsplit(both, 2)
-        _, curvatures = risk.differentiate(scores.copy())
-        _add_Xt_dot(rows, risk.score_hessian_product(curvatures, score_changes), product)
-    return (product,)
-
-
-def gram_matrices(
-    settings: LossSettings, params: Floats, centres: Floats, blocks: LabelledBlocks
-) -> tuple[Floats]:
-    """Return for each output the lower triangle of Σ θᵢ(xᵢ − centre)(xᵢ − centre)ᵀ."""
+def sum_risk(query: Query, blocks: LabelledBlocks) -> RiskSums:
+    """Return the risk, its gradient, the terms of a lower bound, and perhaps the curvature."""
+    settings, params, dual_point, wants_curvature, gram_centres = query
     n_features = len(params) - 1
-    grams = np.zeros((settings.n_outputs, n_features, n_features))
-    for rows, risk, scores in _scored_chunks(settings, params, blocks):
-        _, curvatures = risk.differentiate(scores)
-        diagonals = risk.hessian_diagonal(curvatures).T.copy()
-        for gram, theta, centre in zip(grams, diagonals, centres.T, strict=True):
-            if total_weight := theta.sum():
-                weighted = WeightedRows(rows._replace(n_features=n_features), theta, ThreadPool())
-                mean = weighted.sum() / total_weight
-                gram += weighted.gram(mean) + total_weight * np.outer(mean - centre, mean - centre)
-    return (grams,)
-
-
-def directional_derivatives(
-    settings: LossSettings, params: Floats, step: Floats, step_sizes: Floats, blocks: LabelledBlocks
-) -> tuple[Floats]:
-    """Return the risk's slope along a step, at each of several step sizes."""
-    slopes = np.zeros(len(step_sizes))
-    for _, risk, both in _scored_chunks(settings, np.hstack([params, step]), blocks):
-        scores, score_changes = np.hsplit(both, 2)
-        for k, step_size in enumerate(step_sizes):
-            multipliers, _ = risk.differentiate(scores + step_size * score_changes)
-            slopes[k] -= np.vdot(multipliers, score_changes)
-    return (slopes,)
+    moments_shape = params.shape if gram_centres is None else (params.shape[1], *[n_features] * 2)
+    Xt_dual = np.zeros(params.shape)
+    Xt_dual_point = np.zeros(params.shape if dual_point else 0)
+    weighted_sums = np.zeros(params.shape if wants_curvature else 0)
+    second_moments = np.zeros(moments_shape if wants_curvature else 0)
+    total_risk = smoothed_risk = dual_sum = 0.0
+    totals = np.zeros(())
+    all_params = np.hstack([params, dual_point.params]) if dual_point else params
+    for rows, risk, all_scores in _scored_chunks(settings, all_params, blocks):
+        scores = np.ascontiguousarray(all_scores[:, : settings.n_outputs])
+        multipliers, curvatures = risk.differentiate(scores)
+        _add_Xt_dot(rows, multipliers, Xt_dual)
+        totals = totals + risk.multiplier_totals(multipliers)
+        if dual_point:
+            dual_scores = np.ascontiguousarray(all_scores[:, settings.n_outputs :])
+            multipliers, _ = replace(risk, settings=dual_point.settings).differentiate(dual_scores)
+            multipliers = risk.balance(multipliers, dual_point.balancing_factors)
+            _add_Xt_dot(rows, multipliers, Xt_dual_point)
+        chunk_risk, chunk_smoothed_risk, chunk_dual_sum = risk.sum_terms(scores, multipliers)
+        total_risk += chunk_risk
+        smoothed_risk += chunk_smoothed_risk
+        dual_sum += chunk_dual_sum
+        if wants_curvature:
+            diagonals = risk.hessian_diagonal(curvatures)
+            _add_Xt_dot(rows, diagonals, weighted_sums)
+            if gram_centres is None:
+                _add_Xt_dot(rows, diagonals, second_moments, squared=True)
+            else:
+                _add_grams(rows, diagonals, gram_centres, second_moments)
+    return RiskSums(
+        total_risk,
+        smoothed_risk,
+        Xt_dual,
+        totals,
+        dual_sum,
+        Xt_dual_point,
+        weighted_sums,
+        second_moments,
+    )
 
 
 def score_held_out(
@@ -150,6 +148,16 @@ def _add_Xt_dot(rows: Rows, weights: Floats, out: Floats, *, squared: bool = Fal
     """Add X̃ᵀ·weights to an array of the shape of ``params``."""
     add_rmatmul(rows, weights, out[:-1], squared=squared)
     out[-1] += weights.sum(axis=0)
+
+
+def _add_grams(rows: Rows, diagonals: Floats, centres: Floats, grams: Floats) -> None:
+    """Add to each output's lower triangle Σ θᵢ(xᵢ − centre)(xᵢ − centre)ᵀ."""
+    rows = rows._replace(n_features=len(centres))
+    for gram, theta, centre in zip(grams, diagonals.T.copy(), centres.T, strict=True):
+        if total_weight := theta.sum():
+            weighted = WeightedRows(rows, theta, ThreadPool())
+            mean = weighted.sum() / total_weight
+            gram += weighted.gram(mean) + total_weight * np.outer(mean - centre, mean - centre)
 
 
 def _scored_chunks(

@@ -24,11 +24,6 @@ class LossSettings(NamedTuple):
     """Rows whose fold hash falls in this half-open range are held out."""
     smoothing: float = 0.0
     """The width, in scores, over which the hinge's kink is smoothed. It is 0 for a smooth loss."""
-    smoothing_decay: float = 1.0
-    """The factor by which ``smoothing`` is about to shrink.
-
-    The derivatives anticipate that to first order, as in a path-following method.
-    """
 
 
 @dataclass(frozen=True)
@@ -57,25 +52,17 @@ class IndependentRisk:
         The hinge is smoothed into the softplus h·log(1 + exp((1 − margin)/h)). That needs no state
         for each row, and as its curvature is continuous, Newton's method takes few steps.
         """
-        width = self.settings.smoothing
-        no_centre = np.zeros(scores.size)
-        if width:
-            decay = self.settings.smoothing_decay
-            softplus = self.terms._replace(loss=losses.LOG_LOSS)
-            scaled = (scores.ravel() - self.terms.targets) / width
-            multipliers, curvatures = smoothed_derivatives(softplus, no_centre, 0.0, scaled)
-            multipliers -= (1 / decay - 1) * curvatures * scaled
-            curvatures /= width * decay
-        else:
-            multipliers, curvatures = smoothed_derivatives(
-                self.terms, no_centre, 0.0, scores.ravel()
-            )
-        return multipliers.reshape(scores.shape), curvatures.reshape(scores.shape)
+        terms, arguments, width = self._smooth_form(scores)
+        multipliers, curvatures = smoothed_derivatives(terms, np.zeros(scores.size), 0.0, arguments)
+        return multipliers.reshape(scores.shape), curvatures.reshape(scores.shape) / width
 
-    def risk_and_dual_sum(self, scores: Floats, multipliers: Floats) -> tuple[float, float]:
-        """Return the unsmoothed risk, and the sum of the multipliers' dual values."""
+    def sum_terms(self, scores: Floats, multipliers: Floats) -> tuple[float, float, float]:
+        """Return the risk, the smoothed risk, and the sum of the multipliers' dual values."""
         risk, dual_sum, _ = sum_terms(self.terms, scores.ravel(), multipliers.ravel())
-        return risk, dual_sum
+        if not self.settings.smoothing:
+            return risk, risk, dual_sum
+        terms, arguments, width = self._smooth_form(scores)
+        return risk, width * sum_terms(terms, arguments, np.zeros(scores.size))[0], dual_sum
 
     def multiplier_totals(self, multipliers: Floats) -> Floats:
         """Return each output's total |β| of either sign. An intercept needs the two to be equal."""
@@ -92,14 +79,16 @@ class IndependentRisk:
         return np.asarray(multipliers * np.where(multipliers > 0, for_positive, for_negative))
 
     @staticmethod
-    def score_hessian_product(curvatures: Floats, score_changes: Floats) -> Floats:
-        """Return each row's Hessian in its scores, times that row of ``score_changes``."""
-        return curvatures * score_changes
-
-    @staticmethod
     def hessian_diagonal(curvatures: Floats) -> Floats:
         """Return the diagonal of each row's Hessian in its scores."""
         return curvatures
+
+    def _smooth_form(self, scores: Floats) -> tuple[LossTerms, Floats, float]:
+        """Return smooth terms, their arguments, and the width by which their risk is scaled."""
+        if not (width := self.settings.smoothing):
+            return self.terms, scores.ravel(), 1.0
+        softplus = self.terms._replace(loss=losses.LOG_LOSS)
+        return softplus, (scores.ravel() - self.terms.targets) / width, width
 
 
 @dataclass(frozen=True)
@@ -117,9 +106,9 @@ class MultinomialRisk:
     def differentiate(self, scores: Floats) -> tuple[Floats, Floats]:
         return multinomial.differentiate_log_loss(self.terms, scores)
 
-    def risk_and_dual_sum(self, scores: Floats, multipliers: Floats) -> tuple[float, float]:
+    def sum_terms(self, scores: Floats, multipliers: Floats) -> tuple[float, float, float]:
         risk = multinomial.sum_losses(self.terms, scores)
-        return risk, multinomial.sum_dual_values(self.terms, multipliers)
+        return risk, risk, multinomial.sum_dual_values(self.terms, multipliers)
 
     def multiplier_totals(self, multipliers: Floats) -> Floats:
         return multinomial.sum_by_class(self.terms, -multipliers)
@@ -128,7 +117,6 @@ class MultinomialRisk:
         return multipliers * factors[self.targets.astype(np.int64), None]
 
     balancing_factors = staticmethod(multinomial.balancing_factors)
-    score_hessian_product = staticmethod(multinomial.score_hessian_product)
     hessian_diagonal = staticmethod(multinomial.hessian_diagonal)
 
 

@@ -1,185 +1,148 @@
-"""The Newton step over blocks: the minimum of a quadratic model of the risk plus the true penalty.
+"""The step over blocks, by L-BFGS (Liu and Nocedal, 1989) preconditioned with a `Curvature`.
 
-The problem is scaled so that l2 is 1. Each output's own `NewtonSystem` preconditions conjugate
-gradients, in which every Hessian-vector product is a pass over the data. With few features the Gram
-matrices are summed instead, which takes one pass and is unaffected by the features' scales. Under
-the elastic net the step is orthant-wise: a coefficient that would change sign stops at zero.
+The problem is scaled so that l2 is 1. While the curvature is the exact Hessian, the step is
+Newton's. Under the elastic net it is orthant-wise: a coefficient that would change sign stops at
+zero (Andrew and Gao, 2007).
 """
 
-from dataclasses import dataclass
-from functools import partial
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.core.types import Floats
-from widemargin.linear.hessian import (
-    CholeskySystem,
-    DiagonalSystem,
-    NewtonSystem,
-    conjugate_gradients,
-    solve_each,
-)
 from widemargin.linear.penalty import soft_threshold_array
-from widemargin.linear.sharded import reductions
-from widemargin.linear.sharded.risks import LossSettings
-from widemargin.numerics.blocks import Blocks
+from widemargin.linear.sharded.curvature import Curvature, DiagonalCurvature, GramCurvature
 
-MAX_GRAM_FEATURES = 2048
-MAX_GRAM_ENTRIES = 2**23
-"""Over all the outputs."""
-
-_MAX_ORTHANTS = 2
-_MAX_ORTHANTS_WITH_EXACT_HESSIAN = 50  # when a Hessian-vector product needs no pass
+_MEMORY = 12
+_FAST_PROGRESS = 0.03  # a step that cuts the decrement by this factor needs no new curvature
+_MAX_ORTHANTS = 50
 _MAX_BACKTRACKS = 20
-_CG_TOL = 0.1  # loose, since a Hessian-vector product costs as much as any other pass
-_SMOOTHED_HINGE_CG_TOL = 0.01
 
 
-@dataclass(frozen=True)
-class _OutputMoments:
-    """One output's `WeightedMoments`, with zeros for the features that are held at zero."""
+class _Pair(NamedTuple):
+    """A step, and the change that it made in the gradient."""
 
-    total_weight: float
-    sums: Floats
-    squares: Floats
-    centred_gram: Floats | None
-    free: Floats
-    """1 for a feature whose coefficient may move, else 0."""
-
-    @property
-    def n_features(self) -> int:
-        return len(self.sums)
-
-    def sum(self) -> Floats:
-        return self.sums * self.free
-
-    def sum_of_squares(self) -> Floats:
-        return self.squares * self.free
-
-    def gram(self, centre: Floats) -> Floats:
-        assert self.centred_gram is not None
-        return self.centred_gram * np.outer(self.free, self.free)
+    step: Floats
+    gradient_change: Floats
 
 
-class QuadraticModel:
-    """The second-order model of the objective about ``params``."""
+class _Point(NamedTuple):
+    params: Floats
+    neg_gradient: Floats
+    """That of the risk plus the L2 penalty."""
+    curvature: Curvature
 
-    def __init__(
-        self,
-        blocks: Blocks,
-        settings: LossSettings,
-        params: Floats,
-        statistics: reductions.GradientStatistics,
-        fit_intercept: bool,
-    ) -> None:
-        self._blocks = blocks
-        self._settings = settings
-        self._params = params
-        self._statistics = statistics
-        self._fit_intercept = fit_intercept
-        sums = statistics.weighted_sums
-        self._total_weights = np.where(sums[-1] > 0, sums[-1], 1.0)
-        self._centres = sums[:-1] / self._total_weights * fit_intercept
-        self._grams = self._sum_gram_matrices()
-        # The multinomial Hessian also has blocks between the classes, which these leave out.
-        self._has_exact_hessian = self._grams is not None and not settings.multinomial
 
-    def minimise(self, l1: float) -> Floats:
-        """Return the step in ``params`` that minimises the model plus l1·‖w‖₁."""
-        neg_gradient = self._statistics.Xt_dual - _zero_intercepts(self._params)
-        neg_gradient[-1] *= self._fit_intercept
-        if l1:
-            return self._minimise_by_orthants(neg_gradient, l1)
-        return self._solve(neg_gradient, np.ones_like(neg_gradient), zero_sum_rows=slice(None))
+class QuasiNewtonModel:
+    """The quadratic model of the objective, which learns from each point that is accepted."""
 
-    def hessian_vector_product(self, vector: Floats) -> Floats:
-        """Return the Hessian-vector product of the risk plus the L2 penalty."""
-        if self._grams is not None and self._has_exact_hessian:
-            mean_changes = vector[-1] + (self._centres * vector[:-1]).sum(axis=0)
-            intercept_part = self._total_weights * mean_changes
-            centred_part = np.einsum("kij,jk->ik", self._grams, vector[:-1])
-            product = np.vstack([centred_part + self._centres * intercept_part, intercept_part])
-        else:
-            job = partial(reductions.hessian_vector_product, self._settings, self._params, vector)
-            (product,) = self._blocks.total(job)
-        product[-1] *= self._fit_intercept
-        return np.asarray(product + _zero_intercepts(vector))
+    def __init__(self, l1: float, multinomial: bool) -> None:
+        self._l1 = l1
+        self._multinomial = multinomial
+        self._pairs: deque[_Pair] = deque(maxlen=_MEMORY)
+        self._last: _Point | None = None
+        self._decrement = 0.0
+        self.wants_curvature = True
+        """Whether the next pass should sum the curvature again."""
 
-    def _sum_gram_matrices(self) -> Floats | None:
-        """Return each output's centred Gram matrix, or None if they would be too large."""
-        n_features, n_outputs = self._centres.shape
-        if n_features > MAX_GRAM_FEATURES or n_outputs * n_features**2 > MAX_GRAM_ENTRIES:
-            return None
-        job = partial(reductions.gram_matrices, self._settings, self._params, self._centres)
-        (grams,) = self._blocks.total(job)
-        return np.tril(grams) + np.tril(grams, -1).transpose(0, 2, 1)
+    def search_path(
+        self, params: Floats, Xt_dual: Floats, curvature: Curvature
+    ) -> Callable[[float], Floats]:
+        """Move to a point, and return the step from it as a function of the step size."""
+        point = _Point(params, np.vstack([Xt_dual[:-1] - params[:-1], Xt_dual[-1]]), curvature)
+        last = self._last
+        self._last = point
+        is_new = last is None or curvature is not last.curvature
+        # The multinomial Hessian also has blocks between the classes.
+        if is_new and isinstance(curvature, GramCurvature) and not self._multinomial:
+            self._pairs.clear()
+            if self._l1:
+                step = self._minimise_by_orthants(point, curvature)
+                return lambda size: size * step
+        elif last:
+            self._learn(last, point)
 
-    def _minimise_by_orthants(self, neg_gradient: Floats, l1: float) -> Floats:
-        """Repeatedly choose an orthant, take a Newton step in it, and project back on it."""
-        params = self._params
-        n_orthants = _MAX_ORTHANTS_WITH_EXACT_HESSIAN if self._has_exact_hessian else _MAX_ORTHANTS
-        for _ in range(n_orthants):
+        direction, signs, decrement = self._direction(point)
+        self.wants_curvature = not decrement < _FAST_PROGRESS * self._decrement
+        self._decrement = decrement
+        return lambda size: _project(point, size * direction, signs)
+
+    def _learn(self, last: _Point, point: _Point) -> None:
+        """Remember the step between two points."""
+        pair = _Pair(point.params - last.params, last.neg_gradient - point.neg_gradient)
+        if isinstance(point.curvature, DiagonalCurvature):
+            point.curvature.rescale(*pair)
+            # The risk flattens as the margins grow, so older pairs would make steps too short.
+            ratio = point.curvature.total_weights / last.curvature.total_weights
+            for step, change in self._pairs:
+                change *= ratio
+                change[:-1] += (1 - ratio) * step[:-1]  # the penalty's part stays as it was
+        self._pairs.append(pair)
+
+    def _direction(self, point: _Point) -> tuple[Floats, Floats | None, float]:
+        """Return the quasi-Newton step, the signs that it must keep, and the decrement."""
+        params, rhs, curvature = point
+        signs = free = None
+        if self._l1:
             # A zero coefficient takes its sign from the gradient with the intercepts eliminated.
-            centred = neg_gradient.copy()
-            centred[:-1] -= self._centres * neg_gradient[-1]
-            signs = np.sign(np.where(params != 0, params, soft_threshold_array(centred, l1)))
-            signs[-1] = 0
+            entering = soft_threshold_array(curvature.centre(rhs), self._l1)
+            signs = np.zeros(params.shape)
+            signs[:-1] = np.sign(np.where(params[:-1] != 0, params[:-1], entering))
             free = np.abs(signs)
             free[-1] = 1
-            rhs = (neg_gradient - l1 * signs) * free
-            direction = self._solve(rhs, free, zero_sum_rows=slice(-1, None))
+            rhs = (rhs - self._l1 * signs) * free
+        direction = self._solve(curvature, rhs, free)
+        return direction, signs, float(np.vdot(rhs, direction))
+
+    def _solve(self, curvature: Curvature, rhs: Floats, free: Floats | None) -> Floats:
+        """Apply the inverse Hessian by the two-loop recursion, where ``free`` is not 0."""
+
+        def restrict(vector: Floats) -> Floats:
+            return vector if free is None else vector * free
+
+        vector = rhs.copy()
+        used = []
+        for step, change in reversed(self._pairs):
+            if (product := np.vdot(restrict(step), change)) > 0:
+                weight = np.vdot(step, vector) / product
+                vector -= weight * restrict(change)
+                used.append((step, change, product, weight))
+        vector = self._zero_sums(curvature.solve(self._zero_sums(vector), free))
+        for step, change, product, weight in reversed(used):
+            vector += (weight - np.vdot(change, vector) / product) * restrict(step)
+        return vector
+
+    def _zero_sums(self, vector: Floats) -> Floats:
+        """Remove, in place, the constants that a multinomial model gains nothing by adding."""
+        if self._multinomial:
+            rows = vector[-1:] if self._l1 else vector
+            rows -= rows.mean(axis=1, keepdims=True)
+        return vector
+
+    def _minimise_by_orthants(self, start: _Point, hessian: GramCurvature) -> Floats:
+        """Repeatedly choose an orthant, take a Newton step in it, and project back on it."""
+        point = start
+        for _ in range(_MAX_ORTHANTS):
+            direction, signs, _ = self._direction(point)
+            assert signs is not None
             for n_halvings in range(_MAX_BACKTRACKS):
-                trial = params + direction / 2**n_halvings
-                overshoot = trial * (trial * signs < 0)
-                trial -= overshoot
-                trial[-1] += (self._centres * overshoot[:-1]).sum(axis=0)  # keep the mean score
-                step = trial - params
-                product = self.hessian_vector_product(step)
-                if np.vdot(neg_gradient - 0.5 * product - l1 * signs, step) > 0:
-                    params = trial
-                    neg_gradient = neg_gradient - product
+                step = _project(point, direction / 2**n_halvings, signs)
+                product = hessian.multiply(step)
+                if np.vdot(point.neg_gradient - 0.5 * product - self._l1 * signs, step) > 0:
+                    point = _Point(point.params + step, point.neg_gradient - product, hessian)
                     break
             else:
                 break
-        return params - self._params
-
-    def _solve(self, rhs: Floats, free: Floats, zero_sum_rows: slice) -> Floats:
-        """Solve the Newton system for the entries where ``free`` is 1.
-
-        A multinomial model gains nothing from adding a constant to one of ``zero_sum_rows``, so the
-        step sums to zero along each of them.
-        """
-        systems = [self._system(k, free[:-1, k]) for k in range(self._settings.n_outputs)]
-        if self._has_exact_hessian:
-            return solve_each(systems, rhs)
-
-        def project(vector: Floats) -> Floats:
-            if not self._settings.multinomial:
-                return vector
-            projected = vector.copy()
-            projected[zero_sum_rows] -= vector[zero_sum_rows].mean(axis=1, keepdims=True)
-            return projected
-
-        return conjugate_gradients(
-            lambda vector: self.hessian_vector_product(vector) * free,
-            lambda residual: project(solve_each(systems, project(residual))),
-            rhs,
-            _SMOOTHED_HINGE_CG_TOL if self._settings.smoothing else _CG_TOL,
-        )
-
-    def _system(self, k: int, free: Floats) -> NewtonSystem:
-        """Return the Newton system of output ``k`` alone."""
-        moments = _OutputMoments(
-            float(self._total_weights[k]),
-            self._statistics.weighted_sums[:-1, k],
-            self._statistics.weighted_squares[:-1, k],
-            None if self._grams is None else self._grams[k],
-            free,
-        )
-        system_type = DiagonalSystem if self._grams is None else CholeskySystem
-        return system_type(moments, self._fit_intercept)
+        return point.params - start.params
 
 
-def _zero_intercepts(params: Floats) -> Floats:
-    """Return a copy whose last row is zero: the gradient of the L2 penalty."""
-    return np.vstack([params[:-1], np.zeros(params.shape[1])])
+def _project(point: _Point, step: Floats, signs: Floats | None) -> Floats:
+    """Return the step with each coefficient stopped at zero, if it would lose its sign."""
+    if signs is None:
+        return step
+    projected = np.where((point.params + step) * signs < 0, -point.params, step)
+    overshoot = (step - projected)[:-1]
+    projected[-1] += (point.curvature.centres * overshoot).sum(axis=0)  # keep the mean score
+    return projected
