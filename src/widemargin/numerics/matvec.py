@@ -17,11 +17,12 @@ from widemargin.numerics.gram import (
     moments_shape,
     uses_blocks,
 )
-from widemargin.numerics.jit import inline_sum, jit
+from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.rows import Rows, add_scaled, dot, entry, prefetch_row, span
 from widemargin.numerics.threads import ThreadPool
 
 _PREFETCH_DISTANCE = 4  # in rows
+_CACHED_VALUES = 2**19  # a smaller X stays in the cache, where prefetching only costs time
 
 
 def parallel_sum(
@@ -141,6 +142,12 @@ def passes_to_factorise(rows: Rows) -> float:
     return (gram_cost(rows) + cholesky_cost) / pass_cost(rows)
 
 
+@inline
+def _prefetch_ahead(rows: Rows, indices: Integers, position: int) -> None:
+    if rows.values.size > _CACHED_VALUES and position + _PREFETCH_DISTANCE < len(indices):
+        prefetch_row(rows, indices[position + _PREFETCH_DISTANCE])
+
+
 @jit
 def _multiply(
     rows: Rows,
@@ -153,6 +160,8 @@ def _multiply(
     Xt_dual: Floats,
 ) -> None:
     for i in range(start, stop):
+        if rows.values.size > _CACHED_VALUES:
+            prefetch_row(rows, min(i + _PREFETCH_DISTANCE, stop - 1))
         scores[i] = dot(rows, i, coef) + intercept
         if multipliers[i] != 0.0:
             add_scaled(rows, i, multipliers[i], Xt_dual)
@@ -161,14 +170,16 @@ def _multiply(
 @jit
 def add_weighted_rows(rows: Rows, indices: Integers, weights: Floats, out: Floats) -> None:
     """Add Σ θᵢxᵢ over the given rows to ``out``."""
-    for i in indices:
+    for position, i in enumerate(indices):
+        _prefetch_ahead(rows, indices, position)
         add_scaled(rows, i, weights[i], out)
 
 
 @jit
 def add_weighted_squares(rows: Rows, indices: Integers, weights: Floats, out: Floats) -> None:
     """Add Σ θᵢxᵢ² over the given rows to ``out``, feature by feature."""
-    for i in indices:
+    for position, i in enumerate(indices):
+        _prefetch_ahead(rows, indices, position)
         start, n_values = span(rows, i)
         for k in range(n_values):
             j, x = entry(rows, start, k)
@@ -198,6 +209,5 @@ def _add_gram_vector_product(
     rows: Rows, indices: Integers, weights: Floats, vector: Floats, offset: float, out: Floats
 ) -> None:
     for position, i in enumerate(indices):
-        if position + _PREFETCH_DISTANCE < len(indices):
-            prefetch_row(rows, indices[position + _PREFETCH_DISTANCE])
+        _prefetch_ahead(rows, indices, position)
         add_scaled(rows, i, weights[i] * (dot(rows, i, vector) - offset), out)

@@ -12,7 +12,10 @@ coefficient of a constant feature, regularised towards b₀. Between epochs b₀
 
 Under an L1 penalty the vector that is kept is v = Xᵀβ, and w is v soft-thresholded. The dual is
 smooth only with some L2, so each coefficient gets a proximal term about its last value, as the
-intercept does, in proportion to its feature's curvature (Shalev-Shwartz and Zhang, 2014).
+intercept does, in proportion to its feature's curvature (Shalev-Shwartz and Zhang, 2014). The lower
+bound pays for the largest excess of |v| over l1, which falls far more slowly than the objective. So
+once the rows' part of the gap is small enough, the proximal terms are weakened. Epochs then barely
+improve β, but make it feasible several times as fast.
 
 Threads never share a w, as the result would depend on their timing. Each of p threads updates its
 own rows on its own copy, counting its changes p times over in case the others make the same ones,
@@ -22,168 +25,199 @@ and the copies are then averaged. That is CoCoA+ (Ma, Smith, Jaggi, Jordan, Rich
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
-from widemargin.linear.penalty import soft_threshold, soft_threshold_array
-from widemargin.linear.problem import Iterate, LossTerms, PrimalDual, Problem
+from widemargin.linear.penalty import soft_threshold_array
+from widemargin.linear.problem import Iterate, PrimalDual, Problem
+from widemargin.linear.solvers import dual_epochs
+from widemargin.linear.solvers.dual_epochs import DualState, RowSums
 from widemargin.numerics import losses
-from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.matvec import WeightedRows, pass_cost
-from widemargin.numerics.prefetch import prefetch
-from widemargin.numerics.rows import Rows, add_scaled, dot, entry, prefetch_row, prefetch_span, span
-from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
 
-# Prefetch distances, in rows: for a row's values, and before that for where they are stored.
-_PREFETCH_VALUES = 5
-_PREFETCH_SPAN = 12
-
-_SHRINKING_FACTOR = 0.7  # times the root-mean-square KKT violation
 _GAP_REDUCTION = 0.03  # the factor by which a step tries to cut the duality gap
+_ROWS_SHARE = 0.5  # of the tolerated gap, that the active rows may take
 
 # A step's budget is the larger of these.
 _STEP_PASSES = 5
 _STEP_WORK = 2**18
-_EPOCH_OVERHEAD = 16  # what starting an epoch costs, in rows
 
 _MAX_COPIES = 2
-_MIN_WORK_PER_COPY = 2**21
+_MIN_WORK_PER_COPY = 2**20
 
-
-class _PrimalMap(NamedTuple):
-    """wⱼ = soft_threshold(vⱼ, l1)·scalesⱼ. If ``scales`` is empty, w is v."""
-
-    l1: float
-    scales: Floats
-
-
-class _EpochStats(NamedTuple):
-    """Sums over the rows that were visited."""
-
-    n_kept: int
-    gap: float
-    n_violations: int
-    squared_violations: float
-
-    @property
-    def shrinking_threshold(self) -> float:
-        """The KKT slack above which a row leaves the active set."""
-        return _SHRINKING_FACTOR * math.sqrt(self.squared_violations / max(self.n_violations, 1))
+_REPAIR_DECAY = 0.2  # of the proximal parameters, in each epoch that makes β feasible
+_MIN_PROX_FACTOR = 1e-3
 
 
 def solve(
     problem: Problem, start: PrimalDual, pool: ThreadPool, tol: float, seed: int
 ) -> Iterator[Iterate]:
     """Yield an iterate after each run of epochs, which ends early once ``tol`` seems to be met."""
-    descent = DualCoordinateDescent(problem, start, pool, seed)
+    descent = (_ProximalDescent if problem.l1 else _Descent)(problem, start, pool, seed)
     max_visits = problem.rows.n_samples * max(_STEP_PASSES, _STEP_WORK / pass_cost(problem.rows))
-    gap = objective_scale = math.inf
+    n_visits = descent.run_epochs(math.inf, 0.0, 1)
+    # At the optimum, the objective is at least ½·Σ|β|.
+    gap = objective_scale = 0.5 * float(np.abs(descent.state.beta).sum())
     while True:
-        n_visits = 0
+        final_goal = _ROWS_SHARE * tol * objective_scale
+        goal = max(_GAP_REDUCTION * min(gap, objective_scale), final_goal)
         while n_visits < max_visits:
-            n_visits += len(descent.active) + _EPOCH_OVERHEAD
-            active_gap = descent.run_epoch()
-            if math.isinf(objective_scale):  # at the optimum, the objective is at least ½·Σ|β|
-                gap = objective_scale = 0.5 * float(np.abs(descent.multipliers).sum())
-            goal = max(_GAP_REDUCTION * min(gap, objective_scale), 0.5 * tol * objective_scale)
-            if not active_gap > goal:
+            n_visits += descent.run_epochs(goal, final_goal, int(max_visits - n_visits) + 1)
+            if not descent.estimated_gap > goal:
                 break
-        iterate, gap = descent.assess_and_unshrink()
-        objective_scale = iterate.lower_bound
+        iterate, scores, _ = problem.assess(descent.point(), pool)
         yield iterate
+        dual_epochs.unshrink(problem.terms, descent.state, descent.status, scores)
+        del scores
+        gap = descent.status.gap
+        objective_scale = iterate.lower_bound
+        n_visits = 0
 
 
-class DualCoordinateDescent:
-    """The state of dual coordinate descent: β, the w and b that it gives, and the active set."""
+class _Descent:
+    """Dual coordinate descent under the plain L2 penalty."""
 
     def __init__(self, problem: Problem, start: PrimalDual, pool: ThreadPool, seed: int) -> None:
         self._problem = problem
         self._pool = pool
-        self._seed = seed
-        self.multipliers = problem.make_feasible(start.multipliers)
-        self.active = np.flatnonzero(problem.terms.costs > 0)
-        self._v = problem.Xt_dot(self.multipliers, pool)
-        self._intercept = start.intercept
-        self._multiplier_sum = 0.0
-        self._rho = intercept_rho(problem)
-        self._primal_map = _PrimalMap(problem.l1, np.empty(0))
-        if problem.l1:
-            self._prox = _coef_prox(problem, pool)
-            self._prox_centre = start.coef
-            self._primal_map = _PrimalMap(problem.l1, 1 / (problem.l2 + self._prox))
-            self._v += self._prox * self._prox_centre
         self._row_cost = pass_cost(problem.rows) / problem.rows.n_samples
-        self._shrinking_threshold = math.inf
+        beta = problem.make_feasible(start.multipliers)
+        v = problem.Xt_dot(beta, pool)
+        is_weighted = problem.terms.costs > 0
+        order = np.argsort(~is_weighted, kind="stable")
+        has_momentum = not problem.l1 and problem.terms.loss != losses.LOG_LOSS
+        previous_beta = np.zeros(len(beta) * has_momentum)
+        previous_v = np.zeros(len(v) * has_momentum)
+        rho = intercept_rho(problem)
+        self.state = DualState(order, beta, v, previous_beta, previous_v, float(problem.l1), rho)
+        self.status = dual_epochs.initial_status(seed, int(is_weighted.sum()), start.intercept)
 
-    def run_epoch(self) -> float:
-        """Run one epoch over the active rows, and return their duality gap as each was reached."""
-        self._seed = shuffle(self.active, self._seed)
-        work = len(self.active) * self._row_cost
-        worthwhile_copies = int(work / (_MIN_WORK_PER_COPY + 8 * len(self._v)))
+    @property
+    def estimated_gap(self) -> float:
+        """The duality gap, apart from that of the rows that are not active."""
+        return float(self.status.gap)
+
+    def point(self) -> PrimalDual:
+        return PrimalDual(self.state.v, float(self.status.intercept), self.state.beta)
+
+    def run_epochs(self, goal: float, final_goal: float, max_visits: int) -> int:
+        """Run one epoch or more, and return how many rows they visited.
+
+        ``goal`` is the gap at which this step may end, and ``final_goal`` that of the whole fit.
+        """
+        rows = self._problem.rows
+        terms = self._problem.terms
+        work = self.status.n_active * self._row_cost
+        worthwhile_copies = int(work / (_MIN_WORK_PER_COPY + 8 * rows.n_features))
         n_copies = max(1, min(self._pool.workers, _MAX_COPIES, worthwhile_copies))
         n_chunks = n_copies * (1 + int(work / (n_copies * WORK_PER_CALL)))
-        if n_chunks == 1:
-            (stats,) = self._update_in_parallel([self.active])
-            self.active = self.active[: stats.n_kept]
-        else:
-            chunks = np.array_split(self.active, n_chunks)
-            chunk_stats = []
-            for first in range(0, n_chunks, n_copies):
-                chunk_stats += self._update_in_parallel(chunks[first : first + n_copies])
-            self.active = np.concatenate(
-                [chunk[: each.n_kept] for chunk, each in zip(chunks, chunk_stats, strict=True)]
-            )
-            stats = _EpochStats(*(sum(field) for field in zip(*chunk_stats, strict=True)))
-        self._intercept += self._rho * self._multiplier_sum
-        if self._problem.l1:
-            self._move_prox_centre()
-        self._shrinking_threshold = stats.shrinking_threshold
-        return stats.gap
+        if n_chunks > 1:
+            return self._run_epoch_in_chunks(n_chunks, n_copies)
+        self._pool.raise_if_cancelled()
+        max_visits = min(max_visits, int(WORK_PER_CALL / self._row_cost))
+        return dual_epochs.run_epochs(rows, terms, self.state, self.status, goal, max_visits)
 
-    def assess_and_unshrink(self) -> tuple[Iterate, float]:
-        """Rebuild the active set from all the rows, and return the iterate and their total gap."""
-        coef = self._prox_centre if self._problem.l1 else self._v
-        point = PrimalDual(coef, self._intercept, self.multipliers)
-        iterate, scores, _ = self._problem.assess(point, self._pool)
-        slacks = scores  # overwritten in place
-        stats = _EpochStats(*_scores_to_slacks(self._problem.terms, self.multipliers, slacks))
-        self._shrinking_threshold = stats.shrinking_threshold
-        self.active = np.flatnonzero(slacks <= self._shrinking_threshold)
-        return iterate, stats.gap
+    def _run_epoch_in_chunks(self, n_chunks: int, n_copies: int) -> int:
+        state = self.state
+        status = self.status
+        dual_epochs.begin_epoch(self._problem.rows, state, status)
+        active = state.order[: status.n_active]
+        chunks = np.array_split(active, n_chunks)
+        intercept = status.intercept
+        sums: list[RowSums] = []
+        for first in range(0, n_chunks, n_copies):
+            sums += self._update_in_parallel(chunks[first : first + n_copies])
+            status.intercept = intercept + state.rho * sum(each.multiplier_change for each in sums)
+        status.intercept = intercept  # to which `end_epoch` adds the whole change
+        kept = [chunk[: each.n_kept] for chunk, each in zip(chunks, sums, strict=True)]
+        active[: sum(map(len, kept))] = np.concatenate(kept)
+        dual_epochs.end_epoch(
+            state, status, RowSums(*(sum(field) for field in zip(*sums, strict=True)))
+        )
+        return len(active)
 
-    def _move_prox_centre(self) -> None:
-        coef = soft_threshold_array(self._v, self._problem.l1) * self._primal_map.scales
-        self._v += self._prox * (coef - self._prox_centre)
-        self._prox_centre = coef
-
-    def _update_in_parallel(self, chunks: list[Integers]) -> list[_EpochStats]:
+    def _update_in_parallel(self, chunks: list[Integers]) -> list[RowSums]:
         """Update each chunk of rows on its own copy of v, and average the copies."""
-        copies = [self._v, *(self._v.copy() for _ in chunks[1:])]
+        problem = self._problem
+        v = self.state.v
+        copies = [v, *(v.copy() for _ in chunks[1:])]
 
-        def update_chunk(k: int) -> tuple[tuple[int, float, int, float], float]:
-            return _update_rows(
-                self._problem.rows,
-                self._problem.terms,
+        def update_chunk(k: int) -> RowSums:
+            return dual_epochs.update_rows(
+                problem.rows,
+                problem.terms,
+                self.state,
+                self.status,
                 chunks[k],
-                len(chunks),
-                self._rho,
-                self._primal_map,
-                self._shrinking_threshold,
-                self.multipliers,
                 copies[k],
-                self._intercept,
+                len(chunks),
             )
 
-        results = list(self._pool.map(update_chunk, range(len(chunks))))
-        if len(chunks) > 1:
-            self._v = np.mean(copies, axis=0)
-        total_change = sum(change for _, change in results)
-        self._multiplier_sum += total_change
-        self._intercept += self._rho * total_change
-        return [_EpochStats(*stats) for stats, _ in results]
+        sums = list(self._pool.map(update_chunk, range(len(chunks))))
+        for copy in copies[1:]:
+            v += copy
+        v /= len(copies)
+        return sums
+
+
+class _ProximalDescent(_Descent):
+    """Dual coordinate descent under an L1 penalty, where v = Xᵀβ + prox·centre."""
+
+    def __init__(self, problem: Problem, start: PrimalDual, pool: ThreadPool, seed: int) -> None:
+        super().__init__(problem, start, pool, seed)
+        self._usual_prox = _coef_prox(problem, pool)
+        self._Xt_dual = self.state.v
+        self._coef = start.coef
+        self._pairs = np.empty((len(start.coef), 2))  # side by side, as a row needs both at once
+        self.state = self.state._replace(v=self._pairs.reshape(-1))
+        self._prox_factor = 1.0
+        """Below 1 while the multipliers are being made feasible."""
+        self._rows_gap = self._penalty_gap = self._max_gap_to_repair = math.inf
+
+    @property
+    def estimated_gap(self) -> float:
+        return _ROWS_SHARE * (self._rows_gap + self._penalty_gap)
+
+    def point(self) -> PrimalDual:
+        return PrimalDual(self._coef, float(self.status.intercept), self.state.beta)
+
+    def run_epochs(self, goal: float, final_goal: float, max_visits: int) -> int:
+        """Run one epoch about the latest coefficients."""
+        problem = self._problem
+        status = self.status
+        self._choose_prox_factor(final_goal)
+        prox = self._prox_factor * self._usual_prox
+        v, scales = self._pairs.T
+        v[:] = self._Xt_dual + prox * self._coef
+        scales[:] = 1 / (problem.l2 + prox)
+        n_visits = super().run_epochs(goal, final_goal, 1)
+        self._Xt_dual = v - prox * self._coef
+        self._coef = soft_threshold_array(v, problem.l1) * scales
+
+        if self._prox_factor == 1:  # the gap was summed on the way, and less of it is left
+            is_falling = status.gap < status.previous_gap < math.inf
+            rate = status.gap / status.previous_gap if is_falling else 1.0
+            self._rows_gap = float(status.gap * rate**1.5)
+        # This takes the rows' dual values to be linear in the scale of β, with a slope of w·Xᵀβ.
+        slope = float(self._coef @ self._Xt_dual)
+        bound = problem.penalty.lower_bound(lambda scale: scale * slope, self._Xt_dual)
+        self._penalty_gap = problem.penalty.value(self._coef) - bound
+        return n_visits
+
+    def _choose_prox_factor(self, final_goal: float) -> None:
+        """Weaken the proximal terms while feasibility is all that is lacking.
+
+        They shrink no faster than the infeasibility does, or the coefficients would leap.
+        """
+        is_due = self._rows_gap <= min(final_goal, self._max_gap_to_repair)
+        is_useful = self._penalty_gap > _REPAIR_DECAY * self._rows_gap
+        if is_due and is_useful and self._prox_factor > _MIN_PROX_FACTOR:
+            self._prox_factor *= _REPAIR_DECAY
+        elif self._prox_factor < 1:  # that was not enough, so the next repair waits for longer
+            self._prox_factor = 1.0
+            self._max_gap_to_repair = _REPAIR_DECAY * self._rows_gap
 
 
 def intercept_rho(problem: Problem) -> float:
@@ -192,10 +226,12 @@ def intercept_rho(problem: Problem) -> float:
         return 0.0
     costs = problem.terms.costs
     squared_norms = problem.rows.squared_norms[costs > 0]
-    sample = squared_norms[:: 1 + len(squared_norms) // 1000]
-    typical_squared_norm = float(np.median(sample) or squared_norms.mean() or 1.0)
+    sample = np.sort(squared_norms[:: 1 + len(squared_norms) // 1000])
+    typical_squared_norm = float(sample[len(sample) // 2] or squared_norms.mean() or 1.0)
+    root_n = math.sqrt(len(squared_norms))
+    # The more rows there are to move b, the less each must.
     # Under small costs Σβ is small too, and must still be able to move b to ±1.
-    return 0.1 * typical_squared_norm + math.sqrt(len(squared_norms)) / float(costs.sum())
+    return min(0.1, 3 / root_n) * typical_squared_norm + root_n / float(costs.sum())
 
 
 def _coef_prox(problem: Problem, pool: ThreadPool) -> Floats:
@@ -209,93 +245,3 @@ def _coef_prox(problem: Problem, pool: ThreadPool) -> Floats:
     if problem.terms.loss == losses.LOG_LOSS:
         scale *= 0.25  # its largest second derivative
     return np.where(squares > 0, np.maximum(scale * squares - problem.l2, 0), 1.0)
-
-
-@inline_sum
-def _thresholded_dot(rows: Rows, i: int, v: Floats, primal_map: _PrimalMap) -> tuple[float, float]:
-    """Return xᵢ·w, and an upper bound on its derivative in βᵢ."""
-    start, n_values = span(rows, i)
-    total = squared_norm = 0.0
-    for k in range(n_values):
-        j, x = entry(rows, start, k)
-        scaled = x * primal_map.scales[j]
-        total += scaled * soft_threshold(v[j], primal_map.l1)
-        squared_norm += scaled * x
-    return total, squared_norm
-
-
-@inline
-def _row_gap(loss: int, y: float, cost: float, beta: float, score: float) -> float:
-    """Return one row's term of the duality gap."""
-    risk = cost * losses.value(loss, y, score) if cost < math.inf else 0.0
-    return abs(risk + beta * score - losses.dual_value(loss, y, cost, beta))
-
-
-@jit
-def _update_rows(
-    rows: Rows,
-    terms: LossTerms,
-    order: Integers,
-    n_copies: int,
-    rho: float,
-    primal_map: _PrimalMap,
-    shrinking_threshold: float,
-    beta: Floats,
-    v: Floats,
-    intercept: float,
-) -> tuple[tuple[int, float, int, float], float]:
-    """Update the rows in ``order``, and move those that stay active to its front.
-
-    Returns the fields of `_EpochStats`, and the change in Σβ.
-    """
-    loss, y, costs = terms
-    n_kept = n_violations = 0
-    gap = squared_violations = total_change = 0.0
-    for position in range(len(order)):
-        if position + _PREFETCH_SPAN < len(order):
-            i = order[position + _PREFETCH_SPAN]
-            prefetch_span(rows, i)
-            prefetch(rows.squared_norms, i)
-            prefetch(beta, i)
-            prefetch(y, i)
-            prefetch(costs, i)
-            prefetch_row(rows, order[position + _PREFETCH_VALUES])
-        i = order[position]
-        if len(primal_map.scales):
-            score, squared_norm = _thresholded_dot(rows, i, v, primal_map)
-        else:
-            score = dot(rows, i, v)
-            squared_norm = rows.squared_norms[i]
-        score += intercept
-        slack = losses.kkt_slack(loss, y[i], costs[i], beta[i], score)
-        order[n_kept] = i
-        n_kept += slack <= shrinking_threshold
-        if slack < 0.0:
-            gap += _row_gap(loss, y[i], costs[i], beta[i], score)
-            n_violations += 1
-            squared_violations += slack * slack
-            prox = n_copies * (squared_norm + rho)
-            new_beta, _ = losses.dual_step(loss, y[i], costs[i], beta[i], score, prox)
-            change = new_beta - beta[i]
-            beta[i] = new_beta
-            add_scaled(rows, i, n_copies * change, v)
-            intercept += n_copies * change * rho
-            total_change += change
-    return (n_kept, gap, n_violations, squared_violations), total_change
-
-
-@jit
-def _scores_to_slacks(
-    terms: LossTerms, beta: Floats, scores: Floats
-) -> tuple[int, float, int, float]:
-    """Overwrite each score with its row's KKT slack, and return the fields of `_EpochStats`."""
-    loss, y, costs = terms
-    n_violations = 0
-    gap = squared_violations = 0.0
-    for i in range(len(y)):
-        gap += _row_gap(loss, y[i], costs[i], beta[i], scores[i])
-        slack = losses.kkt_slack(loss, y[i], costs[i], beta[i], scores[i])
-        scores[i] = slack
-        n_violations += slack < 0.0
-        squared_violations += min(slack, 0.0) ** 2
-    return len(y), gap, n_violations, squared_violations
