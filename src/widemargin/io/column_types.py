@@ -158,15 +158,15 @@ def infer_target(
         # Consecutive numbers may be classes beside a word, and a frame's strings may be codes.
         is_consecutive = (numbers.unique().sort().diff() == 1).all() if levels else False
         are_codes = is_typed and is_whole and parsed.is_plain and len(numbers) == values.count()
-        is_quantity = (
+        is_regression = (
             _are_many(numbers, _FEW_WHOLE_LABELS if is_whole else _FEW_NUMBERS)
             and not (is_consecutive or are_codes)
             and _has_only_strays(parsed, decimal, levels)
             and not parsed.strings.str.starts_with("(").all()
         )
     else:
-        is_quantity = given_type == "number"
-    if is_quantity:
+        is_regression = given_type == "number"
+    if is_regression:
         percent = _infer_percent(parsed, numbers=parsed.best_values(decimal))
         return Column(
             values.name, "number", type="number", percent=percent, unit=parsed.unit, words=words

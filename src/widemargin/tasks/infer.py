@@ -15,10 +15,10 @@ from widemargin.tasks.multilabel import SEPARATORS, Multilabel, split_labels
 from widemargin.tasks.regression import Regression
 
 # Counts of distinct numbers that may still be classes.
-_FEW_FRACTIONS = 10
-_FEW_WHOLE = 20
-_MANY_WHOLE = 200
-_FEWEST_ROWS_A_CLASS = 3
+_MAX_FLOAT_CLASSES = 10
+_MAX_SPARSE_INTEGER_CLASSES = 20
+_MAX_INTEGER_CLASSES = 200
+_MIN_SAMPLES_PER_CLASS = 3
 
 
 def find_task(
@@ -30,7 +30,7 @@ def find_task(
     typed: bool,
     is_libsvm: bool = False,
 ) -> Task:
-    """Return the likeliest of the allowed tasks. Only a guess refuses one that fits badly."""
+    """Return the likeliest of the allowed tasks. An implausible guess is refused."""
     values = map_labels(column, map_label).drop_nulls() if map_label else column.drop_nulls()
     if not len(values):
         raise InputError(f"The target {column.name!r} is empty in every row.")
@@ -70,7 +70,9 @@ def guess_task(
     numbers = values.cast(pl.Float64, strict=False)
     if numbers.has_nulls():
         return "multilabel" if _find_separator(values, is_libsvm) else "classification"
-    is_regression = numbers.n_unique() > _FEW_FRACTIONS and _is_regression(values, numbers, True)
+    is_regression = numbers.n_unique() > _MAX_FLOAT_CLASSES and _is_regression(
+        values, numbers, True
+    )
     return "regression" if is_regression else "classification"
 
 
@@ -85,16 +87,18 @@ def _is_regression(values: pl.Series, numbers: pl.Series, is_numeric: bool) -> b
         return True
     # Numbered classes are consecutive, and a regression target has rare extreme values.
     has_holes = counts["value"].sort().diff().drop_nulls().ne(1).any()
-    return len(counts) > _FEW_WHOLE and (
-        has_holes or counts["count"].sort()[0] < _FEWEST_ROWS_A_CLASS
+    return len(counts) > _MAX_SPARSE_INTEGER_CLASSES and (
+        has_holes or counts["count"].sort()[0] < _MIN_SAMPLES_PER_CLASS
     )
 
 
 def _cannot_be_classes(numbers: pl.Series) -> bool:
     distinct = numbers.unique().sort()
     if (distinct != distinct.round()).any():
-        return len(distinct) > _FEW_FRACTIONS
-    return len(distinct) > _MANY_WHOLE and bool(distinct[-1] - distinct[0] > 2 * len(distinct))
+        return len(distinct) > _MAX_FLOAT_CLASSES
+    return len(distinct) > _MAX_INTEGER_CLASSES and bool(
+        distinct[-1] - distinct[0] > 2 * len(distinct)
+    )
 
 
 def _find_separator(values: pl.Series, is_libsvm: bool) -> str | None:

@@ -36,10 +36,10 @@ MISSING, UNKNOWN = -1, -2
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,3})?")
 _OTHER_WIDTH = re.compile("[\uff00-\uffef]+")  # Unicode's halfwidth and fullwidth forms
-_FEW = 20  # so many distinct values may be classes, whatever they look like
-_ALPHABET = 10  # with so many letters in both cases, the case is what is being told apart
-_RARE = 0.05
-_SHOWN = 8
+_MAX_PLAUSIBLE_CLASSES = 20  # whatever they look like
+_MIN_CASE_PAIRS = 10  # with so many letters in both cases, case is what tells labels apart
+_MAX_UNSEEN_FRACTION = 0.05
+_MAX_LABELS_SHOWN = 8
 
 _log = logging.getLogger(__name__)
 
@@ -75,8 +75,8 @@ class Labels:
         return np.array(self.names, object)
 
     def describe(self, noun: str) -> str:
-        more = ", ..." if len(self.names) > _SHOWN else ""
-        return f"{len(self.names):,} {noun}: {', '.join(self.names[:_SHOWN])}{more}"
+        more = ", ..." if len(self.names) > _MAX_LABELS_SHOWN else ""
+        return f"{len(self.names):,} {noun}: {', '.join(self.names[:_MAX_LABELS_SHOWN])}{more}"
 
     def table(self, predictions: pl.Series, probabilities: Floats) -> pl.DataFrame:
         table = pl.DataFrame(
@@ -126,14 +126,22 @@ class Labels:
 
     def check_unknown(self, counts: Mapping[str, int], rows: int, source: str) -> None:
         """Refuse labels that training never saw, unless they are plainly a rare, new class."""
-        bare = {_letters(name): name for name in self.names if _letters(name)}
-        near_matches = {label: bare[_letters(label)] for label in counts if _letters(label) in bare}
+        bare = {_strip_punctuation(name): name for name in self.names if _strip_punctuation(name)}
+        near_matches = {
+            label: bare[_strip_punctuation(label)]
+            for label in counts
+            if _strip_punctuation(label) in bare
+        }
         found = f"{source} has labels that the model never saw: {format_names(list(counts))}."
-        if not near_matches and len(self.names) > 2 and sum(counts.values()) < _RARE * rows:
+        if (
+            not near_matches
+            and len(self.names) > 2
+            and sum(counts.values()) < _MAX_UNSEEN_FRACTION * rows
+        ):
             _log.warning("%s Their rows (%d) count as mistakes.", found, sum(counts.values()))
             return
         joins = {}
-        for label in list(counts)[:_FEW]:
+        for label in list(counts)[:_MAX_PLAUSIBLE_CLASSES]:
             close = difflib.get_close_matches(label, self.names, 1)
             name = near_matches.get(label) or (close[0] if close else "LABEL")
             joins[label] = name
@@ -202,7 +210,7 @@ def first_label(column: pl.Series, label_map: Mapping[str, str], *, typed: bool)
 
 
 def look_like_ids(distinct: int, rows: int) -> bool:
-    return distinct > max(_FEW, 0.9 * rows)
+    return distinct > max(_MAX_PLAUSIBLE_CLASSES, 0.9 * rows)
 
 
 def warn_of_unlabelled(count: int, source: str) -> None:
@@ -219,7 +227,7 @@ def _key(spelling: str, case_matters: bool = False, *, width_matters: bool = Fal
     return True, words if case_matters else words.casefold()
 
 
-def _letters(spelling: str) -> str:
+def _strip_punctuation(spelling: str) -> str:
     return re.sub(r"^\W+(?=[^\W\d])|\W+$", "", spelling).casefold()
 
 
@@ -248,7 +256,7 @@ def _case_matters(spellings: Collection[str]) -> bool:
     letters = {name for name in spellings if len(name) == 1}
     in_both_cases = sum(name.islower() and name.upper() in letters for name in letters)
     is_all_that_differs = len(set(map(_key, spellings))) == 1 and len(spellings) > 2  # AA, Aa, aa
-    return in_both_cases >= _ALPHABET or is_all_that_differs
+    return in_both_cases >= _MIN_CASE_PAIRS or is_all_that_differs
 
 
 def _type_of(names: Collection[str]) -> LabelType:
