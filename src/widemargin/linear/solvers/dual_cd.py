@@ -47,7 +47,7 @@ _STEP_WORK = 2**18
 _MAX_COPIES = 2
 _MIN_WORK_PER_COPY = 2**20
 
-_REPAIR_DECAY = 0.2  # of the proximal parameters, in each epoch that makes β feasible
+_REPAIR_DECAY = 0.5  # of the proximal parameters, in each epoch that makes β feasible
 _MIN_PROX_FACTOR = 1e-3
 
 
