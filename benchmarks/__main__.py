@@ -6,7 +6,7 @@ from importlib import import_module
 
 from widemargin.numerics.threads import count_workers
 
-QUICK = ("everyday", "reading", "startup")
+QUICK = ("everyday",)
 BENCHMARKS = (
     "everyday",
     "documents",

@@ -13,7 +13,6 @@ The cumulative penalty is the AUXILIARY scalar of the `WeightVector`, and the si
 each weight has received is its ``auxiliary`` array. Both are in the units of ``unscaled_coef``.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -157,7 +156,7 @@ def _train(
         if sample_weight[i] == 0.0:
             continue
         score = scalars[SCALE] * product + scalars[INTERCEPT]
-        loss = _loss(rule.loss, y[i], score)
+        loss = losses.value(rule.loss, y[i], score)
         negative_gradient = losses.negative_gradient(rule.loss, y[i], score)
         total_loss += rule.loss_factor * sample_weight[i] * loss
 
@@ -185,17 +184,6 @@ def _train(
             scalars[AUXILIARY] += rate * rule.l1 / scalars[SCALE]
         finish_step(scalars, len(average_offset) > 0 and scalars[N_STEPS] + 1 >= rule.average_from)
     return total_loss
-
-
-@inline
-def _loss(loss: int, y: float, score: float) -> float:
-    """Return `losses.value`, but the log loss from the C library's functions.
-
-    The loss clips the step, so a saved state goes on with the same bits only if it rounds the same.
-    """
-    if loss == losses.LOG_LOSS:
-        return max(-y * score, 0.0) + math.log1p(math.exp(-abs(score)))
-    return losses.value(loss, y, score)
 
 
 @inline
