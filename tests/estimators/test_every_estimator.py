@@ -196,7 +196,7 @@ def test_ctrl_c_ends_a_long_fit_and_its_threads(make, n_classes):
     X = X @ sparse.diags_array(10 ** rng.uniform(0, 4, 5000))
     y = rng.integers(0, n_classes, 40_000)
     model = make()
-    n_threads = threading.active_count()
+    earlier_threads = set(threading.enumerate())
     endless = {"C": 1e4} if is_convex(type(model)) else {"tol": None, "max_iter": 10**9}
     endless |= {"max_units": 10**6, "n_estimators": 10**9}
     model.set_params(**{name: endless[name] for name in endless.keys() & model.get_params()})
@@ -221,7 +221,10 @@ def test_ctrl_c_ends_a_long_fit_and_its_threads(make, n_classes):
         caught.set()
         sender.join()
         signal.signal(signal.SIGINT, previous_handler)
-    assert threading.active_count() == n_threads
+    # A repeated interrupt can cut short the fit's own wait for a worker that is still compiling.
+    for thread in set(threading.enumerate()) - earlier_threads:
+        thread.join(120)
+        assert not thread.is_alive()
     assert not hasattr(model, "certificate_")
 
 

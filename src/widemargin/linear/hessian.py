@@ -14,7 +14,6 @@ only through the Hessian-vector product.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Protocol
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -29,29 +28,17 @@ _MAX_CG_ITERATIONS = 250
 _DIAGONAL_FRACTION = 0.01
 
 
-class WeightedMoments(Protocol):
-    """Sums over the rows, each weighted by its θ: `WeightedRows`, or the totals of many blocks."""
-
-    @property
-    def n_features(self) -> int: ...
-    @property
-    def total_weight(self) -> float: ...
-    def sum(self) -> Floats: ...
-    def sum_of_squares(self) -> Floats: ...
-    def gram(self, centre: Floats) -> Floats: ...
-
-
 class NewtonSystem(ABC):
     """The Newton system for one set of curvatures, ready for any right-hand side."""
 
-    def __init__(self, moments: WeightedMoments, fit_intercept: bool) -> None:
+    def __init__(self, rows: WeightedRows, fit_intercept: bool) -> None:
         self._fit_intercept = fit_intercept
         # With no curvature at all, a step in b of any length will do, as a line search follows.
-        self._total_weight = moments.total_weight or 1.0
+        self._total_weight = rows.total_weight or 1.0
         if fit_intercept:
-            self._centre = moments.sum() / self._total_weight
+            self._centre = rows.sum() / self._total_weight
         else:
-            self._centre = np.zeros(moments.n_features)
+            self._centre = np.zeros(rows.n_features)
 
     def solve(self, coef_rhs: Floats, intercept_rhs: float) -> tuple[Floats, float]:
         """Return Δw and Δb, given r and s."""
@@ -68,39 +55,31 @@ class NewtonSystem(ABC):
 class CholeskySystem(NewtonSystem):
     """Solves the system exactly, by a Cholesky factorisation of the Hessian."""
 
-    def __init__(self, moments: WeightedMoments, fit_intercept: bool) -> None:
-        super().__init__(moments, fit_intercept)
-        self._factor = cholesky(moments.gram(self._centre), ridge=1.0)
+    def __init__(self, rows: WeightedRows, fit_intercept: bool) -> None:
+        super().__init__(rows, fit_intercept)
+        self._factor = cholesky(rows.gram(self._centre), ridge=1.0)
 
     def _solve_centred(self, rhs: Floats) -> Floats:
         return np.asarray(cho_solve(self._factor, rhs, check_finite=False), dtype=np.float64)
 
 
-class DiagonalSystem(NewtonSystem):
-    """Replaces the Hessian by a diagonal matrix, for use as a preconditioner."""
-
-    def __init__(self, moments: WeightedMoments, fit_intercept: bool) -> None:
-        super().__init__(moments, fit_intercept)
-        diagonal = moments.sum_of_squares() - self._total_weight * self._centre**2
-        self._preconditioner = diagonal_preconditioner(np.maximum(diagonal, 0))
-
-    def _solve_centred(self, rhs: Floats) -> Floats:
-        return self._preconditioner * rhs
-
-
-class ConjugateGradientSystem(DiagonalSystem):
+class ConjugateGradientSystem(NewtonSystem):
     """Solves the system approximately, by preconditioned conjugate gradients."""
 
     def __init__(self, rows: WeightedRows, fit_intercept: bool) -> None:
         super().__init__(rows, fit_intercept)
         self._rows = rows
+        diagonal = rows.sum_of_squares() - self._total_weight * self._centre**2
+        self._preconditioner = diagonal_preconditioner(np.maximum(diagonal, 0))
 
     def hessian_vector_product(self, vector: Floats) -> Floats:
         """Return the Hessian-vector product H·vector, in one pass over the rows."""
         return vector + self._rows.gram_vector_product(vector, float(self._centre @ vector))
 
     def _solve_centred(self, rhs: Floats) -> Floats:
-        return conjugate_gradients(self.hessian_vector_product, super()._solve_centred, rhs)
+        return conjugate_gradients(
+            self.hessian_vector_product, lambda residual: self._preconditioner * residual, rhs
+        )
 
 
 def solve_each(systems: Sequence[NewtonSystem], rhs: Floats) -> Floats:

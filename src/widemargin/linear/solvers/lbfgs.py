@@ -196,7 +196,7 @@ def _multiply_by_inverse_hessian(
 
 @jit
 def _precondition(centres: Floats, inverse_diagonal: Floats, scale: float, vector: Floats) -> None:
-    """Solve each output's system as `DiagonalSystem` does. Classes are made to sum to zero."""
+    """Solve each output's system with a diagonal Hessian. Classes are made to sum to zero."""
     n_classes, width = centres.shape
     for k in range(n_classes):
         coef = vector[k * width : (k + 1) * width - 1]
