@@ -50,8 +50,6 @@ def _same(name: str, module: Any, applies: Any, objective: Any = None, **params:
     """Return the setting of a class that both libraries have."""
     peer = getattr(module, name)
     extra = {"max_iter": MAX_ITER} if objective else {}
-    if module is neighbors:
-        extra = {"n_jobs": -1}
     if "random_state" in peer().get_params():
         extra["random_state"] = 0
     if params.get("l1_ratio") == 1:
@@ -230,9 +228,10 @@ def _measure(setting: Setting, name: str, split: Split) -> Cell:
         if setting.is_lazy:
             model.predict(split.X_test)
 
-    fit_seconds = _time_both(*(partial(fit, model) for model in models))
-    predict_seconds = _time_both(*(partial(model.predict, split.X_test) for model in models))
-    one_row = _time_both(*(partial(model.predict, split.X_test[:1]) for model in models))
+    fit_seconds = _time_both(fit, *models)
+    predict_seconds = _time_both(lambda model: model.predict(split.X_test), *models)
+    first_row = split.X_test[:1]
+    one_row = _time_both(lambda model: model.predict(first_row), *models)
     if setting.objective:
         ours, theirs = (setting.objective(model, split) for model in models)
         quality = f"objective {ours / theirs - 1:+.2%}"
@@ -247,16 +246,19 @@ def _measure(setting: Setting, name: str, split: Split) -> Cell:
     )
 
 
-def _time_both(ours: Callable[[], object], peer: Callable[[], object]) -> tuple[float, float]:
+def _time_both(job: Callable[[Any], object], ours: Any, peer: Any) -> tuple[float, float]:
     """Return the median times. Our first run is not timed, since it may compile."""
-    ours()
-    our_seconds = _median_seconds(ours)
-    peer_seconds = _median_seconds(peer)
+    job(ours)
+    our_seconds = _median_seconds(partial(job, ours))
+    peer_times = [_median_seconds(partial(job, peer))]
     # The peer's long fits are in LIBSVM, LIBLINEAR and Cython, which use one thread anyway.
-    if peer_seconds < 2 or "Logistic" in repr(peer):
+    if peer_times[0] < 2 or isinstance(peer, linear_model.LogisticRegression):
         with threadpool_limits(1):
-            peer_seconds = min(peer_seconds, _median_seconds(peer))
-    return our_seconds, peer_seconds
+            peer_times.append(_median_seconds(partial(job, peer)))
+    if hasattr(peer, "kneighbors"):
+        peer_times.append(_median_seconds(partial(job, peer.set_params(n_jobs=-1))))
+        peer.set_params(n_jobs=None)
+    return our_seconds, min(peer_times)
 
 
 def _median_seconds(job: Callable[[], object]) -> float:
