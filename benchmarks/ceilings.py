@@ -56,7 +56,7 @@ def _linear() -> Iterator[Timing]:
         solvers = [
             DualCoordinateDescent(problem, problem.origin(), pool, 0) for _ in range(_REPEATS)
         ]
-        seconds = _time(lambda: solvers.pop().run_epoch())
+        seconds = _time(lambda: solvers.pop().run_epochs(np.inf, 0.0, 1))
         yield Timing("An epoch of dual coordinate descent", seconds, _PASS, parallel_pass)
 
     def fit(estimator_type: type, n_epochs: int) -> None:
@@ -100,7 +100,7 @@ def _parsing() -> Iterator[Timing]:
         return f"1 {' '.join(pairs)}\n"
 
     blocks = ["".join(map(line, range(400))).encode()] * 400
-    seconds = _time(lambda: list(parse_blocks(iter(blocks), "", min_index=0)))
+    seconds = _time(lambda: list(parse_blocks(iter(blocks), "", min_index=0, n_jobs=None)))
     limit = _time_memory_pass([np.frombuffer(b"".join(blocks), np.uint8)], n_jobs=None)
     yield Timing("Parsing LIBSVM", seconds, _PASS, limit)
 

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -208,7 +209,7 @@ def test_ctrl_c_ends_a_long_fit_and_its_threads(make, n_classes):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     def interrupt(*_):
-        if not caught.is_set():
+        if not (caught.is_set() or global_compiler_lock.is_locked()):  # not in Numba's compiler
             raise KeyboardInterrupt
 
     sender = threading.Thread(target=send_interrupts)

@@ -56,7 +56,11 @@ class CodeCache:
         path = self._path(signature, result.codegen)
         if path is None or result.library.has_dynamic_globals:  # valid in this process only
             return
-        with suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        # Numba has no object code to save, and raises, if Ctrl-C landed in LLVM's callback.
+        with (
+            suppress(OSError, RuntimeError),
+            tempfile.TemporaryDirectory(dir=path.parent) as folder,
+        ):
             temporary = Path(folder, path.name)
             temporary.write_bytes(serialize.dumps(result._reduce()))
             temporary.chmod(0o644)

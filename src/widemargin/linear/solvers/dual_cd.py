@@ -55,7 +55,9 @@ def solve(
     problem: Problem, start: PrimalDual, pool: ThreadPool, tol: float, seed: int
 ) -> Iterator[Iterate]:
     """Yield an iterate after each run of epochs, which ends early once ``tol`` seems to be met."""
-    descent = (_ProximalDescent if problem.l1 else _Descent)(problem, start, pool, seed)
+    descent = (_ProximalDescent if problem.l1 else DualCoordinateDescent)(
+        problem, start, pool, seed
+    )
     max_visits = problem.rows.n_samples * max(_STEP_PASSES, _STEP_WORK / pass_cost(problem.rows))
     n_visits = descent.run_epochs(math.inf, 0.0, 1)
     # At the optimum, the objective is at least ½·Σ|β|.
@@ -76,7 +78,7 @@ def solve(
         n_visits = 0
 
 
-class _Descent:
+class DualCoordinateDescent:
     """Dual coordinate descent under the plain L2 penalty."""
 
     def __init__(self, problem: Problem, start: PrimalDual, pool: ThreadPool, seed: int) -> None:
@@ -162,7 +164,7 @@ class _Descent:
         return sums
 
 
-class _ProximalDescent(_Descent):
+class _ProximalDescent(DualCoordinateDescent):
     """Dual coordinate descent under an L1 penalty, where v = Xᵀβ + prox·centre."""
 
     def __init__(self, problem: Problem, start: PrimalDual, pool: ThreadPool, seed: int) -> None:
