@@ -48,7 +48,7 @@ def test_momentum_keeps_the_multipliers_feasible_and_w_their_sum(documents, n_jo
     streaks = []
     with thread_pool(n_jobs) as pool:
         problem = Objective(losses.HINGE, 3.0).problem(as_rows(X, pool), signs, np.ones(len(y)))
-        descent = dual_cd._Descent(problem, problem.origin(), pool, seed=0)
+        descent = dual_cd.DualCoordinateDescent(problem, problem.origin(), pool, seed=0)
         for _ in range(30):
             descent.run_epochs(0.0, 0.0, max_visits=1)
             streaks.append(descent.status.streak)
