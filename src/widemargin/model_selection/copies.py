@@ -105,7 +105,8 @@ def count_equal(*keys: NDArray[Any]) -> Integers:
 
 def copy_rule(inputs: Inputs, encoder: TableEncoder | None, hashes: Hashes, y: Targets) -> CopyRule:
     """Decide which of the equal rows are copies."""
-    n_equal = count_equal(hashes)
+    codes = codes_of(hashes)
+    n_equal = np.bincount(codes)[codes]
     if round((1 / n_equal).sum()) < MIN_DISTINCT_ROWS:
         return CopyRule(np.unique(hashes), counts_once=False, is_too_few=bool(n_equal.max() > 1))
     is_repeated = n_equal > 1
@@ -113,7 +114,7 @@ def copy_rule(inputs: Inputs, encoder: TableEncoder | None, hashes: Hashes, y: T
         return CopyRule(hashes[:0], counts_once=True)
     if isinstance(inputs, pl.DataFrame):
         assert encoder is not None
-        expected = _expected_equal_rows(inputs, encoder, hashes)
+        expected = _expected_equal_rows(inputs, encoder, codes)
     else:  # continuous values do not recur by chance, and discrete ones may
         is_discrete = len(np.unique(inputs.data[:100_000])) <= _MAX_DISCRETE_VALUES
         expected = np.full(len(y), float(is_discrete))
@@ -128,12 +129,11 @@ def copy_rule(inputs: Inputs, encoder: TableEncoder | None, hashes: Hashes, y: T
     return CopyRule(np.unique(hashes[is_common]), counts_once)
 
 
-def _expected_equal_rows(frame: pl.DataFrame, encoder: TableEncoder, hashes: Hashes) -> Floats:
+def _expected_equal_rows(frame: pl.DataFrame, encoder: TableEncoder, codes: Integers) -> Floats:
     """Return how many rows would equal each row by chance, if the columns were independent.
 
     Once that is improbable for all the rows that repeat, it is only an upper bound.
     """
-    codes = codes_of(hashes)
     is_first = codes == np.arange(len(codes))
     distinct = frame.filter(is_first)
     counts = np.bincount(codes, minlength=len(codes))[is_first]

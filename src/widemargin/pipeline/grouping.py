@@ -1,7 +1,7 @@
 """Decide which rows must stay in one fold, and say so.
 
 They are the rows of the user's groups, exact copies, and without those groups also the rows that
-share a repeating identifier, or else near-copies.
+share a repeating identifier, and near-copies.
 """
 
 import logging
