@@ -1,28 +1,33 @@
-"""Run the named benchmarks, or all of them, and print the results as Markdown."""
+"""Run the named benchmarks, or all of them, and print the results as Markdown.
+
+Each runs in a process of its own, so that one peer's threads and memory do not slow the next.
+"""
 
 import argparse
 import platform
-from importlib import import_module
+import subprocess
+import sys
+import time
 
 from widemargin.numerics.threads import count_workers
 
 QUICK = ("everyday",)
 BENCHMARKS = (
-    "everyday",
-    "documents",
-    "wide",
-    "linear",
-    "penalties",
     "kernel",
-    "online",
+    "linear",
     "boosting",
-    "neighbors",
     "large",
     "reading",
     "text",
     "startup",
     "ceilings",
     "coverage",
+    "penalties",
+    "online",
+    "neighbors",
+    "documents",
+    "wide",
+    "everyday",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -34,5 +39,13 @@ if unknown := set(benchmarks).difference(BENCHMARKS):
     parser.error(f"there is no benchmark called {unknown.pop()}")
 
 print(f"{count_workers(None)} cores, {platform.machine()}, Python {platform.python_version()}")
+failures = []
 for name in benchmarks:
-    import_module(f"benchmarks.{name}").run()
+    print(f"\n## {name}", flush=True)
+    started = time.perf_counter()
+    program = f"from benchmarks.{name} import run; run()"
+    if subprocess.run([sys.executable, "-c", program], check=False).returncode:
+        failures.append(name)
+    print(f"\n`{name}` took {(time.perf_counter() - started) / 60:.1f} minutes.", flush=True)
+if failures:
+    sys.exit(f"These benchmarks failed: {', '.join(failures)}")

@@ -24,6 +24,8 @@ class Contender:
     parameter: str = ""
     judge: Callable[[Any], tuple[str, bool]] | None = None
     """For a contender whose job differs from the benchmark's."""
+    warm_up: Callable[[], object] | None = None
+    """A small job through the same code. It lets a first run of minutes count as a timed one."""
     seconds: list[float] = field(default_factory=list)
 
 
@@ -37,7 +39,7 @@ def benchmark(
 
     ``judge`` describes a result's quality and says whether it is enough. Each contender is timed at
     the first of its settings that is enough; finding that setting also warms it up, so no
-    contender's first run is timed.
+    contender is timed cold.
     """
     entries = [
         (contender, *_qualify(contender, contender.judge or judge)) for contender in contenders
@@ -84,16 +86,21 @@ def close_to_best(
 def _qualify(
     contender: Contender, judge: Callable[[Any], tuple[str, bool]]
 ) -> tuple[Any, str, str]:
+    if contender.warm_up:
+        contender.warm_up()
     for setting in contender.settings:
+        gc.collect()
         started = time.perf_counter()
         result, megabytes = with_peak_memory(contender.run, setting)
-        is_long = time.perf_counter() - started > ENOUGH_SECONDS  # too long to try a stricter one
+        seconds = time.perf_counter() - started
+        is_long = seconds > ENOUGH_SECONDS  # too long to try a stricter setting
         quality, enough = judge(result)
-        if enough:
-            return setting, quality, megabytes
-        if is_long:
+        if enough or is_long:
             break
-    return setting, f"{quality}: **not enough**", megabytes
+    is_warm = contender.warm_up or setting != contender.settings[0]
+    if is_long and is_warm:
+        contender.seconds.append(seconds)
+    return setting, quality if enough else f"{quality}: **not enough**", megabytes
 
 
 def with_peak_memory(run: Callable[[Any], Any], setting: Any) -> tuple[Any, str]:

@@ -6,6 +6,7 @@ include the certificate.
 """
 
 import time
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -61,7 +62,7 @@ def _benchmark_fit(title: str, X: Array, y: Array, **params: float) -> dict[str,
             models[name] = make(**params, **options).fit(rows, y)
             return models[name]
 
-        return Contender(name, fit)
+        return Contender(name, fit, warm_up=lambda: make(**params).fit(rows[::20], y[::20]))
 
     X64 = X.astype(np.float64)
     X32 = X.astype(np.float32)
@@ -98,7 +99,8 @@ def _benchmark_prediction(models: dict[str, BaseEstimator], X: Array) -> None:
         return f"{n_different} labels differ from ours", n_different <= len(labels) / 1000
 
     contenders = [
-        Contender(name, lambda _, m=model: m.predict(X)) for name, model in models.items()
+        Contender(name, lambda _, m=model: m.predict(X), warm_up=partial(model.predict, X[:100]))
+        for name, model in models.items()
     ]
     benchmark("Predicting Fashion-MNIST's 10,000 test rows with those models", contenders, judge, 5)
 
@@ -117,7 +119,11 @@ def _benchmark_search(X: Array, y: Array) -> None:
     peer = GridSearchCV(svm.SVC(cache_size=CACHE_MB), GRID, cv=5, n_jobs=-1)
     contenders = [
         Contender("widemargin", lambda _: widemargin.grid_search(widemargin.SVC(), GRID, X, y)),
-        Contender("GridSearchCV over scikit-learn, all cores", lambda _: peer.fit(X, y)),
+        Contender(
+            "GridSearchCV over scikit-learn, all cores",
+            lambda _: peer.fit(X, y),
+            warm_up=lambda: peer.fit(X[:200], y[:200]),
+        ),
     ]
     benchmark(
         "A 5 × 5 grid with five folds: Fashion-MNIST, 5,000 rows, ten classes", contenders, judge, 3
