@@ -39,12 +39,14 @@ def awkward_data(seed, n_samples, n_features, n_classes):
 
 
 def split_criterion(y, sample_weight, goes_right, algorithm):
-    """Return a split's weighted error under SAMME, or its normaliser Z under AdaBoost.MH."""
+    """Return a split's weighted error or Gini impurity under SAMME, or its Z under AdaBoost.MH."""
     sides = (goes_right, ~goes_right)
     positive = np.array([np.bincount(y[side], sample_weight[side], y.max() + 1) for side in sides])
     positive = positive / sample_weight.sum()
-    if algorithm == "SAMME":
+    if algorithm == "SAMME" and y.max() == 1:
         return 1 - positive.max(axis=1).sum()
+    if algorithm == "SAMME":
+        return 1 - sum(side @ side / side.sum() for side in positive if side.any())
     negative = (positive.sum(axis=1, keepdims=True) - positive).clip(0)
     return 2 * np.sqrt(positive * negative).mean(axis=1).sum()
 
@@ -97,9 +99,13 @@ def test_the_first_stump_is_the_best_of_all(
 ):
     X, y, sample_weight = awkward_data(seed, n_samples, n_features, n_classes)
     model = AdaBoostClassifier(n_estimators=1, algorithm=algorithm)
-    scores = model.fit(container(X), y, sample_weight).model_.scores(X)
-    in_first_rows_leaf = np.isclose(scores, scores[0]).all(axis=1)
-    found = split_criterion(y, sample_weight, in_first_rows_leaf, algorithm)
+    trees = model.fit(container(X), y, sample_weight).model_.ensemble
+    goes_right = np.zeros(n_samples, bool)
+    if len(trees) and trees.features[0] >= 0:
+        column = X[:, trees.features[0]]
+        is_above = column > trees.thresholds[0]
+        goes_right = np.where(np.isnan(column), trees.missing_goes_right[0], is_above)
+    found = split_criterion(y, sample_weight, goes_right, algorithm)
     assert found == pytest.approx(best_criterion(X, y, sample_weight, algorithm), abs=1e-7)
 
 
@@ -189,6 +195,14 @@ def test_deeper_trees_learn_an_interaction_that_stumps_cannot(algorithm):
     assert trees.feature_importances_[[0, 2]].sum() > 0.7
     with pytest.raises(InputError, match="stumps"):
         trees.scorecard()
+
+
+def test_with_many_classes_the_stumps_are_scikit_learns(noisy):
+    X, y = noisy(300, 6, 5)
+    ours = AdaBoostClassifier(n_estimators=15).fit(X, y)
+    theirs = ensemble.AdaBoostClassifier(n_estimators=15, random_state=0).fit(X, y)
+    assert_allclose(ours.estimator_errors_, theirs.estimator_errors_)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-12)
 
 
 def test_mh_is_far_better_than_samme_on_many_classes():

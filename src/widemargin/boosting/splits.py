@@ -74,7 +74,7 @@ class Splitter:
         return _first_best(self._pool.map(scan, self._column_ranges))
 
     def best_split(self, weights: Distribution, class_sums: Floats, criterion: int) -> Split:
-        """Return the best split under any criterion, for any number of classes."""
+        """Return the best split under ``GINI`` or ``NORMALISER``, for any number of classes."""
         no_split = Split(node_impurity(class_sums, weights, criterion), -1, 0.0, EITHER)
 
         def scan(columns: tuple[int, int]) -> Split:
@@ -286,13 +286,13 @@ def _set_to_zero(class_sums: Floats) -> None:
 
 @jit
 def node_impurity(class_sums: Floats, weights: Distribution, criterion: int) -> float:
-    """Return a node's impurity under a criterion, multiplied by the node's weight."""
+    """Return a node's impurity under ``GINI`` or ``NORMALISER``, times the node's weight."""
     return _impurity(class_sums, weights, criterion)
 
 
 @inline_sum
 def _impurity(class_sums: Floats, weights: Distribution, criterion: int) -> float:
-    total = largest = squares = 0.0
+    total = squares = 0.0
     if criterion == NORMALISER:
         # Z = 2·Σ √(W₊·W₋). With two classes, W₋ of the first is W₊ of the second.
         n_scores = max(weights.other_classes.shape[1], 1)
@@ -302,6 +302,5 @@ def _impurity(class_sums: Floats, weights: Distribution, criterion: int) -> floa
         return 2 * total
     for weight in class_sums:
         total += weight
-        largest = max(largest, weight)
         squares += weight * weight
-    return total - (largest if criterion == ERROR else squares / max(total, 1e-300))
+    return total - squares / max(total, 1e-300)

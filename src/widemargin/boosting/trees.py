@@ -1,8 +1,9 @@
 """Grow the built-in weak hypothesis: a stump, or a shallow decision tree built greedily.
 
-Under SAMME the splits at the greatest depth minimise the weighted error. Those above them minimise
-the Gini impurity, since a useful split often lowers the error only together with the next one.
-Under AdaBoost.MH every split minimises the normaliser Z.
+Under SAMME with two classes, the splits at the greatest depth minimise the weighted error. All
+others minimise the Gini impurity: a useful split often lowers the error only together with the next
+one, and with more classes the error is blind to all but the heaviest class on each side. Under
+AdaBoost.MH every split minimises the normaliser Z.
 """
 
 from dataclasses import dataclass
@@ -70,8 +71,8 @@ class TreeGrower:
             self._pool.raise_if_cancelled()
             index, depth, splitter = stack.pop()
             node = nodes[index]
-            criterion = self._criterion(depth)
-            if criterion == ERROR and len(class_sums) == 2:
+            criterion = self._criterion(depth, len(class_sums))
+            if criterion == ERROR:
                 impurity = min(node.class_sums)
                 split = splitter.best_binary_split(weights.signed, node.class_sums, max_growth)
             else:
@@ -102,10 +103,10 @@ class TreeGrower:
                     stack.append((child, depth + 1, Splitter(child_columns, self._pool)))
         return nodes, leaves
 
-    def _criterion(self, depth: int) -> int:
+    def _criterion(self, depth: int, n_classes: int) -> int:
         if self._is_real:
             return NORMALISER
-        return ERROR if depth == self._max_depth else GINI
+        return ERROR if n_classes == 2 and depth == self._max_depth else GINI
 
 
 @jit
