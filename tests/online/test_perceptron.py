@@ -148,6 +148,31 @@ def test_defaults_give_good_weights_on_noisy_rows_sorted_by_class(
     assert online.score(X[3000:], y[3000:]) > svm.score(X[3000:], y[3000:]) - 0.03
 
 
+def test_the_wait_ends_early_once_the_updates_prove_the_margin_small():
+    pla = Perceptron().fit(*XOR)  # each epoch's four updates nearly cancel
+    patient = Perceptron(n_iter_no_change=200).fit(*XOR)
+    assert pla.certificate_.stop_reason == "no_improvement"
+    assert pla.n_iter_ < 200 < patient.n_iter_
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("n_features", [2, 10])
+def test_the_defaults_separate_rows_that_have_a_margin(seed, n_features):
+    X, y = make_separable(seed, 300, n_features)
+    assert Perceptron().fit(X, y).certificate_.converged
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_many_classes_of_wide_rows_are_separated_near_the_average(seed):
+    rng = np.random.default_rng(seed)
+    X = (rng.random((200, 2000)) < 0.01) / 4.5
+    y = rng.integers(4, size=200)
+    pla = Perceptron().fit(X, y)
+    assert (pla.certificate_.training_errors, pla.score(X, y)) == (0, 1)
+    assert pla.n_updates_ <= pla.certificate_.mistake_bound
+    assert_allclose(pla.intercept_, Perceptron(keep="average").fit(X, y).intercept_)
+
+
 @pytest.mark.parametrize("n_samples", [40, 400, 3000], ids=["few", "some", "many mistakes"])
 @pytest.mark.parametrize(
     "params",

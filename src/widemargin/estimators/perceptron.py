@@ -172,8 +172,8 @@ class Perceptron(MistakeDrivenClassifier):
     keep : {"auto", "last", "pocket", "average"}, default="auto"
         Which weights to return. "pocket" keeps those with the fewest errors after any update, which
         costs a pass over the rows for each update. "average" is the mean over all steps. "auto" is
-        the last weights if they separate the rows, and otherwise the best of the averages at the
-        end of each epoch.
+        the last weights if they separate the rows, and otherwise the average. For several outputs
+        and more features than rows, it is the average, corrected until it separates the rows too.
     shuffle : bool or "mistakes", default=True
         Cycle through the rows in one random order, or in the given order. "mistakes" picks a random
         misclassified row for each update, as the textbook pocket algorithm does.
@@ -190,7 +190,8 @@ class Perceptron(MistakeDrivenClassifier):
         The least decrease in the error rate that counts as an improvement. None trains until an
         epoch has no mistake or a limit is reached.
     n_iter_no_change : int or "auto", default="auto"
-        Stop after this many epochs without an improvement. "auto" is 5, or up to 200 on few rows.
+        Stop after this many epochs without an improvement. "auto" is 5, or up to 200 on few rows
+        while the fit may yet converge.
     early_stopping : bool, default=False
         Measure the error rate on validation rows, which are held out of training.
     validation_fraction : float, default=0.1

@@ -119,7 +119,8 @@ class BaseSGD(OnlineEstimator):
         if self.eta0 is None:  # with a given eta0, the steps are exactly the textbook ones
             squared_norms = data.rows.squared_norms[data.sample_weight > 0][:_NORM_SAMPLES]
             rule = replace(rule, initial_intercept=self._initial_intercept(data))
-            rule = with_intercept_rate(rule, float(np.median(squared_norms)))
+            median = float(np.sort(squared_norms)[len(squared_norms) // 2])
+            rule = with_intercept_rate(rule, median)
             rule = replace(rule, rate=select_rate(rule, data, seed))
         return self._with_default_t0(rule, n_samples)
 

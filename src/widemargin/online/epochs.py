@@ -29,7 +29,7 @@ class EpochSettings:
     patience: int = 5
     """Stop after this many epochs without an improvement."""
     short_patience: int = 5
-    """The same, for a perceptron that makes too many mistakes to be about to converge."""
+    """The same, for a perceptron that is far from converging."""
     max_epochs: int | None = None
     validation_weight: Floats | None = None
     """The sample weights of the held-out rows, and zero for the others."""

@@ -40,7 +40,7 @@ def mistake_certificate(
 ) -> MistakeCertificate:
     """Return the training errors and margin of a fit, and Novikoff's bound if it applies."""
     is_used = data.sample_weight > 0
-    radius = math.sqrt(data.rows.squared_norms[is_used].max() + rule.fit_intercept)
+    radius = data.radius(rule.fit_intercept)
     n_errors = 0
     margins = []
     for output, (coef, intercept) in enumerate(hyperplanes):

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers
-from widemargin.numerics.jit import inline, jit
+from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.rows import Rows, add_scaled, dot, entry, span
 from widemargin.online.training_set import Targets
 from widemargin.online.weights import (
@@ -48,7 +48,24 @@ class Epochs(NamedTuple):
 
     n_mistakes: Floats
     coefs: Floats
+    """Without columns if the averages were not asked for."""
     intercepts: Floats
+
+
+class StallTest(NamedTuple):
+    """The signs, after an epoch, that a perceptron is far from converging.
+
+    After t updates from zero, w/(η·t) is a mean of rows y·x, so no hyperplane has a margin above
+    its norm. Weights that grow slowly therefore prove that the margin is small, if there is one.
+    """
+
+    many_mistakes: float = math.inf
+    """In one epoch."""
+    slow_growth: float = 0.0
+    """Of ‖w‖, for each update."""
+
+    def holds(self, weights: WeightVector, n_mistakes: float) -> bool:
+        return _is_stalled(self, n_mistakes, weights.unscaled_coef, weights.scalars)
 
 
 class _CompiledMistakeRule(NamedTuple):
@@ -132,15 +149,17 @@ class MistakeRule:
         rows: Rows,
         targets: Targets,
         order: Integers,
-        max_mistakes: Floats,
+        stall: StallTest,
+        n_epochs: tuple[int, int],
+        with_averages: bool,
     ) -> Epochs:
-        """Run an epoch for each limit, but stop after one whose mistakes are none or reach it."""
-        n_epochs = len(max_mistakes)
-        epochs = Epochs(
-            np.empty(n_epochs), np.empty((n_epochs, rows.n_features)), np.empty(n_epochs)
-        )
+        """Run epochs until one has no mistake. ``n_epochs`` is the limit if stalled, and if not."""
+        n_if_stalled, n_at_most = n_epochs
+        coefs = np.empty((n_at_most, rows.n_features if with_averages else 0))
+        epochs = Epochs(np.empty(n_at_most), coefs, np.empty(n_at_most))
+        rule = self._compiled()
         n_run = _train_epochs(
-            rows, targets, order, self._compiled(), max_mistakes, *weights.arrays, NO_SCORES, epochs
+            rows, targets, order, rule, stall, n_if_stalled, *weights.arrays, NO_SCORES, epochs
         )
         return Epochs(*(array[:n_run] for array in epochs))
 
@@ -227,7 +246,8 @@ def _train_epochs(
     targets: Targets,
     order: Integers,
     rule: _CompiledMistakeRule,
-    max_mistakes: Floats,
+    stall: StallTest,
+    n_if_stalled: int,
     coef: Floats,
     average_offset: Floats,
     exponents: Floats,
@@ -236,16 +256,32 @@ def _train_epochs(
     epochs: Epochs,
 ) -> int:
     n_mistakes, coefs, intercepts = epochs
-    for k in range(len(max_mistakes)):
+    for k in range(len(n_mistakes)):
         updates_before = scalars[N_UPDATES]
         _train(
             rows, targets, order, rule, len(order), coef, average_offset, exponents, scalars, scores
         )
         n_mistakes[k] = scalars[N_UPDATES] - updates_before
         intercepts[k] = store_average(coef, average_offset, scalars, coefs[k])
-        if not 0 < n_mistakes[k] < max_mistakes[k]:
+        may_stop = k + 1 >= n_if_stalled and _is_stalled(stall, n_mistakes[k], coef, scalars)
+        if may_stop or n_mistakes[k] == 0:
             return k + 1
-    return len(max_mistakes)
+    return len(n_mistakes)
+
+
+@jit
+def _is_stalled(stall: StallTest, n_mistakes: float, coef: Floats, scalars: Floats) -> bool:
+    if n_mistakes >= stall.many_mistakes:
+        return True
+    return bool(_norm(coef, scalars[INTERCEPT]) < stall.slow_growth * scalars[N_UPDATES])
+
+
+@inline_sum
+def _norm(coef: Floats, intercept: float) -> float:
+    total = intercept * intercept
+    for j in range(len(coef)):
+        total += coef[j] * coef[j]
+    return math.sqrt(total)
 
 
 @inline

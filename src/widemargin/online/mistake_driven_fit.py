@@ -8,6 +8,7 @@ when the training or the validation error stops improving, or at a limit on epoc
 import math
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -18,16 +19,17 @@ from widemargin.numerics.matmul import matmul
 from widemargin.numerics.matvec import pass_cost, score
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
-from widemargin.numerics.validation import take_rows
 from widemargin.online.epochs import EpochSettings, EpochStatus, StoppingRule, epochs_per_step
-from widemargin.online.mistake_driven import ADDITIVE, Epochs, MistakeRule
+from widemargin.online.mistake_driven import ADDITIVE, Epochs, MistakeRule, StallTest
 from widemargin.online.model import interruptible_chunks
 from widemargin.online.training_set import MIN_TRIAL_SAMPLES, Targets, TrainingSet
 from widemargin.online.weights import NO_SCORES, Hyperplane, WeightVector
 
 Keep: TypeAlias = Literal["auto", "last", "pocket", "average"]
 
-_MANY_MISTAKES = 100  # in one epoch: the perceptron is not about to converge
+_MANY_MISTAKES = 100.0  # in one epoch: the perceptron is not about to converge
+_SMALL_MARGIN = 0.005  # relative to the radius: Novikoff's bound is then 40,000 updates
+_MAX_CORRECTIONS = 10  # rounds in which the average may be made to separate the rows
 _CALL_OVERHEAD = 20_000  # the cost of a call from Python, in the units of `pass_cost`
 _MIN_MATMUL_HYPERPLANES = 4  # fewer are sooner evaluated one by one
 
@@ -47,20 +49,19 @@ def select_winnow_rate(rule: MistakeRule, data: TrainingSet, seed: int) -> float
     Each candidate trains for one epoch on the sample. The lowest is returned unless another makes
     clearly fewer mistakes.
     """
-    indices = data.trial_indices(seed)
-    if len(indices) < MIN_TRIAL_SAMPLES:
+    data, order = data.trial_sample(seed)
+    if len(order) < MIN_TRIAL_SAMPLES:
         return rule.rate
-    rows = take_rows(data.rows, indices)
-    row_norm = math.sqrt(rows.squared_norms.mean())
+    rows = data.rows
+    row_norm = math.sqrt(rows.squared_norms[order].mean())
     rates = [rule.rate]
     while rates[-1] * row_norm > _NEARLY_ADDITIVE and len(rates) < _MAX_CANDIDATES:
         rates.append(rates[-1] / _RATE_RATIO)
 
     candidates = [replace(rule, rate=rate, averaged=False) for rate in rates]
-    order = np.arange(len(indices))
     mistakes = np.zeros(len(rates))
     for output in range(data.n_outputs):
-        targets = data.targets(output).take(indices)
+        targets = data.targets(output)
         for k, candidate in enumerate(candidates):
             weights = candidate.initial_weights(rows.n_features)
             mistakes[k] += candidate.train(weights, rows, targets, order, NO_SCORES)
@@ -105,20 +106,30 @@ class MistakeDrivenTrainer:
         self._epoch_settings = epoch_settings
         self._fit_settings = fit_settings
         self._pool = pool
-        self._rng = np.random.default_rng(epoch_settings.seed)
         self._pocket: Hyperplane | None = None
         self._pocket_error = math.inf
         self._has_converged = False
         self._stopping = StoppingRule(epoch_settings)
         self._error = math.nan
-        # Winnow's average improves irregularly, so it always gets the full patience.
-        self._many_mistakes = _MANY_MISTAKES if rule.kind == ADDITIVE else math.inf
+        self._stall = _stall_test(rule, data)
+        # The perceptron's average improves steadily, so it need not be evaluated after each epoch.
+        self._evaluates_lazily = (
+            rule.kind == ADDITIVE
+            and fit_settings.keep == "auto"
+            and epoch_settings.validation_weight is None
+        )
+        self._average_error = math.inf
+        self._corrected_average: Hyperplane | None = None
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._epoch_settings.seed)
 
     def result(self) -> Hyperplane:
         """Return the weights that ``keep`` selects, if the fit were to end now."""
         keep = self._fit_settings.keep
         if keep == "last" or (self._has_converged and keep != "average"):
-            return self._weights.current()
+            return self._corrected_average or self._weights.current()
         return self._pocket or self._weights.average()
 
     def epochs(self) -> Iterator[list[EpochStatus]]:
@@ -137,17 +148,62 @@ class MistakeDrivenTrainer:
                 epochs = self._run_batch(targets, order)
             else:
                 epochs = yield from self._run_epoch(targets, order)
-            errors = self._evaluate(epochs, targets, epochs.n_mistakes / len(order))
+            *mistakes, last_mistakes = epochs.n_mistakes.tolist()
+            *errors, self._error = self._evaluate(epochs, targets, len(order)).tolist()
             statuses = []
-            for n_mistakes, error in zip(epochs.n_mistakes.tolist(), errors.tolist(), strict=True):
+            for n_mistakes, error in zip(mistakes, errors, strict=True):
                 n_updates += int(n_mistakes)
-                short_patience = n_mistakes >= self._many_mistakes
-                reason = self._stopping.end_epoch(error, short_patience=short_patience)
+                self._stopping.end_epoch(error)
                 statuses.append(EpochStatus(self._stopping.n_epochs, n_updates, error))
-            self._error = error
-            self._has_converged = n_mistakes == 0
-            statuses[-1] = statuses[-1]._replace(stop_reason=self._stop_reason() or reason)
+            statuses.append(self._end_last_epoch(last_mistakes, targets))
+            if self._has_converged and self._prefers_average(len(order)):
+                self._corrected_average = self._correct_average(targets, order)
             yield statuses
+
+    def _prefers_average(self, n_samples: int) -> bool:
+        """Return whether the last weights are a poor choice, even if they separate the rows.
+
+        With more features than rows, nearly any labels are separable. Each output's last intercept
+        is then off by up to a whole step, which upsets the comparison of their scores.
+        """
+        is_wide = self._data.rows.n_features > n_samples
+        return self._evaluates_lazily and is_wide and self._data.n_outputs > 1
+
+    def _correct_average(self, targets: Targets, order: Integers) -> Hyperplane | None:
+        """Train the average, at its own intercept, until it separates the rows. None if it fails.
+
+        Only rows that it has misclassified are visited, between checks of all.
+        """
+        rows = self._data.rows
+        rule = replace(self._rule, t0=0.0, fit_intercept=False, averaged=False)
+        weights = rule.warm_start(self._weights.average())
+        is_active = np.zeros(rows.n_samples, bool)
+        for _ in range(_MAX_CORRECTIONS):
+            scores = score(rows, *weights.current(), self._pool)
+            is_mistake = rule.is_mistake(targets.y, scores)
+            if not is_mistake[order].any():
+                return weights.current()
+            is_active |= is_mistake
+            active = order[is_active[order]]
+            n_epochs = len(order) // len(active)  # the work of one pass
+            rule.train_epochs(
+                weights, rows, targets, active, StallTest(), (1, n_epochs), with_averages=False
+            )
+        return None
+
+    def _end_last_epoch(self, n_mistakes: float, targets: Targets) -> EpochStatus:
+        """Apply the stopping rules to the last epoch of a batch, the only one that may be final."""
+        stopping = self._stopping
+        self._has_converged = n_mistakes == 0
+        is_stalled = self._stall.holds(self._weights, n_mistakes)
+        if self._evaluates_lazily and self._epoch_settings.tol is not None and n_mistakes:
+            is_last_chance = stopping.epochs_until_stop(2, short_patience=is_stalled) == 1
+            if is_last_chance or not stopping.n_epochs:
+                self._average_error = self._error_rate(self._weights.average(), targets)
+                self._error = min(self._error, self._average_error)
+        reason = stopping.end_epoch(self._error, short_patience=is_stalled)
+        reason = self._stop_reason() or reason
+        return EpochStatus(stopping.n_epochs, self._weights.n_updates, self._error, reason)
 
     def _can_batch_epochs(self) -> bool:
         """Return whether epochs are short, and nothing needs to look at single updates."""
@@ -161,11 +217,13 @@ class MistakeDrivenTrainer:
     def _run_batch(self, targets: Targets, order: Integers) -> Epochs:
         """Run epochs up to the first after which the fit may stop, whatever their errors."""
         rows = self._data.rows
-        n_epochs = self._stopping.epochs_until_stop(epochs_per_step(rows))
-        n_short = self._stopping.epochs_until_stop(n_epochs, short_patience=True)
-        max_mistakes = np.full(n_epochs, self._many_mistakes, np.float64)
-        max_mistakes[: n_short - 1] = math.inf
-        return self._rule.train_epochs(self._weights, rows, targets, order, max_mistakes)
+        is_lazy = self._evaluates_lazily
+        n_at_most = 1 if is_lazy and not self._stopping.n_epochs else epochs_per_step(rows)
+        n_at_most = self._stopping.epochs_until_stop(n_at_most)
+        n_epochs = self._stopping.epochs_until_stop(n_at_most, short_patience=True), n_at_most
+        return self._rule.train_epochs(
+            self._weights, rows, targets, order, self._stall, n_epochs, with_averages=not is_lazy
+        )
 
     def _run_epoch(
         self, targets: Targets, order: Integers
@@ -228,13 +286,16 @@ class MistakeDrivenTrainer:
     def _updates_left(self) -> int:
         return (self._fit_settings.max_updates or 2**62) - self._weights.n_updates
 
-    def _evaluate(self, epochs: Epochs, targets: Targets, mistake_rates: Floats) -> Floats:
+    def _evaluate(self, epochs: Epochs, targets: Targets, n_samples: int) -> Floats:
         """Return the errors that the stopping rule monitors. "auto" also updates the pocket."""
         keep = self._fit_settings.keep
         if keep == "pocket":
             return np.array([self._pocket_error])
+        mistake_rates = epochs.n_mistakes / n_samples
         if self._epoch_settings.tol is None:  # only the history reads them, so spare the evaluation
             return mistake_rates
+        if self._evaluates_lazily:
+            return np.minimum(self._average_error, mistake_rates)
         errors = self._error_rates(epochs.coefs, epochs.intercepts, targets)
         if keep != "auto":
             return errors
@@ -248,27 +309,28 @@ class MistakeDrivenTrainer:
 
     def _update_pocket(self, targets: Targets) -> None:
         """Keep the current weights if they have the lowest error so far."""
-        coef, intercept = candidate = self._weights.current()
-        (error,) = self._error_rates(coef[None], np.array([intercept]), targets)
-        self._keep_if_best(candidate, error)
+        candidate = self._weights.current()
+        self._keep_if_best(candidate, self._error_rate(candidate, targets))
 
     def _keep_if_best(self, candidate: Hyperplane, error: float) -> None:
         if error < self._pocket_error:
             self._pocket = candidate
             self._pocket_error = error
 
+    def _error_rate(self, hyperplane: Hyperplane, targets: Targets) -> float:
+        return float(self._errors_of(score(self._data.rows, *hyperplane, self._pool), targets))
+
     def _error_rates(self, coefs: Floats, intercepts: Floats, targets: Targets) -> Floats:
-        """Return hyperplanes' weighted error rates on the validation or else the training rows."""
+        if len(coefs) >= _MIN_MATMUL_HYPERPLANES:
+            return self._errors_of(matmul(self._data.rows, coefs.T, intercepts).T, targets)
+        return np.array([self._error_rate(h, targets) for h in map(Hyperplane, coefs, intercepts)])
+
+    def _errors_of(self, scores: Floats, targets: Targets) -> Floats:
+        """Return the weighted error rate on the validation or else the training rows."""
         sample_weight = self._epoch_settings.validation_weight
         if sample_weight is None:
             sample_weight = targets.sample_weight
-        rows = self._data.rows
-        if len(coefs) >= _MIN_MATMUL_HYPERPLANES:
-            is_positive = (matmul(rows, coefs.T, intercepts) > 0).T
-        else:
-            hyperplanes = zip(coefs, intercepts, strict=True)
-            is_positive = np.array([score(rows, w, b, self._pool) > 0 for w, b in hyperplanes])
-        is_wrong = is_positive != (targets.y > 0)
+        is_wrong = (scores > 0) != (targets.y > 0)
         return np.asarray(is_wrong @ sample_weight / sample_weight.sum())
 
     def _stop_reason(self) -> StopReason | None:
@@ -282,3 +344,12 @@ class MistakeDrivenTrainer:
         if t0 and tol and t0 <= tol * (self._weights.n_updates + t0):
             return "rate_vanished"
         return None
+
+
+def _stall_test(rule: MistakeRule, data: TrainingSet) -> StallTest:
+    """Return the test after which the short patience applies."""
+    if rule.kind != ADDITIVE:  # Winnow's average improves irregularly
+        return StallTest()
+    least_weight = float(data.sample_weight[data.sample_weight > 0].min())
+    least_rate = 0.0 if rule.t0 else rule.rate * least_weight
+    return StallTest(_MANY_MISTAKES, least_rate * _SMALL_MARGIN * data.radius(rule.fit_intercept))

@@ -13,6 +13,8 @@ The cumulative penalty is the AUXILIARY scalar of the `WeightVector`, and the si
 each weight has received is its ``auxiliary`` array. Both are in the units of ``unscaled_coef``.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +32,7 @@ from widemargin.online.weights import (
     N_AVERAGED,
     N_STEPS,
     N_UPDATES,
+    NO_SCORES,
     SCALE,
     SCALE_SUM,
     Hyperplane,
@@ -103,11 +106,35 @@ class SgdRule:
     def train(
         self, weights: WeightVector, rows: Rows, targets: Targets, order: Integers, scores: Floats
     ) -> float:
-        rule = _CompiledSgdRule(
+        return _train(rows, targets, order, self._compiled(self.rate), *weights.arrays, scores)
+
+    def bind(
+        self, weights: WeightVector, rows: Rows, targets: Targets
+    ) -> Callable[[Integers], float]:
+        """Return `train` as a function of the order alone, which is quicker to call."""
+        arguments = (self._compiled(self.rate), *weights.arrays, NO_SCORES)
+        return lambda order: _train(rows, targets, order, *arguments)
+
+    def loss_by_rate(
+        self, rows: Rows, targets: Targets, order: Integers
+    ) -> Callable[[float], float]:
+        """Return a function from a learning rate to the loss of `train` from the first weights."""
+        initial = self.initial_weights(rows.n_features).arrays
+
+        def loss(rate: float) -> float:
+            coef, offset, auxiliary, scalars = map(np.ndarray.copy, initial)
+            rule = self._compiled(rate)
+            total = _train(rows, targets, order, rule, coef, offset, auxiliary, scalars, NO_SCORES)
+            return total if math.isfinite(total) else math.inf
+
+        return loss
+
+    def _compiled(self, rate: float) -> _CompiledSgdRule:
+        return _CompiledSgdRule(
             self.loss,
             self.l1,
             self.l2,
-            self.rate,
+            rate,
             self.t0,
             self.power_t,
             self.clip_steps,
@@ -115,7 +142,6 @@ class SgdRule:
             self.loss_factor,
             self.intercept_rate_ratio,
         )
-        return _train(rows, targets, order, rule, *weights.arrays, scores)
 
     def hyperplane(self, weights: WeightVector) -> Hyperplane:
         if not len(weights.auxiliary):

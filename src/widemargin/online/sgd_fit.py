@@ -23,13 +23,12 @@ from widemargin.numerics.matvec import score
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import ThreadPool
-from widemargin.numerics.validation import take_rows
 from widemargin.online.epochs import EpochSettings, EpochStatus, StoppingRule, epochs_per_step
 from widemargin.online.intercept import best_shift
 from widemargin.online.model import interruptible_chunks, overflow_error
 from widemargin.online.sgd import SgdRule
 from widemargin.online.training_set import MIN_TRIAL_SAMPLES, Targets, TrainingSet
-from widemargin.online.weights import NO_SCORES, WeightVector
+from widemargin.online.weights import WeightVector
 
 _TRIAL_RATE_FACTORS = 2.0 ** np.arange(-8, 6)  # multiples of `default_rate`
 _CONTINUATION_RATE_FACTOR = 0.03  # low, so that a few new rows barely move an exact optimum
@@ -63,24 +62,19 @@ def select_rate(rule: SgdRule, data: TrainingSet, seed: int) -> float:
     Each candidate trains the first output for one epoch. The loss is assumed to be unimodal in the
     rate, so bisection needs to try only a few of them.
     """
-    indices = data.trial_indices(seed)
-    base_rate = default_rate(rule, float(data.rows.squared_norms[indices].mean()))
-    if len(indices) < MIN_TRIAL_SAMPLES:
+    data, order = data.trial_sample(seed)
+    rows = data.rows
+    base_rate = default_rate(rule, float(rows.squared_norms[order].sum()) / len(order))
+    if len(order) < MIN_TRIAL_SAMPLES:
         return base_rate
-    rows = take_rows(data.rows, indices)
-    targets = data.targets(0).take(indices)
-    order = np.arange(len(indices))
+    targets = data.targets(0)
 
     if not losses.is_smooth(rule.loss):
         # The gradient does not grow with the residual, so the rate must carry the units of y.
-        base_rate *= float(np.abs(targets.y - rule.initial_intercept).mean()) or 1.0
-    rates = np.unique(np.minimum(base_rate * _TRIAL_RATE_FACTORS, _max_rate(rule))).tolist()
-
-    @cache
-    def trial_loss(rate: float) -> float:
-        trial = replace(rule, rate=rate, power_t=0.0, average_from=0, clip_steps=False)
-        loss = trial.train(trial.initial_weights(rows.n_features), rows, targets, order, NO_SCORES)
-        return loss if math.isfinite(loss) else math.inf
+        base_rate *= float(np.abs(targets.y[order] - rule.initial_intercept).mean()) or 1.0
+    rates = sorted(set(np.minimum(base_rate * _TRIAL_RATE_FACTORS, _max_rate(rule)).tolist()))
+    trial = replace(rule, power_t=0.0, average_from=0, clip_steps=False)
+    trial_loss = cache(trial.loss_by_rate(rows, targets, order))
 
     def next_is_no_better(k: int) -> bool:
         return trial_loss(rates[k]) <= trial_loss(rates[k + 1])
@@ -141,14 +135,16 @@ def sgd_epochs(
     stopping = StoppingRule(settings)
     seed = settings.seed
     batch_size = epochs_per_step(rows)
+    train = rule.bind(weights, rows, targets)
+    chunks = [order[chunk] for chunk in interruptible_chunks(rows, len(order), pool)]  # views
     statuses = []
     while True:
         if settings.shuffle:
             seed = shuffle(order, seed)
-        total_loss = sum(
-            rule.train(weights, rows, targets, order[chunk], NO_SCORES)
-            for chunk in interruptible_chunks(rows, len(order), pool)
-        )
+        total_loss = 0.0
+        for chunk in chunks:
+            pool.raise_if_cancelled()
+            total_loss += train(chunk)
         error = total_loss / total_weight
         if not math.isfinite(error):
             raise overflow_error()
