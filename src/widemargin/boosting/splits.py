@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable
 from functools import reduce
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,10 @@ class Split(NamedTuple):
     missing_side: int
 
 
+_SplitFields: TypeAlias = tuple[float, int, float, int]
+"""A `Split` as compiled code returns it. Numba crashes on Ctrl-C while it builds a named tuple."""
+
+
 class Splitter:
     """Finds the best split of a fixed set of rows, under weights that change each round."""
 
@@ -66,7 +70,7 @@ class Splitter:
         no_split = Split(float(class_sums.min()), -1, 0.0, EITHER)
         self._weight_bounds *= max_growth
 
-        def scan(columns: tuple[int, int]) -> Split:
+        def scan(columns: tuple[int, int]) -> _SplitFields:
             return _scan_binary(
                 *columns, self.columns, signed, signed_total, total, self._weight_bounds, no_split
             )
@@ -77,20 +81,20 @@ class Splitter:
         """Return the best split under ``GINI`` or ``NORMALISER``, for any number of classes."""
         no_split = Split(node_impurity(class_sums, weights, criterion), -1, 0.0, EITHER)
 
-        def scan(columns: tuple[int, int]) -> Split:
+        def scan(columns: tuple[int, int]) -> _SplitFields:
             scratch = np.zeros((4, len(class_sums)))
             return _scan(*columns, self.columns, weights, class_sums, criterion, no_split, scratch)
 
         return _first_best(self._pool.map(scan, self._column_ranges))
 
 
-def _first_best(splits: Iterable[Split]) -> Split:
+def _first_best(splits: Iterable[_SplitFields]) -> Split:
     """Return the best of splits that come in the order of their columns."""
 
     def better(best: Split, split: Split) -> Split:
         return split if split.impurity < best.impurity - _TIE_TOLERANCE else best
 
-    return reduce(better, splits)
+    return reduce(better, map(Split._make, splits))
 
 
 @inline
@@ -138,7 +142,7 @@ def _scan_binary(
     total: float,
     weight_bounds: Floats,
     best: Split,
-) -> Split:
+) -> _SplitFields:
     """Return the split of least weighted error in a range of columns, or ``best`` if it is better.
 
     The error depends only on s, the sum of the signed weights on one side (see `_stump_error`).
@@ -195,7 +199,7 @@ def _scan_binary(
         error = _stump_error(missing_sum, signed_total, total)
         best = _better(best, Split(error, j, math.inf, RIGHT))
         weight_bounds[j] = column_weight
-    return best
+    return best.impurity, best.column, best.threshold, best.missing_side
 
 
 @inline
@@ -240,7 +244,7 @@ def _scan(
     criterion: int,
     best: Split,
     scratch: Floats,
-) -> Split:
+) -> _SplitFields:
     """Return the best split in a range of columns by trying every threshold, or else ``best``."""
     scanned = scratch[0]
     missing = scratch[1]
@@ -275,7 +279,7 @@ def _scan(
             impurity = _impurity(missing, weights, criterion)
             impurity += _impurity(sibling, weights, criterion)
             best = _better(best, Split(impurity, j, math.inf, RIGHT))
-    return best
+    return best.impurity, best.column, best.threshold, best.missing_side
 
 
 @inline
