@@ -13,7 +13,7 @@ from widemargin.numerics.matvec import WeightedRows, scores_and_Xt_dual
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.tiles import add_product, padded
-from widemargin.numerics.validation import as_rows, check_for_products
+from widemargin.numerics.validation import as_rows
 
 
 @pytest.mark.parametrize("container", [np.asarray, csr_array])
@@ -94,8 +94,6 @@ def test_a_damaged_sparse_matrix_is_refused(array, index, value):
     getattr(X, array)[index] = value
     with pytest.raises(InputError, match="damaged sparse matrix"):
         as_rows(X, ThreadPool())
-    with pytest.raises(InputError, match="damaged sparse matrix"):
-        check_for_products(X)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -15,10 +15,8 @@ from sklearn.utils import Tags
 
 from widemargin.core.certificates import Certificate
 from widemargin.core.driver import Record
-from widemargin.core.types import Matrix
 from widemargin.estimators import parameters
 from widemargin.numerics.threads import default_n_jobs
-from widemargin.numerics.validation import check_matrix
 
 _FITTING_METHODS = ("fit", "partial_fit", "fit_transform")
 
@@ -72,10 +70,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _has_model(self) -> bool:
         """Whether there is a model. A batch with no weight sets only ``n_features_in_``."""
         return hasattr(self, "model_")
-
-    def _check_values(self, X: Matrix) -> Matrix:
-        """Return a matrix in the form that the model predicts from, or raise InputError."""
-        return check_matrix(X, allow_missing=self.__sklearn_tags__().input_tags.allow_nan)
 
     def _using_n_jobs(self) -> AbstractContextManager[None]:
         """Return a context in which models predict on ``n_jobs`` threads."""

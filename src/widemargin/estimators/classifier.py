@@ -41,9 +41,7 @@ class Classifier(ClassifierMixin, CertifiedEstimator):  # type: ignore[misc]
 
     def _scores(self, X: MatrixLike) -> Floats:
         """Validate X, and return the model's scores, of shape (n_samples, n_scores)."""
-        matrix = validation.check_predict_input(self, X)
-        with self._using_n_jobs():
-            return self.model_.scores(matrix)
+        return validation.predict_scores(self, X)
 
     def _n_scores(self) -> int:
         """Return the number of scores that a model of ``classes_`` must have."""

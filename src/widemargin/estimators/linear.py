@@ -36,7 +36,7 @@ from widemargin.numerics import losses
 from widemargin.numerics.overflow import refusing_overflow
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import thread_pool
-from widemargin.numerics.validation import as_rows, check_for_products
+from widemargin.numerics.validation import as_rows
 from widemargin.online.sgd import SgdRule
 from widemargin.online.sgd_fit import continuation_rule
 
@@ -111,9 +111,6 @@ class LinearEstimator(CertifiedEstimator, ABC):
             raise needs_memory(f"solver={self.solver!r}")
         if self._first_solver() == "dual_cd":
             raise needs_memory("dual=True")
-
-    def _check_values(self, X: Matrix) -> Matrix:
-        return check_for_products(X)
 
     def _first_solver(self) -> Solver | None:
         """Return the solver with which ``solver="auto"`` must start, if the user chose one."""
@@ -726,9 +723,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
     @validation.lazy_on_dask
     def predict(self, X: MatrixLike) -> Floats:
         """Return the predicted target of each row."""
-        matrix = validation.check_predict_input(self, X)
-        with self._using_n_jobs():
-            return self.model_.scores(matrix)[:, 0]
+        return validation.predict_scores(self, X)[:, 0]
 
     def objective(self) -> Objective:
         """Return the objective that the parameters describe, or raise InputError."""

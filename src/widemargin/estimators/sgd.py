@@ -570,9 +570,7 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         -------
         ndarray of shape (n_samples,)
         """
-        matrix = validation.check_predict_input(self, X)
-        with self._using_n_jobs():
-            return self.model_.scores(matrix)[:, 0]
+        return validation.predict_scores(self, X)[:, 0]
 
     def check_state(self) -> None:
         """Raise ValueError if the attributes that were loaded from a file disagree."""

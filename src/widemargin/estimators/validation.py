@@ -17,9 +17,12 @@ from sklearn.utils.validation import validate_data
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import MAX_CLASSES, Classes, encode, too_many_classes
+from widemargin.core.model import Model
 from widemargin.core.types import Floats, Matrix
 from widemargin.estimators import parameters
 from widemargin.estimators.base import Estimator
+from widemargin.linear.model import LinearModel
+from widemargin.numerics.checked_scores import checked_scores
 from widemargin.numerics.overflow import MAX_MAGNITUDE
 from widemargin.numerics.validation import check_matrix
 
@@ -184,15 +187,35 @@ def check_shape(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
 
 def check_predict_input(estimator: Estimator, X: MatrixLike) -> Matrix:
     """Return X as a matrix that the fitted estimator can predict from."""
+    return _check_values(estimator, _convert_predict_input(estimator, X))
+
+
+def predict_scores(estimator: Estimator, X: MatrixLike) -> Floats:
+    """Validate X, and return the scores of ``model_``, of shape (n_samples, n_scores)."""
+    matrix = _convert_predict_input(estimator, X)
+    model: Model = estimator.model_
+    with estimator._using_n_jobs():
+        if isinstance(model, LinearModel):
+            scores = checked_scores(matrix, model.coef, model.intercept)
+            if scores is not None:
+                return scores
+        return model.scores(_check_values(estimator, matrix))
+
+
+def _convert_predict_input(estimator: Estimator, X: MatrixLike) -> Matrix:
+    """Return X as a matrix with the features of the fit. Its values are yet to be checked."""
     if not estimator._has_model:
         raise NotFittedError(
             f"This {type(estimator).__name__} instance is not fitted yet. Call fit first."
         )
     if _needs_no_conversion(X, estimator) and X.shape[1] == estimator.n_features_in_:
-        matrix: Matrix = X
-    else:
-        matrix = validate_data(estimator, X, reset=False, **CHECK_ARRAY_OPTIONS)
-    return estimator._check_values(matrix)
+        return X
+    matrix: Matrix = validate_data(estimator, X, reset=False, **CHECK_ARRAY_OPTIONS)
+    return matrix
+
+
+def _check_values(estimator: Estimator, X: Matrix) -> Matrix:
+    return check_matrix(X, allow_missing=estimator.__sklearn_tags__().input_tags.allow_nan)
 
 
 def feature_names(estimator: Estimator, given: Sequence[str] | None) -> Sequence[str]:

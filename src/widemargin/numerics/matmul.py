@@ -15,8 +15,8 @@ from widemargin.numerics.matvec import add_weighted_rows, add_weighted_squares
 from widemargin.numerics.rows import Dense, Rows, dot, entry, span
 from widemargin.numerics.validation import read_only
 
-_Outputs: TypeAlias = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
-_Four: TypeAlias = tuple[float, float, float, float]
+FourIndices: TypeAlias = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
+Four: TypeAlias = tuple[float, float, float, float]
 
 _MAX_NARROW_OUTPUTS = 15  # with more, a loop over the outputs is long enough to be vectorised
 _NO_MASK = read_only(np.empty(0, np.bool_))
@@ -90,7 +90,8 @@ def _matmul(
             row_scores[0], row_scores[1] = _two_scores(rows, i, flat_coef, intercept)
         elif len(row_scores) <= _MAX_NARROW_OUTPUTS:
             for first in range(0, len(row_scores), 4):
-                _four_scores(rows, i, coef, intercept, _four_outputs(first, row_scores), row_scores)
+                outputs = four_indices(first, len(row_scores))
+                _four_scores(rows, i, coef, intercept, outputs, row_scores)
         else:
             axpy(1.0, intercept, row_scores)
             start, n_values = span(rows, i)
@@ -114,9 +115,9 @@ def _two_scores(rows: Rows, i: int, flat_coef: Floats, intercept: Floats) -> tup
 
 
 @inline
-def _four_outputs(first: int, values: Floats) -> _Outputs:
-    """Return four consecutive indices into the values. Past their end, the last is repeated."""
-    last = len(values) - 1
+def four_indices(first: int, stop: int) -> FourIndices:
+    """Return four consecutive indices below ``stop``. If there are fewer, the last is repeated."""
+    last = stop - 1
     return (
         np.uint64(first),
         np.uint64(min(first + 1, last)),
@@ -127,7 +128,7 @@ def _four_outputs(first: int, values: Floats) -> _Outputs:
 
 @inline
 def _four_scores(
-    rows: Rows, i: int, coef: Floats, intercept: Floats, outputs: _Outputs, out: Floats
+    rows: Rows, i: int, coef: Floats, intercept: Floats, outputs: FourIndices, out: Floats
 ) -> None:
     """Write a row's scores for four outputs, whose sums can stay in registers."""
     a, b, c, d = outputs
@@ -135,13 +136,13 @@ def _four_scores(
     start, n_values = span(rows, i)
     for k in range(n_values):
         j, x = entry(rows, start, k)
-        sums = _add_four(sums, x, (coef[j, a], coef[j, b], coef[j, c], coef[j, d]))
+        sums = add_four(sums, x, (coef[j, a], coef[j, b], coef[j, c], coef[j, d]))
     out[a], out[b], out[c], out[d] = sums
 
 
 @inline
 def _add_four_multiples(
-    rows: Rows, i: int, weights: Floats, outputs: _Outputs, squared: bool, out: Floats
+    rows: Rows, i: int, weights: Floats, outputs: FourIndices, squared: bool, out: Floats
 ) -> None:
     """Add a row, times each of four outputs' weights, to their columns of ``out``."""
     a, b, c, d = outputs
@@ -150,13 +151,12 @@ def _add_four_multiples(
     for k in range(n_values):
         j, x = entry(rows, start, k)
         sums = out[j, a], out[j, b], out[j, c], out[j, d]
-        out[j, a], out[j, b], out[j, c], out[j, d] = _add_four(
-            sums, x * x if squared else x, scales
-        )
+        out[j, a], out[j, b], out[j, c], out[j, d] = add_four(sums, x * x if squared else x, scales)
 
 
 @inline_sum
-def _add_four(sums: _Four, x: float, terms: _Four) -> _Four:
+def add_four(sums: Four, x: float, terms: Four) -> Four:
+    """Return sums + x·terms."""
     return (
         sums[0] + x * terms[0],
         sums[1] + x * terms[1],
@@ -173,7 +173,7 @@ def _add_rmatmul(rows: Rows, weights: Floats, squared: bool, out: Floats) -> Non
             continue
         if len(row_weights) <= _MAX_NARROW_OUTPUTS:
             for first in range(0, len(row_weights), 4):
-                outputs = _four_outputs(first, row_weights)
+                outputs = four_indices(first, len(row_weights))
                 _add_four_multiples(rows, i, row_weights, outputs, squared, out)
             continue
         start, n_values = span(rows, i)

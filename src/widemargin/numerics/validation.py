@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Integers, Matrix, SparseMatrix
-from widemargin.numerics.jit import inline_sum, jit
+from widemargin.numerics.jit import jit
 from widemargin.numerics.rows import Dense, Rows, Sparse, count_bad_columns, squared_norm
 from widemargin.numerics.threads import ThreadPool
 
@@ -45,18 +45,6 @@ def check_matrix(matrix: Matrix, *, allow_missing: bool) -> Matrix:
     return checked
 
 
-def check_for_products(matrix: Matrix) -> Matrix:
-    """Do as `check_matrix` does, for a caller to whom the order of the columns is nothing.
-
-    One flat pass over the stored values then clears nearly every matrix.
-    """
-    rows = _view(matrix)
-    is_in_range = isinstance(rows, Dense) or rows.columns.max(initial=0) < rows.n_features
-    if is_in_range and _sum_squares(rows.values) <= MAX_ROW_NORM**2:
-        return matrix
-    return check_matrix(matrix, allow_missing=False)
-
-
 def take_rows(rows: Rows, indices: Integers) -> Rows:
     """Return a copy of some rows, without the sparse columns that they do not use."""
     if isinstance(rows, Dense):
@@ -81,6 +69,11 @@ def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
     view = contiguous.view() if contiguous.flags.aligned else contiguous.copy()
     view.setflags(write=False)
     return view
+
+
+def unsigned_columns(matrix: SparseMatrix) -> NDArray[np.unsignedinteger[Any]]:
+    """Return a view of a CSR matrix's indices, in which a negative one is too large."""
+    return read_only(matrix.indices).view(f"u{matrix.indices.itemsize}")
 
 
 def _validate(matrix: Matrix, pool: ThreadPool, allow_missing: bool) -> tuple[Matrix, Rows]:
@@ -108,7 +101,7 @@ def _view(matrix: Matrix) -> Rows:
         or (starts[1:] < starts[:-1]).any()
     ):
         raise InputError("X is a damaged sparse matrix: its indptr does not describe its rows.")
-    columns = read_only(matrix.indices).view(f"u{matrix.indices.itemsize}")
+    columns = unsigned_columns(matrix)
     return Sparse(read_only(matrix.data), n_samples, n_features, squared_norms, columns, starts)
 
 
@@ -120,19 +113,6 @@ def _scan_rows(rows: Rows, start: int, stop: int) -> int:
         rows.squared_norms[i] = squared_norm(rows, i)
         n_bad_columns += count_bad_columns(rows, i)
     return n_bad_columns
-
-
-@jit
-def _sum_squares(values: NDArray[np.floating[Any]]) -> float:
-    return _add_squares(values)
-
-
-@inline_sum
-def _add_squares(values: NDArray[np.floating[Any]]) -> float:
-    total = 0.0
-    for k in range(len(values)):
-        total += float(np.float64(values[k]) * values[k])
-    return total
 
 
 def _sorted_copy(matrix: SparseMatrix) -> SparseMatrix:
