@@ -53,6 +53,18 @@ def test_blocks_are_within_their_estimated_error(kernel, dtype, to_matrix, densi
     assert_allclose(left.block(right, ThreadPool()), expected, rtol=0, atol=error)
 
 
+@pytest.mark.parametrize("density", [0.9, 0.05])
+def test_sparse_queries_may_be_unsorted_and_use_other_features(density):
+    X = make_rows(70, 100, density)
+    X[:, [5, 99]] = 0
+    X[:, 50] += 2
+    Z = csr_array(make_rows(9, 103, 0.3, seed=1) * (np.arange(9) > 0)[:, None])
+    Z = csr_array((Z.data[::-1], Z.indices[::-1], Z.nnz - Z.indptr[::-1]), Z.shape)
+    left, right = operators(KERNELS[0], csr_array(X), Z)
+    distances = cdist(np.pad(X, [(0, 0), (0, 3)]), Z.toarray(), "sqeuclidean")
+    assert_allclose(left.block(right, ThreadPool()), np.exp(-0.03 * distances), atol=1e-12)
+
+
 def test_weighted_sums_on_threads_equal_the_product_with_the_block():
     left, right = operators(KERNELS[0], make_rows(1100, 10, 1), make_rows(3000, 10, 1, seed=1))
     weights = np.random.default_rng(0).standard_normal((3, 1100))

@@ -8,9 +8,12 @@ then stored as dense or sparse depends only on their density, not on the format 
 
 import math
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, hstack, kron
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from widemargin.core.types import Floats, Integers, Matrix, SparseMatrix
 from widemargin.kernels.cancellation import GUARDED_ERROR, summation_error
@@ -18,7 +21,8 @@ from widemargin.kernels.dense import DenseOperator
 from widemargin.kernels.functions import FloatType, Kernel
 from widemargin.kernels.operator import KernelTraits
 from widemargin.kernels.sparse import SparseOperator
-from widemargin.numerics.rows import Sparse
+from widemargin.numerics.jit import inline, jit
+from widemargin.numerics.rows import Rows, Sparse, entry, span
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
 
@@ -26,6 +30,22 @@ _SAMPLE_ROWS = 63  # from which the medians and the density are estimated
 _MAX_SPARSE_DENSITY = 0.2
 _BATCH_SIZE = 2**17  # values transformed at a time
 _MAX_UNGUARDED_ERROR = 1e-10  # beyond this, RBF values in float64 are guarded against cancellation
+
+
+class _Features(NamedTuple):
+    """The features that a transform keeps, as compiled code reads them."""
+
+    numbers: NDArray[np.int32]
+    """Each original feature's position among those kept, from 1. It is 0 for a dropped one."""
+    center: Floats
+    centered: Integers
+    """The positions, from 0, where the centre is not zero, and last of all the extra feature's."""
+
+
+class _CsrArrays(NamedTuple):
+    values: Floats
+    columns: NDArray[np.int32]
+    starts: Integers
 
 
 class InputTransform:
@@ -47,7 +67,7 @@ class InputTransform:
         if isinstance(sample, np.ndarray):
             column_nnz = np.count_nonzero(sample, axis=0)
         else:
-            sample = _select_columns(sample, self._columns)[:, :-1]
+            sample = csr_array(sample)[:, self._columns]
             column_nnz = sample.count_nonzero(axis=0)
         self._center = np.zeros(self._n_features)
         dense_columns = np.flatnonzero(2 * column_nnz > n_sampled)
@@ -88,7 +108,7 @@ class InputTransform:
     def _sparse_operator(
         self, X: Matrix, indices: Integers, dtype: FloatType, pool: ThreadPool
     ) -> SparseOperator:
-        rows = as_rows(self._transform_sparse(X[indices]), pool)
+        rows = as_rows(self._transform_sparse(_take(X, indices), pool), pool)
         assert isinstance(rows, Sparse)
         traits, is_guarded = self._traits(dtype, rows.squared_norms)
         return SparseOperator(traits, np.arange(rows.n_samples), self._kernel, rows, is_guarded)
@@ -103,7 +123,7 @@ class InputTransform:
         def transform_chunk(chunk: slice) -> None:
             for start in range(chunk.start, chunk.stop, batch_rows):
                 batch = slice(start, min(start + batch_rows, chunk.stop))
-                rows = self._transform_dense(X[indices[batch]])
+                rows = self._transform_dense(_take(X, indices[batch]))
                 with np.errstate(over="ignore"):  # the traits report an overflow of float32
                     matrix[batch] = rows
                     norms[batch] = np.einsum("ij,ij->i", rows, rows)
@@ -114,24 +134,32 @@ class InputTransform:
             return DenseOperator(traits, self._kernel, matrix, norms.astype(dtype), is_guarded)
 
     def _transform_dense(self, X: Matrix) -> Floats:
-        if isinstance(X, np.ndarray) and X.shape[1] == len(self._columns):
-            rows = np.empty((len(X), self._n_features))
-            rows[:, -1] = 0
-            np.subtract(X, self._center[:-1], out=rows[:, :-1])
-        else:
-            rows = _select_columns(X, self._columns).toarray()
-            rows -= self._center
+        if not isinstance(X, np.ndarray) or X.shape[1] != len(self._columns):
+            return self._transform_sparse(X, ThreadPool()).toarray()
+        rows = np.empty((len(X), self._n_features))
+        rows[:, -1] = 0
+        np.subtract(X, self._center[:-1], out=rows[:, :-1])
         rows *= self._scale
         return rows
 
-    def _transform_sparse(self, X: Matrix) -> SparseMatrix:
-        rows = _select_columns(X, self._columns)
-        if self._center.any():
-            rows = rows - kron(np.ones((X.shape[0], 1)), csr_array(self._center[None]), "csr")
-        rows.data *= self._scale
+    def _transform_sparse(self, X: Matrix, pool: ThreadPool) -> "csr_array[np.float64]":
+        rows = as_rows(X, pool)
+        n_values = np.count_nonzero(X) if isinstance(X, np.ndarray) else len(rows.values)
+        capacity = n_values + rows.n_samples * len(self._features.centered)
+        starts = np.zeros(rows.n_samples + 1, np.int64)
+        out = _CsrArrays(np.empty(capacity), np.empty(capacity, np.int32), starts)
+        _transform_rows(rows, self._features, self._scale, out)
+        transformed = csr_array(out, (rows.n_samples, self._n_features))
         # One index type, so that the loops are compiled only once.
-        rows.indices = rows.indices.astype(np.int32, copy=False)
-        return rows
+        transformed.indices = out.columns[: starts[-1]]
+        return transformed
+
+    @cached_property
+    def _features(self) -> _Features:
+        numbers = np.zeros(self._columns.max(initial=0) + 1, np.int32)
+        numbers[self._columns] = np.arange(1, self._n_features)
+        centered = np.append(np.flatnonzero(self._center), self._n_features - 1)
+        return _Features(numbers, self._center, centered)
 
     def _traits(self, dtype: FloatType, squared_norms: Floats) -> tuple[KernelTraits, bool]:
         """Return the traits of some rows, and whether they need a guard against cancellation."""
@@ -150,27 +178,50 @@ class InputTransform:
         return traits, is_guarded
 
 
+def _take(X: Matrix, indices: Integers) -> Matrix:
+    """Return X[indices]. To index a sparse matrix takes SciPy longer than a small prediction."""
+    is_whole = len(indices) == X.shape[0] and (indices == np.arange(len(indices))).all()
+    return X if is_whole else X[indices]
+
+
 def _used_columns(X: SparseMatrix) -> Integers:
     is_used = np.zeros(X.shape[1], bool)
     is_used[X.indices] = True
     return np.flatnonzero(is_used)
 
 
-def _select_columns(matrix: Matrix, columns: Integers) -> "csr_array[np.float64, tuple[int, int]]":
-    """Return the given columns as CSR in float64, plus one for each row's norm over the rest."""
-    X = csr_array(matrix).astype(np.float64)  # a copy
-    X.sum_duplicates()
-    n_samples = X.shape[0]
-    if X.shape[1] < X.nnz:  # search once for each feature, rather than for each value
-        positions = np.searchsorted(columns, np.arange(X.shape[1]))[X.indices]
-    else:
-        positions = np.searchsorted(columns, X.indices)
-    is_kept = np.append(columns, -1)[positions] == X.indices
-    if is_kept.all():
-        return csr_array((X.data, positions, X.indptr), (n_samples, len(columns) + 1))
-    rows = np.repeat(np.arange(n_samples), np.diff(X.indptr))
-    dropped_norms = np.sqrt(np.bincount(rows[~is_kept], X.data[~is_kept] ** 2, n_samples))
-    kept = csr_array(
-        (X.data[is_kept], (rows[is_kept], positions[is_kept])), (n_samples, len(columns))
-    )
-    return hstack([kept, csr_array(dropped_norms[:, None])], format="csr")
+@jit
+def _transform_rows(rows: Rows, features: _Features, scale: float, out: _CsrArrays) -> None:
+    """Write the non-zero values of the transformed rows."""
+    numbers, center, centered = features
+    size = 0
+    for i in range(rows.n_samples):
+        start, count = span(rows, i)
+        n_centered = 0
+        dropped_squares = 0.0
+        for k in range(count):
+            j, x = entry(rows, start, k)
+            if j >= len(numbers) or not numbers[j]:
+                dropped_squares += x * x
+                continue
+            column = numbers[j] - 1
+            while centered[n_centered] <= column:
+                skipped = centered[n_centered]
+                if skipped < column:
+                    size = _append(out, size, skipped, -center[skipped] * scale)
+                n_centered += 1
+            size = _append(out, size, column, (x - center[column]) * scale)
+        for skipped in centered[n_centered:-1]:
+            size = _append(out, size, skipped, -center[skipped] * scale)
+        size = _append(out, size, centered[-1], math.sqrt(dropped_squares) * scale)
+        out.starts[i + 1] = size
+
+
+@inline
+def _append(out: _CsrArrays, size: int, column: int, value: float) -> int:
+    """Store a value unless it is zero, and return the new number of stored values."""
+    if value == 0:
+        return size
+    out.values[size] = value
+    out.columns[size] = column
+    return size + 1

@@ -12,10 +12,13 @@ import numpy as np
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.kernels.functions import Reals
 from widemargin.kernels.operator import KernelOperator
+from widemargin.numerics.jit import inline_sum, jit
 from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.validation import read_only
 
 # With fewer support vectors to a class, a kernel block for each class is mostly overhead.
 _MIN_MEAN_GROUP_SIZE = 128
+_MAX_FEW_QUERIES = 4  # for more, a matrix product for each class repays its overhead
 
 
 def kernel_decisions(
@@ -36,6 +39,16 @@ def kernel_decisions(
         for group in group_slices(group_sizes)
     )
     return _sum_over_groups(parts, len(group_sizes))
+
+
+def sum_block(dual_coef: Floats, block: Reals, group_sizes: Integers) -> Floats:
+    """Return the sums, given K(queries, support vectors)."""
+    n_groups = len(group_sizes)
+    if n_groups == 1 or len(block) > _MAX_FEW_QUERIES:
+        return sum_rows(dual_coef, block.T, group_sizes)
+    sums = np.zeros((len(block), n_groups * (n_groups - 1) // 2))
+    _add_pair_sums(read_only(dual_coef), read_only(block), read_only(group_sizes), sums)
+    return sums.T
 
 
 def sum_rows(dual_coef: Floats, rows: Matrix | Reals, group_sizes: Integers) -> Floats:
@@ -63,3 +76,26 @@ def _sum_over_groups(parts: Iterator[Floats], n_groups: int) -> Floats:
         sums[..., shifts[:k] + k, :] += part[..., :k, :]
         sums[..., later_pairs[k], :] = part[..., k:, :]
     return sums
+
+
+@jit
+def _add_pair_sums(dual_coef: Floats, block: Reals, group_sizes: Integers, sums: Floats) -> None:
+    """Add each group's part to its pairs. ``sums`` has a row for each query."""
+    n_groups = len(group_sizes)
+    for query in range(len(block)):
+        for row in range(n_groups - 1):
+            start = 0
+            for group in range(n_groups):
+                stop = start + group_sizes[group]
+                first, second = (group, row + 1) if group <= row else (row, group)
+                pair = first * (2 * n_groups - first - 3) // 2 + second - 1
+                sums[query, pair] += _dot(dual_coef[row], block[query], start, stop)
+                start = stop
+
+
+@inline_sum
+def _dot(x: Floats, z: Reals, start: int, stop: int) -> float:
+    total = 0.0
+    for k in range(start, stop):
+        total += x[np.uint64(k)] * z[np.uint64(k)]
+    return total

@@ -11,12 +11,13 @@ from scipy.sparse import csr_array
 from widemargin.core.labels import ABSENT_CLASS_SCORE, decide
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.kernels.factory import AnyKernel, KernelFactory
-from widemargin.kernels.functions import Kernel
+from widemargin.kernels.functions import Kernel, Reals
 from widemargin.kernels.gemm import ALIGNMENT
 from widemargin.kernels.operator import KernelOperator
+from widemargin.kernels.sparse import SparseOperator
 from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import ThreadPool, thread_pool
-from widemargin.svm.decisions import kernel_decisions, sum_rows
+from widemargin.svm.decisions import kernel_decisions, sum_block, sum_rows
 from widemargin.svm.multiclass import least_margins
 
 _BATCH_SIZE = 2**22  # values of X, and partial sums, in one batch of predictions
@@ -48,7 +49,8 @@ class KernelModel:
         is_precomputed = isinstance(self.kernel, str) and self.kernel == "precomputed"
         if not (is_precomputed or isinstance(self.kernel, Kernel) or callable(self.kernel)):
             raise ValueError("a kernel SVM needs a kernel")
-        if not isinstance(self.vectors, np.ndarray | csr_array) or self.vectors.dtype.kind != "f":
+        is_matrix = isinstance(self.vectors, np.ndarray | csr_array)
+        if not is_matrix or self.vectors.dtype not in (np.float32, np.float64):
             raise ValueError("support vectors must be a matrix of floats")
 
         n_support = self.support.size
@@ -169,16 +171,22 @@ class KernelModel:
             return self.linear_model.scores(X)
         if isinstance(self.kernel, str):
             assert isinstance(X, np.ndarray)
-            sums = sum_rows(self.dual_coef, X[:, self.support].T, self.group_sizes)
+            sums = sum_block(self.dual_coef, X[:, self.support], self.group_sizes)
         elif X.shape[0] < ALIGNMENT // 2:  # too few rows to fill the SIMD lanes of a packed panel
-            block = self._factory.query_operator(X, pool).block(self._packed_support, pool)
-            sums = sum_rows(self.dual_coef, block.T, self.group_sizes)
+            sums = sum_block(self.dual_coef, self._block_of_few(X, pool), self.group_sizes)
         else:
             queries = self._factory.query_operator(X, pool)
             support = self._support_operator
             sums = kernel_decisions(support, self.dual_coef, self.group_sizes, queries, pool)
         sums += self.intercept[:, None]
         return sums.T
+
+    def _block_of_few(self, X: Matrix, pool: ThreadPool) -> Reals:
+        """Return K(X, support vectors). A sparse right operand is packed anew for each block."""
+        queries = self._factory.query_operator(X, pool)
+        if isinstance(queries, SparseOperator):
+            return self._support_operator.block(queries, pool).T
+        return queries.block(self._packed_support, pool)
 
     @cached_property
     def _factory(self) -> KernelFactory:
