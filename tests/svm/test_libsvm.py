@@ -139,3 +139,35 @@ def test_a_callable_kernel_cannot_be_saved_and_a_precomputed_one_can(noisy, tmp_
     fitted = SVR(kernel="precomputed").fit(X @ X.T, y)
     save(fitted, tmp_path / "model.wm")
     assert_allclose(load(tmp_path / "model.wm").predict(X[:5] @ X.T), fitted.predict(X[:5] @ X.T))
+
+
+@pytest.mark.parametrize("density", [1, 0.05])
+@pytest.mark.parametrize("n_queries", [1, 4, 5])
+def test_the_pairs_of_a_few_rows_agree(density, n_queries):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((150, 100)) * (rng.random((150, 100)) < density)
+    y = rng.integers(6, size=150)
+    model, reference = (
+        kind(tol=1e-8, decision_function_shape="ovo").fit(X, y) for kind in (SVC, svm.SVC)
+    )
+    queries = X[:n_queries] / 2
+    expected = reference.decision_function(queries)
+    assert_allclose(model.decision_function(queries), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("distance", [1, 10])  # too many support vectors for chunking, and few
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_an_easy_problem_needs_no_whole_kernel_matrix(monkeypatch, kernel, distance, n_classes):
+    rng = np.random.default_rng(0)
+    y = np.arange(1000) % n_classes
+    X = rng.standard_normal((1000, 3)) + distance * y[:, None]
+    weights = rng.integers(1, 10, size=1000)
+    if distance == 10:
+        monkeypatch.delattr("widemargin.svm.scheduler.SmallDuals")
+    model, reference = (
+        kind(kernel=kernel, gamma=0.01, tol=1e-6, decision_function_shape="ovo").fit(X, y, weights)
+        for kind in (SVC, svm.SVC)
+    )
+    assert model.certificate_.converged
+    assert_allclose(model.decision_function(X), reference.decision_function(X), atol=1e-2)

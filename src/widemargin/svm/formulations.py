@@ -62,6 +62,12 @@ class Formulation:
         """The number of rows in each subproblem."""
         return np.asarray(self.group_sizes[self.groups].sum(axis=1))
 
+    @cached_property
+    def values_per_subproblem(self) -> float:
+        """The values in the kernel's blocks within and between groups, for each subproblem."""
+        n_within = int(self.group_sizes @ self.group_sizes)
+        return (len(self.order) ** 2 + n_within) / 2 / self.n_subproblems
+
     def group(self, k: int) -> slice:
         """Return the rows of a group."""
         return slice(*self.group_starts[k : k + 2].tolist())

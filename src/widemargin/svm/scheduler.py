@@ -1,8 +1,8 @@
 """Schedules the subproblems of one fit over the threads and the kernel cache.
 
-Small subproblems are first tried in batches, by `small_duals`. Any that remain get a `DualSolver`
-each. Those of moderate size run in parallel, one on each thread. Large ones run one after another,
-each on all the threads, and share their kernel caches.
+Easy subproblems are first tried by `chunking`, and small ones in batches by `small_duals`. Any that
+remain get a `DualSolver` each. Those of moderate size run in parallel, one on each thread. Large
+ones run one after another, each on all the threads, and share their kernel caches.
 """
 
 import math
@@ -19,10 +19,11 @@ from widemargin.kernels.factory import KernelFactory
 from widemargin.kernels.operator import KernelOperator
 from widemargin.numerics.round_robin import round_robin
 from widemargin.numerics.threads import ThreadPool
+from widemargin.svm.chunking import is_worth_chunking, solve_by_chunking
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.kernel_cache import KernelCache, KernelMatrix, kernel_cache_bytes
 from widemargin.svm.linear_start import SMO_TRIAL_ITER, linear_start
-from widemargin.svm.small_duals import SmallDuals, are_small
+from widemargin.svm.small_duals import SmallDuals, are_small, stopping_rules
 from widemargin.svm.solver import DualSolution, DualSolver, SmoSettings, Solutions
 
 _MAX_SINGLE_THREAD_ROWS = 4096  # a dual up to this size is faster on one thread
@@ -66,11 +67,8 @@ class Scheduler:
         if max_time is not None:
             window = self._formulation.n_subproblems
             self._deadline = time.perf_counter() + max_time
-        cost = self._factory.cost
-        if math.isfinite(self._C) and are_small(
-            self._formulation, cost, self._settings, self._pool
-        ):
-            yield from self._solve_small(window)
+        if math.isfinite(self._C):
+            yield from self._try_quick_solvers(window)
         yield from self._solve_remaining(window)
 
     def finish(self, driver_reason: StopReason) -> tuple[Solutions, StopReason]:
@@ -84,11 +82,27 @@ class Scheduler:
                 reason = solution.stop_reason or driver_reason
         return self._solutions, reason
 
-    def _solve_small(self, window: int) -> Iterator[Step[None]]:
+    def _try_quick_solvers(self, window: int) -> Iterator[Step[None]]:
+        """Try chunking and then the batches of small subproblems, each where it may pay."""
+        formulation = self._formulation
+        cost = self._factory.cost
+        is_small = are_small(formulation, cost, self._settings, self._pool)
+        may_chunk = is_worth_chunking(formulation, cost) and not self._dual_coef.any()
+        if not (is_small or may_chunk):
+            return
+        operator = self._factory.operator(formulation.order, self._pool)
+        rules = stopping_rules(operator, self._settings)
+        if may_chunk and (solved := solve_by_chunking(operator, formulation, self._C, rules)):
+            self._states.update(enumerate(solved))
+            n_iter = sum(solution.n_iter for solution in solved)
+            yield self._step(len(solved), n_iter, max(solution.violation for solution in solved))
+        elif is_small:
+            yield from self._solve_small(operator, window)
+
+    def _solve_small(self, operator: KernelOperator, window: int) -> Iterator[Step[None]]:
         """Try every batch of subproblems, and yield after each ``window`` of batches."""
         formulation = self._formulation
         solutions = self._solutions
-        operator = self._factory.operator(formulation.order, self._pool)
         small_duals = SmallDuals(operator, formulation, self._settings, self._pool)
 
         def solve(batch: slice) -> slice:

@@ -35,14 +35,24 @@ def are_small(
 ) -> bool:
     """Return whether to compute every kernel value, each at ``cost``: it must be quick, and fit."""
     n_within = int((formulation.group_sizes**2).sum())
-    n_between = (len(formulation.order) ** 2 - n_within) // 2
-    values_per_dual = (n_within + n_between) / formulation.n_subproblems
     max_size = int(formulation.sizes.max())
-    working_values = pool.workers * 2 * max_size**2 if n_between else 0
+    working_values = pool.workers * 2 * max_size**2 if len(formulation.group_sizes) > 1 else 0
     return (
         max_size <= MAX_ARGMAX_LENGTH
-        and values_per_dual <= _SOLVER_VALUES + _SOLVER_WORK / cost
+        and formulation.values_per_subproblem <= _SOLVER_VALUES + _SOLVER_WORK / cost
         and fits_in_cache(8 * (n_within + working_values), settings.cache_bytes)
+    )
+
+
+def stopping_rules(operator: KernelOperator, settings: SmoSettings) -> Rules:
+    """Return the settings as compiled code takes them."""
+    return Rules(
+        settings.tol,
+        MAX_GAP,
+        operator.traits.error,
+        min(settings.max_iter or sys.maxsize, sys.maxsize),
+        WORK_PER_CALL,
+        settings.shrinking,
     )
 
 
@@ -60,14 +70,7 @@ class SmallDuals:
         self._formulation = formulation
         self._pool = pool
         self._operator = operator.prepared(pool)
-        self._rules = Rules(
-            settings.tol,
-            MAX_GAP,
-            operator.traits.error,
-            min(settings.max_iter or sys.maxsize, sys.maxsize),
-            WORK_PER_CALL,
-            settings.shrinking,
-        )
+        self._rules = stopping_rules(operator, settings)
         self.is_worth_threads = len(operator) ** 2 * operator.traits.cost > _MIN_THREADED_WORK
         self._offsets = np.concatenate([[0], (formulation.group_sizes**2).cumsum()])
         self._within = self._compute_within()
@@ -87,8 +90,7 @@ class SmallDuals:
         rows = formulation.group(groups[0, 0])
         first = self._within[self._offsets[groups[0, 0]] :]
         if groups.shape[1] == 1:
-            zeros = np.zeros(len(groups), np.int64)
-            return BatchBlocks(first, first, np.empty((rows.stop, 0)), zeros, zeros, zeros)
+            return BatchBlocks.of_one_group(first, rows.stop, len(groups))
         seconds = groups[:, 1]
         starts = formulation.group_starts[seconds]
         columns = slice(starts[0], formulation.group(seconds[-1]).stop)

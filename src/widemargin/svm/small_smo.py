@@ -49,6 +49,12 @@ class BatchBlocks(NamedTuple):
     second_columns: Integers
     """Where its columns start in ``between``."""
 
+    @classmethod
+    def of_one_group(cls, first: Floats, size: int, n_duals: int) -> "BatchBlocks":
+        """Return the blocks of duals that all cover one group of this size."""
+        zeros = np.zeros(n_duals, np.int64)
+        return cls(first, first, np.empty((size, 0)), zeros, zeros, zeros)
+
 
 class Rules(NamedTuple):
     """When to stop, and whether to shrink."""
