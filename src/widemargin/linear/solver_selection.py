@@ -247,7 +247,7 @@ def _start_solver(
         case "newton" if _suits_gram_newton(problem):
             return gram_newton.solve(problem, start, pool, settings.tol)
         case "newton" if problem.l1:
-            return prox_newton.solve(problem, start, pool)
+            return prox_newton.solve(problem, start, pool, settings.tol)
         case "newton":
             return newton.solve(problem, start, pool)
         case "interior_point":

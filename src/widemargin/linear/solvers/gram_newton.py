@@ -59,7 +59,7 @@ def solve(problem: Problem, start: PrimalDual, pool: ThreadPool, tol: float) -> 
         iterate, scores, Xt_dual = problem.assess(point, pool)
         yield iterate
     if problem.l1:
-        yield from prox_newton.solve(problem, point, pool)
+        yield from prox_newton.solve(problem, point, pool, tol)
 
 
 def _centred_multipliers(problem: Problem, risk: SmoothedRisk, scores: Floats) -> Floats:

@@ -28,8 +28,8 @@ from widemargin.numerics.threads import ThreadPool
 
 _MAX_GRAM_FEATURES = 2048
 _GRAM_TOL = 0.1  # the fraction of the KKT violation that may be left
-_ANDERSON_MEMORY = 5
-_MAX_EXTRAPOLATIONS = 20
+_ANDERSON_MEMORY = 8
+_MAX_EXTRAPOLATIONS = 14
 _DAMPING = 1e-12
 
 
@@ -58,9 +58,17 @@ class LassoSubproblem:
         self._diagonal = np.maximum(squares - self._column_sums * self._centre, self._min_diagonal)
 
     def solve(
-        self, coef: Floats, neg_gradient: NegativeGradient, violation: float, gap: float
+        self,
+        coef: Floats,
+        neg_gradient: NegativeGradient,
+        violation: float,
+        gap: float,
+        enough: float = 0.0,
     ) -> tuple[Floats, float]:
-        """Return Δw and Δb, more exactly as the KKT ``violation`` and the duality ``gap`` fall."""
+        """Return Δw and Δb, more exactly as the KKT ``violation`` and the duality ``gap`` fall.
+
+        Coordinate descent ends early if it brings the violation down to ``enough``.
+        """
         centred = neg_gradient.coef - neg_gradient.intercept * self._centre
         z = coef.copy()
         if self._working.use_gram:
@@ -68,14 +76,17 @@ class LassoSubproblem:
             minimise_quadratic(self._gram, self._penalty, centred, z, tol, self._pool)
         else:
             tol = min(max(0.4 * gap, 0.02), 0.3)
-            if not self._solve_by_columns(coef, z, centred, tol):  # so it is ill-conditioned
+            is_ill_conditioned = not self._solve_by_columns(coef, z, centred, tol, enough)
+            if is_ill_conditioned:
                 self._working.use_gram = len(coef) <= _MAX_GRAM_FEATURES
         coef_step = z - coef
         centred_intercept_step = neg_gradient.intercept / self._intercept_curvature
         return coef_step, centred_intercept_step - float(self._centre @ coef_step)
 
-    def _solve_by_columns(self, coef: Floats, z: Floats, neg_gradient: Floats, tol: float) -> bool:
-        """Update ``z`` by coordinate descent, and return whether it met Nash's stopping test."""
+    def _solve_by_columns(
+        self, coef: Floats, z: Floats, neg_gradient: Floats, tol: float, enough: float
+    ) -> bool:
+        """Update ``z`` by coordinate descent. Return whether it met Nash's test, or ``enough``."""
         weighted_changes = np.zeros(len(self._curvatures))  # θ·XΔw
         iterates = np.empty((_ANDERSON_MEMORY + 1, len(z)))
         total_decrease = 0.0
@@ -86,6 +97,7 @@ class LassoSubproblem:
             for epoch in range(len(iterates)):
                 if epoch < 2:  # the epochs that are extrapolated must share one order
                     self._working.shuffle(order)
+                previous = z.copy()
                 decrease = _column_epoch(
                     self._columns,
                     order,
@@ -101,7 +113,8 @@ class LassoSubproblem:
                 )
                 total_decrease += decrease
                 n_epochs += 1
-                if n_epochs * decrease <= tol * total_decrease:
+                violation = (np.abs(z - previous) * (self._diagonal + self._penalty.l2)).max()
+                if n_epochs * decrease <= tol * total_decrease or violation <= enough:
                     return True
                 iterates[epoch] = z
                 if epoch == 0:  # the others visit only the support

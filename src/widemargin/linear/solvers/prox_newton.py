@@ -4,6 +4,9 @@ Most coefficients are zero, so the work is done on a working set of features. Ne
 set go on until it is solved far better than the whole problem. Only then does a pass over all of X
 compute the duality gap, and rank the features for the next set. Those inner steps never touch X,
 which is why this method has its own loop in place of `newton.minimise`.
+
+Each step is inexact (Dembo, Eisenstat and Steihaug, 1982), and no more exact than the tolerance on
+the gap needs, since coordinate descent is slow to gain the last digits on correlated features.
 """
 
 from collections.abc import Iterator
@@ -15,13 +18,15 @@ from widemargin.linear.solvers.working_features import select_features
 from widemargin.numerics.columns import ColumnExtractor
 from widemargin.numerics.threads import ThreadPool
 
-_MAX_INNER_STEPS = 3
+_MAX_INNER_STEPS = 4
 # The inner steps end when the largest KKT violation in the working set is below this fraction of
 _INNER_TOL = 0.01  # its first value, or
 _EXCLUDED_TOL = 0.3  # the largest violation outside the set.
+_FORCING = 0.15  # the fraction of the violation that one step may leave
+_SAFETY = 0.5  # the fraction of the tolerance on the gap that is aimed at
 
 
-def solve(problem: Problem, start: PrimalDual, pool: ThreadPool) -> Iterator[Iterate]:
+def solve(problem: Problem, start: PrimalDual, pool: ThreadPool, tol: float) -> Iterator[Iterate]:
     """Yield an iterate after each working set."""
     penalty = problem.penalty
     extractor = ColumnExtractor(problem.rows, pool)
@@ -37,18 +42,23 @@ def solve(problem: Problem, start: PrimalDual, pool: ThreadPool) -> Iterator[Ite
             extractor, penalty.l1, coef, Xt_dual, working, pool
         )
         working_coef = coef[working.features]
-        tol = 0.0
+        inner_tol = final_violation = 0.0
         for inner_step in range(_MAX_INNER_STEPS):
             neg_gradient = working.negative_gradient(multipliers, problem.fit_intercept)
             violation = neg_gradient.max_violation(penalty, working_coef)
             if inner_step == 0:
-                tol = max(_INNER_TOL * violation, _EXCLUDED_TOL * excluded_violation)
-            elif violation <= tol:
+                # The gap falls about in proportion to the violation, or faster under an L2 term.
+                final_violation = _SAFETY * violation * tol / max(iterate.gap, tol)
+                inner_tol = max(
+                    _INNER_TOL * violation, _EXCLUDED_TOL * excluded_violation, final_violation
+                )
+            elif violation <= inner_tol:
                 break
+            enough = max(_FORCING * violation, final_violation)
             curvatures += risk.min_curvature * (problem.terms.costs > 0)
             subproblem = LassoSubproblem(working, curvatures, penalty, problem.fit_intercept, pool)
             coef_step, intercept_step = subproblem.solve(
-                working_coef, neg_gradient, violation, iterate.gap
+                working_coef, neg_gradient, violation, iterate.gap, enough
             )
 
             score_changes = working.scores(coef_step, intercept_step)
