@@ -19,7 +19,7 @@ from widemargin.core.options import command_line_spelling
 from widemargin.io.atomic import CheckedWriter
 
 _STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
-_YOUNG_COLLECTIONS_PER_FULL = 100
+_COLLECTION_THRESHOLDS = 10_000, 20, 100  # of the garbage collector's three generations
 
 _log = logging.getLogger("widemargin")
 
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line."""
     # Imports and the columns of a wide table make many objects that last. Collecting all
     # generations as often as Python would takes a fifth of a short command's time.
-    gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS_PER_FULL)
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as SIGHUP is under nohup
             signal.signal(number, _stop)
@@ -54,7 +54,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         errors="backslashreplace",
         line_buffering=sys.stdout.isatty(),
     )
-    sys.exit(run(arguments))
+    status = run(arguments)
+    gc.freeze()  # or Python would collect them several times more as it exits
+    sys.exit(status)
 
 
 def _stop(number: int, _frame: object) -> NoReturn:

@@ -85,7 +85,7 @@ def find_bare_numbers(columns: Iterable[pl.Series]) -> BareNumbers:
     def may_be_bare(column: pl.Series) -> bool:
         if column.dtype != pl.String:
             return column.dtype.is_numeric()
-        cells = filter(None, column.head(_FIRST_CELLS).to_list())
+        cells = filter(None, map(column.item, range(min(len(column), _FIRST_CELLS))))
         return _BARE.match(next(filterfalse(is_missing_number, cells), "")) is not None
 
     return BareNumbers({column.name: column for column in columns if may_be_bare(column)})

@@ -14,7 +14,6 @@ from widemargin.io.numerals import ParsedNumbers
 from widemargin.io.options import NO_ROLES, ColumnRoles
 from widemargin.io.schema import DecimalMark, Format
 from widemargin.io.stream import peek
-from widemargin.preprocessing.stacking import stack
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")  # pandas' name for a blank header cell
 _SELECTS_COLUMNS = re.compile(r"(?s)\^.*\$|\*")  # Polars takes such a name for a pattern
@@ -119,10 +118,10 @@ class Table:
         """Return all the cells as one chunk, with the columns named."""
         first, chunks = peek(self.read_columns(), self.source)
         parts = list(chunks)
-        columns = [
-            stack([part.columns[position] for part in parts]).alias(name)
-            for position, name in enumerate(self.names)
-        ]
+        columns = [cells.alias(name) for cells, name in zip(first.columns, self.names, strict=True)]
+        for part in parts[1:]:
+            for column, cells in zip(columns, part.columns, strict=True):
+                column.append(cells)  # which copies nothing
         return Cells(columns, first.origin, pl.concat([part.lines for part in parts]))
 
     def read_sample(self, max_bytes: int) -> Cells:

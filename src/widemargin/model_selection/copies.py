@@ -61,7 +61,10 @@ def hash_rows(inputs: Inputs, encoder: TableEncoder | None) -> Hashes:
         return mix((np.asarray(X @ direction) + 0.0).view(np.uint64))
     assert encoder is not None
     columns = [inputs.get_column(name) for name in encoder.columns]
-    normalised = dict(zip(encoder.columns, map_cells(_fold_case, columns), strict=True))
+    strings = [column for column in columns if column.dtype == pl.String]
+    pairs = zip(strings, map_cells(_fold_case, strings), strict=True)
+    folded = {column.name: cells.alias(column.name) for column, cells in pairs}
+    normalised = [folded.get(column.name, column) for column in columns]
     return mix(pl.DataFrame(normalised).hash_rows().to_numpy())
 
 
@@ -75,7 +78,7 @@ def compact_columns(X: SparseMatrix) -> tuple[SparseMatrix, Integers]:
 
 
 def _fold_case(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars().str.to_lowercase() if cells.dtype == pl.String else cells
+    return cells.str.strip_chars().str.to_lowercase()
 
 
 def mix(values: Hashes) -> Hashes:

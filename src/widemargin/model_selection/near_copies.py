@@ -72,7 +72,7 @@ def _neighbors(X: Matrix, queries: Integers, groups: Integers) -> _Neighbors:
     transposed = X.T if isinstance(X, np.ndarray) else X.T.tocsr()
     parts = []
     for block in np.array_split(queries, 1 + len(queries) * len(groups) // _BLOCK_CELLS):
-        products = X[block] @ transposed
+        products = (X if len(block) == len(groups) else X[block]) @ transposed
         squared = products if isinstance(products, np.ndarray) else products.toarray()
         squared *= -2
         squared += squared_norms

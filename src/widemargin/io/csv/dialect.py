@@ -115,7 +115,8 @@ def _most_regular_dialect(lines: Sequence[str], widths: Sequence[int]) -> Dialec
         return fraction, width in widths
 
     present = [separator for separator in SEPARATORS if any(separator in line for line in lines)]
-    return max((guess_quoting(separator, lines) for separator in present or [","]), key=score)
+    dialects = [guess_quoting(separator, lines) for separator in present or [","]]
+    return max(dialects, key=score) if len(dialects) > 1 else dialects[0]
 
 
 def _are_space_separated_numbers(records: Sequence[Record], lines: Sequence[str]) -> bool:

@@ -6,7 +6,8 @@ which is slower but strict, and knows the line of each row.
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,8 @@ from widemargin.io.stream import MAX_LINE_BYTES
 from widemargin.io.table import Cells, stripped
 from widemargin.io.values import tidied
 from widemargin.preprocessing.stacking import map_cells, stacks, unstack
+
+_Tidy: TypeAlias = Callable[[pl.Series], pl.Series]
 
 _log = logging.getLogger(__name__)
 
@@ -45,13 +48,12 @@ def read_cells(
     """
     waiting = None  # empty rows that no other has followed yet
     n_dropped = 0
-    for raw, has_colours in _split_blocks(
-        blocks, source, dialect, start.data_line, start.max_cells
-    ):
+    for raw, tidy in _split_blocks(blocks, source, dialect, start.data_line, start.max_cells):
         if waiting is not None:
             raw = pl.concat([waiting, raw], how="vertical_relaxed")
+            tidy = tidy or stripped
         *verbatim, lines, n_cells = raw.get_columns()
-        columns = map_cells(tidied if has_colours else stripped, verbatim)
+        columns = map_cells(tidy, verbatim) if tidy else verbatim
         is_valid = n_cells.is_between(start.min_cells, start.max_cells)
         is_reordered = is_valid.clear(len(raw)).fill_null(False)
         if start.max_cells > 1:  # with one column, a blank line is a row whose value is missing
@@ -136,8 +138,8 @@ def _describe_wrong_width(n_cells: int, dialect: Dialect, start: TableStart) -> 
 
 def _split_blocks(
     blocks: Iterator[str], source: str, dialect: Dialect, data_line: int, n_columns: int
-) -> Iterator[tuple[pl.DataFrame, bool]]:
-    """Yield the rows from ``data_line`` on, and whether they may have a terminal's colour codes.
+) -> Iterator[tuple[pl.DataFrame, _Tidy | None]]:
+    """Yield the rows from ``data_line`` on, and the function that tidies their cells, if any.
 
     A row has ``n_columns`` cells, its ``line`` and its true ``n_cells``.
     """
@@ -168,7 +170,7 @@ def _split_blocks(
         else:
             rows = _split_plain(text, dialect.separator, n_columns)
             n_lines = len(rows)
-        yield rows.with_columns(pl.col("line") + line), "\x1b" in text
+        yield rows.with_columns(pl.col("line") + line), _choose_tidy(text, dialect)
         line += n_lines
         if error is not None and not error.is_unclosed:
             raise _line_error(
@@ -182,6 +184,18 @@ def _split_blocks(
         raise _line_error(source, line, cause)
     if unclosed:
         raise _line_error(source, line, "a quote mark opens a cell, and none closes it.")
+
+
+def _choose_tidy(text: str, dialect: Dialect) -> _Tidy | None:
+    """Return what makes a block's cells as `Cells` holds them, or None if they are so already."""
+    if "\x1b" in text:  # a terminal's colour codes
+        return tidied
+    if '"' in text or not text.isascii():
+        return stripped
+    # A cell is empty or padded only where two separators or spaces meet, line breaks included.
+    codes = np.frombuffer(f"\n{text}".encode(), np.uint8)
+    is_gap = (codes <= ord(" ")) | (codes == ord(dialect.separator))
+    return stripped if (is_gap[1:] & is_gap[:-1]).any() else None
 
 
 def _has_padded_quotes(text: str, dialect: Dialect) -> bool:
