@@ -13,12 +13,13 @@ only through the Hessian-vector product.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
+from scipy.linalg import cho_solve
 
-from widemargin.core.types import Floats
+from widemargin.core.types import Floats, Integers
+from widemargin.numerics import cholesky
+from widemargin.numerics.jit import jit
 from widemargin.numerics.matvec import WeightedRows
 
 MAX_CHOLESKY_FEATURES = 4096
@@ -57,7 +58,7 @@ class CholeskySystem(NewtonSystem):
 
     def __init__(self, rows: WeightedRows, fit_intercept: bool) -> None:
         super().__init__(rows, fit_intercept)
-        self._factor = cholesky(rows.gram(self._centre), ridge=1.0)
+        self._factor = factorise_hessian(rows.gram(self._centre), np.arange(rows.n_features))
 
     def _solve_centred(self, rhs: Floats) -> Floats:
         return np.asarray(cho_solve(self._factor, rhs, check_finite=False), dtype=np.float64)
@@ -90,16 +91,17 @@ def solve_each(systems: Sequence[NewtonSystem], rhs: Floats) -> Floats:
     return steps
 
 
-def cholesky(gram: Floats, ridge: float) -> tuple[Floats, bool]:
-    """Factorise gram + ridge·I for `cho_solve`. Reads the lower triangle; changes the diagonal."""
-    diagonal = ridge + np.abs(gram.diagonal())
-    # Beside huge collinear features the ridge can be lost to rounding. A slightly larger diagonal
-    # then still gives a descent direction.
-    for jitter in (0.0, *np.logspace(-14, 4, 10)):
-        np.fill_diagonal(gram, diagonal * (1 + jitter))
-        with suppress(LinAlgError):
-            return cho_factor(gram, lower=True, check_finite=False)
-    raise FloatingPointError("the Hessian is not finite")
+def factorise_hessian(gram: Floats, features: Integers) -> tuple[Floats, bool]:
+    """Factorise I + gram[features, features] for `cho_solve`, from the lower triangle."""
+    factor = np.empty((len(features), len(features)))
+    if not _factorise(gram, features, factor):
+        raise FloatingPointError("the Hessian is not finite")
+    return factor.T, False
+
+
+@jit
+def _factorise(gram: Floats, features: Integers, factor: Floats) -> bool:
+    return cholesky.factorise(gram, features, 1.0, factor)
 
 
 def diagonal_preconditioner(risk_diagonal: Floats) -> Floats:

@@ -62,11 +62,11 @@ def _call(_: object, name: types.StringLiteral, arguments: types.BaseTuple) -> I
 
 
 @inline
-def factorise(matrix: Floats, indices: Integers, ridge: float, factor: Floats) -> None:
+def factorise(matrix: Floats, indices: Integers, ridge: float, factor: Floats) -> bool:
     """Write the factor of matrix[indices, indices] + ridge·I to the start of ``factor``.
 
     Beside huge collinear features the ridge can be lost to rounding. A slightly larger diagonal
-    then still gives a descent direction.
+    then still gives a descent direction. Return False if even a much larger one fails.
     """
     jitter = 0.0
     while jitter < _MAX_JITTER:
@@ -75,8 +75,9 @@ def factorise(matrix: Floats, indices: Integers, ridge: float, factor: Floats) -
                 factor[k, earlier] = matrix[np.uint64(indices[k]), np.uint64(indices[earlier])]
             factor[k, k] = (abs(factor[k, k]) + ridge) * (1.0 + jitter)
         if _call("dpotrf", (_UPPER, len(indices), factor, len(factor), 0)) == 0:
-            return
+            return True
         jitter = max(_MIN_JITTER, 100.0 * jitter)
+    return False
 
 
 @inline

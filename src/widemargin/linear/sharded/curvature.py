@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from widemargin.core.types import Floats
-from widemargin.linear.hessian import cholesky
+from widemargin.linear.hessian import factorise_hessian
 from widemargin.linear.sharded.reductions import RiskSums
 
 MAX_GRAM_FEATURES = 2048
@@ -68,7 +68,7 @@ class GramCurvature(Curvature):
         for k, gram in enumerate(self._grams):
             moving = np.arange(len(rhs)) if free is None else np.flatnonzero(free[:, k])
             if len(moving):
-                factor = cholesky(gram[np.ix_(moving, moving)], ridge=1.0)
+                factor = factorise_hessian(gram, moving)
                 step[moving, k] = cho_solve(factor, rhs[moving, k], check_finite=False)
         return step
 
