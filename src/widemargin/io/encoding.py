@@ -37,7 +37,7 @@ _MIN_CONFIDENCE = 0.04
 _MIN_LEAD = 2
 _MIN_LEAD_OVER_WESTERN = 4  # which is by far the commonest
 _MIN_HIGH_BYTES = 5
-_MAX_WORDLESS_BYTES = 2**18  # enough to tell ASCII from UTF-16 and from binary data
+_MAX_ASCII_BYTES = 2**16  # enough to tell ASCII text from UTF-16 and from binary data
 _MANY_WORDS = 20
 
 
@@ -106,11 +106,12 @@ def _detect(sample: bytes, expected: str) -> _Guess:
     legacy = _LEGACY if known is None or known in _UNICODE else (known,)
     if b"\x1b[" in sample:  # which chardet would take for binary data
         sample = re.sub(COLOUR_CODE.encode(), b"", sample)
+    if sample.isascii():
+        sample = sample[:_MAX_ASCII_BYTES]
     words = _legacy_words(sample)
     if 2 * sum(map(_is_utf8, words)) > len(words) > _MANY_WORDS:
         return _Guess("utf-8")  # with a few bad bytes, which are reported by line
-    # The first space keeps a word from being taken for a magic number.
-    evidence = b" ".join([b"", *words, b""]) if words else sample[:_MAX_WORDLESS_BYTES]
+    evidence = b" ".join([b"", *words, b""]) if words else sample  # no word is a magic number
     results = chardet.detect_all(
         evidence,
         ignore_threshold=True,
