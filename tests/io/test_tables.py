@@ -313,3 +313,14 @@ def test_points_mark_thousands_beside_plain_hundreds_between_semicolons(write):
         1000,
         1475,
     ]
+
+
+@pytest.mark.parametrize("space", [" ", "\t", "\u00a0"])
+@pytest.mark.parametrize("row", ["_a,b,no", "a_,b,no", "a,_b,no", "a,b,no_"])
+def test_one_padded_cell_is_stripped_wherever_it_is(write, tiny_blocks, row, space):
+    rows = "c,d,yes\n" * 30
+    padded = row.replace("_", space)
+    path = write(f"first,second,paid\n{padded}\n{rows}{padded}\n{rows}")
+    _, batch = read_training(path, ColumnRoles(target="paid"))
+    assert batch.inputs.rows() == ([("a", "b")] + [("c", "d")] * 30) * 2
+    assert set(batch.labels) == {"no", "yes"}
