@@ -188,3 +188,12 @@ def test_the_kd_tree_is_exact_within_and_between_tight_clusters(n_features, k):
     X = rng.normal(np.repeat(centres, 1000, axis=0), 1e-4)
     queries = np.vstack([X[::500] + 1e-5, rng.uniform(-1, 2, (40, n_features))])
     assert_finds_true_neighbours(NearestNeighbors(algorithm="kd_tree").fit(X), X, queries, k)
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_a_first_search_separates_rows_that_float32_cannot(offset):
+    rng = np.random.default_rng(0)
+    centres = offset + rng.standard_normal((30, 200))
+    X = centres.repeat(8, axis=0) + 1e-9 * rng.standard_normal((240, 200))
+    indices = NearestNeighbors(n_neighbors=3).fit(X).kneighbors(centres, return_distance=False)
+    assert (indices == cdist(centres, X).argsort(axis=1)[:, :3]).all()

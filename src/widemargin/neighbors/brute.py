@@ -36,7 +36,6 @@ _LONG_QUEUE = 32
 _PREFETCHED_VALUES = 1024
 _TILE_VALUES = 2**15  # training values that stay in the processor's cache over a block of queries
 _TILES_PER_CALL = 32
-_HEAP_WORK = 400
 
 
 class _Scratch(NamedTuple):
@@ -91,12 +90,8 @@ class BruteForceIndex:
             sort_heaps(heaps, chunk.start, chunk.stop)
 
         speedup = 64 if bounds and isinstance(self.rows, Dense) else 16  # over a pass per query
-        n_values = self.rows.values.size
-        # Each neighbour takes about two distances, and several changes to the heap.
-        neighbor_work = 2 * n_values / self.rows.n_samples + _HEAP_WORK
-        query_work = n_values / speedup + n_neighbors * neighbor_work
         # A chunk checks for an interrupt by itself, so one for each thread is enough.
-        work = min(n_queries * query_work, pool.workers * 2**24)
+        work = min(n_queries * self.rows.values.size / speedup, pool.workers * 2**24)
         pool.run(search_chunk, n_queries, work)
         return heaps
 

@@ -21,6 +21,9 @@ from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool
 
 _BLOCK_ROWS = 2**16
+_MIN_CONVERTED_QUERIES = 24
+_MAX_CONVERTED_VALUES = 2**22
+_MAX_RELATIVE_SLACK = 0.005
 _FLOAT32_RANGE = 1e15  # dot products within this factor of 1 neither overflow nor underflow
 _PROJECTION_ERROR = 1e-6  # covers the square root in a residual's norm
 
@@ -39,12 +42,12 @@ class LowerBounds(NamedTuple):
 
 def direct_bounds(queries: Rows, rows: Rows) -> LowerBounds | None:
     """Return bounds for dense rows that need no set-up, or None if the values are out of range."""
-    dtype = rows.values.dtype.type
     largest = float(rows.squared_norms.max())
     if not _fits_float32(largest) or _may_overflow(float(queries.squared_norms.max()), largest):
         return None
+    dtype: FloatType = np.float32 if _repays_float32(queries, rows) else rows.values.dtype.type
     left = queries.values.reshape(queries.n_samples, -1).astype(dtype, copy=False)
-    right = rows.values.reshape(rows.n_samples, -1)
+    right = rows.values.reshape(rows.n_samples, -1).astype(dtype, copy=False)
     blocks = _split_rows(rows.n_samples)
 
     def fill(selected: slice, block: int, out: Reals) -> None:
@@ -98,6 +101,18 @@ class PackedRows:
 
         query_terms = self._factor * squared_norms(operator)
         return LowerBounds(query_terms, self._row_terms, self._blocks, fill)
+
+
+def _repays_float32(queries: Rows, rows: Rows) -> bool:
+    """Return whether products in float32 repay a copy of the rows, which are not centred.
+
+    Far from the origin, the bounds would be too loose for the distances between the rows.
+    """
+    if queries.n_samples < _MIN_CONVERTED_QUERIES or rows.values.size > _MAX_CONVERTED_VALUES:
+        return False
+    difference = rows.values[: rows.n_features] - rows.values[-rows.n_features :]
+    slack = (1 - _safety_factor(rows.n_features, np.float32)) * rows.squared_norms[0]
+    return bool(slack < _MAX_RELATIVE_SLACK * (difference @ difference))
 
 
 def _split_rows(n_samples: int) -> list[slice]:
