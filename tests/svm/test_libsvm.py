@@ -160,9 +160,9 @@ def test_the_pairs_of_a_few_rows_agree(density, n_queries):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_an_easy_problem_needs_no_whole_kernel_matrix(monkeypatch, kernel, distance, n_classes):
     rng = np.random.default_rng(0)
-    y = np.arange(1000) % n_classes
-    X = rng.standard_normal((1000, 3)) + distance * y[:, None]
-    weights = rng.integers(1, 10, size=1000)
+    y = np.arange(1200) % n_classes
+    X = rng.standard_normal((1200, 3)) + distance * y[:, None]
+    weights = rng.integers(1, 10, size=1200)
     if distance == 10:
         monkeypatch.delattr("widemargin.svm.scheduler.SmallDuals")
     model, reference = (

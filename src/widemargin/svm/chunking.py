@@ -13,7 +13,7 @@ from widemargin.svm.formulations import Formulation
 from widemargin.svm.small_smo import BatchBlocks, Rules, Workspace, solve_duals
 from widemargin.svm.solver import DualSolution, Solutions
 
-_MIN_VALUES = 2**17  # fewer kernel values take less time than a few chunks do
+_MIN_VALUES = 2**18  # fewer kernel values take less time than a few chunks do
 # Beyond these, a trial that fails would waste too much on the rows in float64.
 _MAX_ROWS = 10_000
 _MAX_COST = 3.0
