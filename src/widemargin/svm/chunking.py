@@ -13,7 +13,8 @@ from widemargin.svm.formulations import Formulation
 from widemargin.svm.small_smo import BatchBlocks, Rules, Workspace, solve_duals
 from widemargin.svm.solver import DualSolution, Solutions
 
-_MIN_VALUES = 2**18  # fewer kernel values take less time than a few chunks do
+_MIN_VALUES_PER_DUAL = 100_000  # fewer kernel values take less time than a few chunks do
+_MIN_VALUES = 2**18  # with fewer in all, a trial that fails would be much of the fit
 # Beyond these, a trial that fails would waste too much on the rows in float64.
 _MAX_ROWS = 10_000
 _MAX_COST = 3.0
@@ -26,7 +27,8 @@ _MAX_CHUNKS = 6
 def is_worth_chunking(formulation: Formulation, cost: float) -> bool:
     """Return whether to try `solve_by_chunking`, given the cost of one kernel value."""
     return (
-        formulation.values_per_subproblem >= _MIN_VALUES
+        formulation.values_per_subproblem >= _MIN_VALUES_PER_DUAL
+        and formulation.values_per_subproblem * formulation.n_subproblems >= _MIN_VALUES
         and len(formulation.order) <= _MAX_ROWS
         and cost <= _MAX_COST
         and formulation.sizes.min() > _CHUNK_ROWS
