@@ -10,8 +10,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-ENOUGH_SECONDS = 20
-"""A contender that has run this long in all is not run again."""
+ENOUGH_SECONDS = 8
+"""A contender that has been timed for this long in all is not run again."""
+LONG_SECONDS = 20
+"""After a run this long, no stricter setting is tried."""
 
 
 @dataclass
@@ -93,12 +95,11 @@ def _qualify(
         started = time.perf_counter()
         result, megabytes = with_peak_memory(contender.run, setting)
         seconds = time.perf_counter() - started
-        is_long = seconds > ENOUGH_SECONDS  # too long to try a stricter setting
         quality, enough = judge(result)
-        if enough or is_long:
+        if enough or seconds > LONG_SECONDS:
             break
     is_warm = contender.warm_up or setting != contender.settings[0]
-    if is_long and is_warm:
+    if is_warm and seconds > ENOUGH_SECONDS:
         contender.seconds.append(seconds)
     return setting, quality if enough else f"{quality}: **not enough**", megabytes
 

@@ -123,12 +123,14 @@ def _compare_with_vowpal_wabbit(folder: Path) -> None:
 def _compare_worker_counts(
     one: distributed.Client, two: distributed.Client, size: str, fixed: dict[str, float]
 ) -> None:
-    def train(client: distributed.Client) -> Any:
-        return widemargin.train(_documents(size), parameters=fixed, cluster=client)
+    def contender(name: str, client: distributed.Client) -> Contender:
+        train = partial(widemargin.train, parameters=fixed, cluster=client)
+        warm_up = partial(train, _documents("test"))
+        return Contender(name, lambda _: train(_documents(size)), warm_up=warm_up)
 
     benchmark(
         f"The {size} on single-threaded workers, squared hinge, C {fixed.get('C', 'tuned')}",
-        [Contender("Two workers", lambda _: train(two)), Contender("One", lambda _: train(one))],
+        [contender("Two workers", two), contender("One", one)],
         lambda model: (str(model.certificate_), model.certificate_.converged),
     )
 
