@@ -63,3 +63,13 @@ def test_no_private_name_is_used_across_packages():
             if name in owners and name not in NAMED_TUPLE_METHODS and package not in owners[name]:
                 uses.append((module, name))
     assert uses == []
+
+
+def test_no_compiled_function_returns_a_named_tuple_to_python():
+    nodes = [node for tree in MODULES.values() for node in tree.body]
+    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
+    named = {node.name for node in classes if "NamedTuple" in map(ast.unparse, node.bases)}
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef) and "jit" in map(ast.unparse, node.decorator_list):
+            names = {part.id for part in ast.walk(node.returns) if isinstance(part, ast.Name)}
+            assert not names & named, node.name

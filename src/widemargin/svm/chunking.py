@@ -8,7 +8,7 @@ import numpy as np
 
 from widemargin.kernels.operator import KernelOperator
 from widemargin.numerics.threads import ThreadPool
-from widemargin.svm.dual import Dual, KKTConditions, duality_gap, has_converged
+from widemargin.svm.dual import Dual, DualityGap, KKTConditions, duality_gap, has_converged
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.small_smo import BatchBlocks, Rules, Workspace, solve_duals
 from widemargin.svm.solver import DualSolution, Solutions
@@ -73,7 +73,7 @@ def _solve_dual(operator: KernelOperator, dual: Dual, rules: Rules) -> DualSolut
             break
         dual_coef[chunk] = coef
         gradient = dual.y - coef @ kernel_rows
-        gap = duality_gap(dual, dual_coef, gradient, rules.kernel_error)
+        gap = DualityGap(*duality_gap(dual, dual_coef, gradient, rules.kernel_error))
         if has_converged(gap, rules.tol, rules.max_gap):
             return DualSolution(dual_coef, gap, n_iter, "converged")
         slack = KKTConditions(dual, dual_coef, gradient).slack(solutions.values_of("intercept")[0])

@@ -119,8 +119,10 @@ class DualityGap(NamedTuple):
 
 
 @jit
-def duality_gap(dual: Dual, dual_coef: Floats, gradient: Floats, kernel_error: float) -> DualityGap:
-    """Evaluate the primal and the dual objective, given the error in one kernel value.
+def duality_gap(
+    dual: Dual, dual_coef: Floats, gradient: Floats, kernel_error: float
+) -> tuple[float, float, float, float, float, float]:
+    """Return the fields of `DualityGap`, given the error in one kernel value.
 
     Under a hard margin, the primal is evaluated with w and b scaled up until they are feasible. The
     dual is lowered by what rounding could add to it, so that it remains a bound.
@@ -142,7 +144,7 @@ def duality_gap(dual: Dual, dual_coef: Floats, gradient: Floats, kernel_error: f
         objective = 0.5 * squared_norm + loss
     lower_bound = linear_term - 0.5 * (squared_norm + kernel_error * sum_of_squares)
     gradient_error = kernel_error * math.sqrt(sum_of_squares)
-    return DualityGap(intercept, objective, lower_bound, violation, squared_norm, gradient_error)
+    return intercept, objective, lower_bound, violation, squared_norm, gradient_error
 
 
 @jit

@@ -179,7 +179,7 @@ def _solve(
         if round_iter:
             continue
         work += _compute_gradient(block, dual.y, dual_coef, gradient)
-        gap = duality_gap(dual, dual_coef, gradient, rules.kernel_error)
+        gap = DualityGap(*duality_gap(dual, dual_coef, gradient, rules.kernel_error))
         can_tighten = violation <= tol and 0 < gap.gradient_error < gap.violation
         if has_converged(gap, rules.tol, rules.max_gap) or not can_tighten or work > rules.max_work:
             return gap, n_iter, work

@@ -263,7 +263,7 @@ class DualSolver:
         """Return the current point. ``reason`` applies only if it has not converged."""
         stage_coef, gradient = self._stage.unshrink(self._pool)
         dual = self._dual.restrict(self._stage_rows)
-        gap = duality_gap(dual, stage_coef, gradient, self._stage.kernel_error)
+        gap = DualityGap(*duality_gap(dual, stage_coef, gradient, self._stage.kernel_error))
         if not (dual.is_hard_margin() or math.isfinite(gap.objective - gap.lower_bound)):
             raise OverflowError("the objective is not finite")
         if not stage_coef.any() and gap.violation <= _TUBE_ROUNDING * dual.epsilon:

@@ -147,7 +147,7 @@ class DualCoordinateDescent:
         copies = [v, *(v.copy() for _ in chunks[1:])]
 
         def update_chunk(k: int) -> RowSums:
-            return dual_epochs.update_rows(
+            fields = dual_epochs.update_rows(
                 problem.rows,
                 problem.terms,
                 self.state,
@@ -156,6 +156,7 @@ class DualCoordinateDescent:
                 copies[k],
                 len(chunks),
             )
+            return RowSums(*fields)
 
         sums = list(self._pool.map(update_chunk, range(len(chunks))))
         for copy in copies[1:]:

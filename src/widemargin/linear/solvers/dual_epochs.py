@@ -89,7 +89,8 @@ def run_epochs(
         begin_epoch(rows, state, status)
         n_visits += int(status.n_active) + _EPOCH_OVERHEAD
         order = state.order[: status.n_active]
-        end_epoch(state, status, update_rows(rows, terms, state, status, order, state.v, 1))
+        sums = RowSums(*update_rows(rows, terms, state, status, order, state.v, 1))
+        end_epoch(state, status, sums)
         if n_visits >= max_visits or not status.gap > goal:
             return n_visits
 
@@ -118,8 +119,11 @@ def update_rows(
     order: Integers,
     v: Floats,
     n_copies: int,
-) -> RowSums:
-    """Update the rows in ``order`` on a copy of v, and move those that stay active to its front."""
+) -> tuple[int, float, int, float, float, float]:
+    """Update the rows in ``order`` on a copy of v, and return the fields of `RowSums`.
+
+    The rows that stay active are moved to the front of ``order``.
+    """
     loss, y, costs = terms
     beta = state.beta
     intercept = first_intercept = status.intercept
@@ -167,7 +171,7 @@ def update_rows(
         increase += step * (y[i] - first_intercept - ridge * (beta[i] - 0.5 * step))
         order[n_kept] = i
         n_kept += slack <= shrinking_threshold or step != 0.0  # v's momentum includes that step
-    return RowSums(n_kept, gap, n_violations, squared_violations, total_change, increase)
+    return n_kept, gap, n_violations, squared_violations, total_change, increase
 
 
 @jit
