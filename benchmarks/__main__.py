@@ -14,6 +14,7 @@ from widemargin.numerics.threads import count_workers
 QUICK = ("everyday",)
 BENCHMARKS = (
     "kernel",
+    "low_rank",
     "linear",
     "boosting",
     "large",

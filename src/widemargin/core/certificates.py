@@ -12,6 +12,8 @@ StopReason: TypeAlias = Literal[
     # A limit that the user can raise.
     "max_iter",
     "max_time",
+    "n_components",
+    "memory",
     # An exact solver can make no further progress.
     "stalled",
     "precision",
@@ -30,6 +32,12 @@ StopReason: TypeAlias = Literal[
     # An online learner, to which more rows may come.
     "stream",
 ]
+
+_CONVEXITY_CAVEATS = {
+    True: "",
+    False: " (no bound: the kernel is not positive semi-definite)",
+    None: " (a bound if the kernel is positive semi-definite)",
+}
 
 
 class Certificate:
@@ -96,16 +104,36 @@ class KernelCertificate(GapCertificate):
     """Whether the dual is convex, and so ``lower_bound`` a bound. None for a user's kernel."""
 
     def __str__(self) -> str:
-        if self.is_convex is None:
-            caveat = " (a bound if the kernel is positive semi-definite)"
-        elif self.is_convex:
-            caveat = ""
-        else:
-            caveat = " (no bound: the kernel is not positive semi-definite)"
         return (
-            f"{super().__str__()}{caveat}; KKT violation {self.kkt_violation:.1e}; "
+            f"{super().__str__()}{_CONVEXITY_CAVEATS[self.is_convex]}; "
+            f"KKT violation {self.kkt_violation:.1e}; "
             f"{self.n_free:,} free and {self.n_bounded:,} bounded support vectors"
         )
+
+
+@dataclass(frozen=True)
+class LowRankCertificate(GapCertificate):
+    """The certificate of a kernel SVM over landmarks. Its bounds are on the exact problem."""
+
+    n_components: int
+    """The number of landmarks."""
+    is_convex: bool | None
+    """True, or None for a user's kernel, which must be positive semi-definite."""
+
+    @property
+    def advice(self) -> str:
+        remedies = {
+            "n_components": "raise n_components",
+            "memory": "raise cache_size",
+            "precision": "scale the columns, raise max_gap",
+        }
+        if remedy := remedies.get(self.stop_reason):
+            return f"To prove a smaller gap, {remedy}, lower C or gamma, or use solver='smo'."
+        return super().advice
+
+    def __str__(self) -> str:
+        caveat = _CONVEXITY_CAVEATS[self.is_convex]
+        return f"{super().__str__()} to the exact problem{caveat}; {self.n_components:,} landmarks"
 
 
 @dataclass(frozen=True)

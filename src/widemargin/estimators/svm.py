@@ -1,5 +1,6 @@
 """The kernel SVM estimators: `SVC`, `SVR` and their base class."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -12,7 +13,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
-from widemargin.core.certificates import KernelCertificate
+from widemargin.core.certificates import KernelCertificate, LowRankCertificate
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import decide
 from widemargin.core.types import Floats, Integers, Matrix
@@ -30,7 +31,9 @@ from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
 from widemargin.svm import formulations, path
-from widemargin.svm.fit import fit_svm
+from widemargin.svm.fit import fit_svm, is_convex
+from widemargin.svm.low_rank.fit import cross_validate_low_rank, fit_low_rank
+from widemargin.svm.low_rank.search import LowRankSettings
 from widemargin.svm.model import KernelModel
 from widemargin.svm.multiclass import votes, votes_with_confidence
 from widemargin.svm.solver import SmoSettings
@@ -39,12 +42,14 @@ Formulate: TypeAlias = Callable[[Floats], formulations.Formulation]
 """Sets up the subproblems of validated training data, for given sample weights."""
 Scalar = TypeVar("Scalar", bound=np.generic)
 
+_MEAN_ROUNDING = 1e-14
+
 
 class KernelSVM(CertifiedEstimator, ABC):
     """The base of `SVC` and `SVR`. A subclass supplies the formulation and the score."""
 
     model_: KernelModel
-    certificate_: KernelCertificate
+    certificate_: KernelCertificate | LowRankCertificate
 
     @property
     def support_(self) -> Integers:
@@ -75,7 +80,7 @@ class KernelSVM(CertifiedEstimator, ABC):
     def check_params(self) -> None:
         """Raise InputError, naming the parameter, if any is invalid."""
         self._checked_C()
-        self._smo_settings()
+        self._solver_settings()
         self._checked_kernel()
         parameters.check_n_jobs(self.n_jobs)
         parameters.boolean("warm_start", self.warm_start)
@@ -101,11 +106,15 @@ class KernelSVM(CertifiedEstimator, ABC):
         """
         matrix, formulate = self._check_training_data(X, y)
         path_folds = [path.PathFold(formulate(train_weight), test) for train_weight, test in folds]
-        settings = self._smo_settings()
+        settings = self._solver_settings()
         limits = parameters.limits(self)
         with self._solving() as pool:
             factory = KernelFactory.of(self._kernel_for(matrix, sample_weight, pool), matrix)
-            return list(path.cross_validate_path(factory, path_folds, Cs, settings, limits, pool))
+            if isinstance(settings, LowRankSettings):
+                results = cross_validate_low_rank(factory, path_folds, Cs, settings, limits, pool)
+            else:
+                results = path.cross_validate_path(factory, path_folds, Cs, settings, limits, pool)
+            return list(results)
 
     @abstractmethod
     def score_decisions(self, decisions: Floats, y: ArrayLike, sample_weight: Floats) -> float:
@@ -122,21 +131,21 @@ class KernelSVM(CertifiedEstimator, ABC):
         """Return X as a matrix, and the function that sets up its subproblems."""
 
     def _fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Integers:
-        """Fit, and return the number of SMO iterations for each decision function."""
+        """Fit, and return the number of iterations for each decision function."""
         self.check_params()
         matrix, formulate = self._check_training_data(X, y)
         weights = validation.check_nonzero_weights(sample_weight, matrix.shape[0])
         formulation = formulate(weights)
+        C = self._checked_C()
+        settings = self._solver_settings()
+        limits = parameters.limits(self)
+        previous = self.model_ if self.warm_start and self._has_model else None
         with self._solving() as pool:
-            fit = fit_svm(
-                KernelFactory.of(self._kernel_for(matrix, weights, pool), matrix),
-                formulation,
-                self._checked_C(),
-                self._smo_settings(),
-                parameters.limits(self),
-                pool,
-                warm_start=self.model_ if self.warm_start and self._has_model else None,
-            )
+            factory = KernelFactory.of(self._kernel_for(matrix, weights, pool), matrix)
+            if isinstance(settings, LowRankSettings):
+                fit = fit_low_rank(factory, formulation, C, settings, limits, pool, previous)
+            else:
+                fit = fit_svm(factory, formulation, C, settings, limits, pool, previous)
         self.model_ = fit.model
         self.certificate_ = fit.certificate
         self.history_ = fit.history
@@ -164,16 +173,27 @@ class KernelSVM(CertifiedEstimator, ABC):
     def _checked_C(self) -> float:
         return parameters.scale("C", self.C)
 
-    def _smo_settings(self) -> SmoSettings:
+    def _solver_settings(self) -> SmoSettings | LowRankSettings:
         cache_bytes = None
         if self.cache_size is not None:
             cache_bytes = parameters.positive("cache_size", self.cache_size) * 2**20
-        return SmoSettings(
-            tol=parameters.positive("tol", self.tol),
-            max_iter=parameters.limits(self).max_iter,
-            shrinking=parameters.boolean("shrinking", self.shrinking),
-            cache_bytes=cache_bytes,
-        )
+        tol = parameters.positive("tol", self.tol)
+        shrinking = parameters.boolean("shrinking", self.shrinking)
+        max_iter = parameters.limits(self).max_iter
+        max_gap = parameters.fraction("max_gap", self.max_gap)
+        parameters.positive("max_gap", max_gap)
+        n_components = parameters.integer("n_components", self.n_components)
+        if parameters.one_of("solver", self.solver, ["smo", "low_rank"]) == "smo":
+            return SmoSettings(tol, max_iter, shrinking, cache_bytes)
+        if is_convex(self._checked_kernel()) is False:
+            raise InputError(
+                "solver='low_rank' needs a positive semi-definite kernel: not 'sigmoid', nor "
+                "'poly' with a negative coef0. Use solver='smo'."
+            )
+        if math.isinf(self._checked_C()):
+            raise InputError("solver='low_rank' needs a finite C. Use solver='smo'.")
+        seed = parameters.seed(getattr(self, "random_state", None) or 0)
+        return LowRankSettings(max_gap, n_components, tol, shrinking, cache_bytes, seed)
 
     def _checked_kernel(self) -> AnyKernel:
         """Return the kernel, with 1 in place of a gamma that depends on the data."""
@@ -208,7 +228,7 @@ class KernelSVM(CertifiedEstimator, ABC):
 
 
 class SVC(KernelSVM, Classifier):  # type: ignore[misc]
-    """C-support vector classification, solved by SMO and certified in float64.
+    """C-support vector classification, exact or over landmarks, and certified in float64.
 
     It minimises ½‖w‖² + C·Σ sᵢ·max(0, 1 − yᵢ·f(xᵢ)), where sᵢ is the row's sample weight times its
     class weight. The attributes have the order and signs of scikit-learn's ``SVC``.
@@ -229,13 +249,23 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
         "scale" is 1 / (n_features · X.var()), with each row counted by its ``sample_weight``.
     coef0 : float, default=0.0
         The constant term of the "poly" and "sigmoid" kernels.
+    solver : {"smo", "low_rank"}, default="smo"
+        "smo" solves the exact problem, in time about quadratic in the rows. "low_rank" solves it
+        over a few landmarks, in time about linear, and proves its gap to the exact optimum. That
+        needs a finite C and a positive semi-definite kernel.
+    max_gap : float, default=0.01
+        Under "low_rank", landmarks are added until the relative gap is at most this.
+    n_components : int, default=4096
+        Under "low_rank", the most landmarks.
     shrinking : bool, default=True
         Whether to set aside, for a time, the rows that are far from violating the KKT conditions.
     tol : float, default=1e-3
         The fit stops when the largest violation of the KKT conditions is at most this, and the
         relative duality gap is at most 1%.
+        Under "low_rank", it is the largest relative gap of the problem over the landmarks.
     cache_size : float or None, default=None
         The size of the kernel cache, in megabytes. None allows up to a quarter of the free memory.
+        Under "low_rank" it bounds the features, and None allows at most 1,536.
     class_weight : dict, "balanced" or None, default=None
         Multiplies C for each label. "balanced" gives every class the same total weight.
     multi_class : {"ovo", "ovr"}, default="ovo"
@@ -250,7 +280,7 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
         of C or gamma.
     max_iter : int or None, default=-1
         The most SMO iterations for each binary subproblem. With -1 or None, the solver runs for as
-        long as it makes progress.
+        long as it makes progress. Under "low_rank", an iteration solves one working set.
     max_time : float or None, default=None
         Seconds after which to stop solving, and certify the current solution.
     n_jobs : int or None, default=None
@@ -258,7 +288,7 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
     probability : False, default=False
         Only False is accepted. For probabilities, use ``CalibratedClassifierCV``.
     random_state : int, RandomState or None, default=None
-        Accepted for compatibility with scikit-learn. The fit is deterministic.
+        Draws the landmarks of "low_rank". None is the same as 0, so a fit can be repeated.
     verbose : bool, default=False
         Whether to show a progress bar on standard error.
 
@@ -269,7 +299,8 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
     class_weight_ : ndarray of shape (n_classes,)
         The multiplier of C for each class.
     support_ : ndarray of shape (n_SV,)
-        The indices of the support vectors, grouped by class.
+        The indices of the support vectors, grouped by class. Under "low_rank", this and the next
+        three describe the landmarks, and ``dual_coef_`` has a row for each decision function.
     support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
         The support vectors. They have no columns if the kernel is precomputed.
     n_support_ : ndarray of shape (n_classes,)
@@ -282,13 +313,13 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
     coef_ : ndarray of shape (n_outputs, n_features)
         The primal weights. Available only for the linear kernel.
     n_iter_ : ndarray of shape (n_outputs,)
-        The number of SMO iterations for each decision function.
+        The solver's iterations for each decision function.
     fit_status_ : int
         0 if the fit converged, and 1 otherwise.
-    certificate_ : KernelCertificate
-        The primal and dual objectives, the KKT violation, and why the fit stopped.
+    certificate_ : KernelCertificate or LowRankCertificate
+        Bounds on the optimum of the exact problem, and why the fit stopped.
     history_ : list of dict
-        For each step: the seconds, the subproblems solved, the SMO iterations and the violation.
+        For each step, the seconds and the solver's progress.
     model_ : KernelModel
         The fitted model, which predicts without scikit-learn.
     n_features_in_ : int
@@ -315,6 +346,9 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
+        solver: str = "smo",
+        max_gap: float = 0.01,
+        n_components: int = 4096,
         shrinking: bool = True,
         tol: float = 1e-3,
         cache_size: float | None = None,
@@ -335,6 +369,9 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
         self.degree = degree
         self.gamma = gamma
         self.coef0 = coef0
+        self.solver = solver
+        self.max_gap = max_gap
+        self.n_components = n_components
         self.shrinking = shrinking
         self.tol = tol
         self.cache_size = cache_size
@@ -439,7 +476,7 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
 
 
 class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
-    """Epsilon-support vector regression, solved by SMO and certified in float64.
+    """Epsilon-support vector regression, exact or over landmarks, and certified in float64.
 
     It minimises ½‖w‖² + C·Σ sᵢ·max(0, |yᵢ − f(xᵢ)| − epsilon), where sᵢ is the row's sample weight.
 
@@ -460,19 +497,29 @@ class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
         "scale" is 1 / (n_features · X.var()), with each row counted by its ``sample_weight``.
     coef0 : float, default=0.0
         The constant term of the "poly" and "sigmoid" kernels.
+    solver : {"smo", "low_rank"}, default="smo"
+        "smo" solves the exact problem, in time about quadratic in the rows. "low_rank" solves it
+        over a few landmarks, in time about linear, and proves its gap to the exact optimum. That
+        needs a finite C and a positive semi-definite kernel.
+    max_gap : float, default=0.01
+        Under "low_rank", landmarks are added until the relative gap is at most this.
+    n_components : int, default=4096
+        Under "low_rank", the most landmarks.
     shrinking : bool, default=True
         Whether to set aside, for a time, the rows that are far from violating the KKT conditions.
     tol : float, default=1e-3
         The fit stops when the largest violation of the KKT conditions, in the units of y, is at
         most this, and the relative duality gap is at most 1%.
+        Under "low_rank", it is the largest relative gap of the problem over the landmarks.
     cache_size : float or None, default=None
         The size of the kernel cache, in megabytes. None allows up to a quarter of the free memory.
+        Under "low_rank" it bounds the features, and None allows at most 1,536.
     warm_start : bool, default=False
         Whether to start from the previous fit's dual coefficients, which saves time after a change
         of C or gamma.
     max_iter : int or None, default=-1
         The most SMO iterations that the fit may take. With -1 or None, the solver runs for as
-        long as it makes progress.
+        long as it makes progress. Under "low_rank", an iteration solves one working set.
     max_time : float or None, default=None
         Seconds after which to stop solving, and certify the current solution.
     n_jobs : int or None, default=None
@@ -483,7 +530,8 @@ class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
     Attributes
     ----------
     support_ : ndarray of shape (n_SV,)
-        The indices of the support vectors.
+        The indices of the support vectors. Under "low_rank", this and the next three describe the
+        landmarks.
     support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
         The support vectors. They have no columns if the kernel is precomputed.
     n_support_ : ndarray of shape (1,)
@@ -495,13 +543,13 @@ class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
     coef_ : ndarray of shape (1, n_features)
         The primal weights. Available only for the linear kernel.
     n_iter_ : int
-        The number of SMO iterations.
+        The solver's iterations.
     fit_status_ : int
         0 if the fit converged, and 1 otherwise.
-    certificate_ : KernelCertificate
-        The primal and dual objectives, the KKT violation, and why the fit stopped.
+    certificate_ : KernelCertificate or LowRankCertificate
+        Bounds on the optimum of the exact problem, and why the fit stopped.
     history_ : list of dict
-        For each step: the seconds, the subproblems solved, the SMO iterations and the violation.
+        For each step, the seconds and the solver's progress.
     model_ : KernelModel
         The fitted model, which predicts without scikit-learn.
     n_features_in_ : int
@@ -527,6 +575,9 @@ class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
+        solver: str = "smo",
+        max_gap: float = 0.01,
+        n_components: int = 4096,
         shrinking: bool = True,
         tol: float = 1e-3,
         cache_size: float | None = None,
@@ -542,6 +593,9 @@ class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
         self.degree = degree
         self.gamma = gamma
         self.coef0 = coef0
+        self.solver = solver
+        self.max_gap = max_gap
+        self.n_components = n_components
         self.shrinking = shrinking
         self.tol = tol
         self.cache_size = cache_size
@@ -607,4 +661,5 @@ def _variance(rows: Rows, sample_weight: Floats, pool: ThreadPool) -> float:
     """Return the variance of all the values in the matrix, each weighted by its row's weight."""
     weighted = WeightedRows(rows, sample_weight / sample_weight.sum(), pool)
     mean = float(weighted.sum().mean())
-    return weighted.scatter_about(mean) / rows.n_features
+    variance = weighted.scatter_about(mean) / rows.n_features
+    return variance if math.sqrt(variance) > _MEAN_ROUNDING * abs(mean) else 0.0

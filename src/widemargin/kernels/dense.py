@@ -58,10 +58,10 @@ class DenseOperator(KernelOperator):
         else:
             self.kernel.finish(out, self.squared_norms, other.squared_norms[columns])
 
-    def weighted_sums(self, weights: Floats, other: Self, pool: ThreadPool) -> Floats:
+    def weighted_sums(self, weights: Reals, other: Self, pool: ThreadPool) -> Floats:
         if not self.traits.is_linear:
             return super().weighted_sums(weights, other, pool)
-        return weights @ self.matrix @ other.matrix.T
+        return np.asarray(weights @ self.matrix @ other.matrix.T, np.float64)
 
     def _as_rows(self) -> Dense:
         n_samples, n_features = self.matrix.shape

@@ -45,10 +45,17 @@ def pack(matrix: Reals, pool: ThreadPool) -> Reals:
     return panels
 
 
-def multiply(left: Reals, panels: Reals, first: int, out: Reals) -> None:
-    """Write the dot products of the left rows with the packed rows from ``first`` on."""
+def multiply(
+    left: Reals, panels: Reals, first: int, out: Reals, *, is_triangular: bool = False
+) -> None:
+    """Write the dot products of the left rows with the packed rows from ``first`` on.
+
+    If the packed matrix is lower triangular, the zeros above its diagonal can be skipped.
+    """
     n_lanes = panels.shape[2]
-    _multiply(left, panels[first // n_lanes :], out, np.empty((_TILE_ROWS, n_lanes), out.dtype))
+    scratch = np.empty((_TILE_ROWS, n_lanes), out.dtype)
+    bandwidth = first if is_triangular else left.shape[1]
+    _multiply(left, panels[first // n_lanes :], bandwidth, out, scratch)
 
 
 @jit
@@ -67,13 +74,18 @@ def _transpose(matrix: Reals, panels: Reals) -> None:
 
 
 @jit
-def _multiply(left: Reals, panels: Reals, out: Reals, scratch: Reals) -> None:
-    """A tile goes through ``scratch`` if it overhangs ``out``, or adds to earlier features."""
+def _multiply(left: Reals, panels: Reals, bandwidth: int, out: Reals, scratch: Reals) -> None:
+    """Packed row j is zero beyond feature j + ``bandwidth``.
+
+    A tile goes through ``scratch`` if it overhangs ``out``, or adds to earlier features.
+    """
     n_rows, n_columns = out.shape
     n_lanes = panels.shape[2]
     for k in range(0, left.shape[1], _PANEL_DEPTH):
         for j in range(0, n_columns, n_lanes):
-            panel = panels[j // n_lanes, k : k + _PANEL_DEPTH]
+            panel = panels[j // n_lanes, k : min(k + _PANEL_DEPTH, j + n_lanes + bandwidth)]
+            if not len(panel):
+                continue
             for i in range(0, n_rows, _TILE_ROWS):
                 is_direct = k == 0 and i + _TILE_ROWS <= n_rows and j + n_lanes <= n_columns
                 target, target_row, target_column = (out, i, j) if is_direct else (scratch, 0, 0)

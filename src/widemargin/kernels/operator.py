@@ -98,12 +98,12 @@ class KernelOperator(ABC):
         pool.run(compute_chunk, len(self), block.size * self.traits.cost)
         return block
 
-    def weighted_sums(self, weights: Floats, other: Self, pool: ThreadPool) -> Floats:
+    def weighted_sums(self, weights: Reals, other: Self, pool: ThreadPool) -> Floats:
         """Return weights @ K(self, other), tile by tile, without storing the whole block."""
         sums = np.zeros((len(weights), len(other)))
         other = other.prepared(pool)
 
-        def accumulate(tile_weights: Floats, columns: slice, tile: Reals) -> None:
+        def accumulate(tile_weights: Reals, columns: slice, tile: Reals) -> None:
             sums[:, columns] += tile_weights @ tile
 
         for start in range(0, len(self), MAX_TILE_ROWS):

@@ -44,7 +44,7 @@ class SparseOperator(IndexedOperator):
         else:
             self.kernel.finish(out, self.squared_norms, right.squared_norms)
 
-    def weighted_sums(self, weights: Floats, other: Self, pool: ThreadPool) -> Floats:
+    def weighted_sums(self, weights: Reals, other: Self, pool: ThreadPool) -> Floats:
         if not self.traits.is_linear:
             return super().weighted_sums(weights, other, pool)
         sums = np.empty((len(weights), len(other)))

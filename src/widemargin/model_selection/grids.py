@@ -18,7 +18,7 @@ _MAX_TRIALS = 24
 _PATIENCE = 2
 _KERNEL_CS = (0.25, 1.0, 4.0, 16.0, 64.0)
 _LARGER_KERNEL_CS = (256.0, 1024.0, 4096.0)
-_MAX_GAMMA_STEPS = 6
+_MAX_STEPS = 6
 
 
 def mean_squared_norm(X: Matrix) -> float:
@@ -74,7 +74,7 @@ def search_kernel(tuner: Tuner, base: Params, gamma: float | None, C_unit: float
     evaluate_path(base if gamma is None else base | {"gamma": gamma})
     for factor in (1 / GRID_FACTOR, GRID_FACTOR):
         current = gamma
-        for _ in range(_MAX_GAMMA_STEPS):
+        for _ in range(_MAX_STEPS):
             if current is None or tuner.best.trial.parameters["gamma"] != current:
                 break
             current *= factor
@@ -83,6 +83,23 @@ def search_kernel(tuner: Tuner, base: Params, gamma: float | None, C_unit: float
         best = tuner.best.trial.parameters
         if C_unit is not None and best["C"] == C_unit * C / GRID_FACTOR:
             evaluate_path(best, [C])
+
+
+def search_neighbors(
+    tuner: Tuner, start: Params, names: Sequence[str], is_allowed: Callable[[Params], bool]
+) -> None:
+    """From one setting, move each named parameter in turn up, or else down, while that helps."""
+    tuner.evaluate(start)
+    for name in filter(start.__contains__, names):
+        origin = tuner.best.trial.parameters
+        for factor in (GRID_FACTOR, 1 / GRID_FACTOR):
+            params = origin
+            for _ in range(_MAX_STEPS):
+                if tuner.best.trial.parameters != params:
+                    break
+                params = params | {name: params[name] * factor}
+                if is_allowed(params):
+                    tuner.evaluate(params)
 
 
 def _is_non_constant(tuner: Tuner) -> bool:

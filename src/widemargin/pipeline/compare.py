@@ -6,7 +6,7 @@ each fold. The simplest whose loss is within two standard errors of the best is 
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -47,9 +47,10 @@ def compare_learners(
     """Return the learner that is kept, and the ranking of all, best first."""
     encode = cache(dataset.encode)
     candidates = []
-    for name in _suitable_learners(encode("scaled")):
+    for name, params in _suitable_learners(encode("scaled")).items():
         _log.info("Tuning %s", name)
-        learner = make_learner(replace(config, model=name), dataset.task)
+        own_config = replace(config, model=name, parameters={**config.parameters, **params})
+        learner = make_learner(own_config, dataset.task)
         features = encode(learner.capabilities.numbers)
         candidates.append(TunedLearner(learner, features, features.tune(learner, on_trial)))
 
@@ -67,17 +68,18 @@ def compare_learners(
     return next(c for c in candidates if c.learner.name in good), ranking
 
 
-def _suitable_learners(features: InMemoryFeatures) -> list[str]:
+def _suitable_learners(features: InMemoryFeatures) -> dict[str, Mapping[str, object]]:
+    """Return the learners to try, each with the parameters that the size of the data calls for."""
     n_samples, n_features = features.data.X.shape
     is_wide = n_features > _MAX_FEATURES or bool(features.encoder and features.encoder.texts)
     needed = math.inf if is_wide else n_samples
-    return [
-        name
+    return {
+        name: {} if entry.auto_max_rows >= needed else entry.large_params or {}
         for name, entry in LEARNERS.items()
         if features.data.task.name in entry.estimators
-        and entry.auto_max_rows >= needed
+        and (entry.auto_max_rows >= needed or (entry.large_params and not is_wide))
         and (entry.learner.capabilities.weighted or features.data.metadata.sample_weight is None)
-    ]
+    }
 
 
 def _score_fold(

@@ -22,9 +22,8 @@ from widemargin.estimators.linear import LinearClassifier, LinearEstimator
 from widemargin.estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
-from widemargin.estimators.svm import SVC, SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
-from widemargin.estimators.validation import check_sample_weight, class_weights
+from widemargin.estimators.validation import class_weights
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import Trial
 from widemargin.linear.model import LinearModel
@@ -35,7 +34,6 @@ from widemargin.model_selection.splits import (
     Fold,
     held_out_rows,
     make_folds,
-    stratified_sample,
 )
 from widemargin.model_selection.tuner import CrossValidation, HeldOutScorer, Params, Tuner
 from widemargin.neighbors.model import candidate_n_neighbors
@@ -43,16 +41,14 @@ from widemargin.numerics.columns import as_matrix
 from widemargin.numerics.threads import thread_pool
 from widemargin.numerics.validation import as_rows
 from widemargin.serialization.online_state import OnlineState
-from widemargin.svm.multiclass import least_margins
 from widemargin.tasks.base import Task
 from widemargin.tasks.classification import Classification
 
 E = TypeVar("E", bound=Estimator)
 
-_MAX_HELD_OUT_SLOW = 5000  # for the learners whose fits or predictions are expensive
-_KERNEL_SAMPLE_SIZE = 5000
+MAX_HELD_OUT_SLOW = 5000
+"""For the learners whose fits or predictions are expensive."""
 _FITS_PER_SEARCH = 40  # about, over all folds
-_RARE_SHARE = 0.2
 
 
 class DataSummary(Protocol):
@@ -241,7 +237,7 @@ class MistakeDrivenLearner(EstimatorLearner[Perceptron | Winnow]):
 class NetworkLearner(EstimatorLearner[ThresholdNetwork]):
     """Allows more half-spaces for as long as that helps."""
 
-    capabilities = Capabilities("scaled", _MAX_HELD_OUT_SLOW)
+    capabilities = Capabilities("scaled", MAX_HELD_OUT_SLOW)
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
         grid: list[Params] = [{"max_units": 4**k} for k in range(4)]
@@ -251,7 +247,7 @@ class NetworkLearner(EstimatorLearner[ThresholdNetwork]):
 class BoostingLearner(EstimatorLearner[AdaBoostClassifier]):
     """Doubles the rounds for as long as that helps, with each fold continuing its last fit."""
 
-    capabilities = Capabilities("raw", _MAX_HELD_OUT_SLOW)
+    capabilities = Capabilities("raw", MAX_HELD_OUT_SLOW)
     defaults: ClassVar[Mapping[str, object]] = {"algorithm": "MH"}
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
@@ -263,69 +259,13 @@ class BoostingLearner(EstimatorLearner[AdaBoostClassifier]):
         return self.with_params({"warm_start": True})
 
 
-class KernelLearner(EstimatorLearner[SVC | SVR]):
-    """Searches gamma and C.
-
-    A fit takes time quadratic in the rows, so many rows are searched on a sample. Only the best
-    setting, and the next smaller C, are then cross-validated on all of them.
-    """
-
-    capabilities = Capabilities("scaled", _MAX_HELD_OUT_SLOW, keeps_rows=True)
-
-    def tune(self, data: TrainingSet, on_trial: Callable[[Trial], None]) -> Tuner:
-        if data.n_samples <= _KERNEL_SAMPLE_SIZE or self.params.keys() >= {"C", "gamma"}:
-            return super().tune(data, on_trial)
-        sample = data.take(
-            stratified_sample(data.task.strata(data.y), _KERNEL_SAMPLE_SIZE, self._seed)
-        )
-        on_sample = self._make_tuner(sample, sample.n_samples, on_trial)
-        self.search(on_sample, sample)
-
-        best = on_sample.best.trial.parameters
-        tuner = self._make_tuner(data, _MAX_HELD_OUT_SLOW, on_trial)
-        tuner.trials += on_sample.trials
-        smaller = [best | {"C": best["C"] / grids.GRID_FACTOR}] if "C" in best else []
-        tuner.evaluate(*smaller, best)
-        return tuner
-
-    def search(self, tuner: Tuner, data: TrainingSet) -> None:
-        unit = 1.0
-        base: Params = {}
-        if data.task.name == "regression":  # C, epsilon and tol are in the units of the target
-            unit = float(f"{data.y.std() or 1:.2g}")
-            shares = {"epsilon": 0.1, "tol": 1e-3}
-            base = {name: unit * shares[name] for name in shares if name not in self.params}
-        gamma = None
-        if "gamma" not in self.params and self.estimator.kernel != "linear":
-            gamma = float(f"{self.estimator.effective_gamma(data.X):.3g}")
-        grids.search_kernel(tuner, base, gamma, None if "C" in self.params else unit)
-        # Where a rare class is nowhere the likelier, the hinge loss is least at a constant score,
-        # which ranks nothing. Balancing the classes cures that, and calibration undoes its bias.
-        if not self.params.keys() & {"C", "class_weight"} and _has_rare_class(data):
-            grids.search_kernel(tuner, {"class_weight": "balanced"}, gamma, unit)
-
-    def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
-        def score(grid: Sequence[Params]) -> Iterator[Floats]:
-            """The settings differ only in C, so they share one kernel matrix."""
-            estimator = self.with_params(grid[0])
-            Cs = [params.get("C", estimator.C) for params in grid]
-            weights = check_sample_weight(data.metadata.sample_weight, data.n_samples)
-            results = list(estimator.cross_validate_path(data.X, data.y, weights, folds, Cs))
-            is_one_vs_one = isinstance(estimator, SVC) and estimator.is_one_vs_one
-            for k in range(len(grid)):
-                decisions = np.vstack([result.decisions[k] for result in results])
-                yield least_margins(decisions) if is_one_vs_one else decisions
-
-        return score
-
-
 class NeighborsLearner(EstimatorLearner[KNeighborsClassifier | KNeighborsRegressor]):
     """Scores every k from one query, the largest first.
 
     Rows are left out one at a time, unless groups or time call for whole folds.
     """
 
-    capabilities = Capabilities("scaled", _MAX_HELD_OUT_SLOW, weighted=False, keeps_rows=True)
+    capabilities = Capabilities("scaled", MAX_HELD_OUT_SLOW, weighted=False, keeps_rows=True)
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
         is_tuned = self.params.get("n_neighbors", "auto") == "auto"
@@ -364,7 +304,7 @@ class KernelRegressionLearner(EstimatorLearner[KernelRegressor]):
     ones are then tried on whole folds.
     """
 
-    capabilities = Capabilities("scaled", _MAX_HELD_OUT_SLOW, keeps_rows=True)
+    capabilities = Capabilities("scaled", MAX_HELD_OUT_SLOW, keeps_rows=True)
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
         bandwidth = self.with_params({}).fit(data.X, data.y, data.metadata.sample_weight).bandwidth_
@@ -403,11 +343,6 @@ def ignoring_convergence() -> Iterator[None]:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("ignore", "Inconsistent values")  # the final fit says it once
         yield
-
-
-def _has_rare_class(data: TrainingSet) -> bool:
-    is_binary = isinstance(data.task, Classification) and data.task.n_scores == 1
-    return is_binary and bool(np.bincount(data.y).min() < _RARE_SHARE * data.n_samples)
 
 
 def _by_label(task: Task, factors: Floats | None) -> dict[str, float]:

@@ -18,6 +18,7 @@ from widemargin.estimators.svm import SVC, SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.pipeline import learners
 from widemargin.pipeline.config import AUTO, TrainConfig
+from widemargin.pipeline.kernel_learner import MAX_EXACT_ROWS, KernelLearner
 from widemargin.pipeline.learners import EstimatorLearner
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
@@ -32,6 +33,8 @@ class Entry:
     estimators: dict[TaskName, type[Estimator]]
     auto_max_rows: float = 0
     """``model="auto"`` tries it on up to this many rows, on which it takes minutes, not hours."""
+    large_params: Mapping[str, object] | None = None
+    """If there are any, it is tried with these on any number of rows beyond that."""
 
 
 LEARNERS = {
@@ -58,7 +61,12 @@ LEARNERS = {
     "kernel-regression": Entry(
         learners.KernelRegressionLearner, {"regression": KernelRegressor}, 50_000
     ),
-    "svm": Entry(learners.KernelLearner, {"classification": SVC, "regression": SVR}, 50_000),
+    "svm": Entry(
+        KernelLearner,
+        {"classification": SVC, "regression": SVR},
+        MAX_EXACT_ROWS,
+        large_params={"solver": "low_rank"},
+    ),
     "network": Entry(learners.NetworkLearner, {"classification": ThresholdNetwork}),
 }
 """Simplest first. The first that can do a task is that task's default."""

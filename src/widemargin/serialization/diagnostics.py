@@ -19,6 +19,7 @@ from widemargin.serialization.container import check_fields
 _CERTIFICATE_CLASSES: dict[str, type[Certificate]] = {
     "gap": certificates.GapCertificate,
     "kernel": certificates.KernelCertificate,
+    "low_rank": certificates.LowRankCertificate,
     "mistake": certificates.MistakeCertificate,
     "network": certificates.NetworkCertificate,
     "boosting": certificates.BoostingCertificate,

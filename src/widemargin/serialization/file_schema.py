@@ -231,6 +231,15 @@ class KernelFunction(Struct, frozen=True):
     coef0: float
 
 
+class Landmarks(Struct, frozen=True):
+    """What a low-rank SVM adds. Its ``dual_coef`` has a row for each decision function."""
+
+    classes: Int64s
+    """The class code of each landmark, or zeros in regression."""
+    is_class_present: NDArray[np.bool_]
+    """Under one-vs-one, whether each class had weight in training. Otherwise it is empty."""
+
+
 class KernelPredictor(Struct, frozen=True, tag="kernel_svm"):
     kernel: KernelFunction | Literal["precomputed"]
     n_features: int
@@ -242,6 +251,7 @@ class KernelPredictor(Struct, frozen=True, tag="kernel_svm"):
     """For each class under one-vs-one, laid out as in LIBSVM. Otherwise only the total."""
     coef: Matrix | None
     """The primal weights of a linear kernel. If None, they are ``dual_coef`` times the vectors."""
+    landmarks: Landmarks | None
 
 
 class ThresholdNetworkPredictor(Struct, frozen=True, tag="threshold_network"):

@@ -347,7 +347,7 @@ def _kernel_svm(node: object) -> Document:
     if not isinstance(new["kernel"], str):
         new["kernel"] = _take(new["kernel"], "Kernel", "name gamma degree coef0")
     vectors = _matrix(new["support_vectors"])
-    return new | {"type": "kernel_svm", "support_vectors": vectors, "coef": None}
+    return new | {"type": "kernel_svm", "support_vectors": vectors, "coef": None, "landmarks": None}
 
 
 def _adaboost(node: object) -> Document:

@@ -4,6 +4,8 @@ Each family is imported only when it is met. All but the linear one import the c
 slow the start of every command.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from widemargin.core.model import Model
@@ -80,6 +82,7 @@ def load_linear(saved: fs.LinearPredictor) -> LinearModel:
 
 def dump_kernel_svm(model: "KernelModel") -> fs.KernelPredictor:
     from widemargin.kernels.functions import Kernel
+    from widemargin.svm.low_rank.model import LandmarkModel
 
     kernel = model.kernel
     if callable(kernel):
@@ -97,15 +100,28 @@ def dump_kernel_svm(model: "KernelModel") -> fs.KernelPredictor:
         intercept=model.intercept,
         n_support=model.group_sizes,
         coef=None if model.coef is None else dump_matrix(model.coef),
+        landmarks=(
+            fs.Landmarks(model.landmark_classes, model.is_class_present)
+            if isinstance(model, LandmarkModel)
+            else None
+        ),
     )
 
 
 def load_kernel_svm(saved: fs.KernelPredictor) -> "KernelModel":
     from widemargin.kernels.functions import Kernel
+    from widemargin.svm.low_rank.model import LandmarkModel
     from widemargin.svm.model import KernelModel
 
+    make: Callable[..., KernelModel] = KernelModel
+    if saved.landmarks:
+        make = partial(
+            LandmarkModel,
+            landmark_classes=saved.landmarks.classes,
+            is_class_present=saved.landmarks.is_class_present,
+        )
     kernel = saved.kernel
-    return KernelModel(
+    return make(
         kernel=(
             Kernel(name=kernel.name, gamma=kernel.gamma, degree=kernel.degree, coef0=kernel.coef0)
             if isinstance(kernel, fs.KernelFunction)

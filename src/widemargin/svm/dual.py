@@ -39,6 +39,10 @@ class Dual(NamedTuple):
         """Return whether C is infinite."""
         return math.isinf(self.upper[0] - self.lower[0])
 
+    def is_regression(self) -> bool:
+        """Return whether β may take either sign."""
+        return bool(self.lower[0] < 0 < self.upper[0])
+
 
 _is_hard_margin = inline(Dual.is_hard_margin)
 
@@ -127,24 +131,42 @@ def duality_gap(
     Under a hard margin, the primal is evaluated with w and b scaled up until they are feasible. The
     dual is lowered by what rounding could add to it, so that it remains a bound.
     """
-    y, lower, upper, epsilon = dual
+    y = dual.y
     violation, intercept = violation_and_intercept(dual, dual_coef, gradient)
-    linear_term, squared_norm = objective_terms(dual, dual_coef, gradient)
+    linear, squared_norm = objective_terms(dual, dual_coef, gradient)
     loss = 0.0
     margin = math.inf
     sum_of_squares = 0.0
     for i in range(len(y)):
         residual = gradient[i] - intercept
-        loss += upper[i] * max(residual - epsilon, 0.0) - lower[i] * max(-residual - epsilon, 0.0)
+        loss += _loss(dual, i, residual)
         margin = min(margin, 1 - y[i] * residual)
         sum_of_squares += dual_coef[i] * dual_coef[i]
     if _is_hard_margin(dual):
         objective = 0.5 * squared_norm / (margin * margin) if margin > 0 else math.inf
     else:
         objective = 0.5 * squared_norm + loss
-    lower_bound = linear_term - 0.5 * (squared_norm + kernel_error * sum_of_squares)
+    lower_bound = linear - 0.5 * (squared_norm + kernel_error * sum_of_squares)
     gradient_error = kernel_error * math.sqrt(sum_of_squares)
     return intercept, objective, lower_bound, violation, squared_norm, gradient_error
+
+
+@jit
+def total_loss(dual: Dual, decisions: Floats) -> float:
+    """Return Σ Cᵢ·lossᵢ at the rows' decision values."""
+    loss = 0.0
+    for i in range(len(decisions)):
+        loss += _loss(dual, i, dual.y[i] - decisions[i])
+    return loss
+
+
+@inline
+def _loss(dual: Dual, i: int, residual: float) -> float:
+    """Return Cᵢ times the loss of row i, given yᵢ minus its decision value."""
+    below = max(residual - dual.epsilon, 0.0)
+    above = max(-residual - dual.epsilon, 0.0)
+    loss: float = dual.upper[i] * below - dual.lower[i] * above
+    return loss
 
 
 @jit
@@ -156,13 +178,20 @@ def has_converged(gap: DualityGap, tol: float, max_gap: float) -> bool:
 
 @jit
 def objective_terms(dual: Dual, dual_coef: Floats, gradient: Floats) -> tuple[float, float]:
-    """Return the dual's linear term, y·β − ε‖β‖₁, and βᵀKβ."""
-    linear_term = 0.0
+    """Return the dual's `linear_term`, and βᵀKβ."""
     squared_norm = 0.0
     for i in range(len(dual_coef)):
-        linear_term += dual.y[i] * dual_coef[i] - dual.epsilon * abs(dual_coef[i])
         squared_norm += dual_coef[i] * (dual.y[i] - gradient[i])
-    return linear_term, squared_norm
+    return linear_term(dual, dual_coef), squared_norm
+
+
+@jit
+def linear_term(dual: Dual, dual_coef: Floats) -> float:
+    """Return y·β − ε‖β‖₁."""
+    total = 0.0
+    for i in range(len(dual_coef)):
+        total += dual.y[i] * dual_coef[i] - dual.epsilon * abs(dual_coef[i])
+    return total
 
 
 @jit
@@ -188,10 +217,10 @@ def rescale_optimally(dual: Dual, dual_coef: Floats, gradient: Floats) -> None:
     For a warm start after C was raised, this one step does much of the work.
     """
     y, lower, upper, _ = dual
-    linear_term, squared_norm = objective_terms(dual, dual_coef, gradient)
+    linear, squared_norm = objective_terms(dual, dual_coef, gradient)
     if not squared_norm > 0:
         return
-    factor = max(linear_term / squared_norm, 0.0)
+    factor = max(linear / squared_norm, 0.0)
     for i in range(len(y)):
         if dual_coef[i] != 0:
             factor = min(factor, (upper[i] if dual_coef[i] > 0 else lower[i]) / dual_coef[i])

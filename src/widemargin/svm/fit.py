@@ -6,7 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from widemargin.core.certificates import KernelCertificate, StopReason, relative_gap
+from widemargin.core.certificates import (
+    KernelCertificate,
+    LowRankCertificate,
+    StopReason,
+    relative_gap,
+)
 from widemargin.core.driver import Limits, Record, drive
 from widemargin.core.exceptions import NotSeparableError
 from widemargin.core.types import Floats, Integers, Matrix
@@ -30,10 +35,10 @@ class KernelFit:
     """The result of fitting a kernel SVM."""
 
     model: KernelModel
-    certificate: KernelCertificate
+    certificate: KernelCertificate | LowRankCertificate
     history: list[Record]
     n_iter: Integers
-    """SMO iterations for each decision function."""
+    """The solver's iterations for each decision function."""
 
 
 def fit_svm(
@@ -46,7 +51,7 @@ def fit_svm(
     warm_start: KernelModel | None = None,
 ) -> KernelFit:
     """Fit and certify a kernel SVM, from the coefficients of ``warm_start`` if they are usable."""
-    _require_memory(factory, formulation)
+    require_memory(factory, formulation)
     dual_coef = _initial_coef(formulation, factory.X.shape[0], warm_start)
     scheduler = Scheduler(factory, formulation, C, dual_coef, settings, pool)
     # max_iter counts SMO iterations, so the solvers apply it, and not the driver.
@@ -62,7 +67,7 @@ def fit_svm(
     return KernelFit(model, certificate, outcome.history, n_iter)
 
 
-def _require_memory(factory: KernelFactory, formulation: Formulation) -> None:
+def require_memory(factory: KernelFactory, formulation: Formulation) -> None:
     """Check for room for the rows, plain and packed in both precisions, and the solvers' state."""
     n_samples = len(formulation.order)
     row_bytes = 2 * (factory.bytes_per_row(np.float32) + factory.bytes_per_row(np.float64))
@@ -78,7 +83,7 @@ def _initial_coef(
     formulation: Formulation, n_samples: int, warm_start: KernelModel | None
 ) -> Floats:
     dual_coef = np.zeros((formulation.n_coef_rows, n_samples))
-    if warm_start and len(warm_start.dual_coef) == len(dual_coef):
+    if type(warm_start) is KernelModel and len(warm_start.dual_coef) == len(dual_coef):
         in_range = warm_start.support < n_samples
         dual_coef[:, warm_start.support[in_range]] = warm_start.dual_coef[:, in_range]
     return dual_coef.take(formulation.order, axis=1)
@@ -109,8 +114,13 @@ def _certify(
         margin=2 / math.sqrt(max_squared_norm) if max_squared_norm > 0 else math.inf,
         n_free=n_support - n_bounded,
         n_bounded=n_bounded,
-        is_convex=kernel.is_positive_semidefinite if isinstance(kernel, Kernel) else None,
+        is_convex=is_convex(kernel),
     )
+
+
+def is_convex(kernel: AnyKernel) -> bool | None:
+    """Return whether the dual is convex, or None for a user's kernel."""
+    return kernel.is_positive_semidefinite if isinstance(kernel, Kernel) else None
 
 
 def _build_model(
@@ -118,6 +128,19 @@ def _build_model(
 ) -> KernelModel:
     columns = np.flatnonzero(dual_coef.any(axis=0))
     support = formulation.order[columns]
+    group_sizes = formulation.count_by_group(columns)
+    dual_coef = dual_coef.take(columns, axis=1)
+    return KernelModel(*model_fields(factory, support, dual_coef, intercept, group_sizes))
+
+
+def model_fields(
+    factory: KernelFactory,
+    support: Integers,
+    dual_coef: Floats,
+    intercept: Floats,
+    group_sizes: Integers,
+) -> tuple[AnyKernel, int, Integers, Matrix, Floats, Floats, Integers, Matrix | None]:
+    """Return the fields of the `KernelModel` with these coefficients on some training rows."""
     n_features = factory.X.shape[1]
     vectors: Matrix
     if factory.kernel == "precomputed":
@@ -126,8 +149,6 @@ def _build_model(
         vectors = factory.X[support]
     else:
         vectors = csr_array(factory.X[support])
-    group_sizes = formulation.count_by_group(columns)
-    dual_coef = dual_coef.take(columns, axis=1)
     coef: Matrix | None = None
     if factory.transform and factory.is_linear:
         # The duals were solved on centred rows. Over those, an offset costs the sum no digits.
@@ -135,9 +156,7 @@ def _build_model(
         weights = sum_rows(dual_coef, _subtract(vectors, center), group_sizes)
         intercept = intercept - weights @ center
         coef = weights if isinstance(vectors, np.ndarray) else csr_array(weights)
-    return KernelModel(
-        factory.kernel, n_features, support, vectors, dual_coef, intercept, group_sizes, coef
-    )
+    return factory.kernel, n_features, support, vectors, dual_coef, intercept, group_sizes, coef
 
 
 def _subtract(vectors: Matrix, center: Floats) -> Matrix:

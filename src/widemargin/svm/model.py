@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from widemargin.core.labels import ABSENT_CLASS_SCORE, decide
@@ -88,9 +89,14 @@ class KernelModel:
         """Leave the cached properties out of a pickle."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    @cached_property
+    def is_paired_class_present(self) -> NDArray[np.bool_]:
+        """Under one-vs-one, whether each class had weight in training. Otherwise it is empty."""
+        return self.group_sizes > 0 if len(self.group_sizes) > 1 else np.empty(0, bool)
+
     @property
     def is_one_vs_one(self) -> bool:
-        return len(self.group_sizes) > 1
+        return len(self.is_paired_class_present) > 0
 
     @property
     def is_linear(self) -> bool:
@@ -103,7 +109,7 @@ class KernelModel:
 
     @property
     def n_scores(self) -> int:
-        return len(self.group_sizes) if self.is_one_vs_one else len(self.intercept)
+        return len(self.is_paired_class_present) or len(self.intercept)
 
     @cached_property
     def linear_model(self) -> LinearModel:
@@ -119,7 +125,7 @@ class KernelModel:
         if not self.is_one_vs_one:
             return np.concatenate(list(self.decision_batches(X)))
         scores = np.concatenate([least_margins(batch) for batch in self.decision_batches(X)])
-        scores[:, self.group_sizes == 0] = ABSENT_CLASS_SCORE
+        scores[:, ~self.is_paired_class_present] = ABSENT_CLASS_SCORE
         return scores
 
     def decision_batches(self, X: Matrix) -> Iterator[Floats]:

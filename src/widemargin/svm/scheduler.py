@@ -22,13 +22,19 @@ from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.chunking import is_worth_chunking, solve_by_chunking
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.kernel_cache import KernelCache, KernelMatrix, kernel_cache_bytes
-from widemargin.svm.linear_start import SMO_TRIAL_ITER, linear_start
+from widemargin.svm.linear_dual import solve_linear_dual
 from widemargin.svm.small_duals import SmallDuals, are_small, stopping_rules
 from widemargin.svm.solver import DualSolution, DualSolver, SmoSettings, Solutions
 
 _MAX_SINGLE_THREAD_ROWS = 4096  # a dual up to this size is faster on one thread
 _OPEN_SUBPROBLEMS_PER_THREAD = 16
 _MAX_FLOAT32_ERROR = 1e-3  # the relative error in kernel values beyond which float32 is no use
+
+# SMO's steps shrink with the square of the largest feature. Under the linear kernel, unscaled data
+# would need billions of them, where Newton's method needs a few dozen. So SMO goes first, for long
+# enough to solve an easy dual, and then restarts from the linear solvers' solution.
+_SMO_TRIAL_ITER = 2000
+_LINEAR_START_TOL = 1e-9
 
 
 class Scheduler:
@@ -176,10 +182,12 @@ class Scheduler:
         n_iter = int(self._solutions.n_iter[k])
         solver = DualSolver(matrix, exact_operator, dual, dual_coef, self._settings, pool, n_iter)
         if self._factory.is_linear and formulation.positive_classes is not None:
-            if solution := solver.try_within(SMO_TRIAL_ITER):
+            if solution := solver.try_within(_SMO_TRIAL_ITER):
                 yield solution
                 return
-            dual_coef = linear_start(self._factory.X[training_rows], dual, self._deadline, pool)
+            X = self._factory.X[training_rows]
+            best = solve_linear_dual(X, dual, None, _LINEAR_START_TOL, self._deadline, pool)
+            dual_coef = best.point.multipliers
             solver = DualSolver(
                 matrix, exact_operator, dual, dual_coef, self._settings, pool, solver.n_iter
             )
