@@ -7,6 +7,7 @@ user could not know without the exact fit.
 
 import time
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,19 @@ Array = NDArray[Any]
 Split = tuple[Array, Array, Array, Array]
 
 MAX_ACCURACY_LOSS = 0.002
-N_LANDMARKS = (125, 250, 500, 1000, 1500, 2000)
+N_LANDMARKS = (500, 1000, 1500, 2000)
 
 
 def run() -> None:
     warnings.simplefilter("ignore")
-    _compare("Flights, 300,000 rows", flights(300_000), C=1, gamma=1 / 7)
-    _compare("Flights, 50,000 rows", flights(50_000), C=100, gamma=1 / 7)
+    _compare(
+        "Flights, 300,000 rows",
+        flights(300_000),
+        C=1,
+        gamma=1 / 7,
+        peer_losses=("hinge", "squared_hinge"),
+    )
+    _compare("Flights, 30,000 rows", flights(30_000), C=100, gamma=1 / 7)
     images, labels = data.fashion("train")
     test_images, test_labels = data.fashion("t10k")
     split = images[:20_000], labels[:20_000] % 2, test_images, test_labels % 2
@@ -57,7 +64,9 @@ def generate(n_samples: int, distribution: str) -> tuple[Array, Array]:
     return X, signal + 0.5 * random.standard_normal(n_samples) > 0
 
 
-def _compare(title: str, split: Split, C: float, gamma: float) -> None:
+def _compare(
+    title: str, split: Split, C: float, gamma: float, peer_losses: Sequence[str] = ()
+) -> None:
     X, y, X_test, y_test = split
     X32 = X.astype(np.float32)
     models = {}
@@ -67,8 +76,8 @@ def _compare(title: str, split: Split, C: float, gamma: float) -> None:
             models[solver] = widemargin.SVC(C=C, gamma=gamma, solver=solver).fit(X, y)
             return models[solver]
 
-        warm_up = widemargin.SVC(C=C, gamma=gamma, solver=solver, max_time=1)
-        return Contender(f"widemargin, {solver}", fit, warm_up=lambda: warm_up.fit(X, y))
+        small = widemargin.SVC(C=C, gamma=gamma, solver=solver)
+        return Contender(f"widemargin, {solver}", fit, warm_up=lambda: small.fit(X[::7], y[::7]))
 
     def theirs(loss: str) -> Contender:
         def fit(n_components: int) -> Any:
@@ -78,7 +87,7 @@ def _compare(title: str, split: Split, C: float, gamma: float) -> None:
         return Contender(f"Nystroem and LinearSVC, {loss}", fit, N_LANDMARKS, "landmarks")
 
     accuracy = close_to_best("test accuracy", lambda m: m.score(X_test, y_test), MAX_ACCURACY_LOSS)
-    contenders = [ours("low_rank"), ours("smo"), theirs("hinge"), theirs("squared_hinge")]
+    contenders = [ours("low_rank"), ours("smo"), *map(theirs, peer_losses)]
     benchmark(f"{title}: C {C:g}, gamma {gamma:.3g}", contenders, accuracy, 3)
     for solver, model in models.items():
         print(f"\n{solver}: {model.certificate_}")

@@ -30,3 +30,13 @@ def test_the_product_is_right_at_the_edges_of_tiles_and_panels(dtype, n_features
 def test_the_vector_width_follows_numbas_target(monkeypatch, features, vector_bytes):
     monkeypatch.setattr(config, "CPU_FEATURES", features)
     assert tiles.vector_bytes() == vector_bytes
+
+
+@pytest.mark.parametrize("size", [1, 70, 1100])
+def test_a_triangular_product_equals_the_full_one(size):
+    random = np.random.default_rng(0)
+    left = random.standard_normal((13, size))
+    right = np.tril(random.standard_normal((size, size)))
+    out = np.empty((13, size))
+    gemm.multiply(left, gemm.pack(right, ThreadPool()), 0, out, is_triangular=True)
+    np.testing.assert_allclose(out, left @ right.T, atol=1e-10)

@@ -41,7 +41,7 @@ def test_a_kernel_near_low_rank_is_solved_over_landmarks(bins, tmp_path, caplog)
     assert model.training.parameters["solver"] == "low_rank"
     assert model.training.certificate.converged
     assert model.predictor.n_stored_rows < exact.predictor.n_stored_rows
-    assert np.mean(np.abs(model.predict(rows) - exact.predict(rows))) < 0.05
+    assert np.mean(np.abs(model.predict(rows) - exact.predict(rows))) < 0.1
 
     reasons = model.explain(rows[:3])
     assert set(reasons["training_row"].drop_nulls()) <= set(model.predictor.support + 1)

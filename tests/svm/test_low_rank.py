@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin
 from widemargin import SVC, SVR, InputError
-from widemargin.svm.low_rank import bound
+from widemargin.svm.low_rank import bound, smo_start
 
 KERNELS = {
     "rbf": {"gamma": 0.3},
@@ -221,6 +221,18 @@ def test_a_warm_start_keeps_the_landmarks_and_saves_iterations():
     assert warm.n_iter_ < low_rank(C=1.1).fit(X, y > 0).n_iter_
     for solver in ("smo", "low_rank"):  # each starts afresh from the other's model
         assert warm.set_params(solver=solver).fit(X[:500], y[:500] > 0).certificate_.converged
+
+
+@pytest.mark.parametrize(("cls", "bins"), [(SVC, [0]), (SVC, [-1, 1]), (SVR, None)])
+def test_smo_reaches_the_same_optimum_sooner_from_a_low_rank_start(cls, bins, monkeypatch):
+    X, y = wave(6000, 2)
+    y = np.digitize(y, bins) if bins else y
+    cold = cls().fit(X, y)
+    monkeypatch.setattr(smo_start, "_MIN_ROWS", 1000)
+    warm = cls().fit(X, y)
+    assert warm.certificate_.objective == pytest.approx(cold.certificate_.objective, rel=1e-4)
+    assert len(warm.support_) == pytest.approx(len(cold.support_), rel=0.01)
+    assert np.sum(warm.n_iter_) < np.sum(cold.n_iter_)
 
 
 def test_the_seed_draws_the_landmarks():

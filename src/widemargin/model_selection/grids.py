@@ -86,11 +86,10 @@ def search_kernel(tuner: Tuner, base: Params, gamma: float | None, C_unit: float
 
 
 def search_neighbors(
-    tuner: Tuner, start: Params, names: Sequence[str], is_allowed: Callable[[Params], bool]
+    tuner: Tuner, names: Sequence[str], is_allowed: Callable[[Params], bool]
 ) -> None:
-    """From one setting, move each named parameter in turn up, or else down, while that helps."""
-    tuner.evaluate(start)
-    for name in filter(start.__contains__, names):
+    """From the best setting, move each named parameter up, or else down, while that helps."""
+    for name in [name for name in names if name in tuner.best.trial.parameters]:
         origin = tuner.best.trial.parameters
         for factor in (GRID_FACTOR, 1 / GRID_FACTOR):
             params = origin

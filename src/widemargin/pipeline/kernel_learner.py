@@ -24,6 +24,7 @@ MAX_EXACT_ROWS = 50_000
 
 _SAMPLE_SIZE = 5000
 _RARE_SHARE = 0.2
+_FAILED_LOSS_RATIO = 1.2  # of a setting on all the rows, to the same on the sample
 
 # A kernel is near low rank if so few landmarks prove the gap on a sample of this size. That leaves
 # room for the further landmarks that a proof on all the rows needs.
@@ -62,6 +63,9 @@ class KernelLearner(EstimatorLearner[SVC | SVR]):
         tuner.trials += on_sample.trials
         smaller = [best | {"C": best["C"] / grids.GRID_FACTOR}] if "C" in best else []
         tuner.evaluate(*smaller, best)
+        # Scores that are nearly constant can rank a sample well, and yet fail on other rows.
+        if tuner.best.trial.loss > _FAILED_LOSS_RATIO * on_sample.best.trial.loss:
+            grids.search_neighbors(tuner, ("gamma", "C"), lambda _: True)
         return tuner
 
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
@@ -131,7 +135,8 @@ class KernelLearner(EstimatorLearner[SVC | SVR]):
             _log.info("The kernel is near low rank, so the SVM is solved over landmarks")
         tuner = self._make_tuner(data, _MAX_HELD_OUT_LOW_RANK, on_trial)
         tuner.trials += on_sample.trials
-        grids.search_neighbors(tuner, start or starts[0], ("gamma", "C"), is_near_low_rank)
+        tuner.evaluate(start or starts[0])
+        grids.search_neighbors(tuner, ("gamma", "C"), is_near_low_rank)
         return tuner
 
     def _sample(self, data: TrainingSet, size: int) -> TrainingSet:

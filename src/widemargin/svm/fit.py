@@ -22,6 +22,7 @@ from widemargin.numerics.memory import require
 from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.decisions import sum_rows
 from widemargin.svm.formulations import Formulation
+from widemargin.svm.low_rank.smo_start import low_rank_start
 from widemargin.svm.model import KernelModel
 from widemargin.svm.scheduler import Scheduler
 from widemargin.svm.solver import SmoSettings, Solutions
@@ -53,6 +54,10 @@ def fit_svm(
     """Fit and certify a kernel SVM, from the coefficients of ``warm_start`` if they are usable."""
     require_memory(factory, formulation)
     dual_coef = _initial_coef(formulation, factory.X.shape[0], warm_start)
+    # Under a limit, the work that it measures must be SMO's own.
+    if not dual_coef.any() and limits.max_iter is None and limits.max_time is None:
+        start = low_rank_start(factory, formulation, C, settings.cache_bytes, pool)
+        dual_coef = dual_coef if start is None else start
     scheduler = Scheduler(factory, formulation, C, dual_coef, settings, pool)
     # max_iter counts SMO iterations, so the solvers apply it, and not the driver.
     outcome = drive(scheduler.steps(limits.max_time), replace(limits, max_iter=None))

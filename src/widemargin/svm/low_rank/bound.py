@@ -137,8 +137,9 @@ class ExactLowerBound:
         blocks = list(
             self._pool.map(lambda part: self._first_block(rows[part], dual_coef[part], pool), parts)
         )
-        projected = self._project(sum(block.landmark_products for block in blocks))
-        return _DualBound(linear_term(dual, dual_coef), projected[0] + projected[1], blocks)
+        products = np.sum([block.landmark_products for block in blocks], axis=0)
+        projected, rounding = self._project(products)
+        return _DualBound(linear_term(dual, dual_coef), projected + rounding, blocks)
 
     def _first_block(self, rows: Integers, dual_coef: Floats, pool: ThreadPool) -> _Block:
         operator = self._operator[rows]

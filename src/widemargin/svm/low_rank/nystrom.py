@@ -6,6 +6,7 @@ the row's residual, K(x, x) − ‖φ(x)‖². New landmarks are drawn in propor
 block at a time (Chen, Epperly, Tropp and Webber, 2025). Earlier features do not change.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -66,7 +67,8 @@ class FeatureMap:
         """Return K(x, x) − ‖φ(x)‖² for each of some rows."""
         features = self.transform(rows, pool)
         projected = np.einsum("ij,ij->i", features, features, dtype=np.float64)
-        return np.maximum(_diagonal(rows, pool) - projected, 0.0)
+        residuals: Floats = np.maximum(_diagonal(rows, pool) - projected, 0.0)
+        return residuals
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +145,7 @@ class Nystrom:
 
     @property
     def _min_pivot(self) -> float:
-        return _MIN_PIVOT * self.operator.traits.error * (1 + len(self) ** 0.5)
+        return _MIN_PIVOT * self.operator.traits.error * (1 + math.sqrt(len(self)))
 
     def _residuals(self, rows: Integers) -> Floats:
         if not len(self):

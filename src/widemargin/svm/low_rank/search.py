@@ -46,8 +46,8 @@ _MAX_FLOAT32_ERROR = 1e-3
 _MIN_FLOAT32_TOL = 1e-4
 _PRECISION_SAMPLE_ROWS = 64
 
-# The work of a proof, over that of an iteration. Landmarks improve the model and a longer proof does
-# not, so little is planned for it. Once it has begun, or there can be no more landmarks, it gets more.
+# The work of a proof, over that of an iteration. Landmarks improve the model and a proof does not,
+# so little is planned for it. Once it has begun, it gets more.
 _PLANNED_PROOF_WORK = 0.4
 _MAX_PROOF_WORK = 6
 _MIN_PROOF_WORK = 2**27
@@ -120,6 +120,11 @@ class LandmarkSearch:
         squared_residual = self._mean_residual * self.solver.squared_dual_coef.sum()
         return float(0.5 * squared_residual / (self.solver.objective or 1.0))
 
+    def add_first_landmarks(self) -> None:
+        """Add the landmarks of the first round, unless there are some already."""
+        if not len(self.nystrom):
+            self._grow(_MAX_FIRST_LANDMARKS)
+
     def warm_start(self, rows: Integers, alpha: Floats, intercepts: Floats) -> None:
         """Take some rows as the first landmarks, and start from decision functions over them."""
         operator = self.nystrom.operator
@@ -136,8 +141,7 @@ class LandmarkSearch:
         """Yield after each iteration. Unless it ``proves`` the gap, the estimate ends the fit."""
         if max_time is not None:
             self._deadline = time.perf_counter() + max_time
-        if not len(self.nystrom):
-            self._grow(_MAX_FIRST_LANDMARKS)
+        self.add_first_landmarks()
         while True:
             is_solved = yield from self._solve()
             if not self._is_provable(2 * _PLANNED_PROOF_WORK) and self._grow_again():

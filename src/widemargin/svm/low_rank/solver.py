@@ -137,7 +137,7 @@ class LowRankSolver:
             else:
                 shared.take(distinct.searchsorted(rows[j]), axis=0, out=matrix[:-2], mode="clip")
             matrix[-2:] = means[j]
-            subproblem = self.subproblems[unsolved[j]]
+            subproblem = self.subproblems[int(unsolved[j])]
             return subproblem.solve(chosen[j], matrix, _INNER_TOL * tol, deadline, inner_pool)
 
         return list(outer_pool.map(solve, range(len(unsolved))))

@@ -1,8 +1,10 @@
 """One SVM over Nyström features, solved on a working set so that most rows need no features.
 
-The working set is the rows whose decision values are nearest to a corner of their loss, for how
-far they have been moving. Each other row is on a linear piece of its loss. Those with no loss are left out, and the rest are replaced by
-two rows: the mean features and the total weight of those above, and of those below, their targets.
+The working set is the rows whose decision values are nearest to a corner of their loss, for how far
+they have been moving. Each other row is on a linear piece of its loss. Those with no loss are left
+out, and the rest are replaced by two rows: the mean features and the total weight of those above,
+and of those below, their targets.
+
 By Jensen's inequality this smaller SVM is a lower bound on the whole, and near the current point it
 is the whole. So its dual solution is feasible, and its primal solution gives a direction of descent
 (Johnson and Guestrin, 2016).
@@ -63,7 +65,7 @@ class Subproblem:
         self.n_iter = 0
         self.is_cold = True
         self._movement = np.zeros(len(dual.y), np.float32)
-        """How far each decision value went in the last smaller SVMs, with the latest counting most."""
+        """How far each decision value went in recent steps, before the line search."""
 
     @property
     def gap(self) -> float:
