@@ -1,13 +1,12 @@
 """The low-rank SVM against our exact one, and against scikit-learn's `Nystroem` with `LinearSVC`.
 
 Our times include the proof. A time counts if the test accuracy is within 0.002 of the best.
-scikit-learn gets float32 rows, and the fewest landmarks that happen to reach that accuracy, which a
-user could not know without the exact fit.
+scikit-learn gets float32 rows, its dual solver at a loose tolerance, and the fewest landmarks that
+happen to reach that accuracy, which a user could not know without the exact fit.
 """
 
 import time
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,8 @@ Array = NDArray[Any]
 Split = tuple[Array, Array, Array, Array]
 
 MAX_ACCURACY_LOSS = 0.002
-N_LANDMARKS = (500, 1000, 1500, 2000)
+N_LANDMARKS = (1000, 1500, 2000)
+PEER_TOL = 1.0
 
 
 def run() -> None:
@@ -35,7 +35,7 @@ def run() -> None:
         flights(300_000),
         C=1,
         gamma=1 / 7,
-        peer_losses=("hinge", "squared_hinge"),
+        with_peer=True,
     )
     _compare("Flights, 30,000 rows", flights(30_000), C=100, gamma=1 / 7)
     images, labels = data.fashion("train")
@@ -64,9 +64,7 @@ def generate(n_samples: int, distribution: str) -> tuple[Array, Array]:
     return X, signal + 0.5 * random.standard_normal(n_samples) > 0
 
 
-def _compare(
-    title: str, split: Split, C: float, gamma: float, peer_losses: Sequence[str] = ()
-) -> None:
+def _compare(title: str, split: Split, C: float, gamma: float, *, with_peer: bool = False) -> None:
     X, y, X_test, y_test = split
     X32 = X.astype(np.float32)
     models = {}
@@ -79,15 +77,15 @@ def _compare(
         small = widemargin.SVC(C=C, gamma=gamma, solver=solver)
         return Contender(f"widemargin, {solver}", fit, warm_up=lambda: small.fit(X[::7], y[::7]))
 
-    def theirs(loss: str) -> Contender:
-        def fit(n_components: int) -> Any:
-            features = Nystroem(gamma=gamma, n_components=n_components, random_state=0)
-            return make_pipeline(features, LinearSVC(C=C, loss=loss, random_state=0)).fit(X32, y)
-
-        return Contender(f"Nystroem and LinearSVC, {loss}", fit, N_LANDMARKS, "landmarks")
+    def theirs(n_components: int) -> Any:
+        features = Nystroem(gamma=gamma, n_components=n_components, random_state=0)
+        svm = LinearSVC(C=C, loss="hinge", tol=PEER_TOL, random_state=0)
+        return make_pipeline(features, svm).fit(X32, y)
 
     accuracy = close_to_best("test accuracy", lambda m: m.score(X_test, y_test), MAX_ACCURACY_LOSS)
-    contenders = [ours("low_rank"), ours("smo"), *map(theirs, peer_losses)]
+    contenders = [ours("low_rank"), ours("smo")]
+    if with_peer:
+        contenders.append(Contender("Nystroem and LinearSVC", theirs, N_LANDMARKS, "landmarks"))
     benchmark(f"{title}: C {C:g}, gamma {gamma:.3g}", contenders, accuracy, 3)
     for solver, model in models.items():
         print(f"\n{solver}: {model.certificate_}")
