@@ -152,7 +152,7 @@ def test_costs_groups_explanations_and_a_report(cli):
         cli("evaluate", "loans.wm", "loans.csv", "--cost", "bad=5", "--by", "2", "--json").out
     )
     assert measured["groups"]["home"]["rent"]["mean_cost"] < measured["baseline_cost"]
-    assert "Points towards outcome = good" in cli("explain", "m.wm").out
+    assert "Points towards outcome = bad" in cli("explain", "m.wm").out
     assert "Row 300, age" in cli("explain", "m.wm", "loans.csv", "--keep", "age").out
     assert json.loads(cli("explain", "m.wm", "loans.csv", "--json").out)["rows"] == 300
     assert "Saved" in cli("report", "m.wm", "loans.csv", "-o", "report.html").out

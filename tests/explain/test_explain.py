@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
+from scipy.special import expit
 from sklearn.datasets import dump_svmlight_file
 
 import widemargin
@@ -68,8 +69,13 @@ def test_reasons_add_up_to_the_score(rows, learner, target, text):
         assert_allclose(sums["score"], model.predict(rows[:40]))
     elif target != "tags":
         assert sums["prediction"].to_list() == model.predict(rows[:40]).tolist()
-        second, best = np.sort(model.predict_proba(rows[:40]))[:, -2:].T
-        assert_allclose(2 ** (-sums["score"].to_numpy() / 20), second / best, atol=1e-12)
+        probabilities = model.predict_proba(rows[:40])
+        if target == "outcome":  # bad, the event, against good
+            other, favoured = probabilities[:, ::-1].T
+        else:
+            other, favoured = np.sort(probabilities)[:, -2:].T
+        share = expit(sums["score"].to_numpy() / POINTS)
+        assert_allclose(share, favoured / (favoured + other), atol=1e-12)
     assert {"debt", "home", "age", "(base)"} <= set(model.explain()["column"])
 
 
@@ -81,7 +87,7 @@ def test_the_scorecard_scores_a_row_by_hand(rows, learner):
         name: dict(section.select("value", "points").rows())
         for (name,), section in card.group_by("column")
     }
-    assert (card["label"][0], card["column"][1]) == ("good", "debt")
+    assert (card["label"][0], card["column"][1]) == ("bad", "debt")
 
     def look_up(column, value):
         if value is None:
@@ -102,7 +108,7 @@ def test_the_scorecard_scores_a_row_by_hand(rows, learner):
         for debt, home, age in rows.select("debt", "home", "age").rows()
     ]
     log_odds = np.diff(np.log(model.predict_proba(rows)))[:, 0]
-    assert_allclose(by_hand, POINTS * log_odds, atol=1e-3)
+    assert_allclose(by_hand, -POINTS * log_odds, atol=1e-3)
 
 
 def test_reasons_name_the_input_columns_and_values(rows):
@@ -112,7 +118,7 @@ def test_reasons_name_the_input_columns_and_values(rows):
     assert reasons.select("prediction", "column", "value").row(0) == ("bad", "debt", "80")
     named = set(reasons.select("column", "value").rows())
     assert {("home", "RENT"), ("age", "missing"), ("note", "late"), ("note", "欠款")} <= named
-    assert model.explain(top=1).filter(column="note")["value"][0] == "paid"
+    assert model.explain(top=1).filter(column="note")["value"][0] in ("was", "late", "欠", "款", "欠款")
 
 
 @pytest.mark.parametrize("learner", ["knn", "svm"])

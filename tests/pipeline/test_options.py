@@ -105,6 +105,8 @@ CASES = [
         "max_false_positives",
         Case(0.01, lambda m, table: share_predicted_bad(m, table) < 0.015, ("learn",)),
     ),
+    ("positive", Case("good", lambda model, _: model.task.event == "good", ("learn",))),
+    ("points", Case("600:50:20", lambda m, t: "score" in next(m.predict_tables(t)), ("learn",))),
     ("ignore", Case(["code"], lambda model, _: model.columns == ("debt", "home"))),
     ("types", Case({"code": "category"}, lambda m, _: m.schema.columns[1].dtype == "string")),
     ("group", Case("code", is_not_a_feature("with the same 'code'"), ("learn",))),

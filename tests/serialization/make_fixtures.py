@@ -199,6 +199,8 @@ def trained_outputs(model, source):
         outputs["predict_proba"] = model.predict_proba(source)[:N_SHOWN]
     reasons = model.explain(source, top=3).filter(pl.col("row") <= 2)
     outputs["explain"] = reasons["points"].to_numpy()
+    if event := getattr(model.task, "event", None):  # format 1's points favoured the prediction
+        outputs["explain"] = outputs["explain"] * np.where(reasons["prediction"] == event, 1, -1)
     outputs["certificate"] = certificate_values(model)
     outputs["trials"] = [trial.loss for trial in model.training.trials]
     return outputs

@@ -36,6 +36,8 @@ def train(
     parameters: Annotated[Repeated, Parameter(name="--set")] = None,
     cost: Cost = None,
     max_false_positives: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    points: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     ignore: Repeated = None,
     types: Types = None,
     group: str | None = None,
@@ -71,7 +73,12 @@ def train(
         NAME=VALUE fixes a parameter of the learner, such as C=10. May be repeated.
     max_false_positives
         LABEL=0.01 limits that label's false-positive rate. A rate with no label applies to the
-        rarer of two labels.
+        event.
+    positive
+        Of two labels, the event, such as a default. If not given, it is the rarer.
+    points
+        600:50:20 gives 600 points at odds of 50 to 1 against the event, and 20 more double them.
+        The scorecard is then in those points, and predict adds each row's score.
     ignore
         A column to keep out of the model. May be repeated.
     group
@@ -95,6 +102,8 @@ def train(
             parameters=parsing.parse_parameters(parameters or ()),
             cost=parsing.parse_costs(cost or ()),
             max_false_positives=parsing.parse_max_false_positives(max_false_positives),
+            positive=positive,
+            points=points,
             ignore=ignore or (),
             types=parsing.parse_types(types or ()),
             map_label=parsing.parse_label_map(map_label or ()),
@@ -142,6 +151,8 @@ def learn(
     map_label: Repeated = None,
     group: Annotated[str | None, Parameter(show=False)] = None,
     time: Annotated[str | None, Parameter(show=False)] = None,
+    positive: Annotated[str | None, Parameter(show=False, allow_leading_hyphen=True)] = None,
+    points: Annotated[str | None, Parameter(show=False)] = None,
     checkpoint: float = 60,
     output: Annotated[Path | None, OUTPUT] = None,
     json: Json = False,
@@ -193,6 +204,8 @@ def learn(
             map_label=parsing.parse_label_map(map_label or ()),
             group=group,  # refused, with the reason
             time=time,
+            positive=positive,
+            points=points,
             checkpoint=checkpoint,
             on_predictions=on_predictions,
             **vars(read_options),

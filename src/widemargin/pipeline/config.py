@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import InputError
@@ -15,9 +16,15 @@ from widemargin.inference.model import Columns, as_columns, as_read_options, lab
 from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.schema import Schema
 from widemargin.tasks.base import Task, TaskName
-from widemargin.tasks.classification import require_classification
+from widemargin.tasks.classification import (
+    Classification,
+    rarer_of_two,
+    require_classification,
+    require_two_classes,
+)
 from widemargin.tasks.decision import DecisionRule, FalsePositiveRate, parse_costs, parse_limit
 from widemargin.tasks.infer import find_task
+from widemargin.tasks.points import Points, PointsScale
 from widemargin.tasks.regression import Regression
 
 if TYPE_CHECKING:
@@ -38,6 +45,8 @@ class TrainConfig:
     map_label: dict[str, str]
     cost: dict[object, float]
     max_false_positives: FalsePositiveRate | None
+    positive: object
+    points: PointsScale | None
     memory: int | str | None = field(repr=False)
     cluster: "Cluster | None" = field(repr=False)
     checkpoint: Path | None = field(repr=False)
@@ -54,6 +63,8 @@ class TrainConfig:
         parameters: Mapping[str, object] | None = None,
         cost: Mapping[object, float] | None = None,
         max_false_positives: FalsePositiveRate | None = None,
+        positive: object = None,
+        points: Points | None = None,
         ignore: Columns = (),
         types: Mapping[str | int, str] | None = None,
         group: str | int | None = None,
@@ -72,6 +83,8 @@ class TrainConfig:
             raise InputError(
                 f"{option('parameters')} is for one learner, so name it with {option('model')}."
             )
+        if positive is not None and isinstance(max_false_positives, float | np.floating):
+            max_false_positives = {str(positive): float(max_false_positives)}
         return cls(
             roles=ColumnRoles(
                 target,
@@ -90,6 +103,8 @@ class TrainConfig:
             map_label=label_map(map_label),
             cost=dict(cost or {}),
             max_false_positives=max_false_positives,
+            positive=positive,
+            points=None if points is None else PointsScale.parse(points),
             memory=memory,
             cluster=cluster,
             checkpoint=None if checkpoint is None else Path(checkpoint).expanduser(),
@@ -104,7 +119,7 @@ class TrainConfig:
         return check_n_jobs(self.parameters.get("n_jobs"))
 
     def make_task(self, target: pl.Series, schema: Schema, allowed: Collection[TaskName]) -> Task:
-        """Return the task that a target column sets, with the user's costs."""
+        """Return the task that a target column sets, with the user's event, points and costs."""
         task = find_task(
             target,
             self.map_label,
@@ -115,6 +130,15 @@ class TrainConfig:
         )
         if isinstance(task, Regression):
             task = replace(task, is_robust=self.parameters.get("loss") == "absolute_error")
+        if self.positive is not None:
+            task = require_two_classes(task, "positive")
+            event = task.labels.name_of(self.positive, option("positive"))
+            task = replace(task, positive=task.labels.names.index(event))
+        elif isinstance(task, Classification) and task.positive is not None:
+            counts = np.bincount(task.encode(target)[0])
+            task = replace(task, positive=rarer_of_two(counts.tolist()))
+        if self.points:
+            task = replace(require_two_classes(task, "points"), points=self.points)
         if self.max_false_positives is not None:  # a mistake in it should not wait for the fit
             task = require_classification(task, "max_false_positives")
             parse_limit(self.max_false_positives, task.labels, task.encode(target)[0])

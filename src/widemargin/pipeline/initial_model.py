@@ -52,6 +52,8 @@ def check_streaming(config: TrainConfig) -> None:
     reasons = {
         "cost": (config.cost or None, "give costs to train, or when the model predicts"),
         "max_false_positives": (config.max_false_positives, "its threshold would not hold"),
+        "positive": (config.positive, "its labels are not known in advance. It keeps train's"),
+        "points": (config.points, "a stream may add classes. It keeps train's"),
         "group": (config.roles.group, "it makes no folds"),
         "time": (config.roles.time, "it takes the rows in the order in which they come"),
         "memory": (config.memory, "it already runs in constant memory"),

@@ -27,7 +27,7 @@ from widemargin.online.replay import ReplayBuffer
 from widemargin.online.stream_model import StreamModel
 from widemargin.serialization.online_state import OnlineState
 from widemargin.tasks.calibration import Calibration, calibrate
-from widemargin.tasks.classification import Classification
+from widemargin.tasks.classification import Classification, rarer_of_two
 from widemargin.tasks.labels import UNKNOWN, look_like_ids
 
 MAX_STREAM_CLASSES = 1000
@@ -106,6 +106,9 @@ class ProgressiveValidation:
         self._labels = task.labels
         self._calibration = task.calibration
         self._decision = task.decision
+        self._positive = task.positive
+        self._points = task.points
+        self._class_counts = np.zeros(self._n_classes, np.int64)  # in this run
         self._rule = state.rule
         self._class_weights = state.class_weights
         self._weight_unit = state.weight_unit
@@ -199,7 +202,7 @@ class ProgressiveValidation:
         return replace(
             initial,
             schema=schema,
-            task=Classification(self._labels, self._current_calibration(), self._decision),
+            task=self._current_task(),
             predictor=self._model.predictor(self._absent_classes),
             training=replace(initial.training, rows=n_samples, certificate=certificate),
             online_state=state.packed(),
@@ -248,6 +251,7 @@ class ProgressiveValidation:
             scores = scores + self._calibration.offset / self._calibration.slope
         predicted = decide(scores).clip(max=self._n_classes - 1)
         is_labelled = codes >= 0
+        self._class_counts += np.bincount(codes[is_labelled], minlength=self._n_classes)
 
         if self._recent_margins is not None and self._n_classes > 1 and not is_new_class:
             signs = np.where(predicted == codes, 1, -1)[is_labelled]
@@ -280,6 +284,14 @@ class ProgressiveValidation:
             X, codes, sample_weight, self._n_classes
         )
         return self._model.learn(batch, self._n_classes, pool)
+
+    def _current_task(self) -> Classification:
+        """Return the task. The run that meets a second label takes its rarer one for the event."""
+        positive = self._positive
+        if positive is None and self._n_classes == 2:
+            positive = rarer_of_two(self._class_counts.tolist())
+        calibration = self._current_calibration()
+        return Classification(self._labels, calibration, self._decision, positive, self._points)
 
     def _current_calibration(self) -> Calibration:
         """Return the calibration, refitted to the recent margins if the model keeps those."""
@@ -316,7 +328,12 @@ class ProgressiveValidation:
         new_codes = np.array([labels.code_of(old_name) for old_name in self._labels.names])
         self._model = self._model.with_classes(new_codes, len(labels.names))
         self._replay_buffer = self._replay_buffer.recoded(new_codes)
+        self._class_counts = np.insert(self._class_counts, labels.code_of(name), 0)
         self._labels = labels
+        if self._points:
+            _log.warning("With a third class, the model loses its %s", option("points"))
+        self._positive = None
+        self._points = None
 
 
 def _prediction_margins(scores: Floats) -> Floats:

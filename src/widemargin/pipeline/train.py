@@ -30,6 +30,7 @@ from widemargin.pipeline.sharded import ShardingUnsupportedError, open_sharded
 from widemargin.tasks.base import Task
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.decision import FalsePositiveRate
+from widemargin.tasks.points import Points
 
 if TYPE_CHECKING:
     from widemargin.inference.model import Cluster
@@ -48,6 +49,8 @@ def train(
     parameters: Mapping[str, object] | None = None,
     cost: Mapping[Any, float] | None = None,
     max_false_positives: FalsePositiveRate | None = None,
+    positive: object = None,
+    points: Points | None = None,
     ignore: Columns = (),
     types: Mapping[str | int, str] | None = None,
     group: str | int | None = None,
@@ -77,7 +80,12 @@ def train(
     cost : dict
         What it costs to get a row of each true class wrong. Any other costs 1.
     max_false_positives : float, or dict of one label
-        The largest false positive rate of that label, or of the rarer of two.
+        The largest false positive rate of that label, or of the event.
+    positive : label
+        Of two labels, the event. By default it is the rarer.
+    points : "600:50:20" or (600, 50, 20)
+        The scale of the score: 600 points at odds of 50 to 1 against the event, and 20 more double
+        them.
     ignore : list of str or int
         Columns to keep out of the model.
     types : dict
@@ -123,6 +131,8 @@ def train(
         parameters=parameters,
         cost=cost,
         max_false_positives=max_false_positives,
+        positive=positive,
+        points=points,
         ignore=ignore,
         types=types,
         group=group,

@@ -11,6 +11,7 @@ from widemargin.inference.records import TrainingRecord
 from widemargin.metrics.intervals import Interval
 from widemargin.metrics.scores import LabelMetrics, Metrics
 from widemargin.preprocessing.table import TableEncoder
+from widemargin.tasks.base import EVEN_ODDS
 from widemargin.tasks.classification import Classification
 
 Fields: TypeAlias = list[tuple[str, str]]
@@ -117,8 +118,10 @@ def describe_points(model: TrainedModel, *, for_rows: bool) -> str:
 
     if model.task.name == "regression":
         units = f"Points are in the units of {model.schema.target}."
+    elif isinstance(model.task, Classification):
+        units = model.task.describe_points()
     else:
-        units = "A score of 0 is even odds, and each 20 points double them."
+        units = f"A score of {EVEN_ODDS}."
     if for_rows and n_stored_rows(model.predictor):
         return f"{units} These are the most influential training rows."
     ablation = Ablation(model)

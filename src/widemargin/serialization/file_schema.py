@@ -363,10 +363,20 @@ class DecisionRule(Struct, frozen=True):
     false_positive_limit: FalsePositiveLimit | None
 
 
+class PointsScale(Struct, frozen=True):
+    score: float
+    odds: float
+    """Those against the event, at that score."""
+    points_to_double: float
+
+
 class ClassificationTask(Struct, frozen=True, tag="classification"):
     labels: Labels
     calibration: Calibration
     decision_rule: DecisionRule
+    positive: int | None
+    """The event's position among two labels."""
+    points: PointsScale | None
 
 
 class MultilabelTask(Struct, frozen=True, tag="multilabel"):

@@ -14,6 +14,7 @@ import numpy as np
 
 from widemargin.serialization import container
 from widemargin.serialization.container import Document, check_fields
+from widemargin.tasks.classification import rarer_of_two
 
 _TOKENIZER = {
     "normalization": "NFC",
@@ -171,7 +172,7 @@ def _trained_model(node: object) -> Document:
         "input_schema": _input_schema(old["layout"]),
         "preprocessor": _preprocessor(old["encoder"], old["scaling"]),
         "predictor": _predictor(old["model"]),
-        "task": _task(old["task"]),
+        "task": _task(old["task"], diagnostics["estimate"]),
         "online_state": _optional(_online_state, old["sequel"]),
         "training": training,
         "diagnostics": diagnostics,
@@ -204,7 +205,7 @@ def _input_column(node: object) -> Document:
     return new | {"percent": _PERCENT_STYLES[new["percent"]]}
 
 
-def _task(node: object) -> Document:
+def _task(node: object, estimate: Document | None) -> Document:
     if _kind(node) == "Regression":
         new = _take(node, "Regression", renamed="label_map", is_robust="robust")
         return new | {"type": "regression"}
@@ -215,6 +216,10 @@ def _task(node: object) -> Document:
         new = _take(node, "Classification", "labels calibration", decision="decision_rule")
         new["type"] = "classification"
         new["decision_rule"] = _decision_rule(new["decision_rule"])
+        # The event is the rarer of two labels, or the second if their rows were not counted.
+        counts = [label["rows"] for label in (estimate and estimate["per_label"]) or ()]
+        new["positive"] = rarer_of_two(counts) if len(counts) == 2 else None
+        new["points"] = None
     new["calibration"] = _take(new["calibration"], "Calibration", "slope offset")
     new["labels"] = _take(
         new["labels"],

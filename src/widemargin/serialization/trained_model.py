@@ -15,6 +15,7 @@ from widemargin.tasks.classification import Classification
 from widemargin.tasks.decision import DecisionRule, FalsePositiveLimit
 from widemargin.tasks.labels import Labels
 from widemargin.tasks.multilabel import Multilabel
+from widemargin.tasks.points import PointsScale
 from widemargin.tasks.regression import Regression
 
 
@@ -144,10 +145,13 @@ def _load_column(saved: fs.InputColumn) -> Column:
 def _dump_task(task: Task) -> fs.Task:
     match task:
         case Classification():
+            points = task.points
             return fs.ClassificationTask(
                 labels=_dump_labels(task.labels),
                 calibration=fs.Calibration(task.calibration.slope, task.calibration.offset),
                 decision_rule=_dump_decision_rule(task.decision),
+                positive=task.positive,
+                points=points and fs.PointsScale(points.score, points.odds, points.to_double),
             )
         case Multilabel():
             return fs.MultilabelTask(
@@ -164,10 +168,13 @@ def _dump_task(task: Task) -> fs.Task:
 def _load_task(saved: fs.Task) -> Task:
     match saved:
         case fs.ClassificationTask():
+            points = saved.points
             return Classification(
                 labels=_load_labels(saved.labels),
                 calibration=Calibration(saved.calibration.slope, saved.calibration.offset),
                 decision=_load_decision_rule(saved.decision_rule),
+                positive=saved.positive,
+                points=points and PointsScale(points.score, points.odds, points.points_to_double),
             )
         case fs.MultilabelTask():
             return Multilabel(

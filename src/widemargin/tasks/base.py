@@ -19,6 +19,7 @@ Targets: TypeAlias = NDArray[Any]
 
 POINTS = 20 / math.log(2)
 """Log-odds as a scorecard's points, of which 20 double the odds."""
+EVEN_ODDS = "0 is even odds, and each 20 points double them"
 
 
 class ExplainedOutputs(NamedTuple):
@@ -80,7 +81,7 @@ class Task(Protocol):
     def probabilities(self, scores: Floats) -> Floats: ...
 
     def table(self, scores: Floats) -> pl.DataFrame:
-        """Return the column "prediction" in the user's own spelling, then any probabilities."""
+        """Return the column "prediction" in the user's own spelling, then probabilities and score."""
 
     def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
         """Return what `metrics` needs of each row, and its "severity" as a mistake: 0 if right."""
@@ -99,4 +100,4 @@ class Task(Protocol):
         """Return what was predicted, as points or in the target's units."""
 
     def units(self) -> tuple[list[str | None], float, float]:
-        """Return each score's label, and the scale and offset that turn it into points."""
+        """Return the label that each score's points favour, and their scale and offset."""

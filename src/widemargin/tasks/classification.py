@@ -1,6 +1,6 @@
 """Classification: each row has exactly one of several labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -14,7 +14,15 @@ from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
 from widemargin.metrics.intervals import SampleDesign
 from widemargin.metrics.scores import Metrics, classification_metrics
-from widemargin.tasks.base import POINTS, Comparison, ExplainedOutputs, Targets, Task, TaskName
+from widemargin.tasks.base import (
+    EVEN_ODDS,
+    POINTS,
+    Comparison,
+    ExplainedOutputs,
+    Targets,
+    Task,
+    TaskName,
+)
 from widemargin.tasks.calibration import UNCALIBRATED, Calibration, calibrate
 from widemargin.tasks.decision import (
     DecisionRule,
@@ -24,6 +32,7 @@ from widemargin.tasks.decision import (
     parse_limit,
 )
 from widemargin.tasks.labels import MISSING, UNKNOWN, Labels
+from widemargin.tasks.points import PointsScale
 
 MAX_RANKED = 32
 """With more classes there is no ROC AUC, which needs every probability of every row at once."""
@@ -38,8 +47,19 @@ class Classification:
     labels: Labels
     calibration: Calibration = UNCALIBRATED
     decision: DecisionRule = field(default_factory=DecisionRule)
+    positive: int | None = None
+    """The code of the event, the second label unless given. None unless there are two labels."""
+    points: PointsScale | None = None
+    """The user's scale, whose points are against the event. Without one they are towards it."""
 
     def __post_init__(self) -> None:
+        is_binary = len(self.labels.names) == 2
+        if is_binary and self.positive is None:
+            object.__setattr__(self, "positive", 1)
+        if self.positive not in ((0, 1) if is_binary else (None,)):
+            raise ValueError("the event must be one of two labels")
+        if self.points and not is_binary:
+            raise ValueError("a scale of points needs two labels")
         false_positive_limit = self.decision.false_positive_limit
         if false_positive_limit and (
             false_positive_limit.label not in self.labels.names or len(self.labels.names) < 2
@@ -50,8 +70,24 @@ class Classification:
     def n_scores(self) -> int:
         return count_scores(len(self.labels.names))
 
+    @property
+    def event(self) -> str | None:
+        """The label whose code is `positive`."""
+        return None if self.positive is None else self.labels.names[self.positive]
+
     def describe(self) -> str:
-        return f"classification into {self.labels.describe('classes')}"
+        event = "" if self.event is None else f"; the event is {self.event}"
+        return f"classification into {self.labels.describe('classes')}{event}"
+
+    def describe_points(self) -> str:
+        """Return a sentence that says what a score means."""
+        if self.points:
+            return (
+                f"A score of {self.points.score:g} is odds of {self.points.odds:g} to 1 against "
+                f"{self.event}, and each {self.points.to_double:g} points more double them."
+            )
+        towards = "" if self.event is None else f" Points are towards {self.event}."
+        return f"A score of {EVEN_ODDS}.{towards}"
 
     def encode(self, column: pl.Series) -> tuple[Targets, NDArray[np.bool_]]:
         codes = self.labels.encode(column, {})
@@ -97,10 +133,19 @@ class Classification:
     def probabilities(self, scores: Floats) -> Floats:
         return np.exp(self.log_probabilities(scores))
 
+    def score(self, scores: Floats) -> Floats:
+        """Return each row's score in points, given two labels.
+
+        It falls as the event grows likelier if there is a scale of `points`, and otherwise rises.
+        """
+        _, scale, offset = self.units()
+        return scale * scores[:, 0] + offset
+
     def table(self, scores: Floats) -> pl.DataFrame:
         logs = self.log_probabilities(scores)
         predictions = self.labels.names_of(self.decision.decide(logs, self.labels))
-        return self.labels.table(predictions, np.exp(logs))
+        table = self.labels.table(predictions, np.exp(logs))
+        return table.with_columns(score=self.score(scores)) if self.points else table
 
     def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
         logs = self.log_probabilities(scores)
@@ -145,24 +190,43 @@ class Classification:
         rows = np.arange(len(scores))
         predicted = self.decision.decide(logs, self.labels)
         names = self.labels.names_of(predicted).to_frame("prediction")
+        ones = np.ones(len(rows))
         if self.n_scores == 1:
-            signs = 2.0 * predicted - 1
-            return ExplainedOutputs(
-                rows, np.zeros_like(rows), None, signs * scale, signs * offset, names
-            )
+            return ExplainedOutputs(rows, 0 * rows, None, scale * ones, offset * ones, names)
         logs[rows, predicted] = -np.inf
         runners_up = logs.argmax(axis=1)
-        ones = np.ones(len(rows))
         names = names.with_columns(against=self.labels.names_of(runners_up))
         return ExplainedOutputs(rows, predicted, runners_up, scale * ones, 0 * ones, names)
 
     def units(self) -> tuple[list[str | None], float, float]:
-        labels: list[str | None] = [*self.labels.names[-self.n_scores :]]
-        return labels, POINTS * self.calibration.slope, POINTS * self.calibration.offset
+        slope = self.calibration.slope
+        if self.positive is None:
+            return [*self.labels.names], POINTS * slope, POINTS * self.calibration.offset
+        favoured = 1 - self.positive if self.points else self.positive
+        factor, offset = (self.points.factor, self.points.offset) if self.points else (POINTS, 0.0)
+        factor *= 1 if favoured else -1  # the predictor's score is that of the second label
+        offset += factor * self.calibration.offset
+        return [self.labels.names[favoured]], factor * slope, offset
+
+
+def rarer_of_two(counts: Sequence[int]) -> int:
+    """Return the code of the label with fewer rows, or in a tie the second."""
+    return int(counts[1] <= counts[0])
 
 
 def require_classification(task: Task, name: str) -> Classification:
     """Return the task, or refuse the option ``name``, which only classification takes."""
     if not isinstance(task, Classification):
         raise InputError(f"{option(name)} is for classification, and this task is {task.name}.")
+    return task
+
+
+def require_two_classes(task: Task, name: str) -> Classification:
+    """Return the task, or refuse the option ``name``, which needs an event."""
+    task = require_classification(task, name)
+    if task.positive is None:
+        raise InputError(
+            f"{option(name)} is for two classes, not {task.labels.describe('classes')}. To make "
+            f"two of them, train with {option('map_label')}."
+        )
     return task
