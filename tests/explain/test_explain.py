@@ -118,7 +118,13 @@ def test_reasons_name_the_input_columns_and_values(rows):
     assert reasons.select("prediction", "column", "value").row(0) == ("bad", "debt", "80")
     named = set(reasons.select("column", "value").rows())
     assert {("home", "RENT"), ("age", "missing"), ("note", "late"), ("note", "欠款")} <= named
-    assert model.explain(top=1).filter(column="note")["value"][0] in ("was", "late", "欠", "款", "欠款")
+    assert model.explain(top=1).filter(column="note")["value"][0] in (
+        "was",
+        "late",
+        "欠",
+        "款",
+        "欠款",
+    )
 
 
 @pytest.mark.parametrize("learner", ["knn", "svm"])

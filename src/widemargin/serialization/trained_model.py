@@ -145,13 +145,12 @@ def _load_column(saved: fs.InputColumn) -> Column:
 def _dump_task(task: Task) -> fs.Task:
     match task:
         case Classification():
-            points = task.points
             return fs.ClassificationTask(
                 labels=_dump_labels(task.labels),
                 calibration=fs.Calibration(task.calibration.slope, task.calibration.offset),
                 decision_rule=_dump_decision_rule(task.decision),
                 positive=task.positive,
-                points=points and fs.PointsScale(points.score, points.odds, points.to_double),
+                points=_dump_points(task.points),
             )
         case Multilabel():
             return fs.MultilabelTask(
@@ -168,13 +167,12 @@ def _dump_task(task: Task) -> fs.Task:
 def _load_task(saved: fs.Task) -> Task:
     match saved:
         case fs.ClassificationTask():
-            points = saved.points
             return Classification(
                 labels=_load_labels(saved.labels),
                 calibration=Calibration(saved.calibration.slope, saved.calibration.offset),
                 decision=_load_decision_rule(saved.decision_rule),
                 positive=saved.positive,
-                points=points and PointsScale(points.score, points.odds, points.points_to_double),
+                points=_load_points(saved.points),
             )
         case fs.MultilabelTask():
             return Multilabel(
@@ -225,3 +223,11 @@ def _load_decision_rule(saved: fs.DecisionRule) -> DecisionRule:
             None if limit is None else FalsePositiveLimit(limit.label, limit.rate, limit.threshold)
         ),
     )
+
+
+def _dump_points(scale: PointsScale | None) -> fs.PointsScale | None:
+    return None if scale is None else fs.PointsScale(scale.score, scale.odds, scale.to_double)
+
+
+def _load_points(saved: fs.PointsScale | None) -> PointsScale | None:
+    return None if saved is None else PointsScale(saved.score, saved.odds, saved.points_to_double)

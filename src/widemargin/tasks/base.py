@@ -81,7 +81,7 @@ class Task(Protocol):
     def probabilities(self, scores: Floats) -> Floats: ...
 
     def table(self, scores: Floats) -> pl.DataFrame:
-        """Return the column "prediction" in the user's own spelling, then probabilities and score."""
+        """Return the column "prediction" as the user spells it, then any probabilities or score."""
 
     def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
         """Return what `metrics` needs of each row, and its "severity" as a mistake: 0 if right."""
