@@ -28,6 +28,7 @@ BENCHMARKS = (
     "neighbors",
     "documents",
     "wide",
+    "tables",
     "everyday",
 )
 

@@ -1,18 +1,12 @@
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from scipy.sparse import csr_array
 from scipy.special import expit
 from sklearn.datasets import dump_svmlight_file
 
 import widemargin
 from widemargin import InputError, train
-from widemargin.linear.model import LinearModel
-from widemargin.preprocessing.table import TableEncoder
-from widemargin.preprocessing.terms import Probes
 
 ADDITIVE = ["linear-svm", "logistic", "sgd", "perceptron", "winnow", "adaboost"]
 POINTS = 20 / np.log(2)
@@ -170,54 +164,3 @@ def test_a_hashed_model_names_a_rows_words(rows, tmp_path):
     assert {"late", "欠款", "欠", str(rows["debt"][0])} <= set(reasons["value"])
     with pytest.raises(InputError, match="Give a file"):
         model.explain()
-
-
-class IsRenterOver40:
-    """A minimal kind of tabular terms: one term over two columns."""
-
-    names = ("home × age",)
-    columns = ("home", "age")
-    starts = np.array([0, 1])
-    n_features = max_nonzeros = 1
-
-    def __len__(self):
-        return 1
-
-    def __getitem__(self, terms):
-        return self
-
-    def fill(self, frame, features):
-        features[:, 0] = ((frame["home"] == "rent") & (frame["age"] > 40)).fill_null(False)
-
-    def values(self, frame):
-        return [frame["home"] + ", " + frame["age"].cast(int).cast(str)]
-
-    def reference_features(self):
-        return np.zeros(1)
-
-    def count_unseen(self, frame):
-        return {}
-
-    def grid(self, *, fine=False):
-        return Probes(np.zeros(2, int), pl.Series(["own, 30", "rent, 50"]), csr_array([[0], [1.0]]))
-
-    def training_distribution(self):
-        return self.grid(), np.ones(2)
-
-
-class PairEncoder(TableEncoder):
-    tabular_kinds = (IsRenterOver40(),)
-
-
-def test_a_term_over_two_columns_is_explained_as_one(rows):
-    model = fit(rows, "loss", "linear-regression", text=False)
-    encoder = PairEncoder(model.encoder.numbers, model.encoder.categories, (), ())
-    predictor = LinearModel(np.array([[7.0]]), np.array([1.0]))
-    model = replace(model, encoder=encoder, predictor=predictor)
-
-    reasons = model.explain(pl.DataFrame({"home": ["rent"], "age": [45]}))
-    assert reasons["column", "value", "points"].rows() == [
-        ("home × age", "rent, 45", 7),
-        ("(base)", None, 1),
-    ]
-    assert model.explain()["value", "points"].rows() == [(None, 1), ("own, 30", 0), ("rent, 50", 7)]

@@ -109,6 +109,17 @@ CASES = [
     ("points", Case("600:50:20", lambda m, t: "score" in next(m.predict_tables(t)), ("learn",))),
     ("ignore", Case(["code"], lambda model, _: model.columns == ("debt", "home"))),
     ("types", Case({"code": "category"}, lambda m, _: m.schema.columns[1].dtype == "string")),
+    (
+        "special",
+        Case(
+            {"code": [3, 4]},
+            lambda model, _: (
+                model.encoder.numbers[1].feature_names() == ["code", "code = 3", "code = 4"]
+            ),
+            ("learn",),
+            others={"types": {"code": "number"}},
+        ),
+    ),
     ("group", Case("code", is_not_a_feature("with the same 'code'"), ("learn",))),
     ("time", Case("code", is_not_a_feature("later values of 'code'"), ("learn",))),
     ("weight", Case("code", is_not_a_feature("weighted by 'code'"))),

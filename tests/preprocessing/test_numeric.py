@@ -45,7 +45,37 @@ def test_features_span_the_piecewise_linear_functions():
 
 def test_a_mostly_zero_column_keeps_its_knots():
     term = fit(pl.Series([0.0] * 1000 + list(range(1, 81))), "ramps")
-    assert term.knots.tolist() == list(range(0, 81, 10))
+    assert term.knots[0] == 0
+    assert len(term.knots) == 13
+    assert np.diff(term.knots).max() <= 8
+
+
+def test_each_frequent_count_has_a_knot():
+    counts = np.arange(20.0).repeat([94000, 3500, 1000, 450, 200, 90, 50, 25, *[3] * 12])
+    assert set(range(7)) <= set(fit(pl.Series(counts), "ramps").knots)
+
+
+def test_a_long_tail_has_knots_where_its_rows_are():
+    values = np.concatenate([np.linspace(0, 1, 9700), np.linspace(1.01, 2, 290), [50708] * 10])
+    knots = fit(pl.Series(values), "ramps").knots
+    assert 1.5 < knots[-2] < 2
+    assert len(fit(pl.Series(values[:9700]), "ramps").knots) == 9
+
+
+@pytest.mark.parametrize("close", [(1298, 1300), (0, 1), (4999, 5000)])
+def test_knots_do_not_nearly_coincide(close):
+    amounts = np.concatenate([np.linspace(0, 5000, 801), np.repeat(close, 300)])
+    knots = fit(pl.Series(amounts), "ramps").knots
+    assert knots[[0, -1]].tolist() == [0, 5000]
+    assert np.diff(knots).min() > 100
+
+
+def test_each_of_a_few_codes_is_a_knot():
+    codes = [1, 2, 500, 1000, 2000, 9999]
+    assert (
+        fit(pl.Series(np.repeat(codes, [900, 1, 5, 1, 90, 2]) * 1.0), "ramps").knots.tolist()
+        == codes
+    )
 
 
 def test_two_values_give_one_feature():

@@ -66,6 +66,22 @@ def parse_types(assignments: Sequence[str]) -> dict[str | int, str]:
     return {column: kind.lower() for column, kind in pairs}
 
 
+def parse_special(assignments: Sequence[str]) -> dict[str, list[float]]:
+    """Parse ``--special``.
+
+    >>> parse_special(["lates=96, 98", "income=-1", "lates=099"])
+    {'lates': [96.0, 98.0, 99.0], 'income': [-1.0]}
+    """
+    special: dict[str, list[float]] = {}
+    for text in assignments:
+        column, codes = _split_at_last(text, "--special", "COLUMN=96,98")
+        try:
+            special.setdefault(column, []).extend(map(float, codes.split(",")))
+        except ValueError:
+            raise _malformed(text, "--special", "COLUMN=96,98") from None
+    return special
+
+
 def check_output(output: Path | None, *inputs: Path) -> None:
     """Refuse an output that cannot be written, or is an input. None is standard output."""
     from widemargin.io.overwrite import check_not_input

@@ -40,6 +40,7 @@ def train(
     points: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     ignore: Repeated = None,
     types: Types = None,
+    special: Repeated = None,
     group: str | None = None,
     time: str | None = None,
     weight: Weight = None,
@@ -81,6 +82,8 @@ def train(
         The scorecard is then in those points, and predict adds each row's score.
     ignore
         A column to keep out of the model. May be repeated.
+    special
+        COLUMN=96,98 makes those codes of a numeric column levels of their own. May be repeated.
     group
         A column, such as a customer's id. Rows with the same value stay in one fold.
     time
@@ -107,6 +110,7 @@ def train(
             ignore=ignore or (),
             types=parsing.parse_types(types or ()),
             map_label=parsing.parse_label_map(map_label or ()),
+            special=parsing.parse_special(special or ()),
             group=group,
             time=time,
             weight=weight,

@@ -32,6 +32,7 @@ from widemargin.numerics.validation import check_matrix
 from widemargin.preprocessing.knots import NumberEncoding
 from widemargin.preprocessing.polar import from_polar, to_polar
 from widemargin.preprocessing.sparse import Sparse
+from widemargin.preprocessing.special import GivenCodes, check_codes
 from widemargin.preprocessing.table import TableEncoder, fit_table
 from widemargin.preprocessing.text import TextEncoder, fit_text
 from widemargin.preprocessing.unseen import warn_of_unseen
@@ -55,6 +56,9 @@ class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         model can fit a curve to each column. Fitted to a regression target, they follow their
         trend beyond the training range. "scaled" is one feature in [0, 1], with outliers drawn in,
         which suits kernel and neighbour models. "raw" is the value itself, for trees.
+    special : dict, default=None
+        For some numeric columns, by name, the codes that are levels of their own and not amounts,
+        as in ``{"lates": [96, 98]}``. Each gets an indicator feature.
 
     Attributes
     ----------
@@ -77,8 +81,11 @@ class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
 
     encoder_: TableEncoder
 
-    def __init__(self, numbers: NumberEncoding = "ramps") -> None:
+    def __init__(
+        self, numbers: NumberEncoding = "ramps", special: GivenCodes | None = None
+    ) -> None:
         self.numbers = numbers
+        self.special = special
 
     def fit(self, X: IntoDataFrame | ArrayLike, y: object = None) -> Self:
         """Fit the encoding of each column. ``y`` only tells whether the task is a regression."""
@@ -120,8 +127,12 @@ class TableFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         if frame.height == 1:
             raise InputError("Features cannot be learned from 1 sample: every column is constant.")
         self.encoder_, features = fit_table(
-            frame, numbers=self.numbers, extrapolate=_is_regression_target(y)
+            frame,
+            numbers=self.numbers,
+            special=check_codes(self.special),
+            extrapolate=_is_regression_target(y),
         )
+        self.encoder_.numbers.special.warn_of_absent(self.encoder_.numbers.names)
         return features
 
     def _column_names(self) -> list[str]:

@@ -19,6 +19,7 @@ from widemargin.preprocessing.ragged import run_of_entries
 from widemargin.preprocessing.sparse import csr_from_rows
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.preprocessing.terms import Probes
+from widemargin.tasks.batch import ScoredBatch
 
 if TYPE_CHECKING:
     from widemargin.boosting.scorecard import Scorecard
@@ -57,12 +58,18 @@ class Ablation:
     def is_additive(self) -> bool:
         return self._is_linear or self.stumps is not None
 
-    def term_contributions(self, X: Matrix) -> Floats:
+    def term_contributions(self, batch: ScoredBatch) -> Floats:
         """Return the scores lost by giving each tabular term of each row its reference value.
 
         Their shape is (n_samples, n_terms, n_scores).
         """
         assert self.table is not None
+        X = batch.features
+        if X is None:
+            linear = self._predictor
+            assert isinstance(linear, LinearModel)
+            by_term = self.table.linear_scores(batch.inputs, linear.coef).swapaxes(0, 1)
+            return by_term + (linear.intercept - self._reference_by_term)
         if self.is_additive:
             return self._scores_by_term(X) - self._reference_by_term
         effects = np.zeros((X.shape[0], self.table.n_tabular, self._predictor.n_scores))

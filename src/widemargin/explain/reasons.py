@@ -44,7 +44,11 @@ class Explainer:
     def _cells_per_row(self, batch: ScoredBatch) -> int:
         if self._n_stored_rows:
             return self._n_stored_rows
-        n_entries: int = 1 + batch.features.size // len(batch.scores)
+        if batch.features is None:
+            assert self._ablation.table is not None
+            n_entries = self._ablation.table.n_tabular
+        else:
+            n_entries = 1 + int(batch.features.size) // len(batch.scores)
         # A model that is not additive scores a copy of the row for each entry.
         copy_size = 0 if self._ablation.is_additive else n_entries
         return n_entries * (8 + self._model.predictor.n_scores + copy_size)
@@ -102,7 +106,7 @@ class Explainer:
         values = format_columns(
             [own for kind in table.tabular_kinds for own in kind.values(batch.inputs)]
         )
-        effects = self._ablation.term_contributions(batch.features)
+        effects = self._ablation.term_contributions(batch)
         reasons = {
             "output": index,
             "column": pl.Series(names).gather(terms),

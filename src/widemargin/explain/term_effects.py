@@ -17,6 +17,7 @@ from widemargin.explain.output import format_values
 from widemargin.explain.protocols import ExplainableModel
 from widemargin.preprocessing.numeric import NumericTerms
 from widemargin.preprocessing.ragged import run_of_entries, run_starts, run_sums
+from widemargin.preprocessing.sparse import csr_from_dense
 from widemargin.preprocessing.stacking import blocks
 from widemargin.preprocessing.terms import Probes, TabularTerms
 from widemargin.preprocessing.text import TextTerm
@@ -115,14 +116,36 @@ class TermEffects:
                 yield first + block.start, terms[block]
 
     def _tabulate(self, first: int, terms: TabularTerms) -> tuple[Integers, pl.Series, Floats]:
-        if not (self.ablation.stumps and isinstance(terms, NumericTerms)):
-            probes = terms.grid(fine=not self.ablation.is_additive)
-            return first + probes.terms, format_values(probes.values), self.points(first, probes)
-        # The numbers come first, and stumps take each as one raw feature.
-        names, points = zip(
-            *map(self.stump_intervals, range(first, first + len(terms))), strict=True
-        )
+        if self.ablation.stumps and isinstance(terms, NumericTerms):
+            return self._tabulate_stumps(first, terms)
+        probes = terms.grid(fine=not self.ablation.is_additive)
+        return first + probes.terms, _format_probes(terms, probes), self.points(first, probes)
+
+    def _tabulate_stumps(
+        self, first: int, terms: NumericTerms
+    ) -> tuple[Integers, pl.Series, Floats]:
+        """Return the intervals of each number's raw feature, and then the special codes."""
+        assert self._table is not None
+        raw_features = self._table.starts[first : first + len(terms)].tolist()
+        names, points = zip(*map(self.stump_intervals, raw_features), strict=True)
         members = run_of_entries(np.array([len(own) for own in names]))
-        at_zero = self.points(first, terms.probes(np.arange(len(terms)), np.zeros(len(terms))))
         values = pl.Series([name for own in names for name in own])
-        return first + members, values, np.vstack(points) + at_zero[members]
+        # The points of intervals are measured from features of 0.
+        zeros = csr_from_dense(np.zeros((len(terms), terms.n_features)))
+        offsets = self.points(first, Probes(np.arange(len(terms)), pl.Series(), zeros))
+        is_code = ~np.isnan(terms.special.codes)
+        codes = terms.probes(is_code.nonzero()[0], terms.special.codes[is_code])
+        return (
+            first + np.concatenate([members, codes.terms]),
+            pl.concat([values, _format_probes(terms, codes)]),
+            np.vstack([np.vstack(points) + offsets[members], self.points(first, codes)]),
+        )
+
+
+def _format_probes(terms: TabularTerms, probes: Probes) -> pl.Series:
+    """Return the values of some probes as strings, which tell a special code from a knot."""
+    values = format_values(probes.values)
+    if not isinstance(terms, NumericTerms):
+        return values
+    is_code = terms.special[probes.terms].find(probes.values.to_numpy()[:, None])[:, 0] >= 0
+    return values.zip_with(pl.Series(~is_code), "special code " + values)

@@ -22,9 +22,11 @@ from widemargin.io.reader import read_batches
 from widemargin.io.roles import to_weights
 from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of
+from widemargin.linear.model import LinearModel
 from widemargin.metrics.scores import Metrics
 from widemargin.numerics.threads import default_n_jobs
 from widemargin.preprocessing.scaling import Scaling
+from widemargin.preprocessing.table import TableEncoder
 from widemargin.preprocessing.unseen import Unseen, warn_of_unseen
 from widemargin.tasks.base import Task
 from widemargin.tasks.batch import ScoredBatch, append_columns
@@ -254,25 +256,47 @@ class TrainedModel:
         self, batches: Iterable[Batch], unseen: Counter[Unseen]
     ) -> Iterator[ScoredBatch]:
         """Score batches, and count the rows with values unlike any in training."""
-        n_dense = self.encoder.n_features if self.encoder and not self.encoder.is_sparse else 0
-        n_rows = 1 + _MAX_CELLS // (n_dense + self.predictor.n_scores)
+        n_rows = 1 + _MAX_CELLS // self._cells_per_row()
         done = 0
         for batch in batches:
             for start in range(0, batch.inputs.shape[0], n_rows):
                 rows = slice(start, start + n_rows)
-                features: Any = (inputs := batch.inputs[rows])
-                if self.encoder:
-                    assert isinstance(inputs, pl.DataFrame)
-                    features = self.encoder.transform(inputs)
-                    unseen.update(self.encoder.count_unseen(inputs, features))
-                elif self.scaling:
-                    features = self.scaling.transform(features)
+                inputs = batch.inputs[rows]
+                features, scores = self._score(inputs, unseen)
                 labels, names = (c if c is None else c[rows] for c in (batch.labels, batch.names))
                 extras = pl.DataFrame() if batch.extras is None else batch.extras[rows]
-                with default_n_jobs(self.training.n_jobs):
-                    scores = self.predictor.scores(features)
                 yield ScoredBatch(done, inputs, features, scores, labels, extras, names)
                 done += len(scores)
+
+    def _lookup(self) -> tuple[TableEncoder, LinearModel] | None:
+        """Return the encoder and the predictor, if rows are to be scored without their features."""
+        if isinstance(self.encoder, TableEncoder) and isinstance(self.predictor, LinearModel):
+            return (self.encoder, self.predictor) if self.encoder.prefers_lookup else None
+        return None
+
+    def _cells_per_row(self) -> int:
+        """Return about how many numbers scoring holds for each row, besides any tokens."""
+        n_scores = self.predictor.n_scores
+        if not isinstance(table := self.encoder, TableEncoder):
+            return n_scores
+        if self._lookup():
+            return 4 * table.n_tabular * n_scores
+        return n_scores + (table.numbers if table.is_sparse else table).n_features
+
+    def _score(self, inputs: Any, unseen: Counter[Unseen]) -> tuple[Matrix | None, Floats]:
+        """Return the features of some rows, if they are needed, and their scores."""
+        if lookup := self._lookup():
+            table, linear = lookup
+            unseen.update(table.count_unseen(inputs, None))
+            return None, table.linear_scores(inputs, linear.coef).sum(axis=0) + linear.intercept
+        features = inputs
+        if self.encoder:
+            features = self.encoder.transform(inputs)
+            unseen.update(self.encoder.count_unseen(inputs, features))
+        elif self.scaling:
+            features = self.scaling.transform(inputs)
+        with default_n_jobs(self.training.n_jobs):
+            return features, self.predictor.scores(features)
 
 
 def as_read_options(keywords: Mapping[str, Any]) -> ReadOptions:

@@ -15,6 +15,8 @@ from widemargin.core.options import option
 from widemargin.inference.model import Columns, as_columns, as_read_options, label_map
 from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.schema import Schema
+from widemargin.io.table import find_columns
+from widemargin.preprocessing.special import GivenCodes, check_codes
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import (
     Classification,
@@ -43,6 +45,7 @@ class TrainConfig:
     task: str | None
     parameters: dict[str, object]
     map_label: dict[str, str]
+    special: dict[str, tuple[float, ...]]
     cost: dict[object, float]
     max_false_positives: FalsePositiveRate | None
     positive: object
@@ -67,6 +70,7 @@ class TrainConfig:
         points: Points | None = None,
         ignore: Columns = (),
         types: Mapping[str | int, str] | None = None,
+        special: GivenCodes | None = None,
         group: str | int | None = None,
         time: str | int | None = None,
         weight: str | int | None = None,
@@ -101,6 +105,7 @@ class TrainConfig:
             task=task,
             parameters=dict(parameters or {}),
             map_label=label_map(map_label),
+            special=check_codes(special),
             cost=dict(cost or {}),
             max_false_positives=max_false_positives,
             positive=positive,
@@ -117,6 +122,20 @@ class TrainConfig:
         from widemargin.estimators.parameters import check_n_jobs  # `learn` does without these
 
         return check_n_jobs(self.parameters.get("n_jobs"))
+
+    def special_codes(self, schema: Schema) -> dict[str, tuple[float, ...]]:
+        """Return the special codes under the schema's names. An unknown name stays as it is."""
+        if self.special and schema.format == "libsvm":
+            raise InputError(f"{option('special')} is for a table, not for a LIBSVM file.")
+        names = [column.name for column in schema.columns]
+        codes: dict[str, tuple[float, ...]] = {}
+        for given, own in self.special.items():
+            position = find_columns([given], names, "The table").get(given)
+            if position is None and given.isdecimal() and 1 <= int(given) <= len(names):
+                position = int(given) - 1
+            name = given if position is None else names[position]
+            codes[name] = tuple(sorted({*codes.get(name, ()), *own}))
+        return codes
 
     def make_task(self, target: pl.Series, schema: Schema, allowed: Collection[TaskName]) -> Task:
         """Return the task that a target column sets, with the user's event, points and costs."""

@@ -1,7 +1,7 @@
 """The data set that `train` works on, and its in-memory form. `sharded` has the other form."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import numpy as np
@@ -105,6 +105,7 @@ class InMemoryDataset:
     metadata: RowMetadata
     given_groups: pl.Series | None = None
     unlabelled: tuple[int, ...] = ()
+    special: dict[str, tuple[float, ...]] = field(default_factory=dict)
     validation: str | None = None
     """None until the groups have been found, which takes the columns' kinds and the features."""
 
@@ -131,7 +132,9 @@ class InMemoryDataset:
         time = None if batch.time is None else batch.time[rows].to_numpy()
         groups = None if batch.group is None else batch.group[rows].alias(str(schema.group))
         inputs = batch.inputs[rows] if left_out else batch.inputs
-        return cls(schema, task, inputs, y, RowMetadata(weights, time=time), groups, left_out)
+        metadata = RowMetadata(weights, time=time)
+        special = config.special_codes(schema)
+        return cls(schema, task, inputs, y, metadata, groups, left_out, special)
 
     def take(self, rows: Integers) -> Self:
         """Return some rows of a data set that has been encoded."""
@@ -140,6 +143,8 @@ class InMemoryDataset:
     def encode(self, numbers: NumberEncoding) -> InMemoryFeatures:
         X, encoder, scaling = self._fit_preprocessor(numbers)
         if self.validation is None:
+            if encoder:
+                encoder.numbers.special.warn_of_absent(encoder.numbers.names)
             is_raw_table = numbers == "raw" and encoder is not None
 
             def features() -> Matrix:
@@ -161,6 +166,7 @@ class InMemoryDataset:
                 self.inputs,
                 numbers=numbers,
                 kinds=given_kinds(self.schema),
+                special=self.special,
                 extrapolate=self.task.name == "regression",
             )
             return X, encoder, None

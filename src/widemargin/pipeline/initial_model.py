@@ -54,6 +54,7 @@ def check_streaming(config: TrainConfig) -> None:
         "max_false_positives": (config.max_false_positives, "its threshold would not hold"),
         "positive": (config.positive, "its labels are not known in advance. It keeps train's"),
         "points": (config.points, "a stream may add classes. It keeps train's"),
+        "special": (config.special or None, "give the codes to train, whose model learn continues"),
         "group": (config.roles.group, "it makes no folds"),
         "time": (config.roles.time, "it takes the rows in the order in which they come"),
         "memory": (config.memory, "it already runs in constant memory"),

@@ -152,12 +152,14 @@ class ShardedDataset:
 
     def encode(self, numbers: NumberEncoding) -> ShardedFeatures:
         encoder = None
+        special = self._config.special_codes(self.schema)
         if self.schema.format != "libsvm":
-            plan = plan_table(self._table, given_kinds(self.schema))
+            plan = plan_table(self._table, given_kinds(self.schema), special)
             (stats,) = self._blocks.total(partial(ingest.table_stats, self._labeller, plan))
             encoder = plan.fit(
                 self._table, stats, numbers, extrapolate=self.task.name == "regression"
             )
+            encoder.numbers.special.warn_of_absent(encoder.numbers.names)
         max_held_out = min(_MAX_HELD_OUT, _MAX_HELD_OUT_SCORES / self.task.n_scores)
         n_weighted = self._stats.n_weighted
         hasher = FoldHasher.fit(self._sample, self.schema, encoder, n_weighted, max_held_out)

@@ -27,6 +27,7 @@ from widemargin.pipeline.dataset import Dataset, InMemoryDataset
 from widemargin.pipeline.learners import ignoring_convergence
 from widemargin.pipeline.registry import make_learner
 from widemargin.pipeline.sharded import ShardingUnsupportedError, open_sharded
+from widemargin.preprocessing.special import GivenCodes
 from widemargin.tasks.base import Task
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.decision import FalsePositiveRate
@@ -53,6 +54,7 @@ def train(
     points: Points | None = None,
     ignore: Columns = (),
     types: Mapping[str | int, str] | None = None,
+    special: GivenCodes | None = None,
     group: str | int | None = None,
     time: str | int | None = None,
     weight: str | int | None = None,
@@ -90,6 +92,9 @@ def train(
         Columns to keep out of the model.
     types : dict
         For any column that is guessed wrong: "number", "category", "text" or "date".
+    special : dict
+        For some numeric columns, the codes that are levels of their own and not amounts, as in
+        ``{"lates": [96, 98]}``.
     group : str or int
         A column whose equal values mark rows that belong together, such as one customer's. They
         stay in one fold. Without it, copies and repeating identifiers are looked for.
@@ -135,6 +140,7 @@ def train(
         points=points,
         ignore=ignore,
         types=types,
+        special=special,
         group=group,
         time=time,
         weight=weight,

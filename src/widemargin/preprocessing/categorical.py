@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
 from widemargin.preprocessing.column_stats import StringCounts
+from widemargin.preprocessing.one_hot import OneHotTerms
 from widemargin.preprocessing.ragged import entries_of_runs, run_of_entries, run_starts
-from widemargin.preprocessing.sparse import Sparse, csr_from_rows
 from widemargin.preprocessing.stacking import stacks
 from widemargin.preprocessing.strings import factorize, find_sorted
-from widemargin.preprocessing.terms import Probes, get_column, shown_name
+from widemargin.preprocessing.terms import get_column, shown_name
 from widemargin.preprocessing.unseen import Unseen, count_rows
 
 Matching: TypeAlias = Literal["nfc_lowercase_no_spaces", "folded"]
@@ -27,7 +27,7 @@ _MISSING_LEVEL = ""
 
 
 @dataclass(frozen=True, eq=False)
-class CategoricalTerms:
+class CategoricalTerms(OneHotTerms):
     """`TabularTerms` with an indicator feature for each level of a column of strings or codes."""
 
     names: tuple[str, ...]
@@ -47,7 +47,7 @@ class CategoricalTerms:
             and len(set(zip(self._terms.tolist(), self.levels, strict=True))) == len(self.levels)
         ):
             raise ValueError("each categorical column needs distinct levels")
-        if self.counts.shape != (self.n_features,) or (self.counts < 1).any():
+        if self.counts.shape != (len(self.levels),) or (self.counts < 1).any():
             raise ValueError("each level of a categorical column needs a count")
 
     def __len__(self) -> int:
@@ -72,14 +72,6 @@ class CategoricalTerms:
     def starts(self) -> Integers:
         return run_starts(self.n_levels)
 
-    @property
-    def n_features(self) -> int:
-        return len(self.levels)
-
-    @property
-    def max_nonzeros(self) -> int:
-        return len(self)
-
     def codes(self, frame: pl.DataFrame) -> NDArray[np.int32]:
         """Return for each column a row of its values' features, or −1 for a value not seen."""
         codes = np.empty((len(self), frame.height), np.int32)
@@ -91,17 +83,6 @@ class CategoricalTerms:
             else:
                 codes[terms] = self._find_features(terms, keys[indices])
         return codes
-
-    def fill(self, frame: pl.DataFrame, features: NDArray[np.floating[Any]]) -> None:
-        codes = self.codes(frame).T
-        is_seen = codes >= 0
-        features[run_of_entries(is_seen.sum(axis=1)), codes[is_seen]] = 1
-
-    def transform_sparse(self, frame: pl.DataFrame) -> Sparse:
-        codes = self.codes(frame).T
-        is_seen = codes >= 0
-        ones = np.ones(is_seen.sum(), np.float32)
-        return csr_from_rows(ones, codes[is_seen], is_seen.sum(axis=1), self.n_features)
 
     def values(self, frame: pl.DataFrame) -> list[pl.Series]:
         return [frame.get_column(name) for name in self.names]
@@ -134,22 +115,9 @@ class CategoricalTerms:
             counts.update(count_rows(values.name, "missing", values, is_unseen[term] & is_missing))
         return counts
 
-    def grid(self, *, fine: bool = False) -> Probes:
-        ones = np.ones(self.n_features, np.int32)
-        identity = csr_from_rows(ones.astype(np.float32), np.arange(len(ones)), ones, len(ones))
-        return Probes(self._terms, pl.Series(self.levels, dtype=pl.String), identity)
-
-    def training_distribution(self) -> tuple[Probes, Floats]:
-        return self.grid(), self.counts.astype(np.float64)
-
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle without the cached series, since unpickling one would start Polars."""
         return type(self), (self.names, self.levels, self.n_levels, self.counts, self.matching)
-
-    @property
-    def _terms(self) -> Integers:
-        """The term of each feature."""
-        return run_of_entries(self.n_levels)
 
     @cached_property
     def _index(self) -> tuple[pl.Series, Integers, Integers]:

@@ -63,10 +63,6 @@ class NumericStats:
         return cls(frame.height - n_missing, n_missing, minima, maxima)
 
     @property
-    def missing_rates(self) -> Floats:
-        return self.n_missing / (self.n_present + self.n_missing)
-
-    @property
     def has_range(self) -> NDArray[np.bool_]:
         """Whether any two values differ by more than rounding noise."""
         return (self.n_present > 0) & ~is_rounding_noise(self.minima, self.maxima)
@@ -138,10 +134,18 @@ class TableStats:
 
     n_samples: int = 0
     numbers: NumericStats | None = None
+    """With special codes counted as missing."""
     strings: Mapping[str, StringCounts] = field(default_factory=dict)
+    code_counts: Integers = field(default_factory=lambda: np.empty((0, 0), np.int64))
+    """The number of rows with each special code, as in `SpecialCodes`."""
 
     def __add__(self, other: "TableStats") -> "TableStats":
         if self.numbers is None or other.numbers is None:
             return other if self.numbers is None else self
         strings = {name: counts + other.strings[name] for name, counts in self.strings.items()}
-        return TableStats(self.n_samples + other.n_samples, self.numbers + other.numbers, strings)
+        return TableStats(
+            self.n_samples + other.n_samples,
+            self.numbers + other.numbers,
+            strings,
+            self.code_counts + other.code_counts,
+        )

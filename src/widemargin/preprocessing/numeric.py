@@ -12,7 +12,7 @@ single interval counts for much.
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -24,10 +24,11 @@ from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
 from widemargin.preprocessing.outliers import compress
-from widemargin.preprocessing.ragged import entries_of_runs, run_of_entries, run_starts
+from widemargin.preprocessing.ragged import entries_of_runs, run_of_entries, run_starts, run_sums
 from widemargin.preprocessing.sparse import Sparse, csr_from_dense, csr_from_rows
+from widemargin.preprocessing.special import SpecialCodes
 from widemargin.preprocessing.stacking import blocks
-from widemargin.preprocessing.terms import Probes, get_numbers, shown_name
+from widemargin.preprocessing.terms import Probes, get_numbers, shown_name, spell_number
 from widemargin.preprocessing.unseen import Unseen, count_rows
 
 MAX_MAGNITUDE = 1e307
@@ -42,8 +43,8 @@ _MAX_TAIL_RATIO = 5
 class NumericTerms:
     """`TabularTerms` with one feature for each interval between the knots of a column.
 
-    A missing value is imputed with the median. If training had any, a missing-value indicator
-    follows as the column's last feature.
+    A column's features are its ramps, then an indicator for each special code, and lastly one for
+    a missing value if training had any. For the ramps, both of those count as the median.
     """
 
     names: tuple[str, ...]
@@ -57,8 +58,9 @@ class NumericTerms:
     """A row for each column, of evenly spaced quantiles of its training values."""
     tails: Floats
     """As in `outliers`. Values and knots are compressed before the features are computed."""
+    special: SpecialCodes
     is_raw: bool = False
-    """If true, the only feature is the value itself in float64, with NaN where it is missing."""
+    """If true, the value itself in float64 replaces the ramps, with NaN where it is missing."""
     extrapolates: bool = False
     """Whether the features follow their trend beyond the outer knots, rather than stay flat."""
 
@@ -69,6 +71,7 @@ class NumericTerms:
             and self.quantiles.shape[:-1] == shape
             and self.quantiles.shape[1] > 0
             and self.tails.shape == (3, *shape)
+            and self.special.codes.shape[:1] == shape
         ):
             raise ValueError("each numeric column needs a median, a missing rate and quantiles")
         if self.knots.shape != (sum(self.n_knots.tolist()),):
@@ -86,7 +89,7 @@ class NumericTerms:
         minima, maxima = self._ranges
         self._require((minima <= self.medians) & (self.medians <= maxima), "a median in its range")
         self._require(
-            (self.missing_rates >= 0) & (self.missing_rates < 1), "a missing rate below 1"
+            (self.missing_rates >= 0) & (self._number_rates > 0), "a missing rate below 1"
         )
         low, high, slopes = self.tails
         is_compressed = (slopes > 0) & (slopes < 1) & (low < high) & (self.n_knots == 2)
@@ -109,7 +112,28 @@ class NumericTerms:
             missing_rates=self.missing_rates[chosen],
             quantiles=self.quantiles[chosen],
             tails=self.tails[:, chosen],
+            special=self.special[chosen],
         )
+
+    def with_knots(self, knots: Floats, n_knots: Integers) -> Self:
+        """Return the same columns as ramps between other knots: those of each column in turn.
+
+        A column's outer knots become its training range, beyond which values may be far out.
+        """
+        ends = run_starts(n_knots)
+        minima = knots[ends[:-1]]
+        maxima = knots[ends[1:] - 1]
+        return replace(
+            self,
+            knots=knots,
+            n_knots=n_knots,
+            medians=self.medians.clip(minima, maxima),
+            tails=np.array([minima, maxima, np.ones(len(self))]),
+            is_raw=False,
+        )
+
+    def knots_of(self, term: int) -> Floats:
+        return self.knots[self._knot_starts[term] : self._knot_starts[term + 1]]
 
     @property
     def has_missing(self) -> NDArray[np.bool_]:
@@ -139,38 +163,72 @@ class NumericTerms:
     def fill(self, frame: pl.DataFrame, features: NDArray[np.floating[Any]]) -> None:
         values = get_numbers(frame, self.names)
         self._encode(np.arange(len(self)), values, features)
-        if self.extrapolates and not self.is_raw:
-            self._add_trends(values, features)
+        for terms, subset, members, rows, excess in self._find_outside(values):
+            widths = subset._widths[members]
+            excess = excess.repeat(widths)
+            sides = (excess > 0).astype(np.intp)
+            slopes = subset._trends()[sides, entries_of_runs(subset.starts, members)]
+            columns = entries_of_runs(self.starts, terms[members])
+            features[rows.repeat(widths), columns] += slopes * excess
 
     def transform_sparse(self, frame: pl.DataFrame) -> Sparse:
         features = np.empty((frame.height, self.n_features), self.dtype)
         self.fill(frame, features)
         return csr_from_dense(features)
 
+    def linear_scores(self, frame: pl.DataFrame, weights: Floats) -> Floats:
+        """Interpolate between the heights at the knots, in time that is logarithmic in them."""
+        assert not self.is_raw
+        values = get_numbers(frame, self.names)
+        scores = np.empty((*values.shape, weights.shape[1]))
+        lows, highs = self._intervals
+        for term, (start, stop) in enumerate(pairwise(self.starts.tolist())):
+            own = np.array([term])
+            amounts, indicators = self._impute(own, values[own].T)
+            amounts = amounts[:, 0]
+            end = start + self.n_knots[term] - 1
+            scores[term] = indicators @ weights[end:stop]
+            if end > start:
+                ramps = lows[start + 1 : end].searchsorted(amounts, "right")
+                low = lows[start:end][ramps]
+                high = highs[start:end][ramps]
+                # Rounded as the features are.
+                rises = ((amounts.clip(low, high) - low) / (high - low)).astype(np.float32)
+                steps = weights[start:end]
+                heights = steps.cumsum(axis=0) - steps
+                scores[term] += heights[ramps] + rises[:, None] * steps[ramps]
+        for terms, subset, members, rows, excess in self._find_outside(values):
+            own_weights = weights[entries_of_runs(self.starts, terms)]
+            slopes = run_sums(subset._trends().T[:, :, None] * own_weights[:, None], subset.starts)
+            sides = (excess > 0).astype(np.intp)
+            scores[terms[members], rows] += slopes[members, sides] * excess[:, None]
+        return scores
+
     def values(self, frame: pl.DataFrame) -> list[pl.Series]:
         return [frame.get_column(name) for name in self.names]
 
     def reference_features(self) -> NDArray[np.floating[Any]]:
-        return self._encode_each(np.arange(len(self)), self.medians)
+        features = self._encode_each(np.arange(len(self)), self.medians)
+        features[self._is_indicator] = 0  # a median between two values may equal a code
+        return features
 
     def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
-        shown = [shown_name(name, renamed) for name in self.names]
-        if self.is_raw:
-            return shown
-        knots = [repr(knot).removesuffix(".0") for knot in self.knots.tolist()]
-        runs = pairwise(self._knot_starts.tolist())
         names = []
-        for name, (start, stop), has_missing in zip(shown, runs, self.has_missing, strict=True):
-            ramps = [f"{name} from {low} to {high}" for low, high in pairwise(knots[start:stop])]
-            names += [name] if len(ramps) == 1 else ramps
-            if has_missing:
+        for term, column in enumerate(self.names):
+            name = shown_name(column, renamed)
+            knots = map(spell_number, self.knots_of(term).tolist())
+            ramps = [f"{name} from {low} to {high}" for low, high in pairwise(knots)]
+            names += [name] if self.is_raw or len(ramps) == 1 else ramps
+            names += (f"{name} = {spell_number(code)}" for code in self.special.codes_of(term))
+            if self.missing_rates[term] and not self.is_raw:
                 names.append(f"{name} is missing")
         return names
 
     def describe(self, term: int, features: Floats) -> str:
-        if self.has_missing[term] and features[-1]:
-            return f"{self.names[term]} missing"
-        knots = self.knots[self._knot_starts[term] : self._knot_starts[term + 1]]
+        knots = self.knots_of(term)
+        for indicator in np.flatnonzero(features[len(knots) - 1 :]):
+            values = [*map(spell_number, self.special.codes_of(term)), "missing"]
+            return f"{self.names[term]} {values[indicator]}"
         low, high, slope = self.tails[:, term]
         compressed = compress(knots, low, high, slope)
         widths = np.diff(compressed)
@@ -187,6 +245,8 @@ class NumericTerms:
         values = get_numbers(frame, self.names)
         lowest, highest, smallest = self._far_limits[:, :, None]
         is_far = (values < lowest) | (values > highest) | ((values > 0) & (values < smallest))
+        if self._has_codes:
+            is_far &= self.special.find(values) < 0
         is_missing = np.isnan(values) & ~self.has_missing[:, None]
         counts = Counter[Unseen]()
         for term in np.flatnonzero((is_far | is_missing).any(axis=1)):
@@ -198,21 +258,20 @@ class NumericTerms:
     def grid(self, *, fine: bool = False) -> Probes:
         between = self.quantiles[:, 4::5] if fine else self.quantiles[:, :0]
         points, is_kept = sort_distinct(np.hstack([self._knot_matrix, between]))
-        points = np.column_stack([points, np.full(len(self), np.nan)])
-        is_kept = np.column_stack([is_kept, self.has_missing])
+        points = np.column_stack([points, self.special.codes, np.full(len(self), np.nan)])
+        is_kept = np.column_stack([is_kept, ~np.isnan(self.special.codes), self.has_missing])
         return self.probes(is_kept.nonzero()[0], points[is_kept])
 
     def training_distribution(self) -> tuple[Probes, Floats]:
         n_quantiles = self.quantiles.shape[1]
-        values = np.column_stack([self.quantiles, np.full(len(self), np.nan)])
-        weights = np.empty_like(values)
-        weights[:, :-1] = (1 - self.missing_rates[:, None]) / n_quantiles
-        weights[:, -1] = self.missing_rates
-        terms = np.arange(len(self)).repeat(n_quantiles + 1)
+        values = np.column_stack([self.quantiles, self.special.codes, np.full(len(self), np.nan)])
+        each = (self._number_rates[:, None] / n_quantiles).repeat(n_quantiles, axis=1)
+        weights = np.column_stack([each, self.special.rates, self.missing_rates])
+        terms = np.arange(len(self)).repeat(values.shape[1])
         return self.probes(terms, values.ravel()), weights.ravel()
 
     def probes(self, terms: Integers, values: Floats) -> Probes:
-        """Return the probes of values within the training range, or NaN for a missing one."""
+        """Return the probes of values within the training range, codes, or NaN for missing."""
         features = csr_from_rows(
             self._encode_each(terms, values),
             entries_of_runs(self.starts, terms),
@@ -228,7 +287,21 @@ class NumericTerms:
     @cached_property
     def _widths(self) -> Integers:
         """The number of features of each column."""
-        return np.ones_like(self.n_knots) if self.is_raw else self.n_knots - 1 + self.has_missing
+        return self._n_ramps + self.special.n_codes + (self.has_missing & (not self.is_raw))
+
+    @property
+    def _n_ramps(self) -> Integers:
+        """The number of each column's features that are not indicators."""
+        return np.ones_like(self.n_knots) if self.is_raw else self.n_knots - 1
+
+    @property
+    def _number_rates(self) -> Floats:
+        """The fraction of training rows whose value is neither missing nor a code."""
+        return np.asarray(1 - self.missing_rates - self.special.rates.sum(axis=1))
+
+    @cached_property
+    def _has_codes(self) -> bool:
+        return bool(self.special.n_codes.any())
 
     @cached_property
     def _knot_starts(self) -> Integers:
@@ -251,10 +324,9 @@ class NumericTerms:
 
     @cached_property
     def _is_indicator(self) -> NDArray[np.bool_]:
-        """Whether each feature indicates a missing value."""
-        is_indicator = np.zeros(self.n_features, np.bool_)
-        is_indicator[self.starts[1:][self.has_missing] - 1] = True
-        return is_indicator
+        """Whether each feature indicates a special code or a missing value."""
+        ends = (self.starts[:-1] + self._n_ramps).repeat(self._widths)
+        return np.arange(self.n_features) >= ends
 
     @cached_property
     def _intervals(self) -> Floats:
@@ -272,23 +344,43 @@ class NumericTerms:
         with np.errstate(over="ignore"):
             return compress(values, *self.tails[:, terms]) if self._has_tails else values
 
+    def _impute(self, terms: Integers, values: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        """Return the amounts that the ramps read, and the indicator features, of some terms.
+
+        Both have a row for each row of ``values``, which has a column for each term.
+        """
+        is_missing = np.isnan(values)
+        has_indicator = self.has_missing[terms] & (not self.is_raw)
+        is_imputed = is_missing & (not self.is_raw)
+        if self._has_codes:
+            codes = self.special.codes[terms]
+            is_code = values[:, :, None] == codes
+            is_imputed |= is_code.any(axis=2)
+            exists = np.column_stack([~np.isnan(codes), has_indicator])
+            indicators = np.dstack([is_code, is_missing])[:, exists]
+        else:
+            indicators = is_missing[:, has_indicator]
+        return self._compress(np.where(is_imputed, self.medians[terms], values), terms), indicators
+
     def _encode(self, terms: Integers, values: Floats, out: NDArray[np.floating[Any]]) -> None:
         """Write the features of some terms side by side, given a row of values for each."""
-        if self.is_raw:
+        if self.is_raw and not self._has_codes:
             out[:] = values.T
             return
         features = entries_of_runs(self.starts, terms)
+        is_indicator = self._is_indicator[features]
+        sources = run_of_entries(self._widths[terms])
+        sources[is_indicator] = len(terms) + np.arange(is_indicator.sum())
+        if self.is_raw:
+            out[:] = np.hstack(self._impute(terms, values.T)).take(sources, axis=1)
+            return
         lows, highs = self._intervals[:, features]
         widths = highs - lows
-        medians = self.medians[terms]
-        # An indicator is a ramp too: that from 0 to 1, of whether the value is missing.
-        sources = run_of_entries(self._widths[terms])
-        sources[self._is_indicator[features]] += len(terms)
         for rows in blocks(len(out), len(features)):
-            is_missing = np.isnan(values[:, rows].T)
-            imputed = self._compress(np.where(is_missing, medians, values[:, rows].T), terms)
-            # In float64, so that a large offset, as in a timestamp, loses no precision.
-            ramps = np.hstack([imputed, is_missing]).take(sources, axis=1)
+            # In float64, so that a large offset, as in a timestamp, loses no precision. An
+            # indicator passes through as the ramp from 0 to 1.
+            amounts, indicators = self._impute(terms, values[:, rows].T)
+            ramps = np.column_stack([amounts, indicators]).take(sources, axis=1)
             np.minimum(ramps, highs, out=ramps)
             np.maximum(ramps, lows, out=ramps)
             ramps -= lows
@@ -300,23 +392,30 @@ class NumericTerms:
         self._encode(terms, values[:, None], features[None])
         return features
 
-    def _add_trends(self, values: Floats, features: NDArray[np.floating[Any]]) -> None:
+    def _find_outside(
+        self, values: Floats
+    ) -> Iterator[tuple[Integers, Self, Integers, Integers, Floats]]:
+        """Yield the values to extrapolate to, a few terms at a time.
+
+        Each item has the numbers of some terms and those terms; and for each value its term among
+        them, its row, and its signed distance from the training range, in such ranges.
+        """
+        if not self.extrapolates or self.is_raw:
+            return
         minima, maxima = self._ranges
         is_outside = (values < minima[:, None]) | (values > maxima[:, None])
+        if self._has_codes:
+            is_outside &= self.special.find(values) < 0
         affected = np.flatnonzero(is_outside.any(axis=1) & (self.n_knots > 1))
-        for block in blocks(len(affected), len(features) + self.quantiles.shape[1]):
-            subset = self[affected[block]]
+        for block in blocks(len(affected), values.shape[1] + self.quantiles.shape[1]):
             members, rows = is_outside[affected[block]].nonzero()
             terms = affected[block][members]
             outside = values[terms, rows]
             with np.errstate(over="ignore"):
                 excess = outside - outside.clip(minima[terms], maxima[terms])
                 excess /= maxima[terms] - minima[terms]
-            widths = self._widths[terms]
-            excess = excess.clip(-_MAX_EXTRAPOLATION, _MAX_EXTRAPOLATION).repeat(widths)
-            sides = (excess > 0).astype(np.intp)
-            slopes = subset._trends()[sides, entries_of_runs(subset.starts, members)]
-            features[rows.repeat(widths), entries_of_runs(self.starts, terms)] += slopes * excess
+            excess = excess.clip(-_MAX_EXTRAPOLATION, _MAX_EXTRAPOLATION)
+            yield affected[block], self[affected[block]], members, rows, excess
 
     def _trends(self) -> Floats:
         """Return each feature's rise per training range, in the lower and in the upper values."""
@@ -327,6 +426,8 @@ class NumericTerms:
         )
         ramps = np.empty((points.shape[1], self.n_features))
         self._encode(np.arange(len(self)), points, ramps)
+        if self._has_codes:  # the mid-range may equal one
+            is_distinct &= self.special.find(points) < 0
         positions = (points - minima[:, None]) / (maxima - minima)[:, None]
         lower, upper = np.sort([self.medians, centres], axis=0)[:, :, None]
         slopes = np.empty((2, self.n_features))

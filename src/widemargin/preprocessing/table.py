@@ -14,7 +14,8 @@ A fit has three steps, whether the rows are in memory or in blocks:
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import accumulate
 from typing import cast, get_args
@@ -23,6 +24,7 @@ import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.preprocessing.categorical import (
     CategoricalTerms,
@@ -31,11 +33,13 @@ from widemargin.preprocessing.categorical import (
 )
 from widemargin.preprocessing.column_kinds import FeatureKind, LeftOutReason, infer_kinds
 from widemargin.preprocessing.column_stats import NumericStats, TableStats
-from widemargin.preprocessing.knots import NumberEncoding, fit_numeric
+from widemargin.preprocessing.knots import MAX_KNOTS, NumberEncoding, fit_numeric
 from widemargin.preprocessing.numeric import NumericTerms
+from widemargin.preprocessing.pairs import PairTerms
 from widemargin.preprocessing.ragged import run_starts
 from widemargin.preprocessing.sparse import Sparse, csr_from_dense, csr_hstack
-from widemargin.preprocessing.terms import TabularTerms, get_column
+from widemargin.preprocessing.special import SpecialCodes
+from widemargin.preprocessing.terms import TabularTerms, get_column, spell_number
 from widemargin.preprocessing.text import (
     TextTerm,
     document_frequencies,
@@ -64,22 +68,24 @@ class LeftOutColumn:
 class TableEncoder:
     """A fitted encoding of a table. Its features are those of its terms, side by side.
 
-    Terms are numbered in the same order: the numbers, then the categories, then the texts.
+    Terms are numbered in the same order: the numbers, the categories, the pairs and the texts.
     """
 
     numbers: NumericTerms
     categories: CategoricalTerms
     texts: tuple[TextTerm, ...]
     left_out: tuple[LeftOutColumn, ...]
+    pairs: PairTerms = field(default_factory=PairTerms)
+    """Of columns that are among the numbers and the categories."""
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.names) == len(set(self.names)):
+        if not 0 < len(self.names) - len(self.pairs) == len(self.columns):
             raise ValueError("a table encoder needs terms, with distinct names")
 
     @property
     def tabular_kinds(self) -> tuple[TabularTerms, ...]:
         """The terms over numbers and categories, kind by kind."""
-        return self.numbers, self.categories
+        return self.numbers, self.categories, self.pairs
 
     @property
     def tabular(self) -> list[tuple[int, TabularTerms]]:
@@ -125,6 +131,12 @@ class TableEncoder:
         max_nonzeros = sum(terms.max_nonzeros for terms in self.tabular_kinds)
         return bool(self.texts) or self.n_features > 4 * max_nonzeros
 
+    @property
+    def prefers_lookup(self) -> bool:
+        """Whether a linear model is scored by `linear_scores`, since the features are many."""
+        is_fine = len(self.pairs) > 0 or self.numbers.n_knots.max(initial=0) > MAX_KNOTS
+        return bool(is_fine and not self.texts and not self.numbers.is_raw)
+
     def features_of(self, term: int, n_terms: int = 1) -> slice:
         """Return the position of the features of a term, or of several in a row."""
         return slice(int(self.starts[term]), int(self.starts[term + n_terms]))
@@ -137,6 +149,17 @@ class TableEncoder:
     def transform(self, frame: pl.DataFrame) -> Matrix:
         """Return the features of a frame. Columns are found by name, and others are ignored."""
         return _join_features(self, frame, (text.transform(frame) for text in self.texts))
+
+    def linear_scores(self, frame: pl.DataFrame, coef: Floats) -> Floats:
+        """Return each tabular term's part of ``features @ coef.T``, without the features.
+
+        The shape is (n_tabular, n_samples, n_scores). No work is done for each knot or cell.
+        """
+        parts = [
+            terms.linear_scores(frame, coef[:, self.features_of(first, len(terms))].T)
+            for first, terms in self.tabular
+        ]
+        return np.concatenate(parts)
 
     def feature_names(self, renamed: Mapping[str, str] | None = None) -> list[str]:
         """Return a name for each feature. ``renamed`` maps column names to others to show."""
@@ -152,9 +175,15 @@ class TableEncoder:
 
     def describe(self) -> list[str]:
         """Return a line of text for each kind of column, listing all columns of that kind."""
+        special = self.numbers.special
         groups = {
             "Numbers": self.numbers.names,
+            "Special codes": [
+                f"{self.names[term]} ({', '.join(map(spell_number, special.codes_of(term)))})"
+                for term in np.flatnonzero(special.n_codes).tolist()
+            ],
             "Categories": self.categories.names,
+            "Pairs": self.pairs.names,
             "Text": self.names[self.n_tabular :],
         }
         lines = [_list_names(heading, names) for heading, names in groups.items() if names]
@@ -168,12 +197,13 @@ class TableEncoder:
         for text, positions in self.text_features():
             yield text.describe_row(features[positions])
 
-    def count_unseen(self, frame: pl.DataFrame, features: Matrix) -> Counter[Unseen]:
-        """Count the rows of a frame with values unlike any in training, given its features."""
+    def count_unseen(self, frame: pl.DataFrame, features: Matrix | None) -> Counter[Unseen]:
+        """Count the rows with values unlike any in training. Only texts need the features."""
         counts = Counter[Unseen]()
         for _, terms in self.tabular:
             counts.update(terms.count_unseen(frame))
         for text, positions in self.text_features():
+            assert features is not None
             block = features[:, positions] if len(self.names) > 1 else features
             texts = get_column(frame, text.name, pl.String)
             counts.update(text.encoder.count_unseen(text.name, texts, cast(Sparse, block)))
@@ -192,6 +222,8 @@ class TablePlan:
     categories: tuple[str, ...]
     texts: tuple[str, ...]
     left_out: tuple[LeftOutColumn, ...]
+    special: SpecialCodes
+    """Those of the numbers. Their rates are not yet known."""
 
     def statistics(self, frames: Iterable[pl.DataFrame]) -> TableStats:
         """Return the statistics of some frames, or of none. They can be added to those of more."""
@@ -215,8 +247,20 @@ class TablePlan:
             raise _nothing_to_learn(self.left_out)
         varying = np.flatnonzero(stats.numbers.varies)
         names = [self.numbers[column] for column in varying]
+        for column in np.flatnonzero((self.special.n_codes > 0) & ~stats.numbers.varies).tolist():
+            name = self.numbers[column]
+            raise InputError(
+                f"Column {name!r} has too few values besides its special codes to be a number. "
+                f"Leave it out of {option('special')}."
+            )
+        special = SpecialCodes(self.special.codes, stats.code_counts / stats.n_samples)
         numeric = fit_numeric(
-            sample, names, stats.numbers[varying], numbers, extrapolate=extrapolate
+            sample,
+            names,
+            stats.numbers[varying],
+            numbers,
+            extrapolate=extrapolate,
+            special=special[varying],
         )
         categories = self._fit_categories(stats)
         texts = tuple(self._fit_texts(stats, has_other_rows=stats.n_samples > sample.height))
@@ -242,10 +286,15 @@ class TablePlan:
                 yield TextTerm(name, text_encoder_from_frequencies(frequencies, stats.n_samples))
 
 
-def plan_table(sample: pl.DataFrame, kinds: Mapping[str, str] | None = None) -> TablePlan:
+def plan_table(
+    sample: pl.DataFrame,
+    kinds: Mapping[str, str] | None = None,
+    special: Mapping[str, Sequence[float]] | None = None,
+) -> TablePlan:
     """Return the plan for a table, with each column's kind inferred from a sample of its rows.
 
     ``kinds`` overrides the inference for any column, with "number", "category" or "text".
+    ``special`` has the sorted special codes of some numbers.
     """
     names: dict[FeatureKind, list[str]] = {"number": [], "category": [], "text": []}
     left_out = []
@@ -262,8 +311,15 @@ def plan_table(sample: pl.DataFrame, kinds: Mapping[str, str] | None = None) -> 
                     names["text" if given.get(name) == "text" else "category"].append(name)
             case _:
                 names[kind].append(name)
+    for name in special or ():
+        if name not in names["number"]:
+            raise _no_special_codes(name, sample)
     return TablePlan(
-        tuple(names["number"]), tuple(names["category"]), tuple(names["text"]), tuple(left_out)
+        tuple(names["number"]),
+        tuple(names["category"]),
+        tuple(names["text"]),
+        tuple(left_out),
+        SpecialCodes.of(names["number"], special or {}),
     )
 
 
@@ -272,12 +328,13 @@ def fit_table(
     *,
     numbers: NumberEncoding = "ramps",
     kinds: Mapping[str, str] | None = None,
+    special: Mapping[str, Sequence[float]] | None = None,
     extrapolate: bool = False,
 ) -> tuple[TableEncoder, Matrix]:
     """Return an encoder fitted to a table in memory, and the table's features.
 
-    ``kinds`` is as in `plan_table`. With ``extrapolate``, as suits a regression, ramps follow their
-    trend beyond the training range.
+    ``kinds`` and ``special`` are as in `plan_table`. With ``extrapolate``, as suits a regression,
+    ramps follow their trend beyond the training range.
 
     >>> frame = pl.DataFrame({"id": [1.0, 2, 3], "age": [20.0, 30, 60], "home": ["a", "b", "a"]})
     >>> encoder, features = fit_table(frame, numbers="scaled")
@@ -286,7 +343,7 @@ def fit_table(
     >>> encoder.feature_names(), features[1].tolist()
     (['age', 'home = a', 'home = b'], [0.25, 0.0, 1.0])
     """
-    plan = plan_table(frame, kinds)
+    plan = plan_table(frame, kinds, special)
     # Tokenising is most of the work, so the same counts give the vocabulary and the features.
     tokenized = _tokenize(plan, frame)
     encoder = plan.fit(
@@ -305,10 +362,11 @@ def _tokenize(plan: TablePlan, frame: pl.DataFrame) -> dict[str, list[TokenCount
 def _frame_statistics(
     plan: TablePlan, frame: pl.DataFrame, tokenized: Mapping[str, Sequence[TokenCounts]]
 ) -> TableStats:
-    numbers = NumericStats.of(frame, plan.numbers)
+    numbers = NumericStats.of(plan.special.to_missing(frame, plan.numbers), plan.numbers)
+    code_counts = plan.special.count(frame, plan.numbers)
     spellings = count_spellings(frame, plan.categories)
     frequencies = {name: document_frequencies(chunks) for name, chunks in tokenized.items()}
-    return TableStats(frame.height, numbers, spellings | frequencies)
+    return TableStats(frame.height, numbers, spellings | frequencies, code_counts)
 
 
 def _join_features(
@@ -322,6 +380,20 @@ def _join_features(
     for first, terms in encoder.tabular:
         terms.fill(frame, features[:, encoder.features_of(first, len(terms))])
     return features
+
+
+def _no_special_codes(name: str, sample: pl.DataFrame) -> InputError:
+    """Return the error for a column that has special codes, but is not planned as a number."""
+    if name in sample.columns:
+        return InputError(
+            f"{option('special')} is for numbers, and {name!r} is not read as one. If it is one, "
+            f"give {option('types', {name: 'number'})}."
+        )
+    close = get_close_matches(name, sample.columns, 1)
+    advice = f"Did you mean {close[0]!r}?" if close else "Give a column's name."
+    return InputError(
+        f"{option('special')} names {name!r}, which is not a column to learn from. {advice}"
+    )
 
 
 def _nothing_to_learn(left_out: Sequence[LeftOutColumn]) -> InputError:

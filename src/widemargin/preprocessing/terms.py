@@ -60,6 +60,12 @@ class TabularTerms(Protocol):
 
     def transform_sparse(self, frame: pl.DataFrame) -> Sparse: ...
 
+    def linear_scores(self, frame: pl.DataFrame, weights: Floats) -> Floats:
+        """Return each term's features times their weights, without computing the features.
+
+        The shapes are (n_features, n_scores), and (n_terms, n_samples, n_scores) for the result.
+        """
+
     def values(self, frame: pl.DataFrame) -> list[pl.Series]:
         """Return for each term what explanations show as its value in each row."""
 
@@ -114,6 +120,11 @@ def get_numbers(frame: pl.DataFrame, names: Sequence[str]) -> Floats:
     if not is_valid:
         numbers = pl.DataFrame([get_column(frame, name, pl.Float64) for name in names])
     return numbers.to_numpy().T
+
+
+def spell_number(number: float) -> str:
+    """Return the shortest text that reads back as a number, with no ".0" at its end."""
+    return repr(float(number)).removesuffix(".0")
 
 
 def shown_name(column: str, renamed: Mapping[str, str] | None) -> str:

@@ -106,8 +106,9 @@ class InputSchema(Struct, frozen=True):
 class NumericTerms(Struct, frozen=True):
     columns: tuple[str, ...]
     encoding: Literal["piecewise_linear", "raw"]
-    """A column's piecewise-linear feature j rises from 0 at knot j to 1 at knot j + 1, a missing
-    value counts as the median, and a missing indicator follows if the missing rate is positive."""
+    """A column's piecewise-linear feature j rises from 0 at knot j to 1 at knot j + 1, and a
+    missing value or a special code counts as the median. An indicator follows for each code, and
+    then one for missing if its rate is positive. A raw column has NaN for missing instead."""
     knots: Float64s
     """Those of each column in turn."""
     n_knots: Int64s
@@ -118,6 +119,9 @@ class NumericTerms(Struct, frozen=True):
     tails: Float64s
     """The rows low, high and slope, of n_columns each. Distances below low and above high are
     multiplied by the slope, in the value and in the knots, before the features are computed."""
+    special_codes: Float64s
+    """A row of increasing codes for each column, filled up with NaN."""
+    special_rates: Float64s
     extrapolation: Literal["flat", "trend"]
     """Under "trend", each feature goes on beyond an outer knot with its least-squares slope over
     the distinct knots, quantiles and mid-range, from that knot to the median or the mid-range,
@@ -133,6 +137,32 @@ class OneHotTerms(Struct, frozen=True):
     matching: Literal["nfc_lowercase_no_spaces", "folded"]
     """The normalisation under which a value is compared with the categories. "folded" has NFKC in
     place of NFC, and then drops a final "." or "。" that follows a letter."""
+
+
+class NumberAxis(Struct, frozen=True, tag="number"):
+    """Bands of a column of `NumericTerms`: the intervals, each from its lower cut point; one for
+    all the special codes of positive rate, if any; and one for missing, if its rate is positive.
+    A code or a missing value without a band counts as the median."""
+
+    column: str
+    cuts: Float64s
+
+
+class CategoryAxis(Struct, frozen=True, tag="category"):
+    """Bands of a column of `OneHotTerms`. An unknown category is in none."""
+
+    column: str
+    groups: Int64s
+    """The band of each of the column's categories."""
+
+
+class PairTerm(Struct, frozen=True):
+    """An indicator for each cell of a two-way table, row by row."""
+
+    rows: NumberAxis | CategoryAxis
+    columns: NumberAxis | CategoryAxis
+    counts: Int64s
+    """The number of training rows in each cell."""
 
 
 class Tokenizer(Struct, frozen=True):
@@ -176,6 +206,7 @@ class TablePreprocessor(Struct, frozen=True, tag="table"):
 
     numbers: NumericTerms
     categories: OneHotTerms
+    pairs: tuple[PairTerm, ...]
     texts: tuple[TextTerm, ...]
     dropped: tuple[DroppedColumn, ...]
 

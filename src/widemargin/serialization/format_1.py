@@ -268,6 +268,7 @@ def _table_preprocessor(node: object) -> Document:
         "type": "table",
         "numbers": _numeric_terms(old["numbers"]),
         "categories": _one_hot_terms(old["categories"]),
+        "pairs": [],
         "texts": _each(_text_term, old["texts"]),
         "dropped": _each(lambda column: _take(column, "LeftOut", "name reason"), old["left_out"]),
     }
@@ -288,6 +289,8 @@ def _numeric_terms(nodes: object) -> Document:
         "missing_rates": np.array([column["missing"] for column in old]),
         "quantiles": np.array([column["quantiles"] for column in old] or np.empty((0, 1))),
         "tails": np.reshape(tails, (-1, 3)).T,
+        "special_codes": np.empty((len(old), 0)),
+        "special_rates": np.empty((len(old), 0)),
         "extrapolation": "flat",
     }
 

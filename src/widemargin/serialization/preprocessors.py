@@ -7,10 +7,14 @@ refused, and never replaced by the default.
 from typing import TYPE_CHECKING
 
 import msgspec
+import numpy as np
 
+from widemargin.preprocessing.bands import Axis, CategoryAxis, NumberAxis
 from widemargin.preprocessing.categorical import CategoricalTerms
 from widemargin.preprocessing.numeric import NumericTerms
+from widemargin.preprocessing.pairs import PairTerms
 from widemargin.preprocessing.scaling import Scaling
+from widemargin.preprocessing.special import SpecialCodes
 from widemargin.preprocessing.table import LeftOutColumn, TableEncoder
 from widemargin.preprocessing.text import TextEncoder, TextTerm
 from widemargin.serialization import file_schema as fs
@@ -37,6 +41,7 @@ def dump_table(encoder: TableEncoder) -> fs.TablePreprocessor:
     return fs.TablePreprocessor(
         numbers=_dump_numbers(encoder.numbers),
         categories=_dump_categories(encoder.categories),
+        pairs=_dump_pairs(encoder.pairs),
         texts=tuple(
             fs.TextTerm(text.name, dump_vectorizer(text.encoder)) for text in encoder.texts
         ),
@@ -45,9 +50,12 @@ def dump_table(encoder: TableEncoder) -> fs.TablePreprocessor:
 
 
 def load_table(saved: fs.TablePreprocessor) -> TableEncoder:
+    numbers = _load_numbers(saved.numbers)
+    categories = _load_categories(saved.categories)
     return TableEncoder(
-        numbers=_load_numbers(saved.numbers),
-        categories=_load_categories(saved.categories),
+        numbers=numbers,
+        categories=categories,
+        pairs=_load_pairs(saved.pairs, numbers, categories),
         texts=tuple(
             TextTerm(text.column, load_vectorizer(text.vectorizer)) for text in saved.texts
         ),
@@ -65,6 +73,8 @@ def _dump_numbers(terms: NumericTerms) -> fs.NumericTerms:
         missing_rates=terms.missing_rates,
         quantiles=terms.quantiles,
         tails=terms.tails,
+        special_codes=terms.special.codes,
+        special_rates=terms.special.rates,
         extrapolation="trend" if terms.extrapolates else "flat",
     )
 
@@ -78,6 +88,7 @@ def _load_numbers(saved: fs.NumericTerms) -> NumericTerms:
         missing_rates=saved.missing_rates,
         quantiles=saved.quantiles,
         tails=saved.tails,
+        special=SpecialCodes(saved.special_codes, saved.special_rates),
         is_raw=saved.encoding == "raw",
         extrapolates=saved.extrapolation == "trend",
     )
@@ -101,6 +112,32 @@ def _load_categories(saved: fs.OneHotTerms) -> CategoricalTerms:
         counts=saved.counts,
         matching=saved.matching,
     )
+
+
+def _dump_pairs(terms: PairTerms) -> tuple[fs.PairTerm, ...]:
+    def dump_axis(axis: Axis) -> fs.NumberAxis | fs.CategoryAxis:
+        if isinstance(axis, NumberAxis):
+            return fs.NumberAxis(axis.column, axis.cuts.astype(np.float64))
+        return fs.CategoryAxis(axis.column, axis.groups.astype(np.int64))
+
+    return tuple(
+        fs.PairTerm(dump_axis(first), dump_axis(second), terms[term].counts)
+        for term, (first, second) in enumerate(terms.axes)
+    )
+
+
+def _load_pairs(
+    saved: tuple[fs.PairTerm, ...], numbers: NumericTerms, categories: CategoricalTerms
+) -> PairTerms:
+    def load_axis(axis: fs.NumberAxis | fs.CategoryAxis) -> Axis:
+        if isinstance(axis, fs.NumberAxis):
+            return NumberAxis(numbers[numbers.names.index(axis.column)], axis.cuts)
+        return CategoryAxis(categories[categories.names.index(axis.column)], axis.groups)
+
+    if not saved:
+        return PairTerms()
+    axes = tuple((load_axis(pair.rows), load_axis(pair.columns)) for pair in saved)
+    return PairTerms(axes, np.concatenate([pair.counts for pair in saved]))
 
 
 def dump_vectorizer(encoder: TextEncoder) -> fs.TfidfVectorizer:

@@ -18,6 +18,7 @@ class ScoredBatch:
     inputs: Any
     """As in `Batch`."""
     features: Any
+    """None if a linear model was scored without them, by `TableEncoder.linear_scores`."""
     scores: Floats
     labels: pl.Series | None
     extras: pl.DataFrame
@@ -38,7 +39,7 @@ class ScoredBatch:
         return ScoredBatch(
             self.start + rows.start,
             self.inputs[rows],
-            self.features[rows],
+            None if self.features is None else self.features[rows],
             self.scores[rows],
             None if self.labels is None else self.labels[rows],
             self.extras[rows],
