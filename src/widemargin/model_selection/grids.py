@@ -18,7 +18,7 @@ _MAX_TRIALS = 24
 _PATIENCE = 2
 _KERNEL_CS = (0.25, 1.0, 4.0, 16.0, 64.0)
 _LARGER_KERNEL_CS = (256.0, 1024.0, 4096.0)
-_MAX_STEPS = 6
+_MAX_GAMMA_STEPS = 6
 
 
 def mean_squared_norm(X: Matrix) -> float:
@@ -74,7 +74,7 @@ def search_kernel(tuner: Tuner, base: Params, gamma: float | None, C_unit: float
     evaluate_path(base if gamma is None else base | {"gamma": gamma})
     for factor in (1 / GRID_FACTOR, GRID_FACTOR):
         current = gamma
-        for _ in range(_MAX_STEPS):
+        for _ in range(_MAX_GAMMA_STEPS):
             if current is None or tuner.best.trial.parameters["gamma"] != current:
                 break
             current *= factor
@@ -88,15 +88,12 @@ def search_kernel(tuner: Tuner, base: Params, gamma: float | None, C_unit: float
 def search_neighbors(
     tuner: Tuner, names: Sequence[str], is_allowed: Callable[[Params], bool]
 ) -> None:
-    """From the best setting, move each named parameter up, or else down, while that helps."""
-    for name in [name for name in names if name in tuner.best.trial.parameters]:
+    """From the best setting, move each named parameter one step up, or else down, if that helps."""
+    for name in names:
         origin = tuner.best.trial.parameters
         for factor in (GRID_FACTOR, 1 / GRID_FACTOR):
-            params = origin
-            for _ in range(_MAX_STEPS):
-                if tuner.best.trial.parameters != params:
-                    break
-                params = params | {name: params[name] * factor}
+            if name in origin and tuner.best.trial.parameters == origin:
+                params = origin | {name: origin[name] * factor}
                 if is_allowed(params):
                     tuner.evaluate(params)
 
