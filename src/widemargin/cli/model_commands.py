@@ -1,4 +1,4 @@
-"""The commands that use a saved model: `predict`, `evaluate`, `explain` and `report`."""
+"""The commands that use a saved model: `predict`, `evaluate`, `drift` and so on."""
 
 import sys
 from collections.abc import Iterable
@@ -101,10 +101,40 @@ def evaluate(
         [
             ("Rows", f"{metrics.rows:,}"),
             *summary.describe_decision(trained),
+            *summary.describe_cut_off(trained, metrics),
             *summary.describe_metrics(metrics),
         ]
     )
     terminal.print_tables(summary.tabulate_metrics(metrics))
+
+
+def drift(
+    model: Path,
+    file: Path,
+    /,
+    *more: Path,
+    json: Json = False,
+    read_options: ReadFlags = DEFAULT_READ_OPTIONS,
+) -> None:
+    """Compare new rows with those of training: the population stability index (PSI).
+
+    Parameters
+    ----------
+    model
+        A model that train saved.
+    file
+        The new rows. They need no labels.
+    more
+        Further files of the same format.
+    """
+    from widemargin.report import drift_summary
+
+    found = _load(model, None).drift([file, *more], **vars(read_options))
+    if json:
+        print_json(vars(found))
+        return
+    terminal.print_fields([("Rows", f"{found.rows:,}"), *drift_summary.describe_drift(found)])
+    terminal.print_tables(drift_summary.tabulate_drift(found))
 
 
 def explain(

@@ -1,5 +1,6 @@
 """The trained model: a schema, a preprocessor, a predictor and a task, which take raw files."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -15,11 +16,13 @@ from widemargin.core.fork import check_polars_works
 from widemargin.core.model import Model
 from widemargin.core.options import option
 from widemargin.core.types import Floats, Matrix
+from widemargin.drift.measure import Drift, DriftCounter
+from widemargin.drift.reference import DriftReference
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import TrainingRecord
 from widemargin.io.options import DEFAULT_READ_OPTIONS, ReadOptions
-from widemargin.io.reader import read_batches
 from widemargin.io.roles import to_weights
+from widemargin.io.row_names import read_named_batches
 from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of
 from widemargin.linear.model import LinearModel
@@ -44,6 +47,8 @@ Columns: TypeAlias = str | int | Sequence[str | int]
 """One column or several, each a name or else a position from 1."""
 
 _MAX_CELLS = 2**23  # features and scores that are held at once
+
+_log = logging.getLogger(__name__)
 
 
 @runtime_checkable
@@ -91,6 +96,8 @@ class TrainedModel:
     training: TrainingRecord
     online_state: PackedOnlineState | None
     """What `learn` needs in order to go on. None if the learner cannot."""
+    drift_reference: DriftReference | None = None
+    """None for a model that `learn` started, or that release 0.1.0 saved."""
 
     def __post_init__(self) -> None:
         if (self.encoder is None) != (self.schema.format == "libsvm") or (
@@ -103,6 +110,8 @@ class TrainedModel:
             raise ValueError("the model does not have one score for each class")
         if not set(self.columns) <= self.schema.input_names:
             raise ValueError("the features need a column that the table lacks")
+        if self.drift_reference:
+            self.drift_reference.check(self.encoder, self.task)
 
     def __repr__(self) -> str:
         return f"<TrainedModel: {self.training.learner} for {self.schema.target!r}>"
@@ -181,6 +190,31 @@ class TrainedModel:
         )
         return found.metrics(self.schema.decimal)
 
+    def drift(self, source: Source, **read_options: Any) -> Drift:
+        """Return the population stability index of the score and of each column.
+
+        It compares a source's rows, which need no labels, with those of training.
+        """
+        counter = DriftCounter(self.drift_reference, self.encoder, self.task)
+        if not counter.has_bins:
+            raise InputError(
+                "This model has no bins of its training rows to compare new ones with, since learn "
+                "started it or an earlier release saved it. Make one with train."
+            )
+        for batch in self.score_batches(source, as_read_options(read_options)):
+            counter.add(batch)
+        if self.drift_reference is None:
+            _log.warning(
+                "An earlier release saved this model, so the score and any text have no index, and "
+                "those of numbers are approximate. Train it again to have them all."
+            )
+        elif self.drift_reference.score is None:
+            _log.warning(
+                "The score has no index, since learn has changed the model. Columns are compared "
+                "with the rows that train was given."
+            )
+        return counter.result()
+
     def explain(
         self, source: Source | None = None, *, top: int | None = None, **read_options: Any
     ) -> pl.DataFrame:
@@ -222,8 +256,12 @@ class TrainedModel:
         *,
         weight: str | int | None = None,
         cluster: "Cluster | None" = None,
+        identifier: str | None = None,
     ) -> Iterator[ScoredBatch]:
-        """Yield a source's rows with their features and scores, a bounded number at a time."""
+        """Yield a source's rows with their features and scores, a bounded number at a time.
+
+        ``identifier`` is an unused column of training that gives the rows' names, if it is there.
+        """
         check_polars_works()
         unseen = Counter[Unseen]()
         extras = as_columns(extras)
@@ -231,8 +269,8 @@ class TrainedModel:
         if weight is not None:
             extras = [weight, *extras]
         if cluster is None:
-            batches = read_batches(
-                source, self.schema, columns=self.columns, extras=extras, read_options=read_options
+            batches = read_named_batches(
+                source, self.schema, self.columns, identifier, extras, read_options
             )
             scored = self.transform_and_score(batches, unseen)
         else:

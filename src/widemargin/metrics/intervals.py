@@ -111,6 +111,16 @@ def normal_interval(estimate: float, variance: float, upper_bound: float = math.
     return max(0.0, estimate - half_width), min(upper_bound, estimate + half_width)
 
 
+def weights_by_score(
+    is_positive: Mask, y_score: Floats, design: SampleDesign
+) -> tuple[Integers, Floats, Floats]:
+    """Return each row's rank among the distinct scores, and each class's weight at each rank."""
+    levels = np.unique(y_score, return_inverse=True)[1]
+    positives = np.bincount(levels, design.weights * is_positive).astype(np.float64)
+    negatives = np.bincount(levels, design.weights * ~is_positive).astype(np.float64)
+    return levels, positives, negatives
+
+
 def auc_and_variance(
     is_positive: Mask, y_score: Floats, design: SampleDesign
 ) -> tuple[float, float]:
@@ -120,9 +130,7 @@ def auc_and_variance(
     >>> auc_and_variance(is_positive, np.array([1.0, 3, 3, 4]), SampleDesign.independent(4))[0]
     0.875
     """
-    levels = np.unique(y_score, return_inverse=True)[1]
-    positives = np.bincount(levels, design.weights * is_positive)
-    negatives = np.bincount(levels, design.weights * ~is_positive)
+    levels, positives, negatives = weights_by_score(is_positive, y_score, design)
     negatives_below = (negatives.cumsum() - negatives / 2) / negatives.sum()
     positives_above = 1 - (positives.cumsum() - positives / 2) / positives.sum()
     auc = min(float(positives @ negatives_below / positives.sum()), 1.0)

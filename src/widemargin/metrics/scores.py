@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
+from widemargin.metrics.bands import ScoreBand
 from widemargin.metrics.intervals import (
     Interval,
     Mask,
@@ -15,11 +16,14 @@ from widemargin.metrics.intervals import (
     auc_and_variance,
     auc_interval,
     normal_interval,
+    weights_by_score,
     wilson_interval,
 )
 
 MAX_CONFUSION_CLASSES = 128
 """With more classes, there is no confusion matrix."""
+
+_MAX_LOG_LOSS = -math.log(np.finfo(float).eps)  # of one row, as in scikit-learn
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,24 @@ class Metrics:
     baseline_rmse: float | None = None
     mae: float | None = None
     mae_interval: Interval | None = None
+    log_loss: float | None = None
+    """In nats, over the rows whose label the model has."""
+    log_loss_interval: Interval | None = None
+    baseline_log_loss: float | None = None
+    gini: float | None = None
+    """2 × the ROC AUC − 1, for two classes."""
+    gini_interval: Interval | None = None
+    ks: float | None = None
+    """The Kolmogorov–Smirnov distance between the scores of two classes, from 0 to 1."""
+    event: str | None = None
+    """Of two labels, the one that declines a row. Only `evaluate` gives this and the next four."""
+    threshold: float | None = None
+    """The probability of the event above which the decision rule gives it."""
+    approval_rate: float | None = None
+    """The share of the rows that were not given the event."""
+    approval_ratios: dict[str, dict[str, float]] | None = None
+    """For each of ``groups``, its approval rate over the highest in its column."""
+    bands: tuple[ScoreBand, ...] | None = None
     groups: dict[str, dict[str, "Metrics"]] = field(default_factory=dict)
     """For each column that was asked for, and each of its values, the same for those rows."""
 
@@ -83,6 +105,7 @@ def classification_metrics(
     y_true: Integers,
     y_pred: Integers,
     brier: Floats,
+    log_losses: Floats,
     y_score: Floats | None,
     costs: Floats | None,
     design: SampleDesign,
@@ -113,7 +136,16 @@ def classification_metrics(
         counts = np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
         fields["confusion"] = tuple(map(tuple, counts.tolist()))
     if y_score is not None and np.count_nonzero(priors) > 1:
-        fields |= _estimate("roc_auc", *_mean_auc(y_true, y_score, np.flatnonzero(priors), design))
+        auc, (low, high) = _mean_auc(y_true, y_score, np.flatnonzero(priors), design)
+        fields |= _estimate("roc_auc", auc, (low, high))
+        if n_classes == 2:
+            fields |= _estimate("gini", 2 * auc - 1, (2 * low - 1, 2 * high - 1))
+            fields["ks"] = _kolmogorov_smirnov(y_true == 1, y_score[:, 0], design)
+    if priors.any():
+        losses = log_losses[is_known].clip(0, _MAX_LOG_LOSS)
+        fields |= _estimate("log_loss", *design[is_known].mean_and_interval(losses))
+        known_priors = priors[priors > 0] / priors.sum()
+        fields["baseline_log_loss"] = abs(float(known_priors @ np.log(known_priors)))
     if costs is not None:
         row_costs = np.where(is_known, costs[y_true.clip(min=0)], 1.0)
         fields |= _estimate("mean_cost", *design.mean_and_interval(row_costs * ~is_right))
@@ -199,6 +231,12 @@ def _per_label(
         )
         for name, true, predicted, true_positives in zip(names, *sums, strict=True)
     )
+
+
+def _kolmogorov_smirnov(is_positive: Mask, y_score: Floats, design: SampleDesign) -> float:
+    _, positives, negatives = weights_by_score(is_positive, y_score, design)
+    gaps = positives.cumsum() / positives.sum() - negatives.cumsum() / negatives.sum()
+    return min(float(np.abs(gaps).max()), 1.0)
 
 
 def _mean_auc(

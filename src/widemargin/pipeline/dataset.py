@@ -61,6 +61,10 @@ class Dataset(Protocol):
     def unlabelled(self) -> tuple[int, ...]:
         """The positions, from 0, of the source's rows that were left out, where they are known."""
 
+    @property
+    def inputs(self) -> Inputs:
+        """The labelled rows, or an evenly spread sample of them if they are in blocks."""
+
     def encode(self, numbers: NumberEncoding) -> Features:
         """Fit the preprocessor, and return the features of the rows."""
 

@@ -191,6 +191,7 @@ class ProgressiveValidation:
         schema = initial.schema
         if initial.encoder is None:  # a LIBSVM stream may have gained features
             schema = replace(schema, n_features=self._model.n_features)
+        reference = initial.drift_reference
         state = OnlineState(
             self._rule,
             online_model,
@@ -206,6 +207,7 @@ class ProgressiveValidation:
             predictor=self._model.predictor(self._absent_classes),
             training=replace(initial.training, rows=n_samples, certificate=certificate),
             online_state=state.packed(),
+            drift_reference=reference and replace(reference, score=None),
         )
 
     @property

@@ -18,7 +18,7 @@ from widemargin.distributed.shards import LocalShards, Shard, Shards
 from widemargin.io.columns import WordError
 from widemargin.io.infer import decide_empty_columns, has_untyped_numbers, most_frequent_labels
 from widemargin.io.reader import read_head
-from widemargin.io.schema import Batch, Schema
+from widemargin.io.schema import Batch, Inputs, Schema
 from widemargin.io.sources import Source, name_of
 from widemargin.numerics.threads import thread_pool
 from widemargin.pipeline import ingest
@@ -192,6 +192,11 @@ class ShardedDataset:
             mean_squared_norm=squared_norm / n_samples,
             checkpoint=self._open_checkpoint(),
         )
+
+    @property
+    def inputs(self) -> Inputs:
+        inputs = self._sample.inputs
+        return inputs if isinstance(inputs, pl.DataFrame) else inputs[:, self.schema.index_base :]
 
     def has_untyped_numbers(self) -> bool:
         """Whether a column that the first block typed as strings holds numbers overall."""

@@ -24,6 +24,7 @@ from widemargin.pipeline.budget import estimate_memory, read_budget
 from widemargin.pipeline.compare import TunedLearner, compare_learners
 from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.dataset import Dataset, InMemoryDataset
+from widemargin.pipeline.drift_reference import with_drift_reference
 from widemargin.pipeline.learners import ignoring_convergence
 from widemargin.pipeline.registry import make_learner
 from widemargin.pipeline.sharded import ShardingUnsupportedError, open_sharded
@@ -201,7 +202,7 @@ def _train(dataset: Dataset, config: TrainConfig) -> TrainedModel:
         validation=features.validation,
         unlabelled=dataset.unlabelled if learner.capabilities.keeps_rows else (),
     )
-    return TrainedModel(
+    model = TrainedModel(
         dataset.schema,
         features.encoder,
         features.scaling,
@@ -210,6 +211,7 @@ def _train(dataset: Dataset, config: TrainConfig) -> TrainedModel:
         record,
         fit.online_state,
     )
+    return with_drift_reference(model, dataset.inputs, task, best.scores)
 
 
 def _tune(dataset: Dataset, config: TrainConfig) -> tuple[TunedLearner, tuple[RankedLearner, ...]]:

@@ -1,114 +1,148 @@
-"""Plots of how well a model predicts labelled rows."""
+"""Plots of how well a model predicts labelled rows, each of which counts by its weight."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import logit
 from sklearn.metrics import roc_curve
 
 from widemargin.core.types import Floats, Integers
-from widemargin.metrics.intervals import wilson_interval
-from widemargin.report.plotting import BLUE, GREY, ORANGE, Plot, draw
+from widemargin.metrics.bands import ScoreBand, score_bands, to_probability
+from widemargin.metrics.intervals import Mask, SampleDesign, weights_by_score
+from widemargin.metrics.scores import Metrics
+from widemargin.report.plotting import BLUE, GREY, ORANGE, Plot, draw, label_log_axis
 from widemargin.tasks.classification import Classification
-from widemargin.tasks.evaluation import Evaluation
+from widemargin.tasks.evaluation import Evaluation, event_log_odds
 
 _MAX_POINTS = 1500
-_N_CALIBRATION_BINS = 10
+_RARE_EVENT = 0.1  # a median probability below this gets logarithmic axes
+_LOWEST_ON_LOG_AXIS = 1e-4
 
 
-def plot_evaluation(evaluation: Evaluation) -> Iterator[Plot]:
+def plot_evaluation(evaluation: Evaluation, metrics: Metrics) -> Iterator[Plot]:
     """Yield the plots that suit the task. A multilabel task has none."""
     task = evaluation.task
     outcomes = evaluation.outcomes
+    design = evaluation.design
     y_true = outcomes["truth"].to_numpy()
     y_pred = outcomes["predicted"].to_numpy()
     if task.name == "regression":
         yield _plot_predictions(y_true, y_pred)
-        yield _plot_errors(y_pred - y_true)
+        yield _plot_errors(y_pred - y_true, design)
     if not isinstance(task, Classification):
         return
     # A negative class index is a label that was not seen in training.
-    if "ranking_scores" in outcomes and len(np.unique(y_true[y_true >= 0])) > 1:
-        yield _plot_roc(task, y_true, outcomes["ranking_scores"].to_numpy())
-    if len(task.labels.names) == 2:
-        probabilities = expit(outcomes["ranking_scores"].to_numpy()[:, 0])
-        yield _plot_calibration(
-            probabilities, y_true == 1, f"the label is “{task.labels.names[1]}”"
-        )
-        yield _plot_cost(task, probabilities, y_true, y_pred)
-    else:
-        confidences = outcomes["confidence"].to_numpy()
-        yield _plot_calibration(confidences, y_true == y_pred, "the prediction is correct")
-        yield _plot_error_by_coverage(confidences, y_true != y_pred)
+    classes = np.unique(y_true[y_true >= 0])
+    if metrics.bands:
+        log_odds = event_log_odds(task, outcomes)
+        if len(classes) > 1:
+            yield _plot_roc([(y_true == task.positive, log_odds)], f"“{task.event}”", design)
+        yield _plot_calibration(metrics.bands, f"the label is “{task.event}”")
+        yield _plot_approval(log_odds, y_true == task.positive, metrics, design)
+        yield _plot_cost(task, to_probability(log_odds), y_true, y_pred, design)
+        return
+    if "ranking_scores" in outcomes and len(classes) > 1:
+        scores = outcomes["ranking_scores"].to_numpy()
+        curves = [(y_true == code, scores[:, code]) for code in classes]
+        yield _plot_roc(curves, "each class, one-vs-rest", design)
+    confidences = outcomes["confidence"].to_numpy()
+    bands = score_bands(logit(confidences.clip(max=1)), y_true == y_pred, design)
+    yield _plot_calibration(bands, "the prediction is correct")
+    yield _plot_error_by_coverage(confidences, y_true != y_pred, design)
 
 
-def _plot_roc(task: Classification, y_true: Integers, scores: Floats) -> Plot:
-    is_binary = scores.shape[1] == 1
-    positive = f"“{task.labels.names[1]}”" if is_binary else "each class, one-vs-rest"
+def _plot_roc(curves: Sequence[tuple[Mask, Floats]], positive: str, design: SampleDesign) -> Plot:
     plot = Plot("ROC curve", f"For {positive}. The diagonal is random guessing.")
     with draw(plot, "False positive rate", "Recall") as axes:
         axes.plot([0, 1], [0, 1], ":", color=GREY)
-        for label in [1] if is_binary else np.unique(y_true[y_true >= 0]):
-            fpr, tpr, _ = roc_curve(y_true == label, scores[:, 0 if is_binary else label])
-            shown = _subsample(len(fpr), _MAX_POINTS // scores.shape[1] + 100)
-            axes.plot(fpr[shown], tpr[shown], color=BLUE, alpha=1 if is_binary else 0.4)
+        for is_positive, scores in curves:
+            fpr, tpr, _ = roc_curve(is_positive, scores, sample_weight=design.weights)
+            shown = _subsample(len(fpr), _MAX_POINTS // len(curves) + 100)
+            axes.plot(fpr[shown], tpr[shown], color=BLUE, alpha=1 if len(curves) == 1 else 0.4)
     return plot
 
 
-def _plot_calibration(probabilities: Floats, occurred: NDArray[np.bool_], event: str) -> Plot:
+def _plot_calibration(bands: Sequence[ScoreBand], event: str) -> Plot:
     plot = Plot(
         "Calibration",
-        f"How often {event}, by predicted probability, with 95% intervals. The diagonal is ideal.",
+        f"How often {event} in each tenth of the rows by predicted probability, with 95% "
+        "intervals. The diagonal is ideal.",
     )
-    bins = np.minimum((probabilities * _N_CALIBRATION_BINS).astype(int), _N_CALIBRATION_BINS - 1)
+    points = np.array([(b.mean_probability, b.event_rate, *b.event_rate_interval) for b in bands])
+    limits = [0.0, 1.0]
     with draw(plot, "Predicted probability", "Observed frequency") as axes:
-        axes.plot([0, 1], [0, 1], ":", color=GREY)
-        for index in np.unique(bins):
-            in_bin = bins == index
-            predicted = probabilities[in_bin].mean()
-            observed = occurred[in_bin].mean()
-            interval = wilson_interval(observed, in_bin.sum())
-            axes.plot([predicted, predicted], interval, color=BLUE, alpha=0.4)
-            axes.plot(predicted, observed, "o", color=BLUE, markersize=4)
+        if np.median(points[:, 0]) < _RARE_EVENT:
+            lowest = max(points[points > 0].min() / 1.5, _LOWEST_ON_LOG_AXIS)
+            points = points.clip(min=lowest)
+            limits = [lowest, min(1.5 * points.max(), 1.0)]
+            axes.set(xscale="log", yscale="log")
+            label_log_axis(axes.xaxis, *limits)
+            label_log_axis(axes.yaxis, *limits)
+            plot.caption += " The axes are logarithmic, and 0 is drawn at their start."
+        predicted, observed, low, high = points.T
+        axes.plot(limits, limits, ":", color=GREY)
+        axes.vlines(predicted, low, high, color=BLUE, alpha=0.4)
+        axes.plot(predicted, observed, "o", color=BLUE, markersize=4)
     return plot
 
 
-def _plot_cost(
-    task: Classification, probabilities: Floats, y_true: Integers, y_pred: Integers
+def _plot_approval(
+    log_odds: Floats, is_event: Mask, metrics: Metrics, design: SampleDesign
 ) -> Plot:
-    default_costs = "" if task.decision.costs else ", if each mistake costs 1"
     plot = Plot(
-        "Cost",
-        f"The mean cost of predicting “{task.labels.names[1]}” above each probability"
-        f"{default_costs}. The dashed line is the cost of the model's decision rule.",
+        "Approval and event rates",
+        f"How often the label is “{metrics.event}” among the approved rows, if the safest are "
+        "approved first. The dashed line is the approval rate of the model's decision rule.",
     )
-    class_costs = task.decision.class_costs(task.labels)
-    thresholds = np.linspace(0, 1, 201)
-    negatives = np.sort(probabilities[y_true == 0])
-    positives = np.sort(probabilities[y_true == 1])
-    false_positives = len(negatives) - negatives.searchsorted(thresholds, "right")
-    false_negatives = positives.searchsorted(thresholds, "right")
-    total_costs = class_costs[0] * false_positives + class_costs[1] * false_negatives
-    model_cost = (class_costs[y_true] * (y_true != y_pred)).mean()
-    with draw(plot, "Threshold", "Mean cost") as axes:
-        axes.plot(thresholds, total_costs / len(y_true), color=BLUE)
-        axes.axhline(model_cost, linestyle="--", color=ORANGE)
+    with draw(plot, "Approval rate", "Event rate of the approved") as axes:
+        axes.plot(*_running_rate(log_odds, is_event, design), color=BLUE)
+        axes.axvline(metrics.approval_rate or 0.0, linestyle="--", color=ORANGE)
         axes.set_ylim(bottom=0)
     return plot
 
 
-def _plot_error_by_coverage(confidences: Floats, is_wrong: NDArray[np.bool_]) -> Plot:
+def _plot_cost(
+    task: Classification,
+    probabilities: Floats,
+    y_true: Integers,
+    y_pred: Integers,
+    design: SampleDesign,
+) -> Plot:
+    default_costs = "" if task.decision.costs else ", if each mistake costs 1"
+    plot = Plot(
+        "Cost",
+        f"The mean cost of predicting “{task.event}” above each probability"
+        f"{default_costs}. The dashed line is the cost of the model's decision rule.",
+    )
+    row_costs = np.where(y_true >= 0, task.decision.class_costs(task.labels)[y_true], 1.0)
+    shares = row_costs * design.weights / design.total
+    is_event = y_true == task.positive
+    thresholds = np.linspace(0, 1, 201)
+    # As the threshold passes a row, an event becomes a mistake, and any other stops being one.
+    changes = shares * np.where(is_event, 1, -1) * (y_true >= 0)
+    passed = np.bincount(thresholds.searchsorted(probabilities), changes, len(thresholds))
+    with draw(plot, "Threshold", "Mean cost") as axes:
+        axes.plot(thresholds, shares[~is_event].sum() + passed.cumsum(), color=BLUE)
+        axes.axhline(shares[y_true != y_pred].sum(), linestyle="--", color=ORANGE)
+        axes.set_ylim(bottom=0)
+    return plot
+
+
+def _plot_error_by_coverage(confidences: Floats, is_wrong: Mask, design: SampleDesign) -> Plot:
     plot = Plot(
         "Error rate by coverage", "The error rate if only the most confident predictions are used."
     )
-    n_samples = len(confidences)
-    n_used = np.arange(1, n_samples + 1)
-    error_rates = is_wrong[np.argsort(-confidences, kind="stable")].cumsum() / n_used
-    shown = _subsample(n_samples, 300)
     with draw(plot, "Fraction of rows predicted", "Error rate") as axes:
-        axes.plot(n_used[shown] / n_samples, error_rates[shown], color=BLUE)
+        axes.plot(*_running_rate(-confidences, is_wrong, design), color=BLUE)
     return plot
+
+
+def _running_rate(keys: Floats, is_hit: Mask, design: SampleDesign) -> tuple[Floats, Floats]:
+    """Return shares of the rows, taken by increasing key, and the rate of hits among them."""
+    _, hits, others = weights_by_score(is_hit, keys, design)
+    taken = (hits + others).cumsum()
+    shown = np.unique(taken.searchsorted(np.linspace(0.01, 1, 300) * taken[-1]))
+    return taken[shown] / taken[-1], hits.cumsum()[shown] / taken[shown]
 
 
 def _plot_predictions(y_true: Floats, y_pred: Floats) -> Plot:
@@ -122,11 +156,12 @@ def _plot_predictions(y_true: Floats, y_pred: Floats) -> Plot:
     return plot
 
 
-def _plot_errors(errors: Floats) -> Plot:
+def _plot_errors(errors: Floats, design: SampleDesign) -> Plot:
     plot = Plot("Errors", "The prediction minus the true value.")
     limit = float(np.abs(errors).max()) or 1.0
+    weights = design.weights / design.weights.mean()
     with draw(plot, "Error", "Rows") as axes:
-        axes.hist(errors, bins=61, range=(-limit, limit), color=BLUE)
+        axes.hist(errors, bins=61, range=(-limit, limit), weights=weights, color=BLUE)
         axes.locator_params(nbins=5)
     return plot
 

@@ -9,6 +9,9 @@ import polars as pl
 from widemargin.explain.output import BASE, INTERACTIONS, OTHERS, format_values
 from widemargin.explain.reasons import Explainer
 from widemargin.inference.model import TrainedModel
+from widemargin.preprocessing.column_names import has_id_word
+from widemargin.preprocessing.table import TableEncoder
+from widemargin.report.summary import truncate
 from widemargin.tasks.batch import ScoredBatch
 
 _N_MISTAKES = 12
@@ -22,6 +25,8 @@ class Mistake:
 
     row: int
     """Its position in the source, from 1."""
+    name: tuple[str, str] | None
+    """The column that identifies it, and its value there."""
     truth: str
     prediction: str
     cells: list[tuple[str, str]]
@@ -72,14 +77,26 @@ class WorstMistakes:
         columns = row.inputs.get_columns() if isinstance(row.inputs, pl.DataFrame) else []
         reasons = next(explainer.explain(row))
         reasons = reasons.filter(~pl.col("column").is_in([BASE, OTHERS, INTERACTIONS]))
+        names = row.names
         return Mistake(
             row=row.start + 1,
+            name=None if names is None or names.has_nulls() else (names.name, _first_cell(names)),
             truth=format_values(row.labels.cast(pl.String))[0],
             prediction=prediction or "none",
-            cells=[(column.name, _truncate(format_values(column)[0])) for column in columns],
+            cells=[(column.name, _first_cell(column)) for column in columns],
             reasons=reasons.select("column", "value", "points").head(_N_REASONS).rows(),
         )
 
 
-def _truncate(cell: str) -> str:
-    return cell if len(cell) <= _MAX_CELL_LENGTH else cell[:_MAX_CELL_LENGTH] + "…"
+def find_identifier(model: TrainedModel) -> str | None:
+    """Return the column of training, outside the model, that is likeliest to identify a row."""
+    schema = model.schema
+    used = {schema.target, *(column.name for column in schema.select(model.columns))}
+    unused = [name for name in schema.positions if name not in used]
+    found = model.encoder.identifiers if isinstance(model.encoder, TableEncoder) else ()
+    candidates = [*filter(has_id_word, found), *filter(has_id_word, unused), *found, schema.group]
+    return next((name for name in candidates if name in unused), None)
+
+
+def _first_cell(column: pl.Series) -> str:
+    return truncate(format_values(column)[0], _MAX_CELL_LENGTH)

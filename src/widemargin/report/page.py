@@ -6,18 +6,19 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from widemargin.drift.measure import DriftCounter
 from widemargin.inference.model import Columns, TrainedModel, as_read_options, label_map
 from widemargin.io.atomic import check_writable, replacing
 from widemargin.io.overwrite import check_not_input
 from widemargin.io.sources import Source, name_of, paths_of
 from widemargin.metrics.scores import Metrics
-from widemargin.report import summary
+from widemargin.report import drift_summary, summary
 from widemargin.report.effect_plots import plot_effects
 from widemargin.report.evaluation_plots import plot_evaluation
-from widemargin.report.mistakes import WorstMistakes
+from widemargin.report.mistakes import WorstMistakes, find_identifier
 from widemargin.report.plotting import jinja2
 from widemargin.report.training_plots import plot_training
-from widemargin.tasks.evaluation import evaluate_batches
+from widemargin.tasks.evaluation import describe_unused_label, evaluate_batches
 
 
 def write_report(
@@ -30,7 +31,7 @@ def write_report(
     map_label: Mapping[Any, Any] | None = None,
     **read_options: Any,
 ) -> Metrics:
-    """Write a self-contained HTML page of metrics, plots and the worst mistakes.
+    """Write a self-contained HTML page of metrics, plots, drift and the worst mistakes.
 
     The page quotes the rows of those mistakes, so share it as you would the data.
 
@@ -66,13 +67,16 @@ def write_report(
     check_not_input(path, source)
     renamed = label_map(map_label)
     worst = WorstMistakes(model, renamed)
-    batches = worst.collect(
-        model.score_batches(source, as_read_options(read_options), by, weight=weight)
+    counter = DriftCounter(model.drift_reference, model.encoder, model.task)
+    batches = model.score_batches(
+        source, as_read_options(read_options), by, weight=weight, identifier=find_identifier(model)
     )
+    batches = counter.collect(worst.collect(batches))
     evaluation = evaluate_batches(
         model.task, batches, renamed, name_of(source), model.schema.target
     )
     metrics = evaluation.metrics(model.schema.decimal)
+    drift = counter.result()
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     page = template.render(
@@ -81,13 +85,17 @@ def write_report(
         # File names without their folders, since a report may be shared.
         source=name_of([file.name for file in paths_of(source)]),
         rows=metrics.rows,
-        metrics=summary.describe_metrics(metrics),
+        warning=describe_unused_label(model.task, metrics),
+        metrics=summary.describe_cut_off(model, metrics) + summary.describe_metrics(metrics),
         metric_tables=list(summary.tabulate_metrics(metrics)),
-        evaluation_plots=list(plot_evaluation(evaluation)),
+        evaluation_plots=list(plot_evaluation(evaluation, metrics)),
+        drift=drift_summary.describe_drift(drift) if counter.has_bins else [],
+        drift_tables=list(drift_summary.tabulate_drift(drift)),
         training=summary.describe_training(model),
         ranking=list(summary.tabulate_ranking(model.training)),
         training_plots=list(plot_training(model.training)),
         points=summary.describe_points(model, for_rows=False),
+        units=summary.describe_units(model),
         effect_plots=list(plot_effects(model)),
         mistakes=worst.describe(),
     )

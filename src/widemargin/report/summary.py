@@ -1,6 +1,6 @@
 """Text summaries of a model and of its metrics, for both the terminal and the HTML report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -8,6 +8,7 @@ from widemargin.core.options import option
 from widemargin.explain.protocols import n_stored_rows
 from widemargin.inference.model import TrainedModel
 from widemargin.inference.records import TrainingRecord
+from widemargin.metrics.bands import ScoreBand
 from widemargin.metrics.intervals import Interval
 from widemargin.metrics.scores import LabelMetrics, Metrics
 from widemargin.preprocessing.table import TableEncoder
@@ -21,6 +22,8 @@ _MAX_CONFUSION_CLASSES = 30  # a larger matrix is available only as JSON
 _MAX_COLUMN_LIST = 1000  # characters
 _CONFUSION_CORNER = "True \\ predicted"
 _LABEL_HEADER = ["Rows", "Predicted rate", "Precision", "Recall", "False positives"]
+_NOT_IN_GROUPS = ("Gini",)  # which the ROC AUC gives, and the table is wide enough
+_NOT_IN_RANKING = ("Gini", "KS", "Log loss")
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,11 @@ def describe_training(model: TrainedModel) -> Fields:
     return fields + describe_decision(model)
 
 
+def truncate(text: str, length: int) -> str:
+    """Return a user's text, cut short if it is over a length."""
+    return text if len(text) <= length else text[:length] + "…"
+
+
 def _shorten(columns: str) -> str:
     if len(columns) <= _MAX_COLUMN_LIST:
         return columns
@@ -105,10 +113,31 @@ def describe_decision(model: TrainedModel) -> Fields:
     return []
 
 
+def describe_cut_off(model: TrainedModel, metrics: Metrics) -> Fields:
+    """Return where the rule decides between two labels, and how many rows it approves."""
+    task = model.task
+    if not isinstance(task, Classification) or task.positive is None:
+        return []
+    text = f"{model.schema.target} = {task.event} above a probability of {metrics.threshold:.4g}"
+    if task.points:
+        score = task.points.of_log_odds(task.decision.threshold(task.labels, task.positive))
+        text += f", which is below a score of {score:,.1f}"
+    return [("Cut-off", f"{text}; the other {metrics.approval_rate:.1%} of rows are approved")]
+
+
 def describe_metrics(metrics: Metrics) -> Fields:
     """Return each metric that applies, with its interval and its baseline."""
     estimates = _estimates(metrics)
     return [(name, estimates[name].as_text()) for name in _applicable(metrics)]
+
+
+def describe_units(model: TrainedModel) -> str:
+    """Return a sentence on what a score means."""
+    if model.task.name == "regression":
+        return f"Points are in the units of {model.schema.target}."
+    if isinstance(model.task, Classification):
+        return model.task.describe_points()
+    return f"A score of {EVEN_ODDS}."
 
 
 def describe_points(model: TrainedModel, *, for_rows: bool) -> str:
@@ -116,12 +145,7 @@ def describe_points(model: TrainedModel, *, for_rows: bool) -> str:
     # This import loads SciPy, which evaluating a linear model does not need.
     from widemargin.explain.ablation import Ablation
 
-    if model.task.name == "regression":
-        units = f"Points are in the units of {model.schema.target}."
-    elif isinstance(model.task, Classification):
-        units = model.task.describe_points()
-    else:
-        units = f"A score of {EVEN_ODDS}."
+    units = describe_units(model)
     if for_rows and n_stored_rows(model.predictor):
         return f"{units} These are the most influential training rows."
     ablation = Ablation(model)
@@ -149,6 +173,8 @@ def tabulate_metrics(metrics: Metrics) -> Iterator[TextTable]:
     if labels:
         rows = [[label.label, *_label_cells(label)] for label in labels]
         yield TextTable("Each label, with 95% intervals", ["Label", *_LABEL_HEADER], rows)
+    if metrics.bands:
+        yield _tabulate_bands(metrics.bands, metrics.event)
     for column, groups in metrics.groups.items():
         yield from _tabulate_groups(metrics, column, groups)
 
@@ -158,7 +184,7 @@ def tabulate_ranking(training: TrainingRecord) -> Iterator[TextTable]:
     if not training.ranking:
         return
     best = training.ranking[0]
-    names = _applicable(best.metrics)
+    names = _applicable(best.metrics, _NOT_IN_RANKING)
     rows = []
     for entry in training.ranking:
         estimates = _estimates(entry.metrics)
@@ -177,15 +203,53 @@ def tabulate_ranking(training: TrainingRecord) -> Iterator[TextTable]:
     )
 
 
+def _tabulate_bands(bands: Sequence[ScoreBand], event: str | None) -> TextTable:
+    columns = {
+        "Band": [str(number) for number in range(1, len(bands) + 1)],
+        "Rows": [f"{band.rows:,}" for band in bands],
+        "Predicted": [f"{band.mean_probability:.2%}" for band in bands],
+        "Event rate": [f"{band.event_rate:.2%}" for band in bands],
+        "Cut-off": [f"{band.probability:.4g}" for band in bands],
+        "Score": [f"{band.score:,.1f}" for band in bands if band.score is not None],
+        "Approval rate": [f"{band.approval_rate:.1%}" for band in bands],
+        "Events in approved": [f"{band.approved_event_rate:.2%}" for band in bands],
+        "Events declined": [
+            f"{band.events_declined:.1%}" for band in bands if band.events_declined is not None
+        ],
+    }
+    columns = {heading: cells for heading, cells in columns.items() if cells}
+    return TextTable(
+        f"Score bands for the event {event}: a cut-off approves its band and the safer ones above",
+        list(columns),
+        [list(row) for row in zip(*columns.values(), strict=True)],
+    )
+
+
 def _tabulate_groups(
     overall: Metrics, column: str, groups: Mapping[str, Metrics]
 ) -> Iterator[TextTable]:
-    names = _applicable(overall)
+    names = _applicable(overall, _NOT_IN_GROUPS)
     rows = []
     for group, metrics in groups.items():
         estimates = _estimates(metrics)
         rows.append([group, f"{metrics.rows:,}", *(estimates[name].as_cell() for name in names)])
     yield TextTable(f"By {column}", [column, "Rows", *names], rows)
+
+    if overall.approval_ratios:
+        rows = [
+            [
+                group,
+                f"{metrics.rows:,}",
+                _Estimate(metrics.approval_rate).as_cell(),
+                _Estimate(overall.approval_ratios[column][group]).as_cell(),
+            ]
+            for group, metrics in groups.items()
+        ]
+        yield TextTable(
+            f"Approval, by {column}: the rows that are not given {overall.event}",
+            [column, "Rows", "Approval rate", "Ratio to the highest"],
+            rows,
+        )
 
     labels = [label.label for label in overall.per_label or ()]
     for index, label in enumerate(labels):
@@ -211,6 +275,11 @@ def _estimates(metrics: Metrics) -> dict[str, _Estimate]:
             metrics.accuracy, metrics.accuracy_interval, metrics.baseline_accuracy
         ),
         "ROC AUC": _Estimate(metrics.roc_auc, metrics.roc_auc_interval),
+        "Gini": _Estimate(metrics.gini, metrics.gini_interval),
+        "KS": _Estimate(metrics.ks),
+        "Log loss": _Estimate(
+            metrics.log_loss, metrics.log_loss_interval, metrics.baseline_log_loss
+        ),
         "Brier score": _Estimate(metrics.brier, metrics.brier_interval, metrics.baseline_brier),
         "Mean cost": _Estimate(
             metrics.mean_cost, metrics.mean_cost_interval, metrics.baseline_cost
@@ -226,9 +295,10 @@ def _estimates(metrics: Metrics) -> dict[str, _Estimate]:
     }
 
 
-def _applicable(metrics: Metrics) -> list[str]:
+def _applicable(metrics: Metrics, omitted: Sequence[str] = ()) -> list[str]:
     """Return the headings of the metrics that have a value."""
-    return [name for name, estimate in _estimates(metrics).items() if estimate.value is not None]
+    estimates = _estimates(metrics)
+    return [name for name in estimates if estimates[name].value is not None and name not in omitted]
 
 
 def _label_cells(label: LabelMetrics) -> list[str]:

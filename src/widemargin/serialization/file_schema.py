@@ -533,12 +533,47 @@ class TrainingInfo(Struct, frozen=True):
     """The source's rows, from 0, that were skipped. Kept if the predictor holds training rows."""
 
 
+class NumberBins(Struct, frozen=True):
+    columns: tuple[str, ...]
+    edges: Float64s
+    """A row for each column, padded with infinity. Bin j is above edge j − 1 and up to edge j."""
+    counts: Indices
+    """A row for each column: its bins, and lastly its missing values."""
+
+
+class WordBins(Struct, frozen=True):
+    column: str
+    words: tuple[str, ...]
+    words_per_text: float
+    unspaced_scripts: tuple[str, ...]
+    counts: Float64s
+    """In one row: each word, all other words, and the empty texts times ``words_per_text``."""
+
+
+class ScoreBins(Struct, frozen=True):
+    labels: tuple[int, ...]
+    """With several outputs, the classes whose rows have bins of their own."""
+    edges: Float64s
+    """In one row: predictions, or log-odds of the event or else of the likeliest label."""
+    counts: Float64s
+    """A row for the training rows' scores, and maybe one for their held-out scores."""
+
+
+class DriftReference(Struct, frozen=True):
+    """The counts of a sample of the training rows. Those of categories are in their terms."""
+
+    numbers: NumberBins | None
+    texts: tuple[WordBins, ...]
+    score: ScoreBins | None
+
+
 class TrainedModelFile(Struct, frozen=True, tag="trained_model"):
     input_schema: InputSchema
     preprocessor: Preprocessor | None
     predictor: Predictor
     task: Task
     online_state: OnlineState | None
+    drift_reference: DriftReference | None
     training: TrainingInfo
     diagnostics: Metadata
 

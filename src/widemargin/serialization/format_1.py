@@ -174,6 +174,7 @@ def _trained_model(node: object) -> Document:
         "predictor": _predictor(old["model"]),
         "task": _task(old["task"], diagnostics["estimate"]),
         "online_state": _optional(_online_state, old["sequel"]),
+        "drift_reference": None,
         "training": training,
         "diagnostics": diagnostics,
     }

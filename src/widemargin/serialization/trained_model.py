@@ -8,6 +8,7 @@ from widemargin.serialization import file_schema as fs
 from widemargin.serialization import preprocessors
 from widemargin.serialization.container import unsupported
 from widemargin.serialization.diagnostics import dump_training, load_training
+from widemargin.serialization.drift_reference import dump_reference, load_reference
 from widemargin.serialization.predictors import dump_predictor, load_predictor
 from widemargin.tasks.base import Task
 from widemargin.tasks.calibration import Calibration
@@ -29,6 +30,7 @@ def dump_trained_model(model: TrainedModel) -> fs.TrainedModelFile:
         predictor=dump_predictor(model.predictor),
         task=_dump_task(model.task),
         online_state=online_state,
+        drift_reference=dump_reference(model.drift_reference),
         training=training,
         diagnostics=diagnostics,
     )
@@ -52,6 +54,7 @@ def load_trained_model(saved: fs.TrainedModelFile) -> TrainedModel:
         predictor=load_predictor(saved.predictor),
         training=load_training(saved.training, saved.diagnostics),
         online_state=None if saved.online_state is None else PackedOnlineState(saved.online_state),
+        drift_reference=load_reference(saved.drift_reference),
     )
 
 

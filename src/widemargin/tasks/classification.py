@@ -159,6 +159,7 @@ class Classification:
             "predicted": predicted,
             "confidence": probabilities[rows, predicted],
             "brier": brier.clip(min=0) / (2 if logs.shape[1] == 2 else 1),
+            "log_loss": -logs[rows, y.clip(min=0)],
             "severity": brier * (predicted != y),
         }
         if logs.shape[1] <= MAX_RANKED:
@@ -177,11 +178,12 @@ class Classification:
         self.labels.check_unknown(counts, len(outcomes), source)
 
     def metrics(self, outcomes: pl.DataFrame, design: SampleDesign) -> Metrics:
-        codes, predicted, brier = (outcomes[c].to_numpy() for c in ("truth", "predicted", "brier"))
+        names = ("truth", "predicted", "brier", "log_loss")
+        codes, predicted, brier, log_losses = (outcomes[name].to_numpy() for name in names)
         y_score = outcomes["ranking_scores"].to_numpy() if "ranking_scores" in outcomes else None
         costs = self.decision.class_costs(self.labels) if self.decision.costs else None
         return classification_metrics(
-            self.labels.names, codes, predicted, brier, y_score, costs, design
+            self.labels.names, codes, predicted, brier, log_losses, y_score, costs, design
         )
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:

@@ -63,6 +63,20 @@ class DecisionRule:
                 gains[passes, code] = np.inf
         return np.asarray(gains.argmax(axis=1))
 
+    def threshold(self, labels: Labels, code: int) -> float:
+        """Return the log-odds of one of two classes above which it is predicted.
+
+        >>> rule, labels = DecisionRule({"bad": 4}), Labels(("bad", "good"), "string", False, {})
+        >>> round(math.exp(rule.threshold(labels, 0)), 9)
+        0.25
+        """
+        costs = np.log(self.class_costs(labels))
+        by_cost = float(costs[1 - code] - costs[code])
+        if (limit := self.false_positive_limit) is None:
+            return by_cost
+        sign = 1 if limit.label == labels.names[code] else -1
+        return sign * (max(limit.threshold, sign * by_cost) if self.costs else limit.threshold)
+
     def describe(self) -> str:
         rules = []
         if self.costs:

@@ -1,5 +1,6 @@
 """Measure a model on labelled rows, as a whole and group by group."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,10 +11,12 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
+from widemargin.core.types import Floats
 from widemargin.io.columns import as_numbers, to_strings
 from widemargin.io.numerals import format_numbers
 from widemargin.io.schema import Column, DecimalMark
 from widemargin.io.table import stripped
+from widemargin.metrics.bands import score_bands, to_probability
 from widemargin.metrics.intervals import SampleDesign
 from widemargin.metrics.scores import Metrics
 from widemargin.preprocessing.categorical import fit_categories
@@ -29,6 +32,9 @@ MAX_GROUPS = 100
 _MAX_UNBINNED_VALUES = 12
 _N_QUANTILE_BINS = 5
 _MISSING = "(missing)"
+_MIN_ROWS_TO_EXPECT_A_LABEL = 20
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,12 +51,63 @@ class Evaluation:
     def metrics(self, decimal: DecimalMark) -> Metrics:
         groups = {
             column.name: {
-                name: self.task.metrics(self.outcomes.filter(rows), self.design[rows.to_numpy()])
+                name: self._measure(self.outcomes.filter(rows), self.design[rows.to_numpy()])
                 for name, rows in _group(column, decimal)
             }
             for column in self.extras
         }
-        return replace(self.task.metrics(self.outcomes, self.design), groups=groups)
+        metrics = replace(self._measure(self.outcomes, self.design), groups=groups)
+        if warning := describe_unused_label(self.task, metrics):
+            _log.warning("%s", warning)
+        if not (groups and metrics.approval_rate):
+            return metrics
+        return replace(metrics, approval_ratios={c: _approval_ratios(groups[c]) for c in groups})
+
+    def _measure(self, outcomes: pl.DataFrame, design: SampleDesign) -> Metrics:
+        """Return the task's metrics, and with two labels those of approving rows."""
+        task = self.task
+        metrics = task.metrics(outcomes, design)
+        if not isinstance(task, Classification) or task.positive is None:
+            return metrics
+        assert metrics.per_label is not None
+        is_event = outcomes["truth"].to_numpy() == task.positive
+        to_points = task.points.of_log_odds if task.points else None
+        return replace(
+            metrics,
+            event=task.event,
+            threshold=float(to_probability(task.decision.threshold(task.labels, task.positive))),
+            approval_rate=metrics.per_label[1 - task.positive].predicted,
+            bands=score_bands(event_log_odds(task, outcomes), is_event, design, to_points),
+        )
+
+
+def event_log_odds(task: Classification, outcomes: pl.DataFrame) -> Floats:
+    """Return each row's log-odds of the event, given two labels."""
+    of_second: Floats = outcomes["ranking_scores"].to_numpy()[:, 0]
+    return of_second if task.positive else -of_second
+
+
+def describe_unused_label(task: Task, metrics: Metrics) -> str | None:
+    """Return advice if the decision rule gave no row a label that some have: the rarest such."""
+    if not isinstance(task, Classification) or metrics.rows < _MIN_ROWS_TO_EXPECT_A_LABEL:
+        return None
+    unused = [label for label in metrics.per_label or () if label.rows and not label.predicted]
+    if not unused:
+        return None
+    rare = min(unused, key=lambda label: label.rows)
+    others = f", nor {len(unused) - 1:,} more of their labels" if len(unused) > 1 else ""
+    text = (
+        f"The decision rule never gives {rare.label!r}, the label of {rare.rows:,} of these "
+        f"{metrics.rows:,} rows{others}. "
+    )
+    limit = task.decision.false_positive_limit
+    if limit and limit.label == rare.label:
+        return (
+            f"{text}Train with a higher {option('max_false_positives')}, or with "
+            f"{option('cost')} in its place."
+        )
+    cost = max(round(metrics.rows / rare.rows) - 1, 2 * task.decision.costs.get(rare.label, 1))
+    return f"{text}Say what it costs to miss one, as in {option('cost', {rare.label: cost})}."
 
 
 def evaluate_batches(
@@ -103,6 +160,11 @@ def evaluate_batches(
     rows = pl.Series(np.flatnonzero(np.concatenate(kept)))
     design = SampleDesign(np.concatenate(weights))
     return Evaluation(task, rows, whole, pl.concat(extras, how="vertical_relaxed"), design)
+
+
+def _approval_ratios(groups: Mapping[str, Metrics]) -> dict[str, float]:
+    rates = {name: group.approval_rate or 0.0 for name, group in groups.items()}
+    return {name: rate / max(rates.values()) for name, rate in rates.items()}
 
 
 def _distinct_labels(task: Task, cells: pl.Series) -> pl.Series:

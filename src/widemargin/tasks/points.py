@@ -46,6 +46,10 @@ class PointsScale:
                 "must be positive."
             ) from None
 
+    def of_log_odds(self, log_odds: float) -> float:
+        """Return the points for some log-odds of the event."""
+        return self.offset - self.factor * log_odds
+
     @property
     def factor(self) -> float:
         return self.to_double / math.log(2)

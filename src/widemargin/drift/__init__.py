@@ -1,0 +1,1 @@
+"""How far new rows, and their scores, have moved from those of training."""

@@ -1,0 +1,56 @@
+"""Text summaries of drift, for both the terminal and the HTML report."""
+
+from collections.abc import Iterator, Sequence
+
+from widemargin.drift.intervals import N_BINS
+from widemargin.drift.measure import BinShares, Drift
+from widemargin.metrics.stability import MAJOR_SHIFT, MODERATE_SHIFT, chance_index
+from widemargin.report.summary import Fields, TextTable, truncate
+
+_NOTABLE_CHANCE = 0.02
+_MAX_NAME_LENGTH = 48
+
+
+def describe_drift(drift: Drift) -> Fields:
+    """Return the score's index, the number of columns that shifted, and how to read them."""
+    fields = []
+    if drift.score_psi is not None:
+        fields.append(("Score PSI", f"{drift.score_psi:.4f} ({_verdict(drift.score_psi)})"))
+    if drift.psi:
+        n_shifted = sum(psi >= MODERATE_SHIFT for psi in drift.psi.values())
+        fields.append(("Columns", f"{n_shifted:,} of {len(drift.psi):,} have shifted"))
+    limits = f"under {MODERATE_SHIFT} is stable, and from {MAJOR_SHIFT} a major shift"
+    fields.append(("PSI", f"the population stability index, against training: {limits}"))
+    if (chance := chance_index(N_BINS, float("inf"), drift.rows)) >= _NOTABLE_CHANCE:
+        fields.append(("", f"with so few rows, chance alone gives ten bins about {chance:.2g}"))
+    return fields
+
+
+def tabulate_drift(drift: Drift) -> Iterator[TextTable]:
+    """Yield the columns, the most shifted first, and the bins of the score."""
+    if drift.bins:
+        rows = [
+            [name, f"{drift.psi[name]:.4f}", _verdict(drift.psi[name]), *_cells(_most_grown(bins))]
+            for name, bins in drift.bins.items()
+        ]
+        title = "Each column"
+        if len(rows) < len(drift.psi):
+            title = f"The {len(rows)} most shifted columns (drift --json lists them all)"
+        yield TextTable(title, ["Column", "PSI", "", "Bin that grew most", "Training", "Now"], rows)
+    if drift.score_bins:
+        rows = [_cells(one) for one in drift.score_bins]
+        yield TextTable("The score", ["Probability or prediction", "Training", "Now"], rows)
+
+
+def _verdict(psi: float) -> str:
+    if psi < MODERATE_SHIFT:
+        return "stable"
+    return "moderate shift" if psi < MAJOR_SHIFT else "major shift"
+
+
+def _most_grown(bins: Sequence[BinShares]) -> BinShares:
+    return max(bins, key=lambda one: one.actual - one.expected)
+
+
+def _cells(one: BinShares) -> list[str]:
+    return [truncate(one.bin, _MAX_NAME_LENGTH), f"{one.expected:.1%}", f"{one.actual:.1%}"]
