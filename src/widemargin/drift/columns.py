@@ -53,7 +53,7 @@ class NumberBins:
     @classmethod
     def fit(cls, terms: NumericTerms, frame: pl.DataFrame) -> Self:
         values = np.ascontiguousarray(get_numbers(frame, terms.names))
-        edges = fit_edges(values, _special_codes(terms))
+        edges = fit_edges(values, terms.special.codes)
         return cls(terms.names, edges, count_bins(values, edges).astype(np.float64))
 
     @classmethod
@@ -187,10 +187,6 @@ def check_counts(counts: Floats, shape: tuple[int, int]) -> None:
     is_count = (counts >= 0) & (counts < 1e30)
     if counts.shape != shape or not is_count.all() or not (counts.sum(axis=1) >= 1).all():
         raise ValueError("each of the training bins needs a count")
-
-
-def _special_codes(terms: NumericTerms) -> Floats | None:
-    return None
 
 
 def _count_words(chunks: list[TokenCounts]) -> tuple[pl.DataFrame, int]:
