@@ -42,7 +42,10 @@ def model(rows):
     encoder = replace(encoder, numbers=numbers, pairs=fit_pairs(rows, [(age, home), (lates, age)]))
     coef = np.random.default_rng(1).normal(size=(1, encoder.n_features))
     predictor = LinearModel(coef, np.array([3.0]))
-    return replace(trained, encoder=encoder, predictor=predictor, online_state=None)
+    training = replace(trained.training, bands=None)
+    return replace(
+        trained, encoder=encoder, predictor=predictor, training=training, online_state=None
+    )
 
 
 def test_bands_follow_each_columns_own_rules(model):

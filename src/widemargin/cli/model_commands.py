@@ -28,12 +28,13 @@ def predict(
     *more: Path,
     output: Annotated[Path | None, OUTPUT] = None,
     keep: Keep = None,
+    reasons: int | None = None,
     cost: Cost = None,
     cluster: Cluster = None,
     json: Json = False,
     read_options: ReadFlags = DEFAULT_READ_OPTIONS,
 ) -> None:
-    """Write CSV with a line for each row: the prediction, then each label's probability.
+    """Write CSV with a line for each row: the prediction, each label's probability and any score.
 
     Parameters
     ----------
@@ -45,6 +46,9 @@ def predict(
         Further files of the same format.
     output
         Where to write, instead of standard output.
+    reasons
+        With two classes, add this many reasons: the columns that cost the row most points against
+        the mean training row.
     json
         Print the number of rows as a JSON object. Needs --output.
     """
@@ -52,7 +56,7 @@ def predict(
     if json and output is None:
         raise InputError("--json needs standard output, so send the predictions to a file with -o.")
     tables = _load(model, cost).predict_tables(
-        [file, *more], keep=keep or (), cluster=cluster, **vars(read_options)
+        [file, *more], keep=keep or (), reasons=reasons, cluster=cluster, **vars(read_options)
     )
     n_rows = _write_csv(tables, output)
     if json:
@@ -162,6 +166,7 @@ def explain(
     output
         Where to write CSV, instead of printing text.
     """
+    from widemargin.cli.scorecard_text import print_scorecard
     from widemargin.report import summary
 
     parsing.check_output(output, model, *files)
@@ -189,9 +194,11 @@ def explain(
             print_json({"scorecard": records})
     else:
         print(terminal.printable(summary.describe_points(trained, for_rows=bool(files))))
-        print_table = terminal.print_reasons if files else terminal.print_scorecard
         for table in tables:
-            print_table(table, trained.schema.target)
+            if files:
+                terminal.print_reasons(table, trained.schema.target)
+            else:
+                print_scorecard(trained, table)
 
 
 def report(

@@ -54,24 +54,6 @@ def print_tables(tables: Iterable["TextTable"]) -> None:
             print("  ".join(["", *cells]).rstrip())
 
 
-def print_scorecard(scorecard: "pl.DataFrame", target: str) -> None:
-    """Print the points of each label, column by column."""
-    for (label,), label_rows in scorecard.group_by("label", maintain_order=True):
-        title = f"Points towards {target} = {label}" if label else "Points"
-        print(f"\n{printable(title)}\n")
-        sections = label_rows.group_by("column", "importance", maintain_order=True)
-        for (column, importance), section in sections:
-            if importance is not None:
-                print(printable(f"{column} (importance {_format_points(importance).lstrip('+')})"))
-            elif len(section) > 1:
-                print(printable(column))
-            else:
-                _print_points(section["points"][0], f"{column} {section['value'][0] or ''}")
-                continue
-            for value, points in section.select("value", "points").rows():
-                _print_points(points, value)
-
-
 def print_reasons(reasons: "pl.DataFrame", target: str) -> None:
     """Print each prediction, followed by its reasons."""
     previous_output = None
@@ -89,7 +71,7 @@ def _describe_prediction(reason: Mapping[str, Any], target: str) -> str:
     copied = "".join(
         f", {name} {value}" for name, value in reason.items() if name not in _REASON_COLUMNS
     )
-    score = _format_points(reason["score"])
+    score = format_points(reason["score"])
     if isinstance(reason["prediction"], str):
         against = f" against {reason['against']}" if "against" in reason else ""
         prediction = f"{reason['prediction']}{against}, {score} points"
@@ -99,13 +81,13 @@ def _describe_prediction(reason: Mapping[str, Any], target: str) -> str:
 
 
 def _print_points(points: float, text: str) -> None:
-    print(f"{_format_points(points):>11}  {printable(text)}".rstrip())
+    print(f"{format_points(points):>11}  {printable(text)}".rstrip())
 
 
-def _format_points(points: float) -> str:
+def format_points(points: float) -> str:
     """Return a signed number with about four significant digits, and no exponent if it is large.
 
-    >>> [_format_points(points) for points in (0.0, -0.012345, 12.3, 123456.7)]
+    >>> [format_points(points) for points in (0.0, -0.012345, 12.3, 123456.7)]
     ['0', '-0.01235', '+12.30', '+123,457']
     """
     if abs(points) < 1:

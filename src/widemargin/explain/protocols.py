@@ -4,11 +4,15 @@ from typing import Protocol, runtime_checkable
 
 from widemargin.core.model import Model
 from widemargin.core.types import Integers
+from widemargin.explain.band_counts import BandCounts
 from widemargin.io.schema import Schema
 from widemargin.tasks.base import Task
 
 
-class RowNumbering(Protocol):
+class TrainingFacts(Protocol):
+    @property
+    def bands(self) -> BandCounts | None: ...
+
     def row_numbers(self, rows: Integers) -> Integers:
         """Return the positions in the training file, from 1, of some rows that were trained on."""
 
@@ -30,7 +34,7 @@ class ExplainableModel(Protocol):
     def predictor(self) -> Model: ...
 
     @property
-    def training(self) -> RowNumbering: ...
+    def training(self) -> TrainingFacts: ...
 
 
 @runtime_checkable

@@ -11,15 +11,17 @@ from widemargin.explain.protocols import ExplainableModel
 from widemargin.explain.term_effects import MAX_PROBED_FEATURES, TermEffects
 from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
+from widemargin.tasks.classification import Classification
 
 _DEFAULT_TOP = 20
 
 
 def scorecard(model: ExplainableModel, top: int | None) -> pl.DataFrame:
-    """Return a table with the columns "label", "column", "value", "points" and "importance".
+    """Return a table of label, column, value, points, importance, rows and event_rate.
 
     For each label it lists the base, the tabular terms by importance, and then the ``top`` tokens
-    or LIBSVM features for the label and as many against it.
+    or LIBSVM features for the label and as many against it. The last two columns describe the
+    training rows in each of the `bands`, where the model recorded them.
     """
     check_top(top)
     top = top or _DEFAULT_TOP
@@ -33,6 +35,15 @@ def scorecard(model: ExplainableModel, top: int | None) -> pl.DataFrame:
             section = _section(labels, "", values, points).with_columns(
                 column=pl.Series(table.names).gather(rows), importance=effects.importances[rows]
             )
+            if model.training.bands is not None:
+                bands = model.training.bands.reordered(terms)
+                section = section.with_columns(
+                    rows=np.tile(bands.rows, len(labels)).astype(np.int64)
+                )
+                if isinstance(model.task, Classification) and model.task.event is not None:
+                    section = section.with_columns(
+                        event_rate=pl.Series(bands.event_rates, nan_to_null=True)
+                    )
             sections.append(section)
         for text, features in table.text_features():
             tokens, points = effects.token_points(text, features)
@@ -88,6 +99,8 @@ def _section(
         value=values.gather(value_index),
         points=points[value_index, label_index],
         importance=pl.lit(None, pl.Float64),
+        rows=pl.lit(None, pl.Int64),
+        event_rate=pl.lit(None, pl.Float64),
     )
 
 

@@ -156,17 +156,35 @@ class TrainedModel:
         source: Source,
         *,
         keep: Columns = (),
+        reasons: int | None = None,
         cluster: "Cluster | None" = None,
         **read_options: Any,
     ) -> Iterator[pl.DataFrame]:
         """Yield predictions and probabilities as the command line writes them, in batches.
 
-        The columns in ``keep`` are copied from the source.
+        With two classes, ``reasons=4`` adds "reason_1" to "reason_4": the columns that cost a row
+        most against the mean training row. The columns in ``keep`` are copied from the source.
         """
+        adverse = None
+        if reasons is not None:
+            from widemargin.explain.adverse_reasons import AdverseReasons
+
+            if cluster is not None:
+                raise InputError(
+                    f"{option('reasons')} needs the rows on this machine, so leave out "
+                    f"{option('cluster')}."
+                )
+            check_polars_works()
+            with default_n_jobs(self.training.n_jobs):
+                adverse = AdverseReasons(self, reasons)
         for batch in self.score_batches(
             source, as_read_options(read_options), keep, cluster=cluster
         ):
-            yield append_columns(self.task.table(batch.scores), batch.copied)
+            table = self.task.table(batch.scores)
+            if adverse:
+                with default_n_jobs(self.training.n_jobs):
+                    table = table.hstack(adverse.table(batch))
+            yield append_columns(table, batch.copied)
 
     def evaluate(
         self,

@@ -1,12 +1,13 @@
 """The record of how a model was made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from widemargin.core.certificates import Certificate
 from widemargin.core.types import Integers
+from widemargin.explain.band_counts import BandCounts
 from widemargin.metrics.scores import Metrics
 
 
@@ -62,6 +63,8 @@ class TrainingRecord:
     """In words, how rows were held out for ``estimate``."""
     unlabelled: tuple[int, ...] = ()
     """The positions, from 0, of the source's rows that were left out, if the model keeps rows."""
+    bands: BandCounts | None = field(default=None, repr=False, compare=False)
+    """Those of the rows that `train` was given, if it made an additive model of a table."""
 
     @property
     def n_jobs(self) -> int | None:

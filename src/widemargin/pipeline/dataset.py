@@ -9,6 +9,8 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Integers, Matrix
+from widemargin.explain.band_counts import BandCounts
+from widemargin.explain.bands import Bands
 from widemargin.inference.records import Trial
 from widemargin.io.reader import read_training
 from widemargin.io.schema import Inputs, Schema
@@ -70,6 +72,9 @@ class Dataset(Protocol):
 
     def leaky_columns(self, encoder: TableEncoder) -> tuple[str, ...]:
         """Run the check for target leakage."""
+
+    def count_bands(self, bands: Bands) -> BandCounts:
+        """Return the sums over all the rows, for each band of a scorecard."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,6 +186,10 @@ class InMemoryDataset:
     def leaky_columns(self, encoder: TableEncoder) -> tuple[str, ...]:
         assert isinstance(self.inputs, pl.DataFrame)
         return check_leakage(self.inputs, encoder, self.y, self.task)
+
+    def count_bands(self, bands: Bands) -> BandCounts:
+        assert isinstance(self.inputs, pl.DataFrame)
+        return bands.count(self.inputs, self.y, self.metadata.sample_weight)
 
 
 def given_kinds(schema: Schema) -> dict[str, str]:

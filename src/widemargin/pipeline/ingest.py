@@ -18,6 +18,9 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.labels import MAX_CLASSES
 from widemargin.core.types import Floats, Integers
 from widemargin.distributed.partitions import Partition
+from widemargin.distributed.shards import sum_results
+from widemargin.explain.band_counts import BandCounts
+from widemargin.explain.bands import Bands
 from widemargin.io.options import ReadOptions
 from widemargin.io.schema import DecimalMark, Inputs, Schema
 from widemargin.io.sources import name_of
@@ -267,6 +270,16 @@ def table_stats(
 ) -> tuple[TableStats]:
     """Return the column statistics of the labelled rows."""
     return (plan.statistics(frame.filter(labeller.encode(info)[1]) for frame, info in blocks),)
+
+
+def count_bands(labeller: BlockLabeller, bands: Bands, blocks: Iterable[TableBlock]) -> BandCounts:
+    """Return the sums over the labelled rows, for each band of a scorecard."""
+    total = bands.no_rows()
+    for frame, info in blocks:
+        y, is_labelled = labeller.encode(info)
+        counts = bands.count(frame.filter(is_labelled), y, info.sample_weight[is_labelled])
+        total = sum_results([total, counts])
+    return total
 
 
 def encode_block(

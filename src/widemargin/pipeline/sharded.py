@@ -15,6 +15,8 @@ from widemargin.core.options import option
 from widemargin.core.types import Floats
 from widemargin.distributed.partitions import assign_partitions, files_of
 from widemargin.distributed.shards import LocalShards, Shard, Shards
+from widemargin.explain.band_counts import BandCounts
+from widemargin.explain.bands import Bands
 from widemargin.io.columns import WordError
 from widemargin.io.infer import decide_empty_columns, has_untyped_numbers, most_frequent_labels
 from widemargin.io.reader import read_head
@@ -207,6 +209,9 @@ class ShardedDataset:
 
     def leaky_columns(self, encoder: TableEncoder) -> tuple[str, ...]:
         return check_leakage(self._table, encoder, self._sample.y, self.task)
+
+    def count_bands(self, bands: Bands) -> BandCounts:
+        return self._blocks.total(partial(ingest.count_bands, self._labeller, bands))
 
     def _check_learner(self) -> Floats | None:
         """Refuse what the sharded solver cannot do, and return the weight of each class."""

@@ -12,6 +12,7 @@ import numpy as np
 from widemargin.core.driver import Record
 from widemargin.core.progress import progress_bar
 from widemargin.estimators.parameters import check_n_jobs
+from widemargin.explain.bands import Bands
 from widemargin.inference.model import Columns, TrainedModel
 from widemargin.inference.records import RankedLearner, TrainingRecord, Trial
 from widemargin.io.overwrite import check_not_input
@@ -211,6 +212,8 @@ def _train(dataset: Dataset, config: TrainConfig) -> TrainedModel:
         record,
         fit.online_state,
     )
+    if bands := Bands.of(model):
+        model = replace(model, training=replace(record, bands=dataset.count_bands(bands)))
     return with_drift_reference(model, dataset.inputs, task, best.scores)
 
 

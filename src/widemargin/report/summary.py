@@ -159,8 +159,6 @@ def describe_points(model: TrainedModel, *, for_rows: bool) -> str:
             "Columns interact in this model, so points are the effect of changing one value in "
             f"{'the row explained' if for_rows else 'that row'}."
         )
-    elif ablation.table and ablation.table.numbers and not ablation.stumps and not for_rows:
-        sentences.append("Between two values of a number, points are interpolated linearly.")
     return " ".join(sentences)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Collection
 from widemargin.core import certificates
 from widemargin.core.certificates import Certificate
 from widemargin.core.driver import Record
+from widemargin.explain.band_counts import BandCounts
 from widemargin.inference.records import RankedLearner, TrainingRecord, Trial
 from widemargin.metrics.scores import LabelMetrics, Metrics
 from widemargin.serialization import file_schema as fs
@@ -57,6 +58,7 @@ def dump_training(record: TrainingRecord) -> tuple[fs.TrainingInfo, fs.Metadata]
         n_samples=record.rows,
         parameters=record.parameters,
         unlabelled_rows=record.unlabelled,
+        bands=None if record.bands is None else fs.BandCounts(*record.bands),
     )
     diagnostics = {
         "certificate": record.certificate and dump_certificate(record.certificate),
@@ -82,6 +84,7 @@ def load_training(info: fs.TrainingInfo, diagnostics: fs.Metadata) -> TrainingRe
         rows=info.n_samples,
         parameters=info.parameters,
         unlabelled=info.unlabelled_rows,
+        bands=None if info.bands is None else _load_bands(info.bands),
         certificate=None if saved.certificate is None else load_certificate(saved.certificate),
         history=saved.history,
         trials=tuple(Trial(parameters=trial.parameters, loss=trial.loss) for trial in saved.trials),
@@ -102,6 +105,10 @@ def load_certificate(saved: object) -> Certificate:
     kind = _CERTIFICATE_CLASSES[values["type"]]
     check_fields(values, {"type", *_field_names(kind)}, "the certificate")
     return fs.validate(values, kind)
+
+
+def _load_bands(saved: fs.BandCounts) -> BandCounts:
+    return BandCounts(saved.rows, saved.weights, saved.event_weights, saved.progress)
 
 
 def _load_ranked_learner(saved: _RankedLearner) -> RankedLearner:

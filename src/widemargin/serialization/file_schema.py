@@ -525,12 +525,23 @@ class OnlineState(Struct, frozen=True):
 # A trained model
 
 
+class BandCounts(Struct, frozen=True):
+    """Sums over the training rows, for each line of the scorecard, with the terms in order."""
+
+    rows: Float64s
+    weights: Float64s
+    event_weights: Float64s
+    progress: Float64s
+    """Of each row's weight times the fraction of its way from one knot to the next."""
+
+
 class TrainingInfo(Struct, frozen=True):
     learner: str
     n_samples: int
     parameters: Metadata
     unlabelled_rows: tuple[int, ...]
     """The source's rows, from 0, that were skipped. Kept if the predictor holds training rows."""
+    bands: BandCounts | None
 
 
 class NumberBins(Struct, frozen=True):

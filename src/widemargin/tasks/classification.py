@@ -84,9 +84,9 @@ class Classification:
         if self.points:
             return (
                 f"A score of {self.points.score:g} is odds of {self.points.odds:g} to 1 against "
-                f"{self.event}, and each {self.points.to_double:g} points more double them."
+                f"the event ({self.event}), and each {self.points.to_double:g} more double them."
             )
-        towards = "" if self.event is None else f" Points are towards {self.event}."
+        towards = "" if self.event is None else f" Points are towards the event ({self.event})."
         return f"A score of {EVEN_ODDS}.{towards}"
 
     def encode(self, column: pl.Series) -> tuple[Targets, NDArray[np.bool_]]:
