@@ -1,4 +1,6 @@
+import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -6,6 +8,9 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 import widemargin
+from widemargin.linear.model import LinearModel
+from widemargin.preprocessing.bands import CategoryAxis, NumberAxis
+from widemargin.preprocessing.pairs import fit_pairs
 
 MARKUP = "</td><img src=x onerror=alert(1)><script>alert(1)</script>$\\x${{7*7}}"
 
@@ -54,6 +59,10 @@ def open_report(browser, tmp_path):
     return open_page
 
 
+def read(path):
+    return path.read_text("utf-8")
+
+
 def titles(page):
     return set(page.locator("figure h3").all_inner_texts())
 
@@ -75,8 +84,52 @@ def test_a_credit_model(open_report, loans):
         "lower bound",
         "By home",
         ", predicted ",
+        "Score bands",
+        "Ratio to the highest",
+        "Score PSI",
     ):
         assert text in page.inner_text("body")
+
+
+def test_pairs_special_codes_skewed_columns_and_long_names(open_report, loans):
+    name = "NumberOfTime30-59DaysPastDueNotWorse"
+    rows = loans.select(
+        (pl.col("debt") / 4).exp().alias(name),
+        pl.col("home") + MARKUP,
+        "outcome",
+        age=pl.when(pl.col("age") > 75).then(999.0).otherwise("age"),
+    )
+    model = widemargin.train(rows, "outcome", special={"age": 999}, parameters={"C": 1})
+    age = NumberAxis(model.encoder.numbers[1], np.array([40.0]))
+    home = CategoryAxis(model.encoder.categories[0], np.array([0, 1, 1]))
+    encoder = replace(model.encoder, pairs=fit_pairs(rows, [(age, home)]))
+    coef = np.zeros((1, encoder.n_features))
+    coef[0, -2] = 1  # the special code, with the first home
+    predictor = LinearModel(coef, np.zeros(1))
+    model = replace(model, encoder=encoder, predictor=predictor, online_state=None)
+    page = open_report(model, rows)
+
+    def caption(title):
+        return page.locator(f"figure:has(h3:text-is('{title}')) figcaption").inner_text()
+
+    assert "logarithmic" in caption(name)
+    assert "logarithmic" not in caption("age")
+    assert "special codes" in caption("age")
+    cells = page.locator(".grid tr:has(th[scope=row]) td").all_inner_texts()
+    assert np.flatnonzero(np.array(cells, float)).tolist() == [4]
+    assert page.locator("script, img[src=x]").count() == 0
+    assert page.locator(".bars th", has_text=name).bounding_box()["height"] < 25  # one line
+
+
+@pytest.mark.parametrize("ignore", [(), "loan_id"])
+def test_a_mistake_shows_its_id_if_the_file_has_it(loans, tmp_path, ignore):
+    rows = loans.with_columns(loan_id=pl.format("L{}", pl.int_range(pl.len()) + 7001))
+    model = widemargin.train(rows, "outcome", ignore=ignore, parameters={"C": 1})
+    widemargin.write_report(model, rows, tmp_path / "a.html")
+    found = re.findall(r"Row (\d+) \(<bdi>loan_id</bdi> = <bdi>L(\d+)", read(tmp_path / "a.html"))
+    assert {int(name) - int(row) for row, name in found} == {7000}
+    widemargin.write_report(model, loans, tmp_path / "a.html")
+    assert "<bdi>loan_id" not in read(tmp_path / "a.html")
 
 
 def test_a_model_of_chinese_text(open_report, rows):
@@ -114,7 +167,7 @@ def test_every_kind_of_model_has_a_page(rows, tmp_path, learner, target):
     rows = rows.drop({"tags"} - {target})
     model = widemargin.train(rows, target, model=learner)
     assert widemargin.write_report(model, rows, tmp_path / "a.html") == model.evaluate(rows)
-    assert "Importance of each column" in (tmp_path / "a.html").read_text("utf-8")
+    assert "Importance of each column" in read(tmp_path / "a.html")
 
 
 def test_libsvm_and_hashed_models_have_a_page(noisy, loans, tmp_path):
@@ -126,4 +179,4 @@ def test_libsvm_and_hashed_models_have_a_page(noisy, loans, tmp_path):
     ]
     for model, source in cases:
         assert np.isfinite(widemargin.write_report(model, source, tmp_path / "a.html").brier)
-        assert str(tmp_path) not in (tmp_path / "a.html").read_text("utf-8")
+        assert str(tmp_path) not in read(tmp_path / "a.html")
