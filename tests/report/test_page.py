@@ -110,7 +110,7 @@ def test_pairs_special_codes_skewed_columns_and_long_names(open_report, loans):
     page = open_report(model, rows)
 
     def caption(title):
-        return page.locator(f"figure:has(h3:text-is('{title}')) figcaption").inner_text()
+        return page.locator(f"figure:has(img[alt='{title}']) figcaption").inner_text()
 
     assert "logarithmic" in caption(name)
     assert "logarithmic" not in caption("age")
@@ -118,7 +118,8 @@ def test_pairs_special_codes_skewed_columns_and_long_names(open_report, loans):
     cells = page.locator(".grid tr:has(th[scope=row]) td").all_inner_texts()
     assert np.flatnonzero(np.array(cells, float)).tolist() == [4]
     assert page.locator("script, img[src=x]").count() == 0
-    assert page.locator(".bars th", has_text=name).bounding_box()["height"] < 25  # one line
+    for place in (".bars th", "figure h3"):
+        assert page.locator(place, has_text=name).bounding_box()["height"] < 25  # one line
 
 
 @pytest.mark.parametrize("ignore", [(), "loan_id"])

@@ -69,7 +69,7 @@ class NumberBins:
         return count_bins(values, self.edges).astype(np.float64)
 
     def name_bins(self, column: int) -> list[str]:
-        return name_bins(self.edges[column], "{:,.10g}".format)
+        return name_bins(self.edges[column])
 
 
 @dataclass(frozen=True, eq=False)

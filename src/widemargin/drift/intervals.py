@@ -56,10 +56,14 @@ def count_bins(values: Floats, edges: Floats) -> Integers:
     return np.diff(totals, axis=1, prepend=0)
 
 
-def name_bins(edges: Floats, spell: Callable[[float], str]) -> list[str]:
+def _spell_edge(edge: float) -> str:
+    return f"{edge:,.6g}" if abs(edge) < 1e5 else f"{round(edge, 0):,.15g}"
+
+
+def name_bins(edges: Floats, spell: Callable[[float], str] = _spell_edge) -> list[str]:
     """Return the names of one column's bins.
 
-    >>> name_bins(np.array([np.nextafter(0, -1), 0, 2.5]), "{:g}".format)
+    >>> name_bins(np.array([np.nextafter(0, -1), 0, 2.5]))
     ['under 0', '0', 'over 0, up to 2.5', 'over 2.5', 'missing']
     """
     numbers = np.where(np.abs(edges) < np.finfo(float).tiny, 0.0, edges).tolist()

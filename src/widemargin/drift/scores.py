@@ -81,7 +81,7 @@ class ScoreBins:
     def name_bins(self, task: Task) -> list[str]:
         """Return the names of the bins, in the target's units or as probabilities."""
         if not isinstance(task, Classification | Multilabel):
-            return name_bins(self.edges[0], "{:,.6g}".format)[:-1]
+            return name_bins(self.edges[0])[:-1]
         intervals = name_bins(self.edges[0], _spell_probability)[:-1]
         if not self.labels:
             return intervals

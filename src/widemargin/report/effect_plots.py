@@ -128,6 +128,7 @@ def _plot_curve(effects: TermEffects, term: int, column: NumericTerms) -> Plot:
         rug = np.zeros(len(quantiles))
         axes.plot(quantiles, rug, "|", color=GREY, transform=axes.get_xaxis_transform())
         axes.locator_params(nbins=5)
+        axes.locator_params("x", integer=bool((quantiles % 1 == 0).all()))
         if linear_width:
             axes.set_xscale("asinh", linear_width=linear_width)
             axes.set_xlim(low, high)
