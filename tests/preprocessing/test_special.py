@@ -79,6 +79,14 @@ def test_each_encoding_learns_saves_and_lists_the_codes(loans, learner, tmp_path
     assert {"special code 96", "special code 98"} <= set(card["value"])
 
 
+def test_stumps_give_a_code_the_points_that_the_scorecard_lists(loans):
+    model = widemargin.train(loans, "bad", model="adaboost", special={"lates": [0, 96]})
+    card = dict(model.explain().filter(column="lates")["value", "points"].rows())
+    reasons = model.explain(pl.DataFrame({"age": 40.0, "lates": [0, 96], "home": "own"}))
+    expected = [card["special code 0"], card["special code 96"]]
+    assert_allclose(reasons.filter(column="lates")["points"], expected)
+
+
 def test_the_transformer_takes_codes(loans, tmp_path):
     features = TableFeatures(special={"lates": 96}).fit(loans["age", "lates"])
     widemargin.save(features, tmp_path / "features.wm")

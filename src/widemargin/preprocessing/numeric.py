@@ -29,14 +29,13 @@ from widemargin.preprocessing.sparse import Sparse, csr_from_dense, csr_from_row
 from widemargin.preprocessing.special import SpecialCodes
 from widemargin.preprocessing.stacking import blocks
 from widemargin.preprocessing.terms import Probes, get_numbers, shown_name, spell_number
-from widemargin.preprocessing.unseen import Unseen, count_rows
+from widemargin.preprocessing.unseen import Unseen, count_rows, far_limits
 
 MAX_MAGNITUDE = 1e307
 """Up to this magnitude, the difference of any two values is finite."""
 
 # In training ranges. It keeps the features finite.
 _MAX_EXTRAPOLATION = 1e6
-_MAX_TAIL_RATIO = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -440,24 +439,7 @@ class NumericTerms:
 
     @cached_property
     def _far_limits(self) -> Floats:
-        """New values are far out if below the first, above the second, or in (0, the third)."""
-        low, high = self._ranges
-        inner_low, inner_high = np.quantile(self.quantiles, [0.05, 0.95], axis=1)
-
-        def margin(end: Floats, inner: Floats) -> Floats:
-            """The training range, or a multiple of it where the tail is long."""
-            ratio = (end - self.medians) / (inner - self.medians)
-            ratio[inner == self.medians] = np.inf
-            return np.asarray((high - low) * ratio.clip(1, _MAX_TAIL_RATIO))
-
-        with np.errstate(all="ignore"):
-            # A negative value is suspect, unless the values thin out towards 0.
-            floor = np.select([low > 0, low == 0], [low - 2 * (inner_low - low), 0], -np.inf)
-            lowest = np.maximum(low - margin(low, inner_low), np.minimum(floor, 0))
-            # On a log scale, 1.5 times as far below the minimum as that is below the median.
-            smallest = np.where(low > 0, low * (low / self.medians) ** 1.5, 0)
-            highest = high + margin(high, inner_high)
-        return np.vstack([lowest, highest, np.minimum(smallest, low / 10)])
+        return far_limits(*self._ranges, self.medians, self.quantiles)
 
 
 def sort_distinct(rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:

@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from widemargin.core.types import Floats
+
 UnseenKind: TypeAlias = Literal["category", "missing", "number", "text"]
 
 _PHRASES: dict[UnseenKind, str] = {
@@ -16,6 +18,7 @@ _PHRASES: dict[UnseenKind, str] = {
     "number": "a value far outside the training range",
     "text": "a text with no word seen in training",
 }
+_MAX_TAIL_RATIO = 5
 _MAX_EXAMPLES = 3
 _MAX_EXAMPLE_LENGTH = 40
 # A few short texts of any collection consist of rare words alone.
@@ -30,6 +33,29 @@ class Unseen(NamedTuple):
     column: str
     kind: UnseenKind
     examples: tuple[str, ...]
+
+
+def far_limits(low: Floats, high: Floats, medians: Floats, quantiles: Floats) -> Floats:
+    """Return three rows of limits for numeric columns, given their training ranges.
+
+    A new value is far out if it is below the first, above the second, or in (0, the third).
+    """
+    inner_low, inner_high = np.quantile(quantiles, [0.05, 0.95], axis=1)
+
+    def margin(end: Floats, inner: Floats) -> Floats:
+        """The training range, or a multiple of it where the tail is long."""
+        ratio = (end - medians) / (inner - medians)
+        ratio[inner == medians] = np.inf
+        return np.asarray((high - low) * ratio.clip(1, _MAX_TAIL_RATIO))
+
+    with np.errstate(all="ignore"):
+        # A negative value is suspect, unless the values thin out towards 0.
+        floor = np.select([low > 0, low == 0], [low - 2 * (inner_low - low), 0], -np.inf)
+        lowest = np.maximum(low - margin(low, inner_low), np.minimum(floor, 0))
+        # On a log scale, 1.5 times as far below the minimum as that is below the median.
+        smallest = np.where(low > 0, low * (low / medians) ** 1.5, 0)
+        highest = high + margin(high, inner_high)
+    return np.vstack([lowest, highest, np.minimum(smallest, low / 10)])
 
 
 def count_rows(
