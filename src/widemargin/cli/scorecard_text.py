@@ -22,6 +22,7 @@ from widemargin.tasks.classification import Classification
 
 _DIGITS = 4  # significant ones, of the points that double the odds, and at least of a knot
 _TOLERANCE = 2  # how far a printed curve may stray from the model's, in units of the last digit
+_MAX_SHIFT = 0.002  # of a rounded knot, as a share of its bands, so that their counts stay true
 _PAGE_WIDTH = 100
 _UNLISTED = "(any other)"
 
@@ -207,7 +208,7 @@ def _round_knots(knots: Floats, points: Floats, tolerance: float) -> list[str]:
     """
     widths = np.diff(knots)
     with np.errstate(divide="ignore", over="ignore"):
-        slack = widths * np.minimum(0.5, tolerance / np.abs(np.diff(points)))
+        slack = widths * np.minimum(_MAX_SHIFT, tolerance / np.abs(np.diff(points)))
     slack = np.minimum(np.append(slack, np.inf), np.append(np.inf, slack))
     spelt = []
     for knot, allowed in zip(knots.tolist(), slack, strict=True):
