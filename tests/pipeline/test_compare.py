@@ -13,9 +13,12 @@ def test_the_simplest_learner_within_noise_is_kept(loans, tmp_path):
     widemargin.save(train(loans, "outcome", model="auto"), tmp_path / "m.wm")
     training = widemargin.load(tmp_path / "m.wm").training
     losses = {ranked.learner: ranked.loss for ranked in training.ranking}
-    assert losses.keys() == {"linear-svm", "logistic", "adaboost", "knn", "svm"}
+    assert losses.keys() == {"linear-svm", "logistic", "additive", "adaboost", "knn", "svm"}
     assert list(losses.values()) == sorted(losses.values())
-    assert training.learner == "linear-svm"
+    good = {
+        ranked.learner for ranked in training.ranking if ranked.is_close_to(training.ranking[0])
+    }
+    assert training.learner == next(n for n in ("linear-svm", "logistic", "additive") if n in good)
 
 
 @pytest.mark.parametrize("is_regression", [False, True])

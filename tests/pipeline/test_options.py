@@ -124,6 +124,13 @@ CASES = [
     ("time", Case("code", is_not_a_feature("later values of 'code'"), ("learn",))),
     ("weight", Case("code", is_not_a_feature("weighted by 'code'"))),
     ("map_label", Case({"bad": "late"}, lambda m, _: m.classes_.tolist() == ["good", "late"])),
+    (
+        "monotone",
+        Case(
+            {"debt": "up"}, lambda m, _: m.training.parameters["monotone"] == "debt up", PATHS[1:]
+        ),
+    ),
+    ("pairs", Case(1, lambda model, _: model.training.learner == "additive", PATHS[1:])),
     ("memory", Case("1MB", lambda model, _: "passes" in model.training.history[0], ("learn",))),
     ("cluster", Case(Client, lambda model, _: "passes" in model.training.history[0], ("learn",))),
     ("checkpoint", Case("progress", refused_on=("learn",))),

@@ -27,7 +27,7 @@ def test_evaluate_agrees_with_the_predictions(loans):
 
 
 def test_tuning_brackets_its_choice(loans):
-    training = train(loans, "outcome").training
+    training = train(loans, "outcome", model="linear-svm").training
     tried = [trial.parameters["C"] for trial in training.trials]
     assert min(tried) < training.parameters["C"] < max(tried)
 

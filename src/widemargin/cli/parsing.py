@@ -82,6 +82,17 @@ def parse_special(assignments: Sequence[str]) -> dict[str, list[float]]:
     return special
 
 
+def parse_monotone(assignments: Sequence[str]) -> dict[str | int, str]:
+    """Parse ``--monotone``.
+
+    >>> parse_monotone(["age=Down", "auto"])
+    {'age': 'down', '*': 'auto'}
+    """
+    texts = ("*=auto" if text.lower() == "auto" else text for text in assignments)
+    ways = (_split_at_last(text, "--monotone", "COLUMN=up, COLUMN=down or auto") for text in texts)
+    return {column: way.lower() for column, way in ways}
+
+
 def check_output(output: Path | None, *inputs: Path) -> None:
     """Refuse an output that cannot be written, or is an input. None is standard output."""
     from widemargin.io.overwrite import check_not_input

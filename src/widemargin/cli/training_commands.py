@@ -45,6 +45,8 @@ def train(
     time: str | None = None,
     weight: Weight = None,
     map_label: MapLabel = None,
+    monotone: Repeated = None,
+    pairs: int | None = None,
     memory: str | None = None,
     cluster: Cluster = None,
     json: Json = False,
@@ -65,9 +67,9 @@ def train(
     target
         The column to predict: a name, or a position from 1. Needed if the file has a header.
     model
-        The learner: linear-svm (the default), logistic, linear-regression (the default for
-        regression), sgd, svm, perceptron, winnow, network, adaboost, knn or kernel-regression; or
-        auto, to compare those that suit the data.
+        The learner: additive (the default for most tables), linear-svm or linear-regression (the
+        default otherwise), logistic, sgd, svm, perceptron, winnow, network, adaboost, knn or
+        kernel-regression; or auto, to compare those that suit the data.
     task
         The kind of target, if the guess is wrong: classification, multilabel or regression.
     parameters
@@ -88,6 +90,11 @@ def train(
         A column, such as a customer's id. Rows with the same value stay in one fold.
     time
         A column of dates or numbers. The model is validated on later rows than it is trained on.
+    monotone
+        COLUMN=up or down: the only way that the event's probability, or the prediction, may move
+        as the column rises. May be repeated. auto takes every other number's way from the data.
+    pairs
+        The most terms over two columns, by default 12. 0 keeps one curve for each column.
     memory
         A budget, such as 500MB, for the data held at once. Beyond it a linear model is solved over
         blocks on disk, and an interrupted run resumes from OUTPUT.checkpoint.
@@ -114,6 +121,8 @@ def train(
             group=group,
             time=time,
             weight=weight,
+            monotone=parsing.parse_monotone(monotone or ()),
+            pairs=pairs,
             memory=memory,
             cluster=cluster,
             checkpoint=None if is_stream(output) else f"{output}.checkpoint",

@@ -1,10 +1,11 @@
 """The learner protocol: all that the training pipeline asks of an estimator."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, Protocol, Self, TypeVar
 
+import polars as pl
 from sklearn.base import clone
 
 from widemargin.core.certificates import Certificate
@@ -17,6 +18,7 @@ from widemargin.model_selection.grids import mean_squared_norm
 from widemargin.model_selection.splits import Fold, RowMetadata
 from widemargin.model_selection.tuner import HeldOutScorer, Params, Tuner
 from widemargin.preprocessing.knots import NumberEncoding
+from widemargin.preprocessing.table import TableEncoder
 from widemargin.tasks.base import Targets, Task
 
 FittedModel = TypeVar("FittedModel", bound=Model, covariant=True)
@@ -39,6 +41,14 @@ class Capabilities:
 
 
 @dataclass(frozen=True, eq=False)
+class Table:
+    """The rows of a table, and the encoder that was fitted to them."""
+
+    frame: pl.DataFrame
+    encoder: TableEncoder
+
+
+@dataclass(frozen=True, eq=False)
 class TrainingSet:
     """A feature matrix in memory, with its targets."""
 
@@ -46,6 +56,8 @@ class TrainingSet:
     y: Targets
     task: Task
     metadata: RowMetadata
+    table: Table | None = None
+    """What X was made from, for a learner that makes its own features."""
 
     @property
     def n_samples(self) -> int:
@@ -56,7 +68,7 @@ class TrainingSet:
         return mean_squared_norm(self.X)
 
     def take(self, rows: Integers) -> Self:
-        return replace(self, X=self.X[rows], y=self.y[rows], metadata=self.metadata[rows])
+        return type(self)(self.X[rows], self.y[rows], self.task, self.metadata[rows])
 
 
 @dataclass(frozen=True)
@@ -70,6 +82,10 @@ class FitResult:
     """What `learn` continues from, if it can."""
     score_scale: float = 1.0
     """The predictor's scores are this many times the held-out ones that calibrated it."""
+    encoder: TableEncoder | None = None
+    """What makes the predictor's features, if they are not those of the training set."""
+    parameters: Params = field(default_factory=dict)
+    """What the fit itself settled, for the record."""
 
 
 class Learner(Protocol):

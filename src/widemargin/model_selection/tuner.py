@@ -5,8 +5,9 @@ error rate, so fewer rows tell two settings apart, and it rewards ranking as wel
 regressor's loss is its mean squared, or absolute, error.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from widemargin.core.types import Floats
@@ -76,12 +77,32 @@ class Tuner:
     def trials_since_best(self) -> int:
         return next(k for k, trial in enumerate(self.trials[::-1]) if trial is self.best.trial)
 
-    def evaluate(self, *grid: Params) -> None:
-        """Cross-validate some settings. A learner may share work among those of one call."""
+    def evaluate(self, *grid: Params, min_errors: float = 0.0) -> None:
+        """Cross-validate some settings. A learner may share work among those of one call.
+
+        To become the best, a setting must also win by ``min_errors`` standard errors.
+        """
         for params, scores in zip(grid, self.cv.score(grid), strict=True):
             task, loss = self.task.calibrated(scores, self.cv.y, self.cv.sample_weight)
             trial = Trial(params, loss)
             self.trials.append(trial)
-            if self._best is None or loss < (1 - _MIN_IMPROVEMENT) * self._best.trial.loss:
-                self._best = Candidate(trial, task, scores)
+            candidate = Candidate(trial, task, scores)
+            if self._best is None or self._wins(candidate, min_errors):
+                self._best = candidate
             self._on_trial(trial)
+
+    def _wins(self, candidate: Candidate, min_errors: float) -> bool:
+        best = self.best
+        if not candidate.trial.loss < (1 - _MIN_IMPROVEMENT) * best.trial.loss:
+            return False
+        if not min_errors:
+            return True
+        old, new = (c.task.losses(c.scores, self.cv.y) for c in (best, candidate))
+        error = paired_error(old - new, replace(self.cv.design, weights=self.cv.sample_weight))
+        return best.trial.loss - candidate.trial.loss > min_errors * error
+
+
+def paired_error(differences: Floats, design: SampleDesign) -> float:
+    """Return the standard error of the mean difference of two models' losses on the same rows."""
+    paired = replace(design, inflation=1.0)
+    return math.sqrt(paired.variance(differences - design.mean(differences)))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Matrix
@@ -18,10 +19,11 @@ from widemargin.inference.records import RankedLearner, Trial
 from widemargin.metrics.intervals import SampleDesign
 from widemargin.model_selection.learner import Learner, TrainingSet
 from widemargin.model_selection.splits import Fold, held_out_rows, make_folds
-from widemargin.model_selection.tuner import Tuner
+from widemargin.model_selection.tuner import Tuner, paired_error
+from widemargin.pipeline.additive_learner import obstacle
 from widemargin.pipeline.config import TrainConfig
 from widemargin.pipeline.dataset import Features, InMemoryDataset, InMemoryFeatures
-from widemargin.pipeline.registry import LEARNERS, make_learner
+from widemargin.pipeline.registry import ADDITIVE, LEARNERS, make_learner
 from widemargin.preprocessing.knots import NumberEncoding
 from widemargin.tasks.base import Targets, Task
 
@@ -78,6 +80,7 @@ def _suitable_learners(features: InMemoryFeatures) -> dict[str, Mapping[str, obj
         for name, entry in LEARNERS.items()
         if features.data.task.name in entry.estimators
         and (entry.auto_max_rows >= needed or (entry.large_params and not is_wide))
+        and not (name == ADDITIVE and obstacle(features.data, is_asked=False))
         and (entry.learner.capabilities.weighted or features.data.metadata.sample_weight is None)
     }
 
@@ -99,6 +102,8 @@ def _score_fold(
     for candidate in candidates:
         data, X_test = encode(candidate.learner.capabilities.numbers)
         fit = candidate.learner.fit(data, candidate.tuner.best.trial.parameters)
+        if fit.encoder and isinstance(dataset.inputs, pl.DataFrame):
+            X_test = fit.encoder.transform(dataset.inputs[fold.test])
         scores.append(fit.predictor.scores(X_test))
     return scores
 
@@ -110,17 +115,11 @@ def _rank(
     losses = {name: tasks[name].losses(scores[name], y) for name in scores}
     order = sorted(scores, key=lambda name: design.mean(losses[name]))
 
-    def standard_error(name: str) -> float:
-        """Paired by row, since a row that is hard for one learner is hard for all."""
-        differences = losses[name] - losses[order[0]]
-        paired = replace(design, inflation=1.0)
-        return math.sqrt(paired.variance(differences - design.mean(differences)))
-
     return tuple(
         RankedLearner(
             name,
             design.mean(losses[name]),
-            standard_error(name),
+            paired_error(losses[name] - losses[order[0]], design),
             tasks[name].metrics(tasks[name].outcomes(scores[name], y), design),
         )
         for name in order

@@ -16,6 +16,7 @@ from widemargin.inference.model import Columns, as_columns, as_read_options, lab
 from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.schema import Schema
 from widemargin.io.table import find_columns
+from widemargin.pipeline.shape import Monotone, Shape
 from widemargin.preprocessing.special import GivenCodes, check_codes
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import (
@@ -46,6 +47,7 @@ class TrainConfig:
     parameters: dict[str, object]
     map_label: dict[str, str]
     special: dict[str, tuple[float, ...]]
+    shape: Shape
     cost: dict[object, float]
     max_false_positives: FalsePositiveRate | None
     positive: object
@@ -75,6 +77,8 @@ class TrainConfig:
         time: str | int | None = None,
         weight: str | int | None = None,
         map_label: Mapping[object, object] | None = None,
+        monotone: Monotone | None = None,
+        pairs: int | None = None,
         memory: int | str | None = None,
         cluster: "Cluster | None" = None,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -106,6 +110,7 @@ class TrainConfig:
             parameters=dict(parameters or {}),
             map_label=label_map(map_label),
             special=check_codes(special),
+            shape=Shape.parse(monotone, pairs),
             cost=dict(cost or {}),
             max_false_positives=max_false_positives,
             positive=positive,

@@ -15,7 +15,7 @@ from widemargin.inference.records import Trial
 from widemargin.io.reader import read_training
 from widemargin.io.schema import Inputs, Schema
 from widemargin.io.sources import Source, name_of
-from widemargin.model_selection.learner import FitResult, Learner, TrainingSet
+from widemargin.model_selection.learner import FitResult, Learner, Table, TrainingSet
 from widemargin.model_selection.splits import RowMetadata
 from widemargin.model_selection.tuner import Params, Tuner
 from widemargin.pipeline.config import TrainConfig
@@ -164,7 +164,10 @@ class InMemoryDataset:
             )
             self.metadata = replace(self.metadata, groups=found.groups, n_copies=found.n_copies)
             self.validation = found.validation
-        data = TrainingSet(X, self.y, self.task, self.metadata)
+        table = None
+        if encoder and isinstance(self.inputs, pl.DataFrame):
+            table = Table(self.inputs, encoder)
+        data = TrainingSet(X, self.y, self.task, self.metadata, table)
         return InMemoryFeatures(data, self.validation, encoder, scaling)
 
     def _fit_preprocessor(

@@ -57,6 +57,8 @@ def check_streaming(config: TrainConfig) -> None:
         "special": (config.special or None, "give the codes to train, whose model learn continues"),
         "group": (config.roles.group, "it makes no folds"),
         "time": (config.roles.time, "it takes the rows in the order in which they come"),
+        "monotone": (config.shape.monotone or None, "its steps would not keep a curve monotone"),
+        "pairs": (config.shape.pairs, "it adds no terms"),
         "memory": (config.memory, "it already runs in constant memory"),
         "cluster": (config.cluster, "it takes the rows in order, on one machine"),
         "verbose": (config.verbose or None, "it reports its progress through logging"),
@@ -112,6 +114,11 @@ def check_resumable(model: TrainedModel, path: Path, config: TrainConfig, bits: 
     names = [column.name for column in model.schema.columns] or ["label"]
     roles = config.roles
     record = model.training
+    if "monotone" in record.parameters:
+        raise InputError(
+            f"{path} was trained with {option('monotone')}, which learn would not keep to. Train "
+            "it again on all the rows."
+        )
 
     def is_column(given: str | int, name: str) -> bool:
         return name_key(str(given)) in (name_key(name), str(names.index(name) + 1))

@@ -19,7 +19,7 @@ from widemargin.estimators.linear import LinearEstimator
 from widemargin.numerics.cache import cache_folder, can_save
 from widemargin.pipeline.initial_model import STREAMING_LEARNERS
 from widemargin.pipeline.learn import learn
-from widemargin.pipeline.registry import LEARNERS, learners_by_task
+from widemargin.pipeline.registry import ADDITIVE, LEARNERS, learners_by_task
 from widemargin.pipeline.train import train
 from widemargin.preprocessing.tokenizer import count_tokens
 
@@ -39,6 +39,9 @@ def precompile(names: Iterable[str] = ()) -> Path:
         for name in dict.fromkeys(names):
             _log.info("Compiling %s", name)
             with _quietly():
+                if name == ADDITIVE:
+                    _run_additive()
+                    continue
                 _run_estimators(name)
                 _run_commands(name, Path(folder))
     return cache
@@ -52,6 +55,13 @@ def _make_data(n_samples: int, n_features: int) -> tuple[np.ndarray, dict[str, n
     )
     y = X.sum(axis=1) + random.standard_normal(n_samples)
     return X, {"two": np.digitize(y, [0]), "three": np.digitize(y, [-1, 1]), "regression": y}
+
+
+def _run_additive() -> None:
+    X, targets = _make_data(300, 3)
+    table = pl.DataFrame(X).with_columns(before=X[:, 0] > 0, y=targets["two"])
+    table = table.insert_column(0, pl.Series("whole", X[:, 1].round()))
+    train(table, "y", model=ADDITIVE).predict(table)
 
 
 def _run_estimators(name: str) -> None:

@@ -10,19 +10,28 @@ from widemargin.core.options import option
 from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import Estimator
 from widemargin.estimators.kernel_regressor import KernelRegressor
-from widemargin.estimators.linear import LinearRegressor, LinearSVC, LogisticRegression
+from widemargin.estimators.linear import (
+    LinearEstimator,
+    LinearRegressor,
+    LinearSVC,
+    LogisticRegression,
+)
 from widemargin.estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
 from widemargin.estimators.svm import SVC, SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
+from widemargin.model_selection.learner import TrainingSet
 from widemargin.pipeline import learners
+from widemargin.pipeline.additive_learner import PARAMETERS, AdditiveLearner, obstacle
 from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.kernel_learner import MAX_EXACT_ROWS, KernelLearner
 from widemargin.pipeline.learners import EstimatorLearner
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.labels import UNKNOWN, Labels
+
+ADDITIVE = "additive"
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,11 @@ LEARNERS = {
         math.inf,
     ),
     "linear-regression": Entry(learners.LinearLearner, {"regression": LinearRegressor}, math.inf),
+    ADDITIVE: Entry(
+        AdditiveLearner,
+        {"classification": LogisticRegression, "regression": LinearRegressor},
+        math.inf,
+    ),
     "sgd": Entry(
         learners.SgdLearner, {"classification": SGDClassifier, "regression": SGDRegressor}
     ),
@@ -69,7 +83,7 @@ LEARNERS = {
     ),
     "network": Entry(learners.NetworkLearner, {"classification": ThresholdNetwork}),
 }
-"""Simplest first. The first that can do a task is that task's default."""
+"""Simplest first. The first that can do a task is its default, unless `prefers_additive`."""
 
 
 def learners_by_task(model: str | None, task: str | None) -> dict[TaskName, str]:
@@ -87,9 +101,36 @@ def learners_by_task(model: str | None, task: str | None) -> dict[TaskName, str]
     return {kind: name for kind, name in choices.items() if task in (None, kind)}
 
 
+def check_shape(config: TrainConfig) -> None:
+    """Refuse ``monotone=`` and ``pairs=`` for a learner that would not keep to them."""
+    if config.model in (None, ADDITIVE):
+        return
+    asked = config.shape.asked
+    entry = LEARNERS.get(str(config.model))
+    if config.shape.pairs == 0 and not (entry and entry.learner is learners.LinearLearner):
+        asked = asked or option("pairs")
+    if asked:
+        raise InputError(
+            f"{asked} is for the additive model, so leave out {option('model', config.model)}."
+        )
+
+
+def prefers_additive(config: TrainConfig, data: TrainingSet) -> bool:
+    """Whether the additive model is the default. A given C is taken for the linear learner's."""
+    if config.model is not None:
+        return False
+    has_parameters = config.parameters.keys() <= set(PARAMETERS) - {"C"}
+    return bool(config.shape.asked) or (has_parameters and not obstacle(data, is_asked=False))
+
+
 def make_learner(config: TrainConfig, task: Task) -> EstimatorLearner[Any]:
     """Return the learner that the user chose, or the task's default, with their parameters."""
     name = learners_by_task(config.model, config.task)[task.name]
+    if name == ADDITIVE and (unknown := min(config.parameters.keys() - PARAMETERS, default=None)):
+        raise InputError(
+            f"{config.shape.asked or option('model', name)} means the additive model, which has no "
+            f"parameter {unknown!r}. It has {', '.join(PARAMETERS)}."
+        )
     entry = LEARNERS[name]
     if config.roles.weight is not None and not entry.learner.capabilities.weighted:
         raise InputError(f"{option('model', name)} does not take {option('weight')}.")
@@ -97,6 +138,9 @@ def make_learner(config: TrainConfig, task: Task) -> EstimatorLearner[Any]:
     estimator = make_estimator(name, task.name, params)
     if isinstance(task, Classification) and isinstance(given := params.get("class_weight"), dict):
         estimator.set_params(class_weight=_by_code(given, task.labels))
+    if name == ADDITIVE:
+        assert isinstance(estimator, LinearEstimator)
+        return AdditiveLearner(name, estimator, params, config.shape)
     return entry.learner(name, estimator, params)
 
 

@@ -21,13 +21,15 @@ from widemargin.model_selection.learner import FitResult
 from widemargin.model_selection.tuner import Tuner
 from widemargin.numerics.memory import free_bytes
 from widemargin.numerics.threads import default_n_jobs
+from widemargin.pipeline.additive_learner import check_suitable
 from widemargin.pipeline.budget import estimate_memory, read_budget
 from widemargin.pipeline.compare import TunedLearner, compare_learners
 from widemargin.pipeline.config import AUTO, TrainConfig
-from widemargin.pipeline.dataset import Dataset, InMemoryDataset
+from widemargin.pipeline.dataset import Dataset, InMemoryDataset, InMemoryFeatures
 from widemargin.pipeline.drift_reference import with_drift_reference
 from widemargin.pipeline.learners import ignoring_convergence
-from widemargin.pipeline.registry import make_learner
+from widemargin.pipeline.registry import ADDITIVE, check_shape, make_learner, prefers_additive
+from widemargin.pipeline.shape import Monotone
 from widemargin.pipeline.sharded import ShardingUnsupportedError, open_sharded
 from widemargin.preprocessing.special import GivenCodes
 from widemargin.tasks.base import Task
@@ -61,6 +63,8 @@ def train(
     time: str | int | None = None,
     weight: str | int | None = None,
     map_label: Mapping[Any, Any] | None = None,
+    monotone: Monotone | None = None,
+    pairs: int | None = None,
     memory: int | str | None = None,
     cluster: "Cluster | None" = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -75,8 +79,8 @@ def train(
     target : str or int
         The column to predict: its name, or its position from 1. Needed if the table has names.
     model : str
-        The learner. By default "linear-svm", or "linear-regression" for regression. "auto"
-        compares those that suit the data.
+        The learner. By default "additive" for most tables, and otherwise "linear-svm", or
+        "linear-regression" for regression. "auto" compares those that suit the data.
     task : "classification", "multilabel" or "regression"
         The task, if the guess is wrong.
     parameters : dict
@@ -107,6 +111,12 @@ def train(
         matter. Like ``group`` and ``time``, it is not a feature, and prediction does not need it.
     map_label : dict
         Old labels and their new spellings. None leaves a label's rows out.
+    monotone : dict, or "auto"
+        For some numeric columns, "up" or "down": the only way that the event's probability, or the
+        prediction, may move as the column rises. "auto" takes a way from the data, for one column
+        or, alone, for all numbers. The column "*" stands for all numbers that are not named.
+    pairs : int
+        The most terms over two columns, by default 12. 0 keeps one curve for each column.
     memory : int or str
         A budget, such as "500MB", for the data that a process holds at once. Files that would not
         fit in it, or by default in the machine, are cached on disk and solved block by block.
@@ -147,12 +157,15 @@ def train(
         time=time,
         weight=weight,
         map_label=map_label,
+        monotone=monotone,
+        pairs=pairs,
         memory=memory,
         cluster=cluster,
         checkpoint=checkpoint,
         verbose=verbose,
         **read_options,
     )
+    check_shape(config)
     if config.checkpoint:
         check_not_input(config.checkpoint, source)
     n_jobs = check_n_jobs(config.parameters.get("n_jobs"))
@@ -193,7 +206,7 @@ def _train(dataset: Dataset, config: TrainConfig) -> TrainedModel:
     record = TrainingRecord(
         learner=learner.name,
         rows=features.n_samples,
-        parameters={**learner.params, **best.trial.parameters},
+        parameters={**learner.params, **best.trial.parameters, **fit.parameters},
         trials=tuple(tuned.tuner.trials),
         estimate=task.metrics(task.outcomes(best.scores, cv.y), cv.design),
         certificate=fit.certificate,
@@ -205,7 +218,7 @@ def _train(dataset: Dataset, config: TrainConfig) -> TrainedModel:
     )
     model = TrainedModel(
         dataset.schema,
-        features.encoder,
+        fit.encoder or features.encoder,
         features.scaling,
         _rescale_calibration(task, fit),
         fit.predictor,
@@ -224,11 +237,15 @@ def _tune(dataset: Dataset, config: TrainConfig) -> tuple[TunedLearner, tuple[Ra
         def on_trial(trial: Trial) -> None:
             show(None, str(trial))
 
+        config = replace(config, shape=config.shape.named(dataset.schema))
         if config.model == AUTO:
             assert isinstance(dataset, InMemoryDataset)
             return compare_learners(dataset, config, on_trial)
         learner = make_learner(config, dataset.task)
         features = dataset.encode(learner.capabilities.numbers)
+        if isinstance(features, InMemoryFeatures) and prefers_additive(config, features.data):
+            check_suitable(features.data, config.shape)
+            learner = make_learner(replace(config, model=ADDITIVE), dataset.task)
         return TunedLearner(learner, features, features.tune(learner, on_trial)), ()
 
 

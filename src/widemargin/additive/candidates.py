@@ -1,0 +1,193 @@
+"""The terms that a model could gain: finer steps of a curve, and two-way tables.
+
+A candidate is scored by its evidence: the rise in the log marginal likelihood if it were added to
+the quadratic model of the loss, ½·gᵀ(H + Λ)⁻¹g − ½·ln det(I + Λ⁻¹H). That takes two histograms,
+charges a term for its flexibility, and also picks its variance and its number of bands. A table is
+not charged for its two margins, which the model has already.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from scipy.linalg.lapack import dpbsv
+
+from widemargin.additive.axes import Column
+from widemargin.additive.histograms import add_pair_sums
+from widemargin.additive.problem import Point
+from widemargin.additive.terms import Cells, Term, local_term, neighbour_penalty
+from widemargin.core.types import Floats
+
+_FINE_INTERVALS = 128
+_BANDS = 8, 16, 32
+_SHORTLIST = 2  # times the number of pairs that may be added
+_MIN_EVIDENCE = 3.0
+_CURVE_INFLATION = 3.0  # of the variance: one Newton step understates a sharp peak
+_MIN_GAIN = 1e-4  # as a share of the objective
+_MIN_REFINEMENT = 1.2  # the factor by which twice the bands must raise the evidence
+_PRIOR_TO_DATA = 100 / 3.0 ** np.arange(10)  # ratios of the prior's precision to a mean cell's
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    cells: Cells
+    evidence: float
+    variance: float
+    values: Floats
+
+
+class _Penalised:
+    """A banded penalty Λ, and a diagonal Hessian H."""
+
+    def __init__(self, penalty: Floats, diagonal: Floats) -> None:
+        self.diagonal = diagonal
+        self._penalty = penalty
+        self._log_root = np.log(dpbsv(penalty, diagonal, lower=True)[0][0]).sum()
+
+    def solve(self, variance: float, gradient: Floats) -> tuple[float, Floats]:
+        """Return ½·ln det(I + Λ⁻¹H) and (H + Λ)⁻¹g, where Λ is divided by the variance."""
+        matrix = self._penalty.copy(order="F")
+        matrix[0] += variance * self.diagonal
+        factor, values, _ = dpbsv(matrix, variance * gradient, lower=True, overwrite_ab=True)
+        return float(np.log(factor[0]).sum() - self._log_root), values
+
+
+def finer_steps(
+    columns: Sequence[Column], point: Point, directions: Sequence[int], n_coef: int
+) -> Iterator[Term]:
+    """Yield finer steps for the free curves that they clearly help, within ``n_coef`` in all."""
+    queue = [
+        _score(Cells.of((at,), (column.knots(_FINE_INTERVALS),)), point.betas, point.curvatures)
+        for at, column in enumerate(columns)
+        if len(column.values) > 2 and not directions[at]
+    ]
+    for chosen in _select(queue, point, n_coef, len(queue)):
+        yield local_term(chosen.cells, _CURVE_INFLATION * chosen.variance)
+
+
+def tables(
+    columns: Sequence[Column],
+    point: Point,
+    directions: Sequence[int],
+    n_coef: int,
+    n_pairs: int,
+    taken: Collection[tuple[int, ...]],
+) -> Iterator[Term]:
+    """Yield tables for up to ``n_pairs`` new pairs that clearly help, within ``n_coef`` in all."""
+
+    def table(pair: tuple[int, ...]) -> _Candidate:
+        # The steps of a monotone table are dense, and too slow to solve for on a fine grid.
+        resolutions = _BANDS[:1] if any(directions[at] for at in pair) else _BANDS
+        grids = (Cells.of(pair, tuple(columns[at].bands(n) for at in pair)) for n in resolutions)
+        candidates = (_score(cells, point.betas, point.curvatures) for cells in grids)
+        best = next(candidates)
+        while best.evidence >= _MIN_EVIDENCE and (finer := next(candidates, None)):
+            if finer.evidence < _MIN_REFINEMENT * best.evidence:
+                break
+            best = finer
+        return best
+
+    ranked = _rank_pairs(columns, point.betas, point.curvatures)
+    shortlist = [pair for pair in ranked if pair not in taken][: _SHORTLIST * n_pairs]
+    queue = list(map(table, shortlist))
+    for chosen in islice(_select(queue, point, n_coef, len(ranked)), n_pairs):
+        saturates = _cross_trend(chosen, point.curvatures, directions) < 0
+        yield local_term(chosen.cells, chosen.variance).monotone(directions, saturates=saturates)
+
+
+def _select(
+    queue: list[_Candidate], point: Point, n_coef: int, n_tried: int
+) -> Iterator[_Candidate]:
+    """Yield candidates, best first, each scored on the gradient that those before it leave.
+
+    The selection is lazy (Minoux, 1978): only the leader is scored again. The more were tried, the
+    more evidence it takes, since noise gives one in eᵏ of them an evidence of k.
+    """
+    betas = point.betas.copy()
+    least = max(_MIN_EVIDENCE, math.log1p(n_tried), _MIN_GAIN * point.objective)
+    while queue := sorted((c for c in queue if c.evidence >= least), key=lambda c: c.evidence):
+        cells = queue.pop().cells
+        if cells.size > n_coef:
+            continue
+        leader = _score(cells, betas, point.curvatures)
+        if leader.evidence < (queue[-1].evidence if queue else least):
+            queue.append(leader)
+            continue
+        n_coef -= cells.size
+        change = np.zeros(len(betas))
+        cells.add_scores(leader.values, change)
+        betas -= point.curvatures * change
+        yield leader
+
+
+def _cross_trend(table: _Candidate, curvatures: Floats, directions: Sequence[int]) -> float:
+    """Return a number that is positive if a table's two monotone columns reinforce each other."""
+    cells = table.cells
+    if not all(directions[at] for at in cells.columns):
+        return 0.0
+    first, second = cells.axes
+    by_cell = np.reshape([cells.sums(curvatures), table.values], (2, first.size, second.size))
+    masses, values = by_cell[:, first.n_levels :, second.n_levels :]
+    rows, columns = (
+        directions[at] * (axis.positions - np.average(axis.positions, weights=margin + 1e-12))
+        for at, axis, margin in zip(
+            cells.columns, cells.axes, (masses.sum(axis=1), masses.sum(axis=0)), strict=True
+        )
+    )
+    return float(rows @ (masses * values) @ columns)
+
+
+def _score(cells: Cells, betas: Floats, curvatures: Floats) -> _Candidate:
+    """Return a candidate at its best variance. A curve's H is lumped on to its diagonal."""
+    gradient = cells.sums(betas)
+    diagonal = cells.sums(curvatures)
+    own = _Penalised(neighbour_penalty(cells.axes, cells.ridge), diagonal)
+    margins = list(_margins(cells, diagonal))
+    best = _Candidate(cells, -np.inf, 1.0, gradient)
+    for ratio in _PRIOR_TO_DATA:
+        variance = 1 / (ratio * max(float(diagonal.mean()), 1e-6))
+        charge, values = own.solve(variance, gradient)
+        charge -= sum(sign * part.solve(variance, part.diagonal)[0] for sign, part in margins)
+        evidence = float(gradient @ values / 2 - charge)
+        if evidence > best.evidence:
+            best = _Candidate(cells, evidence, variance, values)
+        elif margins:  # a curve's evidence may dip and rise again, if its rows are mostly one value
+            break
+    return best
+
+
+def _margins(cells: Cells, diagonal: Floats) -> Iterator[tuple[int, _Penalised]]:
+    """Yield the parts of a table that the curves already span, with signs that count each once."""
+    if len(cells.axes) == 1:
+        return
+    first, second = cells.axes
+    by_cell = diagonal.reshape(first.size, second.size)
+    # Along an axis on which a function is constant, only the ridge on its levels is left.
+    ridges = [axis.n_levels / axis.size for axis in (first, second)]
+    for at, axis in enumerate(cells.axes):
+        penalty = neighbour_penalty((axis,), cells.ridge + ridges[1 - at]) * cells.size / axis.size
+        yield 1, _Penalised(penalty, by_cell.sum(axis=1 - at))
+    penalty = np.array([[(cells.ridge + sum(ridges)) * cells.size]])
+    yield -1, _Penalised(penalty, diagonal.sum(keepdims=True))
+
+
+def _rank_pairs(
+    columns: Sequence[Column], betas: Floats, curvatures: Floats
+) -> list[tuple[int, ...]]:
+    """Return all pairs of columns, by the evidence for a coarse table of independent cells."""
+    axes = [column.bands(_BANDS[0]) for column in columns]
+    codes = np.stack([axis.codes for axis in axes])
+    size = max(axis.size for axis in axes)
+    total = max(float(curvatures.sum()), 1e-6)
+    variances = size**2 / total / _PRIOR_TO_DATA[:8:2, None, None, None]
+    evidence: dict[tuple[int, ...], float] = {}
+    for first in range(1, len(columns)):
+        sums = np.zeros((first, size, size, 2))
+        add_pair_sums(codes, betas, curvatures, first, sums)
+        spreads = 1 + variances * sums[..., 1]
+        by_cell = variances * sums[..., 0] ** 2 / spreads - np.log(spreads)
+        for second, value in enumerate(by_cell.sum(axis=(2, 3)).max(axis=0).tolist()):
+            evidence[second, first] = value
+    return sorted(evidence, key=lambda pair: -evidence[pair])

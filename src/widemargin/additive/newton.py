@@ -1,0 +1,152 @@
+"""Projected Newton's method, which keeps a Hessian for as long as it gives quick progress.
+
+Each step minimises the quadratic model within the bounds, by block principal pivoting (Júdice and
+Pires, 1994), and then backtracks.
+"""
+
+import math
+from collections.abc import Generator, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg.blas import dsymv, dtrsv
+from scipy.linalg.lapack import dpotrf
+
+from widemargin.additive.problem import Point, Problem
+from widemargin.core.certificates import GapCertificate, StopReason
+from widemargin.core.driver import Limits, Record, Step, drive, estimate_progress
+from widemargin.core.types import Floats
+from widemargin.numerics.losses import SQUARED_ERROR
+
+_ROUGH_TOL = 2e-5
+_SLOW = 0.6  # the ratio of successive decreases at which the Hessian is computed again
+_ARMIJO = 1e-4
+_MAX_HALVINGS = 30
+_MAX_PIVOTS = 200
+_PATIENCE = 5
+_JITTER = 1e-12
+
+
+def cholesky(hessian: Floats) -> Floats:
+    """Return the lower factor, from the upper triangle, which it overwrites."""
+    hessian[np.diag_indices_from(hessian)] *= 1 + _JITTER
+    factor, _ = dpotrf(hessian.T, lower=True, clean=False, overwrite_a=True)
+    return np.asarray(factor)
+
+
+def solve(factor: Floats, vector: Floats) -> Floats:
+    return np.asarray(dtrsv(factor, dtrsv(factor, vector, lower=True), lower=True, trans=True))
+
+
+def line_search(problem: Problem, point: Point, target: Floats) -> Point:
+    """Return a better point on the way to ``target``, or ``point`` itself if there is none."""
+    slope = float(point.gradient @ (target - point.coef))
+    for share in 0.5 ** np.arange(_MAX_HALVINGS if slope < 0 else 0):
+        trial = problem.at((1 - share) * point.coef + share * target)
+        if trial.objective < point.objective + _ARMIJO * share * slope:
+            return trial
+    return point
+
+
+def solve_roughly(problem: Problem, coef: Floats, gram: Floats | None = None) -> Point:
+    """Return a point that is near enough to the optimum to score held-out rows.
+
+    ``gram`` is the Hessian of the loss at a point nearby, if it is known.
+    """
+    point = problem.at(coef)
+    for better in _descend(problem, point, gram):
+        decrease = point.objective - better.objective
+        point = better
+        if decrease <= _ROUGH_TOL * point.objective or problem.loss == SQUARED_ERROR:
+            break
+    return point
+
+
+def solve_certified(
+    problem: Problem, coef: Floats, tol: float, limits: Limits
+) -> tuple[Point, GapCertificate, list[Record]]:
+    """Return a point whose relative duality gap is at most ``tol``, unless a limit comes first."""
+
+    def step(point: Point, otherwise: StopReason | None = None) -> Step[Point]:
+        slack = min(problem.duality_gap(point), point.objective)  # no objective is below 0
+        gap = slack / point.objective if slack else 0.0
+        record: Record = {
+            "objective": point.objective,
+            "lower_bound": point.objective - slack,
+            "gap": gap,
+        }
+        reason = "converged" if gap <= tol else otherwise
+        return Step(point, record, estimate_progress(gap, tol), reason)
+
+    def steps() -> Generator[Step[Point], None, None]:
+        point = problem.at(coef)
+        for point in _descend(problem, point):  # noqa: B020
+            yield step(point)
+        yield step(point, "stalled")
+
+    outcome = drive(steps(), limits)
+    bounds = (float(outcome.history[-1][name]) for name in ("objective", "lower_bound", "gap"))
+    certificate = GapCertificate(outcome.stop_reason == "converged", outcome.stop_reason, *bounds)
+    return outcome.state, certificate, outcome.history
+
+
+def _descend(problem: Problem, point: Point, gram: Floats | None = None) -> Iterator[Point]:
+    """Yield ever better points, until not even a new Hessian gives one."""
+    while True:
+        hessian = problem.add_penalty(
+            problem.gram(point.curvatures) if gram is None else gram.copy()
+        )
+        model = _QuadraticModel(hessian, problem.is_bounded)
+        start = point
+        last_decrease = math.inf
+        while (better := line_search(problem, point, model.minimiser(point))) is not point:
+            decrease = point.objective - better.objective
+            point = better
+            yield point
+            if decrease > _SLOW * last_decrease:
+                break
+            last_decrease = decrease
+        if point is start and gram is None:
+            return
+        gram = None
+
+
+class _QuadraticModel:
+    """A Hessian, and the factor of its part for the coefficients that are not held at 0."""
+
+    def __init__(self, hessian: Floats, is_bounded: NDArray[np.bool_]) -> None:
+        self._hessian = hessian
+        self._is_bounded = is_bounded
+        self._is_held: NDArray[np.bool_] | None = None
+        self._factor = np.empty((0, 0)) if is_bounded.any() else cholesky(hessian)
+
+    def minimiser(self, point: Point) -> Floats:
+        if not self._is_bounded.any():
+            return point.coef - solve(self._factor, point.gradient)
+        linear = self._times(point.coef) - point.gradient
+        is_held = self._is_bounded & (point.coef == 0) if self._is_held is None else self._is_held
+        fewest = len(linear)
+        patience = _PATIENCE
+        for _ in range(_MAX_PIVOTS):
+            coef = self._solve_free(is_held, linear)
+            is_wrong = np.where(is_held, self._times(coef) < linear, self._is_bounded & (coef < 0))
+            wrong = np.flatnonzero(is_wrong)
+            if not len(wrong):
+                break
+            patience = _PATIENCE if len(wrong) < fewest else patience - 1
+            fewest = min(fewest, len(wrong))
+            if patience < 0:  # Murty's rule cannot cycle
+                is_wrong[wrong[:-1]] = False
+            is_held = is_held ^ is_wrong
+        return np.where(self._is_bounded, coef.clip(min=0), coef)
+
+    def _times(self, coef: Floats) -> Floats:
+        return np.asarray(dsymv(1.0, self._hessian.T, coef, lower=True))
+
+    def _solve_free(self, is_held: NDArray[np.bool_], linear: Floats) -> Floats:
+        if is_held is not self._is_held:
+            self._factor = cholesky(self._hessian[np.ix_(~is_held, ~is_held)])
+            self._is_held = is_held
+        coef = np.zeros(len(linear))
+        coef[~is_held] = solve(self._factor, linear[~is_held])
+        return coef

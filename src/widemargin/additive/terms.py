@@ -1,0 +1,159 @@
+"""The terms of an additive model. Each has a value at every point of its axes, and a penalty.
+
+A penalty is ½·wᵀ·precision·w / variance, the negative logarithm of a Gaussian prior.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import block_diag
+
+from widemargin.additive.axes import Axis, Codes, Fractions
+from widemargin.additive.histograms import add_scores, add_sums
+from widemargin.core.types import Floats
+
+_INTERCEPT_VARIANCE = 100.0
+_LEVEL_PRECISION = 20.0
+_SLOPE_LENGTH = 0.25  # in positions: the distance over which a curve's slope persists
+_ROUGHNESS = 0.05
+_FULL_INTERVALS = 3  # a curve with fewer is expected to rise less
+_CURVE_RIDGE = 0.1
+_TABLE_RIDGE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The points of one axis, or the cells of two, and the place of each row among them."""
+
+    columns: tuple[int, ...]
+    axes: tuple[Axis, ...]
+    codes: Codes
+    fractions: Fractions | None = None
+
+    @classmethod
+    def of(cls, columns: tuple[int, ...], axes: tuple[Axis, ...]) -> Self:
+        if len(axes) == 1:
+            return cls(columns, axes, axes[0].codes, axes[0].fractions)
+        first, second = axes
+        return cls(columns, axes, first.codes * np.uint16(second.size) + second.codes)
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(axis.size for axis in self.axes)
+
+    @property
+    def ridge(self) -> float:
+        """The weight of the cells' own values in their `neighbour_penalty`."""
+        return _TABLE_RIDGE if len(self.axes) == 2 else _CURVE_RIDGE
+
+    def add_scores(self, values: Floats, scores: Floats) -> None:
+        """Add to each row's score the value at its place."""
+        add_scores(self.codes, self.fractions, values, scores)
+
+    def sums(self, weights: Floats) -> Floats:
+        """Return the total weight of the rows at each point."""
+        sums = np.zeros(self.size)
+        add_sums(self.codes, self.fractions, weights, sums)
+        return sums
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A function of one column or two, whose values are ``basis`` times its coefficients."""
+
+    cells: Cells
+    precision: Floats
+    variance: float
+    basis: Floats | None = None
+    """None stands for the identity."""
+    is_bounded: NDArray[np.bool_] | bool = False
+    """Whether each coefficient must be at least 0."""
+
+    def values(self, coef: Floats) -> Floats:
+        return coef if self.basis is None else self.basis @ coef
+
+    def to_basis(self, sums: Floats) -> Floats:
+        """Return sums by point as sums by coefficient."""
+        return sums if self.basis is None else self.basis.T @ sums
+
+    def monotone(self, directions: Sequence[int], *, saturates: bool = False) -> Self:
+        """Return the term in a basis of steps, each of which goes its column's way, 1 or −1.
+
+        A product of steps that are not negative is monotone along both axes, and so is any sum of
+        them with coefficients that are not negative. In such a table the two columns reinforce each
+        other. One that ``saturates`` is its mirror image: minus the products of opposite steps.
+        """
+        flip = -1 if saturates else 1
+        signs = [flip * directions[column] for column in self.cells.columns]
+        if not any(signs):
+            return self
+        bases, is_step = zip(*map(_steps, self.cells.axes, signs), strict=True)
+        basis = flip * reduce(np.kron, bases)
+        is_bounded = reduce(np.logical_or.outer, is_step).ravel()
+        precision = basis.T @ self.precision @ basis
+        return replace(self, precision=precision, basis=basis, is_bounded=is_bounded)
+
+
+def intercept(n_samples: int) -> Term:
+    """Return the constant term. Its penalty is slight, and keeps the dual free of constraints."""
+    return Term(Cells((), (), np.zeros(n_samples, np.uint16)), np.ones((1, 1)), _INTERCEPT_VARIANCE)
+
+
+def smooth_curve(column: int, axis: Axis) -> Term:
+    """Return a column's main term, with a ridge on its levels and on the mean of its curve.
+
+    The curve's slope is an Ornstein-Uhlenbeck process, which penalises it and its changes.
+    """
+    widths = np.diff(axis.positions)
+    centres = axis.positions[1:] - widths / 2
+    correlations = np.exp(-np.abs(centres[:, None] - centres) / _SLOPE_LENGTH)
+    covariance = np.outer(widths, widths) * correlations + np.diag(_ROUGHNESS * widths)
+    covariance *= min(1, len(widths) / _FULL_INTERVALS)
+    differences = np.diff(np.eye(len(axis.points)), axis=0)
+    curve = differences.T @ np.linalg.solve(covariance, differences)
+    curve += _LEVEL_PRECISION / max(len(axis.points), 1)
+    precision = block_diag(_LEVEL_PRECISION * np.eye(axis.n_levels), curve)
+    return Term(Cells.of((column,), (axis,)), precision, 1.0)
+
+
+def neighbour_penalty(axes: Sequence[Axis], ridge: float) -> Floats:
+    """Return a penalty on the differences of neighbouring cells, plus a ridge.
+
+    The matrix is banded, and row k of the result is its k-th diagonal, as LAPACK stores it.
+    """
+    shape = [axis.size for axis in axes]
+    bands = np.zeros((math.prod(shape[1:]) + 1, *shape))
+    bands[0] = ridge
+    for at, axis in enumerate(axes):
+        along = np.moveaxis(bands, at + 1, -1)
+        along[0, ..., : axis.n_levels] += 1
+        along[0, ..., axis.n_levels : -1] += 1
+        along[0, ..., axis.n_levels + 1 :] += 1
+        along[math.prod(shape[at + 1 :]), ..., axis.n_levels : -1] -= 1
+    return bands.reshape(len(bands), -1)
+
+
+def local_term(cells: Cells, variance: float) -> Term:
+    """Return finer steps of a curve, or a two-way table, under the `neighbour_penalty`."""
+    precision = np.zeros((cells.size, cells.size))
+    for offset, band in enumerate(neighbour_penalty(cells.axes, cells.ridge)[: cells.size]):
+        rows = np.arange(cells.size - offset)
+        precision[rows, rows + offset] = band[rows]
+        precision[rows + offset, rows] = band[rows]
+    return Term(cells, precision, variance)
+
+
+def _steps(axis: Axis, sign: int) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return a basis for one axis, and which of its functions are steps."""
+    basis = np.eye(axis.size)
+    is_step = np.zeros(axis.size, np.bool_)
+    if sign:
+        ordered = slice(axis.n_levels, None)
+        basis[ordered, ordered] = np.tri(len(axis.points))[::sign]
+        is_step[axis.n_levels + 1 :] = True
+    return basis, is_step

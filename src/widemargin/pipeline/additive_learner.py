@@ -1,0 +1,203 @@
+"""The `Learner` of the additive model, which is the default for most tables."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.additive.growth import PAIRS_PER_ROUND, Design, Stage, count_intervals
+from widemargin.additive.newton import solve_certified
+from widemargin.core.exceptions import InputError
+from widemargin.core.options import option
+from widemargin.core.types import Floats
+from widemargin.estimators import parameters
+from widemargin.estimators.base import warn_unless_converged
+from widemargin.estimators.linear import LinearEstimator
+from widemargin.inference.records import Trial
+from widemargin.model_selection import grids
+from widemargin.model_selection.learner import Capabilities, FitResult, TrainingSet
+from widemargin.model_selection.splits import Fold, sample_rows
+from widemargin.model_selection.tuner import HeldOutScorer, Params, Tuner
+from widemargin.numerics.losses import LOG_LOSS, SQUARED_ERROR
+from widemargin.numerics.threads import ThreadPool, thread_pool
+from widemargin.pipeline.additive_encoding import as_columns, as_linear_model
+from widemargin.pipeline.learners import LinearLearner
+from widemargin.pipeline.shape import Shape, describe_directions
+from widemargin.tasks.classification import Classification
+
+PARAMETERS = (
+    "C",
+    "class_weight",
+    "max_iter",
+    "max_time",
+    "n_jobs",
+    "random_state",
+    "tol",
+    "verbose",
+)
+"""Those of the linear estimators that the additive model has too."""
+
+_CLEAR_WIN = 1.5  # in standard errors
+_SMALLEST_C = 1e-3
+_MIN_THREADED_ROWS = 5000
+_NORM_SAMPLE_SIZE = 1000
+# The most columns and coefficients. Time is quadratic in the first, and cubic in the second.
+_LIMITS = 300, 4000
+_DEFAULT_LIMITS = 60, 800
+
+
+def obstacle(data: TrainingSet, *, is_asked: bool) -> str | None:
+    """Return what the additive model needs and the data lack. Unasked, it takes only quick jobs."""
+    if data.table is None or data.table.encoder.texts:
+        return "a table of numbers and categories, with no text"
+    if data.task.name == "multilabel" or data.task.n_scores > 1:
+        return "a target of two classes, or of numbers"
+    numbers = data.table.encoder.numbers
+    categories = data.table.encoder.categories
+    n_columns = len(numbers) + len(categories)
+    n_knots = count_intervals(data.n_samples, n_columns) + 1
+    n_coef = np.where(numbers.n_knots > 8, n_knots, numbers.n_knots).sum() + categories.n_features
+    max_columns, max_coef = _LIMITS if is_asked else _DEFAULT_LIMITS
+    if n_columns > max_columns or n_coef > max_coef:
+        return f"at most {max_columns} columns, with {max_coef:,} knots and levels in all"
+    return None
+
+
+def check_suitable(data: TrainingSet, shape: Shape) -> None:
+    """Refuse, by the option that asked for it, data that the additive model cannot take."""
+    if needed := obstacle(data, is_asked=True):
+        raise InputError(f"{shape.asked or option('model', 'additive')} needs {needed}.")
+    assert data.table is not None
+    shape.check_columns(data.table.encoder)
+
+
+class AdditiveLearner(LinearLearner):
+    """Grows a model in each fold, on its own rows, for as many rounds as lower the held-out loss.
+
+    Its estimator is never fitted. It checks the parameters, and says how `learn` continues.
+    """
+
+    capabilities = Capabilities()
+
+    def __init__(
+        self, name: str, estimator: LinearEstimator, params: Mapping[str, object], shape: Shape
+    ) -> None:
+        super().__init__(name, estimator, params)
+        self._shape = shape
+        self._max_pairs = PAIRS_PER_ROUND if shape.pairs is None else shape.pairs
+        self._last_design: tuple[TrainingSet, Design] | None = None
+
+    def tune(self, data: TrainingSet, on_trial: Callable[[Trial], None]) -> Tuner:
+        check_suitable(data, self._shape)
+        return super().tune(data, on_trial)
+
+    def search(self, tuner: Tuner, data: object) -> None:
+        """Lower C while that helps, as it does if rows are not independent. Then add rounds."""
+        C = self.estimator.C
+        tuner.evaluate({"C": C, "rounds": 0})
+        while "C" not in self.params and tuner.trials_since_best == 0 and C > _SMALLEST_C:
+            C /= grids.GRID_FACTOR
+            tuner.evaluate({"C": C, "rounds": 0})
+        for rounds in range(1, 1 + max(1, math.ceil(self._max_pairs / PAIRS_PER_ROUND))):
+            tuner.evaluate(tuner.best.trial.parameters | {"rounds": rounds}, min_errors=_CLEAR_WIN)
+            if tuner.trials_since_best:
+                break
+
+    def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
+        design = self._design(data)
+        factors = self._row_factors(data)
+        centre, unit = _standardisation(data)
+        stages: dict[int, Stage] = {}
+
+        def score(grid: Sequence[Params]) -> Iterator[Floats]:
+            for params in grid:
+                with thread_pool(self._n_jobs(data)) as pool:
+                    jobs = [(k, params, pool) for k in range(len(folds))]
+                    scores = np.concatenate(list(pool.map(score_fold, jobs)))
+                yield centre + unit * scores[:, None]
+
+        def score_fold(job: tuple[int, Params, ThreadPool]) -> Floats:
+            k, params, pool = job
+            if k not in stages:
+                stages[k] = Stage.start(design, folds[k].train_weight * factors)
+            pool.raise_if_cancelled()
+            stages[k] = _advanced(stages[k], params)
+            return stages[k].point.scores[folds[k].test]
+
+        return score
+
+    def fit(self, data: TrainingSet, params: Params, *, verbose: bool = False) -> FitResult:
+        assert data.table is not None
+        weights = self._row_factors(data)
+        if data.metadata.sample_weight is not None:
+            weights = weights * data.metadata.sample_weight
+        limits = parameters.limits(self.estimator)
+        limits = replace(limits, verbose=verbose or limits.verbose)
+        with thread_pool(1):
+            stage = _advanced(Stage.start(self._design(data), weights), params)
+            point, certificate, history = solve_certified(
+                stage.problem, stage.point.coef, self.estimator.tol, limits
+            )
+        warn_unless_converged(self.estimator, certificate)
+        stage = replace(stage, point=point)
+        encoder, model = as_linear_model(data.table, stage, *_standardisation(data))
+        result = FitResult(model, certificate, history, encoder=encoder)
+        if self._shape.monotone:
+            ways = describe_directions(encoder, stage.directions, _event_sign(data))
+            return replace(result, parameters={"monotone": ways})
+        rows = sample_rows(data.n_samples, self._seed, _NORM_SAMPLE_SIZE)
+        squared_norm = grids.mean_squared_norm(encoder.transform(data.table.frame[rows]))
+        summary = _Summary(data.n_samples, squared_norm)
+        factors = self._class_factors(data)
+        state = self.online_state({}, data.task, summary, encoder.n_features, factors)
+        return replace(result, online_state=state)
+
+    def _design(self, data: TrainingSet) -> Design:
+        """Return the rows as codes, which the folds and the final fit share."""
+        if self._last_design is None or self._last_design[0] is not data:
+            assert data.table is not None
+            centre, unit = _standardisation(data)
+            is_regression = data.task.name == "regression"
+            design = Design(
+                as_columns(data.table.encoder, data.table.frame),
+                SQUARED_ERROR if is_regression else LOG_LOSS,
+                (data.y - centre) / unit if is_regression else 2.0 * data.y - 1,
+                self._shape.directions(data.table.encoder, _event_sign(data)),
+                self._max_pairs,
+            )
+            self._last_design = data, design
+        return self._last_design[1]
+
+    def _row_factors(self, data: TrainingSet) -> Floats:
+        factors = self._class_factors(data)
+        return np.ones(data.n_samples) if factors is None else factors[data.y]
+
+    def _n_jobs(self, data: TrainingSet) -> int | None:
+        is_small = data.n_samples < _MIN_THREADED_ROWS
+        return 1 if is_small else parameters.check_n_jobs(self.estimator.n_jobs)
+
+
+class _Summary(NamedTuple):
+    n_samples: int
+    mean_squared_norm: float
+
+
+def _advanced(stage: Stage, params: Params) -> Stage:
+    stage = stage.with_C(params["C"])
+    while stage.rounds < params["rounds"]:
+        stage = stage.grown()
+    return stage
+
+
+def _standardisation(data: TrainingSet) -> tuple[float, float]:
+    """Return the centre and the unit of the scores that the model is solved in."""
+    if data.task.name == "regression":
+        return float(data.y.mean()), float(data.y.std()) or 1.0
+    return 0.0, 1.0
+
+
+def _event_sign(data: TrainingSet) -> int:
+    """Return −1 if a higher score makes the event less likely. Scores are the second class's."""
+    return -1 if isinstance(data.task, Classification) and data.task.positive == 0 else 1
