@@ -11,7 +11,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 @pytest.mark.parametrize(
     ("name", "says", "writes"),
     [
-        ("credit_approval", "Left out as ids or row numbers: Loan ID", "credit.html"),
+        ("credit_approval", "Stability index of the score", "credit.html"),
         ("spam_filter", "Inbox: ham spam ham", "inbox.mbox"),
         ("textbook_tour", "against a bound of", "perceptron.gif"),
     ],
