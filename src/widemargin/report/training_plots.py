@@ -51,10 +51,11 @@ def _plot_path(training: TrainingRecord) -> Plot:
         curves[others][trial.parameters[name]] = trial.loss
     final = training.parameters.items()
     chosen = next(trial for trial in reversed(training.trials) if trial.parameters.items() <= final)
-    by_gamma = ", with a line for each gamma" if len(curves) > 1 else ""
+    other_names = " and ".join(sorted({other for key in curves for other, _ in key}))
+    lines = f", with a line for each value of {other_names}" if len(curves) > 1 else ""
     plot = Plot(
         "Regularisation path",
-        f"The cross-validated loss for each {name}{by_gamma}. The chosen value is circled.",
+        f"The cross-validated loss for each {name}{lines}. The chosen value is circled.",
     )
     with draw(plot, name, "Held-out loss") as axes:
         for losses in curves.values():
