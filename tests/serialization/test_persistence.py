@@ -39,8 +39,11 @@ def saved(tmp_path_factory):
     return path
 
 
-def test_a_loaded_model_is_whole_and_saves_to_the_same_bytes(saved, tmp_path):
-    live, loaded = train(TABLE, "y"), load(saved)
+def test_a_loaded_model_is_whole_and_saves_to_the_same_bytes(tmp_path):
+    live = train(TABLE, "y")
+    saved = tmp_path / "model.wm"
+    save(live, saved)
+    loaded = load(saved)
     assert_array_equal(loaded.predict_proba(TABLE), live.predict_proba(TABLE))
     assert_array_equal(loaded.predict(TABLE), live.predict(TABLE), strict=True)
     assert (loaded.training, loaded.schema) == (live.training, live.schema)
