@@ -6,6 +6,7 @@ Pires, 1994), and then backtracks.
 
 import math
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,7 +68,7 @@ def solve_certified(
 ) -> tuple[Point, GapCertificate, list[Record]]:
     """Return a point whose relative duality gap is at most ``tol``, unless a limit comes first."""
 
-    def step(point: Point, otherwise: StopReason | None = None) -> Step[Point]:
+    def step(point: Point) -> Step[Point]:
         slack = min(problem.duality_gap(point), point.objective)  # no objective is below 0
         gap = slack / point.objective if slack else 0.0
         record: Record = {
@@ -75,14 +76,17 @@ def solve_certified(
             "lower_bound": point.objective - slack,
             "gap": gap,
         }
-        reason = "converged" if gap <= tol else otherwise
+        reason: StopReason | None = "converged" if gap <= tol else None
         return Step(point, record, estimate_progress(gap, tol), reason)
 
     def steps() -> Generator[Step[Point], None, None]:
-        point = problem.at(coef)
-        for point in _descend(problem, point):  # noqa: B020
-            yield step(point)
-        yield step(point, "stalled")
+        last = step(problem.at(coef))
+        if last.stop_reason:  # a warm start may need no Hessian
+            yield last
+        for point in _descend(problem, last.state):
+            last = step(point)
+            yield last
+        yield replace(last, stop_reason="stalled")
 
     outcome = drive(steps(), limits)
     bounds = (float(outcome.history[-1][name]) for name in ("objective", "lower_bound", "gap"))

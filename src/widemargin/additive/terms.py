@@ -19,7 +19,7 @@ from widemargin.core.types import Floats
 
 _INTERCEPT_VARIANCE = 100.0
 _LEVEL_PRECISION = 20.0
-_SLOPE_LENGTH = 0.25  # in positions: the distance over which a curve's slope persists
+_SLOPE_LENGTH = 0.5  # in positions: the distance over which a curve's slope persists
 _ROUGHNESS = 0.05
 _FULL_INTERVALS = 3  # a curve with fewer is expected to rise less
 _CURVE_RIDGE = 0.1
