@@ -19,7 +19,7 @@ from widemargin.numerics.losses import LOG_LOSS
 
 PAIRS_PER_ROUND = 12
 
-_MAX_NEW_COEF = 1500  # the time of a Newton step is cubic in the coefficients
+_MAX_NEW_COEF = 1300  # the time of a Newton step is cubic in the coefficients
 _MAX_COEF = 6000
 
 
