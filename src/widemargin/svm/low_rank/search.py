@@ -69,9 +69,8 @@ class LowRankSettings:
 
 @dataclass(frozen=True)
 class Proof:
-    """A model's coefficients on the landmarks, and bounds on the exact problem's optimum."""
+    """An upper and a lower bound on the exact problem's optimum."""
 
-    alpha: Floats
     objective: float
     bound: ExactLowerBound
 
@@ -171,7 +170,7 @@ class LandmarkSearch:
             objective = 0.5 * float(np.vdot(alpha @ bound.landmark_gram, alpha))
             for subproblem, values in zip(subproblems, decisions, strict=True):
                 objective += total_loss(subproblem.dual, values + subproblem.intercept)
-            self._proof = Proof(alpha, objective, bound)
+            self._proof = Proof(objective, bound)
         return self._proof
 
     def _solve(self) -> Generator[Step[None], None, bool]:
