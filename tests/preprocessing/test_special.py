@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import widemargin
 from widemargin import InputError, TableFeatures
 from widemargin.cli.parsing import parse_special
-from widemargin.preprocessing.table import fit_table, plan_table
+from widemargin.preprocessing.table_fit import fit_table, plan_table
 
 SPECIAL = {"lates": (96.0, 98.0)}
 

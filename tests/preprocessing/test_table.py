@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 from widemargin.core.exceptions import InputError
 from widemargin.preprocessing import tokenizer
 from widemargin.preprocessing.categorical import CategoricalTerms
-from widemargin.preprocessing.table import fit_table, plan_table
+from widemargin.preprocessing.table_fit import fit_table, plan_table
 
 MIXED = pl.DataFrame(
     {
@@ -213,7 +213,7 @@ def test_a_fit_tokenises_each_text_column_once():
 
 def test_a_dense_table_needs_no_slow_import():
     script = (
-        "import sys, polars; from widemargin.preprocessing.table import fit_table;"
+        "import sys, polars; from widemargin.preprocessing.table_fit import fit_table;"
         "fit_table(polars.DataFrame({'x': [1.0, 2.0], 'c': ['a', 'b']}));"
         "print(*{'scipy', 'sklearn', 'numba'} & set(sys.modules))"
     )

@@ -11,7 +11,7 @@ from widemargin.io.reader import read_training
 from widemargin.pipeline import learners
 from widemargin.preprocessing import stacking
 from widemargin.preprocessing.scaling import fit_scaling
-from widemargin.preprocessing.table import fit_table
+from widemargin.preprocessing.table_fit import fit_table
 
 N_ROWS = 60
 

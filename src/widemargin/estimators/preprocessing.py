@@ -33,7 +33,8 @@ from widemargin.preprocessing.knots import NumberEncoding
 from widemargin.preprocessing.polar import from_polar, to_polar
 from widemargin.preprocessing.sparse import Sparse
 from widemargin.preprocessing.special import GivenCodes, check_codes
-from widemargin.preprocessing.table import TableEncoder, fit_table
+from widemargin.preprocessing.table import TableEncoder
+from widemargin.preprocessing.table_fit import fit_table
 from widemargin.preprocessing.text import TextEncoder, fit_text
 from widemargin.preprocessing.unseen import warn_of_unseen
 

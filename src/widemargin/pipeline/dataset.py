@@ -24,7 +24,8 @@ from widemargin.pipeline.leakage import check_leakage
 from widemargin.pipeline.registry import learners_by_task
 from widemargin.preprocessing.knots import NumberEncoding
 from widemargin.preprocessing.scaling import Scaling, fit_scaling
-from widemargin.preprocessing.table import TableEncoder, fit_table
+from widemargin.preprocessing.table import TableEncoder
+from widemargin.preprocessing.table_fit import fit_table
 from widemargin.tasks.base import Targets, Task
 from widemargin.tasks.labels import warn_of_unlabelled
 

@@ -33,7 +33,8 @@ from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
 from widemargin.pipeline.sharded_folds import FoldHasher, Sample
 from widemargin.preprocessing.column_stats import TableStats
-from widemargin.preprocessing.table import TableEncoder, TablePlan
+from widemargin.preprocessing.table import TableEncoder
+from widemargin.preprocessing.table_fit import TablePlan
 from widemargin.tasks.base import Targets, Task
 
 BlockKey: TypeAlias = tuple[int, ...]

@@ -33,7 +33,8 @@ from widemargin.pipeline.registry import LEARNERS, learners_by_task, make_learne
 from widemargin.pipeline.sharded_fit import ShardedFeatures
 from widemargin.pipeline.sharded_folds import FoldHasher, Sample
 from widemargin.preprocessing.knots import NumberEncoding
-from widemargin.preprocessing.table import TableEncoder, plan_table
+from widemargin.preprocessing.table import TableEncoder
+from widemargin.preprocessing.table_fit import plan_table
 from widemargin.serialization.checkpoint import Checkpoint
 from widemargin.tasks.labels import warn_of_unlabelled
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers
 from widemargin.preprocessing.column_stats import NumericStats
-from widemargin.preprocessing.numeric import MAX_MAGNITUDE, NumericTerms, sort_distinct
+from widemargin.preprocessing.numeric import NumericTerms, sort_distinct
+from widemargin.preprocessing.numeric_columns import MAX_MAGNITUDE
 from widemargin.preprocessing.outliers import fit_tails
 from widemargin.preprocessing.ragged import run_starts, run_sums
 from widemargin.preprocessing.special import SpecialCodes

@@ -116,7 +116,7 @@ def fit_pairs(frame: pl.DataFrame, axes: Sequence[tuple[Axis, Axis]]) -> PairTer
     """Return the terms for some pairs of axes, with the counts of a frame of training rows.
 
     >>> from widemargin.preprocessing.bands import CategoryAxis, NumberAxis
-    >>> from widemargin.preprocessing.table import fit_table
+    >>> from widemargin.preprocessing.table_fit import fit_table
     >>> frame = pl.DataFrame({"age": [20.0, 30, 60], "home": ["own", "rent", "let"]})
     >>> encoder, _ = fit_table(frame)
     >>> age = NumberAxis(encoder.numbers[0], np.array([30.0]))
