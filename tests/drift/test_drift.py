@@ -4,12 +4,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import chi2
 from sklearn.datasets import dump_svmlight_file
 
 import widemargin
 from widemargin.cli.main import run
 from widemargin.drift.intervals import count_bins, fit_edges
 from widemargin.metrics.stability import stability_index
+from widemargin.report.drift_summary import describe_drift, tabulate_drift
 
 FIXED = {"parameters": {"C": 1}}
 
@@ -179,3 +181,13 @@ def test_the_command(model, tmp_path, capsys):
     text = capsys.readouterr().out
     assert f"home {drift.psi['home']:.4f} major shift" in " ".join(text.split())
     assert "chance alone" in text
+
+
+@pytest.mark.parametrize("n_rows", [1, 30])
+def test_chance_is_not_called_a_shift(model, n_rows):
+    drift = model.drift(applicants(n_rows, seed=1))
+    assert drift.chance_psi == pytest.approx(chi2.ppf(0.99, 9) * (1 / n_rows + 1 / 3000), rel=1e-4)
+    assert largest(drift) > 0.1
+    assert ("Columns", "0 of 5 have shifted") in describe_drift(drift)
+    verdicts = {row[2] for row in next(tabulate_drift(drift)).rows}
+    assert verdicts - {"stable"} == {"too few rows to tell"}

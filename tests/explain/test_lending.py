@@ -149,6 +149,37 @@ def test_reasons_need_no_bands_and_may_be_a_text(loans, learner):
     assert predicted(model, new, reasons=1)["reason_1"].to_list() == ["note", "debt"]
 
 
+def test_a_text_is_measured_from_the_mean_text(tmp_path):
+    notes = np.repeat(["fraud", "late", "paid"], 100)
+    is_bad = np.arange(300) % 100 < np.repeat([95, 35, 5], 100)
+    rows = pl.DataFrame({"note": notes, "bad": is_bad})
+    widemargin.save(train(rows, "bad", types={"note": "text"}), tmp_path / "m")
+    model = widemargin.load(tmp_path / "m")
+    new = pl.DataFrame({"note": ["fraud", "late", "paid", None]})
+    for mean, expected in [(model.training.text_means[0], "note"), (99.0, None)]:
+        moved = replace(model, training=replace(model.training, text_means=(mean,)))
+        assert predicted(moved, new, reasons=1)["reason_1"].to_list()[:3] == [expected, None, None]
+    points = model.explain(rows).filter(column="note")["points"].sum() / len(rows)
+    assert model.training.text_means[0] * model.task.units()[1] == pytest.approx(points, abs=1e-3)
+
+
+@pytest.mark.parametrize("memory", [None, "1MB"])
+@pytest.mark.parametrize(("n_bad", "weight_of_bad"), [(2100, 0.05), (400, 10)])
+def test_weights_neither_hide_the_event_nor_reverse_it(tmp_path, memory, n_bad, weight_of_bad):
+    is_bad = np.tile(np.arange(4000) < n_bad, 10 if memory else 1)
+    columns = {"x": np.random.default_rng(0).normal(is_bad), "y": np.where(is_bad, "bad", "good")}
+    pl.DataFrame(columns | {"w": np.where(is_bad, weight_of_bad, 1)}).write_csv(tmp_path / "a.csv")
+    options = {"model": "logistic", "parameters": {"C": 1}, "max_false_positives": 0.1}
+    task = train(tmp_path / "a.csv", "y", weight="w", memory=memory, **options).task
+    assert task.event == task.decision.false_positive_limit.label == "bad"
+
+
+def test_a_column_cannot_go_both_ways(tmp_path, capsys):
+    ways = ["--monotone", "age=up", "--monotone", "age=down"]
+    assert run(["train", "loans.csv", "-o", str(tmp_path / "m"), *ways]) == 1
+    assert "both up and down" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("options", [{"model": "adaboost"}, {}, {"memory": "1MB"}])
 def test_bands_count_the_training_rows(rows, tmp_path, options):
     rows = pl.concat([rows] * (25 if "memory" in options else 1))

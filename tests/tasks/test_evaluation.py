@@ -5,11 +5,12 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import ks_2samp
+from scipy.stats import ks_2samp, norm
 from sklearn.metrics import log_loss, roc_auc_score
 
 import widemargin
 from widemargin.cli.main import run
+from widemargin.metrics.intervals import SampleDesign, ks_and_interval
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,18 @@ def test_weights_count_as_copies_in_the_log_loss_ks_and_gini(model, book):
         assert metrics.baseline_log_loss == pytest.approx(log_loss(is_bad, 0 * p + is_bad.mean()))
         assert metrics.ks == pytest.approx(ks_2samp(p[is_bad], p[~is_bad]).statistic, abs=1e-3)
         assert metrics.gini == pytest.approx(2 * roc_auc_score(is_bad, p) - 1, abs=1e-3)
+
+
+@pytest.mark.parametrize("shift", [0, 1.5])
+def test_the_interval_of_ks_covers_it_even_without_signal(shift):
+    random = np.random.default_rng(0)
+    is_positive = np.arange(400) < 80
+    design = SampleDesign.independent(400)
+    draws = random.normal(shift * is_positive, size=(400, 400))
+    low, high = np.transpose([ks_and_interval(is_positive, row, design)[1] for row in draws])
+    truth = 2 * norm.cdf(shift / 2) - 1
+    assert np.mean((low <= truth) & (truth <= high)) > 0.92
+    assert (high - low).max() < 0.35
 
 
 def test_each_band_says_what_its_cut_off_approves(model, book):

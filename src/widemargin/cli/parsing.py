@@ -89,8 +89,14 @@ def parse_monotone(assignments: Sequence[str]) -> dict[str | int, str]:
     {'age': 'down', '*': 'auto'}
     """
     texts = ("*=auto" if text.lower() == "auto" else text for text in assignments)
-    ways = (_split_at_last(text, "--monotone", "COLUMN=up, COLUMN=down or auto") for text in texts)
-    return {column: way.lower() for column, way in ways}
+    ways: dict[str | int, str] = {}
+    for text in texts:
+        column, way = _split_at_last(text, "--monotone", "COLUMN=up, COLUMN=down or auto")
+        if ways.setdefault(column, way.lower()) != way.lower():
+            raise InputError(
+                f"--monotone gives {column!r} both {ways[column]} and {way}. Choose one way."
+            )
+    return ways
 
 
 def check_output(output: Path | None, *inputs: Path) -> None:

@@ -223,7 +223,15 @@ def _fit_to_page(
 ) -> Iterator[TextTable]:
     """Yield a table in parts that fit the page. Each column, like ``names``, has its heading."""
     room = _PAGE_WIDTH - 2 - max(map(cell_len, names))
-    n_each = max(1, room // (2 + max(cell_len(cell) for column in columns for cell in column)))
-    for start in range(0, len(columns), n_each):
-        header, *rows = map(list, zip(names, *columns[start : start + n_each], strict=True))
-        yield TextTable("(continued)" if start else title, header, rows)
+    parts: list[list[Sequence[str]]] = []
+    used = math.inf
+    for column in columns:
+        width = 2 + max(map(cell_len, column))
+        if used + width > room:
+            parts.append([])
+            used = 0
+        parts[-1].append(column)
+        used += width
+    for number, part in enumerate(parts):
+        header, *rows = map(list, zip(names, *part, strict=True))
+        yield TextTable("(continued)" if number else title, header, rows)

@@ -8,7 +8,7 @@ import numpy as np
 from widemargin.core.types import Floats
 from widemargin.drift.columns import CategoryBins, ColumnBins
 from widemargin.drift.reference import DriftReference
-from widemargin.metrics.stability import shares, stability_index
+from widemargin.metrics.stability import chance_limit, shares, stability_index
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.tasks.base import Task
 from widemargin.tasks.batch import ScoredBatch
@@ -34,6 +34,8 @@ class Drift:
     """None if the model has no bins of its score."""
     psi: dict[str, float]
     """That of each column, the largest first."""
+    chance_psi: float
+    """The index that chance alone exceeds once in 100, with ten bins and this many rows."""
     score_bins: tuple[BinShares, ...]
     bins: dict[str, tuple[BinShares, ...]]
     """Those of the first 40 columns of ``psi``."""
@@ -85,10 +87,12 @@ class DriftCounter:
             found += [(psi, bins, at, counts[at]) for at, psi in enumerate(indices)]
         found.sort(key=lambda entry: -entry[0])
         score_psi, score_bins = self._compare_scores()
+        n_expected = float(self._score.expected[0].sum()) if self._score else np.inf
         return Drift(
             rows=self._n_rows,
             score_psi=score_psi,
             psi={bins.names[at]: psi for psi, bins, at, _ in found},
+            chance_psi=chance_limit(n_expected, self._n_rows),
             score_bins=score_bins,
             bins={
                 bins.names[at]: _occupied(bins.name_bins(at), bins.expected[at], counts)

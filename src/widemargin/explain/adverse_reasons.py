@@ -11,6 +11,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.model import Model
 from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers
 from widemargin.explain.band_counts import BandCounts
@@ -28,8 +29,8 @@ _ROUNDING_ERROR = 1e-6  # in log-odds
 class AdverseReasons:
     """Ranks each row's columns by their cost: how far they raise the log-odds of the event.
 
-    A number or a category is measured from its mean over the training rows, and a text from an
-    empty one.
+    Each is measured from its mean over the training rows, or a text from an empty one if the model
+    has no such mean.
     """
 
     def __init__(self, model: ExplainableModel, n_reasons: int) -> None:
@@ -51,6 +52,7 @@ class AdverseReasons:
         self._cost_of_point = self._cost_of_score / task.units()[1]
         means = _mean_points(self._effects, self._table, model.training.bands)
         self._means = self._cost_of_point * means
+        self._text_means = np.array(model.training.text_means or 0.0)
         self._differences = self._pair_differences()
         self._positions = {name: at for at, name in enumerate(self._table.columns)}
 
@@ -84,14 +86,9 @@ class AdverseReasons:
                 cost = by_term[:, n_single + pair]
                 costs[:, self._positions[first.column]] += (cost + differences[pair]) / 2
                 costs[:, self._positions[second.column]] += (cost - differences[pair]) / 2
-        for text, features in table.text_features():
-            emptied = csr_array(batch.features, copy=True)
-            emptied.data[
-                (emptied.indices >= features.start) & (emptied.indices < features.stop)
-            ] = 0
-            emptied.eliminate_zeros()
-            scores = batch.scores - self._predictor.scores(emptied)
-            costs[:, self._positions[text.name]] = self._cost_of_score * scores[:, 0]
+        if table.texts:
+            effects = text_effects(table, self._predictor, batch)
+            costs[:, n_single:] = self._cost_of_score * (effects - self._text_means)
         return costs
 
     def _pair_differences(self) -> Floats:
@@ -112,6 +109,17 @@ class AdverseReasons:
             with_second = shares.sum(axis=1) @ costs
             differences.append(np.subtract.outer(with_first, with_second).ravel())
         return np.concatenate([*differences, [0.0]])
+
+
+def text_effects(table: TableEncoder, predictor: Model, batch: ScoredBatch) -> Floats:
+    """Return how much each text adds to a single score, with shape (n_samples, n_texts)."""
+    effects = np.empty((len(batch.scores), len(table.texts)))
+    for text, (_, features) in enumerate(table.text_features()):
+        emptied = csr_array(batch.features, copy=True)
+        emptied.data[(emptied.indices >= features.start) & (emptied.indices < features.stop)] = 0
+        emptied.eliminate_zeros()
+        effects[:, text] = (batch.scores - predictor.scores(emptied))[:, 0]
+    return effects
 
 
 def _mean_points(effects: TermEffects, table: TableEncoder, bands: BandCounts | None) -> Floats:

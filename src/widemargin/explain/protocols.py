@@ -13,6 +13,9 @@ class TrainingFacts(Protocol):
     @property
     def bands(self) -> BandCounts | None: ...
 
+    @property
+    def text_means(self) -> tuple[float, ...]: ...
+
     def row_numbers(self, rows: Integers) -> Integers:
         """Return the positions in the training file, from 1, of some rows that were trained on."""
 

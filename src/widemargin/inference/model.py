@@ -110,6 +110,9 @@ class TrainedModel:
             raise ValueError("the model does not have one score for each class")
         if not set(self.columns) <= self.schema.input_names:
             raise ValueError("the features need a column that the table lacks")
+        n_texts = len(self.encoder.texts) if isinstance(self.encoder, TableEncoder) else 0
+        if len(self.training.text_means) not in (0, n_texts):
+            raise ValueError("the mean scores of texts are not those of the model's texts")
         if self.drift_reference:
             self.drift_reference.check(self.encoder, self.task)
 

@@ -65,6 +65,8 @@ class TrainingRecord:
     """The positions, from 0, of the source's rows that were left out, if the model keeps rows."""
     bands: BandCounts | None = field(default=None, repr=False, compare=False)
     """Those of the rows that `train` was given, if it made an additive model of a table."""
+    text_means: tuple[float, ...] = field(default=(), repr=False)
+    """With two classes, what each text adds to the mean score. Empty once `learn` has run."""
 
     @property
     def n_jobs(self) -> int | None:

@@ -16,6 +16,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Z = 1.959963984540054
 """The 97.5% quantile of the normal distribution."""
 
+_KOLMOGOROV = 1.3580986393225505  # the 95% quantile of that distribution
 _MIN_ROWS_FOR_DELONG = 30
 
 
@@ -156,6 +157,22 @@ def auc_interval(auc: float, variance: float, n_rarest: float) -> Interval:
         return low, high
     wide_low, wide_high = wilson_interval(auc, 3 * n_rarest)
     return min(low, wide_low), max(high, wide_high)
+
+
+def ks_and_interval(
+    is_positive: Mask, y_score: Floats, design: SampleDesign
+) -> tuple[float, Interval]:
+    """Return the Kolmogorov–Smirnov distance between two classes' scores, and its interval.
+
+    Its half-width is the critical value of the two-sample test. That bounds the error at every
+    cut-off at once, so it allows for the choice of the best one, and is conservative.
+    """
+    _, positives, negatives = weights_by_score(is_positive, y_score, design)
+    gaps = positives.cumsum() / positives.sum() - negatives.cumsum() / negatives.sum()
+    distance = min(float(np.abs(gaps).max()), 1.0)
+    inverse_size = sum(1 / design[rows].effective_groups for rows in (is_positive, ~is_positive))
+    half_width = _KOLMOGOROV * math.sqrt(design.inflation * inverse_size)
+    return distance, (max(distance - half_width, 0.0), min(distance + half_width, 1.0))
 
 
 def _kish(weights: Floats) -> float:

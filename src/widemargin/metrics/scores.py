@@ -15,8 +15,8 @@ from widemargin.metrics.intervals import (
     SampleDesign,
     auc_and_variance,
     auc_interval,
+    ks_and_interval,
     normal_interval,
-    weights_by_score,
     wilson_interval,
 )
 
@@ -87,6 +87,7 @@ class Metrics:
     gini_interval: Interval | None = None
     ks: float | None = None
     """The Kolmogorov–Smirnov distance between the scores of two classes, from 0 to 1."""
+    ks_interval: Interval | None = None
     event: str | None = None
     """Of two labels, the one that declines a row. Only `evaluate` gives this and the next four."""
     threshold: float | None = None
@@ -140,7 +141,7 @@ def classification_metrics(
         fields |= _estimate("roc_auc", auc, (low, high))
         if n_classes == 2:
             fields |= _estimate("gini", 2 * auc - 1, (2 * low - 1, 2 * high - 1))
-            fields["ks"] = _kolmogorov_smirnov(y_true == 1, y_score[:, 0], design)
+            fields |= _estimate("ks", *ks_and_interval(y_true == 1, y_score[:, 0], design))
     if priors.any():
         losses = log_losses[is_known].clip(0, _MAX_LOG_LOSS)
         fields |= _estimate("log_loss", *design[is_known].mean_and_interval(losses))
@@ -231,12 +232,6 @@ def _per_label(
         )
         for name, true, predicted, true_positives in zip(names, *sums, strict=True)
     )
-
-
-def _kolmogorov_smirnov(is_positive: Mask, y_score: Floats, design: SampleDesign) -> float:
-    _, positives, negatives = weights_by_score(is_positive, y_score, design)
-    gaps = positives.cumsum() / positives.sum() - negatives.cumsum() / negatives.sum()
-    return min(float(np.abs(gaps).max()), 1.0)
 
 
 def _mean_auc(

@@ -12,6 +12,7 @@ import polars as pl
 from widemargin.core.exceptions import InputError
 from widemargin.core.fork import check_polars_works
 from widemargin.core.options import option
+from widemargin.core.types import Floats
 from widemargin.inference.model import Columns, as_columns, as_read_options, label_map
 from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.schema import Schema
@@ -91,8 +92,6 @@ class TrainConfig:
             raise InputError(
                 f"{option('parameters')} is for one learner, so name it with {option('model')}."
             )
-        if positive is not None and isinstance(max_false_positives, float | np.floating):
-            max_false_positives = {str(positive): float(max_false_positives)}
         return cls(
             roles=ColumnRoles(
                 target,
@@ -142,8 +141,17 @@ class TrainConfig:
             codes[name] = tuple(sorted({*codes.get(name, ()), *own}))
         return codes
 
-    def make_task(self, target: pl.Series, schema: Schema, allowed: Collection[TaskName]) -> Task:
-        """Return the task that a target column sets, with the user's event, points and costs."""
+    def make_task(
+        self,
+        target: pl.Series,
+        schema: Schema,
+        allowed: Collection[TaskName],
+        weighted: tuple[pl.Series, Floats] | None = None,
+    ) -> Task:
+        """Return the task that a target column sets, with the user's event, points and costs.
+
+        ``weighted`` has labels and their weights, if the rows have any.
+        """
         task = find_task(
             target,
             self.map_label,
@@ -154,19 +162,36 @@ class TrainConfig:
         )
         if isinstance(task, Regression):
             task = replace(task, is_robust=self.parameters.get("loss") == "absolute_error")
+        is_tie = False
         if self.positive is not None:
             task = require_two_classes(task, "positive")
             event = task.labels.name_of(self.positive, option("positive"))
             task = replace(task, positive=task.labels.names.index(event))
         elif isinstance(task, Classification) and task.positive is not None:
-            counts = np.bincount(task.encode(target)[0])
-            task = replace(task, positive=rarer_of_two(counts.tolist()))
+            sizes = _class_sizes(task, target, weighted)
+            is_tie = sizes[0] == sizes[1]
+            task = replace(task, positive=rarer_of_two(sizes))
         if self.points:
             task = replace(require_two_classes(task, "points"), points=self.points)
         if self.max_false_positives is not None:  # a mistake in it should not wait for the fit
             task = require_classification(task, "max_false_positives")
-            parse_limit(self.max_false_positives, task.labels, task.encode(target)[0])
+            parse_limit(self.max_false_positives, task.labels, None if is_tie else task.event)
         if self.cost:
             task = require_classification(task, "cost")
             task = replace(task, decision=DecisionRule(parse_costs(self.cost, task.labels)))
         return task
+
+
+def _class_sizes(
+    task: Classification, target: pl.Series, weighted: tuple[pl.Series, Floats] | None
+) -> list[float]:
+    """Return each class's rows times its weight, so that the more uneven of the two decides.
+
+    Weights may restore the population of a balanced sample, or they may balance the classes.
+    """
+    sizes = np.bincount(task.encode(target)[0]).astype(np.float64)
+    if weighted:
+        labels, weights = weighted
+        y, is_labelled = task.encode(labels)
+        sizes *= np.bincount(y, weights[is_labelled] / weights.max())
+    return [*map(float, sizes)]

@@ -129,7 +129,8 @@ class InMemoryDataset:
             rows = np.flatnonzero(batch.weight.to_numpy())
             check_has_weight(len(rows), schema)
         labels = batch.labels[rows]
-        task = config.make_task(labels, schema, allowed)
+        weighted = None if batch.weight is None else (labels, batch.weight[rows].to_numpy())
+        task = config.make_task(labels, schema, allowed, weighted)
         y, is_labelled = task.encode(labels)
         warn_of_unlabelled(len(rows) - len(y), name_of(source))
         rows = rows[is_labelled]

@@ -135,6 +135,11 @@ class SourceStats(NamedTuple):
         keys, sizes, _ = zip(*sorted(self.shapes), strict=True)
         return dict(zip(keys, accumulate(sizes, initial=0), strict=False))
 
+    def weighted_labels(self) -> tuple[pl.Series, Floats]:
+        """Return the distinct labels, and the total weight of each."""
+        labels = pl.Series("label", list(self.label_weights), strict=False)
+        return labels, np.array(list(self.label_weights.values()), np.float64)
+
     def label_sample(self, name: str) -> pl.Series:
         """Return a short column that has every label, in about its share of the rows."""
         labels = pl.Series(name, list(self.label_counts), strict=False)

@@ -205,7 +205,9 @@ class ProgressiveValidation:
             schema=schema,
             task=self._current_task(),
             predictor=self._model.predictor(self._absent_classes),
-            training=replace(initial.training, rows=n_samples, certificate=certificate),
+            training=replace(
+                initial.training, rows=n_samples, certificate=certificate, text_means=()
+            ),
             online_state=state.packed(),
             drift_reference=reference and replace(reference, score=None),
         )

@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import InputError
@@ -138,7 +137,8 @@ class ShardedDataset:
         if schema.weight is not None:
             check_has_weight(stats.total_weight, schema)
         labels = stats.label_sample(schema.target)
-        self.task = config.make_task(labels, schema, learners_by_task(config.model, config.task))
+        allowed = learners_by_task(config.model, config.task)
+        self.task = config.make_task(labels, schema, allowed, stats.weighted_labels())
         self._class_weights = self._check_learner()
         self.task.strata(self.task.encode(labels)[0])  # refuses too few rows
         self._labeller = ingest.BlockLabeller(self.task, stats.block_starts())
@@ -228,8 +228,7 @@ class ShardedDataset:
             learner.estimator.check_sharded()
         except InputError as error:
             raise ShardingUnsupportedError(str(error)) from None
-        labels = pl.Series("label", list(self._stats.label_weights), strict=False)
-        totals = np.array(list(self._stats.label_weights.values()), np.float64)
+        labels, totals = self._stats.weighted_labels()
         y, is_labelled = self.task.encode(labels)
         return learner.class_weights(self.task, y, totals[is_labelled])
 

@@ -26,9 +26,9 @@ from widemargin.pipeline.budget import estimate_memory, read_budget
 from widemargin.pipeline.compare import TunedLearner, compare_learners
 from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.dataset import Dataset, InMemoryDataset, InMemoryFeatures
-from widemargin.pipeline.drift_reference import with_drift_reference
 from widemargin.pipeline.learners import ignoring_convergence
 from widemargin.pipeline.registry import ADDITIVE, check_shape, make_learner, prefers_additive
+from widemargin.pipeline.sample_statistics import with_sample_statistics
 from widemargin.pipeline.shape import Monotone
 from widemargin.pipeline.sharded import ShardingUnsupportedError, open_sharded
 from widemargin.preprocessing.special import GivenCodes
@@ -227,7 +227,7 @@ def _train(dataset: Dataset, config: TrainConfig) -> TrainedModel:
     )
     if bands := Bands.of(model):
         model = replace(model, training=replace(record, bands=dataset.count_bands(bands)))
-    return with_drift_reference(model, dataset.inputs, task, best.scores)
+    return with_sample_statistics(model, dataset.inputs, task, best.scores)
 
 
 def _tune(dataset: Dataset, config: TrainConfig) -> tuple[TunedLearner, tuple[RankedLearner, ...]]:

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from widemargin.drift.intervals import N_BINS
 from widemargin.drift.measure import BinShares, Drift
-from widemargin.metrics.stability import MAJOR_SHIFT, MODERATE_SHIFT, chance_index
+from widemargin.metrics.stability import MAJOR_SHIFT, MODERATE_SHIFT
 from widemargin.report.summary import Fields, TextTable, truncate
 
-_NOTABLE_CHANCE = 0.02
 _MAX_NAME_LENGTH = 48
 
 
@@ -15,14 +13,14 @@ def describe_drift(drift: Drift) -> Fields:
     """Return the score's index, the number of columns that shifted, and how to read them."""
     fields = []
     if drift.score_psi is not None:
-        fields.append(("Score PSI", f"{drift.score_psi:.4f} ({_verdict(drift.score_psi)})"))
+        fields.append(("Score PSI", f"{drift.score_psi:.4f} ({_verdict(drift.score_psi, drift)})"))
     if drift.psi:
-        n_shifted = sum(psi >= MODERATE_SHIFT for psi in drift.psi.values())
+        n_shifted = sum(psi >= max(MODERATE_SHIFT, drift.chance_psi) for psi in drift.psi.values())
         fields.append(("Columns", f"{n_shifted:,} of {len(drift.psi):,} have shifted"))
     limits = f"under {MODERATE_SHIFT} is stable, and from {MAJOR_SHIFT} a major shift"
     fields.append(("PSI", f"the population stability index, against training: {limits}"))
-    if (chance := chance_index(N_BINS, float("inf"), drift.rows)) >= _NOTABLE_CHANCE:
-        fields.append(("", f"with so few rows, chance alone gives ten bins about {chance:.2g}"))
+    if drift.chance_psi > MODERATE_SHIFT:
+        fields.append(("", f"with so few rows, chance alone can give {drift.chance_psi:.2f}"))
     return fields
 
 
@@ -30,8 +28,8 @@ def tabulate_drift(drift: Drift) -> Iterator[TextTable]:
     """Yield the columns, the most shifted first, and the bins of the score."""
     if drift.bins:
         rows = [
-            [name, f"{drift.psi[name]:.4f}", _verdict(drift.psi[name]), *_cells(_most_grown(bins))]
-            for name, bins in drift.bins.items()
+            [name, f"{psi:.4f}", _verdict(psi, drift), *_cells(_most_grown(bins))]
+            for (name, psi), bins in zip(drift.psi.items(), drift.bins.values(), strict=False)
         ]
         title = "Each column"
         if len(rows) < len(drift.psi):
@@ -42,9 +40,11 @@ def tabulate_drift(drift: Drift) -> Iterator[TextTable]:
         yield TextTable("The score", ["Probability or prediction", "Training", "Now"], rows)
 
 
-def _verdict(psi: float) -> str:
+def _verdict(psi: float, drift: Drift) -> str:
     if psi < MODERATE_SHIFT:
         return "stable"
+    if psi < drift.chance_psi:
+        return "too few rows to tell"
     return "moderate shift" if psi < MAJOR_SHIFT else "major shift"
 
 

@@ -151,7 +151,8 @@ def describe_points(model: TrainedModel, *, for_rows: bool) -> str:
     ablation = Ablation(model)
     sentences = [units]
     if ablation.table:
-        sentences.append("The base is a typical row: medians, most frequent categories, no words.")
+        words = ", no words" if ablation.table.texts else ""
+        sentences.append(f"The base is a typical row: medians, most frequent categories{words}.")
     else:
         sentences.append("The base is an empty row.")
     if not ablation.is_additive:
@@ -274,7 +275,7 @@ def _estimates(metrics: Metrics) -> dict[str, _Estimate]:
         ),
         "ROC AUC": _Estimate(metrics.roc_auc, metrics.roc_auc_interval),
         "Gini": _Estimate(metrics.gini, metrics.gini_interval),
-        "KS": _Estimate(metrics.ks),
+        "KS": _Estimate(metrics.ks, metrics.ks_interval),
         "Log loss": _Estimate(
             metrics.log_loss, metrics.log_loss_interval, metrics.baseline_log_loss
         ),

@@ -59,6 +59,7 @@ def dump_training(record: TrainingRecord) -> tuple[fs.TrainingInfo, fs.Metadata]
         parameters=record.parameters,
         unlabelled_rows=record.unlabelled,
         bands=None if record.bands is None else fs.BandCounts(*record.bands),
+        text_means=record.text_means,
     )
     diagnostics = {
         "certificate": record.certificate and dump_certificate(record.certificate),
@@ -85,6 +86,7 @@ def load_training(info: fs.TrainingInfo, diagnostics: fs.Metadata) -> TrainingRe
         parameters=info.parameters,
         unlabelled=info.unlabelled_rows,
         bands=None if info.bands is None else _load_bands(info.bands),
+        text_means=info.text_means,
         certificate=None if saved.certificate is None else load_certificate(saved.certificate),
         history=saved.history,
         trials=tuple(Trial(parameters=trial.parameters, loss=trial.loss) for trial in saved.trials),

@@ -542,6 +542,8 @@ class TrainingInfo(Struct, frozen=True):
     unlabelled_rows: tuple[int, ...]
     """The source's rows, from 0, that were skipped. Kept if the predictor holds training rows."""
     bands: BandCounts | None
+    text_means: tuple[float, ...]
+    """With two classes, what each text adds to the mean training row's score, if it is known."""
 
 
 class NumberBins(Struct, frozen=True):

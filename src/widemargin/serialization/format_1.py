@@ -175,7 +175,7 @@ def _trained_model(node: object) -> Document:
         "task": _task(old["task"], diagnostics["estimate"]),
         "online_state": _optional(_online_state, old["sequel"]),
         "drift_reference": None,
-        "training": training | {"bands": None},
+        "training": training | {"bands": None, "text_means": ()},
         "diagnostics": diagnostics,
     }
 

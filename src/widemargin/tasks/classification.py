@@ -109,7 +109,7 @@ class Classification:
         self, rate: FalsePositiveRate, scores: Floats, y: Targets, design: SampleDesign
     ) -> Self:
         """Return the task with a false-positive limit, whose threshold held-out scores set."""
-        label, share = parse_limit(rate, self.labels, y)
+        label, share = parse_limit(rate, self.labels, self.event)
         code = self.labels.names.index(label)
         negatives = log_odds_vs_runner_up(self.log_probabilities(scores[y != code]), code)
         limit = fit_limit(label, share, negatives, design[y != code])
@@ -211,8 +211,8 @@ class Classification:
         return [self.labels.names[favoured]], factor * slope, offset
 
 
-def rarer_of_two(counts: Sequence[int]) -> int:
-    """Return the code of the label with fewer rows, or in a tie the second."""
+def rarer_of_two(counts: Sequence[float]) -> int:
+    """Return the code of the label with the smaller count, or in a tie the second."""
     return int(counts[1] <= counts[0])
 
 

@@ -103,12 +103,11 @@ def parse_costs(costs: Mapping[Any, float], labels: Labels) -> dict[str, float]:
     return {labels.name_of(label, option("cost")): float(cost) for label, cost in costs.items()}
 
 
-def parse_limit(given: FalsePositiveRate, labels: Labels, codes: Integers) -> tuple[str, float]:
-    """Return the label and the rate. A bare rate is for the rarer of two classes."""
+def parse_limit(given: FalsePositiveRate, labels: Labels, event: str | None) -> tuple[str, float]:
+    """Return the label and the rate. A bare rate is for the event."""
     name = option("max_false_positives")
-    counts = np.bincount(codes)
-    if not isinstance(given, Mapping) and len(counts) == 2 and counts[0] != counts[1]:
-        given = {labels.names[counts.argmin()]: given}
+    if not isinstance(given, Mapping) and event is not None:
+        given = {event: given}
     if not isinstance(given, Mapping) or len(given) != 1:
         example = option("max_false_positives", {labels.names[-1]: 0.01})
         raise InputError(f"{name} needs one label here, as in {example}.")
