@@ -29,6 +29,7 @@ BENCHMARKS = (
     "documents",
     "wide",
     "tables",
+    "gpu",
     "everyday",
 )
 

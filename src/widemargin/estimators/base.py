@@ -1,8 +1,8 @@
 """The base classes of all estimators."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from inspect import isfunction
@@ -16,7 +16,8 @@ from sklearn.utils import Tags
 from widemargin.core.certificates import Certificate
 from widemargin.core.driver import Record
 from widemargin.estimators import parameters
-from widemargin.numerics.threads import default_n_jobs
+from widemargin.numerics.device import using_device
+from widemargin.numerics.threads import ThreadPool, default_n_jobs, thread_pool
 
 _FITTING_METHODS = ("fit", "partial_fit", "fit_transform")
 
@@ -74,6 +75,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _using_n_jobs(self) -> AbstractContextManager[None]:
         """Return a context in which models predict on ``n_jobs`` threads."""
         return default_n_jobs(parameters.check_n_jobs(self.n_jobs))
+
+    def _using_device(self) -> AbstractContextManager[None]:
+        """Return a context in which kernel values and distances are computed on ``device``."""
+        return using_device(parameters.device(self.device))
+
+    @contextmanager
+    def _computing(self) -> Iterator[ThreadPool]:
+        """Yield ``n_jobs`` threads, and use ``device`` meanwhile."""
+        with self._using_device(), thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+            yield pool
 
     def check_state(self) -> None:
         """Raise ValueError if the attributes that were loaded from a file disagree."""

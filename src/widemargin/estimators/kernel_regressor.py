@@ -20,7 +20,6 @@ from widemargin.neighbors.kernel_regression import (
     MIN_BANDWIDTH,
     KernelRegressionModel,
 )
-from widemargin.numerics.threads import thread_pool
 
 _AUTO_TREE_MIN_SAMPLES = 5000
 _AUTO_TREE_MAX_FEATURES = 6
@@ -45,6 +44,8 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         features. "auto" takes the tree for over 5,000 dense rows of up to six features.
     tol : float, default=1e-6
         The kd-tree's predictions are off by less than this times the range of y.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" weighs every row on a GPU, through CuPy.
     n_jobs : int or None, default=None
         The number of threads. None and -1 mean all cores.
     random_state : int, RandomState or None, default=0
@@ -78,12 +79,14 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         *,
         algorithm: str = "auto",
         tol: float = 1e-6,
+        device: str = "cpu",
         n_jobs: int | None = None,
         random_state: parameters.RandomState = 0,
     ) -> None:
         self.bandwidth = bandwidth
         self.algorithm = algorithm
         self.tol = tol
+        self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -114,7 +117,7 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         model = KernelRegressionModel(rows, targets, weights, bandwidth, tol)
         if is_auto:
             held_out = sample_rows(len(targets), parameters.seed(self.random_state), _MAX_HELD_OUT)
-            with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+            with self._computing() as pool:
                 model = replace(model, bandwidth=choose_bandwidth(model, held_out, pool))
         self.model_ = model
         return self
@@ -122,12 +125,15 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: MatrixLike) -> Floats:
         """Return a prediction for each row."""
         matrix = validation.check_predict_input(self, X)
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        with self._computing() as pool:
             return self.model_.predict(matrix, np.array([self.bandwidth_]), pool)[:, 0]
 
     def check_params(self) -> None:
         """Raise InputError, naming the parameter, if one is invalid or cannot be honoured."""
         parameters.one_of("algorithm", self.algorithm, ["auto", "brute", "kd_tree"])
+        if parameters.device(self.device) == "cuda":
+            reason = "device='cuda' weighs every row."
+            parameters.one_of("algorithm", self.algorithm, ["auto", "brute"], reason)
         parameters.positive("tol", self.tol)
         parameters.fraction("tol", self.tol)
         if self.bandwidth != "auto":

@@ -20,7 +20,6 @@ from widemargin.model_selection.splits import sample_rows
 from widemargin.neighbors.distances import Metric
 from widemargin.neighbors.model import NeighborsModel, candidate_n_neighbors
 from widemargin.neighbors.search import NeighborSearch, choose_algorithm
-from widemargin.numerics.threads import thread_pool
 
 _METRICS: dict[str, Metric] = {
     "euclidean": "euclidean",
@@ -43,7 +42,7 @@ class _NeighborsBase(Estimator):
 
     @property
     def recall_(self) -> float:
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        with self._computing() as pool:
             return self._search.index(pool).recall
 
     def kneighbors(
@@ -72,7 +71,7 @@ class _NeighborsBase(Estimator):
         """
         queries = self._check_queries(X)
         k = self._k if n_neighbors is None else parameters.integer("n_neighbors", n_neighbors)
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        with self._computing() as pool:
             distances, indices = zip(*self._search.nearest(queries, k, pool), strict=True)
         return (_stack(distances), _stack(indices)) if return_distance else _stack(indices)
 
@@ -93,6 +92,9 @@ class _NeighborsBase(Estimator):
         """Raise InputError, naming the parameter, if one is invalid or cannot be honoured."""
         parameters.one_of("algorithm", self.algorithm, ["auto", "brute", "kd_tree", "lsh"])
         self._effective_metric()
+        if parameters.device(self.device) == "cuda":
+            reason = "device='cuda' searches by brute force."
+            parameters.one_of("algorithm", self.algorithm, ["auto", "brute"], reason)
         if self.algorithm != "lsh":
             parameters.one_of("recall", self.recall, [None], "Only algorithm='lsh' is inexact.")
         elif self.recall is not None:
@@ -140,8 +142,9 @@ class _NeighborsBase(Estimator):
         recall = _DEFAULT_RECALL if self.recall is None else float(self.recall)
         seed = parameters.seed(self.random_state)
         search = NeighborSearch(X, metric, algorithm, n_neighbors, recall, seed)
-        if algorithm != "brute":  # whose set-up is little more than a copy, left to the first query
-            with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        # On the CPU, brute force's set-up is little more than a copy, left to the first query.
+        if algorithm != "brute" or self.device != "cpu":
+            with self._computing() as pool:
                 search.index(pool)
         return search
 
@@ -172,6 +175,8 @@ class NearestNeighbors(_NeighborsBase):
         The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
     recall : float or None, default=None
         For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" searches by brute force on a GPU, through CuPy. It cannot use Manhattan.
     n_jobs : int or None, default=None
         The number of threads. None and -1 mean all cores.
     random_state : int, RandomState or None, default=0
@@ -207,6 +212,7 @@ class NearestNeighbors(_NeighborsBase):
         metric: str = "minkowski",
         p: float = 2,
         recall: float | None = None,
+        device: str = "cpu",
         n_jobs: int | None = None,
         random_state: parameters.RandomState = 0,
     ) -> None:
@@ -216,6 +222,7 @@ class NearestNeighbors(_NeighborsBase):
         self.metric = metric
         self.p = p
         self.recall = recall
+        self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -257,7 +264,7 @@ class NearestNeighbors(_NeighborsBase):
         """
         queries = self._check_queries(X)
         radius = parameters.non_negative("radius", self.radius if radius is None else radius)
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        with self._computing() as pool:
             results = zip(*self._search.within(queries, radius, pool), strict=True)
         distances, indices = (np.fromiter(arrays, object) for arrays in results)
         return (distances, indices) if return_distance else indices
@@ -297,6 +304,7 @@ class _KNeighborsPredictor(_NeighborsBase):
         metric: str = "minkowski",
         p: float = 2,
         recall: float | None = None,
+        device: str = "cpu",
         n_jobs: int | None = None,
         random_state: parameters.RandomState = 0,
     ) -> None:
@@ -306,6 +314,7 @@ class _KNeighborsPredictor(_NeighborsBase):
         self.metric = metric
         self.p = p
         self.recall = recall
+        self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -364,7 +373,7 @@ class _KNeighborsPredictor(_NeighborsBase):
         y = model.targets[held_out]
         candidates = candidate_n_neighbors(n_samples)
         errors = {}
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        with self._computing() as pool:
             outputs_by_k = model.leave_one_out(held_out, candidates, pool)
             for k, outputs in zip(candidates, outputs_by_k, strict=True):
                 if model.n_classes:
@@ -379,7 +388,7 @@ class _KNeighborsPredictor(_NeighborsBase):
         """Convert each batch of the model's outputs as it comes, so that memory stays bounded."""
         queries = self._check_queries(X)
         model = self._current_model()
-        with thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool:
+        with self._computing() as pool:
             return np.concatenate([convert(batch) for batch in model.outputs(queries, pool)])
 
 
@@ -403,6 +412,8 @@ class KNeighborsClassifier(ClassifierMixin, _KNeighborsPredictor):  # type: igno
         The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
     recall : float or None, default=None
         For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" searches by brute force on a GPU, through CuPy. It cannot use Manhattan.
     n_jobs : int or None, default=None
         The number of threads. None and -1 mean all cores.
     random_state : int, RandomState or None, default=0
@@ -478,6 +489,8 @@ class KNeighborsRegressor(RegressorMixin, _KNeighborsPredictor):  # type: ignore
         The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
     recall : float or None, default=None
         For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" searches by brute force on a GPU, through CuPy. It cannot use Manhattan.
     n_jobs : int or None, default=None
         The number of threads. None and -1 mean all cores.
     random_state : int, RandomState or None, default=0

@@ -6,13 +6,14 @@ Each function returns the value as a plain Python type, or raises InputError.
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar, get_args
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from widemargin.core.driver import Limits
 from widemargin.core.exceptions import InputError
+from widemargin.numerics.device import Device
 from widemargin.numerics.overflow import MAX_MAGNITUDE
 
 Choice = TypeVar("Choice")
@@ -102,6 +103,12 @@ def integer(name: str, value: object, least: float = 1) -> int:
 def check_n_jobs(n_jobs: object) -> int | None:
     """Return ``n_jobs`` as an integer of either sign, or None."""
     return None if n_jobs is None else integer("n_jobs", n_jobs, -math.inf)
+
+
+def device(value: object) -> Device:
+    """Return "cpu" or "cuda"."""
+    devices: tuple[Device, ...] = get_args(Device)
+    return one_of("device", value, devices)
 
 
 def seed(random_state: object) -> int:

@@ -81,7 +81,9 @@ class KernelSVM(CertifiedEstimator, ABC):
         """Raise InputError, naming the parameter, if any is invalid."""
         self._checked_C()
         self._solver_settings()
-        self._checked_kernel()
+        parameters.device(self.device)
+        if not isinstance(self._checked_kernel(), Kernel):
+            parameters.one_of("device", self.device, ["cpu"], "A GPU needs a built-in kernel.")
         parameters.check_n_jobs(self.n_jobs)
         parameters.boolean("warm_start", self.warm_start)
 
@@ -157,6 +159,7 @@ class KernelSVM(CertifiedEstimator, ABC):
         advice = "Bring C, gamma, the weights and the data nearer to 1."
         with (
             self._using_n_jobs(),
+            self._using_device(),
             nullcontext() if callable(self.kernel) else refusing_overflow(advice),
             thread_pool(None) as pool,
         ):
@@ -167,7 +170,7 @@ class KernelSVM(CertifiedEstimator, ABC):
     ) -> NDArray[Scalar]:
         """Apply a function to the decision values of X, batch by batch to bound the memory."""
         matrix = validation.check_predict_input(self, X)
-        with self._using_n_jobs():
+        with self._using_n_jobs(), self._using_device():
             return np.concatenate(list(map(function, self.model_.decision_batches(matrix))))
 
     def _checked_C(self) -> float:
@@ -283,6 +286,8 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
         long as it makes progress. Under "low_rank", an iteration solves one working set.
     max_time : float or None, default=None
         Seconds after which to stop solving, and certify the current solution.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" computes the values of a built-in kernel on a GPU, through CuPy.
     n_jobs : int or None, default=None
         The number of threads. None means all the cores that the process may use.
     probability : False, default=False
@@ -359,6 +364,7 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
         warm_start: bool = False,
         max_iter: int | None = -1,
         max_time: float | None = None,
+        device: str = "cpu",
         n_jobs: int | None = None,
         probability: bool = False,
         random_state: int | np.random.RandomState | None = None,
@@ -382,6 +388,7 @@ class SVC(KernelSVM, Classifier):  # type: ignore[misc]
         self.warm_start = warm_start
         self.max_iter = max_iter
         self.max_time = max_time
+        self.device = device
         self.n_jobs = n_jobs
         self.probability = probability
         self.random_state = random_state
@@ -522,6 +529,8 @@ class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
         long as it makes progress. Under "low_rank", an iteration solves one working set.
     max_time : float or None, default=None
         Seconds after which to stop solving, and certify the current solution.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" computes the values of a built-in kernel on a GPU, through CuPy.
     n_jobs : int or None, default=None
         The number of threads. None means all the cores that the process may use.
     verbose : bool, default=False
@@ -584,6 +593,7 @@ class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
         warm_start: bool = False,
         max_iter: int | None = -1,
         max_time: float | None = None,
+        device: str = "cpu",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -602,6 +612,7 @@ class SVR(RegressorMixin, KernelSVM):  # type: ignore[misc]
         self.warm_start = warm_start
         self.max_iter = max_iter
         self.max_time = max_time
+        self.device = device
         self.n_jobs = n_jobs
         self.verbose = verbose
 

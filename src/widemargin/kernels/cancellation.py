@@ -12,7 +12,7 @@ from widemargin.numerics.rows import Rows, entry, span
 GUARDED_ERROR = 1e-13
 """The largest error that `finish_rbf_guarded` leaves in a kernel value."""
 
-_NEGLIGIBLE_EXPONENT = 50  # exp(−50) is far below that error
+NEGLIGIBLE_EXPONENT = 50  # exp(−50) is far below that error
 _ZERO_EXPONENT = 600  # where `exp_negative` returns zero too
 
 
@@ -49,7 +49,7 @@ def _finish(
             norms = left.squared_norms[i] + right.squared_norms[j]
             exponent = gamma * (norms - 2 * block[row, column])
             error = gamma * relative_error * norms
-            if error > GUARDED_ERROR and exponent - error < _NEGLIGIBLE_EXPONENT:
+            if error > GUARDED_ERROR and exponent - error < NEGLIGIBLE_EXPONENT:
                 exponent = gamma * merged_distance(left, i, right, j, False)
             block[row, column] = np.exp(-max(exponent, 0.0)) if exponent < _ZERO_EXPONENT else 0.0
 

@@ -18,6 +18,7 @@ from widemargin.kernels.precomputed import (
     PrecomputedOperator,
 )
 from widemargin.kernels.transform import InputTransform
+from widemargin.numerics.device import current_device
 from widemargin.numerics.threads import ThreadPool
 
 AnyKernel: TypeAlias = Kernel | Literal["precomputed"] | KernelCallable
@@ -34,8 +35,10 @@ class KernelFactory:
 
     @classmethod
     def of(cls, kernel: AnyKernel, X: Matrix) -> Self:
-        """Return the factory for X, which is the Gram matrix if the kernel is "precomputed"."""
-        return cls(kernel, X, InputTransform(kernel, X) if isinstance(kernel, Kernel) else None)
+        """Return the factory on the current device. Under "precomputed", X is the Gram matrix."""
+        if not isinstance(kernel, Kernel):
+            return cls(kernel, X, None)
+        return cls(kernel, X, InputTransform(kernel, X, current_device()))
 
     @property
     def is_linear(self) -> bool:

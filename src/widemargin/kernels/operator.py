@@ -1,7 +1,7 @@
 """The kernel operator: a set of rows that computes blocks of the kernel matrix against another.
 
-Solvers and models reach a kernel only through this interface. `dense`, `sparse` and `precomputed`
-implement it, and `factory` chooses among them.
+Solvers and models reach a kernel only through this interface. `dense`, `sparse`, `cuda` and
+`precomputed` implement it, and `factory` chooses among them.
 """
 
 import math
@@ -40,6 +40,8 @@ class KernelTraits:
     """A conservative estimate of the rounding error in one value."""
     is_linear: bool = False
     """If so, `weighted_sums` takes one pass over the rows, and no block is worth caching."""
+    is_on_gpu: bool = False
+    """If so, computing a block again is faster than reading it from the kernel cache."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ Kernel values come from dot products, and ‖x‖² + ‖z‖² − 2x·z suffer
 far from the origin. So each feature is first centred on its median, where the kernel allows it. The
 median of a feature that is mostly zeros is zero, so sparse rows stay sparse. Whether the rows are
 then stored as dense or sparse depends only on their density, not on the format of the input.
+On a GPU they are always dense.
 """
 
 import math
@@ -17,11 +18,14 @@ from scipy.sparse import csr_array
 
 from widemargin.core.types import Floats, Integers, Matrix, SparseMatrix
 from widemargin.kernels.cancellation import GUARDED_ERROR, summation_error
+from widemargin.kernels.cuda import CudaOperator
 from widemargin.kernels.dense import DenseOperator
 from widemargin.kernels.functions import FloatType, Kernel
 from widemargin.kernels.operator import KernelTraits
 from widemargin.kernels.sparse import SparseOperator
+from widemargin.numerics.device import Device
 from widemargin.numerics.jit import inline, jit
+from widemargin.numerics.memory import require
 from widemargin.numerics.rows import Rows, Sparse, entry, span
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import as_rows
@@ -56,7 +60,8 @@ class InputTransform:
     no rounding and keeps float32 within its range.
     """
 
-    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+    def __init__(self, kernel: Kernel, X: Matrix, device: Device = "cpu") -> None:
+        self._is_on_gpu = device == "cuda"
         self._scale = 1.0 if kernel.is_linear else 2.0 ** round(math.log2(kernel.gamma) / 2)
         self._kernel = replace(kernel, gamma=kernel.gamma / self._scale / self._scale)
         self._columns = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else _used_columns(X)
@@ -78,7 +83,8 @@ class InputTransform:
             self._center[dense_columns] = medians
             column_nnz[dense_columns] = np.count_nonzero(values != medians, axis=0)
         self._mean_nnz = max(1.0, float(column_nnz.sum() / max(n_sampled, 1)))
-        self._is_sparse = self._mean_nnz < _MAX_SPARSE_DENSITY * self._n_features - 4
+        has_few_values = self._mean_nnz < _MAX_SPARSE_DENSITY * self._n_features - 4
+        self._is_sparse = has_few_values and not self._is_on_gpu
 
     def center(self, n_features: int) -> Floats:
         """Return the point that is subtracted from each row, in the original features."""
@@ -99,10 +105,14 @@ class InputTransform:
 
     def operator(
         self, X: Matrix, indices: Integers, dtype: FloatType, pool: ThreadPool
-    ) -> DenseOperator | SparseOperator:
+    ) -> DenseOperator | SparseOperator | CudaOperator:
         """Return the kernel operator for some rows of X. A sparse X may have extra columns."""
         if self._is_sparse:
             return self._sparse_operator(X, indices, dtype, pool)
+        if self._is_on_gpu:
+            size = len(indices) * self.bytes_per_row(dtype)
+            require(size, "A dense copy of the rows, for the GPU,", "Use device='cpu'.")
+            return CudaOperator.upload(self._dense_operator(X, indices, dtype, pool))
         return self._dense_operator(X, indices, dtype, pool)
 
     def _sparse_operator(

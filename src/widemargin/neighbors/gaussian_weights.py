@@ -11,6 +11,9 @@ from widemargin.core.types import Floats
 from widemargin.numerics.jit import inline, inline_sum
 from widemargin.numerics.simd import exp_negative
 
+MAX_EXPONENT_ERROR = 1e-10
+"""Distances from dot products are used only if they leave γ·d² this accurate."""
+
 
 def mean_terms(targets: Floats, sample_weight: Floats) -> Floats:
     """Return w and w·y as two rows: each training row's terms in the two sums of the mean."""

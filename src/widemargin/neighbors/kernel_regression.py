@@ -6,23 +6,23 @@ query has the weight exp(−d²/2h²), and h is the bandwidth.
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from widemargin.core.types import Floats, Matrix
+from widemargin.neighbors.cuda import CudaSmoother
 from widemargin.neighbors.smoother_brute import BruteForceSmoother, kernel_matrix
 from widemargin.neighbors.smoother_tree import KdTreeSmoother
 from widemargin.neighbors.training_rows import check_training_rows, match_storage
+from widemargin.numerics.device import Device, current_device
 from widemargin.numerics.threads import ThreadPool, thread_pool
 
 MIN_BANDWIDTH = 1e-150
 MAX_BANDWIDTH = 1e150
 """Between these, the square of the bandwidth is a finite, positive float."""
 
-
-@dataclass
-class _Cache:
-    smoother: BruteForceSmoother | KdTreeSmoother | None = None
+_Smoother: TypeAlias = BruteForceSmoother | KdTreeSmoother | CudaSmoother
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,18 +88,22 @@ class KernelRegressionModel:
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     @cached_property
-    def _cache(self) -> _Cache:
-        return _Cache()
+    def _smoothers(self) -> dict[Device, _Smoother]:
+        return {}
 
-    def _smoother(self, pool: ThreadPool) -> BruteForceSmoother | KdTreeSmoother:
-        cache = self._cache
-        if cache.smoother is None:
-            data = (self.rows, self.targets, self.sample_weight)
-            if self.tol:
-                cache.smoother = KdTreeSmoother(*data, self.tol, pool)
-            else:
-                cache.smoother = BruteForceSmoother(*data, pool)
-        return cache.smoother
+    def _smoother(self, pool: ThreadPool) -> _Smoother:
+        device = current_device()
+        if device not in self._smoothers:
+            self._smoothers[device] = self._build_smoother(device, pool)
+        return self._smoothers[device]
+
+    def _build_smoother(self, device: Device, pool: ThreadPool) -> _Smoother:
+        data = (self.rows, self.targets, self.sample_weight)
+        if device == "cuda":
+            return CudaSmoother(*data, pool)
+        if self.tol:
+            return KdTreeSmoother(*data, self.tol, pool)
+        return BruteForceSmoother(*data, pool)
 
     def _as_queries(self, X: Matrix) -> Matrix:
         # Features that training never saw add the same to every d², so they change no weight.

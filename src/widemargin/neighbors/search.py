@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.neighbors.brute import BruteForceIndex
+from widemargin.neighbors.cuda import CudaIndex
 from widemargin.neighbors.distances import (
     N_COSINE_COLUMNS,
     Metric,
@@ -22,6 +23,7 @@ from widemargin.neighbors.heap import EMPTY, NeighborHeaps
 from widemargin.neighbors.kd_search import KdTreeIndex
 from widemargin.neighbors.lsh import LSHIndex
 from widemargin.neighbors.training_rows import check_training_rows, match_storage
+from widemargin.numerics.device import Device, current_device
 from widemargin.numerics.threads import ThreadPool
 
 Algorithm: TypeAlias = Literal["brute", "kd_tree", "lsh"]
@@ -76,16 +78,12 @@ class _QueryBatch(NamedTuple):
     """What features that training never saw add to all the reduced distances of each query."""
 
 
-@dataclass
-class _Cache:
-    index: Index | None = None
-
-
 @dataclass(frozen=True, eq=False)
 class NeighborSearch:
     """Training rows and the settings of their index.
 
-    The index is neither saved nor pickled, but built when it is first needed.
+    The index is neither saved nor pickled, but built when it is first needed. On a GPU it is brute
+    force, whatever the algorithm.
     """
 
     rows: Matrix
@@ -117,10 +115,11 @@ class NeighborSearch:
         return int(self.rows.shape[1])
 
     def index(self, pool: ThreadPool) -> Index:
-        """Return the index, building it on the first call."""
-        if self._cache.index is None:
-            self._cache.index = self._build_index(pool)
-        return self._cache.index
+        """Return the index on the current device, building it on the first call."""
+        device = current_device()
+        if device not in self._indexes:
+            self._indexes[device] = self._build_index(device, pool)
+        return self._indexes[device]
 
     def nearest(self, X: Matrix | None, n_neighbors: int, pool: ThreadPool) -> Iterator[Neighbors]:
         """Yield the nearest training rows for each batch of queries.
@@ -154,11 +153,15 @@ class NeighborSearch:
                 yield distances[is_kept], indices[is_kept]
 
     @cached_property
-    def _cache(self) -> _Cache:
-        return _Cache()
+    def _indexes(self) -> dict[Device, Index]:
+        return {}
 
-    def _build_index(self, pool: ThreadPool) -> Index:
+    def _build_index(self, device: Device, pool: ThreadPool) -> Index:
         X = embed(self.rows, self.metric, is_query=False)
+        if device == "cuda":
+            if self.metric == "manhattan":
+                raise InputError("device='cuda' takes metric='euclidean' or 'cosine'.")
+            return CudaIndex(X, pool)
         if self.algorithm == "lsh":
             return LSHIndex(X, self.n_neighbors, self.recall, self.seed, pool)
         is_manhattan = self.metric == "manhattan"

@@ -8,6 +8,7 @@ from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.neighbors.distances import row_distance
 from widemargin.neighbors.dot_products import DotProducts, squared_norms
 from widemargin.neighbors.gaussian_weights import (
+    MAX_EXPONENT_ERROR,
     fill_weights,
     mean_terms,
     min_squared_distance,
@@ -20,7 +21,6 @@ from widemargin.numerics.validation import as_rows
 
 _BLOCK_VALUES = 2**19
 _MIN_FEATURES_FOR_PRODUCTS = 16
-_MAX_EXPONENT_ERROR = 1e-10
 
 
 class BruteForceSmoother:
@@ -52,7 +52,7 @@ class BruteForceSmoother:
                 pool.raise_if_cancelled()
                 stop = min(start + block_size, chunk.stop)
                 squared, error = self._estimate_distances(X, np.arange(start, stop), pool.serial())
-                limit = error if error * gammas.max() < _MAX_EXPONENT_ERROR else math.inf
+                limit = error if error * gammas.max() < MAX_EXPONENT_ERROR else math.inf
                 _recompute_distances(queries, start, rows, limit, squared)
                 _average(
                     squared, self._terms, gammas, leave_out_matches, weights, means[start:stop]

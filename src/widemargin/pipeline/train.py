@@ -11,7 +11,7 @@ import numpy as np
 
 from widemargin.core.driver import Record
 from widemargin.core.progress import progress_bar
-from widemargin.estimators.parameters import check_n_jobs
+from widemargin.estimators.parameters import check_n_jobs, device
 from widemargin.explain.bands import Bands
 from widemargin.inference.model import Columns, TrainedModel
 from widemargin.inference.records import RankedLearner, TrainingRecord, Trial
@@ -19,6 +19,7 @@ from widemargin.io.overwrite import check_not_input
 from widemargin.io.sources import Source, name_of
 from widemargin.model_selection.learner import FitResult
 from widemargin.model_selection.tuner import Tuner
+from widemargin.numerics.device import using_device
 from widemargin.numerics.memory import free_bytes
 from widemargin.numerics.threads import default_n_jobs
 from widemargin.pipeline.additive_learner import check_suitable
@@ -169,7 +170,11 @@ def train(
     if config.checkpoint:
         check_not_input(config.checkpoint, source)
     n_jobs = check_n_jobs(config.parameters.get("n_jobs"))
-    with default_n_jobs(n_jobs), _open_dataset(source, config) as dataset:
+    with (
+        default_n_jobs(n_jobs),
+        using_device(device(config.parameters.get("device", "cpu"))),
+        _open_dataset(source, config) as dataset,
+    ):
         return _train(dataset, config)
 
 

@@ -72,7 +72,7 @@ class KernelCache:
     def subtract(self, rows: Integers, weights: Floats, out: Floats, pool: ThreadPool) -> None:
         """Subtract weights @ K(rows, group) from ``out``."""
         operator = self._operator
-        if operator.traits.is_linear:
+        if operator.traits.is_linear or operator.traits.is_on_gpu:
             out -= operator[rows].weighted_sums(weights[None], operator[self.group], pool)[0]
             return
         self._clock += 1

@@ -17,6 +17,7 @@ from widemargin.kernels.gemm import ALIGNMENT
 from widemargin.kernels.operator import KernelOperator
 from widemargin.kernels.sparse import SparseOperator
 from widemargin.linear.model import LinearModel
+from widemargin.numerics.device import Device, current_device
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.svm.decisions import kernel_decisions, sum_block, sum_rows
 from widemargin.svm.multiclass import least_margins
@@ -26,6 +27,18 @@ _BATCH_SIZE = 2**22  # values of X, and partial sums, in one batch of prediction
 # A prediction below both of these is over before a thread pool could start.
 _MIN_THREADED_WORK = 2**25
 _MIN_THREADED_ROWS = 256
+
+
+class _SupportRows:
+    """The operators of a model's support vectors, on the device that is current when it is made."""
+
+    def __init__(self, kernel: AnyKernel, vectors: Matrix) -> None:
+        self.factory = KernelFactory.of(kernel, vectors)
+        self.operator = self.factory.operator(np.arange(vectors.shape[0]), ThreadPool())
+
+    @cached_property
+    def packed(self) -> KernelOperator:
+        return self.operator.prepared(ThreadPool())
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,8 +158,8 @@ class KernelModel:
     def block(self, X: Matrix) -> Floats:
         """Return K(X, support vectors)."""
         with thread_pool(None) as pool:
-            queries = self._factory.query_operator(X, pool)
-            return np.asarray(queries.block(self._packed_support, pool), np.float64)
+            queries = self._support_rows.factory.query_operator(X, pool)
+            return np.asarray(queries.block(self._support_rows.packed, pool), np.float64)
 
     def classes(self) -> Floats:
         """Return the class code of each support vector, if the model is a classifier."""
@@ -181,27 +194,27 @@ class KernelModel:
         elif X.shape[0] < ALIGNMENT // 2:  # too few rows to fill the SIMD lanes of a packed panel
             sums = sum_block(self.dual_coef, self._block_of_few(X, pool), self.group_sizes)
         else:
-            queries = self._factory.query_operator(X, pool)
-            support = self._support_operator
+            queries = self._support_rows.factory.query_operator(X, pool)
+            support = self._support_rows.operator
             sums = kernel_decisions(support, self.dual_coef, self.group_sizes, queries, pool)
         sums += self.intercept[:, None]
         return sums.T
 
     def _block_of_few(self, X: Matrix, pool: ThreadPool) -> Reals:
         """Return K(X, support vectors). A sparse right operand is packed anew for each block."""
-        queries = self._factory.query_operator(X, pool)
+        queries = self._support_rows.factory.query_operator(X, pool)
         if isinstance(queries, SparseOperator):
-            return self._support_operator.block(queries, pool).T
-        return queries.block(self._packed_support, pool)
+            return self._support_rows.operator.block(queries, pool).T
+        return queries.block(self._support_rows.packed, pool)
+
+    @property
+    def _support_rows(self) -> _SupportRows:
+        """The support vectors on the current device."""
+        device = current_device()
+        if device not in self._support_by_device:
+            self._support_by_device[device] = _SupportRows(self.kernel, self.vectors)
+        return self._support_by_device[device]
 
     @cached_property
-    def _factory(self) -> KernelFactory:
-        return KernelFactory.of(self.kernel, self.vectors)
-
-    @cached_property
-    def _support_operator(self) -> KernelOperator:
-        return self._factory.operator(np.arange(len(self.support)), ThreadPool())
-
-    @cached_property
-    def _packed_support(self) -> KernelOperator:
-        return self._support_operator.prepared(ThreadPool())
+    def _support_by_device(self) -> dict[Device, _SupportRows]:
+        return {}
