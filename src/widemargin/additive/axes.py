@@ -1,6 +1,8 @@
 """A column's rows as codes: on the knots of a curve, or in the bands of a two-way table."""
 
+import math
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -13,6 +15,7 @@ Fractions: TypeAlias = NDArray[np.float32]
 
 _LINEAR_SHARE = 0.3  # of a value's position. The rest comes from its rank
 _TAIL = 0.01
+_MAX_SHIFT = 0.25  # of a knot or cut to a round figure, as a share of the way to the next
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class Axis:
     groups: Integers
     """The code of each of the column's levels."""
     points: Floats
-    """The knots, or the lowest value of each band."""
+    """The knots, or the lower bound of each band."""
     positions: Floats
     """Those of the points, from 0 to 1."""
     codes: Codes
@@ -67,7 +70,7 @@ class Column:
         return cls(n_levels, np.empty(0), levels)
 
     def knots(self, n_intervals: int) -> Axis:
-        """Return an axis with every level, and knots at about evenly spaced positions."""
+        """Return an axis with every level, and round knots at about evenly spaced positions."""
         if ("knots", n_intervals) not in self._axes:
             self._axes["knots", n_intervals] = self._on_knots(n_intervals)
         return self._axes["knots", n_intervals]
@@ -86,26 +89,38 @@ class Column:
         ranks = np.arange(len(self.values))
         nearest = np.interp(np.linspace(0, 1, n_intervals + 1), positions, ranks)
         chosen = np.unique(nearest.round().astype(np.int64))
-        knots = self.values[chosen]
-        below = np.minimum(chosen.searchsorted(ranks, "right") - 1, len(knots) - 2)
+        lowest, highest = _windows(positions, chosen)
+        inner = map(_roundest, self.values[lowest].tolist(), self.values[highest].tolist())
+        knots = np.array([self.values[0], *inner, self.values[-1]])
+        below = np.minimum(knots.searchsorted(self.values, "right") - 1, len(knots) - 2)
         shares = (self.values - knots[below]) / np.diff(knots)[below]
         codes = np.r_[levels, self.n_levels + below].astype(np.uint16)
         fractions = np.r_[np.zeros(self.n_levels), shares].astype(np.float32)
-        return Axis(levels, knots, positions[chosen], codes[self.indices], fractions[self.indices])
+        positions = np.interp(knots, self.values, positions)
+        return Axis(levels, knots, positions, codes[self.indices], fractions[self.indices])
 
     def _in_bands(self, n_bands: int) -> Axis:
         groups = np.zeros(self.n_levels, np.int64)
         if not len(self.values):  # the rarest levels share the last band
             commonest_first = np.argsort(-self._counts(), kind="stable")
             groups[commonest_first] = np.arange(self.n_levels).clip(max=n_bands - 1)
-        bands = np.arange(len(self.values))
-        if len(bands) > n_bands:
-            bands = (self._ranks() * n_bands).astype(np.int64)
-        _, firsts, bands = np.unique(bands, return_index=True, return_inverse=True)
+        bounds = self._lower_bounds(n_bands)
+        bands = bounds.searchsorted(self.values, "right") - 1
         codes = np.r_[groups, min(self.n_levels, 1) + bands].astype(np.uint16)
-        return Axis(
-            groups, self.values[firsts], np.linspace(0, 1, len(firsts)), codes[self.indices]
-        )
+        return Axis(groups, bounds, np.linspace(0, 1, len(bounds)), codes[self.indices])
+
+    def _lower_bounds(self, n_bands: int) -> Floats:
+        """Return the least number, and then round figures that cut the ranks about evenly."""
+        if not len(self.values):
+            return self.values
+        ranks = self._ranks()
+        firsts = np.arange(len(ranks))
+        if len(ranks) > n_bands:
+            _, firsts = np.unique((ranks * n_bands).astype(np.int64), return_index=True)
+        lowest, highest = _windows(np.append(ranks, 1), np.append(firsts, len(ranks)))
+        lows = np.nextafter(self.values[lowest - 1], np.inf)  # any figure in a gap cuts alike
+        cuts = map(_roundest, lows.tolist(), self.values[highest].tolist())
+        return np.array([self.values[0], *cuts])
 
     def _counts(self) -> Integers:
         return np.bincount(self.indices, minlength=self.n_levels + len(self.values))
@@ -132,3 +147,22 @@ class Column:
         by_rank = np.arcsin(2 * ranks - 1)
         by_rank = (by_rank - by_rank[0]) / (by_rank[-1] - by_rank[0])
         return np.asarray(_LINEAR_SHARE * by_value + (1 - _LINEAR_SHARE) * by_rank)
+
+
+def _windows(scale: Floats, chosen: Integers) -> tuple[Integers, Integers]:
+    """Return the first and last index to which each inner one of some indices may be moved."""
+    centres = scale[chosen[1:-1]]
+    shifts = _MAX_SHIFT * np.diff(scale[chosen])
+    lowest = scale.searchsorted(centres - shifts[:-1])
+    return lowest, scale.searchsorted(centres + shifts[1:], "right") - 1
+
+
+def _roundest(low: float, high: float) -> float:
+    """Return a number from ``low`` to ``high`` that ends in as many zeros as any.
+
+    >>> _roundest(0.0291, 0.0347), _roundest(4160.0, 5400.0), _roundest(-3.0, 0.4)
+    (0.03, 5000.0, 0.0)
+    """
+    too_few = -2 - math.floor(math.log10(max(abs(low), abs(high)) or 1))
+    figures = (round(low + (high - low) / 2, decimals) for decimals in count(too_few))
+    return next(figure for figure in figures if low <= figure <= high) + 0.0

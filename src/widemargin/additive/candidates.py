@@ -21,6 +21,7 @@ from widemargin.additive.terms import Cells, Term, local_term, neighbour_penalty
 from widemargin.core.types import Floats
 
 _FINE_INTERVALS = 128
+_FEWEST_BANDS = 5
 _BANDS = 8, 16, 32
 _SHORTLIST = 2  # times the number of pairs that may be added
 _MIN_EVIDENCE = 3.0
@@ -80,14 +81,15 @@ def tables(
     def table(pair: tuple[int, ...]) -> _Candidate:
         # The steps of a monotone table are dense, and too slow to solve for on a fine grid.
         resolutions = _BANDS[:1] if any(directions[at] for at in pair) else _BANDS
-        grids = (Cells.of(pair, tuple(columns[at].bands(n) for at in pair)) for n in resolutions)
+        sizes = _FEWEST_BANDS, *resolutions
+        grids = (Cells.of(pair, tuple(columns[at].bands(n) for at in pair)) for n in sizes)
         candidates = (_score(cells, point.betas, point.curvatures) for cells in grids)
-        best = next(candidates)
+        smallest, best = islice(candidates, 2)  # the smallest may miss what a finer one finds
         while best.evidence >= _MIN_EVIDENCE and (finer := next(candidates, None)):
             if finer.evidence < _MIN_REFINEMENT * best.evidence:
                 break
             best = finer
-        return best
+        return smallest if best.evidence < _MIN_REFINEMENT * smallest.evidence else best
 
     ranked = _rank_pairs(columns, point.betas, point.curvatures)
     shortlist = [pair for pair in ranked if pair not in taken][: _SHORTLIST * n_pairs]

@@ -17,7 +17,7 @@ from widemargin.additive.terms import Cells, Term, intercept, smooth_curve
 from widemargin.core.types import Floats
 from widemargin.numerics.losses import LOG_LOSS
 
-PAIRS_PER_ROUND = 12
+PAIRS_PER_ROUND = 6
 
 _MAX_NEW_COEF = 1300  # the time of a Newton step is cubic in the coefficients
 _MAX_COEF = 6000
@@ -103,7 +103,7 @@ class Stage:
         taken = {term.cells.columns for term in self.problem.terms if len(term.cells.axes) == 2}
         if n_pairs := min(PAIRS_PER_ROUND, self.design.max_pairs - len(taken)):
             new = tables(columns, stage.point, self.directions, stage._room, n_pairs, taken)
-            stage = stage._with_terms(new)
+            stage = stage._with_terms(map(self._purified, new))
         return stage
 
     def functions(self) -> Iterator[tuple[Cells, Floats]]:
@@ -115,6 +115,10 @@ class Stage:
     def _room(self) -> int:
         """The most coefficients that may be added at once."""
         return min(_MAX_NEW_COEF, _MAX_COEF - self.problem.n_coef)
+
+    def _purified(self, table: Term) -> Term:
+        """Return a table without margins, unless it is monotone, which that would flatten."""
+        return table.without_margins(self.problem.costs) if table.basis is None else table
 
     def _with_terms(self, new: Iterable[Term]) -> Self:
         problem = replace(self.problem, terms=(*self.problem.terms, *new))

@@ -4,7 +4,7 @@
 """
 
 from widemargin.additive.axes import Codes, Fractions
-from widemargin.core.types import Floats
+from widemargin.core.types import Floats, Integers
 from widemargin.numerics import losses
 from widemargin.numerics.jit import jit
 
@@ -32,6 +32,7 @@ def add_sums(codes: Codes, fractions: Fractions | None, weights: Floats, sums: F
 
 @jit
 def add_products(
+    rows: Integers,
     codes: Codes,
     fractions: Fractions | None,
     other_codes: Codes,
@@ -39,8 +40,8 @@ def add_products(
     weights: Floats,
     block: Floats,
 ) -> None:
-    """Add Xᵀ·diag(weights)·Z to the block, where Z is the other term's matrix."""
-    for i in range(len(codes)):
+    """Add Xᵀ·diag(weights)·Z over some rows to the block. Z is the other term's matrix."""
+    for i in rows:
         row = codes[i]
         column = other_codes[i]
         left = weights[i]

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
-from widemargin.additive.histograms import add_products, evaluate_loss
+from widemargin.additive.histograms import evaluate_loss
 from widemargin.additive.terms import Term
 from widemargin.core.types import Floats
 
@@ -77,12 +77,10 @@ class Problem:
         """Return the Hessian of the loss. Only its upper triangle is complete."""
         gram = np.zeros((self.n_coef, self.n_coef))
         parts = list(self.parts())
-        for first, (term, rows) in enumerate(parts):
-            cells = term.cells
-            for other, columns in parts[first:]:
-                block = np.zeros((cells.size, other.cells.size))
-                codes = cells.codes, cells.fractions, other.cells.codes, other.cells.fractions
-                add_products(*codes, curvatures, block)
+        for last, (other, columns) in enumerate(parts):
+            sums = other.cells.sums(curvatures)
+            for term, rows in parts[: last + 1]:
+                block = term.cells.products(other.cells, curvatures, sums)
                 gram[rows, columns] = term.to_basis(other.to_basis(block.T).T)
         return gram
 

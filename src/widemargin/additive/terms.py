@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from widemargin.additive.axes import Axis, Codes, Fractions
-from widemargin.additive.histograms import add_scores, add_sums
-from widemargin.core.types import Floats
+from widemargin.additive.histograms import add_products, add_scores, add_sums
+from widemargin.core.types import Floats, Integers
 
 _INTERCEPT_VARIANCE = 100.0
 _LEVEL_PRECISION = 20.0
@@ -24,6 +24,7 @@ _ROUGHNESS = 0.05
 _FULL_INTERVALS = 3  # a curve with fewer is expected to rise less
 _CURVE_RIDGE = 0.1
 _TABLE_RIDGE = 0.02
+_MARGIN_PRECISION = 1e3  # for each unit of the rows' weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,24 @@ class Cells:
         add_sums(self.codes, self.fractions, weights, sums)
         return sums
 
+    def products(self, other: Self, weights: Floats, other_sums: Floats) -> Floats:
+        """Return Xᵀ·diag(weights)·Z, where Z is the other's matrix and has these `sums`.
+
+        Each row of X adds up to 1, so the rows at its commonest point are found by subtraction.
+        """
+        commonest, rows = self._commonest
+        block = np.zeros((self.size, other.size))
+        add_products(rows, self.codes, self.fractions, other.codes, other.fractions, weights, block)
+        block[commonest] += other_sums - block.sum(axis=0)
+        return block
+
+    @cached_property
+    def _commonest(self) -> tuple[int, Integers]:
+        """The point at which most rows lie exactly, and all the other rows."""
+        is_exact = np.ones(len(self.codes), bool) if self.fractions is None else self.fractions == 0
+        point = int(np.bincount(self.codes, is_exact).argmax())
+        return point, np.flatnonzero(~is_exact | (self.codes != point))
+
 
 @dataclass(frozen=True, eq=False)
 class Term:
@@ -80,6 +99,22 @@ class Term:
     def to_basis(self, sums: Floats) -> Floats:
         """Return sums by point as sums by coefficient."""
         return sums if self.basis is None else self.basis.T @ sums
+
+    def without_margins(self, weights: Floats) -> Self:
+        """Return a table that is held to a weighted mean of 0 in each band of either column.
+
+        It is then a pure interaction, as in a functional ANOVA (Hooker, 2007), and leaves each
+        column's own effect to its curve. The penalty that holds it far outweighs the loss.
+        """
+        shape = [axis.size for axis in self.cells.axes]
+        masses = self.cells.sums(weights)
+        precision = self.precision.copy()
+        cells = np.arange(self.cells.size).reshape(shape)
+        for band in (*cells, *cells.T):
+            own = masses[band]
+            scale = _MARGIN_PRECISION * self.variance / (own.sum() or 1)
+            precision[np.ix_(band, band)] += scale * np.outer(own, own)
+        return replace(self, precision=precision)
 
     def monotone(self, directions: Sequence[int], *, saturates: bool = False) -> Self:
         """Return the term in a basis of steps, each of which goes its column's way, 1 or −1.
