@@ -2,7 +2,8 @@
 
 The EBM runs at its defaults. So does LightGBM, but for its number of rounds, which five-fold
 cross-validation chooses. Each starts from a frame in memory, and its time includes all its tuning.
-The test rows are Adult's official ones, and otherwise every fifth row.
+The test rows are Adult's official ones, and otherwise every fifth row. The EBM takes minutes on
+Give Me Some Credit and California, so it runs on those only if they are named.
 
     python -m benchmarks.tables German Adult    # only those tables
 """
@@ -29,6 +30,7 @@ TARGET = "target"
 MAX_ROUNDS = 5000
 PATIENCE = 50
 WARM_UP_ROWS = 200
+SLOW_FOR_EBM = "Give Me Some Credit", "California"
 
 Predict = Callable[[pd.DataFrame], Floats]
 """Returns the probability of the class 1, or the predicted number."""
@@ -134,6 +136,7 @@ def run(*names: str) -> None:
                 warm_up=None if fit is _fit_widemargin else partial(fit, small),
             )
             for peer, fit in fits.items()
+            if fit is not _fit_ebm or name in names or name not in SLOW_FOR_EBM
         ]
         title = f"{name}, {len(table.train):,} × {table.train.shape[1] - 1}"
         benchmark(title, contenders, partial(_judge, table), 3)

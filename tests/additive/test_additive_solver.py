@@ -99,6 +99,44 @@ def test_evidence_for_one_column_is_the_gain_in_marginal_likelihood():
     assert candidate.evidence == pytest.approx(with_term - without)
 
 
+def test_the_hessian_is_that_of_the_dense_matrix():
+    problem = make_problem(LOG_LOSS, (1, 0, 0))
+    X = np.hstack([dense(t.cells) @ t.values(np.eye(t.cells.size)) for t in problem.terms])
+    expected = X.T @ (problem.costs[:, None] * X)
+    assert np.triu(problem.gram(problem.costs)) == pytest.approx(np.triu(expected), abs=1e-9)
+
+
+def numbers(values):
+    return Column.of_numbers(np.asarray(values, float), np.full(len(values), -1), 0)
+
+
+def test_knots_and_cuts_are_round_figures():
+    column = numbers(np.random.default_rng(0).lognormal(8, 1, 5000))
+    for figures in column.knots(16).points[1:-1], column.bands(8).points[1:]:
+        assert [float(f"{figure:.2g}") for figure in figures] == figures.tolist()
+    assert np.bincount(column.bands(8).codes).min() > 5000 / 16
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [3, 3, 3],
+        [-2, -1, 0, 0.9999999, 1, 96, 98],
+        1 + np.finfo(float).eps * np.arange(300),
+        np.geomspace(1e-300, 1e30, 300) * np.resize([1, -1], 300),
+    ],
+)
+def test_rounding_keeps_bands_occupied_and_knots_apart(values):
+    column = numbers(values)
+    for n in 5, 32:
+        bands = column.bands(n)
+        assert (bands.codes == bands.points.searchsorted(values, "right") - 1).all()
+        assert np.bincount(bands.codes, minlength=bands.size).all()
+        knots = column.knots(n)
+        assert (np.diff(knots.points) > 0).all()
+        assert (np.diff(knots.positions) > 0).all()
+
+
 def test_a_count_that_is_mostly_zero_has_a_knot_at_one():
     counts = np.repeat(np.arange(40.0), np.r_[100_000, 4000 // np.arange(1, 40) ** 2])
     knots = Column.of_numbers(counts, np.full(len(counts), -1), 0).knots(16).points

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
 
 from widemargin import InputError, learn, load, save, train
 
@@ -50,6 +51,35 @@ def test_it_finds_the_pair_and_the_probabilities(table, tmp_path):
     plain = train(table, "outcome", pairs=0, special={"lates": 98})
     assert not plain.encoder.pairs.names
     assert np.abs(plain.predict_proba(new)[:, 0] - truth).mean() > 1.5 * error
+
+
+def test_a_pair_leaves_each_columns_own_effect_to_its_curve(table):
+    model = train(table, "outcome", special={"lates": 98})
+    pairs = model.encoder.pairs
+    first, second = pairs.axes[0]
+    cells = slice(pairs.starts[1])
+    values = model.predictor.coef[0, -pairs.n_features :][cells].reshape(first.n_bands, -1)
+    counts = pairs.counts[cells].reshape(-1, second.n_bands)
+    assert np.ptp(values) > 1
+    for axis in 0, 1:
+        assert np.abs(np.average(values, axis, counts)).max() < 1e-3
+
+
+def test_a_curve_keeps_its_clear_turns_and_few_others():
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, (3000, 7))
+    y = 4 * X[:, 0] ** 2 + np.tanh(5 * X[:, 1:]).sum(axis=1) + random.normal(0, 1, 3000)
+    model = train(pl.DataFrame(X).with_columns(y=y), "y", pairs=0)
+    numbers = model.encoder.numbers
+    rises = np.split(model.predictor.coef[0], np.cumsum(numbers.n_knots - 1)[:-1])
+    turns = [np.count_nonzero(np.diff(np.sign(own[np.abs(own) > 1e-9]))) for own in rises]
+    assert turns[0] == 1
+    assert sum(turns[1:]) <= 4
+
+
+def test_a_limit_warns_in_the_models_own_name(table):
+    with pytest.warns(ConvergenceWarning, match="The additive model.*Raise max_iter"):
+        train(table[:500], "outcome", parameters={"max_iter": 1, "tol": 1e-14})
 
 
 def test_noise_gains_no_terms_and_an_honest_estimate():
@@ -124,6 +154,8 @@ def test_other_data_and_parameters_keep_the_linear_default(table):
         ({"monotone": "auto", "model": "svm"}, "monotone=.*leave out model='svm'"),
         ({"monotone": "auto", "target": "home"}, "monotone= needs a target of two classes"),
         ({"monotone": "auto", "parameters": {"l1_ratio": 1}}, "no parameter 'l1_ratio'"),
+        ({"parameters": {"tol": 0}}, "tol must be a positive number"),
+        ({"target": "debt", "model": "additive", "parameters": {"class_weight": {}}}, "of classes"),
         ({"pairs": -1}, "pairs= must be"),
         ({"pairs": 0, "model": "auto"}, "pairs="),
         ({"pairs": 2, "types": {"home": "text"}}, "pairs= needs a table .* no text"),

@@ -8,7 +8,7 @@ not charged for its two margins, which the model has already.
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -21,13 +21,15 @@ from widemargin.additive.terms import Cells, Term, local_term, neighbour_penalty
 from widemargin.core.types import Floats
 
 _FINE_INTERVALS = 128
-_FEWEST_BANDS = 5
-_BANDS = 8, 16, 32
+_BANDS = 5, 8, 16, 32
+_COARSE_BANDS = 8  # those on which pairs are ranked
 _SHORTLIST = 2  # times the number of pairs that may be added
 _MIN_EVIDENCE = 3.0
 _CURVE_INFLATION = 3.0  # of the variance: one Newton step understates a sharp peak
 _MIN_GAIN = 1e-4  # as a share of the objective
-_MIN_REFINEMENT = 1.2  # the factor by which twice the bands must raise the evidence
+# More bands must raise the evidence by the first share of itself, or the second of the objective.
+_MIN_REFINEMENT = 0.2
+_LARGE_GAIN = 0.01
 _PRIOR_TO_DATA = 100 / 3.0 ** np.arange(10)  # ratios of the prior's precision to a mean cell's
 
 
@@ -37,6 +39,8 @@ class _Candidate:
     evidence: float
     variance: float
     values: Floats
+    coarser: "_Candidate | None" = None
+    """What stands in for a table, if there is no room for its cells."""
 
 
 class _Penalised:
@@ -78,18 +82,21 @@ def tables(
 ) -> Iterator[Term]:
     """Yield tables for up to ``n_pairs`` new pairs that clearly help, within ``n_coef`` in all."""
 
+    def scored(pair: tuple[int, ...], n_bands: int) -> _Candidate:
+        cells = Cells.of(pair, tuple(columns[at].bands(n_bands) for at in pair))
+        return _score(cells, point.betas, point.curvatures)
+
     def table(pair: tuple[int, ...]) -> _Candidate:
         # The steps of a monotone table are dense, and too slow to solve for on a fine grid.
-        resolutions = _BANDS[:1] if any(directions[at] for at in pair) else _BANDS
-        sizes = _FEWEST_BANDS, *resolutions
-        grids = (Cells.of(pair, tuple(columns[at].bands(n) for at in pair)) for n in sizes)
-        candidates = (_score(cells, point.betas, point.curvatures) for cells in grids)
-        smallest, best = islice(candidates, 2)  # the smallest may miss what a finer one finds
-        while best.evidence >= _MIN_EVIDENCE and (finer := next(candidates, None)):
-            if finer.evidence < _MIN_REFINEMENT * best.evidence:
+        most = _COARSE_BANDS if any(directions[at] for at in pair) else _BANDS[-1]
+        best = scored(pair, _BANDS[0])
+        for n_bands in (n for n in _BANDS[1:] if n <= most):
+            finer = scored(pair, n_bands)
+            needed = min(_MIN_REFINEMENT * best.evidence, _LARGE_GAIN * point.objective)
+            if finer.evidence < max(best.evidence + needed, _MIN_EVIDENCE):
                 break
-            best = finer
-        return smallest if best.evidence < _MIN_REFINEMENT * smallest.evidence else best
+            best = replace(finer, coarser=best)
+        return best
 
     ranked = _rank_pairs(columns, point.betas, point.curvatures)
     shortlist = [pair for pair in ranked if pair not in taken][: _SHORTLIST * n_pairs]
@@ -108,12 +115,14 @@ def _select(
     more evidence it takes, since noise gives one in eᵏ of them an evidence of k.
     """
     betas = point.betas.copy()
-    least = max(_MIN_EVIDENCE, math.log1p(n_tried), _MIN_GAIN * point.objective)
+    least = max(_MIN_EVIDENCE + math.log(n_tried or 1), _MIN_GAIN * point.objective)
     while queue := sorted((c for c in queue if c.evidence >= least), key=lambda c: c.evidence):
-        cells = queue.pop().cells
+        leader = queue.pop()
+        cells = leader.cells
         if cells.size > n_coef:
+            queue += [leader.coarser] if leader.coarser else []
             continue
-        leader = _score(cells, betas, point.curvatures)
+        leader = replace(_score(cells, betas, point.curvatures), coarser=leader.coarser)
         if leader.evidence < (queue[-1].evidence if queue else least):
             queue.append(leader)
             continue
@@ -179,7 +188,7 @@ def _rank_pairs(
     columns: Sequence[Column], betas: Floats, curvatures: Floats
 ) -> list[tuple[int, ...]]:
     """Return all pairs of columns, by the evidence for a coarse table of independent cells."""
-    axes = [column.bands(_BANDS[0]) for column in columns]
+    axes = [column.bands(_COARSE_BANDS) for column in columns]
     codes = np.stack([axis.codes for axis in axes])
     size = max(axis.size for axis in axes)
     total = max(float(curvatures.sum()), 1e-6)

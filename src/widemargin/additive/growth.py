@@ -1,9 +1,11 @@
 """Growing an additive model: smooth curves first, and then rounds that add terms and refit all."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Self
 
 import numpy as np
@@ -14,6 +16,7 @@ from widemargin.additive.newton import solve_roughly
 from widemargin.additive.problem import Point, Problem
 from widemargin.additive.smoothing import fit_smoothness
 from widemargin.additive.terms import Cells, Term, intercept, smooth_curve
+from widemargin.additive.turns import clear_signs
 from widemargin.core.types import Floats
 from widemargin.numerics.losses import LOG_LOSS
 
@@ -78,11 +81,7 @@ class Stage:
         for column, sign in design.monotone.items():
             values = coef[problem.slices[1 + column]]
             directions[column] = sign or _trend(problem.terms[1 + column].cells, values, costs)
-        problem = replace(problem, terms=tuple(t.monotone(directions) for t in problem.terms))
-        for term, own in problem.parts():
-            if term.basis is not None:
-                coef[own] = np.linalg.solve(term.basis, coef[own])
-        coef[problem.is_bounded & (coef < 0)] = 0
+        problem, coef = _bounded(problem, coef, (t.monotone(directions) for t in problem.terms))
         return cls(design, problem, solve_roughly(problem, coef), directions)
 
     def with_C(self, C: float) -> Self:
@@ -106,6 +105,21 @@ class Stage:
             stage = stage._with_terms(map(self._purified, new))
         return stage
 
+    def without_chance_turns(self) -> Self:
+        """Return the model, not yet solved, whose smooth curves turn only where they clearly do."""
+        n_terms = Counter(term.cells.columns for term in self.problem.terms)
+
+        def limited(term: Term, own: slice) -> Term:
+            axes = term.cells.axes
+            is_smooth = len(axes) == 1 and n_terms[term.cells.columns] == 1  # no finer steps
+            if not is_smooth or term.basis is not None or len(axes[0].points) < 3:
+                return term
+            return term.following(clear_signs(term, self.point.coef[own], self.point.curvatures))
+
+        terms = starmap(limited, self.problem.parts())
+        problem, coef = _bounded(self.problem, self.point.coef, terms)
+        return replace(self, problem=problem, point=problem.at(coef), gram=None)
+
     def functions(self) -> Iterator[tuple[Cells, Floats]]:
         """Yield each term's cells and its values there. The first term is the intercept."""
         for term, own in self.problem.parts():
@@ -126,6 +140,17 @@ class Stage:
             return self
         point = solve_roughly(problem, np.pad(self.point.coef, (0, n_new)))
         return replace(self, problem=problem, point=point, gram=None)
+
+
+def _bounded(problem: Problem, coef: Floats, terms: Iterable[Term]) -> tuple[Problem, Floats]:
+    """Return the problem with some terms put in a basis of steps, and a start within its bounds."""
+    bounded = replace(problem, terms=tuple(terms))
+    coef = coef.copy()
+    for old, (term, own) in zip(problem.terms, bounded.parts(), strict=True):
+        if term.basis is not None and term is not old:
+            coef[own] = np.linalg.solve(term.basis, coef[own])
+    coef[bounded.is_bounded & (coef < 0)] = 0
+    return bounded, coef
 
 
 def _trend(cells: Cells, values: Floats, weights: Floats) -> int:

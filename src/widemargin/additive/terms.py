@@ -128,8 +128,16 @@ class Term:
         if not any(signs):
             return self
         bases, is_step = zip(*map(_steps, self.cells.axes, signs), strict=True)
-        basis = flip * reduce(np.kron, bases)
         is_bounded = reduce(np.logical_or.outer, is_step).ravel()
+        return self._in_basis(flip * reduce(np.kron, bases), is_bounded)
+
+    def following(self, signs: Floats) -> Self:
+        """Return a curve in a basis of steps, which go the way of each interval's sign."""
+        basis, is_step = _steps(self.cells.axes[0], 1)
+        basis[:, is_step] *= signs
+        return self._in_basis(basis, is_step)
+
+    def _in_basis(self, basis: Floats, is_bounded: NDArray[np.bool_]) -> Self:
         precision = basis.T @ self.precision @ basis
         return replace(self, precision=precision, basis=basis, is_bounded=is_bounded)
 

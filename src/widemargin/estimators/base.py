@@ -107,7 +107,11 @@ class CertifiedEstimator(Estimator):
 
 def warn_unless_converged(estimator: Estimator, certificate: Certificate | None = None) -> None:
     """Warn the caller of ``fit`` if the estimator's fit, or the one given, stopped early."""
-    certificate = certificate or estimator.certificate_
+    warn_if_stopped_early(type(estimator).__name__, certificate or estimator.certificate_)
+
+
+def warn_if_stopped_early(name: str, certificate: Certificate) -> None:
+    """Warn, in the name of a model, if its certificate has advice on how to converge."""
     if certificate.advice:
-        message = f"{type(estimator).__name__}: {certificate}. {certificate.advice}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)  # past fit and its wrapper
+        message = f"{name}: {certificate}. {certificate.advice}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)  # past fit and its wrapper

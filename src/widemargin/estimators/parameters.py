@@ -26,8 +26,11 @@ _INTEGRAL = (int, Integral)
 
 
 class _HasLimits(Protocol):
-    max_time: float | None
-    verbose: bool
+    @property
+    def max_time(self) -> float | None: ...
+
+    @property
+    def verbose(self) -> bool: ...
 
 
 def one_of(name: str, value: object, choices: Collection[Choice], reason: str = "") -> Choice:

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -13,31 +12,24 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.core.types import Floats
 from widemargin.estimators import parameters
-from widemargin.estimators.base import warn_unless_converged
-from widemargin.estimators.linear import LinearEstimator
+from widemargin.estimators.base import warn_if_stopped_early
+from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import Trial
+from widemargin.linear.fit import Objective
 from widemargin.model_selection import grids
-from widemargin.model_selection.learner import Capabilities, FitResult, TrainingSet
+from widemargin.model_selection.learner import FitResult, TrainingSet
 from widemargin.model_selection.splits import Fold, sample_rows
 from widemargin.model_selection.tuner import HeldOutScorer, Params, Tuner
 from widemargin.numerics.losses import LOG_LOSS, SQUARED_ERROR
 from widemargin.numerics.threads import ThreadPool, thread_pool
+from widemargin.online.sgd_fit import continuation_rule
 from widemargin.pipeline.additive_encoding import as_columns, as_linear_model
-from widemargin.pipeline.learners import LinearLearner
+from widemargin.pipeline.learners import BaseLearner, weights_by_label
 from widemargin.pipeline.shape import Shape, describe_directions
+from widemargin.preprocessing.table import TableEncoder
+from widemargin.serialization.online_state import OnlineState
+from widemargin.tasks.base import TaskName
 from widemargin.tasks.classification import Classification
-
-PARAMETERS = (
-    "C",
-    "class_weight",
-    "max_iter",
-    "max_time",
-    "n_jobs",
-    "random_state",
-    "tol",
-    "verbose",
-)
-"""Those of the linear estimators that the additive model has too."""
 
 _CLEAR_WIN = 1.5  # in standard errors
 _SMALLEST_C = 1e-3
@@ -46,6 +38,30 @@ _NORM_SAMPLE_SIZE = 1000
 # The most columns and coefficients. Time is quadratic in the first, and cubic in the second.
 _LIMITS = 300, 4000
 _DEFAULT_LIMITS = 60, 800
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The additive model's parameters. Each means what it does for the linear estimators."""
+
+    C: float = 1.0
+    class_weight: object = None
+    max_iter: int | None = None
+    max_time: float | None = None
+    n_jobs: int | None = None
+    random_state: parameters.RandomState = 0
+    tol: float = 1e-4
+    verbose: bool = False
+
+    def __post_init__(self) -> None:
+        parameters.scale("C", self.C)
+        parameters.positive("tol", self.tol)
+        parameters.limits(self)
+        parameters.check_n_jobs(self.n_jobs)
+        parameters.seed(self.random_state)
+
+
+PARAMETERS = tuple(field.name for field in fields(Settings))
 
 
 def obstacle(data: TrainingSet, *, is_asked: bool) -> str | None:
@@ -73,18 +89,16 @@ def check_suitable(data: TrainingSet, shape: Shape) -> None:
     shape.check_columns(data.table.encoder)
 
 
-class AdditiveLearner(LinearLearner):
-    """Grows a model in each fold, on its own rows, for as many rounds as lower the held-out loss.
+class AdditiveLearner(BaseLearner):
+    """Grows a model in each fold, on its own rows, for as many rounds as lower held-out loss."""
 
-    Its estimator is never fitted. It checks the parameters, and says how `learn` continues.
-    """
-
-    capabilities = Capabilities()
+    tasks: tuple[TaskName, ...] = "classification", "regression"
 
     def __init__(
-        self, name: str, estimator: LinearEstimator, params: Mapping[str, object], shape: Shape
+        self, name: str, settings: Settings, params: Mapping[str, object], shape: Shape
     ) -> None:
-        super().__init__(name, estimator, params)
+        super().__init__(name, params, settings.class_weight)
+        self._settings = settings
         self._shape = shape
         self._max_pairs = PAIRS_PER_ROUND if shape.pairs is None else shape.pairs
         self._last_design: tuple[TrainingSet, Design] | None = None
@@ -93,9 +107,9 @@ class AdditiveLearner(LinearLearner):
         check_suitable(data, self._shape)
         return super().tune(data, on_trial)
 
-    def search(self, tuner: Tuner, data: object) -> None:
+    def search(self, tuner: Tuner, data: TrainingSet) -> None:
         """Lower C while that helps, as it does if rows are not independent. Then add rounds."""
-        C = self.estimator.C
+        C = self._settings.C
         tuner.evaluate({"C": C, "rounds": 0})
         while "C" not in self.params and tuner.trials_since_best == 0 and C > _SMALLEST_C:
             C /= grids.GRID_FACTOR
@@ -133,26 +147,33 @@ class AdditiveLearner(LinearLearner):
         weights = self._row_factors(data)
         if data.metadata.sample_weight is not None:
             weights = weights * data.metadata.sample_weight
-        limits = parameters.limits(self.estimator)
+        limits = parameters.limits(self._settings)
         limits = replace(limits, verbose=verbose or limits.verbose)
         with thread_pool(1):
             stage = _advanced(Stage.start(self._design(data), weights), params)
+            stage = stage.without_chance_turns()
             point, certificate, history = solve_certified(
-                stage.problem, stage.point.coef, self.estimator.tol, limits
+                stage.problem, stage.point.coef, self._settings.tol, limits
             )
-        warn_unless_converged(self.estimator, certificate)
+        warn_if_stopped_early("The additive model", certificate)
         stage = replace(stage, point=point)
         encoder, model = as_linear_model(data.table, stage, *_standardisation(data))
         result = FitResult(model, certificate, history, encoder=encoder)
         if self._shape.monotone:
             ways = describe_directions(encoder, stage.directions, _event_sign(data))
             return replace(result, parameters={"monotone": ways})
+        return replace(result, online_state=self._online_state(data, encoder))
+
+    def _online_state(self, data: TrainingSet, encoder: TableEncoder) -> PackedOnlineState | None:
+        """Return the state from which SGD continues a classifier, as a logistic regression."""
+        if data.table is None or not isinstance(data.task, Classification):
+            return None
         rows = sample_rows(data.n_samples, self._seed, _NORM_SAMPLE_SIZE)
         squared_norm = grids.mean_squared_norm(encoder.transform(data.table.frame[rows]))
-        summary = _Summary(data.n_samples, squared_norm)
-        factors = self._class_factors(data)
-        state = self.online_state({}, data.task, summary, encoder.n_features, factors)
-        return replace(result, online_state=state)
+        objective = Objective(LOG_LOSS, self._settings.C)
+        rule = continuation_rule(objective, squared_norm, data.n_samples)
+        weights = weights_by_label(data.task, self._class_factors(data))
+        return OnlineState(rule, class_weights=weights).packed()
 
     def _design(self, data: TrainingSet) -> Design:
         """Return the rows as codes, which the folds and the final fit share."""
@@ -176,12 +197,7 @@ class AdditiveLearner(LinearLearner):
 
     def _n_jobs(self, data: TrainingSet) -> int | None:
         is_small = data.n_samples < _MIN_THREADED_ROWS
-        return 1 if is_small else parameters.check_n_jobs(self.estimator.n_jobs)
-
-
-class _Summary(NamedTuple):
-    n_samples: int
-    mean_squared_norm: float
+        return 1 if is_small else self._settings.n_jobs
 
 
 def _advanced(stage: Stage, params: Params) -> Stage:

@@ -78,7 +78,7 @@ def _suitable_learners(features: InMemoryFeatures) -> dict[str, Mapping[str, obj
     return {
         name: {} if entry.auto_max_rows >= needed else entry.large_params or {}
         for name, entry in LEARNERS.items()
-        if features.data.task.name in entry.estimators
+        if features.data.task.name in entry.tasks
         and (entry.auto_max_rows >= needed or (entry.large_params and not is_wide))
         and not (name == ADDITIVE and obstacle(features.data, is_asked=False))
         and (entry.learner.capabilities.weighted or features.data.metadata.sample_weight is None)

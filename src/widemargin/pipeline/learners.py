@@ -61,59 +61,45 @@ class DataSummary(Protocol):
     def mean_squared_norm(self) -> float: ...
 
 
-class EstimatorLearner(ABC, Generic[E]):
-    """A learner over one of our estimators, which by default is refitted for each fold."""
+class BaseLearner(ABC):
+    """What all learners share: the folds, the tuner and the weights of classes."""
 
     capabilities = Capabilities()
     defaults: ClassVar[Mapping[str, object]] = {}
-    """Parameters for which `train` departs from the estimator's defaults."""
+    """Parameters for which `train` departs from an estimator's defaults."""
 
-    def __init__(self, name: str, estimator: E, params: Mapping[str, object]) -> None:
+    def __init__(self, name: str, params: Mapping[str, object], class_weight: object) -> None:
         self.name = name
-        self.estimator = estimator
         self.params = params
+        self._class_weight = class_weight
 
     @abstractmethod
     def search(self, tuner: Tuner, data: TrainingSet) -> None:
         """Propose settings of the parameters that are not fixed."""
 
+    @abstractmethod
     def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
-        fits = FoldFits(self._fold_estimator(), data.X, data.y, folds)
-        return lambda grid: (np.vstack([s for _, s in fits.fit(**params)]) for params in grid)
+        """Return the function that scores the folds' held-out rows, for a grid of settings."""
+
+    @abstractmethod
+    def fit(self, data: TrainingSet, params: Params, *, verbose: bool = False) -> FitResult:
+        """Fit one setting to all the rows."""
 
     def tune(self, data: TrainingSet, on_trial: Callable[[Trial], None]) -> Tuner:
         tuner = self._make_tuner(data, self.capabilities.max_held_out, on_trial)
         self.search(tuner, data)
         return tuner
 
-    def fit(self, data: TrainingSet, params: Params, *, verbose: bool = False) -> FitResult:
-        estimator = self.with_params(params)
-        if verbose and "verbose" in estimator.get_params():
-            estimator.set_params(verbose=True)
-        return self._result(estimator.fit(data.X, data.y, data.metadata.sample_weight), data)
-
-    def with_params(self, params: Mapping[str, object]) -> E:
-        """Return an unfitted copy of the estimator, with some parameters changed."""
-        estimator: E = clone(self.estimator).set_params(**params)
-        return estimator
-
     def class_weights(self, task: Task, codes: Integers, counts: Floats) -> Floats | None:
         """Return each class's factor under ``class_weight``, or None if there are no classes."""
         if not isinstance(task, Classification):
             return None
         classes = Classes(codes, len(task.labels.names))
-        given = self.estimator.get_params().get("class_weight")
-        return class_weights(given, np.arange(len(task.labels.names)), classes, counts)
+        return class_weights(self._class_weight, np.arange(len(task.labels.names)), classes, counts)
 
     @property
     def _seed(self) -> int:
         return parameters.seed(self.params.get("random_state") or 0)
-
-    def _fold_estimator(self) -> E:
-        return self.estimator
-
-    def _result(self, fitted: E, data: TrainingSet) -> FitResult:
-        return FitResult(fitted.model_, fitted.certificate_, fitted.history_)
 
     def _class_factors(self, data: TrainingSet, *, normalised: bool = False) -> Floats | None:
         """Return the `class_weights` of a fit. ``normalised``, they leave the mean weight at 1."""
@@ -134,6 +120,35 @@ class EstimatorLearner(ABC, Generic[E]):
         rows = held_out_rows(folds)
         cv = CrossValidation(data.y[rows], design[rows], factors, self.held_out_scorer(data, folds))
         return Tuner(data.task, cv, on_trial)
+
+
+class EstimatorLearner(BaseLearner, Generic[E]):
+    """A learner over one of our estimators, which by default is refitted for each fold."""
+
+    def __init__(self, name: str, estimator: E, params: Mapping[str, object]) -> None:
+        super().__init__(name, params, estimator.get_params().get("class_weight"))
+        self.estimator = estimator
+
+    def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
+        fits = FoldFits(self._fold_estimator(), data.X, data.y, folds)
+        return lambda grid: (np.vstack([s for _, s in fits.fit(**params)]) for params in grid)
+
+    def fit(self, data: TrainingSet, params: Params, *, verbose: bool = False) -> FitResult:
+        estimator = self.with_params(params)
+        if verbose and "verbose" in estimator.get_params():
+            estimator.set_params(verbose=True)
+        return self._result(estimator.fit(data.X, data.y, data.metadata.sample_weight), data)
+
+    def with_params(self, params: Mapping[str, object]) -> E:
+        """Return an unfitted copy of the estimator, with some parameters changed."""
+        estimator: E = clone(self.estimator).set_params(**params)
+        return estimator
+
+    def _fold_estimator(self) -> E:
+        return self.estimator
+
+    def _result(self, fitted: E, data: TrainingSet) -> FitResult:
+        return FitResult(fitted.model_, fitted.certificate_, fitted.history_)
 
 
 class LinearLearner(EstimatorLearner[LinearEstimator]):
@@ -158,7 +173,7 @@ class LinearLearner(EstimatorLearner[LinearEstimator]):
         if not (isinstance(task, Classification) and isinstance(estimator, LinearClassifier)):
             return None
         rule = estimator.update_rule(data.mean_squared_norm, n_features, data.n_samples)
-        return OnlineState(rule, class_weights=_by_label(task, factors)).packed()
+        return OnlineState(rule, class_weights=weights_by_label(task, factors)).packed()
 
     @property
     def tuning_tol(self) -> float:
@@ -206,7 +221,7 @@ class SgdLearner(EstimatorLearner[SGDClassifier | SGDRegressor]):
         if isinstance(fitted, SGDRegressor):
             return result
         rule = fitted.update_rule(data.mean_squared_norm, data.X.shape[1], data.n_samples)
-        weights = _by_label(data.task, self._class_factors(data, normalised=True))
+        weights = weights_by_label(data.task, self._class_factors(data, normalised=True))
         return replace(result, online_state=OnlineState(rule, class_weights=weights).packed())
 
 
@@ -228,7 +243,7 @@ class MistakeDrivenLearner(EstimatorLearner[Perceptron | Winnow]):
         if self.params.get("multi_class") == "code":
             return result
         rule = fitted.update_rule(data.mean_squared_norm, data.X.shape[1], data.n_samples)
-        weights = _by_label(data.task, self._class_factors(data, normalised=True))
+        weights = weights_by_label(data.task, self._class_factors(data, normalised=True))
         # Its scores grow as it learns, so `learn` calibrates them again from recent margins.
         state = OnlineState(rule, margins=np.empty(0), class_weights=weights)
         return replace(result, online_state=state.packed())
@@ -345,7 +360,7 @@ def ignoring_convergence() -> Iterator[None]:
         yield
 
 
-def _by_label(task: Task, factors: Floats | None) -> dict[str, float]:
+def weights_by_label(task: Task, factors: Floats | None) -> dict[str, float]:
     """Return the class weights other than 1, by label: `learn` may give the classes new codes."""
     if factors is None or not isinstance(task, Classification):
         return {}

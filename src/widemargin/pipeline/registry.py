@@ -1,7 +1,7 @@
 """The learners that `train` offers, by the names that ``model=`` takes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,6 @@ from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import Estimator
 from widemargin.estimators.kernel_regressor import KernelRegressor
 from widemargin.estimators.linear import (
-    LinearEstimator,
     LinearRegressor,
     LinearSVC,
     LogisticRegression,
@@ -23,10 +22,10 @@ from widemargin.estimators.svm import SVC, SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.model_selection.learner import TrainingSet
 from widemargin.pipeline import learners
-from widemargin.pipeline.additive_learner import PARAMETERS, AdditiveLearner, obstacle
+from widemargin.pipeline.additive_learner import PARAMETERS, AdditiveLearner, Settings, obstacle
 from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.kernel_learner import MAX_EXACT_ROWS, KernelLearner
-from widemargin.pipeline.learners import EstimatorLearner
+from widemargin.pipeline.learners import BaseLearner, EstimatorLearner
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.labels import UNKNOWN, Labels
@@ -36,14 +35,18 @@ ADDITIVE = "additive"
 
 @dataclass(frozen=True)
 class Entry:
-    """A learner, and its estimator for each task that it can do."""
+    """A learner, and its estimator for each task that it can do. The additive model has none."""
 
-    learner: type[EstimatorLearner[Any]]
+    learner: type[EstimatorLearner[Any] | AdditiveLearner]
     estimators: dict[TaskName, type[Estimator]]
     auto_max_rows: float = 0
     """``model="auto"`` tries it on up to this many rows, on which it takes minutes, not hours."""
     large_params: Mapping[str, object] | None = None
     """If there are any, it is tried with these on any number of rows beyond that."""
+
+    @property
+    def tasks(self) -> Collection[TaskName]:
+        return AdditiveLearner.tasks if self.learner is AdditiveLearner else self.estimators
 
 
 LEARNERS = {
@@ -56,11 +59,7 @@ LEARNERS = {
         math.inf,
     ),
     "linear-regression": Entry(learners.LinearLearner, {"regression": LinearRegressor}, math.inf),
-    ADDITIVE: Entry(
-        AdditiveLearner,
-        {"classification": LogisticRegression, "regression": LinearRegressor},
-        math.inf,
-    ),
+    ADDITIVE: Entry(AdditiveLearner, {}, math.inf),
     "sgd": Entry(
         learners.SgdLearner, {"classification": SGDClassifier, "regression": SGDRegressor}
     ),
@@ -92,7 +91,7 @@ def learners_by_task(model: str | None, task: str | None) -> dict[TaskName, str]
         raise InputError(f"There is no model {model!r}. Choose from: {', '.join(LEARNERS)}, auto.")
     choices: dict[TaskName, str] = {}
     for name in LEARNERS if model is None or model == AUTO else [model]:
-        for kind in LEARNERS[name].estimators:
+        for kind in LEARNERS[name].tasks:
             choices.setdefault(kind, name)
     if task is not None and task not in choices:
         raise InputError(
@@ -123,7 +122,7 @@ def prefers_additive(config: TrainConfig, data: TrainingSet) -> bool:
     return bool(config.shape.asked) or (has_parameters and not obstacle(data, is_asked=False))
 
 
-def make_learner(config: TrainConfig, task: Task) -> EstimatorLearner[Any]:
+def make_learner(config: TrainConfig, task: Task) -> BaseLearner:
     """Return the learner that the user chose, or the task's default, with their parameters."""
     name = learners_by_task(config.model, config.task)[task.name]
     if name == ADDITIVE and (unknown := min(config.parameters.keys() - PARAMETERS, default=None)):
@@ -135,13 +134,14 @@ def make_learner(config: TrainConfig, task: Task) -> EstimatorLearner[Any]:
     if config.roles.weight is not None and not entry.learner.capabilities.weighted:
         raise InputError(f"{option('model', name)} does not take {option('weight')}.")
     params = {**entry.learner.defaults, **config.parameters}
-    estimator = make_estimator(name, task.name, params)
+    coded: dict[str, Any] = dict(params)
     if isinstance(task, Classification) and isinstance(given := params.get("class_weight"), dict):
-        estimator.set_params(class_weight=_by_code(given, task.labels))
-    if name == ADDITIVE:
-        assert isinstance(estimator, LinearEstimator)
-        return AdditiveLearner(name, estimator, params, config.shape)
-    return entry.learner(name, estimator, params)
+        coded["class_weight"] = _by_code(given, task.labels)
+    if issubclass(entry.learner, EstimatorLearner):
+        return entry.learner(name, make_estimator(name, task.name, coded), params)
+    if "class_weight" in params and not isinstance(task, Classification):
+        raise InputError("class_weight is for a target of classes, so leave it out.")
+    return AdditiveLearner(name, Settings(**coded), params, config.shape)
 
 
 def make_estimator(name: str, task: TaskName, params: Mapping[str, object]) -> Estimator:
