@@ -162,7 +162,10 @@ def _roundest(low: float, high: float) -> float:
 
     >>> _roundest(0.0291, 0.0347), _roundest(4160.0, 5400.0), _roundest(-3.0, 0.4)
     (0.03, 5000.0, 0.0)
+    >>> _roundest(math.nextafter(2, 3), 3.0)
+    3.0
     """
     too_few = -2 - math.floor(math.log10(max(abs(low), abs(high)) or 1))
-    figures = (round(low + (high - low) / 2, decimals) for decimals in count(too_few))
+    # Rounding the middle finds one if there is any, unless it is a tie and goes down.
+    figures = (round(x, decimals) for decimals in count(too_few) for x in ((low + high) / 2, high))
     return next(figure for figure in figures if low <= figure <= high) + 0.0

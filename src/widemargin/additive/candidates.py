@@ -21,7 +21,7 @@ from widemargin.additive.terms import Cells, Term, local_term, neighbour_penalty
 from widemargin.core.types import Floats
 
 _FINE_INTERVALS = 128
-_BANDS = 5, 8, 16, 32
+_BANDS = 6, 8, 16, 32
 _COARSE_BANDS = 8  # those on which pairs are ranked
 _SHORTLIST = 2  # times the number of pairs that may be added
 _MIN_EVIDENCE = 3.0
@@ -30,6 +30,7 @@ _MIN_GAIN = 1e-4  # as a share of the objective
 # More bands must raise the evidence by the first share of itself, or the second of the objective.
 _MIN_REFINEMENT = 0.2
 _LARGE_GAIN = 0.01
+_GAIN_PER_CELL = 0.03  # and by this much for each cell, since someone has to read them
 _PRIOR_TO_DATA = 100 / 3.0 ** np.arange(10)  # ratios of the prior's precision to a mean cell's
 
 
@@ -93,6 +94,7 @@ def tables(
         for n_bands in (n for n in _BANDS[1:] if n <= most):
             finer = scored(pair, n_bands)
             needed = min(_MIN_REFINEMENT * best.evidence, _LARGE_GAIN * point.objective)
+            needed = max(needed, _GAIN_PER_CELL * (finer.cells.size - best.cells.size))
             if finer.evidence < max(best.evidence + needed, _MIN_EVIDENCE):
                 break
             best = replace(finer, coarser=best)
@@ -112,20 +114,26 @@ def _select(
     """Yield candidates, best first, each scored on the gradient that those before it leave.
 
     The selection is lazy (Minoux, 1978): only the leader is scored again. The more were tried, the
-    more evidence it takes, since noise gives one in eᵏ of them an evidence of k.
+    more evidence it takes, since noise gives one in eᵏ of them an evidence of k. The more have been
+    found, the less it takes, as in Benjamini and Hochberg's control of false discoveries.
     """
     betas = point.betas.copy()
-    least = max(_MIN_EVIDENCE + math.log(n_tried or 1), _MIN_GAIN * point.objective)
-    while queue := sorted((c for c in queue if c.evidence >= least), key=lambda c: c.evidence):
+    n_found = 0
+    while queue := sorted(queue, key=lambda c: c.evidence):
+        least = _MIN_EVIDENCE + math.log(n_tried / (n_found + 1))
+        least = max(least, _MIN_GAIN * point.objective)
         leader = queue.pop()
+        if leader.evidence < least:
+            return
         cells = leader.cells
         if cells.size > n_coef:
             queue += [leader.coarser] if leader.coarser else []
             continue
         leader = replace(_score(cells, betas, point.curvatures), coarser=leader.coarser)
-        if leader.evidence < (queue[-1].evidence if queue else least):
+        if leader.evidence < max([least, *(c.evidence for c in queue)]):
             queue.append(leader)
             continue
+        n_found += 1
         n_coef -= cells.size
         change = np.zeros(len(betas))
         cells.add_scores(leader.values, change)

@@ -20,7 +20,7 @@ from widemargin.additive.turns import clear_signs
 from widemargin.core.types import Floats
 from widemargin.numerics.losses import LOG_LOSS
 
-PAIRS_PER_ROUND = 6
+PAIRS_PER_ROUND = 12
 
 _MAX_NEW_COEF = 1300  # the time of a Newton step is cubic in the coefficients
 _MAX_COEF = 6000

@@ -94,7 +94,7 @@ def train(
         COLUMN=up or down: the only way that the event's probability, or the prediction, may move
         as the column rises. May be repeated. auto takes every other number's way from the data.
     pairs
-        The most terms over two columns, by default 6. 0 keeps one curve for each column.
+        The most terms over two columns, by default 12. 0 keeps one curve for each column.
     memory
         A budget, such as 500MB, for the data held at once. Beyond it a linear model is solved over
         blocks on disk, and an interrupted run resumes from OUTPUT.checkpoint.

@@ -117,7 +117,7 @@ def train(
         prediction, may move as the column rises. "auto" takes a way from the data, for one column
         or, alone, for all numbers. The column "*" stands for all numbers that are not named.
     pairs : int
-        The most terms over two columns, by default 6. 0 keeps one curve for each column.
+        The most terms over two columns, by default 12. 0 keeps one curve for each column.
     memory : int or str
         A budget, such as "500MB", for the data that a process holds at once. Files that would not
         fit in it, or by default in the machine, are cached on disk and solved block by block.
