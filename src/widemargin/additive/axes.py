@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from typing import Self, TypeAlias
 
@@ -34,7 +35,7 @@ class Axis:
     codes: Codes
     fractions: Fractions | None = None
 
-    @property
+    @cached_property
     def n_levels(self) -> int:
         return int(self.groups.max(initial=-1)) + 1
 

@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
-from scipy.linalg.lapack import dpbsv
+from scipy.linalg.lapack import dpbsv, dsygv
 
 from widemargin.additive.axes import Column
 from widemargin.additive.histograms import add_pair_sums
 from widemargin.additive.problem import Point
-from widemargin.additive.terms import Cells, Term, local_term, neighbour_penalty
+from widemargin.additive.terms import Cells, Term, as_matrix, local_term, neighbour_penalty
 from widemargin.core.types import Floats
 
 _FINE_INTERVALS = 128
@@ -32,6 +32,7 @@ _MIN_REFINEMENT = 0.2
 _LARGE_GAIN = 0.01
 _GAIN_PER_CELL = 0.03  # and by this much for each cell, since someone has to read them
 _PRIOR_TO_DATA = 100 / 3.0 ** np.arange(10)  # ratios of the prior's precision to a mean cell's
+_STEPS_BACK = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,8 @@ class _Candidate:
     evidence: float
     variance: float
     values: Floats
+    step: int = 0
+    """The place of its variance in the search."""
     coarser: "_Candidate | None" = None
     """What stands in for a table, if there is no room for its cells."""
 
@@ -48,14 +51,14 @@ class _Penalised:
     """A banded penalty Λ, and a diagonal Hessian H."""
 
     def __init__(self, penalty: Floats, diagonal: Floats) -> None:
-        self.diagonal = diagonal
+        self._diagonal = diagonal
         self._penalty = penalty
         self._log_root = np.log(dpbsv(penalty, diagonal, lower=True)[0][0]).sum()
 
     def solve(self, variance: float, gradient: Floats) -> tuple[float, Floats]:
         """Return ½·ln det(I + Λ⁻¹H) and (H + Λ)⁻¹g, where Λ is divided by the variance."""
         matrix = self._penalty.copy(order="F")
-        matrix[0] += variance * self.diagonal
+        matrix[0] += variance * self._diagonal
         factor, values, _ = dpbsv(matrix, variance * gradient, lower=True, overwrite_ab=True)
         return float(np.log(factor[0]).sum() - self._log_root), values
 
@@ -83,16 +86,16 @@ def tables(
 ) -> Iterator[Term]:
     """Yield tables for up to ``n_pairs`` new pairs that clearly help, within ``n_coef`` in all."""
 
-    def scored(pair: tuple[int, ...], n_bands: int) -> _Candidate:
+    def scored(pair: tuple[int, ...], n_bands: int, near: int = 0) -> _Candidate:
         cells = Cells.of(pair, tuple(columns[at].bands(n_bands) for at in pair))
-        return _score(cells, point.betas, point.curvatures)
+        return _score(cells, point.betas, point.curvatures, near)
 
     def table(pair: tuple[int, ...]) -> _Candidate:
         # The steps of a monotone table are dense, and too slow to solve for on a fine grid.
         most = _COARSE_BANDS if any(directions[at] for at in pair) else _BANDS[-1]
         best = scored(pair, _BANDS[0])
         for n_bands in (n for n in _BANDS[1:] if n <= most):
-            finer = scored(pair, n_bands)
+            finer = scored(pair, n_bands, best.step)
             needed = min(_MIN_REFINEMENT * best.evidence, _LARGE_GAIN * point.objective)
             needed = max(needed, _GAIN_PER_CELL * (finer.cells.size - best.cells.size))
             if finer.evidence < max(best.evidence + needed, _MIN_EVIDENCE):
@@ -129,7 +132,9 @@ def _select(
         if cells.size > n_coef:
             queue += [leader.coarser] if leader.coarser else []
             continue
-        leader = replace(_score(cells, betas, point.curvatures), coarser=leader.coarser)
+        if n_found:
+            again = _score(cells, betas, point.curvatures, leader.step)
+            leader = replace(again, coarser=leader.coarser)
         if leader.evidence < max([least, *(c.evidence for c in queue)]):
             queue.append(leader)
             continue
@@ -158,38 +163,43 @@ def _cross_trend(table: _Candidate, curvatures: Floats, directions: Sequence[int
     return float(rows @ (masses * values) @ columns)
 
 
-def _score(cells: Cells, betas: Floats, curvatures: Floats) -> _Candidate:
-    """Return a candidate at its best variance. A curve's H is lumped on to its diagonal."""
+def _score(cells: Cells, betas: Floats, curvatures: Floats, near: int = 0) -> _Candidate:
+    """Return a candidate at its best variance. A curve's H is lumped on to its diagonal.
+
+    The search for a table's variance starts just before the step ``near``.
+    """
     gradient = cells.sums(betas)
     diagonal = cells.sums(curvatures)
     own = _Penalised(neighbour_penalty(cells.axes, cells.ridge), diagonal)
-    margins = list(_margins(cells, diagonal))
+    is_table = len(cells.axes) == 2
     best = _Candidate(cells, -np.inf, 1.0, gradient)
-    for ratio in _PRIOR_TO_DATA:
-        variance = 1 / (ratio * max(float(diagonal.mean()), 1e-6))
+    variances = 1 / (_PRIOR_TO_DATA * max(float(diagonal.mean()), 1e-6))
+    first = max(near - _STEPS_BACK, 0) if is_table else 0
+    refunds = _margin_charges(cells, diagonal, variances) if is_table else 0 * variances
+    for step, variance in enumerate(variances.tolist()[first:], first):
         charge, values = own.solve(variance, gradient)
-        charge -= sum(sign * part.solve(variance, part.diagonal)[0] for sign, part in margins)
-        evidence = float(gradient @ values / 2 - charge)
+        evidence = float(gradient @ values / 2 - charge + refunds[step])
         if evidence > best.evidence:
-            best = _Candidate(cells, evidence, variance, values)
-        elif margins:  # a curve's evidence may dip and rise again, if its rows are mostly one value
+            best = _Candidate(cells, evidence, variance, values, step)
+        elif is_table:  # a curve's evidence may dip and rise, if its rows are mostly one value
             break
     return best
 
 
-def _margins(cells: Cells, diagonal: Floats) -> Iterator[tuple[int, _Penalised]]:
-    """Yield the parts of a table that the curves already span, with signs that count each once."""
-    if len(cells.axes) == 1:
-        return
+def _margin_charges(cells: Cells, diagonal: Floats, variances: Floats) -> Floats:
+    """Return for each variance the charge for the parts of a table that the curves already span."""
     first, second = cells.axes
     by_cell = diagonal.reshape(first.size, second.size)
     # Along an axis on which a function is constant, only the ridge on its levels is left.
     ridges = [axis.n_levels / axis.size for axis in (first, second)]
+    constant = diagonal.sum() / ((cells.ridge + sum(ridges)) * cells.size)
+    charges = -np.log1p(variances * constant)  # both margins include it
     for at, axis in enumerate(cells.axes):
-        penalty = neighbour_penalty((axis,), cells.ridge + ridges[1 - at]) * cells.size / axis.size
-        yield 1, _Penalised(penalty, by_cell.sum(axis=1 - at))
-    penalty = np.array([[(cells.ridge + sum(ridges)) * cells.size]])
-    yield -1, _Penalised(penalty, diagonal.sum(keepdims=True))
+        penalty = as_matrix(neighbour_penalty((axis,), cells.ridge + ridges[1 - at]))
+        hessian = np.diag(by_cell.sum(axis=1 - at) * axis.size / cells.size)
+        eigenvalues = dsygv(hessian, penalty, jobz="N")[0]
+        charges += np.log1p(np.outer(variances, eigenvalues)).sum(axis=1)
+    return np.asarray(charges / 2)
 
 
 def _rank_pairs(

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg.blas import dsymv, dtrsv
+from scipy.linalg.blas import dsymv, dtrsm, dtrsv
 from scipy.linalg.lapack import dpotrf
 
 from widemargin.additive.problem import Point, Problem
@@ -116,24 +116,50 @@ def _descend(problem: Problem, point: Point, gram: Floats | None = None) -> Iter
 
 
 class _QuadraticModel:
-    """A Hessian, and the factor of its part for the coefficients that are not held at 0."""
+    """A factored Hessian. Free coefficients are eliminated once, so pivots involve no others."""
 
     def __init__(self, hessian: Floats, is_bounded: NDArray[np.bool_]) -> None:
-        self._hessian = hessian
-        self._is_bounded = is_bounded
-        self._is_held: NDArray[np.bool_] | None = None
-        self._factor = np.empty((0, 0)) if is_bounded.any() else cholesky(hessian)
+        free, bounded = np.flatnonzero(~is_bounded), np.flatnonzero(is_bounded)
+        self._free, self._bounded = free, bounded
+        if not len(bounded):
+            self._factor = cholesky(hessian)
+            return
+        self._factor = cholesky(hessian[np.ix_(free, free)])
+        above, below = hessian[np.ix_(free, bounded)], hessian[np.ix_(bounded, free)].T
+        cross = np.where(free[:, None] < bounded, above, below)
+        self._coupling = dtrsm(1.0, self._factor, cross, lower=True)
+        own = hessian[np.ix_(bounded, bounded)]
+        own[np.diag_indices_from(own)] *= 1 + _JITTER
+        self._reduced = _NonNegativeModel(own - self._coupling.T @ self._coupling)
 
     def minimiser(self, point: Point) -> Floats:
-        if not self._is_bounded.any():
-            return point.coef - solve(self._factor, point.gradient)
-        linear = self._times(point.coef) - point.gradient
-        is_held = self._is_bounded & (point.coef == 0) if self._is_held is None else self._is_held
+        free, bounded = self._free, self._bounded
+        coef = point.coef.copy()
+        half = dtrsv(self._factor, point.gradient[free], lower=True)
+        if len(bounded):
+            gradient = point.gradient[bounded] - half @ self._coupling
+            coef[bounded] = self._reduced.minimiser(coef[bounded], gradient)
+            half += self._coupling @ (coef - point.coef)[bounded]
+        coef[free] -= dtrsv(self._factor, half, lower=True, trans=True)
+        return coef
+
+
+class _NonNegativeModel:
+    """A Hessian, and the factor of its part for the coefficients that are not held at 0."""
+
+    def __init__(self, hessian: Floats) -> None:
+        self._hessian = hessian
+        self._is_held: NDArray[np.bool_] | None = None
+        self._factor = np.empty((0, 0))
+
+    def minimiser(self, start: Floats, gradient: Floats) -> Floats:
+        linear = self._times(start) - gradient
+        is_held = start == 0 if self._is_held is None else self._is_held
         fewest = len(linear)
         patience = _PATIENCE
         for _ in range(_MAX_PIVOTS):
             coef = self._solve_free(is_held, linear)
-            is_wrong = np.where(is_held, self._times(coef) < linear, self._is_bounded & (coef < 0))
+            is_wrong = np.where(is_held, self._times(coef) < linear, coef < 0)
             wrong = np.flatnonzero(is_wrong)
             if not len(wrong):
                 break
@@ -142,15 +168,17 @@ class _QuadraticModel:
             if patience < 0:  # Murty's rule cannot cycle
                 is_wrong[wrong[:-1]] = False
             is_held = is_held ^ is_wrong
-        return np.where(self._is_bounded, coef.clip(min=0), coef)
+        return coef.clip(min=0)
 
     def _times(self, coef: Floats) -> Floats:
         return np.asarray(dsymv(1.0, self._hessian.T, coef, lower=True))
 
     def _solve_free(self, is_held: NDArray[np.bool_], linear: Floats) -> Floats:
+        coef = np.zeros(len(linear))
+        if is_held.all():
+            return coef
         if is_held is not self._is_held:
             self._factor = cholesky(self._hessian[np.ix_(~is_held, ~is_held)])
             self._is_held = is_held
-        coef = np.zeros(len(linear))
         coef[~is_held] = solve(self._factor, linear[~is_held])
         return coef

@@ -6,7 +6,7 @@ A penalty is ½·wᵀ·precision·w / variance, the negative logarithm of a Gaus
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Self
 
 import numpy as np
@@ -169,26 +169,36 @@ def neighbour_penalty(axes: Sequence[Axis], ridge: float) -> Floats:
 
     The matrix is banded, and row k of the result is its k-th diagonal, as LAPACK stores it.
     """
-    shape = [axis.size for axis in axes]
+    return _penalty_bands(tuple(a.size for a in axes), tuple(a.n_levels for a in axes), ridge)
+
+
+@lru_cache(maxsize=128)
+def _penalty_bands(shape: tuple[int, ...], levels: tuple[int, ...], ridge: float) -> Floats:
     bands = np.zeros((math.prod(shape[1:]) + 1, *shape))
     bands[0] = ridge
-    for at, axis in enumerate(axes):
+    for at, n_levels in enumerate(levels):
         along = np.moveaxis(bands, at + 1, -1)
-        along[0, ..., : axis.n_levels] += 1
-        along[0, ..., axis.n_levels : -1] += 1
-        along[0, ..., axis.n_levels + 1 :] += 1
-        along[math.prod(shape[at + 1 :]), ..., axis.n_levels : -1] -= 1
+        along[0, ..., :n_levels] += 1
+        along[0, ..., n_levels:-1] += 1
+        along[0, ..., n_levels + 1 :] += 1
+        along[math.prod(shape[at + 1 :]), ..., n_levels:-1] -= 1
+    bands.flags.writeable = False
     return bands.reshape(len(bands), -1)
 
 
 def local_term(cells: Cells, variance: float) -> Term:
     """Return finer steps of a curve, or a two-way table, under the `neighbour_penalty`."""
-    precision = np.zeros((cells.size, cells.size))
-    for offset, band in enumerate(neighbour_penalty(cells.axes, cells.ridge)[: cells.size]):
-        rows = np.arange(cells.size - offset)
-        precision[rows, rows + offset] = band[rows]
-        precision[rows + offset, rows] = band[rows]
-    return Term(cells, precision, variance)
+    return Term(cells, as_matrix(neighbour_penalty(cells.axes, cells.ridge)), variance)
+
+
+def as_matrix(bands: Floats) -> Floats:
+    """Return the symmetric matrix whose k-th diagonal is row k of ``bands``."""
+    size = bands.shape[1]
+    matrix = np.zeros((size, size))
+    for offset, band in enumerate(bands[:size]):
+        rows = np.arange(size - offset)
+        matrix[rows, rows + offset] = matrix[rows + offset, rows] = band[rows]
+    return matrix
 
 
 def _steps(axis: Axis, sign: int) -> tuple[Floats, NDArray[np.bool_]]:
