@@ -15,6 +15,7 @@ from widemargin.core.exceptions import InputError
 from widemargin.preprocessing import text, tokenizer
 from widemargin.preprocessing.hashed_tokens import hash_tokens
 from widemargin.preprocessing.text import TextEncoder, fit_text
+from widemargin.preprocessing.tokenizer import Tokenizer
 
 corpora = st.lists(st.none() | st.text("abAÉ1_ \t\n!£好吃饭。", max_size=12), max_size=8)
 
@@ -112,19 +113,43 @@ def test_chinese_headlines_are_classified_well(data_file):
     assert LinearSVC().fit(features, labels).score(encoder.transform(test), truth) >= 0.86
 
 
-@given(
-    st.lists(
-        st.text("aB_1,.'= \t\n\x0b\x1c\x00éJ\u030c\u0338Σ吃饭\u00a0", max_size=30),
-        min_size=1,
-        max_size=5,
-    )
+def ngram_ranges(least):
+    return st.lists(st.integers(least, 5), min_size=2, max_size=2).map(sorted).map(tuple)
+
+
+AWKWARD = "aB_1,.'* \t\n\x0b\x1c\x00éJ\u030c\u0338Σ吃饭\u00a0\uff26\u200b\ufb01😀\U00020000ก"
+tokenizers = st.builds(
+    Tokenizer,
+    ngram_ranges(1),
+    ngram_ranges(1),
+    st.none() | ngram_ranges(2),
+    st.sampled_from(["NFC", "NFKC"]),
+    st.booleans(),
 )
-def test_the_compiled_splitter_changes_no_token(texts):
-    ((tokens, counts),) = tokenizer.count_tokens(pl.Series(texts))
-    with mock.patch.object(tokenizer, "_MIN_BYTES_FOR_COMPILED", 0):
-        ((same_tokens, same_counts),) = tokenizer.count_tokens(pl.Series(texts))
-    assert tokens.to_list() == same_tokens.to_list()
-    assert counts.toarray().tolist() == same_counts.toarray().tolist()
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+@given(st.lists(st.text(AWKWARD, max_size=30), min_size=1, max_size=5), tokenizers)
+def test_a_batch_has_the_terms_of_each_text_alone(is_compiled, texts, settings):
+    with mock.patch.object(tokenizer, "_is_worth_compiled_code", return_value=is_compiled):
+        ((terms, counts),) = tokenizer.count_tokens(pl.Series(texts), settings)
+    for document, row in zip(texts, counts.toarray(), strict=True):
+        found = {term: count for term, count in zip(terms, row, strict=True) if count}
+        assert found == Counter(settings.terms(document))
+
+
+def test_character_ngrams_are_scikit_learns():
+    theirs = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5)).build_analyzer()("naïvely")
+    ours = Tokenizer(char_ngram_range=(3, 5)).char_ngrams("naïvely")
+    assert [f" {gram} ".replace(" *", "").replace("* ", "") for gram in ours] == theirs
+
+
+@pytest.mark.parametrize(
+    "disguised", ["\uff26\uff32\uff25\uff25", "f\u200br\u00ade\u2060e", "𝐅𝐫𝐞𝐞"]
+)
+def test_compatibility_forms_and_invisible_characters_do_not_hide_a_word(disguised):
+    encoder, features = fit_text(series(["free", "lunch"]))
+    assert_same_bits(encoder.transform(series([disguised])), features[[0]])
 
 
 @pytest.mark.parametrize(
@@ -138,7 +163,7 @@ def test_the_compiled_splitter_changes_no_token(texts):
 def test_the_hashers_fixed_ranges_classify_common_characters_as_the_tokeniser_does(characters):
     # Between two letters, each class of character gives a different number of distinct tokens.
     texts = series([f"x{character * 2}y" for character in characters if not character.isdigit()])
-    ((_, counts),) = tokenizer.count_tokens(texts)
+    ((_, counts),) = tokenizer.count_tokens(texts, Tokenizer(normalization="NFC"))
     assert (
         np.diff(hash_tokens(texts, 0, 22, tokenizer.UNSPACED_SCRIPTS).indptr).tolist()
         == np.diff(counts.indptr).tolist()

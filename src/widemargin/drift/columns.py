@@ -15,7 +15,7 @@ from widemargin.preprocessing.ragged import run_of_entries, run_sums
 from widemargin.preprocessing.strings import find_sorted
 from widemargin.preprocessing.terms import get_column, get_numbers
 from widemargin.preprocessing.text import TextTerm
-from widemargin.preprocessing.tokenizer import TokenCounts, check_scripts, count_tokens
+from widemargin.preprocessing.tokenizer import Tokenizer, check_scripts, count_tokens
 
 _MAX_UNPOOLED_LEVELS = 20
 _MIN_LEVEL_SHARE = 0.01
@@ -151,8 +151,8 @@ class WordBins:
 
     @classmethod
     def fit(cls, term: TextTerm, frame: pl.DataFrame) -> Self:
-        scripts = term.encoder.unspaced_scripts
-        totals, n_empty = _count_words(count_tokens(frame[term.name], scripts))
+        scripts = term.encoder.tokenizer.unspaced_scripts
+        totals, n_empty = _count_words(frame[term.name], scripts)
         top = totals.top_k(_N_WORDS, by=["count", "word"]).sort("word")
         n_words = float(totals["count"].sum())
         length = max(n_words / max(frame.height - n_empty, 1), 1.0)
@@ -165,7 +165,7 @@ class WordBins:
 
     def count(self, frame: pl.DataFrame) -> Floats:
         texts = get_column(frame, self.name, pl.String)
-        totals, n_empty = _count_words(count_tokens(texts, self.unspaced_scripts))
+        totals, n_empty = _count_words(texts, self.unspaced_scripts)
         # The empty word, which no text has, keeps the list from being empty.
         found = find_sorted(totals["word"], pl.Series(["", *self.words]))
         bins = np.where(found > 0, found - 1, len(self.words))
@@ -189,8 +189,9 @@ def check_counts(counts: Floats, shape: tuple[int, int]) -> None:
         raise ValueError("each of the training bins needs a count")
 
 
-def _count_words(chunks: list[TokenCounts]) -> tuple[pl.DataFrame, int]:
+def _count_words(texts: pl.Series, scripts: tuple[str, ...]) -> tuple[pl.DataFrame, int]:
     """Return each "word" with its "count", and the number of texts without any."""
+    chunks = count_tokens(texts, Tokenizer(unspaced_scripts=scripts))
     parts = [
         pl.DataFrame({"word": tokens, "count": matrix.sum(axis=0, dtype=np.float64)})
         for tokens, matrix in chunks

@@ -12,7 +12,7 @@ from widemargin.explain.output import format_values, libsvm_feature_names
 from widemargin.explain.protocols import ExplainableModel
 from widemargin.io.numerals import format_numbers
 from widemargin.preprocessing.table import TableEncoder
-from widemargin.preprocessing.tokenizer import count_tokens
+from widemargin.preprocessing.tokenizer import Tokenizer, count_tokens
 from widemargin.tasks.batch import ScoredBatch
 
 if TYPE_CHECKING:  # it imports the compiler
@@ -65,7 +65,8 @@ def _hashed_entries(encoder: "HashEncoder", column: pl.Series) -> pl.DataFrame:
         return entries.with_columns(value=format_values(column).gather(entries["row"]))
     matches = []
     first_row = 0
-    for tokens, counts in count_tokens(column, encoder.unspaced_scripts):
+    tokenizer = Tokenizer(normalization="NFC", unspaced_scripts=encoder.unspaced_scripts)
+    for tokens, counts in count_tokens(column, tokenizer):
         occurrences = _entries(counts).select(pl.col("row") + first_row, token="feature")
         first_row += counts.shape[0]
         if len(tokens):

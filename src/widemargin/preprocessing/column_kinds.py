@@ -8,13 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.preprocessing.categorical import level_key
+from widemargin.preprocessing.characters import script_pattern
 from widemargin.preprocessing.column_names import NameHint, has_id_word, name_hint
 from widemargin.preprocessing.column_stats import NumericStats
 from widemargin.preprocessing.ragged import run_starts, run_sums
 from widemargin.preprocessing.stacking import blocks, evenly_spaced, stack
 from widemargin.preprocessing.strings import factorize
 from widemargin.preprocessing.terms import get_numbers
-from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS, script_pattern
+from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS
 
 FeatureKind: TypeAlias = Literal["number", "category", "text"]
 LeftOutReason: TypeAlias = Literal["empty", "constant", "id", "date"]

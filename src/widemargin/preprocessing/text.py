@@ -21,9 +21,9 @@ from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_vstack
 from widemargin.preprocessing.strings import find_sorted
 from widemargin.preprocessing.terms import get_column, shown_name
 from widemargin.preprocessing.tokenizer import (
-    UNSPACED_SCRIPTS,
+    WORDS,
     TokenCounts,
-    check_scripts,
+    Tokenizer,
     count_tokens,
     map_chunks,
 )
@@ -42,10 +42,9 @@ class TextEncoder:
 
     tokens: tuple[str, ...]
     idf: Floats
-    unspaced_scripts: tuple[str, ...] = UNSPACED_SCRIPTS
+    tokenizer: Tokenizer = WORDS
 
     def __post_init__(self) -> None:
-        check_scripts(self.unspaced_scripts)
         # No Polars here: a process that has only loaded a model must be able to fork.
         if not self.tokens or not all(map(operator.lt, self.tokens, self.tokens[1:])):
             raise ValueError("a vocabulary needs tokens, sorted and distinct")
@@ -64,7 +63,7 @@ class TextEncoder:
 
     def transform(self, texts: pl.Series) -> Sparse:
         """Return one row for each text. A null, or a text with no known token, gives zeros."""
-        return self.transform_counts(count_tokens(texts, self.unspaced_scripts))
+        return self.transform_counts(count_tokens(texts, self.tokenizer))
 
     def transform_counts(self, chunks: Sequence[TokenCounts]) -> Sparse:
         """Return the features of texts that are already tokenised."""
@@ -80,7 +79,7 @@ class TextEncoder:
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle without the cached series, since unpickling one would start Polars."""
-        return type(self), (self.tokens, self.idf, self.unspaced_scripts)
+        return type(self), (self.tokens, self.idf, self.tokenizer)
 
     @cached_property
     def _is_word(self) -> NDArray[np.float32]:

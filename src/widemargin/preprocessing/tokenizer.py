@@ -1,21 +1,31 @@
-"""The tokeniser: splits texts into tokens and counts them.
+"""The tokeniser: splits texts into terms and counts them.
 
-A token is a lower-cased word, a punctuation mark or a symbol. In scripts that are written without
-spaces, the tokens are the characters and the character bigrams. `_tokenize` is the definition.
+A token is a word, a punctuation mark or a symbol. In scripts that are written without spaces, each
+character is a token. A term is an n-gram of tokens, or of the characters of a word.
 
-Regular expressions are slow, so texts are first split into segments that no token spans, and only
-the distinct segments are tokenised.
+`Tokenizer.terms` is the definition. `term_counting` is its compiled form, for many texts.
 """
 
+import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from widemargin.preprocessing.characters import (
+    UNSPACED,
+    WORD,
+    Normalization,
+    character_classes,
+    normalize_text,
+    normalize_texts,
+)
 from widemargin.preprocessing.sparse import Sparse, csr_from_rows
 from widemargin.preprocessing.strings import factorize
 
@@ -41,28 +51,94 @@ for each. Saved models depend on these ranges, so they must never change."""
 
 UNSPACED_SCRIPTS = tuple(UNSPACED_RANGES)
 
-_WORD_CHARACTER = r"\w"
-_TOKEN_CHARACTER = r"\S"
+NgramRange: TypeAlias = tuple[int, int]
+"""The least and the greatest n."""
+
+MAX_NGRAM = 8
+
+_RUN = re.compile("w+|u+|s")  # over the classes of a text's characters
 
 # Small chunks repeat work on the same words, and large ones take too much memory.
 _CHUNK_BYTES = 12 << 20
-# Below this size, loading the compiled splitter takes longer than it saves.
-_MIN_BYTES_FOR_COMPILED = 1 << 19
+# Below this size, importing the compiler takes longer than it saves.
+_MIN_BYTES_FOR_COMPILED = 1 << 17
 
 _Chunk = TypeVar("_Chunk")
 _Result = TypeVar("_Result")
 
 
+@dataclass(frozen=True)
+class Tokenizer:
+    """The settings that decide the terms of a text.
+
+    A character n-gram counts each end of its word as a character. It is spelled with "*" on each
+    side where it does not reach that end.
+
+    >>> Tokenizer(word_ngram_range=(1, 2)).terms("Go on! 吃饭")
+    ['go', 'on', 'go on', '!', 'on !', '吃', '饭', '吃饭']
+    >>> Tokenizer(char_ngram_range=(4, 4)).terms("cash")
+    ['cash', 'cas*', '*cash*', '*ash']
+    """
+
+    word_ngram_range: NgramRange = (1, 1)
+    unspaced_ngram_range: NgramRange = (1, 2)
+    """Of characters, in scripts that are written without spaces."""
+    char_ngram_range: NgramRange | None = None
+    """Of characters, within the words of other scripts."""
+    normalization: Normalization = "NFKC"
+    lowercase: bool = True
+    unspaced_scripts: tuple[str, ...] = UNSPACED_SCRIPTS
+
+    def __post_init__(self) -> None:
+        check_scripts(self.unspaced_scripts)
+        least = {"word_ngram_range": 1, "unspaced_ngram_range": 1, "char_ngram_range": 2}
+        for name, smallest in least.items():
+            sizes = getattr(self, name)
+            if sizes is not None and not smallest <= sizes[0] <= sizes[1] <= MAX_NGRAM:
+                raise ValueError(f"this release has no tokeniser with {name}={sizes!r}")
+
+    def terms(self, text: str) -> list[str]:
+        """Return the terms of one text, with repeats. Only a process's first call uses Polars."""
+        return self._split(normalize_text(text, self.normalization, lowercase=self.lowercase))
+
+    def char_ngrams(self, word: str) -> list[str]:
+        """Return the character n-grams of a word in normal form, other than the whole of it."""
+        if self.char_ngram_range is None:
+            return []
+        low, high = self.char_ngram_range
+        size = len(word)
+        return [
+            "*" * (start >= 0) + word[max(start, 0) : start + n] + "*" * (start + n <= size)
+            for n in range(low, min(high, size + 1) + 1)
+            for start in range(-1, size + 2 - n)
+        ]
+
+    def _split(self, normal: str) -> list[str]:
+        classes = normal.translate(character_classes(self.unspaced_scripts))
+        terms: list[str] = []
+        tokens: list[str] = []
+        for match in _RUN.finditer(classes):
+            run = normal[match.start() : match.end()]
+            kind = ord(classes[match.start()])
+            if kind == UNSPACED:
+                tokens.clear()
+                low, high = self.unspaced_ngram_range
+                for n in range(low, high + 1):
+                    terms += [run[start : start + n] for start in range(len(run) - n + 1)]
+                continue
+            tokens.append(run)
+            low, high = self.word_ngram_range
+            terms += [" ".join(tokens[-n:]) for n in range(low, min(high, len(tokens)) + 1)]
+            if kind == WORD:
+                terms += self.char_ngrams(run)
+        return terms
+
+
 class TokenCounts(NamedTuple):
-    """The document-term matrix of some texts, in canonical CSR form, and its sorted tokens."""
+    """The document-term matrix of some texts, in canonical CSR form, and its sorted terms."""
 
     tokens: pl.Series
     matrix: Sparse
-
-
-def script_pattern(scripts: Sequence[str]) -> str:
-    """Return the regular expression for one character of any of some Unicode scripts."""
-    return "[" + "".join(rf"\p{{{script}}}" for script in scripts) + "]"
 
 
 def check_scripts(scripts: Sequence[str]) -> None:
@@ -71,16 +147,18 @@ def check_scripts(scripts: Sequence[str]) -> None:
         raise ValueError(f"this release has no tokeniser with unspaced_scripts={scripts!r}")
 
 
-def count_tokens(
-    texts: pl.Series, unspaced_scripts: Sequence[str] = UNSPACED_SCRIPTS
-) -> list[TokenCounts]:
-    """Return the token counts of consecutive chunks of the texts. A null is an empty text.
+WORDS = Tokenizer()
+"""The default: words, symbols, and the characters and character pairs of unspaced scripts."""
+
+
+def count_tokens(texts: pl.Series, tokenizer: Tokenizer = WORDS) -> list[TokenCounts]:
+    """Return the counts of terms in consecutive chunks of the texts. A null is an empty text.
 
     >>> [(tokens, matrix)] = count_tokens(pl.Series(["Go, go 吃饭"]))
     >>> tokens.to_list(), matrix.toarray().tolist()
     ([',', 'go', '吃', '吃饭', '饭'], [[1.0, 2.0, 1.0, 1.0, 1.0]])
     """
-    count = partial(_count_chunk, unspaced=script_pattern(unspaced_scripts))
+    count = partial(_count_chunk, tokenizer=tokenizer)
     return map_chunks(count, _split_into_chunks(texts.fill_null("")))
 
 
@@ -88,27 +166,6 @@ def map_chunks(function: Callable[[_Chunk], _Result], chunks: Iterable[_Chunk]) 
     """Apply a function to chunks in as many threads as Polars has. It should release the GIL."""
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         return list(pool.map(function, chunks))
-
-
-def _tokenize(strings: pl.Series, unspaced: str) -> pl.Series:
-    """Return the list of tokens of each string, given the pattern of an unspaced character."""
-    lowered = strings.str.normalize("NFC").str.to_lowercase()
-    unigrams = lowered.str.extract_all(f"[{_WORD_CHARACTER}--{unspaced}]+|{_TOKEN_CHARACTER}")
-    if not lowered.str.contains(unspaced).any():
-        return unigrams
-    # Matches cannot overlap, so the bigrams at odd offsets are found in a second pass, after
-    # removing the first character of each run.
-    bigram = f"{unspaced}{{2}}"
-    shifted = lowered.str.replace_all(f"{unspaced}({unspaced}*)", "$1")
-    return unigrams.list.concat([lowered.str.extract_all(bigram), shifted.str.extract_all(bigram)])
-
-
-@cache
-def _classify_ascii() -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Return which ASCII characters `_tokenize` treats as white space, and as parts of words."""
-    characters = pl.Series([chr(code) for code in range(128)])
-    is_space = ~characters.str.contains(_TOKEN_CHARACTER).to_numpy()
-    return is_space, characters.str.contains(_WORD_CHARACTER).to_numpy()
 
 
 def _split_into_chunks(texts: pl.Series) -> Iterator[pl.Series]:
@@ -124,23 +181,33 @@ def _split_into_chunks(texts: pl.Series) -> Iterator[pl.Series]:
         yield texts[start:stop]
 
 
-def _count_chunk(texts: pl.Series, unspaced: str) -> TokenCounts:
-    """Return the counts as the product (texts × segments) @ (segments × tokens)."""
-    if texts.str.len_bytes().sum() < _MIN_BYTES_FOR_COMPILED:
-        segments, segment_counts = _count_items(texts.str.split(" "))
+def _count_chunk(texts: pl.Series, tokenizer: Tokenizer) -> TokenCounts:
+    texts = normalize_texts(texts, tokenizer.normalization, lowercase=tokenizer.lowercase)
+    if _is_worth_compiled_code(texts):
+        from widemargin.preprocessing.term_counting import count_terms
+
+        terms, counts = count_terms(
+            texts,
+            character_classes(tokenizer.unspaced_scripts),
+            tokenizer.word_ngram_range,
+            tokenizer.unspaced_ngram_range,
+            tokenizer.char_ngram_range,
+        )
     else:
-        from widemargin.preprocessing.segments import count_segments
-
-        segments, segment_counts = count_segments(texts, *_classify_ascii())
-    tokens, token_counts = _count_items(_tokenize(segments, unspaced))
-    order = tokens.arg_sort()
+        terms, counts = _count_lists(list(map(tokenizer._split, texts)))
+    order = terms.arg_sort()
     # Going through CSC both orders the columns and sorts each row's indices, in linear time.
-    by_token = (segment_counts @ token_counts).tocsc()
-    return TokenCounts(tokens.gather(order), by_token[:, order.to_numpy()].tocsr())
+    by_term = counts.tocsc()
+    by_term.sum_duplicates()
+    return TokenCounts(terms.gather(order), by_term[:, order.to_numpy()].tocsr())
 
 
-def _count_items(lists: pl.Series) -> tuple[pl.Series, Sparse]:
+def _is_worth_compiled_code(texts: pl.Series) -> bool:
+    return "numba" in sys.modules or texts.str.len_bytes().sum() >= _MIN_BYTES_FOR_COMPILED
+
+
+def _count_lists(lists: list[list[str]]) -> tuple[pl.Series, Sparse]:
     """Return the distinct strings of some lists, and a matrix with a 1 for each occurrence."""
-    codes, distinct = factorize(lists.explode(empty_as_null=False))
-    ones = np.ones(len(codes), np.float32)
-    return distinct, csr_from_rows(ones, codes, lists.list.len().to_numpy(), len(distinct))
+    codes, distinct = factorize(pl.Series(list(chain.from_iterable(lists)), dtype=pl.String))
+    lengths = np.fromiter(map(len, lists), np.int64)
+    return distinct, csr_from_rows(np.ones(len(codes), np.float32), codes, lengths, len(distinct))

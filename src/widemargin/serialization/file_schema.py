@@ -166,7 +166,8 @@ class PairTerm(Struct, frozen=True):
 
 
 class Tokenizer(Struct, frozen=True):
-    normalization: Literal["NFC", "none"]
+    normalization: Literal["NFKC", "NFC", "none"]
+    """Before "NFKC", Unicode's default ignorable code points are removed."""
     lowercase: bool
     tokens: Literal["words_and_symbols"]
     """Each run of word characters is a token, and so is each other visible character."""
@@ -176,6 +177,9 @@ class Tokenizer(Struct, frozen=True):
     """Of characters, in scripts that are written without spaces."""
     unspaced_scripts: tuple[str, ...]
     """The Unicode names of those scripts."""
+    char_ngram_range: tuple[int, int] | None
+    """Within the words of other scripts, each end of which counts as a character. An n-gram has "*"
+    on each side where it does not reach the end. The whole word is not one."""
     digit_shapes: bool
     """Whether a token with digits also counts with each digit replaced by 0."""
 

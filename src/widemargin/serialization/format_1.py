@@ -24,6 +24,7 @@ _TOKENIZER = {
     "word_ngram_range": [1, 1],
     "unspaced_ngram_range": [1, 2],
     "unspaced_scripts": ["Han", "Hiragana", "Katakana", "Thai"],
+    "char_ngram_range": None,
     "digit_shapes": False,
 }
 _TFIDF_SETTINGS = {

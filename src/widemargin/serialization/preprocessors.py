@@ -1,6 +1,6 @@
 """Convert encoders and scalings to and from the file schema.
 
-A file states its tokeniser's settings. The encoders implement one value of most, so any other is
+A file states its tokeniser's settings. The encoders implement one value of some, so any other is
 refused, and never replaced by the default.
 """
 
@@ -17,6 +17,7 @@ from widemargin.preprocessing.scaling import Scaling
 from widemargin.preprocessing.special import SpecialCodes
 from widemargin.preprocessing.table import LeftOutColumn, TableEncoder
 from widemargin.preprocessing.text import TextEncoder, TextTerm
+from widemargin.preprocessing.tokenizer import Tokenizer
 from widemargin.serialization import file_schema as fs
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _VOCABULARY_TOKENIZER = fs.Tokenizer(
     word_ngram_range=(1, 1),
     unspaced_ngram_range=(1, 2),
     unspaced_scripts=(),  # each encoder has its own
+    char_ngram_range=None,
     digit_shapes=False,
 )
 _HASHING_TOKENIZER = msgspec.structs.replace(
@@ -142,7 +144,7 @@ def _load_pairs(
 
 def dump_vectorizer(encoder: TextEncoder) -> fs.TfidfVectorizer:
     return fs.TfidfVectorizer(
-        tokenizer=_with_scripts(_VOCABULARY_TOKENIZER, encoder.unspaced_scripts),
+        tokenizer=dump_tokenizer(encoder.tokenizer),
         vocabulary=encoder.tokens,
         idf=encoder.idf,
         tf_form="sublinear",
@@ -152,10 +154,24 @@ def dump_vectorizer(encoder: TextEncoder) -> fs.TfidfVectorizer:
 
 
 def load_vectorizer(saved: fs.TfidfVectorizer) -> TextEncoder:
-    _check_tokenizer(saved.tokenizer, _VOCABULARY_TOKENIZER)
-    return TextEncoder(
-        tokens=saved.vocabulary, idf=saved.idf, unspaced_scripts=saved.tokenizer.unspaced_scripts
+    return TextEncoder(saved.vocabulary, saved.idf, load_tokenizer(saved.tokenizer))
+
+
+def dump_tokenizer(tokenizer: Tokenizer) -> fs.Tokenizer:
+    return msgspec.structs.replace(_VOCABULARY_TOKENIZER, **vars(tokenizer))
+
+
+def load_tokenizer(saved: fs.Tokenizer) -> Tokenizer:
+    tokenizer = Tokenizer(
+        word_ngram_range=saved.word_ngram_range,
+        unspaced_ngram_range=saved.unspaced_ngram_range,
+        char_ngram_range=saved.char_ngram_range,
+        normalization="NFC" if saved.normalization == "NFC" else "NFKC",
+        lowercase=saved.lowercase,
+        unspaced_scripts=saved.unspaced_scripts,
     )
+    _check_tokenizer(saved, dump_tokenizer(tokenizer))
+    return tokenizer
 
 
 def dump_hashing(encoder: "HashEncoder") -> fs.HashingPreprocessor:

@@ -1,0 +1,73 @@
+"""Unicode for the tokeniser: the class of each character, and the normal form of a text."""
+
+import re
+import sys
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+Normalization: TypeAlias = Literal["NFKC", "NFC"]
+"""Under "NFKC", compatibility forms such as full-width letters become the plain ones, and invisible
+characters are removed. "NFC" only composes accents."""
+
+SPACE, WORD, SYMBOL, UNSPACED = b" wsu"
+"""The classes of characters."""
+
+# Unicode's Default_Ignorable_Code_Point, which Python's regular expressions have no name for.
+_INVISIBLE = re.compile(
+    "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
+    "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufff8\U0001bca0-\U0001bca3"
+    "\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
+)
+# The other code points are surrogates, for private use, or not assigned.
+_ASSIGNED_RANGES = (0, 0xD800), (0xF900, 0x34000), (0xE0000, 0xE1000)
+
+
+def normalize_text(text: str, form: Normalization, *, lowercase: bool) -> str:
+    """Return the normal form of one text.
+
+    >>> normalize_text("\\uff26\\uff32\\u200bEE", "NFKC", lowercase=True)
+    'free'
+    """
+    if not text.isascii():
+        text = unicodedata.normalize(form, _INVISIBLE.sub("", text) if form == "NFKC" else text)
+    return text.lower() if lowercase else text
+
+
+def normalize_texts(texts: pl.Series, form: Normalization, *, lowercase: bool) -> pl.Series:
+    """Return `normalize_text` of each text."""
+    rows = (texts.str.len_bytes() != texts.str.len_chars()).arg_true()
+    if len(rows):
+        not_ascii = texts.gather(rows)
+        if form == "NFKC":
+            not_ascii = not_ascii.str.replace_all(_INVISIBLE.pattern, "")
+        is_all = len(rows) == len(texts)
+        normal = not_ascii.str.normalize(form)
+        texts = normal if is_all else texts.clone().scatter(rows, normal)
+    return texts.str.to_lowercase() if lowercase else texts
+
+
+def script_pattern(scripts: Sequence[str]) -> str:
+    """Return the regular expression for one character of any of some Unicode scripts."""
+    return "[" + "".join(rf"\p{{{script}}}" for script in scripts) + "]"
+
+
+@cache
+def character_classes(unspaced_scripts: tuple[str, ...]) -> bytes:
+    """Return the class of every code point, as a table for `str.translate`.
+
+    >>> "né, 好".translate(character_classes(("Han",)))
+    'wws u'
+    """
+    classes = np.full(sys.maxunicode + 1, SYMBOL, np.uint8)
+    codes = (np.arange(*bounds, dtype="<u4") for bounds in _ASSIGNED_RANGES)
+    characters = pl.Series([block.tobytes().decode("utf-32-le") for block in codes])
+    patterns = {SPACE: r"\s", WORD: r"\w", UNSPACED: script_pattern(unspaced_scripts)}
+    for kind, pattern in patterns.items():
+        for run in characters.str.extract_all(f"{pattern}+").explode(empty_as_null=False):
+            classes[ord(run[0]) : ord(run[-1]) + 1] = kind
+    return classes.tobytes()
