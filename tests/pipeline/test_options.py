@@ -134,6 +134,10 @@ CASES = [
     ("memory", Case("1MB", lambda model, _: "passes" in model.training.history[0], ("learn",))),
     ("cluster", Case(Client, lambda model, _: "passes" in model.training.history[0], ("learn",))),
     ("checkpoint", Case("progress", refused_on=("learn",))),
+    (
+        "mistakes",
+        Case("doubts.csv", lambda *_: pl.read_csv("doubts.csv")["given"].len() > 100, PATHS[1:]),
+    ),
     ("verbose", Case(True, refused_on=("learn",))),
     (
         "encoding",

@@ -28,6 +28,8 @@ def predict(
     *more: Path,
     output: Annotated[Path | None, OUTPUT] = None,
     keep: Keep = None,
+    top: int | None = None,
+    min_probability: float | None = None,
     reasons: int | None = None,
     cost: Cost = None,
     cluster: Cluster = None,
@@ -46,6 +48,11 @@ def predict(
         Further files of the same format.
     output
         Where to write, instead of standard output.
+    top
+        Give this many of the likeliest labels with their probabilities, in place of every label's.
+    min_probability
+        Leave the prediction empty where its probability is below this. evaluate shows the coverage
+        and the accuracy at several values.
     reasons
         With two classes, add this many reasons: the columns that cost the row most points against
         the mean training row.
@@ -56,7 +63,13 @@ def predict(
     if json and output is None:
         raise InputError("--json needs standard output, so send the predictions to a file with -o.")
     tables = _load(model, cost).predict_tables(
-        [file, *more], keep=keep or (), reasons=reasons, cluster=cluster, **vars(read_options)
+        [file, *more],
+        keep=keep or (),
+        top=top,
+        min_probability=min_probability,
+        reasons=reasons,
+        cluster=cluster,
+        **vars(read_options),
     )
     n_rows = _write_csv(tables, output)
     if json:

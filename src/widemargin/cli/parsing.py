@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from widemargin.core.exceptions import InputError
-from widemargin.io.atomic import check_writable
 
 _KEYWORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
@@ -101,14 +100,9 @@ def parse_monotone(assignments: Sequence[str]) -> dict[str | int, str]:
 
 def check_output(output: Path | None, *inputs: Path) -> None:
     """Refuse an output that cannot be written, or is an input. None is standard output."""
-    from widemargin.io.overwrite import check_not_input
+    from widemargin.io import overwrite  # which loads Polars, and so would slow --help
 
-    if output is not None:
-        output = output.expanduser()
-        check_writable(output)
-        if output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
-            raise InputError(f"Cannot write {output}: tables are written as CSV. Use a .csv name.")
-    check_not_input(output, *inputs)
+    overwrite.check_output(output and output.expanduser(), *inputs)
 
 
 def _split_at_first(text: str, flag: str, example: str) -> tuple[str, str]:

@@ -21,6 +21,7 @@ from widemargin.cli.flags import (
     Weight,
 )
 from widemargin.cli.json_output import print_json, training_json
+from widemargin.core.exceptions import InputError
 from widemargin.io.atomic import is_stream, sole_writer
 from widemargin.io.options import DEFAULT_READ_OPTIONS
 
@@ -49,6 +50,7 @@ def train(
     pairs: int | None = None,
     memory: str | None = None,
     cluster: Cluster = None,
+    mistakes: Path | None = None,
     json: Json = False,
     read_options: ReadFlags = DEFAULT_READ_OPTIONS,
 ) -> None:
@@ -98,11 +100,16 @@ def train(
     memory
         A budget, such as 500MB, for the data held at once. Beyond it a linear model is solved over
         blocks on disk, and an interrupted run resumes from OUTPUT.checkpoint.
+    mistakes
+        Where to write, as CSV, the rows whose labels out-of-fold predictions dispute, the most
+        firmly disputed first. Wrong labels gather at the top.
     """
     from widemargin.explain.protocols import n_stored_rows
     from widemargin.report import summary
 
     parsing.check_output(output, file, *more)
+    if mistakes and mistakes.expanduser().resolve() == output.expanduser().resolve():
+        raise InputError(f"--mistakes and --output both name {output}. Choose two names.")
     with sole_writer(output.expanduser()):
         trained = widemargin.train(
             [file, *more],
@@ -126,6 +133,7 @@ def train(
             memory=memory,
             cluster=cluster,
             checkpoint=None if is_stream(output) else f"{output}.checkpoint",
+            mistakes=mistakes,
             verbose=sys.stderr.isatty(),
             **vars(read_options),
         )

@@ -36,6 +36,7 @@ from widemargin.tasks.batch import ScoredBatch, append_columns
 from widemargin.tasks.classification import require_classification
 from widemargin.tasks.decision import parse_costs
 from widemargin.tasks.evaluation import evaluate_batches
+from widemargin.tasks.routing import with_routing
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -141,11 +142,22 @@ class TrainedModel:
         return replace(self, task=replace(task, decision=decision))
 
     def predict(
-        self, source: Source, *, cluster: "Cluster | None" = None, **read_options: Any
+        self,
+        source: Source,
+        *,
+        top: int | None = None,
+        min_probability: float | None = None,
+        cluster: "Cluster | None" = None,
+        **read_options: Any,
     ) -> NDArray[Any]:
-        """Return for each row its label, a list of its labels, or a number."""
+        """Return for each row its label, a list of its labels, or a number.
+
+        ``top=3`` returns three columns instead: the likeliest labels, in order. A label whose
+        probability is below ``min_probability`` is None, or is left out of a row's list.
+        """
+        routing = with_routing(self.task, top, min_probability)
         batches = self.score_batches(source, as_read_options(read_options), cluster=cluster)
-        return np.concatenate([self.task.predict(batch.scores) for batch in batches])
+        return np.concatenate([routing.predict(batch.scores) for batch in batches])
 
     def predict_proba(
         self, source: Source, *, cluster: "Cluster | None" = None, **read_options: Any
@@ -159,15 +171,21 @@ class TrainedModel:
         source: Source,
         *,
         keep: Columns = (),
+        top: int | None = None,
+        min_probability: float | None = None,
         reasons: int | None = None,
         cluster: "Cluster | None" = None,
         **read_options: Any,
     ) -> Iterator[pl.DataFrame]:
         """Yield predictions and probabilities as the command line writes them, in batches.
 
+        ``top=3`` gives "top_1", "top_1_probability" and so on, in place of every label's
+        probability. A prediction whose probability is below ``min_probability`` is null.
+
         With two classes, ``reasons=4`` adds "reason_1" to "reason_4": the columns that cost a row
         most against the mean training row. The columns in ``keep`` are copied from the source.
         """
+        routing = with_routing(self.task, top, min_probability)
         adverse = None
         if reasons is not None:
             from widemargin.explain.adverse_reasons import AdverseReasons
@@ -183,7 +201,7 @@ class TrainedModel:
         for batch in self.score_batches(
             source, as_read_options(read_options), keep, cluster=cluster
         ):
-            table = self.task.table(batch.scores)
+            table = routing.table(batch.scores)
             if adverse:
                 with default_n_jobs(self.training.n_jobs):
                     table = table.hstack(adverse.table(batch))

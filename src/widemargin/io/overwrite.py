@@ -5,9 +5,19 @@ import stat
 from pathlib import Path
 
 from widemargin.core.exceptions import InputError
+from widemargin.io.atomic import check_writable
 from widemargin.io.parts import files_under
 from widemargin.io.sources import Source, paths_of
 from widemargin.io.stream import STANDARD_INPUT
+
+
+def check_output(output: Path | None, *sources: Source) -> None:
+    """Refuse an output that cannot be written, or is an input. None is standard output."""
+    if output is not None:
+        check_writable(output)
+        if output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
+            raise InputError(f"Cannot write {output}: tables are written as CSV. Use a .csv name.")
+    check_not_input(output, *sources)
 
 
 def check_not_input(output: Path | None, *sources: Source) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from widemargin.core.types import Floats, Integers
 from widemargin.metrics.bands import ScoreBand
+from widemargin.metrics.coverage import CoverageLevel
 from widemargin.metrics.intervals import (
     Interval,
     Mask,
@@ -42,6 +43,8 @@ class LabelMetrics:
     recall_interval: Interval | None
     false_positive_rate: float | None
     false_positive_rate_interval: Interval | None
+    f1: float | None
+    """The harmonic mean of precision and recall. None if no row has the label or is given it."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,8 @@ class Metrics:
     ks: float | None = None
     """The Kolmogorov–Smirnov distance between the scores of two classes, from 0 to 1."""
     ks_interval: Interval | None = None
+    coverage: tuple[CoverageLevel, ...] | None = None
+    """The accuracy at several values of ``min_probability``. Only `evaluate` gives it."""
     event: str | None = None
     """Of two labels, the one that declines a row. Only `evaluate` gives this and the next four."""
     threshold: float | None = None
@@ -125,12 +130,14 @@ def classification_metrics(
         return np.array([np.bincount(y[rows], weights[rows], n_classes) for y, rows in masks])
 
     priors = sum_by_label(design.weights)[0] / design.total
+    per_label = _per_label(names, sum_by_label, design, design.effective_trials(is_right))
     fields: dict[str, Any] = {
         **_estimate("accuracy", *design.mean_and_interval(is_right.astype(np.float64))),
         "baseline_accuracy": float(priors.max()),
         **_estimate("brier", *design.mean_and_interval(brier)),
         "baseline_brier": float(1 - priors @ priors) / (2 if n_classes == 2 else 1),
-        "per_label": _per_label(names, sum_by_label, design, design.effective_trials(is_right)),
+        "per_label": per_label,
+        "macro_f1": _macro_f1(per_label),
     }
     if n_classes <= MAX_CONFUSION_CLASSES:
         cells = y_true[is_known] * n_classes + y_pred[is_known]
@@ -165,7 +172,7 @@ def multilabel_metrics(
 
     n_trials = design.effective_trials((y_true == y_pred).all(axis=1))
     per_label = _per_label(names, sum_by_label, design, n_trials)
-    true, predicted, true_positives = sum_by_label(design.weights) / design.total
+    true = sum_by_label(design.weights)[0] / design.total
     if not true.any():
         return Metrics(len(y_true), per_label=per_label)
     numerators = 2 * hits.sum(axis=1)
@@ -177,7 +184,7 @@ def multilabel_metrics(
         micro_f1=f1,
         micro_f1_interval=normal_interval(f1, variance, upper_bound=1.0),
         baseline_micro_f1=float(2 * true.max() / (true.sum() + design.mean(n_unknown) + 1)),
-        macro_f1=float((2 * true_positives[true > 0] / (true + predicted)[true > 0]).mean()),
+        macro_f1=_macro_f1(per_label),
         per_label=per_label,
     )
 
@@ -229,9 +236,15 @@ def _per_label(
             **rate("precision", true_positives, predicted),
             **rate("recall", true_positives, true),
             **rate("false_positive_rate", predicted - true_positives, every_row - true),
+            f1=rate("f1", 2 * true_positives, true + predicted)["f1"],
         )
         for name, true, predicted, true_positives in zip(names, *sums, strict=True)
     )
+
+
+def _macro_f1(per_label: Sequence[LabelMetrics]) -> float | None:
+    scores = [label.f1 or 0.0 for label in per_label if label.rows]
+    return sum(scores) / len(scores) if scores else None
 
 
 def _mean_auc(

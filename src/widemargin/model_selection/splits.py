@@ -98,6 +98,21 @@ def make_folds(
     return folds
 
 
+def partition_folds(strata: Integers, metadata: RowMetadata, seed: int) -> list[Fold]:
+    """Return folds that hold out every row once, for rows that are not in time order.
+
+    The groups that are alone in their strata make a further fold.
+    """
+    n_samples = len(strata)
+    folds = make_folds(strata, np.ones(n_samples, bool), metadata, seed, n_samples)
+    rest = np.delete(np.arange(n_samples), held_out_rows(folds))
+    if not len(rest):
+        return folds
+    weights = np.ones(n_samples) if metadata.sample_weight is None else metadata.sample_weight
+    groups = np.arange(n_samples) if metadata.groups is None else metadata.groups
+    return [*folds, Fold(_with_total(weights * ~np.isin(groups, groups[rest]), n_samples), rest)]
+
+
 def _stratified_splits(
     strata: Integers, is_eligible: Mask, groups: Integers, seed: int
 ) -> Iterator[tuple[Mask, Mask]]:

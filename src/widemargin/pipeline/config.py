@@ -56,8 +56,9 @@ class TrainConfig:
     memory: int | str | None = field(repr=False)
     cluster: "Cluster | None" = field(repr=False)
     checkpoint: Path | None = field(repr=False)
+    mistakes: Path | None = field(repr=False)
     verbose: bool = field(repr=False)
-    """The last four do not change the model, so the repr, which keys a checkpoint, omits them."""
+    """The last five do not change the model, so the repr, which keys a checkpoint, omits them."""
 
     @classmethod
     def from_arguments(
@@ -83,6 +84,7 @@ class TrainConfig:
         memory: int | str | None = None,
         cluster: "Cluster | None" = None,
         checkpoint: str | os.PathLike[str] | None = None,
+        mistakes: str | os.PathLike[str] | None = None,
         verbose: bool = False,
         **read_options: object,
     ) -> "TrainConfig":
@@ -117,6 +119,7 @@ class TrainConfig:
             memory=memory,
             cluster=cluster,
             checkpoint=None if checkpoint is None else Path(checkpoint).expanduser(),
+            mistakes=None if mistakes is None else Path(mistakes).expanduser(),
             verbose=verbose,
         )
 

@@ -61,6 +61,7 @@ def check_streaming(config: TrainConfig) -> None:
         "pairs": (config.shape.pairs, "it adds no terms"),
         "memory": (config.memory, "it already runs in constant memory"),
         "cluster": (config.cluster, "it takes the rows in order, on one machine"),
+        "mistakes": (config.mistakes, "it makes no folds"),
         "verbose": (config.verbose or None, "it reports its progress through logging"),
     }
     for name, (value, reason) in reasons.items():

@@ -57,7 +57,7 @@ def open_sharded(source: Source, config: TrainConfig, budget: Budget) -> Iterato
             f"{option('model', config.model)} needs all the rows in memory, on one machine. "
             "linear-svm, logistic and linear-regression do not, and `learn` takes a stream."
         )
-    if asked := config.shape.asked:
+    if asked := config.shape.asked or (config.mistakes and option("mistakes")):
         raise ShardingUnsupportedError(f"{asked} needs all the rows in memory, on one machine.")
     if config.roles.group is not None and config.roles.time is not None:
         raise ShardingUnsupportedError(

@@ -28,6 +28,7 @@ from widemargin.pipeline.compare import TunedLearner, compare_learners
 from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.dataset import Dataset, InMemoryDataset, InMemoryFeatures
 from widemargin.pipeline.learners import ignoring_convergence
+from widemargin.pipeline.mistakes import check_mistakes, write_mistakes
 from widemargin.pipeline.registry import ADDITIVE, check_shape, make_learner, prefers_additive
 from widemargin.pipeline.sample_statistics import with_sample_statistics
 from widemargin.pipeline.shape import Monotone
@@ -36,6 +37,7 @@ from widemargin.preprocessing.special import GivenCodes
 from widemargin.tasks.base import Task
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.decision import FalsePositiveRate
+from widemargin.tasks.multilabel import Multilabel
 from widemargin.tasks.points import Points
 
 if TYPE_CHECKING:
@@ -69,6 +71,7 @@ def train(
     memory: int | str | None = None,
     cluster: "Cluster | None" = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    mistakes: str | os.PathLike[str] | None = None,
     verbose: bool = False,
     **read_options: Any,
 ) -> TrainedModel:
@@ -125,6 +128,9 @@ def train(
         Let its workers read the files and hold the blocks.
     checkpoint : path
         Where a fit over blocks keeps its progress, so that the same call resumes it.
+    mistakes : path
+        Where to write, as CSV, the rows whose targets out-of-fold predictions dispute, the most
+        firmly disputed first. The model is the same with or without it.
     verbose : bool
         Show progress on standard error.
     **read_options
@@ -163,19 +169,22 @@ def train(
         memory=memory,
         cluster=cluster,
         checkpoint=checkpoint,
+        mistakes=mistakes,
         verbose=verbose,
         **read_options,
     )
     check_shape(config)
     if config.checkpoint:
         check_not_input(config.checkpoint, source)
+    if config.mistakes:
+        check_mistakes(config.mistakes, source)
     n_jobs = check_n_jobs(config.parameters.get("n_jobs"))
     with (
         default_n_jobs(n_jobs),
         using_device(device(config.parameters.get("device", "cpu"))),
         _open_dataset(source, config) as dataset,
     ):
-        return _train(dataset, config)
+        return _train(source, dataset, config)
 
 
 @contextmanager
@@ -199,14 +208,16 @@ def _open_dataset(source: Source, config: TrainConfig) -> Iterator[Dataset]:
         yield dataset or InMemoryDataset.read(source, config)
 
 
-def _train(dataset: Dataset, config: TrainConfig) -> TrainedModel:
+def _train(source: Source, dataset: Dataset, config: TrainConfig) -> TrainedModel:
     tuned, ranking = _tune(dataset, config)
+    if config.mistakes:
+        write_mistakes(config.mistakes, source, config, dataset, tuned)
     learner = tuned.learner
     features = tuned.features
     best = tuned.tuner.best
     cv = tuned.tuner.cv
     leaky_columns = dataset.leaky_columns(features.encoder) if features.encoder else ()
-    task = _with_false_positive_limit(tuned.tuner, config.max_false_positives)
+    task = _with_decision_rule(tuned.tuner, config.max_false_positives)
     fit = features.fit(learner, best.trial.parameters, verbose=config.verbose)
     record = TrainingRecord(
         learner=learner.name,
@@ -254,9 +265,11 @@ def _tune(dataset: Dataset, config: TrainConfig) -> tuple[TunedLearner, tuple[Ra
         return TunedLearner(learner, features, features.tune(learner, on_trial)), ()
 
 
-def _with_false_positive_limit(tuner: Tuner, rate: FalsePositiveRate | None) -> Task:
-    """Return the calibrated task, with the limit's threshold set on the held-out scores."""
+def _with_decision_rule(tuner: Tuner, rate: FalsePositiveRate | None) -> Task:
+    """Return the calibrated task, with any thresholds set on the held-out scores."""
     task = tuner.best.task
+    if isinstance(task, Multilabel):
+        return task.with_thresholds(tuner.best.scores, tuner.cv.y, tuner.cv.design.weights)
     if rate is None or not isinstance(task, Classification):
         return task
     return task.with_limit(rate, tuner.best.scores, tuner.cv.y, tuner.cv.design)

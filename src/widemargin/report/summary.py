@@ -9,6 +9,7 @@ from widemargin.explain.protocols import n_stored_rows
 from widemargin.inference.model import TrainedModel
 from widemargin.inference.records import TrainingRecord
 from widemargin.metrics.bands import ScoreBand
+from widemargin.metrics.coverage import CoverageLevel
 from widemargin.metrics.intervals import Interval
 from widemargin.metrics.scores import LabelMetrics, Metrics
 from widemargin.preprocessing.table import TableEncoder
@@ -21,7 +22,7 @@ Fields: TypeAlias = list[tuple[str, str]]
 _MAX_CONFUSION_CLASSES = 30  # a larger matrix is available only as JSON
 _MAX_COLUMN_LIST = 1000  # characters
 _CONFUSION_CORNER = "True \\ predicted"
-_LABEL_HEADER = ["Rows", "Predicted rate", "Precision", "Recall", "False positives"]
+_LABEL_HEADER = ["Rows", "Predicted rate", "Precision", "Recall", "F1", "False positives"]
 _NOT_IN_GROUPS = ("Gini",)  # which the ROC AUC gives, and the table is wide enough
 _NOT_IN_RANKING = ("Gini", "KS", "Log loss")
 
@@ -164,7 +165,7 @@ def describe_points(model: TrainedModel, *, for_rows: bool) -> str:
 
 
 def tabulate_metrics(metrics: Metrics) -> Iterator[TextTable]:
-    """Yield the confusion matrix, the metrics of each label, and the same for any groups."""
+    """Yield the confusion matrix, each label's metrics, the coverage, and those of any groups."""
     labels = metrics.per_label or ()
     if _shows_confusion(metrics):
         header = [_CONFUSION_CORNER, *(label.label for label in labels)]
@@ -172,6 +173,8 @@ def tabulate_metrics(metrics: Metrics) -> Iterator[TextTable]:
     if labels:
         rows = [[label.label, *_label_cells(label)] for label in labels]
         yield TextTable("Each label, with 95% intervals", ["Label", *_LABEL_HEADER], rows)
+    if metrics.coverage:
+        yield _tabulate_coverage(metrics.coverage)
     if metrics.bands:
         yield _tabulate_bands(metrics.bands, metrics.event)
     for column, groups in metrics.groups.items():
@@ -198,6 +201,23 @@ def tabulate_ranking(training: TrainingRecord) -> Iterator[TextTable]:
     yield TextTable(
         "Ranking: the simplest learner within two standard errors of the best is kept",
         ["Learner", "Loss", "Above best", *names, ""],
+        rows,
+    )
+
+
+def _tabulate_coverage(levels: Sequence[CoverageLevel]) -> TextTable:
+    rows = [
+        [
+            f"{level.min_probability:g}",
+            f"{level.rows:,}",
+            f"{level.coverage:.1%}",
+            _Estimate(level.accuracy, level.accuracy_interval).as_cell(),
+        ]
+        for level in levels
+    ]
+    return TextTable(
+        f"Accuracy against coverage: the rows still predicted under {option('min_probability')}",
+        ["Minimum probability", "Rows", "Coverage", "Accuracy"],
         rows,
     )
 
@@ -306,6 +326,7 @@ def _label_cells(label: LabelMetrics) -> list[str]:
         _Estimate(label.predicted, label.predicted_interval),
         _Estimate(label.precision, label.precision_interval),
         _Estimate(label.recall, label.recall_interval),
+        _Estimate(label.f1),
         _Estimate(label.false_positive_rate, label.false_positive_rate_interval),
     ]
     return [f"{label.rows:,}", *(rate.as_cell() for rate in rates)]

@@ -419,6 +419,8 @@ class MultilabelTask(Struct, frozen=True, tag="multilabel"):
     calibration: Calibration
     separator: str
     at_least_one: bool
+    thresholds: tuple[float, ...]
+    """The probability above which each label is predicted. If empty, it is ½ for all."""
 
 
 class RegressionTask(Struct, frozen=True, tag="regression"):

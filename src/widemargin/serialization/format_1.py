@@ -213,7 +213,7 @@ def _task(node: object, estimate: Document | None) -> Document:
         return new | {"type": "regression"}
     if _kind(node) == "Multilabel":
         new = _take(node, "Multilabel", "labels calibration separator at_least_one")
-        new["type"] = "multilabel"
+        new |= {"type": "multilabel", "thresholds": []}
     else:
         new = _take(node, "Classification", "labels calibration", decision="decision_rule")
         new["type"] = "classification"
@@ -528,7 +528,7 @@ def _metrics(node: object) -> Document:
 
 
 def _label_metrics(node: object) -> Document:
-    return _take(node, "LabelMetrics", _LABEL_METRICS)
+    return _take(node, "LabelMetrics", _LABEL_METRICS) | {"f1": None}
 
 
 def _update(node: object) -> Document:

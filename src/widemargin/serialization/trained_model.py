@@ -161,6 +161,7 @@ def _dump_task(task: Task) -> fs.Task:
                 calibration=fs.Calibration(task.calibration.slope, task.calibration.offset),
                 separator=task.separator,
                 at_least_one=task.at_least_one,
+                thresholds=task.thresholds,
             )
         case Regression():
             return fs.RegressionTask(label_map=task.label_map, robust=task.is_robust)
@@ -183,6 +184,7 @@ def _load_task(saved: fs.Task) -> Task:
                 calibration=Calibration(saved.calibration.slope, saved.calibration.offset),
                 separator=saved.separator,
                 at_least_one=saved.at_least_one,
+                thresholds=saved.thresholds,
             )
         case fs.RegressionTask():
             return Regression(label_map=saved.label_map, is_robust=saved.robust)

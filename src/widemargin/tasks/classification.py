@@ -127,6 +127,12 @@ class Classification:
     def decide(self, scores: Floats) -> Integers:
         return self.decision.decide(self.log_probabilities(scores), self.labels)
 
+    def decide_with_probability(self, scores: Floats) -> tuple[Integers, Floats]:
+        """Return each row's predicted class, and the probability of that class."""
+        logs = self.log_probabilities(scores)
+        codes = self.decision.decide(logs, self.labels)
+        return codes, np.exp(logs[np.arange(len(codes)), codes])
+
     def predict(self, scores: Floats) -> NDArray[Any]:
         return self.labels.values.take(self.decide(scores))
 

@@ -17,6 +17,7 @@ from widemargin.io.numerals import format_numbers
 from widemargin.io.schema import Column, DecimalMark
 from widemargin.io.table import stripped
 from widemargin.metrics.bands import score_bands, to_probability
+from widemargin.metrics.coverage import coverage_levels
 from widemargin.metrics.intervals import SampleDesign
 from widemargin.metrics.scores import Metrics
 from widemargin.preprocessing.categorical import fit_categories
@@ -64,10 +65,15 @@ class Evaluation:
         return replace(metrics, approval_ratios={c: _approval_ratios(groups[c]) for c in groups})
 
     def _measure(self, outcomes: pl.DataFrame, design: SampleDesign) -> Metrics:
-        """Return the task's metrics, and with two labels those of approving rows."""
+        """Return the task's metrics, a classifier's coverage, and with two labels its approvals."""
         task = self.task
         metrics = task.metrics(outcomes, design)
-        if not isinstance(task, Classification) or task.positive is None:
+        if not isinstance(task, Classification):
+            return metrics
+        is_right = (outcomes["truth"] == outcomes["predicted"]).to_numpy()
+        levels = coverage_levels(outcomes["confidence"].to_numpy(), is_right, design)
+        metrics = replace(metrics, coverage=levels)
+        if task.positive is None:
             return metrics
         assert metrics.per_label is not None
         is_event = outcomes["truth"].to_numpy() == task.positive

@@ -16,6 +16,7 @@ from widemargin.metrics.scores import Metrics, multilabel_metrics
 from widemargin.tasks.base import POINTS, Comparison, ExplainedOutputs, Targets, TaskName
 from widemargin.tasks.calibration import UNCALIBRATED, Calibration, calibrate
 from widemargin.tasks.labels import UNKNOWN, Labels
+from widemargin.tasks.thresholds import fit_thresholds
 
 SEPARATORS = ",;|"
 
@@ -43,10 +44,16 @@ class Multilabel:
     at_least_one: bool
     """Whether every training row had a label. If so, every row gets at least its likeliest."""
     calibration: Calibration = UNCALIBRATED
+    thresholds: tuple[float, ...] = ()
+    """The probability above which each label is predicted. If empty, it is ½ for all."""
 
     def __post_init__(self) -> None:
         if len(self.separator) != 1:
             raise ValueError("labels are separated by one character")
+        if len(self.thresholds) not in (0, self.n_scores) or not all(
+            0 < threshold < 1 for threshold in self.thresholds
+        ):
+            raise ValueError("each label needs a threshold between 0 and 1")
 
     @property
     def n_scores(self) -> int:
@@ -68,26 +75,41 @@ class Multilabel:
         calibration, loss = calibrate(scores[learnt][:, None], y[learnt].astype(np.int64), weights)
         return replace(self, calibration=calibration), loss
 
+    def with_thresholds(self, scores: Floats, y: Targets, weights: Floats) -> Self:
+        """Return the task with a threshold for each label, which held-out scores set."""
+        thresholds = fit_thresholds(self._thresholded_values(scores), y, weights)
+        return replace(self, thresholds=tuple(thresholds.tolist()))
+
     def losses(self, scores: Floats, y: Targets) -> Floats:
         logs = self.calibration.log_probabilities(scores.reshape(-1, 1))
         losses = -np.where(y.ravel(), logs[:, 1], logs[:, 0]).reshape(y.shape)
         return np.asarray(np.where(np.abs(scores) < _CONSTANT_SCORE, losses, 0.0).mean(axis=1))
 
-    def predict(self, scores: Floats) -> NDArray[Any]:
+    def decide(self, scores: Floats) -> NDArray[np.bool_]:
+        """Return whether each row is given each label."""
+        return self._thresholded_values(scores) > np.array(self.thresholds or 0.5)
+
+    def as_lists(self, chosen: NDArray[np.bool_]) -> NDArray[Any]:
+        """Return each row's chosen labels as a list."""
         values = self.labels.values.tolist()
-        return np.fromiter((list(compress(values, row)) for row in self._decide(scores)), object)
+        return np.fromiter((list(compress(values, row)) for row in chosen), object)
+
+    def join(self, chosen: NDArray[np.bool_]) -> pl.Series:
+        """Return each row's chosen labels as one cell, which is null if there are none."""
+        cells = [self.separator.join(compress(self.labels.names, row)) for row in chosen]
+        return pl.Series(cells, dtype=pl.String).replace("", None)
+
+    def predict(self, scores: Floats) -> NDArray[Any]:
+        return self.as_lists(self.decide(scores))
 
     def probabilities(self, scores: Floats) -> Floats:
         return self.calibration.probabilities(scores.reshape(-1, 1))[:, 1].reshape(scores.shape)
 
     def table(self, scores: Floats) -> pl.DataFrame:
-        cells = [
-            self.separator.join(compress(self.labels.names, row)) for row in self._decide(scores)
-        ]
-        return self.labels.table(pl.Series(cells).replace("", None), self.probabilities(scores))
+        return self.labels.table(self.join(self.decide(scores)), self.probabilities(scores))
 
     def outcomes(self, scores: Floats, y: Targets) -> pl.DataFrame:
-        predicted = self._decide(scores)
+        predicted = self.decide(scores)
         severity = (np.abs(self.probabilities(scores) - y) * (predicted != y)).sum(axis=1)
         columns = {"truth": y, "predicted": predicted, "severity": severity}
         return pl.DataFrame(columns).with_columns(missed=0)
@@ -109,8 +131,8 @@ class Multilabel:
         return multilabel_metrics(self.labels.names, y_true, y_pred, missed, design)
 
     def outputs(self, scores: Floats) -> ExplainedOutputs:
-        """Each label that a row was given; for a row with none, the one that came closest."""
-        chosen = self._decide(scores)
+        """Each label that a row was given; for a row with none, its likeliest."""
+        chosen = self.decide(scores)
         _, scale, offset = self.units()
         has_none = chosen.sum(axis=1) == 0
         chosen[has_none, scores[has_none].argmax(axis=1)] = True
@@ -126,6 +148,13 @@ class Multilabel:
         slope, offset = self.calibration.slope, self.calibration.offset
         return [*self.labels.names], POINTS * slope, POINTS * offset
 
+    def _thresholded_values(self, scores: Floats) -> Floats:
+        """Return the probabilities, with 1 for a row's likeliest label if it must have one."""
+        probabilities = self.probabilities(scores)
+        if self.at_least_one:
+            probabilities[np.arange(len(scores)), scores.argmax(axis=1)] = 1.0
+        return probabilities
+
     def _indicator(
         self, column: pl.Series, map_label: Mapping[str, str]
     ) -> tuple[NDArray[Any], pl.DataFrame]:
@@ -135,8 +164,3 @@ class Multilabel:
         y = np.zeros((len(column), self.n_scores), bool)
         y[pairs["row"].to_numpy()[codes >= 0], codes[codes >= 0]] = True
         return y, pairs.filter(codes == UNKNOWN)
-
-    def _decide(self, scores: Floats) -> NDArray[np.bool_]:
-        chosen = self.probabilities(scores) > 0.5
-        chosen[np.arange(len(scores)), scores.argmax(axis=1)] |= self.at_least_one
-        return chosen
