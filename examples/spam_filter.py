@@ -36,10 +36,14 @@ write_mbox(folder / "mail" / "spam.mbox", ["spam"] * 300)
 write_mbox(folder / "inbox.mbox", ["ham", "spam", "ham"])
 
 # Each mbox is a class. At most 1% of real mail may be classified as spam.
-model = widemargin.train(folder / "mail", max_false_positives={"spam": 0.01})
+# doubts.csv lists the messages that may have been filed wrongly.
+model = widemargin.train(
+    folder / "mail", max_false_positives={"spam": 0.01}, mistakes=folder / "doubts.csv"
+)
 spam = model.training.estimate.per_label[1]
 print(f"Caught {spam.recall:.1%} of spam, and blocked {spam.false_positive_rate:.1%} of real mail")
 
 print(model.explain(top=3))
 print("Inbox:", *model.predict(folder / "inbox.mbox"))
+print("If 99% sure:", *model.predict(folder / "inbox.mbox", min_probability=0.99))
 print(model.explain(folder / "inbox.mbox", top=2).drop("message"))

@@ -19,14 +19,14 @@ def in_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def points(names=("a", "b", "c")):
+def points(names="abc"):
     """Return classes that are far apart, with a wrong label in each of the rows `WRONG`."""
     random = np.random.default_rng(0)
     codes = np.arange(240) % len(names)
     x, y = (8 * np.eye(3)[codes, :2] + random.normal(size=(240, 2))).round(3).T
     codes[WRONG] = (codes[WRONG] + 1) % len(names)
     ids = [f"{k:05}" for k in range(240)]
-    return pl.DataFrame({"id": ids, "x": x, "y": y, "label": np.array(names)[codes]})
+    return pl.DataFrame({"id": ids, "x": x, "y": y, "label": np.array([*names])[codes]})
 
 
 def mistakes(source, target="label", **options):

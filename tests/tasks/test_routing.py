@@ -1,4 +1,4 @@
-"""The likeliest labels, empty predictions, coverage, F1, and the thresholds of multilabel models."""
+"""The likeliest labels, empty predictions, coverage, F1, and multilabel thresholds."""
 
 import io
 import json
