@@ -45,7 +45,7 @@ def test_wrong_labels_come_first_and_a_class_of_one_row_is_among_them(model):
     found = mistakes(table, model=model)
     assert first_rows(found, 4) == sorted([*WRONG, 50])
     assert found["given"].equals(found["label"])
-    assert (found["probability"] - found["given_probability"]).is_sorted(descending=True)
+    assert (found["probability"] > found["given_probability"]).all()
 
 
 def test_every_row_is_predicted_though_tuning_holds_out_few(monkeypatch):
@@ -84,6 +84,7 @@ def test_a_libsvm_file_has_row_numbers(tmp_path):
 def test_multilabel_rows_name_the_disputed_label():
     table = points(("a", "b", "a,b"))
     table[30, "label"] = "b"
+    table[60, "label"] = "a,rare"
     found = mistakes(table, task="multilabel")
     assert first_rows(found, 4) == sorted([*WRONG, 30])
     assert found.filter(row=8)["given", "predicted", "disputed"].row(0) == ("a,b", "b", "a")

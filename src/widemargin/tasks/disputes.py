@@ -8,7 +8,7 @@ import polars as pl
 from widemargin.core.types import Floats
 from widemargin.tasks.base import Targets, Task
 from widemargin.tasks.classification import Classification
-from widemargin.tasks.multilabel import Multilabel
+from widemargin.tasks.multilabel import Multilabel, is_learnt
 
 _OUTLIER = 3 / NormalDist().inv_cdf(0.75)  # three standard deviations, in median absolute errors
 
@@ -26,7 +26,7 @@ def find_disputes(task: Task, scores: Floats, y: Targets) -> pl.DataFrame:
 
 
 def _of_classes(task: Classification, scores: Floats, y: Targets) -> tuple[pl.DataFrame, Floats]:
-    """Rank by how much likelier another label is. Costs have no bearing on which one is true."""
+    """Rank by how many times likelier another label is. Costs have no bearing on which is true."""
     probabilities = task.probabilities(scores)
     highest = probabilities.max(axis=1)
     of_given = probabilities[np.arange(len(y)), y]
@@ -36,13 +36,14 @@ def _of_classes(task: Classification, scores: Floats, y: Targets) -> tuple[pl.Da
         "probability": highest,
         "given_probability": of_given,
     }
-    return pl.DataFrame(columns), highest - of_given
+    # One row's share is added, since a class that a fold never saw has no probability at all.
+    return pl.DataFrame(columns), (highest - of_given) / (of_given + 1 / len(y))
 
 
 def _of_label_sets(task: Multilabel, scores: Floats, y: Targets) -> tuple[pl.DataFrame, Floats]:
     """Rank by the one label that a row most surely lacks, or has wrongly."""
     probabilities = task.probabilities(scores)
-    errors = np.abs(probabilities - y)
+    errors = np.abs(probabilities - y) * is_learnt(scores)
     worst = errors.argmax(axis=1)
     columns = {
         "given": task.join(y),

@@ -24,6 +24,11 @@ SEPARATORS = ",;|"
 _CONSTANT_SCORE = 1e6
 
 
+def is_learnt(scores: Floats) -> NDArray[np.bool_]:
+    """Return whether each held-out score comes of a fit, and is not a constant."""
+    return np.abs(scores) < _CONSTANT_SCORE
+
+
 def split_labels(column: pl.Series, separator: str) -> pl.DataFrame:
     """Return one row for each label of each cell: the "row", and the "label"."""
     lists = column.cast(pl.String).str.replace_all(LABEL_SEPARATOR, separator).str.split(separator)
@@ -70,7 +75,7 @@ class Multilabel:
         return np.zeros(len(y), np.int64)
 
     def calibrated(self, scores: Floats, y: Targets, weights: Floats) -> tuple[Self, float]:
-        learnt = np.abs(scores) < _CONSTANT_SCORE
+        learnt = is_learnt(scores)
         weights = np.broadcast_to(weights[:, None], y.shape)[learnt]
         calibration, loss = calibrate(scores[learnt][:, None], y[learnt].astype(np.int64), weights)
         return replace(self, calibration=calibration), loss
@@ -83,7 +88,7 @@ class Multilabel:
     def losses(self, scores: Floats, y: Targets) -> Floats:
         logs = self.calibration.log_probabilities(scores.reshape(-1, 1))
         losses = -np.where(y.ravel(), logs[:, 1], logs[:, 0]).reshape(y.shape)
-        return np.asarray(np.where(np.abs(scores) < _CONSTANT_SCORE, losses, 0.0).mean(axis=1))
+        return np.asarray(np.where(is_learnt(scores), losses, 0.0).mean(axis=1))
 
     def decide(self, scores: Floats) -> NDArray[np.bool_]:
         """Return whether each row is given each label."""
