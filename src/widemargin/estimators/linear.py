@@ -10,7 +10,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self, cast, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,6 +42,8 @@ from widemargin.online.sgd_fit import continuation_rule
 
 if TYPE_CHECKING:
     from widemargin.estimators.dask_arrays import DaskFitter
+
+_Scales: TypeAlias = NDArray[np.float32] | None
 
 _SOLVERS: tuple[Solver | Literal["auto"], ...] = ("auto", *get_args(Solver))
 _FIRST_SOLVER_BY_DUAL: dict[object, Solver | None] = {
@@ -196,11 +198,19 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
         if validation.is_dask(X):
             self._fit_dask(X, cast(ArrayLike, y), sample_weight)
         else:
-            self._warn_if_l1_ratio_is_overruled()
-            if validation.is_multilabel(y):
-                self._fit_multilabel(X, y, sample_weight)
-            else:
-                self._fit_classes(X, cast(ArrayLike, y), sample_weight)
+            self._fit_matrix(X, y, sample_weight)
+        warn_unless_converged(self)
+        return self
+
+    def fit_scaled(
+        self, X: Matrix, y: MatrixLike, sample_weight: Floats | None, scales: NDArray[np.float32]
+    ) -> Self:
+        """Fit one-vs-rest to a sparse X, whose columns output k sees multiplied by ``scales[k]``.
+
+        The scales are folded into ``coef_``, which therefore applies to X itself.
+        """
+        self.check_params()
+        self._fit_matrix(X, y, sample_weight, scales)
         warn_unless_converged(self)
         return self
 
@@ -240,21 +250,34 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
         tags.classifier_tags.multi_label = not self.is_multinomial(2)
         return tags
 
-    def _fit_classes(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+    def _fit_matrix(
+        self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None, scales: _Scales = None
+    ) -> None:
+        self._warn_if_l1_ratio_is_overruled()
+        if validation.is_multilabel(y):
+            self._fit_multilabel(X, y, sample_weight, scales)
+        else:
+            self._fit_classes(X, cast(ArrayLike, y), sample_weight, scales)
+
+    def _fit_classes(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, scales: _Scales
+    ) -> None:
         matrix, labels, classes = validation.check_classification(self, X, y)
         weights = validation.effective_sample_weight(self, sample_weight, labels, classes)
 
         def fit(fitter: LinearFitter, rows: Rows) -> LinearFit:
             if self.is_multinomial(classes.count):
+                if scales is not None:
+                    raise InputError("A multinomial model takes no scales. Use fit.")
                 return fitter.fit_multinomial(rows, classes, weights)
-            return fitter.fit_one_vs_rest(rows, for_classes(classes, weights))
+            return fitter.fit_one_vs_rest(rows, for_classes(classes, weights), scales)
 
         self._fit_in_memory(matrix, fit)
         self.classes_ = labels
         self.multilabel_ = False
 
     def _fit_multilabel(
-        self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None
+        self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None, scales: _Scales
     ) -> None:
         if self.is_multinomial(2):
             raise InputError("multi_class='crammer_singer' needs exactly one label for each row.")
@@ -264,7 +287,9 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
         )
         weights = validation.check_sample_weight(sample_weight, len(indicator))
         outputs = for_multilabel(indicator, weights, balanced=class_weight == "balanced")
-        self._fit_in_memory(matrix, lambda fitter, rows: fitter.fit_one_vs_rest(rows, outputs))
+        self._fit_in_memory(
+            matrix, lambda fitter, rows: fitter.fit_one_vs_rest(rows, outputs, scales)
+        )
         self.classes_ = np.arange(outputs.n_outputs)
         self.multilabel_ = True
 

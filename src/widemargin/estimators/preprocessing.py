@@ -4,6 +4,7 @@ Each validates its input and wraps an encoder or a function of `widemargin.prepr
 """
 
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import Any, Literal, Self, TypeVar, cast
 
 import narwhals as nw
@@ -36,6 +37,7 @@ from widemargin.preprocessing.special import GivenCodes, check_codes
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.preprocessing.table_fit import fit_table
 from widemargin.preprocessing.text import TextEncoder, fit_text
+from widemargin.preprocessing.tokenizer import MAX_NGRAM, NgramRange, Tokenizer
 from widemargin.preprocessing.unseen import warn_of_unseen
 
 _Features = TypeVar("_Features", bound=Matrix)
@@ -164,6 +166,26 @@ class TextFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
 
     Chinese needs no word segmenter: its tokens are characters and character bigrams. The texts may
     be a list, an array, a series or a frame with one column. A missing text is an empty one.
+    Compatibility forms, such as full-width letters, count as the plain ones, and invisible
+    characters are removed.
+
+    Parameters
+    ----------
+    ngram_range : (int, int), default=(1, 1)
+        The least and the greatest number of consecutive words and symbols in a term, up to 8.
+    char_ngram_range : (int, int), default=None
+        Also take the character n-grams of each word, of these sizes, from 2 to 8. Each end of the
+        word counts as a character, as under `TfidfVectorizer`'s ``analyzer="char_wb"``.
+    unspaced_ngram_range : (int, int), default=(1, 2)
+        The sizes of the character n-grams in scripts that are written without spaces.
+    lowercase : bool, default=True
+        Whether to ignore letter case.
+    min_df : int or float, default=1
+        Leave out the terms that are in fewer texts. A float is a share of the texts.
+    max_df : int or float, default=1.0
+        Leave out the terms that are in more texts. A float is a share of the texts.
+    max_features : int, default=None
+        Keep only this many terms: those that are in the most texts. The limit is a million.
 
     Attributes
     ----------
@@ -185,15 +207,33 @@ class TextFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
 
     encoder_: TextEncoder
 
+    def __init__(
+        self,
+        *,
+        ngram_range: NgramRange = (1, 1),
+        char_ngram_range: NgramRange | None = None,
+        unspaced_ngram_range: NgramRange = (1, 2),
+        lowercase: bool = True,
+        min_df: float = 1,
+        max_df: float = 1.0,
+        max_features: int | None = None,
+    ) -> None:
+        self.ngram_range = ngram_range
+        self.char_ngram_range = char_ngram_range
+        self.unspaced_ngram_range = unspaced_ngram_range
+        self.lowercase = lowercase
+        self.min_df = min_df
+        self.max_df = max_df
+        self.max_features = max_features
+
     def fit(self, X: IntoDataFrame | Iterable[str | None], y: object = None) -> Self:
         """Learn the vocabulary and the inverse document frequencies. ``y`` is ignored."""
-        self.encoder_, _ = fit_text(self._validate_texts(X, reset=True))
+        self._fit(X)
         return self
 
     def fit_transform(self, X: IntoDataFrame | Iterable[str | None], y: object = None) -> Sparse:
         """Fit, and return the features of X. The texts are tokenised only once."""
-        self.encoder_, features = fit_text(self._validate_texts(X, reset=True))
-        return _as_configured(features, self, X)
+        return _as_configured(self._fit(X), self, X)
 
     def transform(self, X: IntoDataFrame | Iterable[str | None]) -> Sparse:
         """Return a CSR row for each text. Tokens not seen in `fit` are ignored."""
@@ -209,6 +249,26 @@ class TextFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         """Return the tokens. They do not depend on ``input_features``."""
         check_is_fitted(self, "encoder_")
         return np.array(self.encoder_.tokens, dtype=object)
+
+    def _fit(self, X: IntoDataFrame | Iterable[str | None]) -> Sparse:
+        char_range = self.char_ngram_range
+        tokenizer = Tokenizer(
+            _ngram_range("ngram_range", self.ngram_range, 1),
+            _ngram_range("unspaced_ngram_range", self.unspaced_ngram_range, 1),
+            None if char_range is None else _ngram_range("char_ngram_range", char_range, 2),
+            lowercase=parameters.boolean("lowercase", self.lowercase),
+        )
+        texts = self._validate_texts(X, reset=True)
+        limits = {
+            "min_df": _number_of_texts("min_df", self.min_df, len(texts)),
+            "max_df": _number_of_texts("max_df", self.max_df, len(texts)),
+        }
+        if self.max_features is not None:
+            limits["max_features"] = parameters.integer(
+                "max_features", self.max_features
+            )
+        self.encoder_, features = fit_text(texts, tokenizer, **limits)
+        return features
 
     def _validate_texts(self, X: IntoDataFrame | Iterable[str | None], *, reset: bool) -> pl.Series:
         texts = to_texts(X)
@@ -299,6 +359,24 @@ class PolarFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
         )
         check_matrix(points, allow_missing=False)
         return points
+
+
+def _ngram_range(name: str, value: object, smallest: int) -> NgramRange:
+    match value:
+        case [Integral() as low, Integral() as high] if (
+            smallest <= int(low) <= int(high) <= MAX_NGRAM
+        ):
+            return int(low), int(high)
+    raise InputError(
+        f"{name} must be two whole numbers in order, from {smallest} to {MAX_NGRAM}, not {value!r}."
+    )
+
+
+def _number_of_texts(name: str, value: object, n_texts: int) -> float:
+    """Return a number of texts, which was given as an integer or as a share."""
+    if isinstance(value, Integral):
+        return parameters.integer(name, value, 1)
+    return parameters.fraction(name, value) * n_texts
 
 
 def _is_regression_target(y: object) -> bool:

@@ -10,8 +10,10 @@ from scipy.sparse import csr_array
 from widemargin.core.types import Matrix
 from widemargin.explain.output import format_values, libsvm_feature_names
 from widemargin.explain.protocols import ExplainableModel
+from widemargin.explain.word_entries import attribute_to_words
 from widemargin.io.numerals import format_numbers
 from widemargin.preprocessing.table import TableEncoder
+from widemargin.preprocessing.terms import get_column
 from widemargin.preprocessing.tokenizer import Tokenizer, count_tokens
 from widemargin.tasks.batch import ScoredBatch
 
@@ -28,10 +30,10 @@ def named_entries(model: ExplainableModel, batch: ScoredBatch) -> Iterator[pl.Da
     if isinstance(encoder, TableEncoder):
         for term, features in encoder.text_features():
             entries = _entries(batch.features[:, features])
-            yield entries.with_columns(
-                pl.col("feature") + features.start,
-                column=pl.lit(term.name),
-                value=term.encoder.vocabulary.gather(entries["feature"]),
+            entries = entries.with_columns(value=term.encoder.vocabulary.gather(entries["feature"]))
+            texts = get_column(batch.inputs, term.name, pl.String)
+            yield attribute_to_words(entries, term.encoder, texts).with_columns(
+                pl.col("feature") + features.start, column=pl.lit(term.name)
             )
     elif encoder is not None:
         for column in batch.inputs:

@@ -92,6 +92,12 @@ class TermEffects:
 
     def token_points(self, term: TextTerm, features: slice) -> tuple[pl.Series, Floats]:
         """Return tokens, and the points of a text that consists of each alone."""
+        encoder = term.encoder
+        if encoder.is_char_ngram.any():  # only a linear model has them
+            is_pair = encoder.vocabulary.str.contains(" ", literal=True).to_numpy()
+            words = encoder.vocabulary.filter(~(encoder.is_char_ngram | is_pair))
+            points = self.unit_points(np.arange(features.start, features.stop))
+            return words, encoder.transform(words) @ points
         if self.ablation.is_additive:
             tokens = np.arange(term.n_features)
         else:

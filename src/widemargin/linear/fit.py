@@ -4,14 +4,17 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.core.certificates import GapCertificate, relative_gap
 from widemargin.core.driver import Limits, Record, drive
 from widemargin.core.exceptions import InputError, NotSeparableError
 from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes
 from widemargin.core.types import Floats
+from widemargin.linear.feature_scales import scale_features
 from widemargin.linear.hard_margin import ADVICE, HardMarginProblem
 from widemargin.linear.model import LinearModel
 from widemargin.linear.multinomial import MAX_MULTINOMIAL_CLASSES, MultinomialProblem
@@ -24,7 +27,7 @@ from widemargin.linear.solver_selection import SolverSettings, SolverState, run_
 from widemargin.numerics import losses
 from widemargin.numerics.matvec import pass_cost
 from widemargin.numerics.memory import require
-from widemargin.numerics.rows import Rows
+from widemargin.numerics.rows import Rows, Sparse
 from widemargin.numerics.threads import ThreadPool
 
 MAX_COEFFICIENTS = 2**30
@@ -81,15 +84,22 @@ class LinearFitter:
     warm_starts: Mapping[int, PrimalDual] | None = None
     """Those of an earlier fit, or empty. With None, the fit does not keep its multipliers."""
 
-    def fit_one_vs_rest(self, rows: Rows, outputs: OutputTargets) -> LinearFit:
-        """Fit each output independently. The certificate sums over them."""
+    def fit_one_vs_rest(
+        self, rows: Rows, outputs: OutputTargets, scales: NDArray[np.float32] | None = None
+    ) -> LinearFit:
+        """Fit each output independently. The certificate sums over them.
+
+        With ``scales``, output k is fitted to sparse rows times ``scales[k]``, and the certificate
+        is that of those problems. The coefficients that are returned apply to the unscaled rows.
+        """
         check_model_size(outputs.n_outputs, rows.n_features)
         to_fit = outputs.to_fit
         if not to_fit:
             raise InputError("No label is present in some rows and absent in others.")
 
         def make_problem(k: int) -> Problem:
-            return self.objective.problem(rows, *outputs.targets_and_weights(k))
+            own = rows if scales is None else scale_features(cast(Sparse, rows), scales[k])
+            return self.objective.problem(own, *outputs.targets_and_weights(k))
 
         # Threads share the products of a single problem, or else take a problem each.
         pool = self.pool if len(to_fit) == 1 else self.pool.serial()
@@ -113,6 +123,8 @@ class LinearFitter:
             intercept[k] = solution.intercept
             if self.warm_starts is not None:  # a view of coef, which may be most of the memory
                 warm_starts[k] = replace(solution, coef=coef[k])
+        if scales is not None:
+            coef = coef * scales
         return LinearFit(LinearModel(coef, intercept), certificate, history, warm_starts)
 
     def fit_multinomial(self, rows: Rows, classes: Classes, sample_weight: Floats) -> LinearFit:

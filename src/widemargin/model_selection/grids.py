@@ -32,9 +32,25 @@ def smallest_C(squared_norm: float) -> float:
     return _SMALLEST_C / squared_norm if 0 < squared_norm < math.inf else 1.0
 
 
+def typical_C(squared_norm: float) -> float:
+    """Return the value on the grid that is near the best for most sparse, wide rows."""
+    return _on_grid(smallest_C(squared_norm) / _SMALLEST_C)
+
+
+def search_locally(tuner: Tuner, name: str, factor: float) -> None:
+    """From the best setting, divide a parameter by a factor while that helps, or else multiply."""
+    for step in (1 / factor, factor):
+        for _ in range(_MAX_TRIALS):
+            best = tuner.best.trial.parameters
+            params = best | {name: best[name] * step}
+            if any(trial.parameters == params for trial in tuner.trials):
+                break
+            tuner.evaluate(params)
+
+
 def search_path(tuner: Tuner, params_for: Callable[[float], Params], squared_norm: float) -> None:
     """Raise C until it has twice failed to help. If it never helped, lower it instead."""
-    first = float(GRID_FACTOR ** round(math.log(smallest_C(squared_norm), GRID_FACTOR)))
+    first = _on_grid(smallest_C(squared_norm))
     C = first
     failures = 0
     while failures < _PATIENCE and len(tuner.trials) < _MAX_TRIALS:
@@ -96,6 +112,10 @@ def search_neighbors(
                 params = origin | {name: origin[name] * factor}
                 if is_allowed(params):
                     tuner.evaluate(params)
+
+
+def _on_grid(C: float) -> float:
+    return float(GRID_FACTOR ** round(math.log(C, GRID_FACTOR)))
 
 
 def _is_non_constant(tuner: Tuner) -> bool:

@@ -24,6 +24,7 @@ from widemargin.pipeline.additive_learner import obstacle
 from widemargin.pipeline.config import TrainConfig
 from widemargin.pipeline.dataset import Features, InMemoryDataset, InMemoryFeatures
 from widemargin.pipeline.registry import ADDITIVE, LEARNERS, make_learner
+from widemargin.pipeline.text_learner import adapt_to_text
 from widemargin.preprocessing.knots import NumberEncoding
 from widemargin.tasks.base import Targets, Task
 
@@ -54,6 +55,7 @@ def compare_learners(
         own_config = replace(config, model=name, parameters={**config.parameters, **params})
         learner = make_learner(own_config, dataset.task)
         features = encode(learner.capabilities.numbers)
+        learner = adapt_to_text(learner, features.data, config.memory)
         candidates.append(TunedLearner(learner, features, features.tune(learner, on_trial)))
 
     strata = dataset.task.strata(dataset.y)

@@ -26,6 +26,7 @@ from widemargin.pipeline.additive_learner import PARAMETERS, AdditiveLearner, Se
 from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.kernel_learner import MAX_EXACT_ROWS, KernelLearner
 from widemargin.pipeline.learners import BaseLearner, EstimatorLearner
+from widemargin.pipeline.text_learner import without_recipe
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.labels import UNKNOWN, Labels
@@ -137,6 +138,8 @@ def make_learner(config: TrainConfig, task: Task) -> BaseLearner:
     coded: dict[str, Any] = dict(params)
     if isinstance(task, Classification) and isinstance(given := params.get("class_weight"), dict):
         coded["class_weight"] = _by_code(given, task.labels)
+    if entry.learner is learners.LinearLearner:
+        coded = without_recipe(coded)
     if issubclass(entry.learner, EstimatorLearner):
         return entry.learner(name, make_estimator(name, task.name, coded), params)
     if "class_weight" in params and not isinstance(task, Classification):

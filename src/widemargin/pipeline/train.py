@@ -33,6 +33,7 @@ from widemargin.pipeline.registry import ADDITIVE, check_shape, make_learner, pr
 from widemargin.pipeline.sample_statistics import with_sample_statistics
 from widemargin.pipeline.shape import Monotone
 from widemargin.pipeline.sharded import ShardingUnsupportedError, open_sharded
+from widemargin.pipeline.text_learner import adapt_to_text
 from widemargin.preprocessing.special import GivenCodes
 from widemargin.tasks.base import Task
 from widemargin.tasks.classification import Classification
@@ -88,7 +89,8 @@ def train(
     task : "classification", "multilabel" or "regression"
         The task, if the guess is wrong.
     parameters : dict
-        Parameters of the learner's estimator. Cross-validation tunes what they leave open.
+        Parameters of the learner's estimator. Cross-validation tunes what they leave open. With
+        text, a linear learner also has ``terms`` and ``weighting``.
     cost : dict
         What it costs to get a row of each true class wrong. Any other costs 1.
     max_false_positives : float, or dict of one label
@@ -262,6 +264,8 @@ def _tune(dataset: Dataset, config: TrainConfig) -> tuple[TunedLearner, tuple[Ra
         if isinstance(features, InMemoryFeatures) and prefers_additive(config, features.data):
             check_suitable(features.data, config.shape)
             learner = make_learner(replace(config, model=ADDITIVE), dataset.task)
+        data = features.data if isinstance(features, InMemoryFeatures) else None
+        learner = adapt_to_text(learner, data, config.memory)
         return TunedLearner(learner, features, features.tune(learner, on_trial)), ()
 
 

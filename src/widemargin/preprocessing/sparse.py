@@ -44,6 +44,15 @@ def csr_from_dense(matrix: NDArray[np.floating[Any]]) -> Sparse:
     )
 
 
+def normalize_rows(X: Sparse) -> Sparse:
+    """Scale each row to unit Euclidean norm, in place, and return X. Rows of zeros stay."""
+    lengths = np.diff(X.indptr)
+    has_entries = lengths > 0
+    squares = np.add.reduceat(X.data * X.data, X.indptr[:-1][has_entries])
+    X.data /= np.repeat(np.sqrt(np.where(squares > 0, squares, 1)), lengths[has_entries])
+    return X
+
+
 def csr_hstack(blocks: Iterable[Matrix]) -> Sparse:
     """Return dense or sparse blocks side by side."""
     from scipy.sparse import csr_array, hstack

@@ -113,7 +113,8 @@ class TablePlan:
         for name in self.texts:
             frequencies = stats.strings[name]
             if name not in self._undecided or (has_other_rows and not frequencies.is_empty):
-                yield TextTerm(name, text_encoder_from_frequencies(frequencies, stats.n_samples))
+                totals = frequencies.sorted_totals()
+                yield TextTerm(name, text_encoder_from_frequencies(totals, stats.n_samples))
 
 
 def plan_table(

@@ -1,13 +1,15 @@
 """Sublinear tf-idf encoding of free text, with rows of unit Euclidean norm.
 
 A token that occurs c times in a text, and in d of the n training texts, has the weight
-(1 + ln c) · (1 + ln((1 + n) / (1 + d))). Tokens not seen in training are ignored.
+(1 + ln c) · (1 + ln((1 + n) / (1 + d))). That of a character n-gram is halved, since
+a word has many. Tokens that are not in the vocabulary are ignored, and have no part in the norm.
 """
 
+import math
 import operator
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,9 +17,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.types import Floats
+from widemargin.core.types import Floats, Integers
 from widemargin.preprocessing.column_stats import StringCounts
-from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_vstack
+from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_vstack, normalize_rows
 from widemargin.preprocessing.strings import find_sorted
 from widemargin.preprocessing.terms import get_column, shown_name
 from widemargin.preprocessing.tokenizer import (
@@ -33,6 +35,8 @@ MAX_VOCABULARY = 1_000_000
 """Beyond this many tokens the rarest are dropped, since they add size and little accuracy."""
 
 _N_TOKENS_DESCRIBED = 8
+_CHAR_NGRAM_WEIGHT = 0.5
+_CHAR_NGRAM = r"^\*\S|\S\*$"
 _LETTER = r"\p{L}"
 
 
@@ -61,6 +65,19 @@ class TextEncoder:
         """The tokens as a series."""
         return pl.Series(self.tokens, dtype=pl.String)
 
+    @cached_property
+    def is_char_ngram(self) -> NDArray[np.bool_]:
+        """Which tokens are parts of words."""
+        if self.tokenizer.char_ngram_range is None:
+            return np.zeros(self.n_features, np.bool_)
+        return self.vocabulary.str.contains(_CHAR_NGRAM).to_numpy()
+
+    def select(self, features: Integers) -> "TextEncoder":
+        """Return the encoder with only some tokens, given in increasing order."""
+        return replace(
+            self, tokens=tuple(self.vocabulary[features].to_list()), idf=self.idf[features]
+        )
+
     def transform(self, texts: pl.Series) -> Sparse:
         """Return one row for each text. A null, or a text with no known token, gives zeros."""
         return self.transform_counts(count_tokens(texts, self.tokenizer))
@@ -85,6 +102,10 @@ class TextEncoder:
     def _is_word(self) -> NDArray[np.float32]:
         return self.vocabulary.str.contains(_LETTER).to_numpy().astype(np.float32)
 
+    @cached_property
+    def _weights(self) -> Floats:
+        return self.idf * np.where(self.is_char_ngram, _CHAR_NGRAM_WEIGHT, 1.0)
+
     def _tfidf(self, chunk: TokenCounts) -> Sparse:
         counts = chunk.matrix
         # Both lists of tokens are sorted, so renumbering keeps each row's indices in order.
@@ -94,13 +115,11 @@ class TextEncoder:
             features = features[is_known]
             counts = counts[:, np.flatnonzero(is_known)]
         indices = features.take(counts.indices)
-        weights = self.idf.take(indices)
+        weights = self._weights.take(indices)
         weights *= 1 + np.log(counts.data)
-        row_lengths = np.diff(counts.indptr)
-        has_tokens = row_lengths > 0
-        norms = np.sqrt(np.add.reduceat(weights * weights, counts.indptr[:-1][has_tokens]))
-        weights /= np.repeat(norms, row_lengths[has_tokens])
-        return csr_from_rows(weights.astype(np.float32), indices, row_lengths, self.n_features)
+        X = normalize_rows(csr_from_rows(weights, indices, np.diff(counts.indptr), self.n_features))
+        X.data = X.data.astype(np.float32)
+        return X
 
 
 @dataclass(frozen=True)
@@ -129,8 +148,12 @@ class TextTerm:
         return f"{self.name} has {words or 'no words'}"
 
 
-def fit_text(texts: pl.Series) -> tuple[TextEncoder, Sparse]:
+def fit_text(
+    texts: pl.Series, tokenizer: Tokenizer = WORDS, **limits: float
+) -> tuple[TextEncoder, Sparse]:
     """Return an encoder fitted to some texts, and their features.
+
+    The limits are those of `text_encoder_from_frequencies`.
 
     >>> encoder, features = fit_text(pl.Series(["Win cash!", "a win"]))
     >>> encoder.tokens
@@ -138,8 +161,9 @@ def fit_text(texts: pl.Series) -> tuple[TextEncoder, Sparse]:
     >>> features.toarray().astype(float).round(2).tolist()
     [[0.63, 0.0, 0.63, 0.45], [0.0, 0.81, 0.0, 0.58]]
     """
-    chunks = count_tokens(texts)
-    encoder = text_encoder_from_frequencies(document_frequencies(chunks), len(texts))
+    chunks = count_tokens(texts, tokenizer)
+    totals = document_frequencies(chunks).sorted_totals()
+    encoder = text_encoder_from_frequencies(totals, len(texts), tokenizer, **limits)
     return encoder, encoder.transform_counts(chunks)
 
 
@@ -152,12 +176,25 @@ def document_frequencies(chunks: Sequence[TokenCounts]) -> StringCounts:
     return StringCounts(tuple(parts))
 
 
-def text_encoder_from_frequencies(frequencies: StringCounts, n_texts: int) -> TextEncoder:
-    """Return the encoder for the document frequencies of ``n_texts`` texts."""
-    if frequencies.is_empty:
+def text_encoder_from_frequencies(
+    totals: pl.DataFrame,
+    n_texts: int,
+    tokenizer: Tokenizer = WORDS,
+    *,
+    min_df: float = 1,
+    max_df: float = math.inf,
+    max_features: float = math.inf,
+) -> TextEncoder:
+    """Return the encoder for the sorted totals of the document frequencies of ``n_texts`` texts.
+
+    It keeps the tokens that are in ``min_df`` to ``max_df`` texts, the most frequent first.
+    """
+    if totals.is_empty():
         raise InputError("Every text is empty, so there are no words to learn from.")
-    totals = frequencies.sorted_totals()
-    if len(totals) > MAX_VOCABULARY:
-        totals = totals.top_k(MAX_VOCABULARY, by=["count", "value"]).sort("value")
+    totals = totals.filter(pl.col("count").is_between(min_df, max_df))
+    if totals.is_empty():
+        raise InputError("No term is left to learn from. Lower min_df, or raise max_df.")
+    if len(totals) > (n_kept := int(min(max_features, MAX_VOCABULARY))):
+        totals = totals.top_k(n_kept, by=["count", "value"]).sort("value")
     idf = 1 + np.log((1 + n_texts) / (1 + totals["count"].to_numpy()))
-    return TextEncoder(tuple(totals["value"].to_list()), idf)
+    return TextEncoder(tuple(totals["value"].to_list()), idf, tokenizer)

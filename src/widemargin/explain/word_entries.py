@@ -1,0 +1,53 @@
+"""Attribute the character n-grams of texts to the words that they come from."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from widemargin.preprocessing.strings import find_sorted
+from widemargin.preprocessing.text import TextEncoder
+from widemargin.preprocessing.tokenizer import TokenCounts, count_tokens
+
+
+def attribute_to_words(
+    entries: pl.DataFrame, encoder: TextEncoder, texts: pl.Series
+) -> pl.DataFrame:
+    """Return the entries, with the "x" of each character n-gram shared among its row's words.
+
+    Each gets a share for each time that it has the n-gram, and becomes the entry's "value".
+    """
+    if encoder.tokenizer.char_ngram_range is None:
+        return entries
+    of_words = replace(encoder.tokenizer, word_ngram_range=(1, 1))
+    words = _occurrences(count_tokens(texts, replace(of_words, char_ngram_range=None)))
+    distinct = words["value"].unique()
+    ngrams = _occurrences(count_tokens(distinct, of_words))
+    ngrams = ngrams.select(
+        feature=find_sorted(ngrams["value"], encoder.vocabulary).astype(np.int64),
+        value=distinct.gather(ngrams["row"]),
+        repeats="count",
+    )
+    shares = words.join(ngrams, "value", maintain_order="left")
+    is_ngram = encoder.is_char_ngram[entries["feature"].to_numpy()]
+    count = pl.col("count") * pl.col("repeats")
+    shared = (
+        shares.join(
+            entries.filter(is_ngram).drop("value"), ["row", "feature"], maintain_order="left"
+        )
+        .with_columns(pl.col("x") * count / count.sum().over("row", "feature"))
+        .select(entries.columns)
+    )
+    return pl.concat([entries.filter(~is_ngram), shared])
+
+
+def _occurrences(chunks: list[TokenCounts]) -> pl.DataFrame:
+    """Return the "row", the term as "value", and the "count" of each entry."""
+    parts = []
+    first_row = 0
+    for terms, matrix in chunks:
+        rows = first_row + np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+        first_row += matrix.shape[0]
+        counts = matrix.data.astype(np.float64)
+        parts.append(pl.DataFrame({"row": rows, "value": terms[matrix.indices], "count": counts}))
+    return pl.concat(parts)
