@@ -7,10 +7,12 @@ import pytest
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
+from widemargin import load, save
 from widemargin.core.exceptions import InputError
 from widemargin.estimators.preprocessing import TextFeatures
 from widemargin.preprocessing.text import fit_text
@@ -94,3 +96,43 @@ def test_a_pipeline_survives_cloning_and_pickling():
     new = pd.DataFrame({"message": ["WIN CASH", "see me"]})
     assert pipeline.predict(new).tolist() == ["spam", "ham"]
     assert "textfeatures__cash" in pipeline[0].get_feature_names_out()
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"ngram_range": (1, 3)},
+        {"ngram_range": (2, 2), "lowercase": False},
+        {"min_df": 2},
+        {"min_df": 0.4, "max_df": 3},
+        {"max_df": 0.5},
+        {"max_features": 2},
+    ],
+)
+def test_parameters_mean_what_they_do_in_tfidf_vectorizer(params, tmp_path):
+    texts = ["Win cash now", "win a prize now", "now a lunch", "win it now", "cash"]
+    theirs = TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w+", **params).fit(texts)
+    save(TextFeatures(**params).fit(texts), tmp_path / "features.wm")
+    ours = load(tmp_path / "features.wm")
+    assert ours.get_feature_names_out().tolist() == theirs.get_feature_names_out().tolist()
+    np.testing.assert_allclose(
+        ours.transform(texts).toarray(), theirs.transform(texts).toarray(), rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("ngram_range", 2),
+        ("ngram_range", (2, 1)),
+        ("char_ngram_range", (1, 3)),
+        ("unspaced_ngram_range", (1, 9)),
+        ("min_df", 1000),
+        ("max_df", 1.5),
+        ("max_features", 0),
+        ("lowercase", "no"),
+    ],
+)
+def test_a_bad_parameter_is_refused_by_name(name, value):
+    with pytest.raises(InputError, match=name):
+        TextFeatures(**{name: value}).fit(TEXTS)

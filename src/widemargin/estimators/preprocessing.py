@@ -264,9 +264,7 @@ class TextFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
             "max_df": _number_of_texts("max_df", self.max_df, len(texts)),
         }
         if self.max_features is not None:
-            limits["max_features"] = parameters.integer(
-                "max_features", self.max_features
-            )
+            limits["max_features"] = parameters.integer("max_features", self.max_features)
         self.encoder_, features = fit_text(texts, tokenizer, **limits)
         return features
 

@@ -1,5 +1,6 @@
 """The features of a table with text, under one choice of terms, for all rows or for a fold."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -28,6 +29,9 @@ TOKENIZERS = {
     "characters": Tokenizer((1, 2), (1, 3), (3, 5)),
 }
 """By the values of the parameter ``terms``. Each has the terms of those before it."""
+
+WEIGHTINGS = ("idf+naive-bayes", "naive-bayes", "idf")
+"""The values of the parameter ``weighting``, in the order in which they are tried."""
 
 _MEMORY_PER_BYTE = {"words": 0, "pairs": 50, "characters": 150}  # of text, at the peak
 _MAX_MEAN_BYTES_FOR_CHARACTERS = 500  # a longer text has enough whole words
@@ -94,18 +98,20 @@ class TextFeatureSet:
         return cls(data, replace(encoder, texts=tuple(column.term for column in columns)), columns)
 
     def for_training(
-        self, sample_weight: Floats, *, naive_bayes: bool
+        self, sample_weight: Floats, weighting: str
     ) -> tuple[Matrix, NDArray[np.float32] | None]:
         """Return all rows' features and each output's scales, learned from the rows with weight."""
         assert self.data.table is not None
         blocks = [column.as_if_fitted_to(sample_weight > 0) for column in self.columns]
         X = self.encoder.join_features(self.data.table.frame, blocks)
-        if not naive_bayes:
+        if weighting == "idf":
             return X, None
         labels = self._label_indicators()
         scales = np.ones((labels.shape[1], X.shape[1]), np.float32)
-        for (_, features), block in zip(self.encoder.text_features(), blocks, strict=True):
+        for (text, features), block in zip(self.encoder.text_features(), blocks, strict=True):
             scales[:, features] = naive_bayes_weights(block, labels, sample_weight)
+            if weighting == "naive-bayes":
+                scales[:, features] *= _undo_idf(block, text.encoder.idf)
         return X, scales
 
     def _label_indicators(self) -> Sparse:
@@ -137,6 +143,13 @@ def _fit_column(
         encoder = text_encoder_from_frequencies(totals, len(texts), tokenizer, min_df=min_df)
         X = encoder.transform_counts(chunks)
     return _TextColumn(TextTerm(texts.name, encoder), X, min_df)
+
+
+def _undo_idf(X: Sparse, idf: Floats) -> Floats:
+    """Return the factors that divide features by their idf, and keep the rows' mean squared norm."""
+    squares = np.bincount(X.indices, X.data * X.data, len(idf))
+    mean_square = np.average(idf**-2.0, weights=squares) if squares.any() else 1.0
+    return 1 / (idf * math.sqrt(mean_square))
 
 
 def _choose_min_df(frequencies: Integers, max_terms: int) -> int:

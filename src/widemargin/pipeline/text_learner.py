@@ -19,13 +19,17 @@ from widemargin.model_selection.splits import N_FOLDS, Fold
 from widemargin.model_selection.tuner import HeldOutScorer, Params, Tuner
 from widemargin.pipeline.budget import read_budget
 from widemargin.pipeline.learners import BaseLearner, LinearLearner
-from widemargin.pipeline.text_features import TOKENIZERS, TextFeatureSet, terms_worth_trying
+from widemargin.pipeline.text_features import (
+    TOKENIZERS,
+    WEIGHTINGS,
+    TextFeatureSet,
+    terms_worth_trying,
+)
 from widemargin.tasks.base import Targets
 
-_PLAIN_RECIPE = {"terms": "words", "weighting": "none"}
+_PLAIN_RECIPE = {"terms": "words", "weighting": "idf"}
 """The parameters of a recipe, at the values under which any learner sees text."""
 
-_NAIVE_BAYES = "naive-bayes"
 _DEFAULT_MEMORY = 4 << 30
 _SEARCH_WORK = 2**25  # stored values times outputs, over the folds that score one setting
 _TUNING_TOL = 1e-2
@@ -48,7 +52,7 @@ def adapt_to_text(
 
 
 class TextLearner(LinearLearner):
-    """Tunes C on words, then tries the other weighting and longer terms, and then refines C.
+    """Tunes C on words, then tries the other weightings and longer terms, and then refines C.
 
     If fits are slow, settings are compared on fewer folds, and only the best is scored on all.
     """
@@ -59,10 +63,10 @@ class TextLearner(LinearLearner):
         self._terms = terms_worth_trying(data.table, memory)
         if "terms" in self.params:
             self._terms = [one_of("terms", self.params["terms"], TOKENIZERS)]
-        self._weightings = ["none"]
+        self._weightings = ["idf"]
         n_classes = max(data.task.n_scores, 2) if data.task.name == "classification" else 2
         if data.task.name != "regression" and not self.estimator.is_multinomial(n_classes):
-            self._weightings.insert(0, _NAIVE_BAYES)
+            self._weightings = list(WEIGHTINGS)
         if "weighting" in self.params:
             reason = "Naive Bayes weights are for one class against the rest."
             self._weightings = [
@@ -106,7 +110,7 @@ class TextLearner(LinearLearner):
         weights = data.metadata.sample_weight
         X, scales = features.for_training(
             np.ones(data.n_samples) if weights is None else weights,
-            naive_bayes=params["weighting"] == _NAIVE_BAYES,
+            params["weighting"],
         )
         estimator = self.with_params(without_recipe(params))
         if verbose:
@@ -135,7 +139,7 @@ class TextLearner(LinearLearner):
         self, features: TextFeatureSet, weighting: str, fold: Fold
     ) -> Callable[[Params], Floats]:
         """Return a function that refits a fold from its last fit, and scores its held-out rows."""
-        X, scales = features.for_training(fold.train_weight, naive_bayes=weighting == _NAIVE_BAYES)
+        X, scales = features.for_training(fold.train_weight, weighting)
         X_test = X[fold.test]
         estimator = self._fold_estimator()
 
