@@ -113,13 +113,13 @@ def test_reasons_are_whole_words_and_pairs_that_sum_to_the_score():
     assert set(words["value"]) <= {"prizes", "prized", "w1"}
     totals = reasons.group_by("row").agg(pl.col("points").sum(), pl.col("score").first())
     np.testing.assert_allclose(totals["points"], totals["score"], rtol=1e-5)
-    assert not model.scorecard()["value"].str.contains(r"\*").any()
+    assert not model.explain()["value"].str.contains(r"\*").any()
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"parameters": {"terms": "letters"}}, "terms must be"),
+        ({"parameters": {"terms": "letters"}}, "terms=.letters. is not supported"),
         ({"parameters": CHARACTERS, "ignore": ["text"]}, "is for a table with text"),
         ({"parameters": CHARACTERS, "model": "knn"}, "no parameter 'terms'"),
         ({"parameters": CHARACTERS, "target": "size"}, "one class against the rest"),

@@ -97,7 +97,7 @@ class TermEffects:
             is_pair = encoder.vocabulary.str.contains(" ", literal=True).to_numpy()
             words = encoder.vocabulary.filter(~(encoder.is_char_ngram | is_pair))
             points = self.unit_points(np.arange(features.start, features.stop))
-            return words, encoder.transform(words) @ points
+            return words, np.asarray(encoder.transform(words) @ points)
         if self.ablation.is_additive:
             tokens = np.arange(term.n_features)
         else:

@@ -63,8 +63,8 @@ class _TextColumn:
         if is_train.all():
             return X
         is_kept = _document_frequencies(X[np.flatnonzero(is_train)]) >= self.min_df
-        masked = csr_array((X.data * is_kept[X.indices], X.indices, X.indptr), X.shape)
-        return normalize_rows(masked)
+        values = np.where(is_kept[X.indices], X.data, np.float32(0))
+        return normalize_rows(csr_array((values, X.indices, X.indptr), X.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +146,7 @@ def _fit_column(
 
 
 def _undo_idf(X: Sparse, idf: Floats) -> Floats:
-    """Return the factors that divide features by their idf, and keep the rows' mean squared norm."""
+    """Return the factors that divide features by their idf, and keep the mean of ‖x‖²."""
     squares = np.bincount(X.indices, X.data * X.data, len(idf))
     mean_square = np.average(idf**-2.0, weights=squares) if squares.any() else 1.0
     return 1 / (idf * math.sqrt(mean_square))
