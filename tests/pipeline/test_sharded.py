@@ -70,7 +70,8 @@ def test_a_libsvm_file(rows, options):
 
 @pytest.mark.parametrize("target", ["outcome", "age"])
 def test_a_table_gets_the_features_that_it_would_in_memory(table, tmp_path, target):
-    large, small = (train(table, target, parameters={"C": 0.1}, memory=m) for m in ("1MB", None))
+    plain = {"C": 0.1, "terms": "words", "weighting": "idf"}
+    large, small = (train(table, target, parameters=plain, memory=m) for m in ("1MB", None))
     assert_agree(large, small)
     assert large.encoder.feature_names() == small.encoder.feature_names()
     assert large.schema.columns == small.schema.columns
