@@ -86,6 +86,10 @@ def _for_each_class(logits: Floats) -> Floats:
 
 
 def _log_softmax(logits: Floats) -> Floats:
+    if logits.shape[1] == 2:  # NumPy is slow to reduce along so short an axis
+        log_odds = logits[:, 1] - logits[:, 0]
+        log_total = np.log1p(np.exp(-np.abs(log_odds)))
+        return np.column_stack([np.minimum(side, 0) - log_total for side in (-log_odds, log_odds)])
     shifted: Floats = logits - logits.max(axis=1, keepdims=True)
     shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
     return shifted
