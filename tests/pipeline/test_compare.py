@@ -25,7 +25,10 @@ def test_the_simplest_learner_within_noise_is_kept(loans, tmp_path):
 def test_an_interaction_needs_more_than_a_sum_of_curves(is_regression):
     a, b = np.random.default_rng(0).uniform(-1, 1, (2, 400))
     rows = pl.DataFrame({"a": a, "b": b, "y": a * b if is_regression else a * b > 0})
-    assert train(rows, "y", model="auto").training.learner in ("knn", "kernel-regression", "svm")
+    model = train(rows, "y", model="auto")
+    assert model.training.learner in ("knn", "kernel-regression", "svm") or model.encoder.pairs
+    corners = pl.DataFrame({"a": [0.5, 0.5, -0.5, -0.5], "b": [0.5, -0.5, 0.5, -0.5]})
+    assert (model.predict(corners) > 0).tolist() == [True, False, False, True]
 
 
 def test_features_are_fitted_inside_each_fold(monkeypatch):
