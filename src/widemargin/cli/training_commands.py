@@ -190,9 +190,9 @@ def learn(
     target
         For a new model, the column to predict: a name, or a position from 1.
     learner
-        For a new model: perceptron (the default), sgd or winnow.
+        For a new model: confidence-weighted (the default), perceptron, sgd or winnow.
     task
-        Give classification if numeric class labels are mistaken for a regression target.
+        classification or regression, if the guess is wrong.
     parameters
         For a new model, NAME=VALUE sets a parameter of the learner. May be repeated.
     ignore
@@ -231,13 +231,21 @@ def learn(
             on_predictions=on_predictions,
             **vars(read_options),
         )
+    if result.is_regression:
+        counts, name, title = {"rows": result.rows}, "rmse", "RMSE"
+    else:
+        counts, name, title = (
+            {"rows": result.rows, "mistakes": result.mistakes},
+            "accuracy",
+            "Accuracy",
+        )
     if json:
-        counts = {"rows": result.rows, "mistakes": result.mistakes}
-        print_json(counts | ({"accuracy": result.accuracy} if result.rows else {}))
+        print_json(counts | ({name: getattr(result, name)} if result.rows else {}))
     elif result.rows:
-        accuracy = f"{result.accuracy:.4f}, by progressive validation (predict, then learn)"
+        value = f"{result.rmse:.6g}" if result.is_regression else f"{result.accuracy:.4f}"
+        quality = f"{value}, by progressive validation (predict, then learn)"
         terminal.print_fields(
-            [("Rows", f"{result.rows:,}"), ("Accuracy", accuracy), ("Saved", str(model))]
+            [("Rows", f"{result.rows:,}"), (title, quality), ("Saved", str(model))]
         )
 
 

@@ -37,8 +37,6 @@ from widemargin.numerics.overflow import refusing_overflow
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import thread_pool
 from widemargin.numerics.validation import as_rows
-from widemargin.online.sgd import SgdRule
-from widemargin.online.sgd_fit import continuation_rule
 
 if TYPE_CHECKING:
     from widemargin.estimators.dask_arrays import DaskFitter
@@ -240,10 +238,6 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
         """Raise InputError, naming the parameter, if one rules out fitting over blocks of rows."""
         super().check_sharded()
         self._warn_if_l1_ratio_is_overruled()
-
-    def update_rule(self, squared_norm: float, n_features: int, n_samples: int) -> SgdRule:
-        """Return the SGD rule that continues online from a fit to rows of this mean ‖x‖²."""
-        return continuation_rule(self.objective(), squared_norm, n_samples)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

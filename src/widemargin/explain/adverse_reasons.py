@@ -117,6 +117,8 @@ def text_effects(table: TableEncoder, predictor: Model, batch: ScoredBatch) -> F
     for text, (_, features) in enumerate(table.text_features()):
         emptied = csr_array(batch.features, copy=True)
         emptied.data[(emptied.indices >= features.start) & (emptied.indices < features.stop)] = 0
+        if table.hashed:
+            emptied -= table.hashed_features(batch.inputs[table.texts[text].name])
         emptied.eliminate_zeros()
         effects[:, text] = (batch.scores - predictor.scores(emptied))[:, 0]
     return effects

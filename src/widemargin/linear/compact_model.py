@@ -30,6 +30,13 @@ class CompactLinearModel:
         ):
             raise ValueError("a compact linear model needs one feature, in order, for each weight")
 
+    @classmethod
+    def of(cls, model: LinearModel) -> "CompactLinearModel":
+        """Return a linear model without the features that it does not use."""
+        features = model.used_features
+        stored = LinearModel(model.coef[:, features], model.intercept)
+        return cls(stored, features, model.n_features)
+
     @property
     def n_scores(self) -> int:
         return self.stored.n_scores

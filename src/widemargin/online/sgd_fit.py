@@ -9,7 +9,6 @@ from functools import cache
 import numpy as np
 
 from widemargin.core.types import Floats
-from widemargin.linear.fit import Objective
 from widemargin.linear.problem import (
     Iterate,
     LossTerms,
@@ -31,7 +30,6 @@ from widemargin.online.training_set import MIN_TRIAL_SAMPLES, Targets, TrainingS
 from widemargin.online.weights import WeightVector
 
 _TRIAL_RATE_FACTORS = 2.0 ** np.arange(-8, 6)  # multiples of `default_rate`
-_CONTINUATION_RATE_FACTOR = 0.03  # low, so that a few new rows barely move an exact optimum
 
 # The learning rate has halved after at most this many epochs, or rows of a stream.
 _MAX_EPOCHS_TO_HALVE = 3
@@ -90,26 +88,6 @@ def default_t0(rule: SgdRule, n_samples: int | None) -> float:
     """
     cap = _MAX_EPOCHS_TO_HALVE * n_samples if n_samples else _MAX_STREAM_ROWS_TO_HALVE
     return min(1 / (rule.l2 * rule.rate) if rule.l2 else math.inf, cap)
-
-
-def continuation_rule(objective: Objective, squared_norm: float, n_samples: int) -> SgdRule:
-    """Return the rule that continues from the exact optimum of an objective on ``n_samples`` rows.
-
-    It averages, so that `OnlineModel.warm_start` can give the optimum the weight of those rows.
-    """
-    alpha = 1 / (objective.C * n_samples)
-    rule = SgdRule(
-        loss=objective.loss,
-        l1=alpha * objective.l1_ratio,
-        l2=alpha * (1 - objective.l1_ratio),
-        rate=1.0,
-        t0=1.0,
-        average_from=1,
-        intercept_rate_ratio=float(objective.fit_intercept),
-    )
-    rule = with_intercept_rate(rule, squared_norm)
-    rule = replace(rule, rate=_CONTINUATION_RATE_FACTOR * default_rate(rule, squared_norm))
-    return replace(rule, t0=default_t0(rule, n_samples))
 
 
 def baseline_loss(rule: SgdRule, targets: Targets) -> float:

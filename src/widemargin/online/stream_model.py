@@ -29,6 +29,14 @@ class StreamModel:
     features: Integers | None
     n_features: int
 
+    @property
+    def n_outputs(self) -> int:
+        return self.online_model.n_outputs
+
+    @property
+    def n_updates(self) -> int:
+        return self.online_model.n_updates
+
     def covering(self, *matrices: csr_array) -> "StreamModel":
         """Return the model with a weight for each feature that occurs in these rows."""
         n_features = max(self.n_features, *(X.shape[1] for X in matrices))

@@ -13,28 +13,22 @@ from widemargin.core.options import option
 from widemargin.core.types import Floats
 from widemargin.estimators import parameters
 from widemargin.estimators.base import warn_if_stopped_early
-from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import Trial
-from widemargin.linear.fit import Objective
 from widemargin.model_selection import grids
 from widemargin.model_selection.learner import FitResult, TrainingSet
-from widemargin.model_selection.splits import Fold, sample_rows
+from widemargin.model_selection.splits import Fold
 from widemargin.model_selection.tuner import HeldOutScorer, Params, Tuner
 from widemargin.numerics.losses import LOG_LOSS, SQUARED_ERROR
 from widemargin.numerics.threads import ThreadPool, thread_pool
-from widemargin.online.sgd_fit import continuation_rule
 from widemargin.pipeline.additive_encoding import as_columns, as_linear_model
-from widemargin.pipeline.learners import BaseLearner, weights_by_label
+from widemargin.pipeline.learners import BaseLearner
 from widemargin.pipeline.shape import Shape, describe_directions
-from widemargin.preprocessing.table import TableEncoder
-from widemargin.serialization.online_state import OnlineState
 from widemargin.tasks.base import TaskName
 from widemargin.tasks.classification import Classification
 
 _CLEAR_WIN = 1.5  # in standard errors
 _SMALLEST_C = 1e-3
 _MIN_THREADED_ROWS = 5000
-_NORM_SAMPLE_SIZE = 1000
 # The most columns and coefficients. Time is quadratic in the first, and cubic in the second.
 _LIMITS = 300, 4000
 _DEFAULT_LIMITS = 60, 800
@@ -162,18 +156,7 @@ class AdditiveLearner(BaseLearner):
         if self._shape.monotone:
             ways = describe_directions(encoder, stage.directions, _event_sign(data))
             return replace(result, parameters={"monotone": ways})
-        return replace(result, online_state=self._online_state(data, encoder))
-
-    def _online_state(self, data: TrainingSet, encoder: TableEncoder) -> PackedOnlineState | None:
-        """Return the state from which SGD continues a classifier, as a logistic regression."""
-        if data.table is None or not isinstance(data.task, Classification):
-            return None
-        rows = sample_rows(data.n_samples, self._seed, _NORM_SAMPLE_SIZE)
-        squared_norm = grids.mean_squared_norm(encoder.transform(data.table.frame[rows]))
-        objective = Objective(LOG_LOSS, self._settings.C)
-        rule = continuation_rule(objective, squared_norm, data.n_samples)
-        weights = weights_by_label(data.task, self._class_factors(data))
-        return OnlineState(rule, class_weights=weights).packed()
+        return result
 
     def _design(self, data: TrainingSet) -> Design:
         """Return the rows as codes, which the folds and the final fit share."""

@@ -9,25 +9,31 @@ import polars as pl
 
 from widemargin.core.certificates import StreamCertificate
 from widemargin.core.exceptions import InputError
+from widemargin.core.model import Model
 from widemargin.core.options import option
 from widemargin.inference.model import TrainedModel
 from widemargin.inference.records import TrainingRecord
-from widemargin.io.schema import Batch, Schema
+from widemargin.io.schema import Batch, Inputs, Schema
 from widemargin.io.table import name_key
+from widemargin.linear.compact_model import CompactLinearModel
+from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import count_workers
+from widemargin.online.confidence_weighted import Confidence
 from widemargin.online.mistake_driven import ADDITIVE, MistakeRule
 from widemargin.online.model import OnlineModel
 from widemargin.online.weights import UpdateRule
+from widemargin.pipeline.confidence import CONFIDENCE_WEIGHTED, default_prior
 from widemargin.pipeline.config import TrainConfig
-from widemargin.preprocessing.hashing import MAX_BITS, HashEncoder
+from widemargin.preprocessing.hashing import DEFAULT_BITS, MAX_BITS, HashEncoder
 from widemargin.serialization.online_state import OnlineState
+from widemargin.tasks.base import Task
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.infer import guess_task
 from widemargin.tasks.labels import first_label
+from widemargin.tasks.regression import Regression
 
-DEFAULT_BITS = 18
-STREAMING_LEARNERS = ("perceptron", "sgd", "winnow")
-"""The default is the first: the averaged perceptron needs no learning rate."""
+STREAMING_LEARNERS = (CONFIDENCE_WEIGHTED, "perceptron", "sgd", "winnow")
+"""The default is the first."""
 
 _BATCH_PARAMETERS = {
     "class_weight",
@@ -80,11 +86,11 @@ def start_model(
     task = config.task or guess_task(
         sample.labels, config.map_label, is_libsvm=schema.format == "libsvm"
     )
-    if task != "classification":
+    if task != "classification" and (task, name) != ("regression", CONFIDENCE_WEIGHTED):
+        remedy = f"leave out {option('model', name)}" if task == "regression" else "use train"
         raise InputError(
-            f"The target {schema.target!r} is one for {task}, which needs train: learn takes "
-            f"classes. If they are classes, give {option('task', 'classification')}; or choose "
-            f"another {option('target')}."
+            f"The target {schema.target!r} is one for {task}, so {remedy}. If it holds classes, "
+            f"give {option('task', 'classification')}; or choose another {option('target')}."
         )
 
     encoder = None
@@ -100,14 +106,28 @@ def start_model(
             f"{option('bits')} is for tables. A LIBSVM file's features are used as they are."
         )
 
-    rule = _update_rule(name, config.parameters, squared_norm, n_features)
-    online_model = OnlineModel.start(rule, 1, n_features)
+    is_regression = task == "regression"
+    predictor: Model
+    if name == CONFIDENCE_WEIGHTED:
+        prior = _prior_variance(config.parameters, sample.inputs, is_regression=is_regression)
+        # A LIBSVM row is measured by its own norm, so that the first rows decide nothing.
+        confidence = Confidence(
+            prior, squared_norm if encoder else 0.0, np.zeros(1 - is_regression)
+        )
+        state = OnlineState(confidence)
+        no_weights = LinearModel(np.empty((1, 0)), np.zeros(1))
+        predictor = CompactLinearModel(no_weights, np.arange(0), n_features)
+    else:
+        rule = _update_rule(name, config.parameters, squared_norm, n_features)
+        online_model = OnlineModel.start(rule, 1, n_features)
+        state = OnlineState(rule, online_model, None, np.empty(0))
+        predictor = online_model.to_linear_model()
+    initial_task: Task = Regression(config.map_label)
+    if not is_regression:
+        labels = first_label(sample.labels, config.map_label, typed=schema.is_typed)
+        initial_task = Classification(labels)
     record = TrainingRecord(name, 0, config.parameters, (), None, StreamCertificate(0, 0))
-    labels = first_label(sample.labels, config.map_label, typed=schema.is_typed)
-    state = OnlineState(rule, online_model, None, np.empty(0)).packed()
-    return TrainedModel(
-        schema, encoder, None, Classification(labels), online_model.to_linear_model(), record, state
-    )
+    return TrainedModel(schema, encoder, None, initial_task, predictor, record, state.packed())
 
 
 def check_resumable(model: TrainedModel, path: Path, config: TrainConfig, bits: int | None) -> None:
@@ -174,6 +194,25 @@ def _check_learner(name: str, parameters: Mapping[str, object]) -> None:
                 f"{option('parameters', {key: value})} needs all the rows at once. Use train, and "
                 "then learn."
             )
+
+
+def _prior_variance(
+    parameters: Mapping[str, object], sample: Inputs, *, is_regression: bool
+) -> float:
+    if unknown := min(parameters.keys() - {"prior_variance", "n_jobs"}, default=None):
+        raise InputError(
+            f"The {CONFIDENCE_WEIGHTED} learner has no parameter {unknown!r}, only prior_variance "
+            f"and n_jobs. Choose another learner with {option('model')}."
+        )
+    if "prior_variance" not in parameters:
+        return default_prior(is_regression=is_regression, is_text=_is_text(sample))
+    from widemargin.estimators.parameters import scale
+
+    return scale("prior_variance", parameters["prior_variance"])
+
+
+def _is_text(sample: Inputs) -> bool:
+    return True
 
 
 def _update_rule(

@@ -8,24 +8,35 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
-from widemargin.inference.model import Columns
+from widemargin.core.types import Matrix
+from widemargin.inference.model import Columns, TrainedModel
 from widemargin.io.atomic import check_writable, sole_writer
 from widemargin.io.live import prefetched
 from widemargin.io.overwrite import check_not_input
 from widemargin.io.schema import Batch
 from widemargin.io.sources import Source, name_of
+from widemargin.linear.compact_model import CompactLinearModel
+from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import thread_pool
+from widemargin.online.confidence_weighted import Confidence
 from widemargin.pipeline.config import TrainConfig
 from widemargin.pipeline.initial_model import check_resumable, check_streaming, count_threads
-from widemargin.pipeline.progressive import ProgressiveScore, ProgressiveValidation
+from widemargin.pipeline.progressive import ProgressiveValidation
+from widemargin.pipeline.progressive_regression import ProgressiveRegression
+from widemargin.pipeline.progressive_score import ProgressiveScore
 from widemargin.pipeline.stream import Stream
+from widemargin.serialization.online_state import OnlineState
 from widemargin.serialization.persistence import load_trained, save
+from widemargin.tasks.classification import Classification
+from widemargin.tasks.regression import Regression
+
+_Learner: TypeAlias = ProgressiveValidation | ProgressiveRegression
 
 _REPORT_FACTOR = 2
 _MAX_WAIT_SECONDS = 0.2  # Windows sees Ctrl-C only between waits
@@ -63,10 +74,10 @@ def learn(
     source : path, list of paths, or pandas or Polars frame
         The rows. "-" is standard input.
     target, task, parameters, ignore, types, map_label
-        As in `train`. A target that looks like one for regression or multilabel classification is
-        refused, unless ``task`` is "classification".
-    model : "perceptron", "sgd" or "winnow"
-        The learner of a new model.
+        As in `train`. A target that looks like lists of labels is refused,
+        unless ``task`` is "classification".
+    model : "confidence-weighted", "perceptron", "sgd" or "winnow"
+        The learner of a new model. Only the first, the default, takes a regression target.
     weight : str or int
         The column of row weights, which scale each row's step and its part in the accuracy. Their
         unit is the mean of the first 1,000.
@@ -83,7 +94,7 @@ def learn(
     Returns
     -------
     ProgressiveScore
-        The ``rows``, ``mistakes`` and ``accuracy`` of this run.
+        The ``rows``, ``mistakes`` and ``accuracy`` of this run, or in a regression its ``rmse``.
     """
     model_path = Path(path).expanduser()
     check_writable(model_path)
@@ -118,6 +129,29 @@ def learn(
     return score
 
 
+def _start_learner(model: TrainedModel, *, is_untrained: bool) -> _Learner:
+    if model.online_state and isinstance(model.predictor, LinearModel | CompactLinearModel):
+        state = OnlineState.unpacked(model.online_state)
+        if isinstance(model.task, Classification):
+            return ProgressiveValidation(model, state, is_untrained=is_untrained)
+        if isinstance(model.task, Regression) and isinstance(state.rule, Confidence):
+            return ProgressiveRegression(model, state)
+    if isinstance(model.predictor, LinearModel) and isinstance(model.task, Regression):
+        raise InputError("An earlier release saved this model. Train it again to continue it.")
+    raise InputError(
+        "Only a linear model for classification or regression can continue learning, and this is "
+        f"{model.training.learner} for {model.task.name}."
+    )
+
+
+def _features(model: TrainedModel, batch: Batch) -> Matrix:
+    if model.encoder is None:
+        assert not isinstance(batch.inputs, pl.DataFrame)
+        return batch.inputs
+    assert isinstance(batch.inputs, pl.DataFrame)
+    return model.encoder.transform(batch.inputs)
+
+
 class _Run:
     """One call of `learn`. Learning has its own thread, so that no signal interrupts an update."""
 
@@ -134,7 +168,7 @@ class _Run:
         self._on_predictions = on_predictions
         self._between_batches = threading.Lock()
         self._is_stopped = False
-        self._learner: ProgressiveValidation | None = None
+        self._learner: _Learner | None = None
         self._n_saved = 0
 
     def run(self, stream: Stream, bits: int | None, checkpoint: float) -> ProgressiveScore:
@@ -143,7 +177,7 @@ class _Run:
         def work() -> None:
             try:
                 model, batches = stream.open(bits)
-                learner = ProgressiveValidation(model, is_untrained=stream.saved is None)
+                learner = _start_learner(model, is_untrained=stream.saved is None)
                 self._learn(learner, batches)
                 ended.set_result(None)
             except BaseException as error:
@@ -170,12 +204,12 @@ class _Run:
         assert self._learner is not None
         return self._learner.score
 
-    def _learn(self, learner: ProgressiveValidation, batches: Iterator[Batch]) -> None:
+    def _learn(self, learner: _Learner, batches: Iterator[Batch]) -> None:
         self._learner = learner
         reported = ProgressiveScore()
         # Reading, hashing and learning each have a thread, unless only one is allowed.
         ahead = prefetched if self._n_threads > 1 else iter
-        encoded = ((learner.transform(batch), batch) for batch in ahead(batches))
+        encoded = ((_features(learner.initial_model, batch), batch) for batch in ahead(batches))
         for features, batch in ahead(encoded):
             weights = None if batch.weight is None else batch.weight.to_numpy()
             with self._between_batches, thread_pool(self._n_threads) as pool:
@@ -189,7 +223,7 @@ class _Run:
             if (now := learner.score).rows > _REPORT_FACTOR * reported.rows:
                 rows = f"{now.rows:,}"
                 recent = now.error_since(reported)
-                _log.info("%s rows: error %.4f, lately %.4f", rows, 1 - now.accuracy, recent)
+                _log.info("%s rows: error %.4f, lately %.4f", rows, now.error, recent)
                 reported = now
 
     def _save(self) -> None:

@@ -18,13 +18,12 @@ from widemargin.estimators import parameters
 from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import Estimator
 from widemargin.estimators.kernel_regressor import KernelRegressor
-from widemargin.estimators.linear import LinearClassifier, LinearEstimator
+from widemargin.estimators.linear import LinearEstimator
 from widemargin.estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
 from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.estimators.validation import class_weights
-from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import Trial
 from widemargin.linear.model import LinearModel
 from widemargin.linear.row_space import RowSpace, is_worthwhile
@@ -40,7 +39,7 @@ from widemargin.neighbors.model import candidate_n_neighbors
 from widemargin.numerics.columns import as_matrix
 from widemargin.numerics.threads import thread_pool
 from widemargin.numerics.validation import as_rows
-from widemargin.serialization.online_state import OnlineState
+from widemargin.serialization.online_state import OnlineState, weights_by_label
 from widemargin.tasks.base import Task
 from widemargin.tasks.classification import Classification
 
@@ -165,16 +164,6 @@ class LinearLearner(EstimatorLearner[LinearEstimator]):
     def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
         return super().held_out_scorer(replace(data, X=self._narrowed(data.X)), folds)
 
-    def online_state(
-        self, params: Params, task: Task, data: DataSummary, n_features: int, factors: Floats | None
-    ) -> PackedOnlineState | None:
-        """Return the state from which SGD continues the exact fit of a classifier."""
-        estimator = self.with_params(params)
-        if not (isinstance(task, Classification) and isinstance(estimator, LinearClassifier)):
-            return None
-        rule = estimator.update_rule(data.mean_squared_norm, n_features, data.n_samples)
-        return OnlineState(rule, class_weights=weights_by_label(task, factors)).packed()
-
     @property
     def tuning_tol(self) -> float:
         """The duality gap at which a fit that only scores a setting stops."""
@@ -197,11 +186,6 @@ class LinearLearner(EstimatorLearner[LinearEstimator]):
 
     def _fold_estimator(self) -> LinearEstimator:
         return self.with_params({"warm_start": True, "tol": self.tuning_tol})
-
-    def _result(self, fitted: LinearEstimator, data: TrainingSet) -> FitResult:
-        factors = self._class_factors(data)
-        state = self.online_state({"C": fitted.C}, data.task, data, data.X.shape[1], factors)
-        return replace(super()._result(fitted, data), online_state=state)
 
 
 class SgdLearner(EstimatorLearner[SGDClassifier | SGDRegressor]):
@@ -358,14 +342,6 @@ def ignoring_convergence() -> Iterator[None]:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("ignore", "Inconsistent values")  # the final fit says it once
         yield
-
-
-def weights_by_label(task: Task, factors: Floats | None) -> dict[str, float]:
-    """Return the class weights other than 1, by label: `learn` may give the classes new codes."""
-    if factors is None or not isinstance(task, Classification):
-        return {}
-    pairs = zip(task.labels.names, factors.tolist(), strict=True)
-    return {name: factor for name, factor in pairs if factor != 1}
 
 
 def _coef_norm(model: LinearModel) -> float:

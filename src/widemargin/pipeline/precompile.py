@@ -19,6 +19,7 @@ from widemargin.estimators.linear import LinearEstimator
 from widemargin.numerics.cache import cache_folder, can_save
 from widemargin.pipeline.initial_model import STREAMING_LEARNERS
 from widemargin.pipeline.learn import learn
+from widemargin.pipeline.learners import LinearLearner
 from widemargin.pipeline.registry import ADDITIVE, LEARNERS, learners_by_task
 from widemargin.pipeline.train import train
 from widemargin.preprocessing.tokenizer import count_tokens
@@ -88,8 +89,11 @@ def _run_commands(name: str, folder: Path) -> None:
         for number, source in enumerate([table, table.with_columns(words), folder / "rows"]):
             column = None if isinstance(source, Path) else "y"
             train(source, column, model=name, task=task).predict(source)
+            path = folder / f"{name}-{target}-{number}"
             if name in STREAMING_LEARNERS and task == "classification":
-                learn(folder / f"{name}-{target}-{number}", source, column, model=name)
+                learn(path, source, column, model=name)
+            elif LEARNERS[name].learner is LinearLearner:
+                learn(path, source, column, task=task)
     if LEARNERS[name].learner.capabilities.sharded:
         for values in (X, X.round()):  # whole numbers are cached as float32
             dump_svmlight_file(

@@ -5,11 +5,10 @@ gives the same bits as one uninterrupted run.
 """
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from widemargin.core.certificates import StreamCertificate
@@ -18,14 +17,18 @@ from widemargin.core.labels import ABSENT_CLASS_SCORE, decide, too_many_classes
 from widemargin.core.options import option
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.inference.model import TrainedModel
-from widemargin.io.schema import Batch
 from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import ThreadPool
+from widemargin.online.confidence_weighted import Confidence, ConfidenceWeightedModel
 from widemargin.online.model import OnlineModel
 from widemargin.online.replay import ReplayBuffer
 from widemargin.online.stream_model import StreamModel
+from widemargin.online.weights import UpdateRule
+from widemargin.pipeline.confidence import resume
+from widemargin.pipeline.progressive_score import ProgressiveScore
 from widemargin.serialization.online_state import OnlineState
+from widemargin.tasks.base import Task
 from widemargin.tasks.calibration import Calibration, calibrate
 from widemargin.tasks.classification import Classification, rarer_of_two
 from widemargin.tasks.labels import UNKNOWN, look_like_ids
@@ -39,103 +42,55 @@ _NO_LABEL = -1
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class ProgressiveScore:
-    """The labelled rows of one run, each of which was predicted before it was learnt."""
-
-    rows: int = 0
-    mistakes: int = 0
-    total_weight: float = 0.0
-    mistake_weight: float = 0.0
-
-    @property
-    def accuracy(self) -> float:
-        """The share of the rows' weight that was predicted rightly."""
-        return 1 - self.mistake_weight / self.total_weight
-
-    def error_since(self, earlier: "ProgressiveScore") -> float:
-        """Return the weighted share of mistakes among the rows after an earlier score."""
-        weight = self.total_weight - earlier.total_weight
-        return (self.mistake_weight - earlier.mistake_weight) / weight if weight else 0.0
-
-    def including(self, is_mistake: NDArray[np.bool_], weights: Floats) -> "ProgressiveScore":
-        """Return the score after some more rows."""
-        return ProgressiveScore(
-            self.rows + len(is_mistake),
-            self.mistakes + int(is_mistake.sum()),
-            self.total_weight + float(weights.sum()),
-            self.mistake_weight + float(weights[is_mistake].sum()),
-        )
-
-
 class ProgressiveValidation:
     """Trains a model on a stream, and counts the mistakes of its predictions along the way.
 
     Parameters
     ----------
     model : TrainedModel
-        A linear classifier that has an online state. It is not modified.
+        A linear classifier. It is not modified.
+    state : OnlineState
+        Its online state.
     is_untrained : bool
         Whether the model has yet to see a row. It then knows only the first row's label, so its
         prediction for that row counts as a mistake.
 
     Attributes
     ----------
+    initial_model : TrainedModel
+        The model before this run, whose encoder gives the features to train on.
     score : ProgressiveScore
         That of this run so far.
     """
 
-    def __init__(self, model: TrainedModel, *, is_untrained: bool) -> None:
+    def __init__(self, model: TrainedModel, state: OnlineState, *, is_untrained: bool) -> None:
         task = model.task
-        if not (
-            model.online_state
-            and isinstance(model.predictor, LinearModel | CompactLinearModel)
-            and isinstance(task, Classification)
-        ):
-            raise InputError(
-                "Only a linear model for classification can continue learning, and this is "
-                f"{model.training.learner} for {task.name}."
-            )
+        assert isinstance(task, Classification)
         if task.decision.false_positive_limit:
             raise InputError(
                 "This model has a limit on false positives, which would not hold once its scores "
                 f"had changed. Train it with {option('cost')} instead."
             )
-        state = OnlineState.unpacked(model.online_state)
-        self._initial_model = model
         self._labels = task.labels
         self._calibration = task.calibration
         self._decision = task.decision
         self._positive = task.positive
         self._points = task.points
         self._class_counts = np.zeros(self._n_classes, np.int64)  # in this run
-        self._rule = state.rule
         self._class_weights = state.class_weights
         self._weight_unit = state.weight_unit
-        stored = model.predictor
-        features = None
-        if isinstance(stored, CompactLinearModel):
-            features = stored.features
-            stored = stored.stored
-        online_model = state.online_model or OnlineModel.warm_start(
-            state.rule, stored, prior_steps=model.training.rows
-        )
-        self._model = StreamModel(online_model, features, model.predictor.n_features)
+        self._model: StreamModel | ConfidenceWeightedModel
+        if isinstance(state.rule, Confidence):
+            model, self._model = resume(model, state.rule)
+        else:
+            self._model = _stream_model(model, state.rule, state.online_model)
+        self.initial_model = model
         self._replay_buffer = state.replay_buffer or ReplayBuffer.empty()
         # The margins of recent predictions, negative if wrong. None under a fixed calibration.
         self._recent_margins: Floats | None = state.margins
-        self._check_state(stored)
+        self._check_replay_buffer()
         self._is_untrained = is_untrained
         self.score = ProgressiveScore()
-
-    def transform(self, batch: Batch) -> Matrix:
-        """Return a batch's feature matrix. It changes no state, so another thread may run ahead."""
-        encoder = self._initial_model.encoder
-        if encoder is None:
-            assert not isinstance(batch.inputs, pl.DataFrame)
-            return batch.inputs
-        assert isinstance(batch.inputs, pl.DataFrame)
-        return encoder.transform(batch.inputs)
 
     def predict_and_train(
         self,
@@ -164,7 +119,7 @@ class ProgressiveValidation:
         predictions: list[pl.Series] = []
         start = 0
         while start < len(labels):
-            max_rows = _MAX_SCORES // self._model.online_model.n_outputs
+            max_rows = _MAX_SCORES // self._model.n_outputs
             codes = self._labels.encode(labels[start : start + max_rows], label_map)
             n_known = int((codes == UNKNOWN).argmax()) if UNKNOWN in codes else len(codes)
             part = slice(start, start + max(n_known, 1))
@@ -184,32 +139,23 @@ class ProgressiveValidation:
 
     def snapshot(self) -> TrainedModel:
         """Return a snapshot of the model, with the state from which it can resume."""
-        initial = self._initial_model
-        online_model = self._model.online_model
-        n_samples = initial.training.rows + self.score.rows
-        certificate = StreamCertificate(n_samples, online_model.n_updates)
-        schema = initial.schema
-        if initial.encoder is None:  # a LIBSVM stream may have gained features
-            schema = replace(schema, n_features=self._model.n_features)
-        reference = initial.drift_reference
+        model = self._model
         state = OnlineState(
-            self._rule,
-            online_model,
+            model.online_model.rule if isinstance(model, StreamModel) else model.confidence(),
+            model.online_model if isinstance(model, StreamModel) else None,
             self._replay_buffer,
             self._recent_margins,
             self._class_weights,
             self._weight_unit,
         )
-        return replace(
-            initial,
-            schema=schema,
-            task=self._current_task(),
-            predictor=self._model.predictor(self._absent_classes),
-            training=replace(
-                initial.training, rows=n_samples, certificate=certificate, text_means=()
-            ),
-            online_state=state.packed(),
-            drift_reference=reference and replace(reference, score=None),
+        predictor = model.predictor(self._absent_classes)
+        return updated_model(
+            self.initial_model,
+            self._current_task(),
+            predictor,
+            state,
+            self.score.rows,
+            model.n_updates,
         )
 
     @property
@@ -226,12 +172,10 @@ class ProgressiveValidation:
         """The classes of weight zero, which are never predicted. `train` needs two others."""
         return np.flatnonzero((self._class_factors == 0) & (self._n_classes > 2))
 
-    def _check_state(self, predictor: LinearModel) -> None:
-        """Raise ModelFileError if the loaded online state does not belong to the model."""
-        shape = (self._model.online_model.n_outputs, self._model.online_model.n_features)
-        has_valid_codes = np.isin(self._replay_buffer.class_codes, range(self._n_classes)).all()
-        if shape != predictor.coef.shape or not has_valid_codes:
-            raise ModelFileError("The model's online state does not match its weights or classes.")
+    def _check_replay_buffer(self) -> None:
+        """Raise ModelFileError if the loaded replay buffer does not belong to the model."""
+        if not np.isin(self._replay_buffer.class_codes, range(self._n_classes)).all():
+            raise ModelFileError("The model's online state does not match its classes.")
         if self._replay_buffer.X.shape[1] > self._model.n_features:
             raise ModelFileError("The model's replay buffer has more features than its weights.")
 
@@ -314,17 +258,17 @@ class ProgressiveValidation:
         names = self._labels.map_labels(labels.unique(), label_map).drop_nulls()
         n_new = sum(self._labels.code_of(name) == UNKNOWN for name in names)
         if look_like_ids(n_new, labels.count()):
-            target = self._initial_model.schema.target
+            target = self.initial_model.schema.target
             raise too_many_classes(f"The target {target!r}", n_new, labels.count())
 
     def _add_class(self, name: str) -> None:
         if self._n_classes >= MAX_STREAM_CLASSES:
             raise InputError(
-                f"The target {self._initial_model.schema.target!r} has over "
+                f"The target {self.initial_model.schema.target!r} has over "
                 f"{MAX_STREAM_CLASSES:,} values, too many to be classes. Choose another column."
             )
         _log.info("A new class: %r", name)
-        if self._replay_buffer.is_replaying:
+        if self._replay_buffer.is_replaying and isinstance(self._model, StreamModel):
             # In a sorted stream, the long average of the earlier classes would outweigh this one.
             for weights in self._model.online_model.weight_vectors:
                 weights.reset_average()
@@ -338,6 +282,48 @@ class ProgressiveValidation:
             _log.warning("With a third class, the model loses its %s", option("points"))
         self._positive = None
         self._points = None
+
+
+def updated_model(
+    initial: TrainedModel,
+    task: Task,
+    predictor: LinearModel | CompactLinearModel,
+    state: OnlineState,
+    n_new_rows: int,
+    n_updates: int,
+) -> TrainedModel:
+    """Return a model as it is after learning some more rows."""
+    n_samples = initial.training.rows + n_new_rows
+    certificate = StreamCertificate(n_samples, n_updates)
+    schema = initial.schema
+    if initial.encoder is None:  # a LIBSVM stream may have gained features
+        schema = replace(schema, n_features=predictor.n_features)
+    reference = initial.drift_reference
+    return replace(
+        initial,
+        schema=schema,
+        task=task,
+        predictor=predictor,
+        training=replace(initial.training, rows=n_samples, certificate=certificate, text_means=()),
+        online_state=state.packed(),
+        drift_reference=reference and replace(reference, score=None),
+    )
+
+
+def _stream_model(
+    model: TrainedModel, rule: UpdateRule, online_model: OnlineModel | None
+) -> StreamModel:
+    """Return the weights of a perceptron, Winnow or SGD. After `train` they are the predictor's."""
+    stored = model.predictor
+    features = None
+    if isinstance(stored, CompactLinearModel):
+        features = stored.features
+        stored = stored.stored
+    assert isinstance(stored, LinearModel)
+    online_model = online_model or OnlineModel.warm_start(rule, stored, model.training.rows)
+    if (online_model.n_outputs, online_model.n_features) != stored.coef.shape:
+        raise ModelFileError("The model's online state does not match its weights.")
+    return StreamModel(online_model, features, model.predictor.n_features)
 
 
 def _prediction_margins(scores: Floats) -> Floats:

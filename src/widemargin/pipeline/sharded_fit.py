@@ -97,8 +97,7 @@ class ShardedFeatures:
         warn_unless_converged(estimator, fit.certificate)
         model = fit.state.model()
         model = LinearModel(model.coef[:, self.first_feature :].copy(), model.intercept)
-        state = learner.online_state(params, self.task, self, model.n_features, self.class_weights)
-        return FitResult(model, fit.certificate, fit.history, state)
+        return FitResult(model, fit.certificate, fit.history)
 
     def _score(self, learner: LinearLearner, params: Params, fold: HashRange) -> Floats:
         # C is scaled up for the rows held out, so that it regularises as in the final fit.

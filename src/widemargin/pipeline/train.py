@@ -25,6 +25,7 @@ from widemargin.numerics.threads import default_n_jobs
 from widemargin.pipeline.additive_learner import check_suitable
 from widemargin.pipeline.budget import estimate_memory, read_budget
 from widemargin.pipeline.compare import TunedLearner, compare_learners
+from widemargin.pipeline.confidence import with_confidence
 from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.dataset import Dataset, InMemoryDataset, InMemoryFeatures
 from widemargin.pipeline.learners import ignoring_convergence
@@ -245,6 +246,7 @@ def _train(source: Source, dataset: Dataset, config: TrainConfig) -> TrainedMode
     )
     if bands := Bands.of(model):
         model = replace(model, training=replace(record, bands=dataset.count_bands(bands)))
+    model = with_confidence(model, dataset.inputs, cv, best.scores)
     return with_sample_statistics(model, dataset.inputs, task, best.scores)
 
 

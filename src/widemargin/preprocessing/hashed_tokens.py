@@ -53,11 +53,15 @@ def _tabulate_classes(unspaced_scripts: tuple[str, ...]) -> NDArray[np.uint8]:
 
 
 def hash_tokens(
-    texts: pl.Series, seed: int, bits: int, unspaced_scripts: tuple[str, ...]
+    texts: pl.Series,
+    seed: int,
+    bits: int,
+    unspaced_scripts: tuple[str, ...],
+    unit_norm: bool = False,
 ) -> Sparse:
     """Return a row of 2^bits features for each text, with (1 + ln count)/4 for each token.
 
-    A row's entries are in order of first occurrence.
+    A row's entries are in order of first occurrence. With ``unit_norm`` they are then rescaled.
     """
     text, ends = to_utf8(texts.fill_null("").str.to_lowercase())
     max_nnz = 2 * len(text) + 1
@@ -67,6 +71,8 @@ def hash_tokens(
     row_lengths = np.empty_like(ends)
     classes = _tabulate_classes(unspaced_scripts)
     nnz = _hash_rows(text, ends, seed, bits, classes, counts, indices, weights, row_lengths)
+    if unit_norm:
+        _normalize_rows(weights, row_lengths)
     return csr_from_rows(weights[:nnz], indices[:nnz], row_lengths, 1 << bits)
 
 
@@ -117,6 +123,20 @@ def _hash_rows(
             counts[feature] = 0
         row_lengths[row] = nnz - row_start
     return nnz
+
+
+@jit
+def _normalize_rows(weights: NDArray[np.float32], row_lengths: NDArray[np.int64]) -> None:
+    start = 0
+    for length in row_lengths:
+        row = weights[start : start + length]
+        squared_norm = 0.0
+        for entry in range(length):
+            squared_norm += row[entry] ** 2
+        scale = np.float32(1 / math.sqrt(squared_norm))
+        for entry in range(length):
+            row[entry] *= scale
+        start += length
 
 
 @inline

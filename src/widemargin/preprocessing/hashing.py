@@ -1,13 +1,13 @@
 """Feature hashing of a table. It needs no fit, so it suits a stream.
 
-A string is split into tokens, each with the weight (1 + ln count)/4. A token with digits also
+A string is normalised and split into tokens, each of weight 1 + ln count. A token with digits also
 counts as its shape, with all digits made equal, since a price or a telephone number seldom repeats.
 A number is encoded as the five nested intervals that contain it, from a factor of 16 down to one
-part in 500, so that any function of it can be learned at any scale. A number or a short text then
-has a norm of about 1.
+part in 500, so that any function of it can be learned at any scale. Each cell's features have a
+norm of 1.
 
-Feature indices depend only on CRC-32, FNV-1a and integer arithmetic, so they are the same on every
-machine and in every version.
+Feature indices depend only on Unicode's normal form, CRC-32, FNV-1a and integer arithmetic, so they
+are the same on every machine and in every version.
 """
 
 import zlib
@@ -18,11 +18,13 @@ import numpy as np
 import polars as pl
 
 from widemargin.core.types import Matrix
+from widemargin.preprocessing.characters import normalize_texts
 from widemargin.preprocessing.hashed_tokens import hash_tokens
 from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_hstack
 from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS, check_scripts
 from widemargin.preprocessing.unseen import Unseen
 
+DEFAULT_BITS = 18
 MAX_BITS = 28
 
 # The low bits of a float64 that are dropped for each interval. Its mantissa has 52.
@@ -41,6 +43,8 @@ class HashEncoder:
     undecided: tuple[str, ...] = ()
     """The string columns that were empty in the first rows. They are hashed as numbers too."""
     unspaced_scripts: tuple[str, ...] = UNSPACED_SCRIPTS
+    is_normalized: bool = True
+    """If not, as in format 1, a string is only lower-cased, and its weights are divided by 4."""
 
     def __post_init__(self) -> None:
         check_scripts(self.unspaced_scripts)
@@ -70,10 +74,7 @@ class HashEncoder:
             frame[name].cast(pl.Float64, strict=False) for name in self.numbers + self.undecided
         )
         blocks = [self._hash_numbers(numbers)] if numbers.width else []
-        blocks += [
-            hash_tokens(frame[name], _seed(name), self.bits, self.unspaced_scripts)
-            for name in self.strings
-        ]
+        blocks += [self._hash_strings(frame[name]) for name in self.strings]
         if len(blocks) == 1:
             return blocks[0]
         # Stacking interleaves the blocks' rows, and the modulus puts them in one feature space.
@@ -101,6 +102,13 @@ class HashEncoder:
     def count_unseen(self, frame: pl.DataFrame, features: Matrix) -> Counter[Unseen]:
         """Return no counts, since hashing keeps no record of the training values."""
         return Counter()
+
+    def _hash_strings(self, column: pl.Series) -> Sparse:
+        texts = column.cast(pl.String).fill_null("")
+        if self.is_normalized:
+            texts = normalize_texts(texts, "NFKC", lowercase=False)
+        seed = _seed(column.name)
+        return hash_tokens(texts, seed, self.bits, self.unspaced_scripts, self.is_normalized)
 
     def _hash_numbers(self, frame: pl.DataFrame) -> Sparse:
         values = frame.to_numpy().astype(np.float64, order="C") + 0.0  # turns −0 into 0

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import polars as pl
@@ -22,12 +22,15 @@ from widemargin.preprocessing.knots import MAX_KNOTS
 from widemargin.preprocessing.numeric import NumericTerms
 from widemargin.preprocessing.pairs import PairTerms
 from widemargin.preprocessing.ragged import run_starts
-from widemargin.preprocessing.sparse import Sparse, csr_from_dense, csr_hstack
+from widemargin.preprocessing.sparse import Sparse, csr_from_dense, csr_from_rows, csr_hstack
 from widemargin.preprocessing.terms import TabularTerms, get_column, spell_number
 from widemargin.preprocessing.text import (
     TextTerm,
 )
 from widemargin.preprocessing.unseen import Unseen
+
+if TYPE_CHECKING:  # it imports the compiler
+    from widemargin.preprocessing.hashing import HashEncoder
 
 _LEFT_OUT_AS: dict[LeftOutReason, str] = {
     "id": "ids or row numbers",
@@ -58,10 +61,14 @@ class TableEncoder:
     left_out: tuple[LeftOutColumn, ...]
     pairs: PairTerms = field(default_factory=PairTerms)
     """Of columns that are among the numbers and the categories."""
+    hashed: "HashEncoder | None" = None
+    """Of the texts, once `learn` has continued the model. Its features follow all the terms'."""
 
     def __post_init__(self) -> None:
         if not 0 < len(self.names) - len(self.pairs) == len(self.columns):
             raise ValueError("a table encoder needs terms, with distinct names")
+        if self.hashed and self.hashed.columns != self.names[self.n_tabular :]:
+            raise ValueError("the hashed columns of a table encoder must be its texts")
 
     @property
     def tabular_kinds(self) -> tuple[TabularTerms, ...]:
@@ -98,13 +105,13 @@ class TableEncoder:
 
     @cached_property
     def starts(self) -> Integers:
-        """The first feature of each term, and lastly the number of features."""
+        """The first feature of each term, and lastly the number of all their features."""
         widths = [np.diff(terms.starts) for _, terms in self.tabular]
         return run_starts(np.hstack([*widths, *(text.n_features for text in self.texts)]))
 
     @property
     def n_features(self) -> int:
-        return int(self.starts[-1])
+        return int(self.starts[-1]) + (self.hashed.n_features if self.hashed else 0)
 
     @property
     def is_sparse(self) -> bool:
@@ -135,11 +142,19 @@ class TableEncoder:
         """Return the features of a frame, given those of its texts."""
         if self.is_sparse:
             tabular = [terms.transform_sparse(frame) for _, terms in self.tabular]
-            return csr_hstack([*tabular, *text_features])
+            hashed = [self.hashed.transform(frame)] if self.hashed else []
+            return csr_hstack([*tabular, *text_features, *hashed])
         features = np.zeros((frame.height, self.n_features), self.numbers.dtype)
         for first, terms in self.tabular:
             terms.fill(frame, features[:, self.features_of(first, len(terms))])
         return features
+
+    def hashed_features(self, texts: pl.Series) -> Sparse:
+        """Return rows of features that have only the `hashed` ones of one text column."""
+        assert self.hashed is not None
+        own = self.hashed.select(texts.name).transform(texts.to_frame())
+        indices = own.indices + self.starts[-1]
+        return csr_from_rows(own.data, indices, np.diff(own.indptr), self.n_features)
 
     def linear_scores(self, frame: pl.DataFrame, coef: Floats) -> Floats:
         """Return each tabular term's part of ``features @ coef.T``, without the features.
@@ -193,6 +208,8 @@ class TableEncoder:
         counts = Counter[Unseen]()
         for _, terms in self.tabular:
             counts.update(terms.count_unseen(frame))
+        if self.hashed:  # any word may have been learnt
+            return counts
         for text, positions in self.text_features():
             assert features is not None
             block = features[:, positions] if len(self.names) > 1 else features

@@ -205,16 +205,6 @@ class DroppedColumn(Struct, frozen=True):
     reason: Literal["empty", "constant", "id", "date"]
 
 
-class TablePreprocessor(Struct, frozen=True, tag="table"):
-    """The features of the columns lie side by side, in the order of these fields."""
-
-    numbers: NumericTerms
-    categories: OneHotTerms
-    pairs: tuple[PairTerm, ...]
-    texts: tuple[TextTerm, ...]
-    dropped: tuple[DroppedColumn, ...]
-
-
 class HashingPreprocessor(Struct, frozen=True, tag="hashing"):
     numeric_columns: tuple[str, ...]
     string_columns: tuple[str, ...]
@@ -224,9 +214,20 @@ class HashingPreprocessor(Struct, frozen=True, tag="hashing"):
     tokenizer: Tokenizer
     token_hash: Literal["fnv1a_crc32_salt"]
     """FNV-1a over code points, salted with the CRC-32 of the column's name."""
-    token_weight: Literal["sublinear_over_4"]
-    """(1 + ln count) / 4."""
+    token_weight: Literal["sublinear_l2", "sublinear_over_4"]
+    """1 + ln count, divided by the norm of a string's weights, or by 4."""
     number_hash: Literal["five_nested_intervals"]
+
+
+class TablePreprocessor(Struct, frozen=True, tag="table"):
+    """The features of the columns lie side by side, in the order of these fields."""
+
+    numbers: NumericTerms
+    categories: OneHotTerms
+    pairs: tuple[PairTerm, ...]
+    texts: tuple[TextTerm, ...]
+    hashed_texts: HashingPreprocessor | None
+    dropped: tuple[DroppedColumn, ...]
 
 
 class ScalingPreprocessor(Struct, frozen=True, tag="scaling"):
@@ -253,8 +254,11 @@ class LinearPredictor(Struct, frozen=True, tag="linear"):
 class CompactLinearPredictor(Struct, frozen=True, tag="compact_linear"):
     """A linear predictor whose weights are zero outside ``features``."""
 
-    stored: LinearPredictor
-    features: Int64s
+    features: Indices
+    is_nonzero: NDArray[np.uint8]
+    """A bit for each of (n_outputs, len(features)) weights, as `numpy.packbits` gives them."""
+    nonzero_coef: Float64s
+    intercept: Float64s
     n_features: int
 
 
@@ -469,6 +473,20 @@ class SgdRule(Struct, frozen=True, tag="sgd"):
 UpdateRule: TypeAlias = MistakeDrivenRule | SgdRule
 
 
+class ConfidenceWeightedRule(Struct, frozen=True, tag="confidence_weighted"):
+    """The variances of the predictor's weights. Those of a vocabulary are zero."""
+
+    prior_variance: float
+    squared_norm: float
+    """A feature that is not listed has prior_variance over this, or if 0 over its row's own."""
+    class_counts: Float64s
+    features: Indices
+    variances: Float64s
+    intercept_variance: float
+    mean_error: float
+    n_updates: int
+
+
 class OnlineWeights(Struct, frozen=True):
     """The weights of one output in the middle of learning.
 
@@ -517,7 +535,7 @@ class WeightUnit(Struct, frozen=True):
 class OnlineState(Struct, frozen=True):
     """What `learn` continues from. After `train` there is only a rule, and the predictor."""
 
-    rule: UpdateRule
+    rule: UpdateRule | ConfidenceWeightedRule
     model: OnlineModel | None
     """Has a weight for each one that the predictor stores."""
     replay_buffer: ReplayBuffer | None

@@ -271,6 +271,7 @@ def _table_preprocessor(node: object) -> Document:
         "numbers": _numeric_terms(old["numbers"]),
         "categories": _one_hot_terms(old["categories"]),
         "pairs": [],
+        "hashed_texts": None,
         "texts": _each(_text_term, old["texts"]),
         "dropped": _each(lambda column: _take(column, "LeftOut", "name reason"), old["left_out"]),
     }

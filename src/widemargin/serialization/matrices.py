@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from widemargin.core.types import Matrix
+from widemargin.core.types import Integers, Matrix
 from widemargin.serialization import file_schema as fs
 
 if TYPE_CHECKING:
@@ -17,6 +17,11 @@ def dump_matrix(matrix: Matrix) -> fs.Matrix:
 
 def load_matrix(saved: fs.Matrix) -> Matrix:
     return saved.values if isinstance(saved, fs.DenseMatrix) else load_csr(saved)
+
+
+def dump_indices(indices: Integers) -> fs.Indices:
+    """Return indices in the narrowest type that holds them."""
+    return indices.astype(np.min_scalar_type(indices.max(initial=0)))
 
 
 def dump_csr(matrix: "csr_array[np.floating, tuple[int, int]]") -> fs.CsrMatrix:

@@ -7,19 +7,22 @@ import numpy as np
 
 from widemargin.core.types import Floats
 from widemargin.inference.online_state import PackedOnlineState
+from widemargin.online.confidence_weighted import Confidence
 from widemargin.online.model import OnlineModel
 from widemargin.online.replay import ReplayBuffer
 from widemargin.online.weight_unit import WeightUnit
 from widemargin.online.weights import UpdateRule
 from widemargin.serialization import file_schema as fs
 from widemargin.serialization.container import reporting_damage
-from widemargin.serialization.matrices import dump_csr, load_csr
+from widemargin.serialization.matrices import dump_csr, dump_indices, load_csr
 from widemargin.serialization.online_model import (
     dump_online_model,
     dump_rule,
     load_online_model,
     load_rule,
 )
+from widemargin.tasks.base import Task
+from widemargin.tasks.classification import Classification
 
 _MAX_MAGNITUDE = 1e150
 """Above anything that learning reaches, while a product of two such numbers is still finite."""
@@ -29,7 +32,7 @@ _MAX_MAGNITUDE = 1e150
 class OnlineState:
     """What `learn` needs. After `train` there is only the rule: the weights are the predictor's."""
 
-    rule: UpdateRule
+    rule: UpdateRule | Confidence
     online_model: OnlineModel | None = None
     replay_buffer: ReplayBuffer | None = None
     margins: Floats | None = None
@@ -49,7 +52,7 @@ class OnlineState:
     def packed(self) -> PackedOnlineState:
         """Return a snapshot that further learning does not change."""
         saved = fs.OnlineState(
-            rule=dump_rule(self.rule),
+            rule=_dump_rule(self.rule),
             model=None if self.online_model is None else dump_online_model(self.online_model),
             replay_buffer=None if self.replay_buffer is None else _dump_buffer(self.replay_buffer),
             recent_margins=self.margins,
@@ -66,13 +69,21 @@ class OnlineState:
         with reporting_damage("This"):
             _check_magnitudes(saved)
             return cls(
-                load_rule(saved.rule),
+                _load_rule(saved.rule),
                 None if saved.model is None else load_online_model(saved.model),
                 None if saved.replay_buffer is None else _load_buffer(saved.replay_buffer),
                 saved.recent_margins,
                 saved.class_weights,
                 WeightUnit(saved.weight_unit.total, saved.weight_unit.count),
             )
+
+
+def weights_by_label(task: Task, factors: Floats | None) -> dict[str, float]:
+    """Return the class weights other than 1, by label: `learn` may give the classes new codes."""
+    if factors is None or not isinstance(task, Classification):
+        return {}
+    pairs = zip(task.labels.names, factors.tolist(), strict=True)
+    return {name: factor for name, factor in pairs if factor != 1}
 
 
 def _check_magnitudes(value: object) -> None:
@@ -86,6 +97,19 @@ def _check_magnitudes(value: object) -> None:
         largest = float(np.abs(value).max(initial=0))
         if not largest < _MAX_MAGNITUDE:
             raise ValueError("a number in the online state is out of range")
+
+
+def _dump_rule(rule: UpdateRule | Confidence) -> fs.UpdateRule | fs.ConfidenceWeightedRule:
+    if isinstance(rule, Confidence):
+        return fs.ConfidenceWeightedRule(**vars(rule) | {"features": dump_indices(rule.features)})
+    return dump_rule(rule)
+
+
+def _load_rule(saved: fs.UpdateRule | fs.ConfidenceWeightedRule) -> UpdateRule | Confidence:
+    if isinstance(saved, fs.ConfidenceWeightedRule):
+        fields = msgspec.structs.asdict(saved)
+        return Confidence(**fields | {"features": saved.features.astype(np.int64)})
+    return load_rule(saved)
 
 
 def _dump_buffer(buffer: ReplayBuffer) -> fs.ReplayBuffer:

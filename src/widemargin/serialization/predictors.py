@@ -8,12 +8,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from widemargin.core.model import Model
 from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
 from widemargin.serialization import file_schema as fs
 from widemargin.serialization.container import unsupported
-from widemargin.serialization.matrices import dump_matrix, load_matrix
+from widemargin.serialization.matrices import dump_indices, dump_matrix, load_matrix
 
 if TYPE_CHECKING:
     from widemargin.boosting.model import BoostedModel
@@ -30,9 +32,7 @@ def dump_predictor(model: Model) -> fs.Predictor:
     if isinstance(model, LinearModel):
         return dump_linear(model)
     if isinstance(model, CompactLinearModel):
-        return fs.CompactLinearPredictor(
-            dump_linear(model.stored), model.features, model.n_features
-        )
+        return _dump_compact(model)
 
     from widemargin.boosting.model import BoostedModel
     from widemargin.neighbors.kernel_regression import KernelRegressionModel
@@ -59,7 +59,7 @@ def load_predictor(saved: fs.Predictor) -> Model:
         case fs.LinearPredictor():
             return load_linear(saved)
         case fs.CompactLinearPredictor():
-            return CompactLinearModel(load_linear(saved.stored), saved.features, saved.n_features)
+            return _load_compact(saved)
         case fs.KernelPredictor():
             return load_kernel_svm(saved)
         case fs.ThresholdNetworkPredictor():
@@ -78,6 +78,26 @@ def dump_linear(model: LinearModel) -> fs.LinearPredictor:
 
 def load_linear(saved: fs.LinearPredictor) -> LinearModel:
     return LinearModel(coef=saved.coef, intercept=saved.intercept)
+
+
+def _dump_compact(model: CompactLinearModel) -> fs.CompactLinearPredictor:
+    is_nonzero = model.stored.coef != 0
+    return fs.CompactLinearPredictor(
+        features=dump_indices(model.features),
+        is_nonzero=np.packbits(is_nonzero),
+        nonzero_coef=model.stored.coef[is_nonzero],
+        intercept=model.stored.intercept,
+        n_features=model.n_features,
+    )
+
+
+def _load_compact(saved: fs.CompactLinearPredictor) -> CompactLinearModel:
+    shape = (len(saved.intercept), len(saved.features))
+    is_nonzero = np.unpackbits(saved.is_nonzero)[: shape[0] * shape[1]].reshape(shape).view(bool)
+    coef = np.zeros(shape)
+    coef[is_nonzero] = saved.nonzero_coef
+    features = saved.features.astype(np.int64)
+    return CompactLinearModel(LinearModel(coef, saved.intercept), features, saved.n_features)
 
 
 def dump_kernel_svm(model: "KernelModel") -> fs.KernelPredictor:

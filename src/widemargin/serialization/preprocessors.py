@@ -34,9 +34,6 @@ _VOCABULARY_TOKENIZER = fs.Tokenizer(
     char_ngram_range=None,
     digit_shapes=False,
 )
-_HASHING_TOKENIZER = msgspec.structs.replace(
-    _VOCABULARY_TOKENIZER, normalization="none", character_classes="fixed_ranges", digit_shapes=True
-)
 
 
 def dump_table(encoder: TableEncoder) -> fs.TablePreprocessor:
@@ -47,6 +44,7 @@ def dump_table(encoder: TableEncoder) -> fs.TablePreprocessor:
         texts=tuple(
             fs.TextTerm(text.name, dump_vectorizer(text.encoder)) for text in encoder.texts
         ),
+        hashed_texts=encoder.hashed and dump_hashing(encoder.hashed),
         dropped=tuple(fs.DroppedColumn(column.name, column.reason) for column in encoder.left_out),
     )
 
@@ -62,6 +60,7 @@ def load_table(saved: fs.TablePreprocessor) -> TableEncoder:
             TextTerm(text.column, load_vectorizer(text.vectorizer)) for text in saved.texts
         ),
         left_out=tuple(LeftOutColumn(column.name, column.reason) for column in saved.dropped),
+        hashed=saved.hashed_texts and load_hashing(saved.hashed_texts),
     )
 
 
@@ -180,9 +179,11 @@ def dump_hashing(encoder: "HashEncoder") -> fs.HashingPreprocessor:
         string_columns=encoder.strings,
         untyped_columns=encoder.undecided,
         n_bits=encoder.bits,
-        tokenizer=_with_scripts(_HASHING_TOKENIZER, encoder.unspaced_scripts),
+        tokenizer=_with_scripts(
+            _hashing_tokenizer(encoder.is_normalized), encoder.unspaced_scripts
+        ),
         token_hash="fnv1a_crc32_salt",
-        token_weight="sublinear_over_4",
+        token_weight="sublinear_l2" if encoder.is_normalized else "sublinear_over_4",
         number_hash="five_nested_intervals",
     )
 
@@ -190,13 +191,24 @@ def dump_hashing(encoder: "HashEncoder") -> fs.HashingPreprocessor:
 def load_hashing(saved: fs.HashingPreprocessor) -> "HashEncoder":
     from widemargin.preprocessing.hashing import HashEncoder  # imports the compiler
 
-    _check_tokenizer(saved.tokenizer, _HASHING_TOKENIZER)
+    is_normalized = saved.token_weight == "sublinear_l2"
+    _check_tokenizer(saved.tokenizer, _hashing_tokenizer(is_normalized))
     return HashEncoder(
         numbers=saved.numeric_columns,
         strings=saved.string_columns,
         undecided=saved.untyped_columns,
         bits=saved.n_bits,
         unspaced_scripts=saved.tokenizer.unspaced_scripts,
+        is_normalized=is_normalized,
+    )
+
+
+def _hashing_tokenizer(is_normalized: bool) -> fs.Tokenizer:
+    return msgspec.structs.replace(
+        _VOCABULARY_TOKENIZER,
+        normalization="NFKC" if is_normalized else "none",
+        character_classes="fixed_ranges",
+        digit_shapes=True,
     )
 
 

@@ -1,0 +1,148 @@
+"""What the confidence-weighted learner starts from: a prior, or a model that `train` has made.
+
+A trained model's precisions are a multiple of the diagonal of its Hessian, as estimated from a
+sample of its rows. The weights of its vocabularies stay as they are. Its texts are hashed as well,
+and it is those features that learn, so that a new word counts like any other.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from widemargin.core.types import Floats
+from widemargin.drift.reference import draw_sample
+from widemargin.inference.model import TrainedModel
+from widemargin.io.schema import Inputs
+from widemargin.linear.compact_model import CompactLinearModel
+from widemargin.linear.model import LinearModel
+from widemargin.model_selection.tuner import CrossValidation
+from widemargin.online.confidence_steps import precision_per_row
+from widemargin.online.confidence_weighted import Confidence, ConfidenceWeightedModel
+from widemargin.preprocessing.hashing import DEFAULT_BITS, HashEncoder
+from widemargin.preprocessing.sparse import csr_hstack
+from widemargin.preprocessing.table import TableEncoder
+from widemargin.serialization.container import reporting_damage
+from widemargin.serialization.online_state import OnlineState, weights_by_label
+from widemargin.tasks.calibration import UNCALIBRATED
+from widemargin.tasks.classification import Classification
+from widemargin.tasks.regression import Regression
+
+CONFIDENCE_WEIGHTED = "confidence-weighted"
+
+# The prior variance of a row's score: in log-odds, or relative to the noise of a regression.
+_TEXT_PRIOR = 300.0
+_PRIOR = 10.0
+_REGRESSION_PRIOR = 3.0
+
+_MAX_CELLS = 2**21
+_MIN_ROWS = 50
+
+
+def default_prior(*, is_regression: bool, is_text: bool) -> float:
+    """Return the prior variance of a score. Words are many and rare, and so need a wider one."""
+    if is_regression:
+        return _REGRESSION_PRIOR
+    return _TEXT_PRIOR if is_text else _PRIOR
+
+
+def with_confidence(
+    model: TrainedModel, inputs: Inputs, cv: CrossValidation, held_out_scores: Floats
+) -> TrainedModel:
+    """Return a linear model with the state from which `learn` continues it, if it has none."""
+    task = model.task
+    if (
+        model.online_state
+        or not isinstance(model.predictor, LinearModel)
+        or not isinstance(task, Classification | Regression)
+        or "monotone" in model.training.parameters
+    ):
+        return model
+    n_rows = model.training.rows
+    if isinstance(task, Classification):
+        counts = np.bincount(cv.y, cv.sample_weight, len(task.labels.names))
+        counts *= n_rows / counts.sum()
+        mean_error = 0.0
+    else:
+        counts = np.empty(0)
+        mean_error = float(np.abs(cv.y - held_out_scores[:, 0]).mean())
+
+    table = model.encoder if isinstance(model.encoder, TableEncoder) else None
+    diagonal, squared_norm = _hessian_diagonal(table, draw_sample(inputs, is_slow_to_score=False))
+    features = np.flatnonzero(diagonal)
+    prior = default_prior(is_regression=not len(counts), is_text=bool(table and table.texts))
+    precision = precision_per_row(len(counts)) * n_rows
+    has_intercept = model.training.parameters.get("fit_intercept", True)
+    confidence = Confidence(
+        prior,
+        squared_norm,
+        counts,
+        features,
+        1 / (squared_norm / prior + precision * diagonal[features]),
+        1 / (1 + precision) if has_intercept else 0.0,
+        mean_error,
+        n_rows,
+    )
+    state = OnlineState(confidence, class_weights=weights_by_label(task, cv.class_weight))
+    return replace(model, online_state=state.packed())
+
+
+def resume(
+    model: TrainedModel, confidence: Confidence
+) -> tuple[TrainedModel, ConfidenceWeightedModel]:
+    """Return the model with hashed features for any texts, and its weights ready to learn."""
+    predictor = model.predictor
+    assert isinstance(predictor, LinearModel | CompactLinearModel)
+    frozen = range(0)
+    if isinstance(table := model.encoder, TableEncoder) and table.texts:
+        frozen = range(table.starts[table.n_tabular], table.starts[-1])
+        if table.hashed is None:
+            table = replace(table, hashed=_hashed_texts(table))
+            if isinstance(predictor, LinearModel):
+                predictor = CompactLinearModel.of(predictor)
+            predictor = replace(predictor, n_features=table.n_features)
+            model = replace(model, encoder=table, predictor=predictor)
+    task = model.task
+    calibration = task.calibration if isinstance(task, Classification) else UNCALIBRATED
+    n_classes = len(task.labels.names) if isinstance(task, Classification) else 0
+    with reporting_damage("This"):
+        if len(confidence.class_counts) != n_classes:
+            raise ValueError("its online state does not match its classes")
+        return model, ConfidenceWeightedModel(
+            predictor, confidence, calibration.slope, calibration.offset, frozen
+        )
+
+
+def _hashed_texts(table: TableEncoder) -> HashEncoder:
+    return HashEncoder((), tuple(text.name for text in table.texts), DEFAULT_BITS)
+
+
+def _hessian_diagonal(table: TableEncoder | None, sample: Inputs) -> tuple[Floats, float]:
+    """Return the diagonal for one row of unit curvature, and the squared norm for the prior."""
+    if table is None:
+        X = csr_array(sample, dtype=np.float64)
+        return _diagonal_bound(X), float(X.data @ X.data) / X.shape[0] or 1.0
+    assert isinstance(sample, pl.DataFrame)
+    diagonal = np.zeros(table.n_features)
+    if table.n_tabular:
+        n_tabular = table.starts[table.n_tabular]
+        rows = sample.gather_every(1 + len(sample) // max(_MAX_CELLS // n_tabular, _MIN_ROWS))
+        X = csr_hstack(terms.transform_sparse(rows) for _, terms in table.tabular)
+        # The sample may lack a rare level, so each feature counts as if it had one more row.
+        diagonal[:n_tabular] = _diagonal_bound(X.astype(np.float64)) + 1 / len(rows)
+    if not table.texts:
+        return diagonal, float(table.n_tabular)
+    words = _hashed_texts(table).transform(sample)
+    squares = np.bincount(words.indices, words.data**2, words.shape[1]) / len(sample)
+    is_repeated = np.bincount(words.indices, minlength=words.shape[1]) > 1
+    return np.append(diagonal, squares * is_repeated), float(len(table.texts))
+
+
+def _diagonal_bound(X: csr_array) -> Floats:
+    """Return the row sums of |X|ᵀ|X| / n_samples, which bound XᵀX / n_samples (Gershgorin).
+
+    Features that rise together, as the ramps of one number do, would overshoot under the diagonal.
+    """
+    magnitudes = abs(X)
+    return np.asarray(magnitudes.T @ magnitudes.sum(axis=1) / X.shape[0])
