@@ -19,7 +19,7 @@ FORMAT_1 = Path(__file__).with_name("saved") / "1"
 
 FREE_FORM = {"parameters", "history", "history_", "updates", "groups"}
 FREE_FORM |= {"costs", "class_costs", "renamed", "label_map", "sub_estimators"}
-FREE_FORM |= {"loo_errors", "loo_errors_"}
+FREE_FORM |= {"loo_errors", "loo_errors_", "column_scales"}
 """The fields whose keys are data, and not part of the schema."""
 
 

@@ -106,7 +106,7 @@ class Ablation:
         """Return the scores that are lost by removing each of some entries of X from its row."""
         entries = _one_entry_rows(features, values, X.shape[1])
         if self.is_additive or not len(features):
-            return self._additive_effects(entries)
+            return self.additive_effects(entries)
         scores = self._predictor.scores(X)
         return np.asarray(scores[rows] - self._predictor.scores(X[rows] - entries))
 
@@ -114,11 +114,12 @@ class Ablation:
         """Return the scores that the reference row gains from adding 1 to each of some features."""
         entries = _one_entry_rows(features, np.ones(len(features)), self.reference.shape[1])
         if self.is_additive or not len(features):
-            return self._additive_effects(entries)
+            return self.additive_effects(entries)
         changed = self.reference[np.zeros_like(features)] + entries
         return self._predictor.scores(changed) - self.reference_scores
 
-    def _additive_effects(self, entries: Matrix) -> Floats:
+    def additive_effects(self, entries: Matrix) -> Floats:
+        """Return what each row of features adds to the scores of an additive model."""
         if not entries.shape[0]:
             return np.empty((0, self._predictor.n_scores))
         return self._predictor.scores(entries) - self._predictor.scores(self._zero_row)

@@ -102,7 +102,15 @@ class TermEffects:
             tokens = np.arange(term.n_features)
         else:
             tokens = np.sort(term.encoder.idf.argsort(kind="stable")[:MAX_PROBED_FEATURES])
-        return term.encoder.vocabulary.gather(tokens), self.unit_points(tokens + features.start)
+        names = term.encoder.vocabulary.gather(tokens)
+        points = self.unit_points(tokens + features.start)
+        if self._table and self._table.hashed:
+            # A piece of a word has no hashed feature of its own.
+            words = names.set(names.str.contains(r"\w\*|\*\w"), "").alias(term.name)
+            points += self._scale * self.ablation.additive_effects(
+                self._table.hashed_features(words)
+            )
+        return names, points
 
     def unit_points(self, features: Integers) -> Floats:
         """Return the points of adding 1 to each of some features."""

@@ -25,12 +25,16 @@ UNSET = -1.0
 INTERCEPT_VARIANCE = 0
 MEAN_ERROR = 1  # in a regression, the mean absolute error of recent rows
 N_UPDATES = 2
+RUN_CLASS = 3  # that of the latest step
+RUN_CHANCE = 4  # of so many steps in a row on that class, given its share of all
 
 _CLASS_PRECISION = 0.03
 _REGRESSION_PRECISION = 0.3
 _MODERATION = 0.015  # an uncertain margin counts for less, as in MacKay's moderated outputs
 _NEGLIGIBLE_ODDS = 0.01  # of a mistake, relative to the share of the other classes
 _MIN_RIVAL_ODDS = 0.2  # against the likeliest wrong class
+_MIN_RUN_CHANCE = 1e-6
+_ONE_SIDED_MARGIN = 1.0
 _N_BISECTIONS = 16
 _MAX_ERROR = 10.0  # in mean absolute errors
 _ERROR_WINDOW = 100
@@ -41,7 +45,7 @@ class Weights(NamedTuple):
 
     slots: NDArray[np.int32]
     """The row of ``table`` for each feature. Row 0 stands for all that have had no step."""
-    table: Floats
+    table: NDArray[np.floating[Any]]
     """A row has a feature's variance, and then its weight for each output."""
     intercept: Floats
     class_counts: Floats
@@ -155,6 +159,7 @@ def _class_step(
     if len(counts) == 1:
         return 0.0
     total = counts.sum()
+    is_one_sided = _extend_run(weights.scalars, code, counts[code] / total)
     if len(counts) == 2:  # the one output is the difference between two classes' scores
         sign = 2.0 * code - 1
         margin = sign * (settings.slope * scores[0] + settings.offset)
@@ -166,14 +171,29 @@ def _class_step(
         for k in range(len(counts)):
             # A class with few rows is less certain. But one row may be a slip of the hand.
             uncertainty = max(min(total / len(counts) / (counts[k] + 1), counts[k]), 1.0)
+            uncertainty = 1.0 if is_one_sided else uncertainty
             gain += uncertainty * direction[k] ** 2
             direction[k] *= uncertainty
         variance *= gain
+    if is_one_sided and margin > _ONE_SIDED_MARGIN:
+        return 0.0
     moderation = 1 / math.sqrt(1 + _MODERATION * variance)
     if math.exp(-moderation * margin) < _NEGLIGIBLE_ODDS * (1 - counts[code] / total):
         return 0.0
     size = _implicit_step(moderation * margin, moderation**2 * variance, weight)
     return moderation * size / settings.slope
+
+
+@inline
+def _extend_run(scalars: Floats, code: int, share: float) -> bool:
+    """Count a step, and return whether its class has now run for longer than chance explains.
+
+    Such rows, as reports of spam are, have nothing to balance them. So only mistakes and near
+    misses are learnt.
+    """
+    scalars[RUN_CHANCE] = share * scalars[RUN_CHANCE] if scalars[RUN_CLASS] == code else 1.0
+    scalars[RUN_CLASS] = code
+    return bool(scalars[RUN_CHANCE] < _MIN_RUN_CHANCE)
 
 
 @inline

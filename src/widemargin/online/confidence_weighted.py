@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array
 
-from widemargin.core.labels import ABSENT_CLASS_SCORE, count_scores
+from widemargin.core.labels import ABSENT_CLASS_SCORE
 from widemargin.core.types import Floats, Integers
 from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
@@ -15,6 +16,7 @@ from widemargin.numerics.memory import require
 from widemargin.numerics.threads import ThreadPool
 from widemargin.online.confidence_steps import (
     N_UPDATES,
+    RUN_CLASS,
     UNSET,
     Settings,
     Steps,
@@ -44,6 +46,9 @@ class Confidence:
     mean_error: float = 0.0
     """In a regression, the mean absolute error of recent rows."""
     n_updates: int = 0
+    run_class: int = -1
+    run_chance: float = 1.0
+    """Of so many rows in a row of ``run_class`` as the latest."""
 
     def __post_init__(self) -> None:
         if not (
@@ -73,6 +78,8 @@ class ConfidenceWeightedModel:
         The log-odds are slope × score + offset.
     frozen : range
         The features whose weights stay as they are.
+    dtype : float32 or float64
+        That of the weights and variances.
     """
 
     def __init__(
@@ -82,17 +89,24 @@ class ConfidenceWeightedModel:
         slope: float = 1.0,
         offset: float = 0.0,
         frozen: range = range(0),
+        dtype: DTypeLike = np.float64,
     ) -> None:
         if isinstance(predictor, LinearModel):
             predictor = CompactLinearModel.of(predictor)
         features = np.union1d(np.union1d(predictor.features, confidence.features), frozen)
         slots = np.zeros(predictor.n_features, np.int32)
         slots[features.astype(np.int64)] = np.arange(1, len(features) + 1)
-        table = _empty_table(len(features) + 1, predictor.n_scores)
+        table = _empty_table(len(features) + 1, predictor.n_scores, dtype)
         table[slots[predictor.features], 1:] = predictor.stored.coef.T
         table[slots[confidence.features], 0] = confidence.variances
         table[slots[frozen.start : frozen.stop], 0] = 0
-        scalars = [confidence.intercept_variance, confidence.mean_error, confidence.n_updates]
+        scalars = [
+            confidence.intercept_variance,
+            confidence.mean_error,
+            confidence.n_updates,
+            confidence.run_class,
+            confidence.run_chance,
+        ]
         intercept = predictor.stored.intercept.copy()
         counts = confidence.class_counts.copy()
         self._weights = Weights(slots, table, intercept, counts, np.array(scalars, np.float64))
@@ -127,7 +141,7 @@ class ConfidenceWeightedModel:
         table, intercept = weights.table, weights.intercept
         slope = self._settings.slope
         if n_classes == 3:  # each of two classes gets half of the difference between them
-            table = table[:, [0, 1, 1]] * [1, -0.5, 0.5]
+            table = table[:, [0, 1, 1]] * np.array([1, -0.5, 0.5], table.dtype)
             intercept = (intercept + self._settings.offset / slope) * [-0.5, 0.5]
             self._settings = self._settings._replace(offset=0.0)
         if n_classes > 2:
@@ -137,8 +151,8 @@ class ConfidenceWeightedModel:
             mean = table[:, 1:].mean(axis=1, where=is_present)
             table = np.ascontiguousarray(np.insert(table, code + 1, mean, axis=1))
             intercept = np.insert(intercept, code, intercept[is_present].mean() - handicap / slope)
+        weights.scalars[RUN_CLASS] = -1
         counts = np.insert(weights.class_counts, code, 0)
-        assert len(intercept) == count_scores(n_classes)
         self._weights = weights._replace(table=table, intercept=intercept, class_counts=counts)
         return self
 
@@ -168,15 +182,16 @@ class ConfidenceWeightedModel:
             )
             if position == len(order):
                 return scores
-            table = _empty_table(3 * len(self._weights.table) // 2 + 1, self.n_outputs)
-            table[: self._n_slots] = self._weights.table[: self._n_slots]
+            used = self._weights.table
+            table = _empty_table(3 * len(used) // 2 + 1, self.n_outputs, used.dtype)
+            table[: len(used)] = used
             self._weights = self._weights._replace(table=table)
 
     def predictor(self, absent_classes: Integers) -> LinearModel | CompactLinearModel:
         """Return a snapshot of the weights, which never predicts the ``absent_classes``."""
         slots, table, intercept, *_ = self._weights
         features = np.flatnonzero(slots)
-        stored = LinearModel(table[slots[features], 1:].T.copy(), intercept.copy())
+        stored = LinearModel(table[slots[features], 1:].T.astype(np.float64, "C"), intercept.copy())
         stored.intercept[absent_classes] = ABSENT_CLASS_SCORE
         if len(features) == self.n_features:
             return stored
@@ -187,22 +202,24 @@ class ConfidenceWeightedModel:
         slots, table, _, counts, scalars = self._weights
         features = np.flatnonzero(slots)
         features = features[table[slots[features], 0] > 0]
-        intercept_variance, mean_error, n_updates = scalars.tolist()
+        intercept_variance, mean_error, n_updates, run_class, run_chance = scalars.tolist()
         return Confidence(
             self._settings.prior_variance,
             self._settings.squared_norm,
             counts.copy(),
             features,
-            table[slots[features], 0],
+            table[slots[features], 0].astype(np.float64),
             intercept_variance,
             mean_error,
             int(n_updates),
+            int(run_class),
+            run_chance,
         )
 
 
-def _empty_table(n_rows: int, n_outputs: int) -> Floats:
+def _empty_table(n_rows: int, n_outputs: int, dtype: DTypeLike) -> NDArray[np.floating[Any]]:
     _check_memory(n_rows, n_outputs)
-    table = np.zeros((n_rows, 1 + n_outputs))
+    table = np.zeros((n_rows, 1 + n_outputs), dtype)
     table[:, 0] = UNSET
     return table
 

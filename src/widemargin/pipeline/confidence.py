@@ -5,6 +5,7 @@ sample of its rows. The weights of its vocabularies stay as they are. Its texts 
 and it is those features that learn, so that a new word counts like any other.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -20,9 +21,11 @@ from widemargin.linear.model import LinearModel
 from widemargin.model_selection.tuner import CrossValidation
 from widemargin.online.confidence_steps import precision_per_row
 from widemargin.online.confidence_weighted import Confidence, ConfidenceWeightedModel
+from widemargin.preprocessing.characters import script_pattern
 from widemargin.preprocessing.hashing import DEFAULT_BITS, HashEncoder
 from widemargin.preprocessing.sparse import csr_hstack
 from widemargin.preprocessing.table import TableEncoder
+from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS
 from widemargin.serialization.container import reporting_damage
 from widemargin.serialization.online_state import OnlineState, weights_by_label
 from widemargin.tasks.calibration import UNCALIBRATED
@@ -32,19 +35,36 @@ from widemargin.tasks.regression import Regression
 CONFIDENCE_WEIGHTED = "confidence-weighted"
 
 # The prior variance of a row's score: in log-odds, or relative to the noise of a regression.
-_TEXT_PRIOR = 300.0
-_PRIOR = 10.0
-_REGRESSION_PRIOR = 3.0
+_TEXT_PRIOR = 300.0  # wide, since words are many and rare
+_LIBSVM_PRIOR = 30.0
+_TABLE_PRIOR = 1.5
+_REGRESSION_PRIOR = 1.0
 
+_MIN_TEXT_WORDS = 3
 _MAX_CELLS = 2**21
 _MIN_ROWS = 50
 
 
-def default_prior(*, is_regression: bool, is_text: bool) -> float:
-    """Return the prior variance of a score. Words are many and rare, and so need a wider one."""
-    if is_regression:
-        return _REGRESSION_PRIOR
-    return _TEXT_PRIOR if is_text else _PRIOR
+def start(
+    encoder: HashEncoder | None, sample: Inputs, prior: float | None, *, is_regression: bool
+) -> tuple[HashEncoder | None, Confidence]:
+    """Return the encoder and the state of a new model, for the stream that ``sample`` begins.
+
+    Columns beside a text are scaled down, so that they have the prior of a table.
+    """
+    texts = []
+    squared_norm = 0.0  # a LIBSVM row is measured by its own, so that the sample decides nothing
+    if encoder:
+        assert isinstance(sample, pl.DataFrame)
+        is_alone = len(encoder.columns) == 1
+        texts = [name for name in encoder.strings if is_alone or _is_text(sample[name])]
+        others = [name for name in encoder.columns if name not in texts]
+        squared_norm = float(len(texts) or len(others))
+        if texts and others and not is_regression:
+            scale = math.sqrt(_TABLE_PRIOR / len(others) * len(texts) / _TEXT_PRIOR)
+            encoder = replace(encoder, scales=dict.fromkeys(others, min(scale, 1.0)))
+    prior = prior or _default_prior(encoder, bool(texts), is_regression=is_regression)
+    return encoder, Confidence(prior, squared_norm, np.zeros(0 if is_regression else 1))
 
 
 def with_confidence(
@@ -71,7 +91,7 @@ def with_confidence(
     table = model.encoder if isinstance(model.encoder, TableEncoder) else None
     diagonal, squared_norm = _hessian_diagonal(table, draw_sample(inputs, is_slow_to_score=False))
     features = np.flatnonzero(diagonal)
-    prior = default_prior(is_regression=not len(counts), is_text=bool(table and table.texts))
+    prior = _default_prior(table, bool(table and table.texts), is_regression=not len(counts))
     precision = precision_per_row(len(counts)) * n_rows
     has_intercept = model.training.parameters.get("fit_intercept", True)
     confidence = Confidence(
@@ -106,12 +126,30 @@ def resume(
     task = model.task
     calibration = task.calibration if isinstance(task, Classification) else UNCALIBRATED
     n_classes = len(task.labels.names) if isinstance(task, Classification) else 0
+    # Log-odds over hashed features have a narrow range, and there are many weights.
+    is_hashed = bool(frozen) or isinstance(model.encoder, HashEncoder)
+    dtype = np.float32 if n_classes and is_hashed else np.float64
     with reporting_damage("This"):
         if len(confidence.class_counts) != n_classes:
             raise ValueError("its online state does not match its classes")
         return model, ConfidenceWeightedModel(
-            predictor, confidence, calibration.slope, calibration.offset, frozen
+            predictor, confidence, calibration.slope, calibration.offset, frozen, dtype
         )
+
+
+def _default_prior(encoder: object, has_text: bool, *, is_regression: bool) -> float:
+    if is_regression:
+        return _REGRESSION_PRIOR
+    if encoder is None:
+        return _LIBSVM_PRIOR
+    return _TEXT_PRIOR if has_text else _TABLE_PRIOR
+
+
+def _is_text(column: pl.Series) -> bool:
+    """Whether strings have several words, and seldom repeat."""
+    texts = column.drop_nulls()
+    n_words = texts.str.count_matches(rf"{script_pattern(UNSPACED_SCRIPTS)}|\p{{L}}\S*").sum()
+    return n_words >= _MIN_TEXT_WORDS * len(texts) and 2 * texts.n_unique() > len(texts)
 
 
 def _hashed_texts(table: TableEncoder) -> HashEncoder:

@@ -13,17 +13,17 @@ from widemargin.core.model import Model
 from widemargin.core.options import option
 from widemargin.inference.model import TrainedModel
 from widemargin.inference.records import TrainingRecord
-from widemargin.io.schema import Batch, Inputs, Schema
+from widemargin.io.schema import Batch, Schema
 from widemargin.io.table import name_key
 from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import count_workers
-from widemargin.online.confidence_weighted import Confidence
 from widemargin.online.mistake_driven import ADDITIVE, MistakeRule
 from widemargin.online.model import OnlineModel
 from widemargin.online.weights import UpdateRule
-from widemargin.pipeline.confidence import CONFIDENCE_WEIGHTED, default_prior
+from widemargin.pipeline.confidence import CONFIDENCE_WEIGHTED, start
 from widemargin.pipeline.config import TrainConfig
+from widemargin.pipeline.progressive import MAX_STREAM_CLASSES
 from widemargin.preprocessing.hashing import DEFAULT_BITS, MAX_BITS, HashEncoder
 from widemargin.serialization.online_state import OnlineState
 from widemargin.tasks.base import Task
@@ -83,15 +83,7 @@ def start_model(
     _check_learner(name, config.parameters)
     assert sample.labels is not None
     _log.info("Read as %s, with the target %r", schema.describe(), schema.target)
-    task = config.task or guess_task(
-        sample.labels, config.map_label, is_libsvm=schema.format == "libsvm"
-    )
-    if task != "classification" and (task, name) != ("regression", CONFIDENCE_WEIGHTED):
-        remedy = f"leave out {option('model', name)}" if task == "regression" else "use train"
-        raise InputError(
-            f"The target {schema.target!r} is one for {task}, so {remedy}. If it holds classes, "
-            f"give {option('task', 'classification')}; or choose another {option('target')}."
-        )
+    is_regression = _is_regression(config, name, schema, sample.labels)
 
     encoder = None
     if isinstance(sample.inputs, pl.DataFrame):
@@ -106,14 +98,10 @@ def start_model(
             f"{option('bits')} is for tables. A LIBSVM file's features are used as they are."
         )
 
-    is_regression = task == "regression"
     predictor: Model
     if name == CONFIDENCE_WEIGHTED:
-        prior = _prior_variance(config.parameters, sample.inputs, is_regression=is_regression)
-        # A LIBSVM row is measured by its own norm, so that the first rows decide nothing.
-        confidence = Confidence(
-            prior, squared_norm if encoder else 0.0, np.zeros(1 - is_regression)
-        )
+        prior = _given_prior(config.parameters)
+        encoder, confidence = start(encoder, sample.inputs, prior, is_regression=is_regression)
         state = OnlineState(confidence)
         no_weights = LinearModel(np.empty((1, 0)), np.zeros(1))
         predictor = CompactLinearModel(no_weights, np.arange(0), n_features)
@@ -196,23 +184,40 @@ def _check_learner(name: str, parameters: Mapping[str, object]) -> None:
             )
 
 
-def _prior_variance(
-    parameters: Mapping[str, object], sample: Inputs, *, is_regression: bool
-) -> float:
+def _is_regression(config: TrainConfig, name: str, schema: Schema, labels: pl.Series) -> bool:
+    """Return whether the target holds amounts and not classes, or refuse it."""
+    task = config.task or guess_task(labels, config.map_label, is_libsvm=schema.format == "libsvm")
+    if task == "classification":
+        return False
+    target = f"The target {schema.target!r}"
+    as_classes = option("task", "classification")
+    if task != "regression" or name != CONFIDENCE_WEIGHTED:
+        remedy = f"leave out {option('model', name)}" if task == "regression" else "use train"
+        raise InputError(
+            f"{target} is one for {task}, so {remedy}. If it holds classes, give {as_classes}; or "
+            f"choose another {option('target')}."
+        )
+    numbers, _ = Regression(config.map_label).encode(labels)
+    if not config.task and not (numbers % 1).any() and np.ptp(numbers) < MAX_STREAM_CLASSES:
+        raise InputError(
+            f"{target} holds whole numbers, and its first rows do not show whether those are "
+            f"amounts or classes. Give {option('task', 'regression')} or {as_classes}."
+        )
+    _log.info("%s holds amounts, so this is a regression", target)
+    return True
+
+
+def _given_prior(parameters: Mapping[str, object]) -> float | None:
     if unknown := min(parameters.keys() - {"prior_variance", "n_jobs"}, default=None):
         raise InputError(
             f"The {CONFIDENCE_WEIGHTED} learner has no parameter {unknown!r}, only prior_variance "
             f"and n_jobs. Choose another learner with {option('model')}."
         )
     if "prior_variance" not in parameters:
-        return default_prior(is_regression=is_regression, is_text=_is_text(sample))
+        return None
     from widemargin.estimators.parameters import scale
 
     return scale("prior_variance", parameters["prior_variance"])
-
-
-def _is_text(sample: Inputs) -> bool:
-    return True
 
 
 def _update_rule(

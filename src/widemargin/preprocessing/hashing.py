@@ -4,7 +4,7 @@ A string is normalised and split into tokens, each of weight 1 + ln count. A tok
 counts as its shape, with all digits made equal, since a price or a telephone number seldom repeats.
 A number is encoded as the five nested intervals that contain it, from a factor of 16 down to one
 part in 500, so that any function of it can be learned at any scale. Each cell's features have a
-norm of 1.
+norm of 1, times any scale of its column.
 
 Feature indices depend only on Unicode's normal form, CRC-32, FNV-1a and integer arithmetic, so they
 are the same on every machine and in every version.
@@ -12,7 +12,8 @@ are the same on every machine and in every version.
 
 import zlib
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -45,9 +46,13 @@ class HashEncoder:
     unspaced_scripts: tuple[str, ...] = UNSPACED_SCRIPTS
     is_normalized: bool = True
     """If not, as in format 1, a string is only lower-cased, and its weights are divided by 4."""
+    scales: Mapping[str, float] = field(default_factory=dict)
+    """The factor of a column's features, if it is not 1."""
 
     def __post_init__(self) -> None:
         check_scripts(self.unspaced_scripts)
+        if not all(0 < scale <= 1 for scale in self.scales.values()):
+            raise ValueError("the scale of a hashed column must be above 0, and at most 1")
         has_distinct_columns = 0 < len(self.columns) == len(set(self.columns))
         if (
             not has_distinct_columns
@@ -108,7 +113,10 @@ class HashEncoder:
         if self.is_normalized:
             texts = normalize_texts(texts, "NFKC", lowercase=False)
         seed = _seed(column.name)
-        return hash_tokens(texts, seed, self.bits, self.unspaced_scripts, self.is_normalized)
+        features = hash_tokens(texts, seed, self.bits, self.unspaced_scripts, self.is_normalized)
+        if column.name in self.scales:
+            features.data *= self.scales[column.name]
+        return features
 
     def _hash_numbers(self, frame: pl.DataFrame) -> Sparse:
         values = frame.to_numpy().astype(np.float64, order="C") + 0.0  # turns −0 into 0
@@ -121,7 +129,8 @@ class HashEncoder:
         keys ^= keys >> np.uint64(32)
         keys *= _GOLDEN_RATIO_MULTIPLIER
         indices = keys >> np.uint64(64 - self.bits)
-        weights = np.full(keys.size, len(_DROPPED_BITS) ** -0.5, np.float32)
+        scales = np.repeat([self.scales.get(name, 1) for name in frame.columns], len(_DROPPED_BITS))
+        weights = np.tile((scales * len(_DROPPED_BITS) ** -0.5).astype(np.float32), frame.height)
         row_lengths = np.full(frame.height, frame.width * len(_DROPPED_BITS))
         return csr_from_rows(weights, indices.ravel(), row_lengths, self.n_features)
 

@@ -217,6 +217,8 @@ class HashingPreprocessor(Struct, frozen=True, tag="hashing"):
     token_weight: Literal["sublinear_l2", "sublinear_over_4"]
     """1 + ln count, divided by the norm of a string's weights, or by 4."""
     number_hash: Literal["five_nested_intervals"]
+    column_scales: dict[str, float]
+    """The factor of a column's features, if it is not 1."""
 
 
 class TablePreprocessor(Struct, frozen=True, tag="table"):
@@ -257,7 +259,7 @@ class CompactLinearPredictor(Struct, frozen=True, tag="compact_linear"):
     features: Indices
     is_nonzero: NDArray[np.uint8]
     """A bit for each of (n_outputs, len(features)) weights, as `numpy.packbits` gives them."""
-    nonzero_coef: Float64s
+    nonzero_coef: Reals
     intercept: Float64s
     n_features: int
 
@@ -481,10 +483,12 @@ class ConfidenceWeightedRule(Struct, frozen=True, tag="confidence_weighted"):
     """A feature that is not listed has prior_variance over this, or if 0 over its row's own."""
     class_counts: Float64s
     features: Indices
-    variances: Float64s
+    variances: Reals
     intercept_variance: float
     mean_error: float
     n_updates: int
+    run_class: int
+    run_chance: float
 
 
 class OnlineWeights(Struct, frozen=True):

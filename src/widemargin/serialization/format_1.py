@@ -260,7 +260,7 @@ def _preprocessor(encoder: object, scaling: object) -> Document | None:
             undecided="untyped_columns",
             bits="n_bits",
         )
-        return new | _HASHING_SETTINGS | {"type": "hashing"}
+        return new | _HASHING_SETTINGS | {"type": "hashing", "column_scales": {}}
     return _optional(_table_preprocessor, encoder)
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from widemargin.core.types import Integers, Matrix
+from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.serialization import file_schema as fs
 
 if TYPE_CHECKING:
@@ -22,6 +22,13 @@ def load_matrix(saved: fs.Matrix) -> Matrix:
 def dump_indices(indices: Integers) -> fs.Indices:
     """Return indices in the narrowest type that holds them."""
     return indices.astype(np.min_scalar_type(indices.max(initial=0)))
+
+
+def dump_reals(values: Floats) -> fs.Reals:
+    """Return numbers as float32 if that loses nothing."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return narrow if np.array_equal(narrow, values) else values
 
 
 def dump_csr(matrix: "csr_array[np.floating, tuple[int, int]]") -> fs.CsrMatrix:

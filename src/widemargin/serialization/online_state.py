@@ -14,7 +14,7 @@ from widemargin.online.weight_unit import WeightUnit
 from widemargin.online.weights import UpdateRule
 from widemargin.serialization import file_schema as fs
 from widemargin.serialization.container import reporting_damage
-from widemargin.serialization.matrices import dump_csr, dump_indices, load_csr
+from widemargin.serialization.matrices import dump_csr, dump_indices, dump_reals, load_csr
 from widemargin.serialization.online_model import (
     dump_online_model,
     dump_rule,
@@ -101,7 +101,8 @@ def _check_magnitudes(value: object) -> None:
 
 def _dump_rule(rule: UpdateRule | Confidence) -> fs.UpdateRule | fs.ConfidenceWeightedRule:
     if isinstance(rule, Confidence):
-        return fs.ConfidenceWeightedRule(**vars(rule) | {"features": dump_indices(rule.features)})
+        arrays = {"features": dump_indices(rule.features), "variances": dump_reals(rule.variances)}
+        return fs.ConfidenceWeightedRule(**vars(rule) | arrays)
     return dump_rule(rule)
 
 

@@ -15,7 +15,7 @@ from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
 from widemargin.serialization import file_schema as fs
 from widemargin.serialization.container import unsupported
-from widemargin.serialization.matrices import dump_indices, dump_matrix, load_matrix
+from widemargin.serialization.matrices import dump_indices, dump_matrix, dump_reals, load_matrix
 
 if TYPE_CHECKING:
     from widemargin.boosting.model import BoostedModel
@@ -85,7 +85,7 @@ def _dump_compact(model: CompactLinearModel) -> fs.CompactLinearPredictor:
     return fs.CompactLinearPredictor(
         features=dump_indices(model.features),
         is_nonzero=np.packbits(is_nonzero),
-        nonzero_coef=model.stored.coef[is_nonzero],
+        nonzero_coef=dump_reals(model.stored.coef[is_nonzero]),
         intercept=model.stored.intercept,
         n_features=model.n_features,
     )

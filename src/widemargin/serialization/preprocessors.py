@@ -185,6 +185,7 @@ def dump_hashing(encoder: "HashEncoder") -> fs.HashingPreprocessor:
         token_hash="fnv1a_crc32_salt",
         token_weight="sublinear_l2" if encoder.is_normalized else "sublinear_over_4",
         number_hash="five_nested_intervals",
+        column_scales=dict(encoder.scales),
     )
 
 
@@ -200,6 +201,7 @@ def load_hashing(saved: fs.HashingPreprocessor) -> "HashEncoder":
         bits=saved.n_bits,
         unspaced_scripts=saved.tokenizer.unspaced_scripts,
         is_normalized=is_normalized,
+        scales=saved.column_scales,
     )
 
 
