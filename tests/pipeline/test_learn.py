@@ -48,7 +48,7 @@ def test_sms(data_file, tmp_path):
     assert result.accuracy >= 0.975
 
 
-@pytest.mark.parametrize("learner", ["sgd", "perceptron", "winnow"])
+@pytest.mark.parametrize("learner", [None, "sgd", "perceptron", "winnow"])
 @pytest.mark.parametrize("stop", [1, 40, 170])
 def test_stopping_and_resuming_gives_the_same_bytes(loans, tmp_path, learner, stop):
     late = loans[:50].with_columns(outcome=pl.lit("awful"))
@@ -87,7 +87,7 @@ def test_a_stream_sorted_by_label_is_about_as_good_as_a_shuffled_one(noisy, tmp_
     assert ordered.accuracy > shuffled.accuracy - 0.04 > shuffled.baseline_accuracy
 
 
-@pytest.mark.parametrize("learner", ["linear-svm", "sgd", "perceptron", "winnow"])
+@pytest.mark.parametrize("learner", [None, "linear-svm", "sgd", "perceptron", "winnow"])
 def test_a_trained_model_continues_learning(loans, tmp_path, learner):
     trained = train(loans[:150], "outcome", model=learner)
     save(trained, tmp_path / "model.wm")
@@ -244,8 +244,10 @@ def test_a_sorted_stream_does_not_favour_its_last_class(noisy, tmp_path, n_class
 
 
 def test_a_target_that_is_not_classes_is_refused(loans, tmp_path):
-    with pytest.raises(InputError, match="regression, which needs train"):
-        learn(tmp_path / "model.wm", loans, "debt")
+    with pytest.raises(InputError, match="regression, so leave out model="):
+        learn(tmp_path / "model.wm", loans, "debt", model="perceptron")
+    with pytest.raises(InputError, match="amounts or classes"):
+        learn(tmp_path / "model.wm", loans, "age")
     learn(tmp_path / "model.wm", loans[:2], "outcome", bits=4)
     with pytest.raises(InputError, match="too many to be classes"):
         learn(tmp_path / "model.wm", loans.with_columns(outcome=pl.int_range(300).cast(pl.String)))
@@ -343,7 +345,14 @@ def test_n_jobs_is_honoured_in_the_first_run_and_in_later_ones(
         return take_steps(model, data, order, pool)
 
     monkeypatch.setattr(OnlineModel, "learn", spy)
-    learn(tmp_path / "model.wm", loans, "home", bits=8, parameters={"n_jobs": n_jobs})
+    learn(
+        tmp_path / "model.wm",
+        loans,
+        "home",
+        model="perceptron",
+        bits=8,
+        parameters={"n_jobs": n_jobs},
+    )
     learn(tmp_path / "model.wm", loans)
     assert set(workers) == {n_jobs}
     learn(tmp_path / "model.wm", loans, parameters={"n_jobs": 5})

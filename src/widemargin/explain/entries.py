@@ -12,6 +12,7 @@ from widemargin.explain.output import format_values, libsvm_feature_names
 from widemargin.explain.protocols import ExplainableModel
 from widemargin.explain.word_entries import attribute_to_words
 from widemargin.io.numerals import format_numbers
+from widemargin.preprocessing.characters import Normalization
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.preprocessing.terms import get_column
 from widemargin.preprocessing.tokenizer import Tokenizer, count_tokens
@@ -27,14 +28,17 @@ def named_entries(model: ExplainableModel, batch: ScoredBatch) -> Iterator[pl.Da
     Each entry has its "row", "feature" and number "x", and the "column" and "value" to show for it.
     """
     encoder = model.encoder
-    if isinstance(encoder, TableEncoder):
-        for term, features in encoder.text_features():
-            entries = _entries(batch.features[:, features])
-            entries = entries.with_columns(value=term.encoder.vocabulary.gather(entries["feature"]))
-            texts = get_column(batch.inputs, term.name, pl.String)
-            yield attribute_to_words(entries, term.encoder, texts).with_columns(
-                pl.col("feature") + features.start, column=pl.lit(term.name)
+    if isinstance(encoder, TableEncoder) and encoder.hashed:
+        # A word may have both a trained weight and a hashed one, which must be in one table.
+        trained = _text_entries(encoder, batch)
+        for name, own in zip(encoder.hashed.columns, trained, strict=True):
+            hashed = _hashed_entries(encoder.hashed, batch.inputs[name].cast(pl.String))
+            feature = pl.col("feature") + encoder.starts[-1]
+            yield pl.concat(
+                [own, hashed.with_columns(feature, column=pl.lit(name))], how="diagonal"
             )
+    elif isinstance(encoder, TableEncoder):
+        yield from _text_entries(encoder, batch)
     elif encoder is not None:
         for column in batch.inputs:
             entries = _hashed_entries(cast("HashEncoder", encoder), column)
@@ -44,6 +48,17 @@ def named_entries(model: ExplainableModel, batch: ScoredBatch) -> Iterator[pl.Da
         yield entries.with_columns(
             column=libsvm_feature_names(entries["feature"], model.schema.index_base),
             value=format_numbers(pl.Series(batch.inputs.data)),  # as in the file, before scaling
+        )
+
+
+def _text_entries(encoder: TableEncoder, batch: ScoredBatch) -> Iterator[pl.DataFrame]:
+    """Yield the entries of each text's vocabulary."""
+    for term, features in encoder.text_features():
+        entries = _entries(batch.features[:, features])
+        entries = entries.with_columns(value=term.encoder.vocabulary.gather(entries["feature"]))
+        texts = get_column(batch.inputs, term.name, pl.String)
+        yield attribute_to_words(entries, term.encoder, texts).with_columns(
+            pl.col("feature") + features.start, column=pl.lit(term.name)
         )
 
 
@@ -67,7 +82,8 @@ def _hashed_entries(encoder: "HashEncoder", column: pl.Series) -> pl.DataFrame:
         return entries.with_columns(value=format_values(column).gather(entries["row"]))
     matches = []
     first_row = 0
-    tokenizer = Tokenizer(normalization="NFC", unspaced_scripts=encoder.unspaced_scripts)
+    form: Normalization = "NFKC" if encoder.is_normalized else "NFC"
+    tokenizer = Tokenizer(normalization=form, unspaced_scripts=encoder.unspaced_scripts)
     for tokens, counts in count_tokens(column, tokenizer):
         occurrences = _entries(counts).select(pl.col("row") + first_row, token="feature")
         first_row += counts.shape[0]

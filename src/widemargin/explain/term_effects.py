@@ -91,6 +91,16 @@ class TermEffects:
         return names, self._scale * np.array(points)
 
     def token_points(self, term: TextTerm, features: slice) -> tuple[pl.Series, Floats]:
+        """Return a vocabulary's tokens and their points, with what `learn` has added to words."""
+        tokens, points = self._trained_points(term, features)
+        if self._table and self._table.hashed:
+            words = tokens.set(tokens.str.contains(" "), "").alias(term.name)
+            points += self._scale * self.ablation.additive_effects(
+                self._table.hashed_features(words)
+            )
+        return tokens, points
+
+    def _trained_points(self, term: TextTerm, features: slice) -> tuple[pl.Series, Floats]:
         """Return tokens, and the points of a text that consists of each alone."""
         encoder = term.encoder
         if encoder.is_char_ngram.any():  # only a linear model has them
@@ -102,15 +112,7 @@ class TermEffects:
             tokens = np.arange(term.n_features)
         else:
             tokens = np.sort(term.encoder.idf.argsort(kind="stable")[:MAX_PROBED_FEATURES])
-        names = term.encoder.vocabulary.gather(tokens)
-        points = self.unit_points(tokens + features.start)
-        if self._table and self._table.hashed:
-            # A piece of a word has no hashed feature of its own.
-            words = names.set(names.str.contains(r"\w\*|\*\w"), "").alias(term.name)
-            points += self._scale * self.ablation.additive_effects(
-                self._table.hashed_features(words)
-            )
-        return names, points
+        return term.encoder.vocabulary.gather(tokens), self.unit_points(tokens + features.start)
 
     def unit_points(self, features: Integers) -> Floats:
         """Return the points of adding 1 to each of some features."""

@@ -35,6 +35,7 @@ _NEGLIGIBLE_ODDS = 0.01  # of a mistake, relative to the share of the other clas
 _MIN_RIVAL_ODDS = 0.2  # against the likeliest wrong class
 _MIN_RUN_CHANCE = 1e-6
 _ONE_SIDED_MARGIN = 1.0
+_COMMON_SHARE = 0.8
 _N_BISECTIONS = 16
 _MAX_ERROR = 10.0  # in mean absolute errors
 _ERROR_WINDOW = 100
@@ -63,6 +64,8 @@ class Steps(NamedTuple):
     """Class codes, or numbers."""
     sample_weight: Floats
     order: Integers
+    ends_replay: NDArray[np.bool_]
+    """For each step, whether it replays a row of the same class as the latest new one."""
 
 
 class Settings(NamedTuple):
@@ -104,7 +107,7 @@ def take_steps(
         variance, prior = _score(weights, steps, i, settings, scores[position])
         y = steps.y[i]
         weight = steps.sample_weight[i]
-        if weight == 0:
+        if weight == 0 or (steps.ends_replay[position] and not _is_common(weights, int(y))):
             continue
         if len(weights.class_counts):
             size = _class_step(
@@ -118,6 +121,15 @@ def take_steps(
                 weights, steps, i, size, direction, weight * precision, prior, n_slots
             )
     return len(steps.order), n_slots
+
+
+@inline
+def _is_common(weights: Weights, code: int) -> bool:
+    """Return whether a class has long runs without being sorted.
+
+    The other classes' replays then come on top of their new rows, and its own restore the balance.
+    """
+    return bool(weights.class_counts[code] > _COMMON_SHARE * weights.class_counts.sum())
 
 
 @inline

@@ -159,12 +159,26 @@ class ConfidenceWeightedModel:
     def learn(self, batch: ReplayBatch, n_classes: int, pool: ThreadPool) -> Floats:
         """Take a batch's steps, and return each new row's scores from before its first."""
         y = batch.class_codes.astype(np.float64)
-        return self.train(batch.X, y, batch.sample_weight, batch.order)[batch.first_visits]
+        X, _, sample_weight, order, first_visits = batch
+        new_classes = y[order[first_visits]].repeat(np.diff(first_visits, append=len(order)))
+        ends_replay = y[order] == new_classes
+        ends_replay[first_visits] = False
+        return self._take_steps(X, y, sample_weight, order, ends_replay)[first_visits]
 
-    def train(self, X: csr_array, y: Floats, sample_weight: Floats, order: Integers) -> Floats:
-        """Take a step on each row in ``order``, and return its scores from before that step."""
+    def train(self, X: csr_array, y: Floats, sample_weight: Floats) -> Floats:
+        """Take a step on each row in turn, and return its scores from before that step."""
+        return self._take_steps(X, y, sample_weight, np.arange(len(y)), np.zeros(len(y), bool))
+
+    def _take_steps(
+        self,
+        X: csr_array,
+        y: Floats,
+        sample_weight: Floats,
+        order: Integers,
+        ends_replay: NDArray[np.bool_],
+    ) -> Floats:
         assert X.shape[1] <= self.n_features
-        steps = Steps(X.indptr, X.indices, X.data, y, sample_weight, order)
+        steps = Steps(X.indptr, X.indices, X.data, y, sample_weight, order, ends_replay)
         precision = precision_per_row(len(self._weights.class_counts))
         scores = np.empty((len(order), self.n_outputs))
         direction = np.empty(self.n_outputs)

@@ -50,7 +50,7 @@ class ProgressiveRegression:
         if weights is not None:
             sample_weight[is_learnt], self._weight_unit = self._weight_unit.divide(counted)
         is_untrained = not self._model.n_updates
-        scores = self._model.covering(rows).train(rows, y, sample_weight, np.arange(len(y)))
+        scores = self._model.covering(rows).train(rows, y, sample_weight)
         errors = (scores[:, 0] - y)[is_learnt]
         if is_untrained:
             errors[:1] = 0
