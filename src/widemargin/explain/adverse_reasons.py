@@ -118,7 +118,7 @@ def text_effects(table: TableEncoder, predictor: Model, batch: ScoredBatch) -> F
         emptied = csr_array(batch.features, copy=True)
         emptied.data[(emptied.indices >= features.start) & (emptied.indices < features.stop)] = 0
         if table.hashed:
-            emptied -= table.hashed_features(batch.inputs[table.texts[text].name])
+            emptied = emptied - table.hashed_features(batch.inputs[table.texts[text].name])
         emptied.eliminate_zeros()
         effects[:, text] = (batch.scores - predictor.scores(emptied))[:, 0]
     return effects

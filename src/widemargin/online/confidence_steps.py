@@ -36,6 +36,7 @@ _MIN_RIVAL_ODDS = 0.2  # against the likeliest wrong class
 _MIN_RUN_CHANCE = 1e-6
 _ONE_SIDED_MARGIN = 1.0
 _COMMON_SHARE = 0.8
+_MAX_GAIN = 6.0  # in log-odds, of one step
 _N_BISECTIONS = 16
 _MAX_ERROR = 10.0  # in mean absolute errors
 _ERROR_WINDOW = 100
@@ -193,7 +194,9 @@ def _class_step(
     if math.exp(-moderation * margin) < _NEGLIGIBLE_ODDS * (1 - counts[code] / total):
         return 0.0
     size = _implicit_step(moderation * margin, moderation**2 * variance, weight)
-    return moderation * size / settings.slope
+    # A label that the model firmly disputes may be wrong, so it takes up to three rows to prevail.
+    max_gain = max(weight, 1.0) * max(_MAX_GAIN, -2 / 3 * margin)
+    return min(moderation * size, max_gain / variance) / settings.slope
 
 
 @inline

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from widemargin.core.labels import Classes
 from widemargin.core.types import Floats
 from widemargin.drift.reference import draw_sample
 from widemargin.inference.model import TrainedModel
@@ -81,8 +82,8 @@ def with_confidence(
         return model
     n_rows = model.training.rows
     if isinstance(task, Classification):
-        counts = np.bincount(cv.y, cv.sample_weight, len(task.labels.names))
-        counts *= n_rows / counts.sum()
+        totals = Classes(cv.y, len(task.labels.names)).total_weights(cv.sample_weight)
+        counts = n_rows * totals / totals.sum()
         mean_error = 0.0
     else:
         counts = np.empty(0)
@@ -159,8 +160,8 @@ def _hashed_texts(table: TableEncoder) -> HashEncoder:
 def _hessian_diagonal(table: TableEncoder | None, sample: Inputs) -> tuple[Floats, float]:
     """Return the diagonal for one row of unit curvature, and the squared norm for the prior."""
     if table is None:
-        X = csr_array(sample, dtype=np.float64)
-        return _diagonal_bound(X), float(X.data @ X.data) / X.shape[0] or 1.0
+        assert not isinstance(sample, pl.DataFrame)
+        return _diagonal_bound(sample), float(sample.data @ sample.data) / sample.shape[0] or 1.0
     assert isinstance(sample, pl.DataFrame)
     diagonal = np.zeros(table.n_features)
     if table.n_tabular:

@@ -101,15 +101,19 @@ def _check_magnitudes(value: object) -> None:
 
 def _dump_rule(rule: UpdateRule | Confidence) -> fs.UpdateRule | fs.ConfidenceWeightedRule:
     if isinstance(rule, Confidence):
-        arrays = {"features": dump_indices(rule.features), "variances": dump_reals(rule.variances)}
-        return fs.ConfidenceWeightedRule(**vars(rule) | arrays)
+        return msgspec.structs.replace(
+            fs.ConfidenceWeightedRule(**vars(rule)),
+            features=dump_indices(rule.features),
+            variances=dump_reals(rule.variances),
+        )
     return dump_rule(rule)
 
 
 def _load_rule(saved: fs.UpdateRule | fs.ConfidenceWeightedRule) -> UpdateRule | Confidence:
     if isinstance(saved, fs.ConfidenceWeightedRule):
         fields = msgspec.structs.asdict(saved)
-        return Confidence(**fields | {"features": saved.features.astype(np.int64)})
+        fields["features"] = saved.features.astype(np.int64)
+        return Confidence(**fields)
     return load_rule(saved)
 
 

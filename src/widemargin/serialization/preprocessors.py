@@ -44,7 +44,7 @@ def dump_table(encoder: TableEncoder) -> fs.TablePreprocessor:
         texts=tuple(
             fs.TextTerm(text.name, dump_vectorizer(text.encoder)) for text in encoder.texts
         ),
-        hashed_texts=encoder.hashed and dump_hashing(encoder.hashed),
+        hashed_texts=dump_hashing(encoder.hashed) if encoder.hashed else None,
         dropped=tuple(fs.DroppedColumn(column.name, column.reason) for column in encoder.left_out),
     )
 
@@ -60,7 +60,7 @@ def load_table(saved: fs.TablePreprocessor) -> TableEncoder:
             TextTerm(text.column, load_vectorizer(text.vectorizer)) for text in saved.texts
         ),
         left_out=tuple(LeftOutColumn(column.name, column.reason) for column in saved.dropped),
-        hashed=saved.hashed_texts and load_hashing(saved.hashed_texts),
+        hashed=load_hashing(saved.hashed_texts) if saved.hashed_texts else None,
     )
 
 
