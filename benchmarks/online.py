@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from xopen import xopen
 
 import widemargin
-from benchmarks import commands, data
+from benchmarks import commands, data, feedback
 from benchmarks.harness import Contender, benchmark, close_to_best
 
 ALPHA = 1e-4
@@ -27,6 +27,7 @@ def run() -> None:
     warnings.simplefilter("ignore", ConvergenceWarning)
     benchmark_epochs("generated rows in the shape of RCV1", *data.rcv1_shaped(), (1, 5))
     _benchmark_stream()
+    feedback.run()
     _count_mistakes()
 
 

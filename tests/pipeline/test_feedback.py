@@ -80,9 +80,11 @@ def test_a_stray_label_does_not_shake_other_probabilities(trained, rows, unseen,
 
 
 def test_learning_the_rest_comes_close_to_training_on_all(trained, rows, unseen, path):
-    save(train(rows[:200], "y"), path)
-    learn(path, rows[200:])
-    assert load(path).evaluate(unseen).accuracy > trained.evaluate(unseen).accuracy - 0.03
+    first = train(rows[:200], "y")
+    for rest, tolerance in ((rows[200:], 0.03), (rows[200:].sort("y", maintain_order=True), 0.08)):
+        save(first, path)
+        learn(path, rest)
+        assert load(path).evaluate(unseen).accuracy > trained.evaluate(unseen).accuracy - tolerance
 
 
 def test_a_new_class_is_learnt_from_its_own_rows_alone(rows, unseen, path):

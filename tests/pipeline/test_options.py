@@ -75,6 +75,10 @@ def is_not_a_feature(validation):
     return is_honoured
 
 
+def intercept(model):
+    return getattr(model.predictor, "stored", model.predictor).intercept
+
+
 CASES = [
     ("target", Case("home", lambda model, _: model.schema.target == "home")),
     ("model", Case("logistic", lambda m, _: m.training.learner == "logistic", ("learn",))),
@@ -84,13 +88,12 @@ CASES = [
         Case(
             "regression",
             lambda model, _: model.task.name == "regression",
-            ("learn",),
             others={"target": "code"},
         ),
     ),
     (
         "parameters",
-        Case({"fit_intercept": False}, lambda model, _: not model.predictor.intercept.any()),
+        Case({"fit_intercept": False}, lambda model, _: not intercept(model).any()),
     ),
     (
         "parameters",

@@ -249,7 +249,7 @@ def _implicit_step(margin: float, variance: float, weight: float) -> float:
 def _regression_step(weights: Weights, error: float, weight: float, variance: float) -> float:
     """Return the size of a Kalman filter's step. Variances are in units of that of the noise."""
     scalars = weights.scalars
-    if scalars[N_UPDATES] == 0:
+    if scalars[N_UPDATES] == 0 and scalars[INTERCEPT_VARIANCE]:  # it starts at the first target
         weights.intercept[0] += error
         scalars[N_UPDATES] = 1
         return 0.0
@@ -257,9 +257,8 @@ def _regression_step(weights: Weights, error: float, weight: float, variance: fl
     limit = _MAX_ERROR * scalars[MEAN_ERROR] or math.inf
     error = max(-limit, min(error, limit))
     if error:
-        scalars[MEAN_ERROR] += (abs(error) - scalars[MEAN_ERROR]) / min(
-            scalars[N_UPDATES], _ERROR_WINDOW
-        )
+        n_errors = min(max(scalars[N_UPDATES], 1), _ERROR_WINDOW)
+        scalars[MEAN_ERROR] += (abs(error) - scalars[MEAN_ERROR]) / n_errors
     return error / (variance + 1 / weight)
 
 

@@ -15,6 +15,7 @@ from widemargin.linear.model import LinearModel
 from widemargin.numerics.memory import require
 from widemargin.numerics.threads import ThreadPool
 from widemargin.online.confidence_steps import (
+    INTERCEPT_VARIANCE,
     N_UPDATES,
     RUN_CLASS,
     UNSET,
@@ -148,6 +149,7 @@ class ConfidenceWeightedModel:
             _check_memory(len(table), n_classes)
             is_present = intercept != ABSENT_CLASS_SCORE
             handicap = min(math.log1p(weights.class_counts.mean()), _MAX_NEW_CLASS_HANDICAP)
+            handicap *= bool(weights.scalars[INTERCEPT_VARIANCE])  # or else there is no intercept
             mean = table[:, 1:].mean(axis=1, where=is_present)
             table = np.ascontiguousarray(np.insert(table, code + 1, mean, axis=1))
             intercept = np.insert(intercept, code, intercept[is_present].mean() - handicap / slope)

@@ -21,6 +21,9 @@ from widemargin.numerics.jit import jit
 from widemargin.numerics.shuffle import uniform_hash
 
 CAPACITY = 2048
+SMALL_CAPACITY = 512
+"""For rows with the hundreds of n-grams that a trained vocabulary finds in a text."""
+
 _MAX_RUN_WITHOUT_REPLAY = 32
 _MAX_REPLAYS = 16
 _REPLAYS_PER_CLASS = 2
@@ -41,7 +44,7 @@ class ReplayBatch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ReplayBuffer:
-    """A uniform sample of up to `CAPACITY` of the labelled rows of a stream."""
+    """A uniform sample of up to ``capacity`` of the labelled rows of a stream."""
 
     X: csr_array
     class_codes: Integers
@@ -53,9 +56,10 @@ class ReplayBuffer:
     last_class: int = -1
     run_length: int = 0
     """The number of consecutive rows, up to the latest, that have had ``last_class``."""
+    capacity: int = CAPACITY
 
     def __post_init__(self) -> None:
-        size = min(self.n_seen, CAPACITY)
+        size = min(self.n_seen, self.capacity)
         if (
             not isinstance(self.X, csr_array)
             or self.X.shape[0] != size
@@ -63,12 +67,15 @@ class ReplayBuffer:
             or self.sample_weight.shape != (size,)
         ):
             raise ValueError("the size of the replay buffer does not match its count of rows")
+        if not 0 < self.capacity <= CAPACITY:
+            raise ValueError("the capacity of the replay buffer is out of range")
         if not 0 <= self.run_length <= self.n_seen < 2**62 or not 0 < self.max_replays < 100:
             raise ValueError("the counts of the replay buffer are out of range")
 
     @classmethod
-    def empty(cls) -> "ReplayBuffer":
-        return cls(csr_array(np.empty((0, 1), np.float32)), np.arange(0), np.empty(0))
+    def empty(cls, capacity: int = CAPACITY) -> "ReplayBuffer":
+        no_rows = csr_array(np.empty((0, 1), np.float32))
+        return cls(no_rows, np.arange(0), np.empty(0), capacity=capacity)
 
     @property
     def is_replaying(self) -> bool:
@@ -89,7 +96,7 @@ class ReplayBuffer:
         all_codes = np.append(self.class_codes, class_codes)
         all_weights = np.append(self.sample_weight, sample_weight)
 
-        reservoir = np.arange(CAPACITY)
+        reservoir = np.arange(self.capacity)
         max_replays = min(self.max_replays, _REPLAYS_PER_CLASS * n_classes)
         order = np.empty((1 + max_replays) * X.shape[0], np.int64)
         first_visits = np.empty(X.shape[0], np.int64)
@@ -113,6 +120,7 @@ class ReplayBuffer:
             n_seen,
             last_class,
             run_length,
+            self.capacity,
         )
 
     def recoded(self, new_codes: Integers) -> "ReplayBuffer":

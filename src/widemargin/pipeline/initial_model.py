@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -100,9 +101,9 @@ def start_model(
 
     predictor: Model
     if name == CONFIDENCE_WEIGHTED:
-        prior = _given_prior(config.parameters)
+        prior, fit_intercept = _confidence_parameters(config.parameters)
         encoder, confidence = start(encoder, sample.inputs, prior, is_regression=is_regression)
-        state = OnlineState(confidence)
+        state = OnlineState(replace(confidence, intercept_variance=float(fit_intercept)))
         no_weights = LinearModel(np.empty((1, 0)), np.zeros(1))
         predictor = CompactLinearModel(no_weights, np.arange(0), n_features)
     else:
@@ -207,17 +208,21 @@ def _is_regression(config: TrainConfig, name: str, schema: Schema, labels: pl.Se
     return True
 
 
-def _given_prior(parameters: Mapping[str, object]) -> float | None:
-    if unknown := min(parameters.keys() - {"prior_variance", "n_jobs"}, default=None):
+def _confidence_parameters(parameters: Mapping[str, object]) -> tuple[float | None, bool]:
+    """Return ``prior_variance`` if it is given, and ``fit_intercept``."""
+    known = ("prior_variance", "fit_intercept", "n_jobs")
+    if unknown := min(parameters.keys() - known, default=None):
         raise InputError(
-            f"The {CONFIDENCE_WEIGHTED} learner has no parameter {unknown!r}, only prior_variance "
-            f"and n_jobs. Choose another learner with {option('model')}."
+            f"The {CONFIDENCE_WEIGHTED} learner has no parameter {unknown!r}, only "
+            f"{', '.join(known)}. Choose another learner with {option('model')}."
         )
-    if "prior_variance" not in parameters:
-        return None
-    from widemargin.estimators.parameters import scale
+    if parameters.keys() <= {"n_jobs"}:  # no need to wait for scikit-learn to load
+        return None, True
+    from widemargin.estimators.parameters import boolean, scale
 
-    return scale("prior_variance", parameters["prior_variance"])
+    prior = parameters.get("prior_variance")
+    fit_intercept = boolean("fit_intercept", parameters.get("fit_intercept", True))
+    return None if prior is None else scale("prior_variance", prior), fit_intercept
 
 
 def _update_rule(

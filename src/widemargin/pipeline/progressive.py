@@ -22,11 +22,12 @@ from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import ThreadPool
 from widemargin.online.confidence_weighted import Confidence, ConfidenceWeightedModel
 from widemargin.online.model import OnlineModel
-from widemargin.online.replay import ReplayBuffer
+from widemargin.online.replay import CAPACITY, SMALL_CAPACITY, ReplayBuffer
 from widemargin.online.stream_model import StreamModel
 from widemargin.online.weights import UpdateRule
 from widemargin.pipeline.confidence import resume
 from widemargin.pipeline.progressive_score import ProgressiveScore
+from widemargin.preprocessing.table import TableEncoder
 from widemargin.serialization.online_state import OnlineState
 from widemargin.tasks.base import Task
 from widemargin.tasks.calibration import Calibration, calibrate
@@ -85,7 +86,9 @@ class ProgressiveValidation:
         else:
             self._model = _stream_model(model, state.rule, state.online_model)
         self.initial_model = model
-        self._replay_buffer = state.replay_buffer or ReplayBuffer.empty()
+        has_vocabulary = isinstance(model.encoder, TableEncoder) and model.encoder.hashed
+        capacity = SMALL_CAPACITY if has_vocabulary else CAPACITY
+        self._replay_buffer = state.replay_buffer or ReplayBuffer.empty(capacity)
         # The margins of recent predictions, negative if wrong. None under a fixed calibration.
         self._recent_margins: Floats | None = state.margins
         self._check_replay_buffer()

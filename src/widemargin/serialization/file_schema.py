@@ -527,6 +527,7 @@ class ReplayBuffer(Struct, frozen=True):
     n_seen: int
     last_class: int
     run_length: int
+    capacity: int
 
 
 class WeightUnit(Struct, frozen=True):

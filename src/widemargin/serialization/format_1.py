@@ -493,6 +493,7 @@ def _replay_buffer(node: object) -> Document:
     return new | {
         "samples": _matrix(new["samples"]),
         "sample_weight": sample_weight,
+        "capacity": 2048,
         "max_replays": 1,
     }
 

@@ -126,6 +126,7 @@ def _dump_buffer(buffer: ReplayBuffer) -> fs.ReplayBuffer:
         n_seen=buffer.n_seen,
         last_class=buffer.last_class,
         run_length=buffer.run_length,
+        capacity=buffer.capacity,
     )
 
 
@@ -138,4 +139,5 @@ def _load_buffer(saved: fs.ReplayBuffer) -> ReplayBuffer:
         n_seen=saved.n_seen,
         last_class=saved.last_class,
         run_length=saved.run_length,
+        capacity=saved.capacity,
     )
