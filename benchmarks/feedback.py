@@ -117,6 +117,5 @@ def _add_class(label: str, rows: pl.DataFrame, test: pl.DataFrame, path: Path) -
     retrained = widemargin.train(pl.concat([old, new]), "y")
     for title, model in (("learnt", widemargin.load(path)), ("retrained", retrained)):
         recall = np.mean(model.predict(test.filter(y=label)) == label)
-        print(
-            f"- A new class, {title}: recall {recall:.3f}, accuracy {model.evaluate(test).accuracy:.3f}"
-        )
+        accuracy = model.evaluate(test).accuracy
+        print(f"- A new class, {title}: recall {recall:.3f}, accuracy {accuracy:.3f}")
