@@ -1,37 +1,66 @@
-"""Benchmarks on text: making features, and training from a file to a saved model."""
+"""Benchmarks on text: making features, and training a classifier beside scikit-learn and fastText.
 
-import pickle
-import shutil
-import subprocess
-import sys
+Everyone starts from rows in memory, in a process that has trained once, and tunes on the training
+rows alone. fastText is not charged for preparing its files. It autotunes for our time rounded up to
+whole seconds, and is then trained again on all the rows for free.
+"""
+
+import math
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import polars as pl
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 from xopen import xopen
 
 import widemargin
-from benchmarks import data
+from benchmarks import data, text_peers
 from benchmarks.harness import Contender, benchmark, close_to_best
 
-_SCRIPT = """
-import pickle, sys
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
+Split = tuple[pl.DataFrame, pl.DataFrame]
 
-labels, texts = zip(*(line.split("\\t", 1) for line in open(sys.argv[1], encoding="utf-8")))
-search = GridSearchCV(LinearSVC(), {"C": list(map(float, sys.argv[3:]))}, cv=5, n_jobs=-1)
-model = make_pipeline(TfidfVectorizer(sublinear_tf=True), search).fit(texts, labels)
-pickle.dump(model, open(sys.argv[2], "wb"))
-"""
+
+def _tsv(name: str, columns: tuple[str, str] = ("label", "text")) -> pl.DataFrame:
+    with xopen(data.PUBLIC / "text" / f"{name}.xz", encoding="utf-8", newline="\n") as file:
+        rows = [line.rstrip("\r\n").split("\t", 1) for line in file]
+    return pl.DataFrame(rows, list(columns), orient="row")
+
+
+def _csv(name: str, label: str, *texts: str, **options: Any) -> pl.DataFrame:
+    with xopen(data.PUBLIC / "text" / f"{name}.csv.xz", "rb") as file:
+        rows = pl.read_csv(file.read(), infer_schema=False, **options)
+    return rows.select(label=label, text=pl.concat_str(texts, separator=" ").fill_null(""))
+
+
+def _every_fifth(rows: pl.DataFrame) -> Split:
+    is_test = pl.int_range(pl.len()) % 5 == 4
+    return rows.filter(~is_test), rows.filter(is_test)
+
+
+SETS = {
+    "SMS": lambda: _every_fifth(_tsv("SMSSpamCollection")),
+    "AG News": lambda: _every_fifth(
+        _csv("ag_news_test", "a", "b", "c", has_header=False, new_columns=list("abc"))
+    ),
+    "waimai": lambda: _every_fifth(_csv("waimai_10k", "label", "review")),
+    "Shopping": lambda: _every_fifth(_csv("online_shopping_10_cats", "label", "review")),
+    "THUCNews": lambda: tuple(
+        _tsv(f"thucnews_titles_{part}.tsv", ("text", "label")) for part in ("dev", "test")
+    ),
+    "20 Newsgroups": lambda: (_tsv("20news_train.tsv"), _tsv("20news_test.tsv")),
+}
 
 
 def run() -> None:
-    labels, texts = _read("20news_train.tsv.xz")
+    _benchmark_features(_tsv("20news_train.tsv"))
+    benchmark_training(SETS)
+
+
+def _benchmark_features(rows: pl.DataFrame) -> None:
+    labels, texts = rows["label"].to_list(), rows["text"].to_list()
     contenders = [
         Contender("widemargin", lambda _: widemargin.TextFeatures().fit_transform(texts)),
         Contender("TfidfVectorizer", lambda _: TfidfVectorizer().fit_transform(texts)),
@@ -42,45 +71,41 @@ def run() -> None:
         return LinearSVC().fit(X[::2], labels[::2]).score(X[1::2], labels[1::2])
 
     benchmark(title, contenders, close_to_best("an SVM's accuracy", accuracy_of_features, 0.005), 5)
-    with TemporaryDirectory() as folder:
-        _benchmark_training(Path(folder))
 
 
-def _read(name: str) -> tuple[list[str], list[str]]:
-    """Return the labels and the texts of a public data set."""
-    with xopen(data.PUBLIC / "text" / name, encoding="utf-8") as file:
-        rows = [line.split("\t", 1) for line in file]
-    return [label for label, _ in rows], [text for _, text in rows]
+def benchmark_training(names: Iterable[str]) -> None:
+    """Train everyone on some of the sets."""
+    for name in names:
+        with TemporaryDirectory() as folder:
+            _compare(name, *SETS[name](), Path(folder))
 
 
-def _benchmark_training(folder: Path) -> None:
-    source = folder / "train.tsv"
-    ours = folder / "model.wm"
-    theirs = folder / "model.pickle"
-    with (
-        xopen(data.PUBLIC / "text" / "20news_train.tsv.xz", "rb") as compressed,
-        source.open("wb") as file,
-    ):
-        shutil.copyfileobj(compressed, file)
-    grid = [trial.parameters["C"] for trial in widemargin.train(source).training.trials]
-    labels, texts = _read("20news_test.tsv.xz")
+def _compare(name: str, train: pl.DataFrame, test: pl.DataFrame, folder: Path) -> None:
+    fasttext_train = text_peers.write_fasttext(train, folder / "train.txt")
+    fasttext_test = text_peers.write_fasttext(test, folder / "test.txt")
 
-    def python(*arguments: object) -> None:
-        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+    def accuracy(model: Any) -> float:
+        if isinstance(model, widemargin.TrainedModel):
+            return model.evaluate(test).accuracy
+        if hasattr(model, "score"):
+            return model.score(test["text"].to_list(), test["label"].to_numpy())
+        return model.test(fasttext_test)[1]
 
-    def train_ours(_: None) -> Path:
-        python("-m", "widemargin", "train", source, "-o", ours)
-        return ours
+    def judge(model: Any) -> tuple[str, bool]:
+        return f"test accuracy {accuracy(model):.4f}", True
 
-    def train_theirs(_: None) -> Path:
-        python("-c", _SCRIPT, source, theirs, *grid)
-        return theirs
-
-    def accuracy(model: Path) -> float:
-        if model == theirs:
-            return pickle.loads(model.read_bytes()).score(texts, labels)
-        return widemargin.load(model).evaluate(data.PUBLIC / "text" / "20news_test.tsv.xz").accuracy
-
-    contenders = [Contender("widemargin", train_ours), Contender("scikit-learn", train_theirs)]
-    title = f"20 Newsgroups from file to saved model, whole processes, {len(grid)} values of C"
-    benchmark(title, contenders, close_to_best("test accuracy", accuracy, 0.005), 3)
+    contenders = [
+        Contender("widemargin", lambda _: widemargin.train(train, "label")),
+        Contender(
+            "scikit-learn",
+            lambda _: text_peers.train_script(train),
+            warm_up=lambda: text_peers.train_script(train.sample(400, seed=0)),
+        ),
+        Contender("fastText", lambda _: text_peers.train_fasttext(fasttext_train)),
+    ]
+    seconds = math.ceil(benchmark(name, contenders, judge, 3)["widemargin"])
+    try:
+        quality, _ = judge(text_peers.autotune_fasttext(train, folder, seconds)(fasttext_train))
+    except RuntimeError as error:  # it had no time to train once
+        quality = str(error)
+    print(f"| fastText, autotuned | {seconds} | | | {quality} |", flush=True)

@@ -1,8 +1,9 @@
 """The linear learner for tables with text, which also chooses the terms and their weighting."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import cast
 
 import numpy as np
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Matrix
 from widemargin.estimators.linear import LinearClassifier, LinearEstimator
-from widemargin.estimators.parameters import one_of
+from widemargin.estimators.parameters import check_n_jobs, one_of
 from widemargin.inference.records import Trial
 from widemargin.model_selection import grids
 from widemargin.model_selection.learner import FitResult, TrainingSet
 from widemargin.model_selection.splits import N_FOLDS, Fold
 from widemargin.model_selection.tuner import HeldOutScorer, Params, Tuner
+from widemargin.numerics.threads import thread_pool
 from widemargin.pipeline.budget import read_budget
 from widemargin.pipeline.learners import BaseLearner, LinearLearner
 from widemargin.pipeline.text_features import (
@@ -93,15 +95,26 @@ class TextLearner(LinearLearner):
         return tuner
 
     def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
+        n_jobs = check_n_jobs(self.estimator.n_jobs)
+        template = self._fold_estimator()
+        # Threads take a class each, or with a single output a fold each.
+        by_fold = data.task.n_scores == 1 and len(folds) > 1
+        if by_fold:
+            template.set_params(n_jobs=1)
+
         @lru_cache(1)
-        def fold_fits(terms: str, weighting: str) -> list[Callable[[Params], Floats]]:
+        def fold_fits(terms: str, weighting: str) -> list[_FoldFit]:
             features = self._features(data, terms)
-            return [self._fold_fit(features, weighting, fold) for fold in folds]
+            with thread_pool(n_jobs) as pool:
+                return list(pool.map(partial(_FoldFit, template, features, weighting), folds))
 
         def score(grid: Sequence[Params]) -> Iterator[Floats]:
             for params in grid:
                 fits = fold_fits(params["terms"], params["weighting"])
-                yield np.vstack([fit(without_recipe(params)) for fit in fits])
+                refit = partial(_FoldFit.refit, params=without_recipe(params))
+                with thread_pool(n_jobs if by_fold else 1) as pool:
+                    scores = np.vstack(list(pool.map(refit, fits)))
+                yield scores
 
         return score
 
@@ -135,20 +148,24 @@ class TextLearner(LinearLearner):
         if is_tuned:
             grids.search_locally(tuner, "C", grids.GRID_FACTOR**0.5)
 
-    def _fold_fit(
-        self, features: TextFeatureSet, weighting: str, fold: Fold
-    ) -> Callable[[Params], Floats]:
-        """Return a function that refits a fold from its last fit, and scores its held-out rows."""
-        X, scales = features.for_training(fold.train_weight, weighting)
-        X_test = X[fold.test]
-        estimator = self._fold_estimator()
 
-        def fit(params: Params) -> Floats:
-            estimator.set_params(**params)
-            _fit_scaled(estimator, X, features.data.y, fold.train_weight, scales)
-            return estimator.model_.scores(X_test)
+class _FoldFit:
+    """A fold's own features and scales, and a copy of an unfitted estimator."""
 
-        return fit
+    def __init__(
+        self, estimator: LinearEstimator, features: TextFeatureSet, weighting: str, fold: Fold
+    ) -> None:
+        self._estimator = copy(estimator)
+        self._X, self._scales = features.for_training(fold.train_weight, weighting)
+        self._X_test = self._X[fold.test]
+        self._y = features.data.y
+        self._weights = fold.train_weight
+
+    def refit(self, params: Params) -> Floats:
+        """Fit a setting, from the last fit, and return the scores of the held-out rows."""
+        self._estimator.set_params(**params)
+        _fit_scaled(self._estimator, self._X, self._y, self._weights, self._scales)
+        return self._estimator.model_.scores(self._X_test)
 
 
 def without_recipe(params: Params) -> Params:

@@ -174,7 +174,7 @@ def _split_into_chunks(texts: pl.Series) -> Iterator[pl.Series]:
     n_bytes = int(ends[-1]) if len(ends) else 0
     n_threads = pl.thread_pool_size()
     chunks_per_thread = 1 + n_bytes // (n_threads * _CHUNK_BYTES)
-    n_chunks = min(n_threads * chunks_per_thread, 1 + 16 * n_bytes // _CHUNK_BYTES)
+    n_chunks = min(n_threads * chunks_per_thread, 1 + 64 * n_bytes // _CHUNK_BYTES)
     chunk_of_text = (ends - 1) * n_chunks // max(n_bytes, 1)
     boundaries = (np.flatnonzero(np.diff(chunk_of_text)) + 1).tolist()
     for start, stop in zip([0, *boundaries], [*boundaries, len(texts)], strict=True):
