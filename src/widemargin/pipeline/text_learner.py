@@ -34,6 +34,7 @@ _PLAIN_RECIPE = {"terms": "words", "weighting": "idf"}
 
 _DEFAULT_MEMORY = 4 << 30
 _SEARCH_WORK = 2**25  # stored values times outputs, over the folds that score one setting
+_MIN_PARALLEL_SIZE = 2**18  # stored values; with fewer, threads would mostly wait for the GIL
 _TUNING_TOL = 1e-2
 
 
@@ -97,15 +98,16 @@ class TextLearner(LinearLearner):
     def held_out_scorer(self, data: TrainingSet, folds: Sequence[Fold]) -> HeldOutScorer:
         n_jobs = check_n_jobs(self.estimator.n_jobs)
         template = self._fold_estimator()
+        is_large = data.X.size >= _MIN_PARALLEL_SIZE
         # Threads take a class each, or with a single output a fold each.
-        by_fold = data.task.n_scores == 1 and len(folds) > 1
+        by_fold = is_large and data.task.n_scores == 1 and len(folds) > 1
         if by_fold:
             template.set_params(n_jobs=1)
 
         @lru_cache(1)
         def fold_fits(terms: str, weighting: str) -> list[_FoldFit]:
             features = self._features(data, terms)
-            with thread_pool(n_jobs) as pool:
+            with thread_pool(n_jobs if is_large else 1) as pool:
                 return list(pool.map(partial(_FoldFit, template, features, weighting), folds))
 
         def score(grid: Sequence[Params]) -> Iterator[Floats]:

@@ -55,7 +55,8 @@ def calibrate(scores: Floats, codes: Integers, weights: Floats) -> tuple[Calibra
     centre = scores.mean(axis=0 if is_binary else 1, keepdims=True, where=is_real)
     centred = np.where(is_real, scores - centre, 0.0)
     std = float(centred.std(where=is_real)) or 1.0
-    standardised = _for_each_class(centred / std)
+    # In column order, sums over a few classes run along memory.
+    standardised = np.asfortranarray(_for_each_class(centred / std))
     floors = None if is_real.all() else np.where(is_real, 0.0, ABSENT_CLASS_SCORE)
     weights = weights / weights.mean()
 
