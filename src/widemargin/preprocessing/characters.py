@@ -66,7 +66,7 @@ def character_classes(unspaced_scripts: tuple[str, ...]) -> bytes:
     classes = np.full(sys.maxunicode + 1, SYMBOL, np.uint8)
     codes = (np.arange(*bounds, dtype="<u4") for bounds in _ASSIGNED_RANGES)
     characters = pl.Series([block.tobytes().decode("utf-32-le") for block in codes])
-    patterns = {SPACE: r"\s", WORD: r"\w", UNSPACED: script_pattern(unspaced_scripts)}
+    patterns = {WORD: r"\w", UNSPACED: script_pattern(unspaced_scripts), SPACE: r"\s"}
     for kind, pattern in patterns.items():
         for run in characters.str.extract_all(f"{pattern}+").explode(empty_as_null=False):
             classes[ord(run[0]) : ord(run[-1]) + 1] = kind
