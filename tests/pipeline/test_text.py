@@ -116,6 +116,16 @@ def test_reasons_are_whole_words_and_pairs_that_sum_to_the_score():
     assert not model.explain()["value"].str.contains(r"\*").any()
 
 
+def test_latin_words_amid_chinese_are_split_for_the_model_and_whole_in_reasons(tmp_path):
+    texts = [f"今天我们一起来看看{['nba', 'ipo'][row % 2]}{row}的新闻" for row in range(100)]
+    data = pl.DataFrame({"text": texts, "label": ["sport", "stocks"] * 50})
+    widemargin.save(train(data, target="label"), tmp_path / "model.wm")
+    new = pl.DataFrame({"text": ["看看WNBA的新闻"]})
+    reasons = widemargin.load(tmp_path / "model.wm").explain(new)
+    assert reasons.select("prediction", "value").row(0) == ("sport", "wnba")
+    assert reasons["points"].sum() == pytest.approx(reasons["score"][0], rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

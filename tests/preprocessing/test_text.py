@@ -125,6 +125,7 @@ tokenizers = st.builds(
     st.none() | ngram_ranges(2),
     st.sampled_from(["NFC", "NFKC"]),
     st.booleans(),
+    st.sampled_from([tokenizer.UNSPACED_SCRIPTS, ("Han", *tokenizer.EMBEDDED_SCRIPTS)]),
 )
 
 

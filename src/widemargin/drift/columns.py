@@ -151,7 +151,7 @@ class WordBins:
 
     @classmethod
     def fit(cls, term: TextTerm, frame: pl.DataFrame) -> Self:
-        scripts = term.encoder.tokenizer.unspaced_scripts
+        scripts = term.encoder.tokenizer.whole_words.unspaced_scripts
         totals, n_empty = _count_words(frame[term.name], scripts)
         top = totals.top_k(_N_WORDS, by=["count", "word"]).sort("word")
         n_words = float(totals["count"].sum())

@@ -1,13 +1,13 @@
 """Attribute the character n-grams of texts to the words that they come from."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
 from widemargin.preprocessing.strings import find_sorted
 from widemargin.preprocessing.text import TextEncoder
 from widemargin.preprocessing.tokenizer import TokenCounts, count_tokens
+
+_PART_OF_EMBEDDED_WORD = r"^[\w&&[\p{Latin}\p{Common}]]+$"
 
 
 def attribute_to_words(
@@ -17,19 +17,20 @@ def attribute_to_words(
 
     Each gets a share for each time that it has the n-gram, and becomes the entry's "value".
     """
-    if encoder.tokenizer.char_ngram_range is None:
+    is_ngram = encoder.is_char_ngram[entries["feature"].to_numpy()]
+    if encoder.tokenizer.splits_embedded_words:
+        is_ngram |= entries["value"].str.contains(_PART_OF_EMBEDDED_WORD).to_numpy()
+    if not is_ngram.any():
         return entries
-    of_words = replace(encoder.tokenizer, word_ngram_range=(1, 1))
-    words = _occurrences(count_tokens(texts, replace(of_words, char_ngram_range=None)))
+    words = _occurrences(count_tokens(texts, encoder.tokenizer.whole_words))
     distinct = words["value"].unique()
-    ngrams = _occurrences(count_tokens(distinct, of_words))
+    ngrams = _occurrences(count_tokens(distinct, encoder.tokenizer))
     ngrams = ngrams.select(
         feature=find_sorted(ngrams["value"], encoder.vocabulary).astype(np.int64),
         value=distinct.gather(ngrams["row"]),
         repeats="count",
     )
     shares = words.join(ngrams, "value", maintain_order="left")
-    is_ngram = encoder.is_char_ngram[entries["feature"].to_numpy()]
     count = pl.col("count") * pl.col("repeats")
     shared = (
         shares.join(

@@ -28,7 +28,8 @@ def with_sample_statistics(
     has_event = isinstance(model.task, Classification) and model.task.event is not None
     scores = []
     effects = []
-    for batch in model.transform_and_score([Batch(sample, None)], Counter()):
+    scored = draw_sample(sample, is_slow_to_score=True) if _has_char_ngrams(model) else sample
+    for batch in model.transform_and_score([Batch(scored, None)], Counter()):
         scores.append(batch.scores)
         if has_event and isinstance(model.encoder, TableEncoder):
             effects.append(text_effects(model.encoder, model.predictor, batch))
@@ -40,3 +41,8 @@ def with_sample_statistics(
         training=replace(model.training, text_means=tuple(text_means)),
         drift_reference=DriftReference.fit(model.encoder, sample, score),
     )
+
+
+def _has_char_ngrams(model: TrainedModel) -> bool:
+    texts = model.encoder.texts if isinstance(model.encoder, TableEncoder) else ()
+    return any(text.encoder.tokenizer.char_ngram_range for text in texts)

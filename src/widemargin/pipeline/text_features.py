@@ -21,7 +21,13 @@ from widemargin.preprocessing.text import (
     document_frequencies,
     text_encoder_from_frequencies,
 )
-from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS, WORDS, Tokenizer, count_tokens
+from widemargin.preprocessing.tokenizer import (
+    EMBEDDED_SCRIPTS,
+    UNSPACED_SCRIPTS,
+    WORDS,
+    Tokenizer,
+    count_tokens,
+)
 
 TOKENIZERS = {
     "words": WORDS,
@@ -29,6 +35,11 @@ TOKENIZERS = {
     "characters": Tokenizer((1, 2), (1, 3), (3, 5)),
 }
 """By the values of the parameter ``terms``. Each has the terms of those before it."""
+
+_UNSPACED_CHARACTERS = Tokenizer(
+    (1, 2), (1, 3), unspaced_scripts=UNSPACED_SCRIPTS + EMBEDDED_SCRIPTS
+)
+"""The "characters" of a text that is mostly unspaced: n-grams run through all but white space."""
 
 WEIGHTINGS = ("idf+naive-bayes", "naive-bayes", "idf")
 """The values of the parameter ``weighting``, in the order in which they are tried."""
@@ -44,9 +55,12 @@ def terms_worth_trying(table: Table, memory: int) -> list[str]:
     """Return the choices of terms that may help, and whose features fit in some bytes."""
     columns = [table.frame[text.name] for text in table.encoder.texts]
     n_bytes = sum(map(_count_bytes, columns))
+    if all(map(_is_unspaced, columns)):  # its characters are as few as its pairs, and do better
+        return (
+            ["words", "characters"] if _MEMORY_PER_BYTE["pairs"] * n_bytes <= memory else ["words"]
+        )
     names = [name for name in TOKENIZERS if _MEMORY_PER_BYTE[name] * n_bytes <= memory]
-    has_short_words = any(map(_suits_characters, columns))
-    return [name for name in names if name != "characters" or has_short_words]
+    return [name for name in names if name != "characters" or any(map(_is_short, columns))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,15 +99,16 @@ class TextFeatureSet:
         frame = data.table.frame
         encoder = data.table.encoder
         texts = [frame[text.name] for text in encoder.texts]
-        # Character n-grams go only to the columns that suit them, unless none does.
-        is_suited = [terms != "characters" or _suits_characters(column) for column in texts]
+        has_short = any(map(_is_short, texts))
         columns = []
-        for (text, features), suits in zip(encoder.text_features(), is_suited, strict=True):
+        for text, features in encoder.text_features():
             column = frame[text.name]
             n_bytes = max(_SMALL_MODEL_BYTES // len(texts), _count_bytes(column))
             max_terms = n_bytes // (_BYTES_PER_TERM + 8 * data.task.n_scores)
             X = csr_array(data.X if len(encoder.names) == 1 else data.X[:, features])
-            tokenizer = TOKENIZERS[terms if suits or not any(is_suited) else "pairs"]
+            # Beside a short text, a long one does without character n-grams.
+            is_spared = terms == "characters" and has_short and not _is_short(column)
+            tokenizer = _choose_tokenizer(column, "pairs" if is_spared else terms)
             columns.append(_fit_column(column, _TextColumn(text, X, 1), tokenizer, max_terms))
         return cls(data, replace(encoder, texts=tuple(column.term for column in columns)), columns)
 
@@ -168,10 +183,17 @@ def _count_bytes(texts: pl.Series) -> int:
     return int(texts.str.len_bytes().cast(pl.Int64).sum())
 
 
-def _suits_characters(texts: pl.Series) -> bool:
-    """Whether the texts are short, and mostly in scripts that have spaces between words."""
-    if _count_bytes(texts) > _MAX_MEAN_BYTES_FOR_CHARACTERS * len(texts):
-        return False
+def _choose_tokenizer(texts: pl.Series, terms: str) -> Tokenizer:
+    is_by_character = terms == "characters" and _is_unspaced(texts)
+    return _UNSPACED_CHARACTERS if is_by_character else TOKENIZERS[terms]
+
+
+def _is_short(texts: pl.Series) -> bool:
+    return _count_bytes(texts) <= _MAX_MEAN_BYTES_FOR_CHARACTERS * len(texts)
+
+
+def _is_unspaced(texts: pl.Series) -> bool:
+    """Whether most characters are of scripts that put no spaces between words."""
     sample = texts.gather_every(1 + len(texts) // 1000)
     n_unspaced = sample.str.count_matches(script_pattern(UNSPACED_SCRIPTS)).sum()
-    return bool(4 * n_unspaced < sample.str.len_chars().sum())
+    return bool(2 * n_unspaced > sample.str.len_chars().sum())

@@ -51,6 +51,9 @@ for each. Saved models depend on these ranges, so they must never change."""
 
 UNSPACED_SCRIPTS = tuple(UNSPACED_RANGES)
 
+EMBEDDED_SCRIPTS = ("Common", "Latin")
+"""Digits, punctuation and Latin letters, which amid an unspaced script may be split as it is."""
+
 NgramRange: TypeAlias = tuple[int, int]
 """The least and the greatest n."""
 
@@ -90,12 +93,30 @@ class Tokenizer:
     unspaced_scripts: tuple[str, ...] = UNSPACED_SCRIPTS
 
     def __post_init__(self) -> None:
-        check_scripts(self.unspaced_scripts)
+        check_scripts(self._native_scripts)
         least = {"word_ngram_range": 1, "unspaced_ngram_range": 1, "char_ngram_range": 2}
         for name, smallest in least.items():
             sizes = getattr(self, name)
             if sizes is not None and not smallest <= sizes[0] <= sizes[1] <= MAX_NGRAM:
                 raise ValueError(f"this release has no tokeniser with {name}={sizes!r}")
+
+    @property
+    def splits_embedded_words(self) -> bool:
+        """Whether Latin words and numbers are taken character by character."""
+        return self._native_scripts != self.unspaced_scripts
+
+    @property
+    def whole_words(self) -> "Tokenizer":
+        """The tokeniser of single words, in the same normal form."""
+        return Tokenizer(
+            normalization=self.normalization,
+            lowercase=self.lowercase,
+            unspaced_scripts=self._native_scripts,
+        )
+
+    @property
+    def _native_scripts(self) -> tuple[str, ...]:
+        return tuple(name for name in self.unspaced_scripts if name not in EMBEDDED_SCRIPTS)
 
     def terms(self, text: str) -> list[str]:
         """Return the terms of one text, with repeats. Only a process's first call uses Polars."""
