@@ -198,7 +198,7 @@ def learn(
     ignore
         A column to keep out of a new model. May be repeated.
     bits
-        A new model hashes a table into 2^BITS features. The default is 18.
+        A new model hashes a table into 2^BITS features. The default is 20.
     map_label
         OLD=NEW renames a label, and OLD= predicts its rows without learning. May be repeated.
     checkpoint

@@ -28,15 +28,15 @@ N_UPDATES = 2
 RUN_CLASS = 3  # that of the latest step
 RUN_CHANCE = 4  # of so many steps in a row on that class, given its share of all
 
-_CLASS_PRECISION = 0.03
+_CLASS_PRECISION = 0.02
+_LARGE_STEP_PRECISION = 7.0  # times as much again, for a step of the largest usual gain
 _REGRESSION_PRECISION = 0.3
-_MODERATION = 0.015  # an uncertain margin counts for less, as in MacKay's moderated outputs
-_NEGLIGIBLE_ODDS = 0.01  # of a mistake, relative to the share of the other classes
+_NEGLIGIBLE_ODDS = 0.02  # of a mistake, relative to the share of the other classes
 _MIN_RIVAL_ODDS = 0.2  # against the likeliest wrong class
 _MIN_RUN_CHANCE = 1e-6
 _ONE_SIDED_MARGIN = 1.0
 _COMMON_SHARE = 0.8
-_MAX_GAIN = 6.0  # in log-odds, of one step
+_MAX_GAIN = 5.0  # in log-odds, of one step
 _N_BISECTIONS = 16
 _MAX_ERROR = 10.0  # in mean absolute errors
 _ERROR_WINDOW = 100
@@ -111,13 +111,15 @@ def take_steps(
         if weight == 0 or (steps.ends_replay[position] and not _is_common(weights, int(y))):
             continue
         if len(weights.class_counts):
-            size = _class_step(
+            size, gain = _class_step(
                 weights, int(y), weight, settings, scores[position], variance, direction
             )
         else:
             size = _regression_step(weights, y - scores[position, 0], weight, variance)
             direction[0] = 1.0
+            gain = 0.0
         if size:
+            weight *= 1 + _LARGE_STEP_PRECISION * (gain / _MAX_GAIN) ** 2  # as in AdaGrad
             n_slots = _update(
                 weights, steps, i, size, direction, weight * precision, prior, n_slots
             )
@@ -165,12 +167,12 @@ def _class_step(
     scores: Floats,
     variance: float,
     direction: Floats,
-) -> float:
-    """Write the direction of a row's step among the outputs, and return its size, or 0 for none."""
+) -> tuple[float, float]:
+    """Write the direction of a row's step. Return its size, or 0, and its gain in log-odds."""
     counts = weights.class_counts
     counts[code] += weight
     if len(counts) == 1:
-        return 0.0
+        return 0.0, 0.0
     total = counts.sum()
     is_one_sided = _extend_run(weights.scalars, code, counts[code] / total)
     if len(counts) == 2:  # the one output is the difference between two classes' scores
@@ -180,23 +182,22 @@ def _class_step(
         variance *= 2
     else:
         margin = _margin_over_rivals(scores, code, settings.slope, direction)
-        gain = 0.0
+        norm = 0.0
         for k in range(len(counts)):
             # A class with few rows is less certain. But one row may be a slip of the hand.
             uncertainty = max(min(total / len(counts) / (counts[k] + 1), counts[k]), 1.0)
             uncertainty = 1.0 if is_one_sided else uncertainty
-            gain += uncertainty * direction[k] ** 2
+            norm += uncertainty * direction[k] ** 2
             direction[k] *= uncertainty
-        variance *= gain
+        variance *= norm
     if is_one_sided and margin > _ONE_SIDED_MARGIN:
-        return 0.0
-    moderation = 1 / math.sqrt(1 + _MODERATION * variance)
-    if math.exp(-moderation * margin) < _NEGLIGIBLE_ODDS * (1 - counts[code] / total):
-        return 0.0
-    size = _implicit_step(moderation * margin, moderation**2 * variance, weight)
+        return 0.0, 0.0
+    if math.exp(-margin) < _NEGLIGIBLE_ODDS * (1 - counts[code] / total):
+        return 0.0, 0.0
     # A label that the model firmly disputes may be wrong, so it takes up to three rows to prevail.
     max_gain = max(weight, 1.0) * max(_MAX_GAIN, -2 / 3 * margin)
-    return min(moderation * size, max_gain / variance) / settings.slope
+    size = min(_implicit_step(margin, variance, weight), max_gain / variance)
+    return size / settings.slope, size * variance
 
 
 @inline

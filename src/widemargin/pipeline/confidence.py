@@ -36,12 +36,13 @@ from widemargin.tasks.regression import Regression
 CONFIDENCE_WEIGHTED = "confidence-weighted"
 
 # The prior variance of a row's score: in log-odds, or relative to the noise of a regression.
-_TEXT_PRIOR = 300.0  # wide, since words are many and rare
+_TEXT_PRIOR = 200.0  # wide, since words are many and rare
 _LIBSVM_PRIOR = 30.0
 _TABLE_PRIOR = 1.5
 _REGRESSION_PRIOR = 1.0
 
 _MIN_TEXT_WORDS = 3
+_TABLE_CURVATURE = 3.0  # relative to a text's, since a table's probabilities are less extreme
 _MAX_CELLS = 2**21
 _MIN_ROWS = 50
 
@@ -169,7 +170,8 @@ def _hessian_diagonal(table: TableEncoder | None, sample: Inputs) -> tuple[Float
         rows = sample.gather_every(1 + len(sample) // max(_MAX_CELLS // n_tabular, _MIN_ROWS))
         X = csr_hstack(terms.transform_sparse(rows) for _, terms in table.tabular)
         # The sample may lack a rare level, so each feature counts as if it had one more row.
-        diagonal[:n_tabular] = _diagonal_bound(X.astype(np.float64)) + 1 / len(rows)
+        diagonal[:n_tabular] = _TABLE_CURVATURE * _diagonal_bound(X.astype(np.float64))
+        diagonal[:n_tabular] += 1 / len(rows)
     if not table.texts:
         return diagonal, float(table.n_tabular)
     words = _hashed_texts(table).transform(sample)

@@ -25,7 +25,7 @@ from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_hstack
 from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS, check_scripts
 from widemargin.preprocessing.unseen import Unseen
 
-DEFAULT_BITS = 18
+DEFAULT_BITS = 20
 MAX_BITS = 28
 
 # The low bits of a float64 that are dropped for each interval. Its mantissa has 52.
