@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.svm import SVC as SVC
     from widemargin.estimators.svm import SVR as SVR
     from widemargin.estimators.threshold_network import ThresholdNetwork as ThresholdNetwork
+    from widemargin.exporters.export import export as export
     from widemargin.inference.model import TrainedModel as TrainedModel
     from widemargin.pipeline.learn import learn as learn
     from widemargin.pipeline.train import train as train
@@ -66,6 +67,7 @@ _HOMES = {
     "TrainedModel": "inference.model",
     "Winnow": "estimators.perceptron",
     "animate_updates": "report.boundary",
+    "export": "exporters.export",
     "grid_search": "estimators.grid_search",
     "learn": "pipeline.learn",
     "load": "serialization.persistence",

@@ -36,8 +36,9 @@ app.command(model_commands.evaluate, sort_key=3)
 app.command(model_commands.explain, sort_key=4)
 app.command(model_commands.report, sort_key=5)
 app.command(model_commands.drift, sort_key=6)
-app.command(training_commands.learn, sort_key=7)
-app.command(training_commands.compile_ahead, name="compile", sort_key=8)
+app.command(model_commands.export, sort_key=7)
+app.command(training_commands.learn, sort_key=8)
+app.command(training_commands.compile_ahead, name="compile", sort_key=9)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

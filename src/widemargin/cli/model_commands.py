@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import widemargin
 from widemargin.cli import parsing, terminal
@@ -254,6 +254,40 @@ def report(
         print_json(metrics)
     else:
         terminal.print_fields([("Rows", f"{metrics.rows:,}"), ("Saved", str(output))])
+
+
+def export(
+    model: Path,
+    /,
+    *,
+    format: Literal["sql", "onnx"] = "sql",
+    output: Annotated[Path | None, OUTPUT] = None,
+    dialect: str | None = None,
+    table: str | None = None,
+    keep: Keep = None,
+    cost: Cost = None,
+) -> None:
+    """Write a model as a SQL query or an ONNX graph, to predict without Python.
+
+    Parameters
+    ----------
+    model
+        A model of a table that train saved.
+    format
+        What to write.
+    output
+        Where to write, instead of standard output.
+    dialect
+        For SQL: duckdb, which is the default, sqlite, postgres, or another of SQLGlot's dialects.
+    table
+        For SQL: the table or view that the query reads, by default input.
+    """
+    parsing.check_output(output, model)
+    exported = widemargin.export(
+        _load(model, cost), output, format=format, dialect=dialect, table=table, keep=keep or ()
+    )
+    if output is None:
+        sys.stdout.buffer.write(exported.encode() if isinstance(exported, str) else exported)
 
 
 def _load(path: Path, cost: list[str] | None) -> "TrainedModel":

@@ -28,8 +28,8 @@ from widemargin.preprocessing.sparse import Sparse, csr_from_dense, csr_from_row
 from widemargin.preprocessing.stacking import blocks
 from widemargin.preprocessing.terms import Probes, get_numbers, spell_number
 
-# In training ranges. It keeps the features finite.
-_MAX_EXTRAPOLATION = 1e6
+MAX_EXTRAPOLATION = 1e6
+"""In training ranges. It keeps the features finite."""
 
 
 class NumericTerms(NumericColumns):
@@ -42,7 +42,7 @@ class NumericTerms(NumericColumns):
             widths = subset._widths[members]
             excess = excess.repeat(widths)
             sides = (excess > 0).astype(np.intp)
-            slopes = subset._trends()[sides, entries_of_runs(subset.starts, members)]
+            slopes = subset.trends()[sides, entries_of_runs(subset.starts, members)]
             columns = entries_of_runs(self.starts, terms[members])
             features[rows.repeat(widths), columns] += slopes * excess
 
@@ -74,7 +74,7 @@ class NumericTerms(NumericColumns):
                 scores[term] += heights[ramps] + rises[:, None] * steps[ramps]
         for terms, subset, members, rows, excess in self._find_outside(values):
             own_weights = weights[entries_of_runs(self.starts, terms)]
-            slopes = run_sums(subset._trends().T[:, :, None] * own_weights[:, None], subset.starts)
+            slopes = run_sums(subset.trends().T[:, :, None] * own_weights[:, None], subset.starts)
             sides = (excess > 0).astype(np.intp)
             scores[terms[members], rows] += slopes[members, sides] * excess[:, None]
         return scores
@@ -212,10 +212,10 @@ class NumericTerms(NumericColumns):
             with np.errstate(over="ignore"):
                 excess = outside - outside.clip(minima[terms], maxima[terms])
                 excess /= maxima[terms] - minima[terms]
-            excess = excess.clip(-_MAX_EXTRAPOLATION, _MAX_EXTRAPOLATION)
+            excess = excess.clip(-MAX_EXTRAPOLATION, MAX_EXTRAPOLATION)
             yield affected[block], self[affected[block]], members, rows, excess
 
-    def _trends(self) -> Floats:
+    def trends(self) -> Floats:
         """Return each feature's rise per training range, in the lower and in the upper values."""
         minima, maxima = self._ranges
         centres = (minima + maxima) / 2

@@ -1,0 +1,62 @@
+"""`export`, which writes a trained model in another format."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from widemargin.core.exceptions import InputError
+from widemargin.core.fork import check_polars_works
+from widemargin.core.options import option
+from widemargin.inference.model import Columns, TrainedModel, as_columns
+from widemargin.io.atomic import replacing
+
+
+def export(
+    model: TrainedModel,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    format: Literal["sql", "onnx"] = "sql",
+    dialect: str | None = None,
+    table: str | None = None,
+    keep: Columns = (),
+) -> str | bytes:
+    """Return a model as the text of a SQL query or the bytes of an ONNX graph.
+
+    Parameters
+    ----------
+    model : TrainedModel
+        A model of a table of numbers and categories.
+    path : path, optional
+        Where to write the result as well.
+    format : {"sql", "onnx"}
+        The options below are for SQL.
+    dialect : str, default "duckdb"
+        "duckdb", "sqlite", "postgres", or another of SQLGlot's dialects.
+    table : str, default "input"
+        The table or view that the query reads, such as "loans" or "risk.loans".
+    keep : str, int or a list of them
+        Columns of the table to copy to the output.
+    """
+    if not isinstance(model, TrainedModel):
+        raise InputError(f"export takes a model from train or load, not a {type(model).__name__}.")
+    check_polars_works()
+    exported: str | bytes
+    if format == "sql":
+        with _needing_extra():
+            from widemargin.exporters.sql.query import to_sql
+        exported = to_sql(model, dialect, table, as_columns(keep))
+    else:
+        raise InputError(f"{option('format')} takes sql or onnx, not {format!r}.")
+    if path is not None:
+        with replacing(path) as file:
+            file.write(exported.encode() if isinstance(exported, str) else exported)
+    return exported
+
+
+@contextmanager
+def _needing_extra() -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(f"Export needs {error.name}: pip install 'widemargin[export]'") from error
