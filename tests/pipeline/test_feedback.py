@@ -87,6 +87,21 @@ def test_learning_the_rest_comes_close_to_training_on_all(trained, rows, unseen,
         assert load(path).evaluate(unseen).accuracy > trained.evaluate(unseen).accuracy - tolerance
 
 
+def test_trained_words_decay_with_their_share_of_the_rows_of_every_class(rows, path):
+    first = train(rows[:200], "y")
+    n_terms = first.predictor.n_features
+
+    def remaining(stream):
+        save(first, path)
+        learn(path, stream)
+        predictor = load(path).predictor
+        coef = predictor.stored.coef[:, predictor.features < n_terms]
+        return np.linalg.norm(coef) / np.linalg.norm(first.predictor.coef)
+
+    assert remaining(rows[200:]) == pytest.approx((200 / len(rows)) ** 0.5, rel=0.2)
+    assert remaining(rows.filter(y="sport")) == pytest.approx(1)
+
+
 def test_a_new_class_is_learnt_from_its_own_rows_alone(rows, unseen, path):
     old, new = rows.filter(pl.col("y") != "sport"), rows.filter(y="sport")[:260]
     retrained = train(pl.concat([old, new]), "y")

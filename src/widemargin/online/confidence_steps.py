@@ -40,6 +40,7 @@ _MAX_GAIN = 5.0  # in log-odds, of one step
 _N_BISECTIONS = 16
 _MAX_ERROR = 10.0  # in mean absolute errors
 _ERROR_WINDOW = 100
+_DECAY_GROWTH = 1.05  # of every class's count, between decays of the frozen weights
 
 
 class Weights(NamedTuple):
@@ -52,6 +53,8 @@ class Weights(NamedTuple):
     intercept: Floats
     class_counts: Floats
     """Empty in a regression."""
+    counts_at_decay: Floats
+    """The class counts for which the frozen weights were last scaled. Empty if none is frozen."""
     scalars: Floats
 
 
@@ -123,7 +126,30 @@ def take_steps(
             n_slots = _update(
                 weights, steps, i, size, direction, weight * precision, prior, n_slots
             )
+        _decay_frozen(weights, n_slots)
     return len(steps.order), n_slots
+
+
+@inline
+def _decay_frozen(weights: Weights, n_slots: int) -> None:
+    """Keep the frozen weights scaled by the square root of their rows' share of all rows.
+
+    They were fitted to those rows alone, and their errors would otherwise never be outweighed. The
+    share is that in the class with the least growth, so rows of one class alone erase nothing.
+    """
+    counts = weights.counts_at_decay
+    if not len(counts):
+        return
+    for k in range(len(counts)):
+        if weights.class_counts[k] < _DECAY_GROWTH * counts[k]:
+            return
+    for k in range(len(counts)):
+        counts[k] *= _DECAY_GROWTH
+    table = weights.table
+    for slot in range(n_slots):
+        if table[slot, 0] == 0:
+            for k in range(1, table.shape[1]):
+                table[slot, k] *= _DECAY_GROWTH**-0.5
 
 
 @inline

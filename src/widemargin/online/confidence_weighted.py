@@ -50,6 +50,8 @@ class Confidence:
     run_class: int = -1
     run_chance: float = 1.0
     """Of so many rows in a row of ``run_class`` as the latest."""
+    counts_at_decay: Floats = field(default_factory=lambda: np.empty(0))
+    """The class counts for which the frozen weights were last scaled. Empty if none is frozen."""
 
     def __post_init__(self) -> None:
         if not (
@@ -58,6 +60,11 @@ class Confidence:
             and (np.diff(self.features, prepend=-1) > 0).all()
         ):
             raise ValueError("the variances need one feature each, in order")
+        at_decay = self.counts_at_decay
+        if at_decay.shape != (0,) and not (
+            at_decay.shape == self.class_counts.shape and at_decay.min() >= 0 and at_decay.any()
+        ):
+            raise ValueError("the counts for the decay of frozen weights do not match the classes")
         numbers = [self.squared_norm, self.intercept_variance, self.mean_error, self.n_updates]
         if not (
             self.prior_variance > 0
@@ -78,7 +85,7 @@ class ConfidenceWeightedModel:
     slope, offset : float
         The log-odds are slope × score + offset.
     frozen : range
-        The features whose weights stay as they are.
+        The features whose weights take no steps. They decay as the rows that are learnt add up.
     dtype : float32 or float64
         That of the weights and variances.
     """
@@ -109,8 +116,14 @@ class ConfidenceWeightedModel:
             confidence.run_chance,
         ]
         intercept = predictor.stored.intercept.copy()
-        counts = confidence.class_counts.copy()
-        self._weights = Weights(slots, table, intercept, counts, np.array(scalars, np.float64))
+        self._weights = Weights(
+            slots,
+            table,
+            intercept,
+            confidence.class_counts.copy(),
+            confidence.counts_at_decay.copy(),
+            np.array(scalars, np.float64),
+        )
         self._settings = Settings(confidence.prior_variance, confidence.squared_norm, slope, offset)
         self._n_slots = len(table)
 
@@ -155,6 +168,8 @@ class ConfidenceWeightedModel:
             intercept = np.insert(intercept, code, intercept[is_present].mean() - handicap / slope)
         weights.scalars[RUN_CLASS] = -1
         counts = np.insert(weights.class_counts, code, 0)
+        if len(weights.counts_at_decay):
+            weights = weights._replace(counts_at_decay=np.insert(weights.counts_at_decay, code, 0))
         self._weights = weights._replace(table=table, intercept=intercept, class_counts=counts)
         return self
 
@@ -215,7 +230,7 @@ class ConfidenceWeightedModel:
 
     def confidence(self) -> Confidence:
         """Return a snapshot of the variances and the counts."""
-        slots, table, _, counts, scalars = self._weights
+        slots, table, _, counts, counts_at_decay, scalars = self._weights
         features = np.flatnonzero(slots)
         features = features[table[slots[features], 0] > 0]
         intercept_variance, mean_error, n_updates, run_class, run_chance = scalars.tolist()
@@ -230,6 +245,7 @@ class ConfidenceWeightedModel:
             int(n_updates),
             int(run_class),
             run_chance,
+            counts_at_decay.copy(),
         )
 
 

@@ -1,8 +1,8 @@
 """What the confidence-weighted learner starts from: a prior, or a model that `train` has made.
 
 A trained model's precisions are a multiple of the diagonal of its Hessian, as estimated from a
-sample of its rows. The weights of its vocabularies stay as they are. Its texts are hashed as well,
-and it is those features that learn, so that a new word counts like any other.
+sample of its rows. The weights of its vocabularies take no steps, and decay as new rows add up. Its
+texts are hashed as well, and those features learn, so that a new word counts like any other.
 """
 
 import math
@@ -105,6 +105,7 @@ def with_confidence(
         1 / (1 + precision) if has_intercept else 0.0,
         mean_error,
         n_rows,
+        counts_at_decay=counts if table and table.texts else np.empty(0),
     )
     state = OnlineState(confidence, class_weights=weights_by_label(task, cv.class_weight))
     return replace(model, online_state=state.packed())

@@ -489,6 +489,7 @@ class ConfidenceWeightedRule(Struct, frozen=True, tag="confidence_weighted"):
     n_updates: int
     run_class: int
     run_chance: float
+    counts_at_decay: Float64s
 
 
 class OnlineWeights(Struct, frozen=True):
