@@ -17,7 +17,9 @@ from widemargin.io.table import Cells
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _MAX_FRACTION = 2  # above this, a number without a per cent sign has probably lost it
-_NO_WORD = "a number"
+
+NO_WORD = "a number"
+"""Among the words of a numeric column, the level of a cell that holds none."""
 
 
 class WordError(LineError):
@@ -121,7 +123,7 @@ def to_strings(column: pl.Series, trained: Column) -> pl.Series:
 def to_levels(parsed: ParsedNumbers | None, numbers: pl.Series) -> pl.Series:
     """Return the word that each cell of a numeric column holds, if any, as a category."""
     levels = numbers.is_not_null().replace_strict(
-        {True: _NO_WORD}, default=None, return_dtype=pl.String
+        {True: NO_WORD}, default=None, return_dtype=pl.String
     )
     return levels if parsed is None else parsed.levels.fill_null(levels)
 

@@ -62,7 +62,10 @@ class NumberAxis:
 
     def bands(self, frame: pl.DataFrame) -> Integers:
         """Return the band of each row."""
-        (values,) = get_numbers(frame, self.term.names)
+        return self.bands_of(get_numbers(frame, self.term.names)[0])
+
+    def bands_of(self, values: Floats) -> Integers:
+        """Return the band of each value. NaN is a missing one."""
         bands: Integers = self.cuts.searchsorted(values, "right")
         missing_band = self.n_bands - 1 if self.term.has_missing[0] else self.reference_band
         bands[np.isnan(values)] = missing_band

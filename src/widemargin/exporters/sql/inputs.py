@@ -1,0 +1,104 @@
+"""Read the columns of the user's table as `predict` reads cells, whatever their SQL types."""
+
+from widemargin.exporters.sql.dialects import Dialect
+from widemargin.exporters.sql.spellings import Spellings, find_spellings
+from widemargin.exporters.sql.syntax import Lines, case, inline, is_in, named, number
+from widemargin.io.columns import NO_WORD
+from widemargin.io.numerals import MISSING_NUMBERS, MISSING_STRINGS
+from widemargin.io.schema import Column, Schema
+from widemargin.preprocessing.categorical import CategoricalTerms
+
+SOURCE = "src"
+"""The table's alias. SQLite would take a bare quoted name that is no column's for a string."""
+
+
+class Inputs:
+    """Collects the columns of the first subquery, as terms ask for them."""
+
+    def __init__(self, schema: Schema, dialect: Dialect) -> None:
+        self.columns: list[Lines] = []
+        self._schema = schema
+        self._dialect = dialect
+        self._aliases: dict[str, str] = {}
+        self._levels: dict[str, list[list[str]]] = {}
+        self._missing_numbers = dialect.strings(MISSING_NUMBERS)
+        self._missing_strings = dialect.strings(MISSING_STRINGS)
+
+    def number(self, name: str) -> str:
+        """Return the alias of a float, which is NULL where it is missing."""
+        if name not in self._aliases:
+            (column,) = self._schema.select([name])
+            self._add(name, self._date(column) if column.is_date else self._number(column))
+        return self._aliases[name]
+
+    def level_tests(self, category: CategoricalTerms, groups: list[list[int]]) -> list[str]:
+        """Return for each group of a column's levels the condition that a row has one of them."""
+        (name,) = category.names
+        if name not in self._levels:
+            self._levels[name] = self._read_levels(category)
+        value, literals = self._aliases[name], self._levels[name]
+        tests = []
+        for levels in groups:
+            own = [literal for level in levels for literal in literals[level]]
+            is_missing = [f"{value} IS NULL" for level in levels if not category.levels[level]]
+            tests.append(" OR ".join([is_in(value, own), *is_missing] if own else is_missing))
+        return [test or "1 = 0" for test in tests]  # of a level that matches as another does
+
+    def _read_levels(self, category: CategoricalTerms) -> list[list[str]]:
+        """Add a category's column, and return the literals that mean each level."""
+        (name,) = category.names
+        (column,) = self._schema.select([name])
+        if name != column.name:
+            self._add(name, self._word(column))
+            return [self._dialect.strings([level] if level else []) for level in category.levels]
+        if column.dtype == "number" or column.is_date:
+            self.number(name)
+            return [[number(float(level))] if level else [] for level in category.levels]
+        spellings = find_spellings(category, column)
+        self._add(name, self._category(column, spellings))
+        return [self._dialect.strings(own) for own in spellings.of_level]
+
+    def _add(self, name: str, expression: Lines) -> None:
+        self._aliases[name] = self._dialect.alias(f"x{len(self._aliases) + 1}", name)
+        self.columns.append(named(expression, self._aliases[name]))
+
+    def _cell(self, column: Column) -> str:
+        return f"{SOURCE}.{self._dialect.identifier(column.name)}"
+
+    def _text(self, column: Column) -> str:
+        return f"TRIM({self._dialect.as_text(self._cell(column))})"
+
+    def _number(self, column: Column) -> Lines:
+        dialect = self._dialect
+        value, word = self._cell(column), f"LOWER({self._text(column)})"
+        branches = [(is_in(word, self._missing_numbers + dialect.strings(column.words)), "NULL")]
+        if column.magnitudes == (1, 1):  # PostgreSQL casts a Boolean to text, but not to a float
+            branches += [(f"{word} = 'true'", "1"), (f"{word} = 'false'", "0")]
+            value = self._text(column)
+        return case([*branches, *dialect.parse_number(value)], dialect.as_float(value))
+
+    def _word(self, column: Column) -> Lines:
+        word = f"LOWER({self._text(column)})"
+        branches = [
+            (is_in(word, self._dialect.strings(column.words)), word),
+            (f"NOT {is_in(word, self._missing_numbers)}", self._dialect.string(NO_WORD)),
+        ]
+        return case(branches, "NULL")
+
+    def _date(self, column: Column) -> Lines:
+        """Return a fractional year, rounded as in `io.dates`."""
+        dialect = self._dialect
+        text = self._text(column)
+        year, date = (dialect.call("SUBSTRING", text, "1", length) for length in ("4", "10"))
+        last_day = dialect.day_of_year(dialect.concat([year, "'-12-31'"]))
+        years = f"{dialect.as_float(year)} + ({dialect.day_of_year(date)} - 1) / {last_day}"
+        branches = [
+            (is_in(text, self._missing_strings), "NULL"),
+            (f"{text} NOT LIKE '____-__-__%'", dialect.error("not a date as YYYY-MM-DD: ", text)),
+        ]
+        return case(branches, f"FLOOR(10000 * ({years}) + 0.5) / 10000")
+
+    def _category(self, column: Column, spellings: Spellings) -> Lines:
+        text = self._text(column)
+        folded = inline(self._dialect.fold(text, spellings.characters))
+        return case([(is_in(text, self._missing_strings), "NULL")], f"NULLIF({folded}, '')")

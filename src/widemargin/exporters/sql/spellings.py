@@ -1,0 +1,89 @@
+"""Match categories as `level_key` does, in databases that have no Unicode normalisation.
+
+The query replaces single characters: capitals, spaces, and forms of another width. The other
+differences, such as a last period or a decomposed accent, are listed as spellings of each level.
+"""
+
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import polars as pl
+
+from widemargin.io.numerals import format_numbers
+from widemargin.io.schema import Column
+from widemargin.preprocessing.categorical import CategoricalTerms, Matching, level_key
+
+_SPACES = " \t\n\r\u00a0\u2009\u202f\u3000"
+_OTHER_WIDTH = "".join(map(chr, range(0xFF01, 0xFFEF)))
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """How the values of one column are matched with its levels."""
+
+    characters: dict[str, str]
+    """What the query first puts in place of some characters: another, or nothing."""
+    of_level: list[list[str]]
+    """The results that then mean each level. The missing level has none."""
+
+
+def find_spellings(category: CategoricalTerms, column: Column) -> Spellings:
+    """Return the spellings of one column's levels."""
+    keys = _keys(category.levels, category.matching)
+    forms = [
+        [key, unicodedata.normalize("NFD", key), level.lower().replace(" ", "")]
+        for key, level in zip(keys, category.levels, strict=True)
+    ]
+    letters = "".join(form for own in forms for form in own)
+    characters = _characters(letters + ".。", "".join(category.levels), category.matching)
+    table = str.maketrans(characters)
+
+    candidates = [form + end for own in forms for form in own for end in ("", ".", "。")]
+    level_of_key = {key: level for level, key in reversed(list(enumerate(keys)))}
+    level_of = dict[str, int]()
+    for spelling, key in [
+        *zip(keys, keys, strict=True),
+        *zip(candidates, _keys(tuple(candidates), category.matching), strict=True),
+        *zip(category.levels, keys, strict=True),
+        *_spellings_of_numbers(keys, column),
+    ]:
+        if key and key in level_of_key:
+            level_of.setdefault(spelling.translate(table), level_of_key[key])
+    of_level: list[list[str]] = [[] for _ in keys]
+    for spelling, level in level_of.items():
+        of_level[level].append(spelling)
+    return Spellings(characters, of_level)
+
+
+def _characters(letters: str, originals: str, matching: Matching) -> dict[str, str]:
+    """Return the characters whose key is one of some letters, or is empty, with those keys."""
+    alphabet = set(letters)
+    capitals = "".join(letter.upper() + letter.title() for letter in alphabet)
+    pool = tuple(sorted({*capitals, *originals, *_SPACES}))
+    keys = dict(zip(pool, _keys(pool, matching), strict=True)) | _keys_of_other_width(matching)
+    found = {old: new for old, new in keys.items() if new != old and (not new or new in alphabet)}
+    # A capital sigma has two small forms, by its place in the word.
+    return found | {"Σ": "σ", "ς": "σ"} if alphabet & {"σ", "ς"} else found
+
+
+def _spellings_of_numbers(keys: list[str], column: Column) -> Iterator[tuple[str, str]]:
+    """Yield how a database writes the levels that it may hold as numbers, each with its key."""
+    numbers = format_numbers(pl.Series(column.spellings, dtype=pl.String).cast(float, strict=False))
+    pairs = [(key, key) for key in keys if key.removeprefix("-").isdecimal()]
+    pairs += zip(numbers.fill_null(""), map(str.lower, column.spellings), strict=True)
+    if column.is_boolean:
+        pairs += [("0", "false"), ("1", "true")]
+    for digits, key in pairs:
+        if digits:
+            yield from [(digits, key), (f"{digits}.0", key)]
+
+
+@cache
+def _keys_of_other_width(matching: Matching) -> dict[str, str]:
+    return dict(zip(_OTHER_WIDTH, _keys(tuple(_OTHER_WIDTH), matching), strict=True))
+
+
+def _keys(spellings: tuple[str, ...], matching: Matching) -> list[str]:
+    return level_key(pl.Series(spellings, dtype=pl.String), matching).to_list()
