@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.svm import SVR as SVR
     from widemargin.estimators.threshold_network import ThresholdNetwork as ThresholdNetwork
     from widemargin.exporters.export import export as export
+    from widemargin.exporters.export import register_onnx_converters as register_onnx_converters
     from widemargin.inference.model import TrainedModel as TrainedModel
     from widemargin.pipeline.learn import learn as learn
     from widemargin.pipeline.train import train as train
@@ -72,6 +73,7 @@ _HOMES = {
     "learn": "pipeline.learn",
     "load": "serialization.persistence",
     "plot_boundary": "report.boundary",
+    "register_onnx_converters": "exporters.export",
     "regularisation_path": "estimators.path",
     "save": "serialization.persistence",
     "separability": "estimators.separability",

@@ -65,6 +65,12 @@ def additive_scores(model: TrainedModel, format_name: str) -> AdditiveScores:
     )
 
 
+def feature_curves(numbers: NumericTerms) -> list[Curve]:
+    """Return for each column a curve whose scores are its features."""
+    columns = (numbers[at] for at in range(len(numbers)))
+    return [_curve(number, np.eye(number.n_features)) for number in columns]
+
+
 def _of_linear(encoder: TableEncoder, weights: Floats, intercept: Floats) -> AdditiveScores:
     numbers = encoder.numbers
     curves = [_curve(numbers[at], weights[encoder.features_of(at)]) for at in range(len(numbers))]

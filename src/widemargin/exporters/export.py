@@ -46,12 +46,26 @@ def export(
         with _needing_extra():
             from widemargin.exporters.sql.query import to_sql
         exported = to_sql(model, dialect, table, as_columns(keep))
+    elif format == "onnx":
+        given = {"dialect": dialect, "table": table, "keep": as_columns(keep) or None}
+        if name := next((name for name in given if given[name] is not None), None):
+            raise InputError(f"{option(name)} is for SQL, so leave it out for ONNX.")
+        with _needing_extra():
+            from widemargin.exporters.onnx.model import to_onnx
+        exported = to_onnx(model)
     else:
         raise InputError(f"{option('format')} takes sql or onnx, not {format!r}.")
     if path is not None:
         with replacing(path) as file:
             file.write(exported.encode() if isinstance(exported, str) else exported)
     return exported
+
+
+def register_onnx_converters() -> None:
+    """Let skl2onnx convert the linear and kernel estimators, alone or in a pipeline."""
+    with _needing_extra():
+        from widemargin.exporters.onnx.converters import register
+    register()
 
 
 @contextmanager
