@@ -12,6 +12,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import RuntimeException
 
 import widemargin
 from widemargin import InputError
+from widemargin.cli import main
 from widemargin.preprocessing.categorical import spell
 from widemargin.svm.low_rank.model import LandmarkModel
 from widemargin.tasks.classification import Classification
@@ -35,10 +36,11 @@ def table():
     risk = np.log(debt) + (lates == 98) + (branch == 7) + random.normal(0, 0.4, n)
     risk += 2 * ((age > 45) ^ np.isin(home, HOMES[:3])) + 2 * ((age > 30) & (lates > 2))
     columns = {DEBT: debt, HOME: home, "lates": lates, "age": age, "branch": branch}
-    frame = pl.DataFrame(columns | {"insured": random.random(n) < 0.5, "risk": risk})
+    columns |= {"insured": random.random(n) < 0.5, "zip_code": 10_000 + age // 10}
+    frame = pl.DataFrame(columns | {"risk": risk})
     return frame.with_columns(
         pl.when(pl.Series(random.random(n) > 0.1)).then(name).alias(name)
-        for name in (DEBT, HOME, "branch")
+        for name in (DEBT, HOME, "branch", "zip_code")
     )
 
 
@@ -159,11 +161,37 @@ def test_few_rows(table, logistic, n_rows):
     assert_allclose(found["probability_bad"], logistic.predict_proba(table)[:n_rows, 0], atol=1e-6)
 
 
+def test_the_command_writes_named_and_typed_inputs(logistic, tmp_path):
+    saved, exported = str(tmp_path / "model.wm"), str(tmp_path / "model.onnx")
+    widemargin.save(logistic, saved)
+    assert main.run(["export", saved, "--format", "onnx", "-o", exported]) == 0
+    inputs = onnxruntime.InferenceSession(exported).get_inputs()
+    assert "zip_code" in logistic.encoder.categories.names
+    assert {column.name: column.type for column in inputs} == {
+        **dict.fromkeys([DEBT, "lates", "age", "zip_code"], "tensor(double)"),
+        **dict.fromkeys([HOME, "branch", "insured"], "tensor(string)"),
+    }
+
+
+def test_the_command_writes_no_bytes_to_a_terminal(logistic, tmp_path, monkeypatch, capsys):
+    widemargin.save(logistic, tmp_path / "model.wm")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert main.run(["export", str(tmp_path / "model.wm"), "--format", "onnx"]) != 0
+    assert "-o model.onnx" in capsys.readouterr().err
+
+
+def test_a_model_that_learn_continued(table, tmp_path):
+    widemargin.save(train(table, "two", model="sgd"), tmp_path / "model.wm")
+    widemargin.learn(tmp_path / "model.wm", with_target(table, "two"))
+    model = widemargin.load(tmp_path / "model.wm")
+    assert_agrees(model, with_odd_values(model, table))
+
+
 def test_booleans_may_be_digits(table, logistic):
     assert_agrees(logistic, table.cast({"insured": pl.Int8}))
 
 
-def test_a_model_of_the_last_release_keeps_its_rule_for_spellings(table, logistic):
+def test_the_stricter_matching_of_format_1(table, logistic):
     categories = replace(logistic.encoder.categories, matching="nfc_lowercase_no_spaces")
     model = replace(logistic, encoder=replace(logistic.encoder, categories=categories))
     assert_agrees(model, with_odd_values(model, table))

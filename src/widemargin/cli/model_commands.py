@@ -283,6 +283,8 @@ def export(
         For SQL: the table or view that the query reads, by default input.
     """
     parsing.check_output(output, model)
+    if format == "onnx" and output is None and sys.stdout.isatty():
+        raise InputError("An ONNX file is not text. Say where to write it, as in -o model.onnx.")
     exported = widemargin.export(
         _load(model, cost), output, format=format, dialect=dialect, table=table, keep=keep or ()
     )
