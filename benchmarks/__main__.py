@@ -21,6 +21,7 @@ BENCHMARKS = (
     "reading",
     "text",
     "startup",
+    "serving",
     "ceilings",
     "coverage",
     "penalties",

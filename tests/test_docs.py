@@ -1,5 +1,7 @@
 """The examples in the manual run, and its links lead somewhere."""
 
+import io
+import json
 import mailbox
 import re
 import shlex
@@ -72,6 +74,22 @@ def test_its_examples_run(page, given):
             exec(example, given)
         for command in re.findall(r"^widemargin (?!compile)(.*)", example, re.MULTILINE):
             assert run(shlex.split(command, comments=True)) == 0, command
+
+
+def test_the_web_handler_answers(given):
+    page = (ROOT / "docs" / "production.md").read_text("utf-8")
+    for _, example in EXAMPLE.findall(page.partition("## Through a pipe")[0]):
+        exec(example, given)
+
+    def post(row):
+        body, started = json.dumps(row).encode(), []
+        environ = {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
+        (answer,) = given["application"](environ, lambda status, _: started.append(status))
+        return *started, json.loads(answer)
+
+    applicant = given["applicant"]
+    assert post(applicant) == ("200 OK", given["model"].predict_proba_one(applicant))
+    assert post({"debt": 1})[0] == post([])[0] == "400 Bad Request"
 
 
 @each(PAGES)

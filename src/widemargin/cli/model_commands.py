@@ -43,7 +43,8 @@ def predict(
     model
         A model that train saved.
     file
-        The rows to predict. The target may be absent.
+        The rows to predict. The target may be absent. With -, each line of standard input is
+        answered as it arrives.
     more
         Further files of the same format.
     output

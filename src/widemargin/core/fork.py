@@ -22,9 +22,9 @@ def check_polars_works() -> None:
     if (is_child or os.getpid() != _IMPORTING_PROCESS) and _probe(os.getpid()).is_alive():
         raise RuntimeError(
             "This process was forked from one that had already used Polars, which cannot run after "
-            "that. Before the fork, only load the model: do not train, predict or use Polars. Or "
-            "start processes with multiprocessing.get_context('spawn'), or gunicorn without "
-            "--preload."
+            "that. Use predict_one, which does without it. Or before the fork, only load the "
+            "model: do not train, predict or use Polars. Or start processes with "
+            "multiprocessing.get_context('spawn'), or gunicorn without --preload."
         )
 
 

@@ -4,7 +4,8 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, runtime_checkable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, cast, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -20,11 +21,14 @@ from widemargin.drift.measure import Drift, DriftCounter
 from widemargin.drift.reference import DriftReference
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import TrainingRecord
+from widemargin.inference.row_predictor import RowPredictor, row_predictor
+from widemargin.inference.row_scorer import row_scorer
 from widemargin.io.options import DEFAULT_READ_OPTIONS, ReadOptions
 from widemargin.io.roles import to_weights
+from widemargin.io.row import Row
 from widemargin.io.row_names import read_named_batches
 from widemargin.io.schema import Batch, Schema
-from widemargin.io.sources import Source, name_of
+from widemargin.io.sources import Source, is_pipe, name_of
 from widemargin.linear.model import LinearModel
 from widemargin.metrics.scores import Metrics
 from widemargin.numerics.threads import default_n_jobs
@@ -40,6 +44,8 @@ from widemargin.tasks.routing import with_routing
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from widemargin.preprocessing.hashing import HashEncoder
 
     Cluster: TypeAlias = str | Client
     """The word "local", the address of a Dask scheduler, or a client."""
@@ -71,9 +77,10 @@ class Encoder(Protocol):
 class TrainedModel:
     """What `train` returns.
 
-    Its methods take a path, a list of paths, or a pandas or Polars frame. Their other keywords
-    override guesses about a file: ``encoding``, ``separator``, ``decimal``, ``header``, ``skip``,
-    ``quotes`` and ``sheet``. With a ``cluster``, as in `train`, its workers read and score files.
+    Its methods take a path, a list of paths, a pandas or Polars frame or series, a dict, or a list
+    of dicts. Their other keywords override guesses about a file: ``encoding``, ``separator``,
+    ``decimal``, ``header``, ``skip``, ``quotes`` and ``sheet``. With a ``cluster``, as in `train`,
+    its workers read and score files.
 
     Attributes
     ----------
@@ -116,6 +123,10 @@ class TrainedModel:
             raise ValueError("the mean scores of texts are not those of the model's texts")
         if self.drift_reference:
             self.drift_reference.check(self.encoder, self.task)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Pickle without the tables for one row, which are made again on first use."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __repr__(self) -> str:
         return f"<TrainedModel: {self.training.learner} for {self.schema.target!r}>"
@@ -166,6 +177,18 @@ class TrainedModel:
         batches = self.score_batches(source, as_read_options(read_options), cluster=cluster)
         return np.concatenate([self.task.probabilities(batch.scores) for batch in batches])
 
+    def predict_one(self, row: Row) -> Any:
+        """Return one row's label, list of labels, or number.
+
+        The row is a dict, or a string for a model of one column. Its values are read as a file's
+        cells are. This is safe in threads and after a fork, and logs no warnings.
+        """
+        return self._row_predictor.predict(row)
+
+    def predict_proba_one(self, row: Row) -> dict[Any, float]:
+        """Return the probability of each label, for a row as `predict_one` takes it."""
+        return self._row_predictor.probabilities(row)
+
     def predict_tables(
         self,
         source: Source,
@@ -184,6 +207,8 @@ class TrainedModel:
 
         With two classes, ``reasons=4`` adds "reason_1" to "reason_4": the columns that cost a row
         most against the mean training row. The columns in ``keep`` are copied from the source.
+
+        The rows of a pipe are yielded as they arrive.
         """
         routing = with_routing(self.task, top, min_probability)
         adverse = None
@@ -199,7 +224,7 @@ class TrainedModel:
             with default_n_jobs(self.training.n_jobs):
                 adverse = AdverseReasons(self, reasons)
         for batch in self.score_batches(
-            source, as_read_options(read_options), keep, cluster=cluster
+            source, as_read_options(read_options), keep, cluster=cluster, live=is_pipe(source)
         ):
             table = routing.table(batch.scores)
             if adverse:
@@ -296,10 +321,12 @@ class TrainedModel:
         weight: str | int | None = None,
         cluster: "Cluster | None" = None,
         identifier: str | None = None,
+        live: bool = False,
     ) -> Iterator[ScoredBatch]:
         """Yield a source's rows with their features and scores, a bounded number at a time.
 
         ``identifier`` is an unused column of training that gives the rows' names, if it is there.
+        If the source is ``live``, rows do not wait for a full batch.
         """
         check_polars_works()
         unseen = Counter[Unseen]()
@@ -309,7 +336,7 @@ class TrainedModel:
             extras = [weight, *extras]
         if cluster is None:
             batches = read_named_batches(
-                source, self.schema, self.columns, identifier, extras, read_options
+                source, self.schema, self.columns, identifier, extras, read_options, live=live
             )
             scored = self.transform_and_score(batches, unseen)
         else:
@@ -344,6 +371,17 @@ class TrainedModel:
                 extras = pl.DataFrame() if batch.extras is None else batch.extras[rows]
                 yield ScoredBatch(done, inputs, features, scores, labels, extras, names)
                 done += len(scores)
+
+    @cached_property
+    def _row_predictor(self) -> RowPredictor:
+        if self.encoder is None:
+            raise InputError(
+                "This model was trained on a LIBSVM file, which has no columns for a dict to "
+                "name. Give predict a file of that format."
+            )
+        encoder = cast("TableEncoder | HashEncoder", self.encoder)
+        scorer = row_scorer(self.schema, encoder, self.predictor, self.training.n_jobs)
+        return row_predictor(scorer, self.task)
 
     def _lookup(self) -> tuple[TableEncoder, LinearModel] | None:
         """Return the encoder and the predictor, if rows are to be scored without their features."""

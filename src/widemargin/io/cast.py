@@ -32,7 +32,7 @@ from widemargin.preprocessing.stacking import columns_with, map_cells
 
 _log = logging.getLogger(__name__)
 
-_MAX_GROWTH = 3  # how far above the largest number in training a rereading may land
+MAX_GROWTH = 3  # how far above the largest number in training a rereading may land
 _AMBIGUOUS = r"^[-+]?[0-9]{1,3}[.,][0-9]{3}$"
 
 
@@ -77,7 +77,7 @@ def _empty_to_null(column: pl.Series) -> pl.Series:
     return column.replace("", None) if column.dtype == pl.String else column
 
 
-def _has_thousands(column: Column) -> bool:
+def has_thousands(column: Column) -> bool:
     """Whether a number with a mark of thousands could fit a column's range in training."""
     return column.magnitudes is not None and column.magnitudes[1] >= 1000
 
@@ -211,7 +211,7 @@ class Caster:
             column.name: found[column.name]
             for column in columns
             if column.name in bare
-            and _has_thousands(column)
+            and has_thousands(column)
             and found[column.name].dtype == pl.String
         }
         names = columns_with(lambda strings: strings.str.contains(_AMBIGUOUS), large)
@@ -228,7 +228,7 @@ class Caster:
         other = OTHER_DECIMAL[self.decimal]
         numerals: list[Numerals] = [bare, *parsed.values()]
         for column in self.schema.select(parsed.keys() - self._reread):
-            if column.magnitudes is None or not _has_thousands(column):
+            if column.magnitudes is None or not has_thousands(column):
                 continue
             low, high = column.magnitudes
             numbers = parsed[column.name]
@@ -239,9 +239,7 @@ class Caster:
             reread = numbers.values(other).abs()
             rows = (is_small & (reread != sizes)).arg_true()
             fits = (
-                reread.filter(reread != sizes)
-                .is_between(low / _MAX_GROWTH, high * _MAX_GROWTH)
-                .all()
+                reread.filter(reread != sizes).is_between(low / MAX_GROWTH, high * MAX_GROWTH).all()
             )
             if len(rows) and fits and not any(p.requires(self.decimal) for p in numerals):
                 self._reread.add(column.name)

@@ -15,8 +15,9 @@ from widemargin.io.numerals import (
 from widemargin.io.schema import Column, DecimalMark, Percent
 from widemargin.io.table import Cells
 
-_BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
-_MAX_FRACTION = 2  # above this, a number without a per cent sign has probably lost it
+BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+PERCENT_SIGNS = "%％"
+MAX_FRACTION = 2  # above this, a number without a per cent sign has probably lost it
 
 NO_WORD = "a number"
 """Among the words of a numeric column, the level of a cell that holds none."""
@@ -32,7 +33,7 @@ def parse_as(column: pl.Series, trained: Column) -> ParsedNumbers:
         trained.magnitudes == (1, 1)
         and column.cast(pl.Float64, strict=False).count() < column.count()
     ):
-        column = column.replace(_BOOLEANS).replace({"false": "0", "true": "1"})
+        column = column.replace(BOOLEANS).replace({"false": "0", "true": "1"})
     return ParsedNumbers(column, trained.unit, trained.words)
 
 
@@ -58,15 +59,26 @@ def to_numbers(column: pl.Series | ParsedNumbers, decimal: DecimalMark, cells: C
     is_invalid = (raw.is_not_null() & numbers.is_null()) | numbers.is_infinite()
     if is_invalid.any():
         row = is_invalid.arg_true()[0]
-        unit = f" in {column.unit}" if isinstance(column, ParsedNumbers) and column.unit else ""
-        raise cells.error(
-            row,
-            f"the column {raw.name!r} holds numbers, but {str(raw[row])[:40]!r} is not a finite "
-            f"number{unit}. Correct it, or leave it empty if it is unknown. "
-            f"If the column is not one of numbers, train with {option('types')}.",
-            WordError,
-        )
+        unit = column.unit if isinstance(column, ParsedNumbers) else ""
+        cause = describe_bad_number(raw[row], unit)
+        raise cells.error(row, f"the column {raw.name!r} {cause}", WordError)
     return numbers.fill_nan(None)
+
+
+def describe_bad_number(cell: object, unit: str) -> str:
+    """Return what follows a column's name in the message for a cell that is no number."""
+    return (
+        f"holds numbers, but {str(cell)[:40]!r} is not a finite number{unit and f' in {unit}'}. "
+        "Correct it, or leave it empty if it is unknown. "
+        f"If the column is not one of numbers, train with {option('types')}."
+    )
+
+
+def describe_lost_sign(number: float) -> str:
+    """Return what follows a column's name in the message for a percentage without its sign."""
+    return (
+        f"had per cent signs in training, so {number:g} would be {100 * number:g}%. Add the sign."
+    )
 
 
 def scale_percentages(
@@ -76,13 +88,10 @@ def scale_percentages(
     if percent == "signed":
         signs = has_percent_sign(column)
         unsigned = numbers if signs is None else numbers.set(signs, None)
-        if (median_magnitude(unsigned) or 0) > _MAX_FRACTION:
-            row = (unsigned.abs() > _MAX_FRACTION).arg_true()[0]
-            raise cells.error(
-                row,
-                f"the column {numbers.name!r} had per cent signs in training, so "
-                f"{numbers[row]:g} would be {100 * numbers[row]:g}%. Add the sign.",
-            )
+        if (median_magnitude(unsigned) or 0) > MAX_FRACTION:
+            row = (unsigned.abs() > MAX_FRACTION).arg_true()[0]
+            cause = describe_lost_sign(numbers[row])
+            raise cells.error(row, f"the column {numbers.name!r} {cause}")
     return _as_fractions(column, numbers, percent)
 
 
@@ -99,7 +108,7 @@ def has_percent_sign(column: pl.Series | ParsedNumbers) -> pl.Series | None:
     """Return a mask of the cells that have a per cent sign, or None if none has."""
     if not isinstance(column, ParsedNumbers) or column.is_plain:
         return None
-    signs = column.strings.str.contains("[%％]").fill_null(False)
+    signs = column.strings.str.contains(f"[{PERCENT_SIGNS}]").fill_null(False)
     return signs if signs.any() else None
 
 
@@ -117,7 +126,7 @@ def to_strings(column: pl.Series, trained: Column) -> pl.Series:
         spellings = pl.Series(trained.spellings, dtype=pl.String)
         as_floats = format_numbers(spellings.cast(pl.Float64, strict=False))
         return format_numbers(column).replace(as_floats, spellings)
-    return column.cast(pl.String).replace(dict.fromkeys(MISSING_STRINGS) | _BOOLEANS)
+    return column.cast(pl.String).replace(dict.fromkeys(MISSING_STRINGS) | BOOLEANS)
 
 
 def to_levels(parsed: ParsedNumbers | None, numbers: pl.Series) -> pl.Series:

@@ -4,6 +4,7 @@ import calendar
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import polars as pl
 
@@ -44,13 +45,25 @@ def to_years(column: pl.Series, day_first: bool, cells: Cells) -> pl.Series:
     is_invalid = dates.is_not_null() & years.is_null()
     if is_invalid.any():
         row = is_invalid.arg_true()[0]
-        order = "day before the month" if day_first else "month before the day"
-        raise cells.error(
-            row,
-            f"the column {column.name!r} holds dates, with the {order}, but "
-            f"{column[row][:40]!r} is not one. Correct it, or leave it empty if it is unknown.",
-        )
+        cause = describe_bad_date(column[row], day_first)
+        raise cells.error(row, f"the column {column.name!r} {cause}")
     return years
+
+
+@lru_cache(4096)
+def to_year(cell: str, day_first: bool) -> float | None:
+    """Return `to_years` of one cell, or None if it is not a date."""
+    date = re.sub("[年月]", "-", re.sub(_TIME_OF_DAY, "", cell[:60], count=1)).rstrip("-日")
+    return _to_year(date, day_first)
+
+
+def describe_bad_date(cell: str, day_first: bool) -> str:
+    """Return what follows a column's name in the message for a cell that is no date."""
+    order = "day before the month" if day_first else "month before the day"
+    return (
+        f"holds dates, with the {order}, but {cell[:40]!r} is not one. "
+        "Correct it, or leave it empty if it is unknown."
+    )
 
 
 def to_seconds(column: pl.Series, day_first: bool) -> pl.Series:

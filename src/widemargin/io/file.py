@@ -78,7 +78,9 @@ class InputFile:
         self.path = path
         self.name = name
         self.request = request
-        chunks = coalesce(read_chunks(path, live=True)) if request.live else read_chunks(path)
+        chunks: Iterator[bytes] = read_chunks(path, live=request.live)
+        if request.live:
+            chunks = coalesce(chunks, has_schema=request.schema is not None)
         self.head, self.chunks = peek(chunks, name)
 
     @cached_property

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from widemargin.core.exceptions import InputError
-from widemargin.io import excel, fasttext, frames, jsonl, parquet
+from widemargin.io import excel, fasttext, jsonl, parquet, records
 from widemargin.io.csv import format as csv
 from widemargin.io.file import FileFormat, InputFile, OpenRequest
 from widemargin.io.libsvm import format as libsvm
@@ -101,7 +101,7 @@ def open_part(part: Source, request: OpenRequest) -> Table | SparseTable:
     name = name_of(part)
     if not paths:
         request.options.check_applicable(["decimal"], "the source", "a data frame")
-        table = frames.open_frame(part, request)
+        table = records.open_object(part, request)
         _check_sparsity(table.source, request, is_sparse=False)
         return table
     if len(paths) > 1 or paths[0].is_dir():

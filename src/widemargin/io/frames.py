@@ -97,7 +97,9 @@ def _to_narwhals(native: Any) -> "nw.DataFrame[Any]":
         raise InputError(f"Rename the data frame's columns that share a name. {error}") from None
     except TypeError:
         given = type(native).__name__
-        raise InputError(f"Expected a path, or a pandas or Polars frame, not {given}.") from None
+        raise InputError(
+            f"Expected a path, a list of dicts, or a pandas or Polars frame, not {given}."
+        ) from None
     return frame
 
 

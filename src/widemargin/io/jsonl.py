@@ -61,7 +61,7 @@ class _Block(NamedTuple):
         return list(dict.fromkeys(chain.from_iterable(self.rows[:n_rows])))
 
 
-class _Flattener:
+class Flattener:
     """Makes each value of an object a single cell."""
 
     def __init__(self, request: OpenRequest) -> None:
@@ -100,7 +100,7 @@ def _join(items: Iterable[object], separator: str) -> str:
 
 def _parse(file: InputFile) -> Iterator[_Block]:
     """Yield blocks that are never empty. The rows before a bad line come before its error."""
-    flatten = _Flattener(file.request).flatten
+    flatten = Flattener(file.request).flatten
     n_before = 0
     for data in file.line_blocks(BLOCK_BYTES):
         texts = data.decode().split("\n")[:-1]

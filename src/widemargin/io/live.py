@@ -3,6 +3,7 @@
 import codecs
 import queue
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Generic, TypeVar
@@ -15,6 +16,7 @@ BLOCK_BYTES = 2**21
 
 _MAX_QUEUED_CHUNKS = 16
 _FIRST_TIMEOUT = 1.0  # seconds of silence before the format is guessed from only a few lines
+_FIRST_PAUSE = 0.05  # seconds after the first line, in which a busy pipe gives more to guess from
 
 
 class _BackgroundIterator(Generic[Item]):
@@ -47,16 +49,21 @@ def prefetched(items: Iterator[Item]) -> Iterator[Item]:
             yield background.take()
 
 
-def coalesce(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Join the chunks that have already arrived, up to about `BLOCK_BYTES` at a time."""
+def coalesce(chunks: Iterator[bytes], *, has_schema: bool) -> Iterator[bytes]:
+    """Join the chunks that have already arrived, up to about `BLOCK_BYTES` at a time.
+
+    The first block needs two lines, which may be a header and a row. With a schema one will do.
+    """
     background = _BackgroundIterator(chunks, _MAX_QUEUED_CHUNKS)
     block = bytearray()
-    timeout = _FIRST_TIMEOUT
+    timeout = 0.0 if has_schema else _FIRST_TIMEOUT
+    min_lines = 1 if has_schema else 2
     while True:
-        # The first block needs two lines, which may be a header and a row.
-        needs_more = not block or (timeout > 0 and block.count(b"\n") < 2)
+        needs_more = not block or (min_lines > 0 and block.count(b"\n") < min_lines)
         try:
             block += background.take(None if needs_more else timeout)
+            if has_schema and min_lines and needs_more and b"\n" in block:
+                time.sleep(_FIRST_PAUSE)
             if len(block) < BLOCK_BYTES:
                 continue
         except queue.Empty:
@@ -70,6 +77,7 @@ def coalesce(chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield bytes(block)
         block = bytearray()
         timeout = 0.0
+        min_lines = 0
 
 
 def whole_lines(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:

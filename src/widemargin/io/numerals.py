@@ -31,10 +31,10 @@ _ZEROS = "０٠۰०০๐"  # fullwidth, Arabic, Persian, Devanagari, Bengali a
 _TO_ASCII = {chr(ord(zero) + digit): str(digit) for zero in _ZEROS for digit in range(10)}
 _TO_ASCII |= dict(zip("−－＋％（）．，", "--+%().,", strict=True))
 _MAX_MARKER_LENGTH = max(map(len, MISSING_NUMBERS))
-_THOUSANDS_MARK = "[,'’ \u00a0\u202f]"
-_GROUPED = rf"^[+-]?[1-9]\d{{0,2}}({_THOUSANDS_MARK}\d{{2,3}})*{_THOUSANDS_MARK}\d{{3}}(\.\d*)?$"
-_ACCOUNTING_NEGATIVE = r"^\((.+)\)$|^(.+)-$"
-_UNIT = r"^([+-]?)\p{Sc}\s?|\s?[\p{Sc}%]$"
+THOUSANDS_MARK = "[,'’ \u00a0\u202f]"
+GROUPED = rf"^[+-]?[1-9]\d{{0,2}}({THOUSANDS_MARK}\d{{2,3}})*{THOUSANDS_MARK}\d{{3}}(\.\d*)?$"
+ACCOUNTING_NEGATIVE = r"^\((.+)\)$|^(.+)-$"
+SIGN_OF_UNIT = r"^([+-]?)\p{Sc}\s?|\s?[\p{Sc}%]$"
 _LOOSE_NUMBER = re.compile(
     r"[-+−(]?[$€£¥]?\s?[.,]?\d[\d.,．，'’\u00a0\u202f]*([eE][-+]?\d+)?\s?[$€£¥%]?[-)]?"
 )
@@ -49,21 +49,25 @@ def is_missing_number(cell: str) -> bool:
     return cell.lower() in MISSING_NUMBERS
 
 
+def swaps(decimal: DecimalMark) -> dict[str, str]:
+    """Return the characters to replace, so that digits are ASCII and the decimal mark a point."""
+    marks = {",": ".", ".": ","} if decimal == "," else {}
+    return marks | {other: marks.get(ascii, ascii) for other, ascii in _TO_ASCII.items()}
+
+
 def normalize_numerals(strings: pl.Series, decimal: DecimalMark) -> pl.Series:
     """Rewrite numbers in the syntax of a float. What is no number under this mark stays none.
 
     >>> normalize_numerals(pl.Series(["1.234,5", "−7 €", "(3)", "1.5"]), ",").to_list()
     ['1234.5', '-7', '-3', '1,5']
     """
-    marks = {",": ".", ".": ","} if decimal == "," else {}
-    swaps = marks | {other: marks.get(ascii, ascii) for other, ascii in _TO_ASCII.items()}
     strings = (
-        strings.str.replace_many(swaps)
-        .str.replace(_ACCOUNTING_NEGATIVE, "-${1}${2}")
-        .str.replace(_UNIT, "${1}")
+        strings.str.replace_many(swaps(decimal))
+        .str.replace(ACCOUNTING_NEGATIVE, "-${1}${2}")
+        .str.replace(SIGN_OF_UNIT, "${1}")
     )
-    ungrouped = strings.str.replace_all(_THOUSANDS_MARK, "")
-    return ungrouped.zip_with(strings.str.contains(_GROUPED), strings)
+    ungrouped = strings.str.replace_all(THOUSANDS_MARK, "")
+    return ungrouped.zip_with(strings.str.contains(GROUPED), strings)
 
 
 class ParsedNumbers:

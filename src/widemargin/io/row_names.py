@@ -18,6 +18,8 @@ def read_named_batches(
     identifier: str | None,
     extras: Sequence[str | int],
     read_options: ReadOptions,
+    *,
+    live: bool = False,
 ) -> Iterator[Batch]:
     """Yield what `read_batches` does, with the strings of an unused column as the rows' names."""
     if identifier is not None:
@@ -26,7 +28,7 @@ def read_named_batches(
         schema = replace(schema, columns=tuple(kept))
         columns = [*columns, identifier]
     for batch in read_batches(
-        source, schema, columns=columns, extras=extras, read_options=read_options
+        source, schema, columns=columns, extras=extras, read_options=read_options, live=live
     ):
         if identifier is None or not isinstance(batch.inputs, pl.DataFrame):
             yield batch

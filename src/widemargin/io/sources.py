@@ -3,16 +3,18 @@
 import glob
 import os
 import re
+import stat
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from widemargin.io.libsvm.detect import looks_like_libsvm
-from widemargin.io.stream import name_of_path, read_chunks
+from widemargin.io.stream import STANDARD_INPUT, name_of_path, read_chunks
 
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Any
-"""A path, a list of paths, or a data frame of any library that Narwhals supports."""
+"""A path, a list of paths, a data frame of any library that Narwhals supports, or what
+`records` opens: a dict, a list of dicts, or a series."""
 
 _SELF_COMPRESSED = b"PAR1", b"PK"  # Parquet, and the zip archive of a workbook
 _MAGIC_BYTES = 8
@@ -47,6 +49,16 @@ def paths_of(source: Source) -> list[Path]:
         return []
     paths = [path for name in names for path in _expand(Path(name).expanduser())]
     return [path for path in paths if not is_marker(path)] or paths
+
+
+def is_pipe(source: Source) -> bool:
+    """Whether a source is one pipe or terminal, whose lines may arrive at any time."""
+    paths = paths_of(source)
+    if len(paths) != 1:
+        return False
+    if paths[0] == STANDARD_INPUT:
+        return not stat.S_ISREG(os.fstat(0).st_mode)
+    return paths[0].is_fifo()
 
 
 def is_marker(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Numbers with a unit, such as ``4500 km`` or ``R$ 4500``, and durations and times of day."""
 
 import re
+from functools import cache
 
 import polars as pl
 
@@ -26,19 +27,21 @@ _MULTIPLIER = re.compile(
 )
 
 _DECIMALS = r"(?:[.,][0-9]+)?"
-_CLOCK = (
+CLOCK = (
     r"(?i)^(?:(?<days>-?[0-9]+) days?,? \+?)?(?<minus>-)?(?<first>[0-9]+):"
     rf"(?<second>[0-5][0-9]{_DECIMALS})(?::(?<third>[0-5][0-9]{_DECIMALS}))?"
     r"(?:\s?(?<half>[ap])\.?m\.?)?$"
 )
-_PARTS = {
+SECONDS_OF_PARTS = {
     "d(?:ays?)?": 86400,
     "h(?:ours?|rs?)?": 3600,
     "m(?:in(?:ute)?s?)?": 60,
     "s(?:ec(?:ond)?s?)?": 1,
 }
-_SPELT_OUT = (
-    "(?i)^P?" + "".join(rf"[ ,T]*(?:([0-9]+{_DECIMALS}) ?{part})?" for part in _PARTS) + "$"
+SPELT_OUT = (
+    "(?i)^P?"
+    + "".join(rf"[ ,T]*(?:([0-9]+{_DECIMALS}) ?{part})?" for part in SECONDS_OF_PARTS)
+    + "$"
 )
 _SEVERAL_PARTS = r"(?i)^PT|[0-9] ?[dhm][a-z]*[ ,T]*[0-9]"
 
@@ -51,12 +54,12 @@ def find_unit(strings: pl.Series) -> str:
     >>> find_unit(pl.Series(["9:30", "1h 5m"])), find_unit(pl.Series(["59:30", "1:02:03"]))
     ('h:mm', 'm:ss')
     """
-    clocks = strings.filter(strings.str.contains(_CLOCK))
-    spelt_out = strings.filter(strings.str.contains(_SPELT_OUT))
+    clocks = strings.filter(strings.str.contains(CLOCK))
+    spelt_out = strings.filter(strings.str.contains(SPELT_OUT))
     n_spelt_out = len(spelt_out) if spelt_out.str.contains(_SEVERAL_PARTS).any() else 0
     if 2 * (len(clocks) + n_spelt_out) > len(strings):
         # Where some cells have hours, minutes and seconds, it is the hours that the others omit.
-        parts = clocks.str.extract_groups(_CLOCK).struct.unnest()
+        parts = clocks.str.extract_groups(CLOCK).struct.unnest()
         is_mixed = 0 < parts["third"].count() < len(parts) and not parts["half"].count()
         has_fractions = parts["second"].str.contains("[.,]").any()
         return MINUTES_FIRST if is_mixed or has_fractions else HOURS_FIRST
@@ -91,17 +94,21 @@ def is_currency(unit: str) -> bool:
 
 
 def strip_unit(strings: pl.Series, unit: str) -> pl.Series:
-    """Remove a unit, and make null an amount that has the sign of another currency.
+    """Remove a unit, and make null an amount that has the sign of another currency."""
+    foreign, own = unit_patterns(unit)
+    strings = strings.set(strings.str.contains(foreign).fill_null(False), None)
+    return strings.str.replace(own, "${1}")
+
+
+@cache
+def unit_patterns(unit: str) -> tuple[str, str]:
+    """Return patterns for the sign of another currency, and for the unit after any plus or minus.
 
     A word such as "days" may be in the singular or the plural, and in any letter case.
     """
-    is_foreign = strings.str.contains(rf"[\p{{Sc}}--[{pl.escape_regex(unit)}]]")
-    strings = strings.set(is_foreign.fill_null(False), None)
     is_word = len(unit) > 2
-    pattern = (
-        f"(?i:{pl.escape_regex(unit.removesuffix('s'))}s?)" if is_word else pl.escape_regex(unit)
-    )
-    return strings.str.replace(rf"^([-+]?){pattern}\s?|\s?{pattern}$", "${1}")
+    own = f"(?i:{re.escape(unit.removesuffix('s'))}s?)" if is_word else re.escape(unit)
+    return rf"[\p{{Sc}}--[{re.escape(unit)}]]", rf"^([-+]?){own}\s?|\s?{own}$"
 
 
 def durations_to_seconds(strings: pl.Series, unit: str) -> pl.Series:
@@ -124,9 +131,9 @@ def durations_to_seconds(strings: pl.Series, unit: str) -> pl.Series:
         seconds = pl.when(lacks_hours).then(seconds / 60).otherwise(seconds)
     seconds = pl.when(pl.col("minus").is_null()).then(seconds).otherwise(-seconds)
     seconds += 86400 * number("days").fill_null(0)
-    clocks = strings.str.extract_groups(_CLOCK).struct.unnest().select(seconds).to_series()
+    clocks = strings.str.extract_groups(CLOCK).struct.unnest().select(seconds).to_series()
 
-    parts = [size * number(str(group)) for group, size in enumerate(_PARTS.values(), 1)]
+    parts = [size * number(str(group)) for group, size in enumerate(SECONDS_OF_PARTS.values(), 1)]
     total = pl.when(pl.coalesce(parts).is_not_null()).then(pl.sum_horizontal(parts))
-    spelt_out = strings.str.extract_groups(_SPELT_OUT).struct.unnest().select(total).to_series()
+    spelt_out = strings.str.extract_groups(SPELT_OUT).struct.unnest().select(total).to_series()
     return clocks.fill_null(spelt_out).alias(strings.name)

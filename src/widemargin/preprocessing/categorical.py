@@ -1,5 +1,7 @@
 """One-hot encoding of categorical columns."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +26,7 @@ Matching: TypeAlias = Literal["nfc_lowercase_no_spaces", "folded"]
 """How spellings are compared. "folded" also ignores width, and a period after the last letter."""
 
 _MISSING_LEVEL = ""
+_SPACE = re.compile(r"[^\S\x1c-\x1f]")  # Unicode's White_Space, as in Polars
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,3 +212,10 @@ def level_key(spellings: pl.Series, matching: Matching = "folded") -> pl.Series:
     keys = spellings.str.normalize("NFKC" if is_folded else "NFC")
     keys = keys.str.replace_all(r"\s", "").str.to_lowercase()
     return keys.str.replace(r"(\pL)[.。]$", "${1}") if is_folded else keys
+
+
+def spelling_key(spelling: str, matching: Matching = "folded") -> str:
+    """Return `level_key` of one spelling, without Polars."""
+    is_folded = matching == "folded"
+    key = _SPACE.sub("", unicodedata.normalize("NFKC" if is_folded else "NFC", spelling)).lower()
+    return key[:-1] if is_folded and key.endswith((".", "。")) and key[-2:-1].isalpha() else key

@@ -63,11 +63,13 @@ def character_classes(unspaced_scripts: tuple[str, ...]) -> bytes:
     >>> "né, 好".translate(character_classes(("Han",)))
     'wws u'
     """
+    import regex  # in place of Polars, so that one text can be split after a fork
+
     classes = np.full(sys.maxunicode + 1, SYMBOL, np.uint8)
-    codes = (np.arange(*bounds, dtype="<u4") for bounds in _ASSIGNED_RANGES)
-    characters = pl.Series([block.tobytes().decode("utf-32-le") for block in codes])
     patterns = {WORD: r"\w", UNSPACED: script_pattern(unspaced_scripts), SPACE: r"\s"}
-    for kind, pattern in patterns.items():
-        for run in characters.str.extract_all(f"{pattern}+").explode(empty_as_null=False):
-            classes[ord(run[0]) : ord(run[-1]) + 1] = kind
+    for start, stop in _ASSIGNED_RANGES:
+        characters = np.arange(start, stop, dtype="<u4").tobytes().decode("utf-32-le")
+        for kind, pattern in patterns.items():
+            for run in regex.finditer(f"{pattern}+", characters):
+                classes[start + run.start() : start + run.end()] = kind
     return classes.tobytes()

@@ -64,6 +64,18 @@ def hash_tokens(
     A row's entries are in order of first occurrence. With ``unit_norm`` they are then rescaled.
     """
     text, ends = to_utf8(texts.fill_null("").str.to_lowercase())
+    return hash_utf8(text, ends, seed, bits, unspaced_scripts, unit_norm)
+
+
+def hash_utf8(
+    text: NDArray[np.uint8],
+    ends: NDArray[np.int64],
+    seed: int,
+    bits: int,
+    unspaced_scripts: tuple[str, ...],
+    unit_norm: bool,
+) -> Sparse:
+    """Return `hash_tokens` of texts in lower case, given their bytes and their end offsets."""
     max_nnz = 2 * len(text) + 1
     counts = np.zeros(1 << bits, np.int32)
     indices = np.empty(max_nnz, np.int32)

@@ -12,15 +12,15 @@ are the same on every machine and in every version.
 
 import zlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from widemargin.core.types import Matrix
-from widemargin.preprocessing.characters import normalize_texts
-from widemargin.preprocessing.hashed_tokens import hash_tokens
+from widemargin.core.types import Floats, Matrix
+from widemargin.preprocessing.characters import normalize_text, normalize_texts
+from widemargin.preprocessing.hashed_tokens import hash_tokens, hash_utf8
 from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_hstack
 from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS, check_scripts
 from widemargin.preprocessing.unseen import Unseen
@@ -78,7 +78,7 @@ class HashEncoder:
         numbers = frame.select(
             frame[name].cast(pl.Float64, strict=False) for name in self.numbers + self.undecided
         )
-        blocks = [self._hash_numbers(numbers)] if numbers.width else []
+        blocks = [self._hash_numbers(numbers.to_numpy())] if numbers.width else []
         blocks += [self._hash_strings(frame[name]) for name in self.strings]
         if len(blocks) == 1:
             return blocks[0]
@@ -86,6 +86,18 @@ class HashEncoder:
         stacked = csr_hstack(blocks)
         indices = stacked.indices % self.n_features
         return csr_from_rows(stacked.data, indices, np.diff(stacked.indptr), self.n_features)
+
+    def hash_row(self, cells: Mapping[str, float | str | None]) -> Iterator[Sparse]:
+        """Yield matrices whose sum is `transform` of one row. This does not use Polars."""
+        if names := self.numbers + self.undecided:
+            yield self._hash_numbers(np.array([[_as_number(cells[name]) for name in names]]))
+        for name in self.strings:
+            text = "" if cells[name] is None else str(cells[name])
+            if self.is_normalized:
+                text = normalize_text(text, "NFKC", lowercase=False)
+            data = np.frombuffer(text.lower().encode(), np.uint8)
+            settings = _seed(name), self.bits, self.unspaced_scripts, self.is_normalized
+            yield self._scaled(name, hash_utf8(data, np.array([len(data)]), *settings))
 
     def select(self, column: str) -> "HashEncoder":
         """Return the encoder of one column, whose features have the same indices as here."""
@@ -114,14 +126,18 @@ class HashEncoder:
             texts = normalize_texts(texts, "NFKC", lowercase=False)
         seed = _seed(column.name)
         features = hash_tokens(texts, seed, self.bits, self.unspaced_scripts, self.is_normalized)
-        if column.name in self.scales:
-            features.data *= self.scales[column.name]
+        return self._scaled(column.name, features)
+
+    def _scaled(self, name: str, features: Sparse) -> Sparse:
+        if name in self.scales:
+            features.data *= self.scales[name]
         return features
 
-    def _hash_numbers(self, frame: pl.DataFrame) -> Sparse:
-        values = frame.to_numpy().astype(np.float64, order="C") + 0.0  # turns −0 into 0
+    def _hash_numbers(self, values: Floats) -> Sparse:
+        names = self.numbers + self.undecided
+        values = values.astype(np.float64, order="C") + 0.0  # turns −0 into 0
         patterns = np.where(np.isnan(values), _MISSING_BITS, values.view(np.uint64))
-        seeds = np.array([_seed(name) for name in frame.columns], np.uint64)
+        seeds = np.array([_seed(name) for name in names], np.uint64)
         # A key combines an interval, its resolution and the column's seed.
         keys = ((patterns[:, :, None] >> _DROPPED_BITS) << np.uint64(6)) | _DROPPED_BITS
         keys += seeds[:, None] << np.uint64(32)
@@ -129,10 +145,20 @@ class HashEncoder:
         keys ^= keys >> np.uint64(32)
         keys *= _GOLDEN_RATIO_MULTIPLIER
         indices = keys >> np.uint64(64 - self.bits)
-        scales = np.repeat([self.scales.get(name, 1) for name in frame.columns], len(_DROPPED_BITS))
-        weights = np.tile((scales * len(_DROPPED_BITS) ** -0.5).astype(np.float32), frame.height)
-        row_lengths = np.full(frame.height, frame.width * len(_DROPPED_BITS))
+        scales = np.repeat([self.scales.get(name, 1) for name in names], len(_DROPPED_BITS))
+        weights = np.tile((scales * len(_DROPPED_BITS) ** -0.5).astype(np.float32), len(values))
+        row_lengths = np.full(len(values), len(names) * len(_DROPPED_BITS))
         return csr_from_rows(weights, indices.ravel(), row_lengths, self.n_features)
+
+
+def _as_number(cell: float | str | None) -> float:
+    """Return a cell as Polars casts it to a float, with NaN for what is no number."""
+    if cell is None or (isinstance(cell, str) and ("_" in cell or not cell.isascii())):
+        return np.nan
+    try:
+        return float(cell)
+    except ValueError:
+        return np.nan
 
 
 def _seed(column: str) -> int:

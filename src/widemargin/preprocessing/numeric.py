@@ -36,7 +36,16 @@ class NumericTerms(NumericColumns):
     """`TabularTerms` with one feature for each interval between the knots of a column."""
 
     def fill(self, frame: pl.DataFrame, features: NDArray[np.floating[Any]]) -> None:
-        values = get_numbers(frame, self.names)
+        self.fill_from(get_numbers(frame, self.names), features)
+
+    def encode(self, values: Floats) -> NDArray[np.floating[Any]]:
+        """Return the features, given a row of values for each term, with NaN for missing."""
+        features = np.empty((values.shape[1], self.n_features), self.dtype)
+        self.fill_from(values, features)
+        return features
+
+    def fill_from(self, values: Floats, features: NDArray[np.floating[Any]]) -> None:
+        """Write what `encode` returns."""
         self._encode(np.arange(len(self)), values, features)
         for terms, subset, members, rows, excess in self._find_outside(values):
             widths = subset._widths[members]
@@ -47,9 +56,7 @@ class NumericTerms(NumericColumns):
             features[rows.repeat(widths), columns] += slopes * excess
 
     def transform_sparse(self, frame: pl.DataFrame) -> Sparse:
-        features = np.empty((frame.height, self.n_features), self.dtype)
-        self.fill(frame, features)
-        return csr_from_dense(features)
+        return csr_from_dense(self.encode(get_numbers(frame, self.names)))
 
     def linear_scores(self, frame: pl.DataFrame, weights: Floats) -> Floats:
         """Interpolate between the heights at the knots, in time that is logarithmic in them."""

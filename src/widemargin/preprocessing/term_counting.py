@@ -20,21 +20,21 @@ from widemargin.preprocessing.strings import to_utf8
 _HASH_MULTIPLIER = 0x1E3779B97F4A7C15
 _SEPARATOR = ord("\n")
 _WILDCARD = ord("*")
-_NO_NGRAMS = (1, 0)
+NO_NGRAMS = (1, 0)
 _POOL_BYTES_PER_TERM = 32
 
-# The columns of `_Counter.table`.
+# The columns of `Counter.table`.
 _POOL_OFFSET = 0
 _LAST_ENTRY = 1
 
-# The entries of `_Counter.sizes`.
+# The entries of `Counter.sizes`.
 _N_TERMS = 0
 _NNZ = 1
 _ROW_START = 2
 _IS_FULL = 3
 
 
-class _Counter(NamedTuple):
+class Counter(NamedTuple):
     """A hash table of terms, and the entries of the CSR matrix of their counts."""
 
     seed: int
@@ -70,8 +70,8 @@ def count_terms(
     line = np.empty(2 * longest, np.uint8)
     starts = np.empty(longest, np.int64)
     row_lengths = np.empty_like(ends)
-    ranges = word_range, unspaced_range, char_range or _NO_NGRAMS
-    max_nnz = len(text) * (max(word_range[1], unspaced_range[1]) + 2 * ranges[2][1])
+    ranges = word_range, unspaced_range, char_range or NO_NGRAMS
+    max_nnz = len(text) * max_terms_per_byte(*ranges)
     indices = np.empty(max_nnz, np.int32)
     counts = np.empty(max_nnz, np.float32)
     # A hash table that fits the processor's cache is worth an occasional retry with a larger one.
@@ -79,7 +79,7 @@ def count_terms(
     capacity = 1 << (len(text) // (64 if is_mostly_words else 4) + 64).bit_length()
     kinds = np.frombuffer(classes, np.uint8)
     while True:
-        counter = _Counter(
+        counter = Counter(
             seed=secrets.randbits(63),
             slots=np.zeros(2 * capacity, np.uint32),
             table=np.zeros((capacity + 1, 2), np.int64),
@@ -88,7 +88,7 @@ def count_terms(
             counts=counts,
             sizes=np.zeros(4, np.int64),
         )
-        _count(text, ends, kinds, *ranges, line, starts, counter, row_lengths)
+        count_rows(text, ends, kinds, *ranges, line, starts, counter, row_lengths)
         n_terms, nnz, _, is_full = counter.sizes.tolist()
         if not is_full:
             break
@@ -98,8 +98,17 @@ def count_terms(
     return terms, csr_from_rows(counts[:nnz], indices[:nnz], row_lengths, n_terms)
 
 
+def max_terms_per_byte(
+    word_range: tuple[int, int], unspaced_range: tuple[int, int], char_range: tuple[int, int]
+) -> int:
+    """Return a bound on a text's number of terms, as a multiple of its size."""
+    low, high = char_range
+    # A word has at most one n-gram for each character and n, and one more bigram.
+    return max(word_range[1], unspaced_range[1]) + high - low + 1 + (low == 2)
+
+
 @jit
-def _count(
+def count_rows(
     text: NDArray[np.uint8],
     ends: NDArray[np.int64],
     classes: NDArray[np.uint8],
@@ -108,7 +117,7 @@ def _count(
     char_range: tuple[int, int],
     line: NDArray[np.uint8],
     starts: NDArray[np.int64],
-    counter: _Counter,
+    counter: Counter,
     row_lengths: NDArray[np.int64],
 ) -> None:
     """Fill the counter, or stop once it is full. ``starts`` receives the tokens' offsets."""
@@ -183,7 +192,7 @@ def _next_token(
 
 @inline
 def _add_char_ngrams(
-    counter: _Counter, line: NDArray[np.uint8], start: int, end: int, sizes: tuple[int, int]
+    counter: Counter, line: NDArray[np.uint8], start: int, end: int, sizes: tuple[int, int]
 ) -> None:
     """Count the character n-grams of the word ``line[start:end]``."""
     low, high = sizes
@@ -203,7 +212,7 @@ def _add_char_ngrams(
 
 @inline
 def _add(
-    counter: _Counter, line: NDArray[np.uint8], start: int, stop: int, before: bool, after: bool
+    counter: Counter, line: NDArray[np.uint8], start: int, stop: int, before: bool, after: bool
 ) -> None:
     """Count the term ``line[start:stop]``, with a wildcard ``before`` or ``after`` it."""
     _, _, table, pool, indices, counts, sizes = counter
@@ -232,24 +241,41 @@ def _add(
 
 
 @inline
-def _intern(counter: _Counter, start: int, stop: int) -> int:
-    """Return the index of the term ``pool[start:stop]``, by linear probing. A new one is added."""
-    key, slots, table, pool, _, _, sizes = counter
+def _intern(counter: Counter, start: int, stop: int) -> int:
+    """Return the index of the term ``pool[start:stop]``. A new one is added."""
+    seed, slots, table, pool, _, _, sizes = counter
+    slot = find_slot(seed, slots, table, pool, pool, start, stop)
+    term = int(slots[np.uint64(slot)]) - 1
+    if term < 0:
+        term = int(sizes[_N_TERMS])
+        table[term + 1, _POOL_OFFSET] = stop
+        slots[slot] = sizes[_N_TERMS] = term + 1
+    return term
+
+
+@inline
+def find_slot(
+    seed: int,
+    slots: NDArray[np.uint32],
+    table: NDArray[np.int64],
+    pool: NDArray[np.uint8],
+    text: NDArray[np.uint8],
+    start: int,
+    stop: int,
+) -> int:
+    """Return the slot of the term ``text[start:stop]``, or an empty one, by linear probing."""
+    key = seed
     for k in range(start, stop):
-        key = (key ^ pool[np.uint64(k)]) * _HASH_MULTIPLIER
+        key = (key ^ text[np.uint64(k)]) * _HASH_MULTIPLIER
     slot = key >> 32
     while True:
         slot = (slot + 1) & (len(slots) - 1)
         term = int(slots[np.uint64(slot)]) - 1
         if term < 0:
-            break
+            return slot
         shift = table[np.uint64(term), _POOL_OFFSET] - start
         k = start
-        while k < stop and pool[np.uint64(k + shift)] == pool[np.uint64(k)]:
+        while k < stop and pool[np.uint64(k + shift)] == text[np.uint64(k)]:
             k += 1
         if k == stop:
-            return term
-    term = int(sizes[_N_TERMS])
-    table[term + 1, _POOL_OFFSET] = stop
-    slots[slot] = sizes[_N_TERMS] = term + 1
-    return term
+            return slot

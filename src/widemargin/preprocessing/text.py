@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -31,12 +32,14 @@ from widemargin.preprocessing.tokenizer import (
 )
 from widemargin.preprocessing.unseen import Unseen, count_rows
 
+if TYPE_CHECKING:  # it imports the compiler
+    from widemargin.preprocessing.term_lookup import TermLookup
+
 MAX_VOCABULARY = 1_000_000
 """Beyond this many tokens the rarest are dropped, since they add size and little accuracy."""
 
 _N_TOKENS_DESCRIBED = 8
 _CHAR_NGRAM_WEIGHT = 0.5
-_CHAR_NGRAM = r"^\*\S|\S\*$"
 _LETTER = r"\p{L}"
 
 
@@ -70,7 +73,13 @@ class TextEncoder:
         """Which tokens are parts of words."""
         if self.tokenizer.char_ngram_range is None:
             return np.zeros(self.n_features, np.bool_)
-        return self.vocabulary.str.contains(_CHAR_NGRAM).to_numpy()
+        return np.fromiter(map(_is_char_ngram, self.tokens), np.bool_, self.n_features)
+
+    def lookup(self) -> "TermLookup":
+        """Return what encodes one text at a time, without Polars."""
+        from widemargin.preprocessing.term_lookup import TermLookup
+
+        return TermLookup(self.tokens, self._weights, self.tokenizer)
 
     def select(self, features: Integers) -> "TextEncoder":
         """Return the encoder with only some tokens, given in increasing order."""
@@ -120,6 +129,13 @@ class TextEncoder:
         X = normalize_rows(csr_from_rows(weights, indices, np.diff(counts.indptr), self.n_features))
         X.data = X.data.astype(np.float32)
         return X
+
+
+def _is_char_ngram(term: str) -> bool:
+    """Whether a term has a wildcard. An asterisk of the text stands alone, or by a space."""
+    return len(term) > 1 and (
+        (term[0] == "*" and term[1] != " ") or (term[-1] == "*" and term[-2] != " ")
+    )
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ class Tokenizer:
         return tuple(name for name in self.unspaced_scripts if name not in EMBEDDED_SCRIPTS)
 
     def terms(self, text: str) -> list[str]:
-        """Return the terms of one text, with repeats. Only a process's first call uses Polars."""
+        """Return the terms of one text, with repeats."""
         return self._split(normalize_text(text, self.normalization, lowercase=self.lowercase))
 
     def char_ngrams(self, word: str) -> list[str]:

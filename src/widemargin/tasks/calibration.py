@@ -36,6 +36,17 @@ class Calibration:
         """
         return np.exp(self.log_probabilities(scores))
 
+    def log_odds(self, score: float) -> float:
+        """Return the log-odds of the second of two classes, for one row."""
+        return self.slope * score + self.offset
+
+    def two_probabilities(self, score: float) -> tuple[float, float]:
+        """Return `probabilities` of two classes for one row, without arrays."""
+        log_odds = self.log_odds(score)
+        odds = math.exp(-abs(log_odds))
+        likelier = 1 / (1 + odds)
+        return (odds * likelier, likelier) if log_odds > 0 else (likelier, odds * likelier)
+
     def log_probabilities(self, scores: Floats) -> Floats:
         """Return the logarithms of the probabilities, which do not underflow."""
         return _log_softmax(_for_each_class(self.slope * scores + self.offset))

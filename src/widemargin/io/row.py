@@ -1,0 +1,169 @@
+"""Read one row, given as a dict, by a schema. It is `cast` for one row, without Polars."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from widemargin.core.exceptions import InputError
+from widemargin.io import cast, columns
+from widemargin.io.dates import describe_bad_date, to_year
+from widemargin.io.file import OpenRequest
+from widemargin.io.jsonl import Flattener
+from widemargin.io.numerals import OTHER_DECIMAL, choose_decimal, is_missing_number
+from widemargin.io.options import DEFAULT_READ_OPTIONS
+from widemargin.io.python_values import Numeral, tidy, to_string, to_value
+from widemargin.io.schema import Column, DecimalMark, Schema
+from widemargin.io.table import find_columns, format_names
+
+Row: TypeAlias = Mapping[Any, Any] | str
+"""Values by the names of their columns, or the value itself if the model has one column."""
+
+Cell: TypeAlias = Any
+"""A finite float or a string, as the column's type is in a batch, or None if it is missing."""
+
+_SOURCE_NAME = "The row"
+_BOOLEAN_DIGITS = {"false": "0", "true": "1"}
+
+
+class RowMatcher:
+    """Finds the values of some of a schema's columns among the keys of a row."""
+
+    def __init__(self, schema: Schema, inputs: Sequence[str]) -> None:
+        self.columns = schema.select(inputs)
+        self._names = tuple(column.name for column in self.columns)
+        request = OpenRequest(DEFAULT_READ_OPTIONS, schema.target, schema, inputs)
+        self._flattener = Flattener(request) if schema.format == "jsonl" else None
+
+    def flatten(self, row: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """Return a row with any nested values as the columns that JSON Lines made of them."""
+        if self._flattener is None:
+            return row
+        return self._flattener.flatten({str(key): value for key, value in row.items()})
+
+    def values(self, row: Mapping[Any, Any], source: str) -> list[Any]:
+        """Return the value of each column in a flat row, or raise if it lacks a key."""
+        if type(row) is dict:  # a subclass may make up what is absent
+            try:
+                return [row[name] for name in self._names]
+            except KeyError:
+                pass
+        keys = tuple(map(str, row.keys()))
+        found = _find_keys(self._names, keys)
+        required = (column.name for column in self.columns if not column.optional)
+        if absent := [name for name in required if name not in found]:
+            raise InputError(
+                f"{source} lacks keys that the model needs: {format_names(absent)}. It has "
+                f"{format_names(keys) or 'none'}. Add or rename them, with None for a value that "
+                "is unknown."
+            )
+        values = list(row.values())
+        return [values[found[name]] if name in found else None for name in self._names]
+
+
+@lru_cache(64)
+def _find_keys(names: tuple[str, ...], keys: tuple[str, ...]) -> dict[str, int]:
+    return find_columns(names, keys, _SOURCE_NAME)
+
+
+class RowReader:
+    """Turns a row into a cell for each of `names`.
+
+    >>> schema = Schema("frame", "y", (Column("y", "string"), Column("km", "number")), decimal=",")
+    >>> reader = RowReader(schema, ["km"])
+    >>> reader.read({"KM": "1.250"}), reader.read({"km": "n/a"})
+    ([1250.0], [None])
+    """
+
+    def __init__(self, schema: Schema, inputs: Sequence[str]) -> None:
+        self._matcher = RowMatcher(schema, inputs)
+        self._columns = self._matcher.columns
+        self._decimal = schema.decimal
+        self._takes_plain = [c.dtype == "number" and c.percent != "signed" for c in self._columns]
+        self._worded = [at for at, column in enumerate(self._columns) if column.words]
+        self.names = [column.name for column in self._columns]
+        self.names += [self._columns[at].input_names[1] for at in self._worded]
+
+    def read(self, row: Row) -> list[Cell]:
+        cells = self._values(row)
+        numerals: dict[int, Numeral] = {}
+        words: dict[int, str] = {}
+        try:
+            for at, column in enumerate(self._columns):
+                value = cells[at]
+                if column.dtype == "string":
+                    cell = to_string(value, column)
+                    cells[at] = _to_date(cell, column) if column.type and column.is_date else cell
+                elif type(value) in (float, int) and self._takes_plain[at] and abs(value) < 1e308:
+                    cells[at] = float(value)
+                elif not isinstance(value := to_value(value, wants_strings=False), str):
+                    cells[at] = None if value is None else _checked(value, value, column)
+                elif (cell := tidy(value)).lower() in column.words:
+                    words[at] = cell.lower()
+                    cells[at] = None
+                elif is_missing_number(cell):
+                    cells[at] = None
+                else:
+                    if column.magnitudes == (1, 1):
+                        cell = _BOOLEAN_DIGITS.get(columns.BOOLEANS.get(cell, cell), cell)
+                    numerals[at] = Numeral(cell, column.unit)
+            if numerals:
+                decimal = choose_decimal(list(numerals.values()), self._decimal)
+                for at, numeral in numerals.items():
+                    column = self._columns[at]
+                    is_misread = _is_misread(numeral, column, decimal) and not any(
+                        other.requires(decimal) for other in numerals.values()
+                    )
+                    number = numeral.best_value(OTHER_DECIMAL[decimal] if is_misread else decimal)
+                    cells[at] = _checked(number, numeral.cell, column)
+        except ValueError as error:
+            raise InputError(f"{_SOURCE_NAME}: the column {column.name!r} {error}") from None
+        for at in self._worded:
+            cells.append(words.get(at, None if cells[at] is None else columns.NO_WORD))
+        return cells
+
+    def _values(self, row: Row) -> list[Any]:
+        if isinstance(row, str) and len(self._columns) == 1:
+            return [row]
+        if not isinstance(row, dict | Mapping):
+            if not hasattr(row, "to_dict"):
+                keys = format_names([column.name for column in self._columns])
+                raise InputError(
+                    f"A row is a dict with the keys {keys}, not a value of type "
+                    f"{type(row).__name__}."
+                )
+            row = row.to_dict()  # a row of a pandas frame
+        return self._matcher.values(self._matcher.flatten(row), _SOURCE_NAME)
+
+
+def _to_date(cell: str | None, column: Column) -> float | None:
+    if cell is None:
+        return None
+    day_first = column.type == "date-dmy"
+    if (year := to_year(cell, day_first)) is None:
+        raise ValueError(describe_bad_date(cell, day_first))
+    return year
+
+
+def _checked(number: float | None, given: float | str, column: Column) -> float:
+    """Return a number, as a fraction if it has a per cent sign and the column holds fractions."""
+    if number is None or not abs(number) <= math.nextafter(math.inf, 0):
+        raise ValueError(columns.describe_bad_number(given, column.unit))
+    if column.percent == "percentage":
+        return float(number)
+    if isinstance(given, str) and any(sign in given for sign in columns.PERCENT_SIGNS):
+        return float(f"{number / 100:.15g}")
+    if column.percent == "signed" and abs(number) > columns.MAX_FRACTION:
+        raise ValueError(columns.describe_lost_sign(number))
+    return float(number)
+
+
+def _is_misread(numeral: Numeral, column: Column, decimal: DecimalMark) -> bool:
+    """Whether, going by the sizes in training, ``80.000`` must be 80,000."""
+    if column.magnitudes is None or not cast.has_thousands(column):
+        return False
+    low, high = column.magnitudes
+    if not 0 < abs(numeral.value(decimal) or 0) < low:
+        return False
+    reread = abs(numeral.value(OTHER_DECIMAL[decimal]) or 0)
+    return low / cast.MAX_GROWTH <= reread <= high * cast.MAX_GROWTH
