@@ -43,7 +43,7 @@ WORDS = [
     "ok",
 ]
 AWKWARD = {
-    "debt": [None, np.nan, "n/a", " 12.5 ", "1,5", -40, 1e9, 1e300, np.float32(3.3), True, "(3)"],
+    "debt": [None, np.nan, "n/a", " 12.5 ", "$1,500", -40, 1e9, 1e300, np.float32(3.3), True, "(3)"],
     "lates": [98, "98", 96.0, None, 50, np.int8(2), Decimal(1)],
     "Home Town": ["OWN", " Rent. ", "ｏｗｎ", "boat", None, "", "NA", 7, np.nan, pd.NA],
     "trip": ["3 km", "1,200 km", "undisclosed", "Undisclosed", 4, None, "-"],

@@ -1,6 +1,7 @@
 """Read one row, given as a dict, by a schema. It is `cast` for one row, without Polars."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -145,10 +146,12 @@ def _to_date(cell: str | None, column: Column) -> float | None:
     return year
 
 
-def _checked(number: float | None, given: float | str, column: Column) -> float:
+def _checked(number: float | None, given: float | str, column: Column) -> float | None:
     """Return a number, as a fraction if it has a per cent sign and the column holds fractions."""
-    if number is None or not abs(number) <= math.nextafter(math.inf, 0):
+    if number is None or abs(number) > sys.float_info.max:
         raise ValueError(columns.describe_bad_number(given, column.unit))
+    if math.isnan(number):
+        return None
     if column.percent == "percentage":
         return float(number)
     if isinstance(given, str) and any(sign in given for sign in columns.PERCENT_SIGNS):
