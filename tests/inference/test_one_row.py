@@ -43,7 +43,19 @@ WORDS = [
     "ok",
 ]
 AWKWARD = {
-    "debt": [None, np.nan, "n/a", " 12.5 ", "$1,500", -40, 1e9, 1e300, np.float32(3.3), True, "(3)"],
+    "debt": [
+        None,
+        np.nan,
+        "n/a",
+        " 12.5 ",
+        "$1,500",
+        -40,
+        1e9,
+        1e300,
+        np.float32(3.3),
+        True,
+        "(3)",
+    ],
     "lates": [98, "98", 96.0, None, 50, np.int8(2), Decimal(1)],
     "Home Town": ["OWN", " Rent. ", "ｏｗｎ", "boat", None, "", "NA", 7, np.nan, pd.NA],
     "trip": ["3 km", "1,200 km", "undisclosed", "Undisclosed", 4, None, "-"],
@@ -217,12 +229,15 @@ def test_mistakes_get_a_message():
         (row | {"debt": "much"}, "'debt' holds numbers, but 'much'"),
         (row | {"debt": [1]}, "'debt' has a value of type list"),
         ("some text", "A row is a dict"),
-        ([row], "A row is a dict"),
+        (table().head(1), "A row is a dict"),
+        (row | {"debt": 10**400}, "not a finite number"),
     ]:
         with pytest.raises(InputError, match=message):
             model.predict_one(given)
     with pytest.raises(InputError, match="Row 2 lacks keys"):
         model.predict([row, short])
+    with pytest.raises(InputError, match="not a finite number"):
+        model.predict([row, row | {"debt": 10**400}])
     with pytest.raises(InputError, match="A series is one column"):
         model.predict(pl.Series([1.0]))
 

@@ -22,7 +22,7 @@ from widemargin.drift.reference import DriftReference
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import TrainingRecord
 from widemargin.inference.row_predictor import RowPredictor, row_predictor
-from widemargin.inference.row_scorer import row_scorer
+from widemargin.inference.row_scorer import RowEncoder, row_scorer
 from widemargin.io.options import DEFAULT_READ_OPTIONS, ReadOptions
 from widemargin.io.roles import to_weights
 from widemargin.io.row import Row
@@ -44,8 +44,6 @@ from widemargin.tasks.routing import with_routing
 
 if TYPE_CHECKING:
     from distributed import Client
-
-    from widemargin.preprocessing.hashing import HashEncoder
 
     Cluster: TypeAlias = str | Client
     """The word "local", the address of a Dask scheduler, or a client."""
@@ -379,7 +377,7 @@ class TrainedModel:
                 "This model was trained on a LIBSVM file, which has no columns for a dict to "
                 "name. Give predict a file of that format."
             )
-        encoder = cast("TableEncoder | HashEncoder", self.encoder)
+        encoder = cast(RowEncoder, self.encoder)
         scorer = row_scorer(self.schema, encoder, self.predictor, self.training.n_jobs)
         return row_predictor(scorer, self.task)
 

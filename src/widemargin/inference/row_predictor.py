@@ -17,8 +17,9 @@ class RowPredictor:
     def __init__(self, scorer: RowScorer, task: Task) -> None:
         self._scores = scorer.scores
         self._task = task
-        has_labels = isinstance(task, Classification | Multilabel)
-        self._labels = task.labels.values.tolist() if has_labels else []  # type: ignore[attr-defined]
+        self._labels: list[Any] = []
+        if isinstance(task, Classification | Multilabel):
+            self._labels = task.labels.values.tolist()
 
     def predict(self, row: Row) -> Any:
         return self._task.predict(np.array(self._scores(row), ndmin=2)).tolist()[0]

@@ -5,15 +5,16 @@ threads may share it. `tests/inference/test_one_row.py` holds the scores to thos
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.core.model import Model
-from widemargin.core.types import Matrix
+from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.io.row import Cell, Row, RowReader
 from widemargin.io.schema import Schema
+from widemargin.linear.compact_model import CompactLinearModel
 from widemargin.linear.model import LinearModel
 from widemargin.numerics.threads import default_n_jobs
 from widemargin.preprocessing.row_terms import Curve, Indicators, Weight, as_weights
@@ -23,16 +24,14 @@ from widemargin.preprocessing.table import TableEncoder
 if TYPE_CHECKING:  # it imports the compiler
     from widemargin.preprocessing.hashing import HashEncoder
 
+RowEncoder: TypeAlias = "TableEncoder | HashEncoder"
+
 
 class RowScorer:
     """Scores a row by any predictor, from the row's features."""
 
     def __init__(
-        self,
-        schema: Schema,
-        encoder: "TableEncoder | HashEncoder",
-        predictor: Model,
-        n_jobs: int | None,
+        self, schema: Schema, encoder: RowEncoder, predictor: Model, n_jobs: int | None
     ) -> None:
         self._reader = RowReader(schema, encoder.columns)
         self._positions = {name: at for at, name in enumerate(self._reader.names)}
@@ -92,21 +91,25 @@ class LinearRowScorer(RowScorer):
     """Scores a row by a linear model, with one look-up for each term in place of its features."""
 
     def __init__(
-        self, schema: Schema, encoder: "TableEncoder | HashEncoder", predictor: LinearModel
+        self, schema: Schema, encoder: RowEncoder, predictor: LinearModel | CompactLinearModel
     ) -> None:
         super().__init__(schema, encoder, predictor, None)
-        weights = predictor.coef.T
-        self._is_scalar = predictor.n_scores == 1
-        self._coef = predictor.coef[0] if self._is_scalar else predictor.coef
+        self._stored_features = None
+        if isinstance(predictor, CompactLinearModel):
+            self._stored_features = np.append(predictor.features, predictor.n_features)
+            stored = predictor.stored
+            predictor = LinearModel(np.pad(stored.coef, [(0, 0), (0, 1)]), stored.intercept)
+        self._coef = predictor.coef
         (self._intercept,) = as_weights(predictor.intercept[None])
         self._curves = []
         self._weights = []
         if table := self._table:
+            weights = self._coef_of(np.arange(table.starts[table.n_tabular])).T
             self._curves = [
                 (self._positions[name], Curve(table.numbers[at], weights[table.features_of(at)]))
                 for at, name in enumerate(table.numbers.names)
             ]
-            self._weights = as_weights(weights[: table.starts[table.n_tabular]])
+            self._weights = as_weights(weights)
 
     def scores(self, row: Row) -> Weight:
         cells = self._reader.read(row)
@@ -116,19 +119,25 @@ class LinearRowScorer(RowScorer):
         if self._indicators:
             score = sum(map(self._weights.__getitem__, self._indicators(cells)), score)
         for start, indices, values in self._sparse_parts(cells):
-            features = indices + start if start else indices
-            if self._is_scalar:
-                score += float(self._coef[features].dot(values))
-            else:
-                score = score + self._coef.take(features, axis=1).dot(values)
+            part = self._coef_of(indices + start if start else indices).dot(values)
+            score = score + (part.item() if len(part) == 1 else part)
         return score
+
+    def _coef_of(self, features: Integers) -> Floats:
+        """Return some features' columns. Those that a compact model lacks take its last, of 0."""
+        if (stored := self._stored_features) is not None:
+            places = stored.searchsorted(features)
+            features = np.where(stored[places] == features, places, -1)
+        coef = self._coef
+        # Indexing is slower, but `take` would first copy a matrix that is not in C order.
+        return coef.take(features, axis=1) if coef.flags.c_contiguous else coef[:, features]
 
 
 def row_scorer(
-    schema: Schema, encoder: "TableEncoder | HashEncoder", predictor: Model, n_jobs: int | None
+    schema: Schema, encoder: RowEncoder, predictor: Model, n_jobs: int | None
 ) -> RowScorer:
     """Return the quickest scorer for a model."""
     is_raw = isinstance(encoder, TableEncoder) and encoder.numbers.is_raw
-    if isinstance(predictor, LinearModel) and not is_raw:
+    if isinstance(predictor, LinearModel | CompactLinearModel) and not is_raw:
         return LinearRowScorer(schema, encoder, predictor)
     return RowScorer(schema, encoder, predictor, n_jobs)

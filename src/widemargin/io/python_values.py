@@ -49,9 +49,9 @@ def to_value(value: object, wants_strings: bool) -> Value:
         unit = "datetime64[us]" if isinstance(value, np.datetime64) else "timedelta64[us]"
         return to_value(value.astype(unit).item(), wants_strings)
     if isinstance(value, int | np.integer):
-        return int(value)
+        return int(value) if int(value).bit_length() < 64 else str(value)
     if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
-        return int(value)  # a float would merge long codes
+        return to_value(int(value), wants_strings)  # a float would merge long codes
     if isinstance(value, Real | Decimal):
         number = float(str(value) if wants_strings and isinstance(value, np.floating) else value)
         return number if number == number else None

@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import InputError
+from widemargin.io.csv.format import MAX_COLUMNS
 from widemargin.io.file import OpenRequest
 from widemargin.io.frames import open_frame, typed_table
 from widemargin.io.python_values import to_string, to_value
-from widemargin.io.row import RowMatcher
+from widemargin.io.row import RowMatcher, is_series
 from widemargin.io.schema import Column, DecimalMark
 from widemargin.io.table import Table, format_names, name_key
 from widemargin.io.values import format_column, to_series
@@ -22,9 +23,9 @@ _SOURCE_NAME = "the list"
 def open_object(source: Any, request: OpenRequest) -> Table:
     """Open a source that is not a file."""
     needed = request.needed
-    if _is_series(source):
-        labels = [] if isinstance(source, pl.Series) else source.index[: 1000 + len(needed)]
-        keys = {name_key(str(label)) for label in labels}
+    if is_series(source):
+        labels = getattr(source, "index", ())[:MAX_COLUMNS]
+        keys = {name_key(label) for label in labels if isinstance(label, str)}
         if any(name_key(column.name) in keys for column in needed):  # a row of a pandas frame
             return _open_records([source.to_dict()], request)
         if len(needed) != 1:
@@ -41,14 +42,10 @@ def open_object(source: Any, request: OpenRequest) -> Table:
     return open_frame(source, request)
 
 
-def _is_series(source: object) -> bool:
-    return hasattr(source, "to_frame") and not hasattr(source, "columns")
-
-
 def _rows_of(source: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
     """Return the rows of a dict of columns. Any other dict is one row."""
     columns = list(source.values())
-    if not columns or not all(isinstance(c, list | np.ndarray) or _is_series(c) for c in columns):
+    if not columns or not all(isinstance(c, list | np.ndarray) or is_series(c) for c in columns):
         return [source]
     if len(set(map(len, columns))) > 1:
         raise InputError(f"The columns {format_names(list(map(str, source)))} differ in length.")

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -88,46 +88,35 @@ class RowReader:
     def read(self, row: Row) -> list[Cell]:
         cells = self._values(row)
         numerals: dict[int, Numeral] = {}
-        words: dict[int, str] = {}
         try:
             for at, column in enumerate(self._columns):
                 value = cells[at]
-                if column.dtype == "string":
-                    cell = to_string(value, column)
-                    cells[at] = _to_date(cell, column) if column.type and column.is_date else cell
-                elif type(value) in (float, int) and self._takes_plain[at] and abs(value) < 1e308:
+                if self._takes_plain[at] and type(value) in (float, int) and abs(value) < 1e308:
                     cells[at] = float(value)
-                elif not isinstance(value := to_value(value, wants_strings=False), str):
-                    cells[at] = None if value is None else _checked(value, value, column)
-                elif (cell := tidy(value)).lower() in column.words:
-                    words[at] = cell.lower()
-                    cells[at] = None
-                elif is_missing_number(cell):
-                    cells[at] = None
+                elif column.dtype == "string":
+                    cells[at] = _read_string(value, column)
+                elif isinstance(cell := _read_number(value, column), Numeral):
+                    numerals[at] = cell
                 else:
-                    if column.magnitudes == (1, 1):
-                        cell = _BOOLEAN_DIGITS.get(columns.BOOLEANS.get(cell, cell), cell)
-                    numerals[at] = Numeral(cell, column.unit)
-            if numerals:
-                decimal = choose_decimal(list(numerals.values()), self._decimal)
-                for at, numeral in numerals.items():
-                    column = self._columns[at]
-                    is_misread = _is_misread(numeral, column, decimal) and not any(
-                        other.requires(decimal) for other in numerals.values()
-                    )
-                    number = numeral.best_value(OTHER_DECIMAL[decimal] if is_misread else decimal)
-                    cells[at] = _checked(number, numeral.cell, column)
+                    cells[at] = cell
+            # The decimal mark is that of the whole row.
+            decimal = choose_decimal([*numerals.values()], self._decimal) if numerals else "."
+            for at in numerals:
+                column = self._columns[at]
+                cells[at] = _read_numeral(numerals[at], column, decimal, numerals.values())
         except ValueError as error:
             raise InputError(f"{_SOURCE_NAME}: the column {column.name!r} {error}") from None
         for at in self._worded:
-            cells.append(words.get(at, None if cells[at] is None else columns.NO_WORD))
+            cells.append(columns.NO_WORD if isinstance(cells[at], float) else cells[at])
+            if isinstance(cells[at], str):
+                cells[at] = None
         return cells
 
-    def _values(self, row: Row) -> list[Any]:
+    def _values(self, row: Any) -> list[Any]:
         if isinstance(row, str) and len(self._columns) == 1:
             return [row]
-        if not isinstance(row, dict | Mapping):
-            if not hasattr(row, "to_dict"):
+        if not isinstance(row, (dict, Mapping)):
+            if not is_series(row) or not hasattr(row, "to_dict"):
                 keys = format_names([column.name for column in self._columns])
                 raise InputError(
                     f"A row is a dict with the keys {keys}, not a value of type "
@@ -137,9 +126,39 @@ class RowReader:
         return self._matcher.values(self._matcher.flatten(row), _SOURCE_NAME)
 
 
-def _to_date(cell: str | None, column: Column) -> float | None:
-    if cell is None:
+def is_series(source: object) -> bool:
+    """Whether an object is a series, of pandas, Polars or the like."""
+    return hasattr(source, "to_frame") and not hasattr(source, "columns")
+
+
+def _read_number(value: object, column: Column) -> float | str | Numeral | None:
+    """Return a number, one of the column's words, or a numeral that awaits its decimal mark."""
+    value = to_value(value, wants_strings=False)
+    if not isinstance(value, str):
+        return None if value is None else _checked(value, value, column)
+    cell = tidy(value)
+    if cell.lower() in column.words:
+        return cell.lower()
+    if is_missing_number(cell):
         return None
+    if column.magnitudes == (1, 1):
+        cell = _BOOLEAN_DIGITS.get(columns.BOOLEANS.get(cell, cell), cell)
+    return Numeral(cell, column.unit)
+
+
+def _read_numeral(
+    numeral: Numeral, column: Column, decimal: DecimalMark, row: Iterable[Numeral]
+) -> float | None:
+    if _is_misread(numeral, column, decimal) and not any(cell.requires(decimal) for cell in row):
+        decimal = OTHER_DECIMAL[decimal]
+    return _checked(numeral.best_value(decimal), numeral.cell, column)
+
+
+def _read_string(value: object, column: Column) -> float | str | None:
+    """Return a category, a text, or a date as a fractional year."""
+    cell = to_string(value, column)
+    if cell is None or not column.is_date:
+        return cell
     day_first = column.type == "date-dmy"
     if (year := to_year(cell, day_first)) is None:
         raise ValueError(describe_bad_date(cell, day_first))

@@ -45,8 +45,8 @@ class Counter(NamedTuple):
     """For each term, its offset in the pool and 1 + the position of its latest entry."""
     pool: NDArray[np.uint8]
     """The distinct terms, each followed by a separator."""
-    indices: NDArray[np.int32]
-    counts: NDArray[np.float32]
+    indices: NDArray[np.integer]
+    counts: NDArray[np.floating]
     sizes: NDArray[np.int64]
 
 

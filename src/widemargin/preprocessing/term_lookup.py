@@ -22,6 +22,7 @@ from widemargin.preprocessing.tokenizer import MAX_NGRAM, Tokenizer
 
 # A character n-gram with its wildcards and separator. Word n-grams take less on average.
 _MAX_BYTES_PER_TERM = 4 * MAX_NGRAM + 3
+_N_SCALARS = 6  # the counter's four sizes, the text's end, and its number of terms
 
 
 class TermLookup:
@@ -55,10 +56,10 @@ class TermLookup:
         data = normalize_text(text, tokenizer.normalization, lowercase=tokenizer.lowercase).encode()
         n_bytes = len(data)
         max_terms = n_bytes * self._terms_per_byte + 2
-        integers = np.empty(max_terms + n_bytes + 6, np.int64)
+        integers = np.empty(max_terms + n_bytes + _N_SCALARS, np.int64)
         values = np.empty(max_terms)
         n_known = _tfidf(
-            data,
+            np.frombuffer(data, np.uint8),
             *self._constants,
             np.empty(1 << (max_terms + max_terms // 4).bit_length(), np.uint32),
             np.empty((max_terms, 2), np.int64),
@@ -80,7 +81,7 @@ def _fill_slots(
 
 @jit
 def _tfidf(
-    text: bytes,
+    text: NDArray[np.uint8],
     classes: NDArray[np.uint8],
     ranges: Integers,
     seed: int,
@@ -100,8 +101,8 @@ def _tfidf(
     """
     n_bytes = len(text)
     line, pool = characters[: 2 * n_bytes], characters[2 * n_bytes :]
-    features, starts = integers[: len(values)], integers[len(values) : -6]
-    sizes, ends, row_lengths = integers[-6:-2], integers[-2:-1], integers[-1:]
+    features, starts = integers[: len(values)], integers[len(values) : -_N_SCALARS]
+    sizes, ends, row_lengths = integers[-_N_SCALARS:-2], integers[-2:-1], integers[-1:]
     slots[:] = 0
     table[:] = 0
     sizes[:] = 0
