@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -16,7 +18,13 @@ import pytest
 
 from widemargin import export
 
-TYPES = {pl.Float64: "DOUBLE PRECISION", pl.Int64: "BIGINT", pl.Boolean: "BOOLEAN", pl.Date: "DATE"}
+TYPES = {
+    pl.Float64: "DOUBLE PRECISION",
+    pl.Int16: "SMALLINT",
+    pl.Int64: "BIGINT",
+    pl.Boolean: "BOOLEAN",
+    pl.Date: "DATE",
+}
 
 
 def quoted(name):
@@ -68,19 +76,22 @@ def postgres_socket():
     with tempfile.TemporaryDirectory() as folder:  # whose path is short enough for a socket
         if user:
             shutil.chown(folder, user)
-
-        def call(program, *arguments):
-            command = [Path(initdb).resolve().with_name(program), "-D", "data", *arguments]
-            subprocess.run(command, check=True, cwd=folder, user=user, stdout=subprocess.DEVNULL)
-
+        there = {"cwd": folder, "user": user, "stdout": subprocess.DEVNULL}
         # In the C locale, LOWER knows only ASCII.
-        call("initdb", "--no-sync", "--auth=trust", "--username=test", "--locale=C", "-E", "UTF8")
-        options = f"-k {folder} -c listen_addresses= -c fsync=off"
-        call("pg_ctl", "start", "--wait", "--log=log", "-o", options)
-        try:
-            yield folder
-        finally:
-            call("pg_ctl", "stop", "--mode=immediate")
+        options = ["--no-sync", "--auth=trust", "--username=test", "--locale=C", "--encoding=UTF8"]
+        subprocess.run([initdb, "-D", "data", *options], check=True, **there)
+        # Unlike pg_ctl, this leaves the server in our process group, to be stopped along with us.
+        programs = Path(initdb).resolve().parent
+        start = [programs / "postgres", "-D", "data", "-F", "-h", "", "-k", folder]
+        is_ready = [programs / "pg_isready", "-h", folder, "-U", "test", "-d", "postgres"]
+        with subprocess.Popen(start, **there) as server:
+            try:
+                while subprocess.call(is_ready, **there):
+                    assert server.poll() is None, "PostgreSQL did not start"
+                    time.sleep(0.05)
+                yield folder
+            finally:
+                server.send_signal(signal.SIGINT)
 
 
 @pytest.fixture

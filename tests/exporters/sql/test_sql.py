@@ -144,7 +144,9 @@ def of_other_types():
             "branch": kind[1],
             "owner": kind[2] > 0,
             "flag": days % 2,
-            "income": np.where(kind[3] == 0, "Undisclosed", (days % 97).astype(str)),
+            "income": np.where(kind[3] == 0, "Über Limit", (days % 97).astype(str)),
+            "rate": [f"{n % 83 / 10}%" for n in days],
+            "distance": [f"{n % 71} km" for n in days],
             "y": days / 500 + kind.sum(axis=0) + days % 2 + random.normal(size=400),
         }
     )
@@ -152,12 +154,15 @@ def of_other_types():
     return train(rows, "y", model="linear-regression", types=types), rows
 
 
-def test_dates_codes_booleans_and_words(assert_agrees):
+def test_dates_codes_booleans_words_and_units(assert_agrees):
     model, rows = of_other_types()
     assert set(model.columns) == {*rows.columns[:-1], "income (word)"}
     assert_agrees(model, rows)
+    assert_agrees(
+        model, rows[:5].with_columns(pl.lit(None, pl.String).alias(c) for c in rows.columns)
+    )
     retyped = {"opened": str, "agent": int, "branch": float, "owner": int, "flag": bool}
-    assert_agrees(model, rows.cast(retyped))
+    assert_agrees(model, rows.cast(retyped).with_columns(rate=0.05, distance=12))
 
 
 def test_a_date_in_another_order_is_an_error(in_sql):
@@ -169,15 +174,17 @@ def test_a_date_in_another_order_is_an_error(in_sql):
 @cache
 def wide(n_columns):
     X = np.random.default_rng(0).integers(2, 4, (40, n_columns))
-    rows = pl.DataFrame(X)
+    rows = pl.DataFrame(X).cast(pl.Int16)  # so that a row fits in a page of PostgreSQL
     model = train(rows.with_columns(y=X.sum(axis=1) / 7), "y", model="linear-regression")
     return model, rows
 
 
-def test_a_sum_of_more_terms_than_sqlite_can_nest(in_sqlite):
-    model, rows = wide(1700)
-    found = in_sqlite(rows, "input", export(model, dialect="sqlite"))
-    np.testing.assert_allclose(found["prediction"], model.predict(rows), rtol=1e-6)
+def test_a_sum_of_more_terms_than_an_expression_can_nest(assert_agrees):
+    assert_agrees(*wide(1050))
+
+
+def test_more_columns_than_the_database_allows_are_refused():
+    model, _ = wide(1700)
     with pytest.raises(InputError, match="needs 1,700 columns, and postgres allows 1,664"):
         export(model, dialect="postgres")
 

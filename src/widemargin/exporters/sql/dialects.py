@@ -39,6 +39,11 @@ class Dialect:
     def strings(self, texts: Iterable[str]) -> list[str]:
         return [self.string(text) for text in dict.fromkeys(texts)]
 
+    def is_in(self, value: str, literals: Sequence[str]) -> str:
+        if len(literals) == 1:
+            return f"{value} = {literals[0]}"
+        return f"{value} IN ({', '.join(literals)})"
+
     def as_text(self, value: str) -> str:
         return self._write(exp.cast(exp.var(value), "TEXT"))
 
@@ -69,7 +74,7 @@ class Dialect:
         """Return a number whose evaluation stops the query, with a message and some text."""
         return self.as_float(self.concat([self.string(message), text]))
 
-    def parse_number(self, value: str) -> list[tuple[str, str]]:
+    def number_checks(self, value: str) -> list[tuple[str, str]]:
         """Return the branches of a CASE that refuse a value which a cast would misread."""
         return []
 
@@ -84,12 +89,20 @@ class Dialect:
         return self._generator.generate(expression, copy=False)
 
 
-class _DuckDB(Dialect):
+class _WithTranslate(Dialect):
     def fold(self, text: str, characters: Mapping[str, str]) -> Lines:
         return [f"TRANSLATE({text}, {', '.join(_translation(self, characters, 'CHR'))})"]
 
 
-class _Postgres(_DuckDB):
+class _DuckDB(_WithTranslate):
+    def is_in(self, value: str, literals: Sequence[str]) -> str:
+        if len(literals) <= 5:
+            return super().is_in(value, literals)
+        # With a longer IN, or with LIST_CONTAINS, the time grows as the square of the columns.
+        return f"LIST_POSITION([{', '.join(literals)}], {value}) > 0"
+
+
+class _Postgres(_WithTranslate):
     max_columns = 1664
     fence = ("OFFSET 0",)
 
@@ -102,7 +115,7 @@ class _SQLite(Dialect):
         # No cast fails here, and RAISE is for triggers. A bad JSON path is quoted in its error.
         return f"JSON_EXTRACT('0', {self.string(message)} || {text})"
 
-    def parse_number(self, value: str) -> list[tuple[str, str]]:
+    def number_checks(self, value: str) -> list[tuple[str, str]]:
         # A cast reads '1,200' as 1. A comparison converts text only if all of it is a number.
         return [(f"{value} <> CAST({value} AS NUMERIC)", self.error("not a number: ", value))]
 

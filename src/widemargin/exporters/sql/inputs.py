@@ -1,11 +1,14 @@
 """Read the columns of the user's table as `predict` reads cells, whatever their SQL types."""
 
+from collections.abc import Iterable
+
 from widemargin.exporters.sql.dialects import Dialect
 from widemargin.exporters.sql.spellings import Spellings, find_spellings
-from widemargin.exporters.sql.syntax import Lines, case, inline, is_in, named, number
+from widemargin.exporters.sql.syntax import Lines, case, inline, named, number
 from widemargin.io.columns import NO_WORD
 from widemargin.io.numerals import MISSING_NUMBERS, MISSING_STRINGS
 from widemargin.io.schema import Column, Schema
+from widemargin.io.units import is_duration
 from widemargin.preprocessing.categorical import CategoricalTerms
 
 SOURCE = "src"
@@ -19,6 +22,7 @@ class Inputs:
         self.columns: list[Lines] = []
         self._schema = schema
         self._dialect = dialect
+        self._is_in = dialect.is_in
         self._aliases: dict[str, str] = {}
         self._levels: dict[str, list[list[str]]] = {}
         self._missing_numbers = dialect.strings(MISSING_NUMBERS)
@@ -41,7 +45,7 @@ class Inputs:
         for levels in groups:
             own = [literal for level in levels for literal in literals[level]]
             is_missing = [f"{value} IS NULL" for level in levels if not category.levels[level]]
-            tests.append(" OR ".join([is_in(value, own), *is_missing] if own else is_missing))
+            tests.append(" OR ".join([self._is_in(value, own), *is_missing] if own else is_missing))
         return [test or "1 = 0" for test in tests]  # of a level that matches as another does
 
     def _read_levels(self, category: CategoricalTerms) -> list[list[str]]:
@@ -50,7 +54,7 @@ class Inputs:
         (column,) = self._schema.select([name])
         if name != column.name:
             self._add(name, self._word(column))
-            return [self._dialect.strings([level] if level else []) for level in category.levels]
+            return [self._words([level] if level else []) for level in category.levels]
         if column.dtype == "number" or column.is_date:
             self.number(name)
             return [[number(float(level))] if level else [] for level in category.levels]
@@ -71,19 +75,28 @@ class Inputs:
     def _number(self, column: Column) -> Lines:
         dialect = self._dialect
         value, word = self._cell(column), f"LOWER({self._text(column)})"
-        branches = [(is_in(word, self._missing_numbers + dialect.strings(column.words)), "NULL")]
+        branches = [(self._is_in(word, self._missing_numbers + self._words(column.words)), "NULL")]
         if column.magnitudes == (1, 1):  # PostgreSQL casts a Boolean to text, but not to a float
             branches += [(f"{word} = 'true'", "1"), (f"{word} = 'false'", "0")]
             value = self._text(column)
-        return case([*branches, *dialect.parse_number(value)], dialect.as_float(value))
+        if column.percent == "signed":
+            value = f"REPLACE({word}, '%', 'e-2')"
+        elif column.unit and not is_duration(column.unit):
+            value = f"TRIM(REPLACE({word}, LOWER({dialect.string(column.unit)}), ''))"
+        return case([*branches, *dialect.number_checks(value)], dialect.as_float(value))
 
     def _word(self, column: Column) -> Lines:
         word = f"LOWER({self._text(column)})"
         branches = [
-            (is_in(word, self._dialect.strings(column.words)), word),
-            (f"NOT {is_in(word, self._missing_numbers)}", self._dialect.string(NO_WORD)),
+            (self._is_in(word, self._words(column.words)), word),
+            (f"{word} IS NULL OR {self._is_in(word, self._missing_numbers)}", "NULL"),
         ]
-        return case(branches, "NULL")
+        return case(branches, self._dialect.string(NO_WORD))
+
+    def _words(self, words: Iterable[str]) -> list[str]:
+        """Return what LOWER may make of words in the usual cases, if it knows only ASCII."""
+        cased = (form for word in words for form in (word, word.capitalize(), word.upper()))
+        return self._dialect.strings(word.encode().lower().decode() for word in cased)
 
     def _date(self, column: Column) -> Lines:
         """Return a fractional year, rounded as in `io.dates`."""
@@ -93,7 +106,7 @@ class Inputs:
         last_day = dialect.day_of_year(dialect.concat([year, "'-12-31'"]))
         years = f"{dialect.as_float(year)} + ({dialect.day_of_year(date)} - 1) / {last_day}"
         branches = [
-            (is_in(text, self._missing_strings), "NULL"),
+            (self._is_in(text, self._missing_strings), "NULL"),
             (f"{text} NOT LIKE '____-__-__%'", dialect.error("not a date as YYYY-MM-DD: ", text)),
         ]
         return case(branches, f"FLOOR(10000 * ({years}) + 0.5) / 10000")
@@ -101,4 +114,4 @@ class Inputs:
     def _category(self, column: Column, spellings: Spellings) -> Lines:
         text = self._text(column)
         folded = inline(self._dialect.fold(text, spellings.characters))
-        return case([(is_in(text, self._missing_strings), "NULL")], f"NULLIF({folded}, '')")
+        return case([(self._is_in(text, self._missing_strings), "NULL")], f"NULLIF({folded}, '')")

@@ -40,12 +40,6 @@ def line(height: float, slope: float, x: str, origin: float = 0.0) -> str:
     return f"{number(slope)} * {run}{plus(height)}"
 
 
-def is_in(value: str, literals: Sequence[str]) -> str:
-    return (
-        f"{value} = {literals[0]}" if len(literals) == 1 else f"{value} IN ({', '.join(literals)})"
-    )
-
-
 def case(branches: Iterable[tuple[str, str]], otherwise: str, of: str = "") -> Lines:
     """Return the result of the first condition that holds, or of the value that equals ``of``."""
     whens = [f"WHEN {condition} THEN {result}" for condition, result in branches]

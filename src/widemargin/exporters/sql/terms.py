@@ -25,8 +25,10 @@ class TermWriter:
         match term:
             case Curve() | Steps():
                 scores = np.vstack([term.scores, term.missing, *term.codes.values()])
-                used = enumerate(scores.any(axis=0))
-                return [self._of_number(term, k) if is_used else None for k, is_used in used]
+                return [
+                    self._of_number(term, k) if own.any() else None
+                    for k, own in enumerate(scores.T)
+                ]
             case Levels():
                 return [self._of_levels(term, scores) for scores in term.scores.T]
             case Pair():
