@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from widemargin.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from widemargin.estimators.grid_search import grid_search as grid_search
     from widemargin.estimators.kernel_regressor import KernelRegressor as KernelRegressor
-    from widemargin.estimators.linear import LinearRegressor as LinearRegressor
-    from widemargin.estimators.linear import LinearSVC as LinearSVC
-    from widemargin.estimators.linear import LogisticRegression as LogisticRegression
+    from widemargin.estimators.linear_regressor import LinearRegressor as LinearRegressor
+    from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
+    from widemargin.estimators.logistic import LogisticRegression as LogisticRegression
     from widemargin.estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from widemargin.estimators.neighbors import KNeighborsRegressor as KNeighborsRegressor
     from widemargin.estimators.neighbors import NearestNeighbors as NearestNeighbors
@@ -50,9 +50,9 @@ _HOMES = {
     "KNeighborsClassifier": "estimators.neighbors",
     "KNeighborsRegressor": "estimators.neighbors",
     "KernelRegressor": "estimators.kernel_regressor",
-    "LinearRegressor": "estimators.linear",
-    "LinearSVC": "estimators.linear",
-    "LogisticRegression": "estimators.linear",
+    "LinearRegressor": "estimators.linear_regressor",
+    "LinearSVC": "estimators.linear_svc",
+    "LogisticRegression": "estimators.logistic",
     "ModelFileError": "core.exceptions",
     "NearestNeighbors": "estimators.neighbors",
     "NotSeparableError": "core.exceptions",

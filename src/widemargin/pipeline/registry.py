@@ -10,11 +10,9 @@ from widemargin.core.options import option
 from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import Estimator
 from widemargin.estimators.kernel_regressor import KernelRegressor
-from widemargin.estimators.linear import (
-    LinearRegressor,
-    LinearSVC,
-    LogisticRegression,
-)
+from widemargin.estimators.linear_regressor import LinearRegressor
+from widemargin.estimators.linear_svc import LinearSVC
+from widemargin.estimators.logistic import LogisticRegression
 from widemargin.estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor

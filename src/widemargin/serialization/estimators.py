@@ -8,7 +8,8 @@ from widemargin.core.exceptions import ModelFileError
 from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import CertifiedEstimator, Estimator
 from widemargin.estimators.kernel_regressor import KernelRegressor
-from widemargin.estimators.linear import LinearClassifier, LinearRegressor
+from widemargin.estimators.linear import LinearClassifier
+from widemargin.estimators.linear_regressor import LinearRegressor
 from widemargin.estimators.neighbors import (
     KNeighborsClassifier,
     KNeighborsRegressor,

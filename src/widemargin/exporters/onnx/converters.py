@@ -22,7 +22,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin.core.exceptions import InputError
 from widemargin.estimators.base import Estimator
-from widemargin.estimators.linear import LinearEstimator, LinearSVC, LogisticRegression
+from widemargin.estimators.linear import LinearEstimator
+from widemargin.estimators.linear_svc import LinearSVC
+from widemargin.estimators.logistic import LogisticRegression
 from widemargin.estimators.perceptron import MistakeDrivenClassifier
 from widemargin.estimators.sgd import BaseSGD, SGDClassifier
 from widemargin.estimators.svm import KernelSVM
