@@ -7,13 +7,12 @@ differences, such as a last period or a decomposed accent, are listed as spellin
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
 import polars as pl
 
 from widemargin.io.numerals import format_numbers
 from widemargin.io.schema import Column
-from widemargin.preprocessing.categorical import CategoricalTerms, Matching, level_key
+from widemargin.preprocessing.categorical import CategoricalTerms, Matching, spelling_key
 
 _SPACES = " \t\n\r\u00a0\u2009\u202f\u3000"
 _OTHER_WIDTH = "".join(map(chr, range(0xFF01, 0xFFEF)))
@@ -31,7 +30,7 @@ class Spellings:
 
 def find_spellings(category: CategoricalTerms, column: Column) -> Spellings:
     """Return the spellings of one column's levels."""
-    keys = _keys(category.levels, category.matching)
+    keys = [spelling_key(level, category.matching) for level in category.levels]
     forms = [
         [key, unicodedata.normalize("NFD", key), level.lower().replace(" ", "")]
         for key, level in zip(keys, category.levels, strict=True)
@@ -45,7 +44,7 @@ def find_spellings(category: CategoricalTerms, column: Column) -> Spellings:
     level_of = dict[str, int]()
     for spelling, key in [
         *zip(keys, keys, strict=True),
-        *zip(candidates, _keys(tuple(candidates), category.matching), strict=True),
+        *((form, spelling_key(form, category.matching)) for form in candidates),
         *zip(category.levels, keys, strict=True),
         *_spellings_of_numbers(keys, column),
     ]:
@@ -61,8 +60,8 @@ def _characters(letters: str, originals: str, matching: Matching) -> dict[str, s
     """Return the characters whose key is one of some letters, or is empty, with those keys."""
     alphabet = set(letters)
     capitals = "".join(letter.upper() + letter.title() for letter in alphabet)
-    pool = tuple(sorted({*capitals, *originals, *_SPACES}))
-    keys = dict(zip(pool, _keys(pool, matching), strict=True)) | _keys_of_other_width(matching)
+    pool = sorted({*capitals, *originals, *_SPACES, *_OTHER_WIDTH})
+    keys = {old: spelling_key(old, matching) for old in pool}
     found = {old: new for old, new in keys.items() if new != old and (not new or new in alphabet)}
     # A capital sigma has two small forms, by its place in the word.
     return found | {"Σ": "σ", "ς": "σ"} if alphabet & {"σ", "ς"} else found
@@ -78,12 +77,3 @@ def _spellings_of_numbers(keys: list[str], column: Column) -> Iterator[tuple[str
     for digits, key in pairs:
         if digits:
             yield from [(digits, key), (f"{digits}.0", key)]
-
-
-@cache
-def _keys_of_other_width(matching: Matching) -> dict[str, str]:
-    return dict(zip(_OTHER_WIDTH, _keys(tuple(_OTHER_WIDTH), matching), strict=True))
-
-
-def _keys(spellings: tuple[str, ...], matching: Matching) -> list[str]:
-    return level_key(pl.Series(spellings, dtype=pl.String), matching).to_list()
