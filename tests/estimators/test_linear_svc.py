@@ -65,7 +65,7 @@ def test_a_limit_leaves_a_usable_model_and_a_true_certificate(noisy, limit, valu
         {"loss": "log"},
         {"penalty": "l3"},
         {"solver": "sag"},
-        {"intercept_scaling": 10},
+        {"intercept_scaling": 0},
         {"max_iter": 0.5},
         {"class_weight": "even"},
         {"dual": True, "solver": "newton"},

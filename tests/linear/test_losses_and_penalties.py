@@ -250,7 +250,8 @@ def test_dense_working_sets_agree_with_sparse_ones(
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("shape", [(900, 7, 40), (500, 900, 3), (500, 120, 2)])
-def test_lbfgs_agrees_with_newton(noisy, shape, fit_intercept):
+def test_lbfgs_agrees_with_newton(noisy, shape, fit_intercept, monkeypatch):
+    monkeypatch.setattr(LogisticRegression, "_solver_aliases", ())  # or "lbfgs" would mean "auto"
     X, y = noisy(*shape)
     weights = np.arange(len(y)) % 3.0
     lbfgs, newton = (

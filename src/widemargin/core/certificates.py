@@ -31,6 +31,8 @@ StopReason: TypeAlias = Literal[
     "weights_vanished",
     # An online learner, to which more rows may come.
     "stream",
+    # The user has replaced the coefficients.
+    "assigned",
 ]
 
 _CONVEXITY_CAVEATS = {
@@ -208,6 +210,10 @@ class StreamCertificate(Certificate):
 
     def __str__(self) -> str:
         return f"still learning; {self.updates:,} updates in {self.rows:,} rows"
+
+
+ASSIGNED = GapCertificate(False, "assigned", objective=math.inf, lower_bound=0.0, gap=1.0)
+"""The certificate of coefficients that the user has assigned, of which nothing is proved."""
 
 
 def relative_gap(objective: float, lower_bound: float) -> float:

@@ -390,7 +390,8 @@ class AdaBoostClassifier(Classifier):
             seed_names = [name for name in estimator.get_params() if name.endswith("random_state")]
             estimator.set_params(**{name: int(rng.integers(2**31)) for name in seed_names})
             estimator.fit(training.X, training.classes.codes, sample_weight=sample_weight)
-            if isinstance(estimator, Classifier):
+            # A user's subclass may predict otherwise than by its model.
+            if isinstance(estimator, Classifier) and estimator.__module__.startswith("widemargin."):
                 return estimator.model_
             return ExternalClassifier(estimator, training.X.shape[1], training.classes.count)
 

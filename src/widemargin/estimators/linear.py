@@ -9,22 +9,23 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.utils import Tags
 
-from widemargin.core.certificates import GapCertificate
+from widemargin.core.certificates import ASSIGNED, GapCertificate
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import decide
 from widemargin.core.types import Floats, Matrix
 from widemargin.estimators import parameters, validation
-from widemargin.estimators.base import CertifiedEstimator, warn_unless_converged
+from widemargin.estimators.base import warn_unless_converged
 from widemargin.estimators.classifier import Classifier
+from widemargin.estimators.coefficients import EstimatorWithCoefficients
 from widemargin.estimators.validation import MatrixLike
-from widemargin.linear.fit import LinearFit, LinearFitter, Objective
+from widemargin.linear.fit import LinearFit, LinearFitter, Objective, warm_starts_from
 from widemargin.linear.model import LinearModel
 from widemargin.linear.outputs import for_classes, for_multilabel
 from widemargin.linear.problem import PrimalDual
@@ -49,7 +50,7 @@ _FIRST_SOLVER_BY_DUAL: dict[object, Solver | None] = {
 _L1_RATIO_BY_PENALTY = {"l2": 0.0, "l1": 1.0}
 
 
-class LinearEstimator(CertifiedEstimator, ABC):
+class LinearEstimator(EstimatorWithCoefficients, ABC):
     """An estimator that minimises a regularised risk, and stops on the duality gap."""
 
     model_: LinearModel
@@ -57,6 +58,9 @@ class LinearEstimator(CertifiedEstimator, ABC):
 
     _warm_starts: Mapping[int, PrimalDual] = MappingProxyType({})
     """The primal and dual solutions of the last fit, if ``warm_start`` was set for it."""
+
+    _solver_aliases: ClassVar[tuple[str, ...]] = ()
+    """scikit-learn's solver names. All lead to the same optimum, so each means "auto"."""
 
     @abstractmethod
     def objective(self) -> Objective:
@@ -101,10 +105,28 @@ class LinearEstimator(CertifiedEstimator, ABC):
     def check_sharded(self) -> None:
         """Raise InputError, naming the parameter, if one rules out fitting over blocks of rows."""
         check_objective(self.objective(), self.is_multinomial(2))
-        if self.solver not in ("auto", "newton"):
+        if self._solver() not in ("auto", "newton"):
             raise needs_memory(f"solver={self.solver!r}")
         if self._first_solver() == "dual_cd":
             raise needs_memory("dual=True")
+
+    @property
+    def _linear_model(self) -> LinearModel:
+        return self.model_
+
+    def _adopt(self, model: LinearModel) -> None:
+        self.model_ = model
+        self.certificate_ = ASSIGNED
+        self.history_ = []
+        self._warm_starts = {}
+
+    def _shaped_intercept(self, intercept: Floats) -> Floats | float:
+        return float(intercept[0]) if len(intercept) == 1 and is_regressor(self) else intercept
+
+    def _solver(self) -> Solver | Literal["auto"]:
+        names = dict.fromkeys(_SOLVERS + self._solver_aliases)
+        name = parameters.one_of("solver", self.solver, names)
+        return "auto" if name in self._solver_aliases else cast(Solver, name)
 
     def _first_solver(self) -> Solver | None:
         """Return the solver with which ``solver="auto"`` must start, if the user chose one."""
@@ -112,7 +134,7 @@ class LinearEstimator(CertifiedEstimator, ABC):
 
     def _solver_settings(self) -> SolverSettings:
         return SolverSettings(
-            solver=parameters.one_of("solver", self.solver, _SOLVERS),
+            solver=self._solver(),
             first=self._first_solver(),
             tol=parameters.positive("tol", self.tol),
             seed=parameters.seed(self.random_state),
@@ -128,9 +150,15 @@ class LinearEstimator(CertifiedEstimator, ABC):
                 self._solver_settings(),
                 parameters.limits(self),
                 pool,
-                self._warm_starts if self.warm_start else None,
+                self._starts() if self.warm_start else None,
             )
             self._store(fit(fitter, as_rows(X, pool)))
+
+    def _starts(self) -> Mapping[int, PrimalDual]:
+        """Return the last fit's solutions, or else the coefficients, however they were set."""
+        if self._warm_starts or not self._has_model:
+            return self._warm_starts
+        return warm_starts_from(self.model_)
 
     def _dask_fitter(self) -> "DaskFitter":
         from widemargin.estimators.dask_arrays import DaskFitter  # Dask is optional
@@ -149,6 +177,7 @@ class LinearEstimator(CertifiedEstimator, ABC):
         self.certificate_ = fit.certificate
         self.history_ = fit.history
         self._warm_starts = fit.warm_starts
+        self._is_sparsified = False
 
     def _store_dask_fit(self, fit: LinearFit) -> None:
         """Also set the attributes that scikit-learn's validation sets for other input."""
@@ -161,14 +190,6 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
     """A linear estimator for class labels, or for a label indicator matrix."""
 
     multilabel_: bool
-
-    @property
-    def coef_(self) -> Floats:
-        return self.model_.coef
-
-    @property
-    def intercept_(self) -> Floats:
-        return self.model_.intercept
 
     def fit(self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model.
@@ -222,11 +243,12 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
     def check_params(self) -> None:
         """Raise InputError, naming the parameter, if one is invalid."""
         super().check_params()
-        if self.solver not in ("auto", self._first_solver()):
+        if self._solver() not in ("auto", self._first_solver()):
             reason = f"solver={self.solver!r} already decides."
-            parameters.one_of("dual", self.dual, ["auto"], reason)
-        reason = "The intercept is never penalised, so it needs no scaling."
-        parameters.one_of("intercept_scaling", self.intercept_scaling, [1], reason)
+            parameters.one_of("dual", self._dual(), ["auto"], reason)
+        # The intercept is not penalised, so its optimum is the same at any scaling.
+        scaling = parameters.unless_deprecated(self.intercept_scaling, 1)
+        parameters.positive("intercept_scaling", scaling)
 
     def check_sharded(self) -> None:
         """Raise InputError, naming the parameter, if one rules out fitting over blocks of rows."""
@@ -292,21 +314,29 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
     def _n_scores(self) -> int:
         return len(self.classes_) if self.multilabel_ else super()._n_scores()
 
+    def _adopt(self, model: LinearModel) -> None:
+        super()._adopt(model)
+        self.__dict__.setdefault("multilabel_", False)
+
+    def _dual(self) -> object:
+        return parameters.unless_deprecated(self.dual, "auto")
+
     def _first_solver(self) -> Solver | None:
-        return _FIRST_SOLVER_BY_DUAL[parameters.one_of("dual", self.dual, _FIRST_SOLVER_BY_DUAL)]
+        return _FIRST_SOLVER_BY_DUAL[parameters.one_of("dual", self._dual(), _FIRST_SOLVER_BY_DUAL)]
 
     def _warn_if_l1_ratio_is_overruled(self) -> None:
         if self.l1_ratio and self.l1_ratio != self._effective_l1_ratio():
             warnings.warn(
-                f"Inconsistent values: penalty={self.penalty!r} with l1_ratio={self.l1_ratio}. "
+                f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}. "
                 "The penalty decides. Leave it out to use l1_ratio.",
                 UserWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _effective_l1_ratio(self) -> float:
         """Return the r of the penalty. As in scikit-learn, "l2" and "l1" overrule ``l1_ratio``."""
-        penalty = parameters.one_of("penalty", self.penalty, ["auto", "l2", "l1", "elasticnet"])
+        given = parameters.unless_deprecated(self.penalty, "auto")
+        penalty = parameters.one_of("penalty", given, ["auto", "l2", "l1", "elasticnet"])
         is_unset = self.l1_ratio is None and penalty != "elasticnet"
         l1_ratio = 0.0 if is_unset else parameters.fraction("l1_ratio", self.l1_ratio)
         return _L1_RATIO_BY_PENALTY.get(penalty, l1_ratio)

@@ -109,14 +109,6 @@ class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         self.verbose = verbose
 
     @property
-    def coef_(self) -> Floats:
-        return np.asarray(self.model_.coef[0])
-
-    @property
-    def intercept_(self) -> float:
-        return float(self.model_.intercept[0])
-
-    @property
     def n_iter_(self) -> int:
         return len(self.history_)
 

@@ -49,7 +49,7 @@ class LinearSVC(LinearClassifier):
     fit_intercept : bool, default=True
         Whether to fit the intercept b.
     intercept_scaling : float, default=1
-        Accepted for compatibility with scikit-learn. It must be 1, as b is not penalised.
+        Accepted as in scikit-learn. As b is not penalised, every value gives the same model.
     class_weight : dict, "balanced" or None, default=None
         A factor for the sample weights of each class. "balanced" gives all classes equal weight.
     warm_start : bool, default=False

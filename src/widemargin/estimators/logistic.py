@@ -30,21 +30,23 @@ class LogisticRegression(LinearClassifier):
     C : float, default=1.0
         The weight of the loss against the penalty. A smaller C regularises more.
         It must be finite: with no penalty there is no lower bound to certify.
+    alpha : float or None, default=None
+        The weight of the penalty against the loss, which is 1/C. Set it or ``C``, not both.
     l1_ratio : float, default=0.0
         The r of the penalty, from 0 (L2) to 1 (L1). Any L1 gives coefficients of exactly zero.
     tol : float, default=1e-4
         The fit ends when the relative duality gap is at most this, which proves that the objective
         is within this fraction of the optimum.
     solver : str, default="auto"
-        "auto", "dual_cd", "lbfgs", "newton" or "gradient". A multinomial model takes only
-        "newton", or under L2 on dense rows "lbfgs".
+        "auto", "dual_cd", "newton" or "gradient". A multinomial model takes only "newton".
         All minimise the same objective. "auto" switches to another solver when one stalls.
+        scikit-learn's names, such as "lbfgs", "liblinear" and "saga", all mean "auto".
     dual : "auto" or bool, default="auto"
         The solver with which ``solver="auto"`` starts: "dual_cd" if True, and "newton" if False.
     fit_intercept : bool, default=True
         Whether to fit the intercept b.
     intercept_scaling : float, default=1
-        Accepted for compatibility with scikit-learn. It must be 1, as b is not penalised.
+        Accepted as in scikit-learn. As b is not penalised, every value gives the same model.
     class_weight : dict, "balanced" or None, default=None
         A factor for the sample weights of each class. "balanced" gives all classes equal weight.
     warm_start : bool, default=False
@@ -92,11 +94,17 @@ class LogisticRegression(LinearClassifier):
     ([[True, False]], [[0.5, 0.5]])
     """
 
+    _solver_aliases = (
+        *("lbfgs", "liblinear", "sag", "saga"),
+        *("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"),
+    )
+
     def __init__(
         self,
         penalty: str = "auto",
         *,
         C: float = 1.0,
+        alpha: float | None = None,
         l1_ratio: float = 0.0,
         tol: float = 1e-4,
         solver: str = "auto",
@@ -113,6 +121,7 @@ class LogisticRegression(LinearClassifier):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.tol = tol
         self.solver = solver
@@ -151,13 +160,24 @@ class LogisticRegression(LinearClassifier):
 
     def objective(self) -> Objective:
         """Return the objective that the parameters describe, or raise InputError."""
-        if self.penalty is None or math.inf == self.C:
+        if self.penalty is None or math.isinf(self._effective_C()):
             raise InputError(
                 "With no penalty there is no bound to certify. Use a large C, such as 1e9."
             )
         return Objective(
             losses.LOG_LOSS,
-            parameters.scale("C", self.C),
+            self._effective_C(),
             parameters.boolean("fit_intercept", self.fit_intercept),
             self._effective_l1_ratio(),
         )
+
+    def _effective_C(self) -> float:
+        C = parameters.scale("C", parameters.unless_deprecated(self.C, 1.0), infinite=True)
+        if self.alpha is None:
+            return C
+        alpha = parameters.scale("alpha", self.alpha, zero=True)
+        if C == 1:
+            return 1 / alpha if alpha else math.inf
+        if alpha != 1:  # which is scikit-learn's default
+            raise InputError(f"alpha={alpha:g} and C={C:g} are both set. alpha is 1/C, so set one.")
+        return C

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -15,7 +15,7 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import Estimator
-from widemargin.estimators.validation import MatrixLike
+from widemargin.estimators.validation import MatrixLike, SparseResult
 from widemargin.model_selection.splits import sample_rows
 from widemargin.neighbors.distances import Metric
 from widemargin.neighbors.model import NeighborsModel, candidate_n_neighbors
@@ -29,6 +29,7 @@ _METRICS: dict[str, Metric] = {
     "l1": "manhattan",
     "cosine": "cosine",
 }
+_ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", "lsh")
 _DEFAULT_RECALL = 0.9
 _PROVISIONAL_N_NEIGHBORS = 10  # what LSH is tuned for, while "auto" has yet to choose
 
@@ -80,8 +81,8 @@ class _NeighborsBase(Estimator):
         X: MatrixLike | None = None,
         n_neighbors: int | None = None,
         mode: str = "connectivity",
-    ) -> "csr_array[np.float64]":
-        """Return the result of `kneighbors` as a sparse array of shape (n_queries, n_samples_fit).
+    ) -> SparseResult:
+        """Return the result of `kneighbors` as a CSR matrix of shape (n_queries, n_samples_fit).
 
         Each neighbour's entry is 1, or with ``mode="distance"`` its distance.
         """
@@ -90,7 +91,9 @@ class _NeighborsBase(Estimator):
 
     def check_params(self) -> None:
         """Raise InputError, naming the parameter, if one is invalid or cannot be honoured."""
-        parameters.one_of("algorithm", self.algorithm, ["auto", "brute", "kd_tree", "lsh"])
+        parameters.one_of("algorithm", self.algorithm, _ALGORITHMS)
+        parameters.integer("leaf_size", self.leaf_size)
+        parameters.one_of("metric_params", self.metric_params or None, [None])
         self._effective_metric()
         if parameters.device(self.device) == "cuda":
             reason = "device='cuda' searches by brute force."
@@ -108,7 +111,7 @@ class _NeighborsBase(Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.algorithm != "kd_tree"
+        tags.input_tags.sparse = True
         return tags
 
     @property
@@ -123,13 +126,14 @@ class _NeighborsBase(Estimator):
 
     def _graph(
         self, distances: Sequence[Floats], indices: Sequence[Integers], mode: str
-    ) -> "csr_array[np.float64]":
+    ) -> SparseResult:
         values = np.concatenate(distances)
         if parameters.one_of("mode", mode, ["connectivity", "distance"]) == "connectivity":
             values[:] = 1
         indptr = np.cumsum([0, *map(len, indices)])
         shape = (len(indices), self.n_samples_fit_)
-        return csr_array((values, np.concatenate(indices), indptr), shape)
+        graph = csr_array((values, np.concatenate(indices), indptr), shape)
+        return validation.as_sparse_result(graph)
 
     def _check_queries(self, X: MatrixLike | None) -> Matrix | None:
         check_is_fitted(self)
@@ -138,7 +142,9 @@ class _NeighborsBase(Estimator):
     def _make_search(self, X: Matrix, n_neighbors: int) -> NeighborSearch:
         X = validation.check_stored_rows(X)
         metric = self._effective_metric()
-        algorithm = choose_algorithm(X, metric) if self.algorithm == "auto" else self.algorithm
+        algorithm = self.algorithm
+        if algorithm in ("auto", "ball_tree") or (algorithm == "kd_tree" and issparse(X)):
+            algorithm = choose_algorithm(X, metric)
         recall = _DEFAULT_RECALL if self.recall is None else float(self.recall)
         seed = parameters.seed(self.random_state)
         search = NeighborSearch(X, metric, algorithm, n_neighbors, recall, seed)
@@ -166,13 +172,18 @@ class NearestNeighbors(_NeighborsBase):
         The default number of neighbours for `kneighbors`, and the one for which "lsh" is tuned.
     radius : float, default=1.0
         The default radius for `radius_neighbors`.
-    algorithm : {"auto", "brute", "kd_tree", "lsh"}, default="auto"
-        The index. Brute force and the kd-tree, which needs dense rows, are exact and give the same
-        neighbours; "auto" picks the faster. "lsh" is approximate, by locality-sensitive hashing.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "lsh"}, default="auto"
+        The index. Brute force and the kd-tree are exact and give the same neighbours. "auto" picks
+        the faster, as does "ball_tree", and "kd_tree" on sparse rows. "lsh" is approximate, by
+        locality-sensitive hashing.
+    leaf_size : int, default=30
+        Accepted as in scikit-learn, where it changes only the speed. The kd-tree sets its own.
     metric : {"minkowski", "euclidean", "manhattan", "cosine"}, default="minkowski"
         The distance. "l2", "l1" and "cityblock" are accepted too. "lsh" cannot use Manhattan.
     p : {1, 2}, default=2
         The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
+    metric_params : None, default=None
+        Accepted as in scikit-learn. None of these metrics has other parameters.
     recall : float or None, default=None
         For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
     device : {"cpu", "cuda"}, default="cpu"
@@ -209,8 +220,10 @@ class NearestNeighbors(_NeighborsBase):
         n_neighbors: int = 5,
         radius: float = 1.0,
         algorithm: str = "auto",
+        leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
+        metric_params: None = None,
         recall: float | None = None,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -219,8 +232,10 @@ class NearestNeighbors(_NeighborsBase):
         self.n_neighbors = n_neighbors
         self.radius = radius
         self.algorithm = algorithm
+        self.leaf_size = leaf_size
         self.metric = metric
         self.p = p
+        self.metric_params = metric_params
         self.recall = recall
         self.device = device
         self.n_jobs = n_jobs
@@ -229,7 +244,7 @@ class NearestNeighbors(_NeighborsBase):
     def fit(self, X: MatrixLike, y: object = None) -> Self:
         """Store and index dense or sparse rows. y is there only for scikit-learn's pipelines."""
         self.check_params()
-        parameters.non_negative("radius", self.radius)
+        _check_radius(self.radius)
         self.search_ = self._make_search(
             validate_data(self, X, **validation.CHECK_ARRAY_OPTIONS), self._k
         )
@@ -263,17 +278,21 @@ class NearestNeighbors(_NeighborsBase):
             The neighbours' rows in the training data.
         """
         queries = self._check_queries(X)
-        radius = parameters.non_negative("radius", self.radius if radius is None else radius)
+        radius = _check_radius(self.radius if radius is None else radius)
         with self._computing() as pool:
             results = zip(*self._search.within(queries, radius, pool), strict=True)
         distances, indices = (np.fromiter(arrays, object) for arrays in results)
         return (distances, indices) if return_distance else indices
 
     def radius_neighbors_graph(
-        self, X: MatrixLike | None = None, radius: float | None = None, mode: str = "connectivity"
-    ) -> "csr_array[np.float64]":
-        """Return the result of `radius_neighbors` as a sparse array, as `kneighbors_graph` does."""
-        distances, indices = self.radius_neighbors(X, radius)
+        self,
+        X: MatrixLike | None = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = True,
+    ) -> SparseResult:
+        """Return the result of `radius_neighbors` as a CSR matrix, as `kneighbors_graph` does."""
+        distances, indices = self.radius_neighbors(X, radius, sort_results=sort_results)
         return self._graph(distances, indices, mode)
 
     @property
@@ -301,8 +320,10 @@ class _KNeighborsPredictor(_NeighborsBase):
         *,
         weights: str = "uniform",
         algorithm: str = "auto",
+        leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
+        metric_params: None = None,
         recall: float | None = None,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -311,8 +332,10 @@ class _KNeighborsPredictor(_NeighborsBase):
         self.n_neighbors = n_neighbors
         self.weights = weights
         self.algorithm = algorithm
+        self.leaf_size = leaf_size
         self.metric = metric
         self.p = p
+        self.metric_params = metric_params
         self.recall = recall
         self.device = device
         self.n_jobs = n_jobs
@@ -403,13 +426,18 @@ class KNeighborsClassifier(ClassifierMixin, _KNeighborsPredictor):  # type: igno
         The number of neighbours, k. "auto" chooses it by leave-one-out cross-validation.
     weights : {"uniform", "distance"}, default="uniform"
         "distance" weights each neighbour by 1/d. Exact matches then share all the weight.
-    algorithm : {"auto", "brute", "kd_tree", "lsh"}, default="auto"
-        The index. Brute force and the kd-tree, which needs dense rows, are exact and give the same
-        neighbours; "auto" picks the faster. "lsh" is approximate, by locality-sensitive hashing.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "lsh"}, default="auto"
+        The index. Brute force and the kd-tree are exact and give the same neighbours. "auto" picks
+        the faster, as does "ball_tree", and "kd_tree" on sparse rows. "lsh" is approximate, by
+        locality-sensitive hashing.
+    leaf_size : int, default=30
+        Accepted as in scikit-learn, where it changes only the speed. The kd-tree sets its own.
     metric : {"minkowski", "euclidean", "manhattan", "cosine"}, default="minkowski"
         The distance. "l2", "l1" and "cityblock" are accepted too. "lsh" cannot use Manhattan.
     p : {1, 2}, default=2
         The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
+    metric_params : None, default=None
+        Accepted as in scikit-learn. None of these metrics has other parameters.
     recall : float or None, default=None
         For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
     device : {"cpu", "cuda"}, default="cpu"
@@ -480,13 +508,18 @@ class KNeighborsRegressor(RegressorMixin, _KNeighborsPredictor):  # type: ignore
         The number of neighbours, k. "auto" chooses it by leave-one-out cross-validation.
     weights : {"uniform", "distance"}, default="uniform"
         "distance" weights each neighbour by 1/d. Exact matches then share all the weight.
-    algorithm : {"auto", "brute", "kd_tree", "lsh"}, default="auto"
-        The index. Brute force and the kd-tree, which needs dense rows, are exact and give the same
-        neighbours; "auto" picks the faster. "lsh" is approximate, by locality-sensitive hashing.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "lsh"}, default="auto"
+        The index. Brute force and the kd-tree are exact and give the same neighbours. "auto" picks
+        the faster, as does "ball_tree", and "kd_tree" on sparse rows. "lsh" is approximate, by
+        locality-sensitive hashing.
+    leaf_size : int, default=30
+        Accepted as in scikit-learn, where it changes only the speed. The kd-tree sets its own.
     metric : {"minkowski", "euclidean", "manhattan", "cosine"}, default="minkowski"
         The distance. "l2", "l1" and "cityblock" are accepted too. "lsh" cannot use Manhattan.
     p : {1, 2}, default=2
         The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
+    metric_params : None, default=None
+        Accepted as in scikit-learn. None of these metrics has other parameters.
     recall : float or None, default=None
         For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
     device : {"cpu", "cuda"}, default="cpu"
@@ -529,6 +562,11 @@ class KNeighborsRegressor(RegressorMixin, _KNeighborsPredictor):  # type: ignore
     def predict(self, X: MatrixLike | None) -> Floats:
         """Return a prediction for each row. If X is None, for each training row from the others."""
         return self._predict_in_batches(X, lambda means: means[:, 0])
+
+
+def _check_radius(radius: object) -> float:
+    is_infinite = isinstance(radius, float) and radius == np.inf
+    return np.inf if is_infinite else parameters.non_negative("radius", radius)
 
 
 def _stack(batches: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from widemargin.core.certificates import StreamCertificate
+from widemargin.core.certificates import ASSIGNED, StreamCertificate
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes, count_scores
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
-from widemargin.estimators.base import CertifiedEstimator, undo_on_failure, warn_unless_converged
+from widemargin.estimators.base import undo_on_failure, warn_unless_converged
 from widemargin.estimators.classifier import Classifier
+from widemargin.estimators.coefficients import EstimatorWithCoefficients
 from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.model import LinearModel
 from widemargin.model_selection.splits import validation_split
@@ -36,7 +37,7 @@ _MAX_AUTO_PATIENCE = 200
 _OVERFLOW_ADVICE = "Scale the columns, or lower eta0."
 
 
-class OnlineEstimator(CertifiedEstimator, ABC):
+class OnlineEstimator(EstimatorWithCoefficients, ABC):
     """A linear estimator that can continue training, also after it has been saved and loaded."""
 
     # The parameters that every subclass has.
@@ -53,14 +54,6 @@ class OnlineEstimator(CertifiedEstimator, ABC):
     linear_model_: LinearModel | None
     """The weights that predict. `partial_fit` sets None, and they are then computed on demand."""
     n_iter_: int
-
-    @property
-    def coef_(self) -> Floats:
-        return self._linear_model.coef
-
-    @property
-    def intercept_(self) -> Floats:
-        return self._linear_model.intercept
 
     @property
     def n_updates_(self) -> int:
@@ -106,6 +99,18 @@ class OnlineEstimator(CertifiedEstimator, ABC):
             self.linear_model_ = self.online_model_.to_linear_model()
         return self.linear_model_
 
+    @property
+    def _has_weights(self) -> bool:
+        """Whether there are weights. They may have been assigned before any training."""
+        return "linear_model_" in vars(self)
+
+    def _adopt(self, model: LinearModel) -> None:
+        if self._has_started:
+            trained = self.online_model_
+            self.online_model_ = OnlineModel.warm_start(trained.rule, model, trained.n_steps)
+        self.linear_model_ = model
+        self.certificate_ = ASSIGNED
+
     def _fit(
         self,
         X: Matrix,
@@ -132,6 +137,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
             rule = self._select_rule(data, n_samples)
             self.online_model_ = self._initial_model(rule, data, coef_init, intercept_init)
             self._run_epochs(data, self._epoch_settings(n_samples, validation_weight), pool)
+        self._is_sparsified = False
 
     def _initial_model(
         self,
@@ -142,7 +148,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
     ) -> OnlineModel:
         """Start from the given weights, or else the previous fit's, or else the rule's own."""
         shape = (data.n_outputs, data.rows.n_features)
-        is_warm = parameters.boolean("warm_start", self.warm_start) and self._has_started
+        is_warm = parameters.boolean("warm_start", self.warm_start) and self._has_weights
         if coef_init is None and is_warm and self._linear_model.coef.shape == shape:
             coef_init = self._linear_model.coef
             if intercept_init is None:
@@ -202,8 +208,7 @@ class OnlineEstimator(CertifiedEstimator, ABC):
         with thread_pool(parameters.check_n_jobs(self.n_jobs) if n_outputs > 1 else 1) as pool:
             data = TrainingSet(as_rows(X, pool), y_for_output, n_outputs, sample_weight)
             if not self._has_started:
-                rule = self._select_rule(data, None)
-                self.online_model_ = OnlineModel.start(rule, n_outputs, data.rows.n_features)
+                self.online_model_ = self._first_batch_model(data)
                 self.history_ = []
             else:
                 self._apply_changed_params(n_outputs)
@@ -215,6 +220,15 @@ class OnlineEstimator(CertifiedEstimator, ABC):
         self.linear_model_ = None
         self.n_iter_ = 1
         self.certificate_ = StreamCertificate(self.online_model_.n_steps, self.n_updates_)
+
+    def _first_batch_model(self, data: TrainingSet) -> OnlineModel:
+        """Start from any weights that were assigned, or else the rule's own."""
+        rule = self._select_rule(data, None)
+        shape = (data.n_outputs, data.rows.n_features)
+        if not self._has_weights:
+            return OnlineModel.start(rule, *shape)
+        validation.check_shape("coef_", self._linear_model.coef, shape)
+        return OnlineModel.warm_start(rule, self._linear_model)
 
     def _apply_changed_params(self, n_outputs: int) -> None:
         """Let parameters that were set between batches take effect, as in scikit-learn."""
@@ -335,13 +349,13 @@ class OnlineClassifier(OnlineEstimator, Classifier):
         if not weights.any():
             return self
 
-        label_groups: list[ArrayLike] = [] if is_first_batch else [self.classes_]
+        label_groups: list[ArrayLike] = [self.classes_] if hasattr(self, "classes_") else []
         label_groups.append(y[weights > 0])
         if classes is not None:
             label_groups.append(classes)
         labels = validation.unique_labels(*label_groups)
-        if is_first_batch:
-            self.class_weight_sums_ = np.zeros(len(labels))
+        if is_first_batch:  # assigned weights already score every class
+            self.class_weight_sums_ = np.full(len(labels), float(self._has_weights))
         elif len(labels) > len(self.classes_):
             self._add_classes(labels)
         self.classes_ = labels
@@ -358,6 +372,11 @@ class OnlineClassifier(OnlineEstimator, Classifier):
         if self.class_weight_sums_.shape != self.classes_.shape:
             raise ValueError("the class weights do not match the classes")
         super().check_state()
+
+    def _adopt(self, model: LinearModel) -> None:
+        super()._adopt(model)
+        if not self._has_started:
+            self.class_weight_sums_ = np.ones(max(model.n_scores, 2))
 
     def _count_outputs(self, n_classes: int) -> int:
         """Return the number of weight vectors to train."""

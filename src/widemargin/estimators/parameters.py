@@ -46,6 +46,11 @@ def one_of(name: str, value: object, choices: Collection[Choice], reason: str = 
     raise InputError(f"{name}={value!r} is not supported. Use {allowed}. {reason}".strip())
 
 
+def unless_deprecated(value: object, default: object) -> object:
+    """Return the value, or the default if it is "deprecated", scikit-learn's word for unset."""
+    return default if isinstance(value, str) and value == "deprecated" else value
+
+
 def boolean(name: str, value: object) -> bool:
     """Return a boolean."""
     return one_of(name, value, (True, False))

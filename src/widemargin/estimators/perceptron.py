@@ -210,6 +210,8 @@ class Perceptron(MistakeDrivenClassifier):
         Whether to learn an intercept.
     penalty : None, default=None
         Accepted for compatibility with scikit-learn. For a penalty, use `SGDClassifier`.
+    alpha, l1_ratio : float, default=1e-4 and 0.15
+        As in scikit-learn, they do not apply without a penalty.
     class_weight : dict, "balanced" or None, default=None
         A factor for the sample weights of each class. "balanced" gives all classes the same total.
     warm_start : bool, default=False
@@ -283,6 +285,8 @@ class Perceptron(MistakeDrivenClassifier):
         multi_class: str = "ovr",
         fit_intercept: bool = True,
         penalty: None = None,
+        alpha: float = 1e-4,
+        l1_ratio: float = 0.15,
         class_weight: dict[Any, float] | str | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -306,6 +310,8 @@ class Perceptron(MistakeDrivenClassifier):
         self.multi_class = multi_class
         self.fit_intercept = fit_intercept
         self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
         self.class_weight = class_weight
         self.warm_start = warm_start
         self.n_jobs = n_jobs
@@ -318,6 +324,8 @@ class Perceptron(MistakeDrivenClassifier):
         parameters.one_of("multi_class", self.multi_class, ["ovr", "code"])
         parameters.boolean("fit_intercept", self.fit_intercept)
         parameters.one_of("penalty", self.penalty, [None], "For a penalty, use SGDClassifier.")
+        parameters.non_negative("alpha", self.alpha)
+        parameters.fraction("l1_ratio", self.l1_ratio)
 
     def _rule_from_params(self, n_features: int) -> MistakeRule:
         return replace(self._base_rule(), fit_intercept=bool(self.fit_intercept))
@@ -338,10 +346,11 @@ class Perceptron(MistakeDrivenClassifier):
 
     def _class_scorer(self) -> LinearModel:
         """Under an output code, a class's score is its code word times the outputs' scores."""
-        if len(self.coef_) < count_scores(len(self.classes_)):  # multi_class may have changed since
+        model = self._linear_model
+        if model.n_scores < count_scores(len(self.classes_)):  # multi_class may have changed since
             code_words = binary_code(len(self.classes_))
-            return LinearModel(code_words @ self.coef_, code_words @ self.intercept_)
-        return super()._class_scorer()
+            return LinearModel(code_words @ model.coef, code_words @ model.intercept)
+        return model
 
     def _add_classes(self, labels: NDArray[Any]) -> None:
         if self.multi_class == "code":
@@ -517,7 +526,8 @@ class Winnow(MistakeDrivenClassifier):
 
     @property
     def doubled_coef_(self) -> Floats:
-        return np.hstack([self.coef_, -self.coef_]).clip(min=0)
+        coef = self._linear_model.coef
+        return np.hstack([coef, -coef]).clip(min=0)
 
     def check_params(self) -> None:
         """Raise InputError if a parameter is invalid."""

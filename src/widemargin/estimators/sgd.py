@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_expit, softmax
+from scipy.special import log_expit, log_softmax
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -61,6 +61,7 @@ class BaseSGD(OnlineEstimator):
         self._rule_from_params()
         self._epoch_settings(n_samples=1)
         parameters.boolean("shuffle", self.shuffle)
+        parameters.non_negative("epsilon", self.epsilon)
         if self.t0 is not None and self.learning_rate == "constant":
             raise InputError("t0 has no meaning with learning_rate='constant'.")
 
@@ -202,6 +203,8 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         The share of ‖w‖₁ in the "elasticnet" penalty. The other penalties do not use it.
     fit_intercept : bool, default=True
         Whether to learn an intercept.
+    epsilon : float, default=0.1
+        As in scikit-learn, it applies to none of these losses.
     learning_rate : {"optimal", "constant", "invscaling"}, default="optimal"
         After t steps the rate is ``eta0 / (1 + t/t0)**p``, where p is 1, 0 or ``power_t``.
     eta0 : float or None, default=None
@@ -288,6 +291,7 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         alpha: float = 1e-4,
         l1_ratio: float | None = 0.15,
         fit_intercept: bool = True,
+        epsilon: float = 0.1,
         learning_rate: str = "optimal",
         eta0: float | None = None,
         t0: float | None = None,
@@ -311,6 +315,7 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
+        self.epsilon = epsilon
         self.learning_rate = learning_rate
         self.eta0 = eta0
         self.t0 = t0
@@ -342,10 +347,15 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         -------
         ndarray of shape (n_samples, n_classes)
         """
+        return np.asarray(np.exp(self.predict_log_proba(X)))
+
+    @available_if(lambda self: self.loss == "log_loss")  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """Return the natural logarithm of `predict_proba`."""
         scores = self._scores(X)
         if len(self.classes_) == 2:
             scores = np.hstack([-scores, scores])
-        return softmax(log_expit(scores), axis=1)  # in logs, in case every probability underflows
+        return log_softmax(log_expit(scores), axis=1)
 
 
 class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
@@ -365,6 +375,8 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         The share of ‖w‖₁ in the "elasticnet" penalty. The other penalties do not use it.
     fit_intercept : bool, default=True
         Whether to learn an intercept.
+    epsilon : float, default=0.1
+        As in scikit-learn, it applies to none of these losses.
     learning_rate : {"optimal", "constant", "invscaling"}, default="optimal"
         After t steps the rate is ``eta0 / (1 + t/t0)**p``, where p is 1, 0 or ``power_t``.
     eta0 : float or None, default=None
@@ -444,6 +456,7 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         alpha: float = 1e-4,
         l1_ratio: float | None = 0.15,
         fit_intercept: bool = True,
+        epsilon: float = 0.1,
         learning_rate: str = "optimal",
         eta0: float | None = None,
         t0: float | None = None,
@@ -466,6 +479,7 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
+        self.epsilon = epsilon
         self.learning_rate = learning_rate
         self.eta0 = eta0
         self.t0 = t0
@@ -486,10 +500,6 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
     @property
     def model_(self) -> LinearModel:
         return self._linear_model
-
-    @property
-    def coef_(self) -> Floats:
-        return np.asarray(self._linear_model.coef[0])
 
     def fit(
         self,

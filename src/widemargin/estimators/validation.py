@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, csr_matrix, sparray, spmatrix
+from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
@@ -28,6 +29,8 @@ from widemargin.numerics.validation import check_matrix
 
 MatrixLike: TypeAlias = ArrayLike | sparray | spmatrix
 """X as a user may pass it: an array, nested lists, a data frame or a sparse matrix."""
+
+SparseResult: TypeAlias = "csr_array[Any] | csr_matrix[Any]"
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -185,6 +188,19 @@ def check_shape(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
     return array.reshape(shape)
 
 
+def as_sparse_result(X: Matrix) -> SparseResult:
+    """Return a CSR matrix or array, as scikit-learn's ``sparse_interface`` setting asks."""
+    return csr_array(X) if get_config()["sparse_interface"] == "sparray" else csr_matrix(X)
+
+
+def check_fitted(estimator: Estimator) -> None:
+    """Raise NotFittedError unless the estimator has a model."""
+    if not estimator._has_model:
+        raise NotFittedError(
+            f"This {type(estimator).__name__} instance is not fitted yet. Call fit first."
+        )
+
+
 def check_predict_input(estimator: Estimator, X: MatrixLike) -> Matrix:
     """Return X as a matrix that the fitted estimator can predict from."""
     return _check_values(estimator, _convert_predict_input(estimator, X))
@@ -204,10 +220,7 @@ def predict_scores(estimator: Estimator, X: MatrixLike) -> Floats:
 
 def _convert_predict_input(estimator: Estimator, X: MatrixLike) -> Matrix:
     """Return X as a matrix with the features of the fit. Its values are yet to be checked."""
-    if not estimator._has_model:
-        raise NotFittedError(
-            f"This {type(estimator).__name__} instance is not fitted yet. Call fit first."
-        )
+    check_fitted(estimator)
     if _needs_no_conversion(X, estimator) and X.shape[1] == estimator.n_features_in_:
         return X
     matrix: Matrix = validate_data(estimator, X, reset=False, **CHECK_ARRAY_OPTIONS)

@@ -223,6 +223,17 @@ def _check_multinomial_size(n_classes: int, rows: Rows) -> None:
     require(n_bytes, f"A multinomial model of {n_classes:,} classes", "Use LinearSVC's default.")
 
 
+def warm_starts_from(model: LinearModel) -> dict[int, PrimalDual]:
+    """Return warm starts at a model's coefficients, for one-vs-rest and for a multinomial fit."""
+    intercepts = np.where(model.intercept == ABSENT_CLASS_SCORE, 0.0, model.intercept)
+    no_multipliers = np.empty(0)
+    starts = {
+        k: PrimalDual(coef, float(intercepts[k]), no_multipliers)
+        for k, coef in enumerate(model.coef)
+    }
+    return starts | {_MULTINOMIAL_KEY: PrimalDual(model.coef.T.copy(), intercepts, no_multipliers)}
+
+
 def _starting_point(problem: Problem, warm_start: PrimalDual | None) -> PrimalDual:
     """Return as much of a warm start as suits the problem: with new rows, only its primal part."""
     origin = problem.origin()

@@ -138,6 +138,10 @@ def make_learner(config: TrainConfig, task: Task) -> BaseLearner:
         coded["class_weight"] = _by_code(given, task.labels)
     if entry.learner is learners.LinearLearner:
         coded = without_recipe(coded)
+    if name == "logistic" and ("alpha" in coded or coded.get("penalty", "auto") is None):
+        # These fix C, which is what the learner would otherwise tune.
+        params["C"] = coded["C"] = make_estimator(name, task.name, coded).objective().C
+        coded.pop("alpha", None)
     if issubclass(entry.learner, EstimatorLearner):
         return entry.learner(name, make_estimator(name, task.name, coded), params)
     if "class_weight" in params and not isinstance(task, Classification):

@@ -1,0 +1,55 @@
+"""What people write for scikit-learn's estimators works for ours."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import config_context, neighbors
+from sklearn.utils import all_estimators
+
+import widemargin as wm
+
+SHARED = [theirs for name, theirs in all_estimators() if name in wm.__all__]
+
+
+@pytest.mark.parametrize("theirs", SHARED)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_default_parameters_of_scikit_learn_are_accepted(theirs, noisy):
+    ours = getattr(wm, theirs.__name__)(**theirs().get_params())
+    assert ours.fit(*noisy()).n_features_in_ == 6
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "liblinear", "newton-cg", "newton-cd", "saga"])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_solver_name_of_scikit_learn_means_auto(solver, l1_ratio, noisy):
+    X, y = noisy(classes=3)
+    X = sparse.csr_array(X)
+    named = wm.LogisticRegression(solver=solver, l1_ratio=l1_ratio).fit(X, y)
+    assert_array_equal(named.coef_, wm.LogisticRegression(l1_ratio=l1_ratio).fit(X, y).coef_)
+
+
+def test_alpha_is_the_inverse_of_C(noisy, loans):
+    X, y = noisy()
+    expected = wm.LogisticRegression(C=0.25).fit(X, y).coef_
+    assert_array_equal(wm.LogisticRegression(alpha=4).fit(X, y).coef_, expected)
+    with pytest.raises(wm.InputError, match="alpha=4 and C=2 are both set"):
+        wm.LogisticRegression(alpha=4, C=2).fit(X, y)
+    by_alpha, by_C = (
+        wm.train(loans, "outcome", model="logistic", parameters=given).predict_proba(loans)
+        for given in ({"alpha": 4}, {"C": 0.25})
+    )
+    assert_array_equal(by_alpha, by_C)
+
+
+@pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+@pytest.mark.parametrize("algorithm", ["ball_tree", "kd_tree"])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_graphs_are_those_of_scikit_learn(interface, algorithm, container):
+    X = container(np.random.default_rng(0).normal(size=(60, 2)))
+    ours = wm.NearestNeighbors(algorithm=algorithm, leaf_size=5, radius=np.inf).fit(X)
+    theirs = neighbors.NearestNeighbors(radius=np.inf).fit(X)
+    for method in ("kneighbors_graph", "radius_neighbors_graph"):
+        with config_context(sparse_interface=interface):
+            graph, expected = (getattr(each, method)(mode="distance") for each in (ours, theirs))
+        assert type(graph) is type(expected)
+        assert_allclose(graph.toarray(), expected.toarray())
