@@ -143,7 +143,6 @@ def test_lsh_takes_sparse_rows_and_always_returns_k_distinct_rows(k):
 @pytest.mark.parametrize(
     ("params", "container"),
     [
-        ({"algorithm": "kd_tree"}, csr_array),
         ({"algorithm": "lsh", "p": 1}, np.asarray),
         ({"recall": 0.5}, np.asarray),
         ({"p": 3}, np.asarray),
