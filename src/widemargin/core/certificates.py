@@ -17,6 +17,8 @@ StopReason: TypeAlias = Literal[
     # An exact solver can make no further progress.
     "stalled",
     "precision",
+    # With no penalty, the log loss of separable classes has no minimum.
+    "separable",
     # Stochastic gradient descent ended far worse than it began.
     "diverged",
     # A learner's own stopping rule, for data on which it would never converge.
@@ -55,6 +57,11 @@ class Certificate:
             return "The solver stopped making progress: scale the columns, lower C or raise tol."
         if self.stop_reason == "precision":
             return "Precision was lost, even in float64: scale the columns, lower C or raise tol."
+        if self.stop_reason == "separable":
+            return (
+                "A hyperplane separates the classes, so with no penalty the coefficients have no "
+                "optimum, and the probabilities are too sure. Use a finite C."
+            )
         if self.stop_reason == "diverged":
             return "The steps were far too large: scale the columns, or leave eta0 to be chosen."
         is_limit = self.stop_reason in ("max_iter", "max_time")

@@ -42,24 +42,37 @@ _MULTINOMIAL_KEY = -1  # in place of an output's index, among the warm starts
 
 @dataclass(frozen=True)
 class Objective:
-    """C·Σ sᵢ·loss + r·‖w‖₁ + (1 − r)·½‖w‖², where sᵢ is the sample weight and r is ``l1_ratio``."""
+    """C·Σ sᵢ·loss + r·‖w‖₁ + (1 − r)·½‖w‖², where sᵢ is the sample weight and r is ``l1_ratio``.
+
+    An infinite C means a hard margin under a hinge, and under another loss Σ sᵢ·loss alone.
+    """
 
     loss: int
     C: float
     fit_intercept: bool = True
     l1_ratio: float = 0.0
+    epsilon: float = 0.0
+    """The error that a regression loss ignores."""
+
+    @property
+    def is_penalised(self) -> bool:
+        return math.isfinite(self.C) or losses.has_margin(self.loss)
 
     @property
     def penalty(self) -> Penalty:
-        return Penalty(self.l1_ratio, 1 - self.l1_ratio)
+        return Penalty(self.l1_ratio, 1 - self.l1_ratio) if self.is_penalised else Penalty(0.0, 0.0)
+
+    def terms(self, targets: Floats, sample_weight: Floats) -> LossTerms:
+        """Return the rows' terms of the risk."""
+        C = self.C if self.is_penalised else 1.0
+        return LossTerms(self.loss, targets, C * sample_weight, self.epsilon)
 
     def problem(self, rows: Rows, targets: Floats, sample_weight: Floats) -> Problem:
         """Return the problem of minimising this objective for one output."""
-        if math.isinf(self.C):  # no margin may be violated, so both hinge losses are the same
+        if math.isinf(self.C) and self.is_penalised:  # both hinge losses are then the same
             terms = LossTerms(losses.HINGE, targets, np.where(sample_weight > 0, math.inf, 0.0))
             return HardMarginProblem(rows, terms, self.fit_intercept)
-        terms = LossTerms(self.loss, targets, self.C * sample_weight)
-        return Problem(rows, terms, self.fit_intercept, *self.penalty)
+        return Problem(rows, self.terms(targets, sample_weight), self.fit_intercept, *self.penalty)
 
 
 @dataclass(frozen=True)
@@ -135,7 +148,7 @@ class LinearFitter:
         # The rows of an absent class have no weight, so any valid code will do for them.
         codes = np.searchsorted(present, classes.codes).clip(max=n_classes - 1)
         objective = self.objective
-        terms = LossTerms(objective.loss, codes.astype(np.float64), objective.C * sample_weight)
+        terms = objective.terms(codes.astype(np.float64), sample_weight)
         l1, l2 = objective.penalty
         problem = MultinomialProblem(rows, terms, objective.fit_intercept, l1, l2, n_classes)
         space = self._row_space(rows, n_classes)

@@ -11,18 +11,12 @@ hulls intersect.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from widemargin.core.exceptions import NotSeparableError
 from widemargin.core.types import Floats
 from widemargin.linear.problem import Iterate, PrimalDual, Problem, sum_terms
-from widemargin.numerics.matvec import WeightedRows
-from widemargin.numerics.threads import ThreadPool
-
-_STD_TOL = 1e-8  # two means coincide when this close, in each feature's standard deviations,
-_ROUNDING_TOL = 1e-13  # or relative to its magnitude, which is all that float64 can resolve
 
 ADVICE = "Use a finite C, which allows some rows inside the margin."
 
@@ -41,7 +35,7 @@ class HardMarginProblem(Problem):
         _, alpha_sum, min_margin = sum_terms(self.terms, scores, point.multipliers)
         lower_bound = 0.0
         if alpha_sum > 0:
-            if (np.abs(Xt_dual) <= alpha_sum * self._mean_tolerance).all():
+            if (np.abs(Xt_dual) <= alpha_sum * self.column_spread.resolution).all():
                 message = f"No hyperplane separates the classes, so C=inf fails. {ADVICE}"
                 raise NotSeparableError(message, multipliers=point.multipliers)
             lower_bound = 0.5 * float(1 / np.linalg.norm(Xt_dual / alpha_sum)) ** 2
@@ -49,14 +43,3 @@ class HardMarginProblem(Problem):
         if min_margin > 0:
             return self._scale_to_unit_margin(point, min_margin, lower_bound)
         return Iterate(point, math.inf, lower_bound)
-
-    @cached_property
-    def _mean_tolerance(self) -> Floats:
-        """For each feature, the distance within which the two classes' means count as equal."""
-        has_cost = self.terms.costs > 0
-        rows = WeightedRows(self.rows, has_cost / has_cost.sum(), ThreadPool())
-        mean_square = rows.sum_of_squares()
-        variance = mean_square
-        if self.fit_intercept:
-            variance = np.maximum(mean_square - rows.sum() ** 2, 0)
-        return np.asarray(_STD_TOL * np.sqrt(variance) + _ROUNDING_TOL * np.sqrt(mean_square))

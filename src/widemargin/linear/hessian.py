@@ -9,6 +9,8 @@ Eliminating Δb leaves H·Δw = r − s·μ, where μ is the θ-weighted mean ro
 H = I + Σ θᵢ(xᵢ − μ)(xᵢ − μ)ᵀ. That centres the features, so an offset does no harm. With few
 features H is factorised, and their scales do no harm either. With many, conjugate gradients use H
 only through the Hessian-vector product.
+
+With no penalty, I is replaced by a `damping` that only keeps the system from being singular.
 """
 
 from abc import ABC, abstractmethod
@@ -18,6 +20,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from widemargin.core.types import Floats, Integers
+from widemargin.linear.column_spread import ColumnSpread
 from widemargin.numerics import cholesky
 from widemargin.numerics.jit import jit
 from widemargin.numerics.matvec import WeightedRows
@@ -27,6 +30,14 @@ MAX_CHOLESKY_FEATURES = 4096
 
 _MAX_CG_ITERATIONS = 250
 _DIAGONAL_FRACTION = 0.01
+_DAMPING = 1e-12
+_FROZEN = 1e250  # a curvature that holds a coefficient still
+_UNPENALISED_CG_TOL = 1e-4
+
+
+def damping(spread: ColumnSpread, total_curvature: float) -> Floats:
+    """Return what stands for I with no penalty. A constant column's coefficient stays as it is."""
+    return np.where(spread.is_constant, _FROZEN, _DAMPING * total_curvature * spread.variance)
 
 
 class NewtonSystem(ABC):
@@ -56,9 +67,16 @@ class NewtonSystem(ABC):
 class CholeskySystem(NewtonSystem):
     """Solves the system exactly, by a Cholesky factorisation of the Hessian."""
 
-    def __init__(self, rows: WeightedRows, fit_intercept: bool) -> None:
+    def __init__(
+        self, rows: WeightedRows, fit_intercept: bool, unpenalised: ColumnSpread | None = None
+    ) -> None:
         super().__init__(rows, fit_intercept)
-        self._factor = factorise_hessian(rows.gram(self._centre), np.arange(rows.n_features))
+        gram = rows.gram(self._centre)
+        ridge = 1.0
+        if unpenalised:
+            ridge = 0.0
+            np.fill_diagonal(gram, gram.diagonal() + damping(unpenalised, self._total_weight))
+        self._factor = factorise_hessian(gram, np.arange(rows.n_features), ridge)
 
     def _solve_centred(self, rhs: Floats) -> Floats:
         return np.asarray(cho_solve(self._factor, rhs, check_finite=False), dtype=np.float64)
@@ -83,6 +101,33 @@ class ConjugateGradientSystem(NewtonSystem):
         )
 
 
+class UnpenalisedSystem(NewtonSystem):
+    """Solves the system with no penalty approximately, by conjugate gradients.
+
+    Unless ``is_scaled``, they have no preconditioner, and so find the step of the least norm.
+    """
+
+    def __init__(
+        self, rows: WeightedRows, fit_intercept: bool, spread: ColumnSpread, is_scaled: bool
+    ) -> None:
+        super().__init__(rows, fit_intercept)
+        self._rows = rows
+        self._damping = damping(spread, self._total_weight)
+        self._preconditioner = np.where(spread.is_constant, 0.0, 1.0)
+        if is_scaled:
+            diagonal = rows.sum_of_squares() - self._total_weight * self._centre**2
+            self._preconditioner /= np.maximum(diagonal, 0) + self._damping
+
+    def _solve_centred(self, rhs: Floats) -> Floats:
+        def product(vector: Floats) -> Floats:
+            offset = float(self._centre @ vector)
+            return self._damping * vector + self._rows.gram_vector_product(vector, offset)
+
+        return conjugate_gradients(
+            product, lambda residual: self._preconditioner * residual, rhs, _UNPENALISED_CG_TOL
+        )
+
+
 def solve_each(systems: Sequence[NewtonSystem], rhs: Floats) -> Floats:
     """Solve one system for each column of ``rhs``, whose last row belongs to the intercepts."""
     steps = np.empty(rhs.shape)
@@ -91,17 +136,17 @@ def solve_each(systems: Sequence[NewtonSystem], rhs: Floats) -> Floats:
     return steps
 
 
-def factorise_hessian(gram: Floats, features: Integers) -> tuple[Floats, bool]:
-    """Factorise I + gram[features, features] for `cho_solve`, from the lower triangle."""
+def factorise_hessian(gram: Floats, features: Integers, ridge: float = 1.0) -> tuple[Floats, bool]:
+    """Factorise ridge·I + gram[features, features] for `cho_solve`, from the lower triangle."""
     factor = np.empty((len(features), len(features)))
-    if not _factorise(gram, features, factor):
+    if not _factorise(gram, features, ridge, factor):
         raise FloatingPointError("the Hessian is not finite")
     return factor.T, False
 
 
 @jit
-def _factorise(gram: Floats, features: Integers, factor: Floats) -> bool:
-    return cholesky.factorise(gram, features, 1.0, factor)
+def _factorise(gram: Floats, features: Integers, ridge: float, factor: Floats) -> bool:
+    return cholesky.factorise(gram, features, ridge, factor)
 
 
 def diagonal_preconditioner(risk_diagonal: Floats) -> Floats:

@@ -86,10 +86,10 @@ class MultinomialProblem(Problem):
         scores = self.scores(point.coef, point.intercept, pool)
         Xt_dual = self.Xt_dot(multipliers, pool)
         objective = self.penalty.value(point.coef) + sum_losses(self.terms, scores)
-        lower_bound = self.penalty.lower_bound(
-            lambda scale: sum_dual_values(self.terms, scale * multipliers), Xt_dual
-        )
         snapshot = PrimalDual(point.coef.copy(), np.copy(point.intercept), multipliers)
+        lower_bound = self._lower_bound(
+            snapshot, lambda scale: sum_dual_values(self.terms, scale * multipliers), Xt_dual
+        )
         return Assessment(Iterate(snapshot, objective, lower_bound), scores, Xt_dual)
 
     @property
@@ -194,7 +194,7 @@ def balancing_factors(class_sums: Floats) -> Floats:
 @jit
 def _clip_rows(terms: LossTerms, multipliers: Floats, out: Floats) -> None:
     """Give each row the form c·(e_y − p)."""
-    _, targets, costs = terms
+    _, targets, costs, _ = terms
     for i in range(len(costs)):
         y = int(targets[i])
         given = multipliers[i]
@@ -215,7 +215,7 @@ def _add_by_class(targets: Floats, values: Floats, sums: Floats) -> None:
 
 @jit
 def _sum_log_losses(terms: LossTerms, scores: Floats, odds: Floats) -> float:
-    _, targets, costs = terms
+    _, targets, costs, _ = terms
     risk = 0.0
     for i in range(len(costs)):
         y = int(targets[i])
@@ -226,7 +226,7 @@ def _sum_log_losses(terms: LossTerms, scores: Floats, odds: Floats) -> float:
 
 @jit
 def _fill_log_loss_derivatives(terms: LossTerms, scores: Floats, beta: Floats, q: Floats) -> None:
-    _, targets, costs = terms
+    _, targets, costs, _ = terms
     for i in range(len(costs)):
         y = int(targets[i])
         q_row = q[i]
@@ -254,7 +254,7 @@ def _fill_odds(scores: Floats, y: int, odds: Floats) -> tuple[float, float]:
 
 @jit
 def _sum_entropies(terms: LossTerms, multipliers: Floats) -> float:
-    _, targets, costs = terms
+    _, targets, costs, _ = terms
     total = 0.0
     for i in range(len(costs)):
         if costs[i] > 0.0:

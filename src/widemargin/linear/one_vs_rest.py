@@ -45,7 +45,9 @@ def one_vs_rest_steps(
         }
         stop_reason: StopReason | None = None
         if len(states) == n_problems and all(state.stop_reason for state in advanced.values()):
+            is_separable = any(state.stop_reason == "separable" for state in states.values())
             stop_reason = "converged" if gap <= tol else "stalled"
+            stop_reason = "separable" if is_separable else stop_reason
         progress = sum(estimate_progress(iterate.gap, tol) for iterate in iterates) / n_problems
         yield Step(iterates, record, progress, stop_reason)
 

@@ -7,17 +7,25 @@ The dual needs Σ βᵢ = 0 if b is fitted, and ‖v‖∞ ≤ l1 if l2 is zero.
 is at least D at any feasible point, so the two bound the optimum whichever solver found them. The
 intercept b is never penalised.
 
+With no penalty at all the dual needs v = 0, which float64 cannot give exactly. So β counts as
+feasible if it would be once each column of X moved by `ColumnSpread.resolution`: about 1e-8 of its
+standard deviation. Likewise, errors within the targets' resolution count as an exact fit.
+
 Throughout this package, "risk" is the sum of the cᵢ·loss, ``multipliers`` or ``beta`` are the
 signed dual variables β, and ``Xt_dual`` is v.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from widemargin.core.certificates import relative_gap
 from widemargin.core.types import Floats
+from widemargin.linear.column_spread import ColumnSpread, measure_columns, measure_values
 from widemargin.linear.penalty import Penalty
 from widemargin.numerics import losses
 from widemargin.numerics.jit import inline_sum, jit
@@ -38,6 +46,8 @@ class LossTerms(NamedTuple):
     targets: Floats
     costs: Floats
     """C times the sample weight. A row of cost zero is ignored."""
+    epsilon: float = 0.0
+    """The error that a regression loss ignores."""
 
 
 @dataclass(frozen=True)
@@ -101,9 +111,28 @@ class Problem:
     def penalty(self) -> Penalty:
         return Penalty(self.l1, self.l2)
 
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.l1 or self.l2)
+
+    @cached_property
+    def column_spread(self) -> ColumnSpread:
+        """The spread of each feature, over the rows that have a cost."""
+        return measure_columns(self.rows, self.terms.costs > 0, self.fit_intercept)
+
+    def proves_separable(self, objective: float, tol: float) -> bool:
+        """Return whether an unpenalised log loss is within ``tol`` a row of 0, with no row wrong.
+
+        Scaling the coefficients up would then lower it for ever, so there is no optimum.
+        """
+        if self.is_penalised or self.terms.loss != losses.LOG_LOSS:
+            return False
+        costs = self.terms.costs
+        return bool(objective < min(math.log(2) * costs[costs > 0].min(), tol * costs.sum()))
+
     def origin(self) -> PrimalDual:
         """Return the cold start: all zeros, but for regression the median target as intercept."""
-        loss, targets, costs = self.terms
+        loss, targets, costs, _ = self.terms
         intercept = 0.0
         if self.fit_intercept and loss in losses.REGRESSION_LOSSES.values():
             included = targets[costs > 0]
@@ -167,8 +196,32 @@ class Problem:
             return sum_terms(self.terms, scores, scale * point.multipliers)[1]
 
         objective = self.penalty.value(point.coef) + risk
-        lower_bound = self.penalty.lower_bound(scaled_dual_sum, Xt_dual)
+        if not self.is_penalised and objective <= self._negligible_risk:
+            return Iterate(point, 0.0, 0.0), min_margin
+        lower_bound = self._lower_bound(point, scaled_dual_sum, Xt_dual)
         return Iterate(point, objective, lower_bound), min_margin
+
+    def _lower_bound(
+        self, point: PrimalDual, dual_sum: Callable[[float], float], Xt_dual: Floats
+    ) -> float:
+        """Return the dual objective, or else 0. ``dual_sum`` is as in `Penalty.lower_bound`."""
+        if self.is_penalised:
+            return self.penalty.lower_bound(dual_sum, Xt_dual)
+        allowed = float(np.abs(point.multipliers).sum()) * self.column_spread.resolution
+        if not (np.abs(Xt_dual.T) <= allowed).all():
+            return 0.0
+        # What is left of Xᵀβ is counted against the bound, and never for it.
+        slack = float(np.vdot(point.coef, Xt_dual) + np.sum(point.intercept * point.multipliers))
+        return max(0.0, dual_sum(1) - max(0.0, slack))
+
+    @cached_property
+    def _negligible_risk(self) -> float:
+        """The squared error of a fit that is exact to the targets' resolution."""
+        loss, targets, costs, _ = self.terms
+        if loss != losses.SQUARED_ERROR:
+            return 0.0
+        spread = measure_values(targets[costs > 0], self.fit_intercept)
+        return float(costs.sum() * spread.resolution[0] ** 2)
 
     def _scale_to_unit_margin(
         self, point: PrimalDual, min_margin: float, lower_bound: float
@@ -196,11 +249,11 @@ def dual_boxes(terms: LossTerms) -> Floats:
 @jit
 def sum_terms(terms: LossTerms, scores: Floats, multipliers: Floats) -> tuple[float, float, float]:
     """Return the risk, the sum of the dual values, and the smallest margin y·score."""
-    loss, y, costs = terms
+    loss, y, costs, epsilon = terms
     if loss == losses.LOG_LOSS:  # each branch is vectorised for its own losses
-        risk, dual_sum = _sum_values(losses.LOG_LOSS, y, costs, scores, multipliers)
+        risk, dual_sum = _sum_values(losses.LOG_LOSS, y, costs, 0.0, scores, multipliers)
     else:
-        risk, dual_sum = _sum_values(loss, y, costs, scores, multipliers)
+        risk, dual_sum = _sum_values(loss, y, costs, epsilon, scores, multipliers)
     min_margin = np.inf
     for i in range(len(y)):
         min_margin = min(min_margin, y[i] * scores[i] if costs[i] > 0.0 else np.inf)
@@ -209,25 +262,25 @@ def sum_terms(terms: LossTerms, scores: Floats, multipliers: Floats) -> tuple[fl
 
 @inline_sum
 def _sum_values(
-    loss: int, y: Floats, costs: Floats, scores: Floats, multipliers: Floats
+    loss: int, y: Floats, costs: Floats, epsilon: float, scores: Floats, multipliers: Floats
 ) -> tuple[float, float]:
     risk = dual_sum = 0.0
     for i in range(len(y)):
-        risk += costs[i] * losses.value(loss, y[i], scores[i])
-        dual_sum += losses.dual_value(loss, y[i], costs[i], multipliers[i])
+        risk += costs[i] * losses.value(loss, y[i], scores[i], epsilon)
+        dual_sum += losses.dual_value(loss, y[i], costs[i], multipliers[i], epsilon)
     return risk, dual_sum
 
 
 @jit
 def _fill_negative_gradients(terms: LossTerms, scores: Floats, out: Floats) -> None:
-    loss, y, costs = terms
+    loss, y, costs, epsilon = terms
     for i in range(len(y)):
-        out[i] = costs[i] * losses.negative_gradient(loss, y[i], scores[i])
+        out[i] = costs[i] * losses.negative_gradient(loss, y[i], scores[i], epsilon)
 
 
 @jit
 def _fill_boxes(terms: LossTerms, out: Floats) -> None:
-    loss, y, costs = terms
+    loss, y, costs, _ = terms
     for i in range(len(y)):
         out[0, i], out[1, i], out[2, i] = losses.box(loss, y[i], costs[i])
 
@@ -245,7 +298,7 @@ def _make_feasible(terms: LossTerms, multipliers: Floats, sum_to_zero: bool, out
 @inline_sum
 def _clip(terms: LossTerms, multipliers: Floats, out: Floats) -> tuple[float, float]:
     """Write the nearest feasible multipliers, and return the total size of those of each sign."""
-    loss, y, costs = terms
+    loss, y, costs, _ = terms
     positive = negative = 0.0
     for i in range(len(y)):
         out[i] = losses.nearest_feasible(loss, y[i], costs[i], multipliers[i])

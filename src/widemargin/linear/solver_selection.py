@@ -43,6 +43,7 @@ Solver: TypeAlias = Literal[
 # The most that a Cholesky factorisation may cost, in passes over X, to be preferred to each.
 _MAX_PASSES_TO_BEAT_DUAL_CD = 30
 _MAX_PASSES_TO_BEAT_CG = 200
+_MAX_PASSES_WITH_NO_PENALTY = 2000
 _ALWAYS_CHOLESKY_FEATURES = 256
 
 # L-BFGS takes one pass for each iteration, and about ten iterations on well-conditioned features.
@@ -63,6 +64,7 @@ _SOLE_SOLVER_PATIENCE: dict[Solver, int] = {
     "linear_programme": sys.maxsize,
     "gradient": 1000,
 }
+_UNPENALISED_PATIENCE = 20  # its gap stays at 1 until the last steps
 _MAX_TURNS = 4  # a solver that loses its turn this often is dropped
 
 
@@ -117,6 +119,9 @@ def run_solvers(
             if best.gap <= settings.tol:
                 yield SolverState(best, solver, "converged")
                 return
+            if problem.proves_separable(best.objective, settings.tol):
+                yield SolverState(best, solver, "separable")
+                return
             yield SolverState(best, solver)
             if best.gap <= gap_to_halve / 2:
                 gap_to_halve = best.gap
@@ -138,10 +143,12 @@ def _candidates(problem: Problem, settings: SolverSettings) -> list[_Candidate]:
         if reason := _why_unsupported(settings.solver, problem):
             raise InputError(f"solver={settings.solver!r} {reason}. Use solver='auto'.")
         return [_Candidate(settings.solver, _SOLE_SOLVER_PATIENCE[settings.solver])]
+    if not problem.is_penalised:
+        return [_Candidate("newton", _UNPENALISED_PATIENCE)]
     if not _why_unsupported("linear_programme", problem):
         return [_Candidate("linear_programme", _SOLE_SOLVER_PATIENCE["linear_programme"])]
 
-    if _uses_cholesky(problem):  # Newton's method is then cheap, and sure to converge
+    if uses_cholesky(problem):  # Newton's method is then cheap, and sure to converge
         dual_cd_patience = 3
     elif problem.l1:
         dual_cd_patience = 12
@@ -176,6 +183,8 @@ def _why_unsupported(solver: Solver, problem: Problem) -> str | None:
     """Return why a solver cannot solve a problem, or None if it can."""
     loss = problem.terms.loss
     n_features = problem.rows.n_features
+    if solver != "newton" and not problem.is_penalised:
+        return "needs a penalty"
     if solver == "lbfgs":
         reason = "needs a smooth loss and L2, and for a multinomial model room to copy a dense X"
         return None if lbfgs.can_solve(problem) else reason
@@ -184,9 +193,13 @@ def _why_unsupported(solver: Solver, problem: Problem) -> str | None:
         return "cannot fit these classes jointly"
     if solver == "gradient" and isinstance(problem, HardMarginProblem):
         return "needs a finite C"
-    if solver == "linear_programme" and (problem.l2 or losses.is_smooth(loss)):
+    if solver == "linear_programme" and (
+        problem.l2 or losses.is_smooth(loss) or problem.terms.epsilon
+    ):
         return "needs a pure L1 penalty, and the hinge or the absolute error"
-    if solver == "interior_point" and (problem.l1 or not losses.is_boxed(loss)):
+    if solver == "interior_point" and (
+        problem.l1 or not (losses.is_boxed(loss) or problem.terms.epsilon)
+    ):
         return "needs the L2 penalty, and a hinge or the absolute error"
     if solver == "interior_point" and n_features > MAX_CHOLESKY_FEATURES:
         return f"takes at most {MAX_CHOLESKY_FEATURES:,} features, and X has {n_features:,}"
@@ -203,27 +216,25 @@ def _most_promising(problem: Problem) -> Solver:
     if problem.l1 and isinstance(rows, Dense):
         return "newton"
     if problem.l1:
-        return "dual_cd" if is_tall and not _uses_cholesky(problem) else "newton"
+        return "dual_cd" if is_tall and not uses_cholesky(problem) else "newton"
     return "newton" if passes_to_factorise(rows) <= _MAX_PASSES_TO_BEAT_DUAL_CD else "dual_cd"
 
 
-def _uses_cholesky(problem: Problem) -> bool:
+def uses_cholesky(problem: Problem) -> bool:
     """Return whether Newton steps will be exact, and so unaffected by the features' scales."""
     rows = problem.rows
     if rows.n_features <= _ALWAYS_CHOLESKY_FEATURES:
         return True
-    return (
-        rows.n_features <= MAX_CHOLESKY_FEATURES
-        and passes_to_factorise(rows) <= _MAX_PASSES_TO_BEAT_CG
-    )
+    max_passes = _MAX_PASSES_TO_BEAT_CG if problem.is_penalised else _MAX_PASSES_WITH_NO_PENALTY
+    return rows.n_features <= MAX_CHOLESKY_FEATURES and passes_to_factorise(rows) <= max_passes
 
 
 def _suits_gram_newton(problem: Problem) -> bool:
     """Return whether Newton's method should keep the Hessian as a matrix."""
-    if isinstance(problem, MultinomialProblem):
+    if isinstance(problem, MultinomialProblem) or not problem.is_penalised:
         return False
     if not problem.l1:
-        return _uses_cholesky(problem)
+        return uses_cholesky(problem)
     has_curvature = problem.l2 > 0 or losses.is_smooth(problem.terms.loss)
     rows = problem.rows
     return has_curvature and (
@@ -243,13 +254,13 @@ def _start_solver(
             budget = _lbfgs_budget(problem) if settings.solver == "auto" else math.inf
             return lbfgs.solve(problem, start, pool, settings.tol, budget)
         case "newton" if isinstance(problem, MultinomialProblem):
-            return multinomial_newton.solve(problem, start, pool, _uses_cholesky(problem))
+            return multinomial_newton.solve(problem, start, pool, uses_cholesky(problem))
         case "newton" if _suits_gram_newton(problem):
             return gram_newton.solve(problem, start, pool, settings.tol)
         case "newton" if problem.l1:
             return prox_newton.solve(problem, start, pool, settings.tol)
         case "newton":
-            return newton.solve(problem, start, pool)
+            return newton.solve(problem, start, pool, uses_cholesky(problem))
         case "interior_point":
             return interior_point.solve(problem, pool)
         case "linear_programme":

@@ -12,6 +12,9 @@ With z = y·score, the dual value is y·β − ½·ridge·β² within a `box`, e
     squared error    (y − score)²      1/(2c)    unbounded
     absolute error   |y − score|       0         |β| ≤ c
     log loss         ln(1 + e^−z)                0 ≤ y·β ≤ c, with c times the entropy of y·β/c
+
+The two regression losses take an ``epsilon``, within which an error is free: |y − score| becomes
+max(0, |y − score| − ε). That gives the ε-insensitive losses, and takes ε·|β| from the dual value.
 """
 
 import math
@@ -43,20 +46,21 @@ def has_margin(loss: int) -> bool:
 
 
 @inline
-def value(loss: int, y: float, score: float) -> float:
+def value(loss: int, y: float, score: float, epsilon: float = 0.0) -> float:
     """Return the loss of one row, not yet multiplied by its cost."""
     if loss == LOG_LOSS:
         return max(-y * score, 0.0) + log1p(exp_negative(abs(score)))
-    error = abs(y - score) if _is_regression(loss) else max(0.0, 1.0 - y * score)
+    error = max(0.0, abs(y - score) - epsilon if _is_regression(loss) else 1.0 - y * score)
     return error * error if _is_squared(loss) else error
 
 
 @inline
-def negative_gradient(loss: int, y: float, score: float) -> float:
+def negative_gradient(loss: int, y: float, score: float, epsilon: float = 0.0) -> float:
     """Return −∂loss/∂score. At a kink, the subgradient that is chosen is zero."""
     if loss == LOG_LOSS:
         return y / (1.0 + math.exp(y * score))
     residual = y - score if _is_regression(loss) or y * score < 1.0 else 0.0
+    residual -= min(max(residual, -epsilon), epsilon)
     return 2.0 * residual if _is_squared(loss) else float((residual > 0.0) - (residual < 0.0))
 
 
@@ -75,7 +79,7 @@ def box(loss: int, y: float, cost: float) -> tuple[float, float, float]:
 
 
 @inline
-def dual_value(loss: int, y: float, cost: float, beta: float) -> float:
+def dual_value(loss: int, y: float, cost: float, beta: float, epsilon: float = 0.0) -> float:
     """Return what a feasible multiplier adds to the dual objective: −c·loss*(−β/c)."""
     if loss == LOG_LOSS:
         p = y * beta / cost if cost > 0.0 else 0.0
@@ -83,7 +87,7 @@ def dual_value(loss: int, y: float, cost: float, beta: float) -> float:
             return 0.0
         return -cost * (p * log(p) + (1.0 - p) * log1p(-p))
     ridge, _, _ = box(loss, y, cost)
-    return y * beta - 0.5 * ridge * beta * beta
+    return y * beta - epsilon * abs(beta) - 0.5 * ridge * beta * beta
 
 
 @inline
@@ -95,7 +99,7 @@ def nearest_feasible(loss: int, y: float, cost: float, beta: float) -> float:
 
 @inline
 def dual_step(
-    loss: int, y: float, cost: float, beta: float, score: float, prox: float
+    loss: int, y: float, cost: float, beta: float, score: float, prox: float, epsilon: float = 0.0
 ) -> tuple[float, float]:
     """Return the b that maximises dual_value(b) − score·b − ½·prox·(b − β)², and −∂b/∂score.
 
@@ -116,13 +120,19 @@ def dual_step(
         return y * cost * p, curvature / (1.0 + prox * curvature)
     ridge, lower, upper = box(loss, y, cost)
     step_size = 1.0 / (prox + ridge)
-    unconstrained = beta + (y - score - ridge * beta) * step_size
+    slope_at_zero = y - score + prox * beta
+    if abs(slope_at_zero) < epsilon:
+        return 0.0, 0.0
+    dual_gradient = y - score - ridge * beta - math.copysign(epsilon, slope_at_zero)
+    unconstrained = beta + dual_gradient * step_size if dual_gradient else beta
     projected = min(max(unconstrained, lower), upper)
     return projected, step_size if projected == unconstrained else 0.0
 
 
 @inline
-def kkt_slack(loss: int, y: float, cost: float, beta: float, score: float) -> float:
+def kkt_slack(
+    loss: int, y: float, cost: float, beta: float, score: float, epsilon: float = 0.0
+) -> float:
     """Return how far the score may move before the row violates its KKT condition.
 
     A negative result is the size of the violation.
@@ -131,9 +141,11 @@ def kkt_slack(loss: int, y: float, cost: float, beta: float, score: float) -> fl
         return -abs(beta / cost - negative_gradient(loss, y, score))
     ridge, lower, upper = box(loss, y, cost)
     dual_gradient = y - score - ridge * beta
-    slack_upwards = -dual_gradient if beta < upper else math.inf
-    slack_downwards = dual_gradient if beta > lower else math.inf
-    return min(slack_upwards, slack_downwards)
+    slack_upwards = (epsilon if beta >= 0.0 else -epsilon) - dual_gradient
+    slack_downwards = (epsilon if beta <= 0.0 else -epsilon) + dual_gradient
+    return min(
+        slack_upwards if beta < upper else math.inf, slack_downwards if beta > lower else math.inf
+    )
 
 
 @inline

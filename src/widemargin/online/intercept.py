@@ -46,7 +46,7 @@ def _negative_slope(terms: LossTerms, scores: Floats, shift: float) -> float:
 
 @inline_sum
 def _sum_negative_gradients(terms: LossTerms, scores: Floats, shift: float) -> float:
-    loss, y, costs = terms
+    loss, y, costs, _ = terms
     total = 0.0
     for i in range(len(y)):
         total += costs[i] * losses.negative_gradient(loss, y[i], scores[i] + shift)

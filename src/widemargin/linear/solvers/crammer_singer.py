@@ -61,7 +61,7 @@ def _update_rows(
     scratch: Floats,
 ) -> int:
     """Update the rows in ``order``, move those that changed to its front, and count them."""
-    _, targets, costs = terms
+    _, targets, costs, _ = terms
     n_classes = len(intercept)
     scores = scratch[0]
     new_beta = scratch[1]

@@ -124,7 +124,7 @@ def update_rows(
 
     The rows that stay active are moved to the front of ``order``.
     """
-    loss, y, costs = terms
+    loss, y, costs, epsilon = terms
     beta = state.beta
     intercept = first_intercept = status.intercept
     has_momentum = status.streak > 0
@@ -149,15 +149,15 @@ def update_rows(
             squared_norm = rows.squared_norms[i]
         score += intercept
         feasible = losses.nearest_feasible(loss, y[i], costs[i], beta[i])
-        slack = losses.kkt_slack(loss, y[i], costs[i], feasible, score)
+        slack = losses.kkt_slack(loss, y[i], costs[i], feasible, score, epsilon)
         has_violation = slack < 0.0
         if has_violation:
-            gap += _row_gap(loss, y[i], costs[i], feasible, score)
+            gap += _row_gap(loss, y[i], costs[i], feasible, score, epsilon)
             n_violations += 1
             squared_violations += slack * slack
         if has_violation or feasible != beta[i]:
             prox = n_copies * (squared_norm + state.rho)
-            new_beta, _ = losses.dual_step(loss, y[i], costs[i], beta[i], score, prox)
+            new_beta, _ = losses.dual_step(loss, y[i], costs[i], beta[i], score, prox, epsilon)
             change = new_beta - beta[i]
             beta[i] = new_beta
             if state.l1:
@@ -169,6 +169,7 @@ def update_rows(
         step = beta[i] - state.previous_beta[i] if has_momentum else 0.0
         ridge, _, _ = losses.box(loss, y[i], costs[i])
         increase += step * (y[i] - first_intercept - ridge * (beta[i] - 0.5 * step))
+        increase -= epsilon * (abs(beta[i]) - abs(beta[i] - step))
         order[n_kept] = i
         n_kept += slack <= shrinking_threshold or step != 0.0  # v's momentum includes that step
     return n_kept, gap, n_violations, squared_violations, total_change, increase
@@ -189,13 +190,13 @@ def end_epoch(state: DualState, status: Status, sums: RowSums) -> None:
 @jit
 def unshrink(terms: LossTerms, state: DualState, status: Status, scores: Floats) -> None:
     """Choose the active rows, and sum the gap, from all the rows. The scores are overwritten."""
-    loss, y, costs = terms
+    loss, y, costs, epsilon = terms
     slacks = scores
     n_violations = n_active = 0
     gap = squared_violations = 0.0
     for i in range(len(y)):
-        gap += _row_gap(loss, y[i], costs[i], state.beta[i], scores[i])
-        slacks[i] = losses.kkt_slack(loss, y[i], costs[i], state.beta[i], scores[i])
+        gap += _row_gap(loss, y[i], costs[i], state.beta[i], scores[i], epsilon)
+        slacks[i] = losses.kkt_slack(loss, y[i], costs[i], state.beta[i], scores[i], epsilon)
         n_violations += slacks[i] < 0.0
         squared_violations += min(slacks[i], 0.0) ** 2
     threshold = _shrinking_threshold(n_violations, squared_violations)
@@ -214,14 +215,14 @@ def _shrinking_threshold(n_violations: int, squared_violations: float) -> float:
 
 
 @inline
-def _row_gap(loss: int, y: float, cost: float, beta: float, score: float) -> float:
+def _row_gap(loss: int, y: float, cost: float, beta: float, score: float, epsilon: float) -> float:
     """Return one row's term of the duality gap, or for the log loss an estimate of it."""
     if loss == losses.LOG_LOSS and cost > 0.0:  # a χ² divergence takes no logarithms
         p = y * beta / cost
         q = y * losses.negative_gradient(loss, y, score)
         return 2.0 * cost * (p - q) ** 2 / max((p + q) * (2.0 - p - q), 1e-300)
-    risk = cost * losses.value(loss, y, score) if cost < math.inf else 0.0
-    return abs(risk + beta * score - losses.dual_value(loss, y, cost, beta))
+    risk = cost * losses.value(loss, y, score, epsilon) if cost < math.inf else 0.0
+    return abs(risk + beta * score - losses.dual_value(loss, y, cost, beta, epsilon))
 
 
 @inline_sum

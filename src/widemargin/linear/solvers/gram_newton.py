@@ -174,7 +174,7 @@ def _advance(
 @inline_sum
 def _clip(terms: LossTerms, squared_norms: Floats, scores: Floats, multipliers: Floats) -> float:
     """Clip the multipliers, and return Σ βᵢ·scoreᵢ + ½·Σ ‖Δβᵢ·xᵢ‖²."""
-    loss, y, costs = terms
+    loss, y, costs, _ = terms
     total = 0.0
     for i in range(len(y)):
         beta = losses.nearest_feasible(loss, y[i], costs[i], multipliers[i])

@@ -10,6 +10,9 @@ with α, λ, u − α and ξ non-negative. Each step is Newton's on these equati
 complementarity products held to a barrier parameter μ that falls to zero. It takes a few dozen
 steps however badly the features are scaled, but each factorises an n_features × n_features matrix.
 
+Under an ε-insensitive loss, each β is the sum of two variables: a positive one with the target
+y − ε, and a negative one with y + ε.
+
 It ends when the products have vanished, as nothing is then left to gain in float64.
 """
 
@@ -59,10 +62,16 @@ class _InteriorPoint:
     def __init__(self, problem: Problem, pool: ThreadPool) -> None:
         self._problem = problem
         self._pool = pool
-        _, targets, costs = problem.terms
+        _, targets, costs, epsilon = problem.terms
         self._included = np.flatnonzero(costs > 0)
         self._y = targets[self._included]
         self._ridges, lower, upper = dual_boxes(problem.terms)[:, self._included]
+        if epsilon:
+            zeros = np.zeros(len(lower))
+            self._included = np.tile(self._included, 2)
+            self._y = np.append(self._y - epsilon, self._y + epsilon)
+            self._ridges = np.tile(self._ridges, 2)
+            lower, upper = np.append(zeros, lower), np.append(upper, zeros)
         # β = bound + sign·α.
         self._bounds = np.where(np.isfinite(lower), lower, upper)
         self._signs = np.where(np.isfinite(lower), 1.0, -1.0)
@@ -141,7 +150,5 @@ class _InteriorPoint:
         return -1 / float(steepest) if steepest < 0 else np.inf
 
     def _for_all_rows(self, values: Floats) -> Floats:
-        """Return the values with zeros inserted for the rows of cost zero."""
-        padded = np.zeros(self._problem.rows.n_samples)
-        padded[self._included] = values
-        return padded
+        """Return the sum of each row's values, which is zero for a row of cost zero."""
+        return np.asarray(np.bincount(self._included, values, self._problem.rows.n_samples), float)

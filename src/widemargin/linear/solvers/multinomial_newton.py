@@ -14,6 +14,7 @@ from widemargin.core.types import Floats
 from widemargin.linear.hessian import (
     CholeskySystem,
     conjugate_gradients,
+    damping,
     diagonal_preconditioner,
     solve_each,
 )
@@ -58,6 +59,9 @@ class _SmoothedMultinomialRisk(SmoothedRisk):
         _differentiate_hinge(self._terms, self._prox_centre, self._prox, scores, multipliers, q)
         return multipliers, q
 
+    def hessian_product(self, curvatures: Floats, score_changes: Floats) -> Floats:
+        return score_hessian_product(curvatures, score_changes)
+
     def _differentiate_along(
         self, scores: Floats, score_changes: Floats, step_size: float
     ) -> tuple[float, float]:
@@ -71,7 +75,7 @@ class _SmoothedMultinomialRisk(SmoothedRisk):
 def _differentiate_hinge(
     terms: LossTerms, beta0: Floats, prox: float, scores: Floats, beta: Floats, q: Floats
 ) -> None:
-    _, targets, costs = terms
+    _, targets, costs, _ = terms
     for i, cost in enumerate(costs):
         if cost > 0.0:
             y = int(targets[i])
@@ -92,11 +96,18 @@ class _L2Step:
         self._problem = problem
         self._pool = pool
         self._use_cholesky = use_cholesky
+        self._ridge = np.ones((1, 1))
+        """The penalty's curvature in each coefficient, or with no penalty the damping."""
 
     def __call__(
         self, coef: Floats, Xt_dual: Floats, multipliers: Floats, curvatures: Floats
     ) -> tuple[Floats, Floats]:
-        neg_gradient = np.vstack([Xt_dual - coef, self._sum_for_intercepts(multipliers)])
+        problem = self._problem
+        if not problem.is_penalised:
+            total_curvature = float(hessian_diagonal(curvatures).sum()) / problem.n_classes
+            self._ridge = damping(problem.column_spread, total_curvature or 1.0)[:, None]
+        coef_part = Xt_dual - problem.l2 * coef
+        neg_gradient = np.vstack([coef_part, self._sum_for_intercepts(multipliers)])
         solve_blocks = self._block_preconditioner(curvatures)
         step = conjugate_gradients(
             partial(self.hessian_vector_product, curvatures),
@@ -109,7 +120,7 @@ class _L2Step:
         """Return the Hessian-vector product of the multinomial objective."""
         score_changes = self._problem.scores(vector[:-1], vector[-1], self._pool)
         weighted = score_hessian_product(q, score_changes)
-        coef_part = vector[:-1] + self._problem.Xt_dot(weighted, self._pool)
+        coef_part = self._ridge * vector[:-1] + self._problem.Xt_dot(weighted, self._pool)
         return np.vstack([coef_part, self._sum_for_intercepts(weighted)])
 
     def _sum_for_intercepts(self, values: Floats) -> Floats:
@@ -126,11 +137,17 @@ class _L2Step:
         classes = range(self._problem.n_classes)
         if self._use_cholesky:
             fit_intercept = self._problem.fit_intercept
-            systems = pool.map(lambda k: CholeskySystem(weighted_rows(k), fit_intercept), classes)
+            spread = None if self._problem.is_penalised else self._problem.column_spread
+            systems = pool.map(
+                lambda k: CholeskySystem(weighted_rows(k), fit_intercept, spread), classes
+            )
             return partial(solve_each, list(systems))
         squares = pool.map(lambda k: weighted_rows(k).sum_of_squares(), classes)
         diagonal = np.vstack([np.column_stack(list(squares)), class_curvatures.sum(axis=1)])
-        preconditioner = diagonal_preconditioner(diagonal)
+        if self._problem.is_penalised:
+            preconditioner = diagonal_preconditioner(diagonal)
+        else:  # the same for all classes, so that centring over them keeps its scale
+            preconditioner = 1 / (diagonal.mean(axis=1) + np.append(self._ridge, 1e-300))[:, None]
         return lambda residual: preconditioner * residual
 
 

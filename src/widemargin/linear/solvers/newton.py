@@ -11,9 +11,15 @@ from typing import Protocol
 import numpy as np
 
 from widemargin.core.types import Floats
-from widemargin.linear.hessian import ConjugateGradientSystem
+from widemargin.linear.hessian import (
+    CholeskySystem,
+    ConjugateGradientSystem,
+    NewtonSystem,
+    UnpenalisedSystem,
+)
 from widemargin.linear.problem import Intercept, Iterate, PrimalDual, Problem
 from widemargin.linear.solvers.smoothed_risk import SmoothedRisk
+from widemargin.numerics.losses import LOG_LOSS
 from widemargin.numerics.matvec import WeightedRows
 from widemargin.numerics.threads import ThreadPool
 
@@ -25,15 +31,24 @@ class StepFinder(Protocol):
         """Return the Δw and Δb that minimise a quadratic model of the risk, plus the penalty."""
 
 
-def solve(problem: Problem, start: PrimalDual, pool: ThreadPool) -> Iterator[Iterate]:
-    """Solve a problem with one output and the plain L2 penalty, by conjugate gradients."""
+def solve(
+    problem: Problem, start: PrimalDual, pool: ThreadPool, use_cholesky: bool
+) -> Iterator[Iterate]:
+    """Solve a problem with one output, and the plain L2 penalty or none."""
+
+    def make_system(rows: WeightedRows) -> NewtonSystem:
+        if problem.is_penalised:
+            return ConjugateGradientSystem(rows, problem.fit_intercept)
+        if use_cholesky:
+            return CholeskySystem(rows, problem.fit_intercept, problem.column_spread)
+        is_scaled = problem.terms.loss == LOG_LOSS
+        return UnpenalisedSystem(rows, problem.fit_intercept, problem.column_spread, is_scaled)
 
     def find_step(
         coef: Floats, Xt_dual: Floats, multipliers: Floats, curvatures: Floats
     ) -> tuple[Floats, float]:
-        rows = WeightedRows(problem.rows, curvatures, pool)
-        system = ConjugateGradientSystem(rows, problem.fit_intercept)
-        return system.solve(Xt_dual - coef, float(multipliers.sum()))
+        system = make_system(WeightedRows(problem.rows, curvatures, pool))
+        return system.solve(Xt_dual - problem.l2 * coef, float(multipliers.sum()))
 
     return minimise(problem, start, pool, SmoothedRisk, find_step)
 
@@ -57,7 +72,10 @@ def minimise(
 
         score_changes = problem.scores(coef_step, intercept_step, pool)
         step_size, decrement = risk.line_search(coef, coef_step, scores, score_changes, multipliers)
-        multipliers, _ = risk.differentiate(scores + step_size * score_changes)
+        if problem.is_penalised:
+            multipliers, _ = risk.differentiate(scores + step_size * score_changes)
+        else:  # those that the whole step predicts have Xᵀβ = 0, as the dual needs
+            multipliers = multipliers - risk.hessian_product(curvatures, score_changes)
         coef = coef + step_size * coef_step
         intercept = intercept + step_size * intercept_step
         point = problem.normalise(PrimalDual(coef, intercept, multipliers))
@@ -69,5 +87,5 @@ def minimise(
         if problem.l1:  # the gradient need not vanish, so the decrement alone measures the error
             risk.update_smoothing(multipliers, decrement)
         else:
-            gradient = coef - Xt_dual
+            gradient = problem.l2 * coef - Xt_dual
             risk.update_smoothing(multipliers, decrement, float(np.vdot(gradient, gradient)))

@@ -69,7 +69,7 @@ class RotatedSoftmax:
 
     def __init__(self, problem: MultinomialProblem, pool: ThreadPool) -> None:
         rows = problem.rows
-        _, targets, costs = problem.terms
+        _, targets, costs, _ = problem.terms
         self._problem = problem
         self._pool = pool
         self._included = np.flatnonzero(costs > 0)

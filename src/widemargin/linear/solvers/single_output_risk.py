@@ -79,12 +79,12 @@ def _differentiate(
     gradient: Floats,
 ) -> float:
     """Write the rows' derivatives, add their gradient in w, and return their risk."""
-    loss, y, costs = terms
+    loss, y, costs, epsilon = terms
     risk = 0.0
     for i in range(start, stop):
         score = dot(rows, i, parameters) + parameters[-1]
-        risk += costs[i] * losses.value(loss, y[i], score)
-        beta[i], theta[i] = losses.dual_step(loss, y[i], costs[i], 0.0, score, 0.0)
+        risk += costs[i] * losses.value(loss, y[i], score, epsilon)
+        beta[i], theta[i] = losses.dual_step(loss, y[i], costs[i], 0.0, score, 0.0, epsilon)
         if beta[i] != 0.0:
             add_scaled(rows, i, -beta[i], gradient)
     return risk

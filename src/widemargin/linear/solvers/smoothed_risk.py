@@ -60,6 +60,10 @@ class SmoothedRisk:
         """Return the negative gradient in the scores (the multipliers) and the curvatures."""
         return smoothed_derivatives(self._terms, self._prox_centre, self._prox, scores)
 
+    def hessian_product(self, curvatures: Floats, score_changes: Floats) -> Floats:
+        """Return by how much a change in the scores lowers the multipliers, to first order."""
+        return curvatures * score_changes
+
     def line_search(
         self,
         coef: Floats,
@@ -135,7 +139,7 @@ def _initial_prox(terms: LossTerms, start: Iterate) -> float:
     Multipliers are about as large as the costs, unless the classes are nearly separable: their sum
     is at most twice the objective. Then even the squared hinge has too abrupt a curvature.
     """
-    loss, _, costs = terms
+    loss, _, costs, _ = terms
     if losses.is_smooth(loss) and not losses.has_margin(loss):
         return 0.0
     mean_cost = float(costs.sum()) / int(np.count_nonzero(costs > 0))
@@ -165,11 +169,11 @@ def smoothed_derivatives(
 def _fill_derivatives(
     terms: LossTerms, beta0: Floats, prox: float, scores: Floats, beta: Floats, theta: Floats
 ) -> None:
-    loss, y, costs = terms
+    loss, y, costs, epsilon = terms
     if loss == losses.LOG_LOSS:  # never smoothed; each branch is vectorised for its own losses
-        _fill_for_loss(losses.LOG_LOSS, y, costs, beta0, 0.0, scores, beta, theta)
+        _fill_for_loss(losses.LOG_LOSS, y, costs, 0.0, beta0, 0.0, scores, beta, theta)
     else:
-        _fill_for_loss(loss, y, costs, beta0, prox, scores, beta, theta)
+        _fill_for_loss(loss, y, costs, epsilon, beta0, prox, scores, beta, theta)
 
 
 @inline
@@ -177,6 +181,7 @@ def _fill_for_loss(
     loss: int,
     y: Floats,
     costs: Floats,
+    epsilon: float,
     beta0: Floats,
     prox: float,
     scores: Floats,
@@ -184,7 +189,9 @@ def _fill_for_loss(
     theta: Floats,
 ) -> None:
     for i in range(len(y)):
-        beta[i], theta[i] = losses.dual_step(loss, y[i], costs[i], beta0[i], scores[i], prox)
+        beta[i], theta[i] = losses.dual_step(
+            loss, y[i], costs[i], beta0[i], scores[i], prox, epsilon
+        )
 
 
 @jit
@@ -196,10 +203,12 @@ def _directional_derivatives(
     score_changes: Floats,
     step_size: float,
 ) -> tuple[float, float]:
-    loss, y, costs = terms
+    loss, y, costs, epsilon = terms
     if loss == losses.LOG_LOSS:
-        return _sum_along(losses.LOG_LOSS, y, costs, beta0, 0.0, scores, score_changes, step_size)
-    return _sum_along(loss, y, costs, beta0, prox, scores, score_changes, step_size)
+        return _sum_along(
+            losses.LOG_LOSS, y, costs, 0.0, beta0, 0.0, scores, score_changes, step_size
+        )
+    return _sum_along(loss, y, costs, epsilon, beta0, prox, scores, score_changes, step_size)
 
 
 @inline_sum
@@ -207,6 +216,7 @@ def _sum_along(
     loss: int,
     y: Floats,
     costs: Floats,
+    epsilon: float,
     beta0: Floats,
     prox: float,
     scores: Floats,
@@ -216,7 +226,7 @@ def _sum_along(
     slope = curvature = 0.0
     for i in range(len(y)):
         score = scores[i] + step_size * score_changes[i]
-        beta, theta = losses.dual_step(loss, y[i], costs[i], beta0[i], score, prox)
+        beta, theta = losses.dual_step(loss, y[i], costs[i], beta0[i], score, prox, epsilon)
         slope -= beta * score_changes[i]
         curvature += theta * score_changes[i] ** 2
     return slope, curvature
