@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from widemargin.core.exceptions import NotSeparableError as NotSeparableError
     from widemargin.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from widemargin.estimators.grid_search import grid_search as grid_search
+    from widemargin.estimators.k_neighbors import KNeighborsClassifier as KNeighborsClassifier
+    from widemargin.estimators.k_neighbors import KNeighborsRegressor as KNeighborsRegressor
     from widemargin.estimators.kernel_regressor import KernelRegressor as KernelRegressor
     from widemargin.estimators.linear_regressor import LinearRegressor as LinearRegressor
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
     from widemargin.estimators.logistic import LogisticRegression as LogisticRegression
-    from widemargin.estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
-    from widemargin.estimators.neighbors import KNeighborsRegressor as KNeighborsRegressor
     from widemargin.estimators.neighbors import NearestNeighbors as NearestNeighbors
     from widemargin.estimators.path import regularisation_path as regularisation_path
     from widemargin.estimators.perceptron import Perceptron as Perceptron
@@ -47,8 +47,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "AdaBoostClassifier": "estimators.adaboost",
     "InputError": "core.exceptions",
-    "KNeighborsClassifier": "estimators.neighbors",
-    "KNeighborsRegressor": "estimators.neighbors",
+    "KNeighborsClassifier": "estimators.k_neighbors",
+    "KNeighborsRegressor": "estimators.k_neighbors",
     "KernelRegressor": "estimators.kernel_regressor",
     "LinearRegressor": "estimators.linear_regressor",
     "LinearSVC": "estimators.linear_svc",

@@ -143,9 +143,11 @@ def test_lsh_takes_sparse_rows_and_always_returns_k_distinct_rows(k):
 @pytest.mark.parametrize(
     ("params", "container"),
     [
+        ({"metric": "haversine"}, np.asarray),
+        ({"metric": "chebyshev", "algorithm": "lsh"}, np.asarray),
         ({"algorithm": "lsh", "p": 1}, np.asarray),
         ({"recall": 0.5}, np.asarray),
-        ({"p": 3}, np.asarray),
+        ({"p": 3}, csr_array),
     ],
 )
 def test_what_an_index_cannot_do_is_refused_by_name(params, container):

@@ -1,24 +1,20 @@
-"""The nearest-neighbour estimators."""
+"""`NearestNeighbors`, and the base class of the estimators that search stored rows."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import Estimator
 from widemargin.estimators.validation import MatrixLike, SparseResult
-from widemargin.model_selection.splits import sample_rows
 from widemargin.neighbors.distances import Metric
-from widemargin.neighbors.model import NeighborsModel, candidate_n_neighbors
+from widemargin.neighbors.pairwise import PAIRWISE_METRICS
 from widemargin.neighbors.search import NeighborSearch, choose_algorithm
 
 _METRICS: dict[str, Metric] = {
@@ -28,13 +24,15 @@ _METRICS: dict[str, Metric] = {
     "cityblock": "manhattan",
     "l1": "manhattan",
     "cosine": "cosine",
+    "haversine": "haversine",
+    **{name: name for name in PAIRWISE_METRICS},
 }
+_METRIC_BY_POWER: dict[float, Metric] = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", "lsh")
 _DEFAULT_RECALL = 0.9
-_PROVISIONAL_N_NEIGHBORS = 10  # what LSH is tuned for, while "auto" has yet to choose
 
 
-class _NeighborsBase(Estimator):
+class NeighborsBase(Estimator):
     """An estimator that stores its training rows and answers k-nearest queries."""
 
     @property
@@ -112,6 +110,7 @@ class _NeighborsBase(Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self.metric == "precomputed"
         return tags
 
     @property
@@ -143,11 +142,12 @@ class _NeighborsBase(Estimator):
         X = validation.check_stored_rows(X)
         metric = self._effective_metric()
         algorithm = self.algorithm
-        if algorithm in ("auto", "ball_tree") or (algorithm == "kd_tree" and issparse(X)):
+        has_tree = not issparse(X) and metric not in PAIRWISE_METRICS
+        if algorithm in ("auto", "ball_tree") or (algorithm == "kd_tree" and not has_tree):
             algorithm = choose_algorithm(X, metric)
         recall = _DEFAULT_RECALL if self.recall is None else float(self.recall)
         seed = parameters.seed(self.random_state)
-        search = NeighborSearch(X, metric, algorithm, n_neighbors, recall, seed)
+        search = NeighborSearch(X, metric, algorithm, n_neighbors, recall, seed, self._power())
         # On the CPU, brute force's set-up is little more than a copy, left to the first query.
         if algorithm != "brute" or self.device != "cpu":
             with self._computing() as pool:
@@ -155,13 +155,16 @@ class _NeighborsBase(Estimator):
         return search
 
     def _effective_metric(self) -> Metric:
-        if parameters.one_of("metric", self.metric, [*_METRICS, "minkowski"]) == "minkowski":
-            return "manhattan" if parameters.one_of("p", self.p, [1, 2]) == 1 else "euclidean"
-        parameters.one_of("p", self.p, [2], "It is only for metric='minkowski'.")
-        return _METRICS[self.metric]
+        metric = _METRICS[parameters.one_of("metric", self.metric, _METRICS)]
+        power = self._power()
+        return _METRIC_BY_POWER.get(power, metric) if metric == "minkowski" else metric
+
+    def _power(self) -> float:
+        """Return ``p``. As in scikit-learn, it applies only to "minkowski"."""
+        return parameters.positive("p", self.p, infinite=True)
 
 
-class NearestNeighbors(_NeighborsBase):
+class NearestNeighbors(NeighborsBase):
     """Finds the training rows nearest to a query. Equal distances are ordered by row index.
 
     The estimator keeps X itself, not a copy, so do not change it after ``fit``.
@@ -178,16 +181,18 @@ class NearestNeighbors(_NeighborsBase):
         locality-sensitive hashing.
     leaf_size : int, default=30
         Accepted as in scikit-learn, where it changes only the speed. The kd-tree sets its own.
-    metric : {"minkowski", "euclidean", "manhattan", "cosine"}, default="minkowski"
-        The distance. "l2", "l1" and "cityblock" are accepted too. "lsh" cannot use Manhattan.
-    p : {1, 2}, default=2
+    metric : str, default="minkowski"
+        "minkowski", "euclidean" (or "l2"), "manhattan" (or "l1", "cityblock"), "cosine", or for
+        dense rows "haversine", "braycurtis", "canberra", "chebyshev", "correlation", "hamming",
+        "jaccard", "sqeuclidean" or "precomputed". "lsh" takes Euclidean, cosine and haversine.
+    p : float, default=2
         The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
     metric_params : None, default=None
         Accepted as in scikit-learn. None of these metrics has other parameters.
     recall : float or None, default=None
         For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
     device : {"cpu", "cuda"}, default="cpu"
-        "cuda" searches by brute force on a GPU, through CuPy. It cannot use Manhattan.
+        "cuda" searches by brute force on a GPU, through CuPy. It takes the metrics of "lsh".
     n_jobs : int or None, default=None
         The number of threads. None and -1 mean all cores.
     random_state : int, RandomState or None, default=0
@@ -306,262 +311,6 @@ class NearestNeighbors(_NeighborsBase):
     @property
     def _k(self) -> int:
         return parameters.integer("n_neighbors", self.n_neighbors)
-
-
-class _KNeighborsPredictor(_NeighborsBase):
-    """What the k-nearest-neighbours classifier and regressor share."""
-
-    model_: NeighborsModel
-    loo_errors_: dict[int, float]
-
-    def __init__(
-        self,
-        n_neighbors: int | str = 5,
-        *,
-        weights: str = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: str = "minkowski",
-        p: float = 2,
-        metric_params: None = None,
-        recall: float | None = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        random_state: parameters.RandomState = 0,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.recall = recall
-        self.device = device
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-
-    @property
-    def n_neighbors_(self) -> int:
-        fitted = self.model_.n_neighbors
-        if self.n_neighbors != "auto":
-            return parameters.integer("n_neighbors", self.n_neighbors)
-        if not self.loo_errors_:
-            raise InputError("n_neighbors='auto' was set after the fit. Fit again to choose it.")
-        return fitted
-
-    def check_params(self) -> None:
-        """Raise InputError, naming the parameter, if one is invalid or cannot be honoured."""
-        super().check_params()
-        self._is_by_distance()
-        if self.n_neighbors != "auto":
-            parameters.integer("n_neighbors", self.n_neighbors)
-
-    @property
-    def _search(self) -> NeighborSearch:
-        return self.model_.search
-
-    @property
-    def _k(self) -> int:
-        return self.n_neighbors_
-
-    def _is_by_distance(self) -> bool:
-        return parameters.one_of("weights", self.weights, ["uniform", "distance"]) == "distance"
-
-    def _current_model(self) -> NeighborsModel:
-        """Return the model under ``n_neighbors`` and ``weights``, which may be set after a fit."""
-        model = self.model_
-        k = self.n_neighbors_
-        by_distance = self._is_by_distance()
-        if (k, by_distance) == (model.n_neighbors, model.by_distance):
-            return model
-        return replace(model, n_neighbors=k, by_distance=by_distance)
-
-    def _fit(self, X: Matrix, targets: Floats, n_classes: int) -> None:
-        is_auto = self.n_neighbors == "auto"
-        k = _PROVISIONAL_N_NEIGHBORS if is_auto else int(self.n_neighbors)
-        search = self._make_search(X, k)
-        model = NeighborsModel(search, targets, n_classes, k, self._is_by_distance())
-        errors = self._leave_one_out_errors(model) if is_auto else {}
-        if is_auto:  # a tie goes to the larger k, which has the lower variance
-            model = replace(model, n_neighbors=min(errors, key=lambda k: (errors[k], -k)))
-        self.model_ = model
-        self.loo_errors_ = errors
-
-    def _leave_one_out_errors(self, model: NeighborsModel) -> dict[int, float]:
-        n_samples = len(model.targets)
-        if n_samples < 2:
-            raise InputError("n_neighbors='auto' cannot be chosen from 1 sample.")
-        held_out = sample_rows(n_samples, parameters.seed(self.random_state))
-        y = model.targets[held_out]
-        candidates = candidate_n_neighbors(n_samples)
-        errors = {}
-        with self._computing() as pool:
-            outputs_by_k = model.leave_one_out(held_out, candidates, pool)
-            for k, outputs in zip(candidates, outputs_by_k, strict=True):
-                if model.n_classes:
-                    errors[k] = float(np.mean(outputs.argmax(axis=1) != y))
-                else:
-                    errors[k] = float(np.mean((outputs[:, 0] - y) ** 2))
-        return errors
-
-    def _predict_in_batches(
-        self, X: MatrixLike | None, convert: Callable[[Floats], NDArray[Any]]
-    ) -> NDArray[Any]:
-        """Convert each batch of the model's outputs as it comes, so that memory stays bounded."""
-        queries = self._check_queries(X)
-        model = self._current_model()
-        with self._computing() as pool:
-            return np.concatenate([convert(batch) for batch in model.outputs(queries, pool)])
-
-
-class KNeighborsClassifier(ClassifierMixin, _KNeighborsPredictor):  # type: ignore[misc]
-    """Predicts by a vote of the k nearest rows. A tie goes to the class with the nearest row.
-
-    The estimator keeps X itself, not a copy, so do not change it after ``fit``.
-
-    Parameters
-    ----------
-    n_neighbors : int or "auto", default=5
-        The number of neighbours, k. "auto" chooses it by leave-one-out cross-validation.
-    weights : {"uniform", "distance"}, default="uniform"
-        "distance" weights each neighbour by 1/d. Exact matches then share all the weight.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "lsh"}, default="auto"
-        The index. Brute force and the kd-tree are exact and give the same neighbours. "auto" picks
-        the faster, as does "ball_tree", and "kd_tree" on sparse rows. "lsh" is approximate, by
-        locality-sensitive hashing.
-    leaf_size : int, default=30
-        Accepted as in scikit-learn, where it changes only the speed. The kd-tree sets its own.
-    metric : {"minkowski", "euclidean", "manhattan", "cosine"}, default="minkowski"
-        The distance. "l2", "l1" and "cityblock" are accepted too. "lsh" cannot use Manhattan.
-    p : {1, 2}, default=2
-        The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
-    metric_params : None, default=None
-        Accepted as in scikit-learn. None of these metrics has other parameters.
-    recall : float or None, default=None
-        For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
-    device : {"cpu", "cuda"}, default="cpu"
-        "cuda" searches by brute force on a GPU, through CuPy. It cannot use Manhattan.
-    n_jobs : int or None, default=None
-        The number of threads. None and -1 mean all cores.
-    random_state : int, RandomState or None, default=0
-        Seeds "lsh", and the choice of the 20,000 rows on which "auto" compares values of k.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-    n_neighbors_ : int
-        The k in use.
-    loo_errors_ : dict of int to float
-        The leave-one-out error rate of each k that "auto" tried. Otherwise empty.
-    model_ : NeighborsModel
-        The frozen model, which holds the training rows and predicts without scikit-learn.
-    n_samples_fit_ : int
-        The number of training rows.
-    recall_ : float
-        The fraction of the true neighbours found for a sample of the rows. 1 for an exact index.
-    n_features_in_ : int
-        The number of features in training.
-    feature_names_in_ : ndarray of shape (n_features,)
-        The names of the features, if X had string column names.
-
-    Examples
-    --------
-    >>> KNeighborsClassifier(2).fit([[-1], [2]], ["A", "B"]).predict([[1.5], [0]]).tolist()
-    ['B', 'A']
-    """
-
-    classes_: NDArray[Any]
-
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Store and index dense or sparse rows with their labels."""
-        self.check_params()
-        matrix, self.classes_, classes = validation.check_classification(self, X, y)
-        self._fit(matrix, classes.codes.astype(np.float64), classes.count)
-        return self
-
-    def predict(self, X: MatrixLike | None) -> NDArray[Any]:
-        """Return a label for each row. If X is None, for each training row from the others."""
-        codes = self._predict_in_batches(X, lambda probabilities: probabilities.argmax(axis=1))
-        return self.classes_.take(codes)
-
-    def predict_proba(self, X: MatrixLike | None) -> Floats:
-        """Return each class's fraction of the vote. X may be None, as in `predict`."""
-        return self._predict_in_batches(X, lambda probabilities: probabilities)
-
-    def check_state(self) -> None:
-        """Raise ValueError if the attributes that were loaded from a file disagree."""
-        super().check_state()
-        if self.classes_.shape != (self.model_.n_classes,):
-            raise ValueError("the model does not match the classes")
-
-
-class KNeighborsRegressor(RegressorMixin, _KNeighborsPredictor):  # type: ignore[misc]
-    """Predicts the mean target of the k nearest rows.
-
-    The estimator keeps X itself, not a copy, so do not change it after ``fit``.
-
-    Parameters
-    ----------
-    n_neighbors : int or "auto", default=5
-        The number of neighbours, k. "auto" chooses it by leave-one-out cross-validation.
-    weights : {"uniform", "distance"}, default="uniform"
-        "distance" weights each neighbour by 1/d. Exact matches then share all the weight.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "lsh"}, default="auto"
-        The index. Brute force and the kd-tree are exact and give the same neighbours. "auto" picks
-        the faster, as does "ball_tree", and "kd_tree" on sparse rows. "lsh" is approximate, by
-        locality-sensitive hashing.
-    leaf_size : int, default=30
-        Accepted as in scikit-learn, where it changes only the speed. The kd-tree sets its own.
-    metric : {"minkowski", "euclidean", "manhattan", "cosine"}, default="minkowski"
-        The distance. "l2", "l1" and "cityblock" are accepted too. "lsh" cannot use Manhattan.
-    p : {1, 2}, default=2
-        The power of the "minkowski" metric: 1 is Manhattan, and 2 is Euclidean.
-    metric_params : None, default=None
-        Accepted as in scikit-learn. None of these metrics has other parameters.
-    recall : float or None, default=None
-        For "lsh" only, the fraction of the true neighbours to find. None is 0.9.
-    device : {"cpu", "cuda"}, default="cpu"
-        "cuda" searches by brute force on a GPU, through CuPy. It cannot use Manhattan.
-    n_jobs : int or None, default=None
-        The number of threads. None and -1 mean all cores.
-    random_state : int, RandomState or None, default=0
-        Seeds "lsh", and the choice of the 20,000 rows on which "auto" compares values of k.
-
-    Attributes
-    ----------
-    n_neighbors_ : int
-        The k in use.
-    loo_errors_ : dict of int to float
-        The leave-one-out mean squared error of each k that "auto" tried. Otherwise empty.
-    model_ : NeighborsModel
-        The frozen model, which holds the training rows and predicts without scikit-learn.
-    n_samples_fit_ : int
-        The number of training rows.
-    recall_ : float
-        The fraction of the true neighbours found for a sample of the rows. 1 for an exact index.
-    n_features_in_ : int
-        The number of features in training.
-    feature_names_in_ : ndarray of shape (n_features,)
-        The names of the features, if X had string column names.
-
-    Examples
-    --------
-    >>> KNeighborsRegressor(3, weights="distance").fit([[1], [2], [3]], [1, 2, 3]).predict([[1]])
-    array([1.])
-    """
-
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Store and index dense or sparse rows with their targets."""
-        self.check_params()
-        matrix, targets = validation.check_regression(self, X, y)
-        self._fit(matrix, targets, n_classes=0)
-        return self
-
-    def predict(self, X: MatrixLike | None) -> Floats:
-        """Return a prediction for each row. If X is None, for each training row from the others."""
-        return self._predict_in_batches(X, lambda means: means[:, 0])
 
 
 def _check_radius(radius: object) -> float:

@@ -80,6 +80,11 @@ def check_labelled(
     ``reset`` records the features of X on the estimator. Otherwise X must match those recorded.
     """
     matrix, labels = _check_X_y(estimator, X, y, reset=reset)
+    return matrix, check_labels(labels)
+
+
+def check_labels(labels: NDArray[Any]) -> NDArray[Any]:
+    """Return a vector of class labels, unless they are continuous or of mixed kinds."""
     kind = labels.dtype.kind
     if kind == "O" and not all(isinstance(label, str) for label in labels):
         raise InputError("Unknown label type: y mixes kinds of value, or has missing labels.")
@@ -90,7 +95,7 @@ def check_labelled(
             check_classification_targets(labels[fractional[:1]])
     elif kind not in "biuU":
         check_classification_targets(labels[:1])
-    return matrix, labels
+    return labels
 
 
 def check_regression(
@@ -159,6 +164,14 @@ def check_multilabel(
     if not ((indicator == 0) | (indicator == 1)).all():
         raise InputError("Unknown label type: a y with several columns must hold only 0 and 1.")
     return matrix, indicator.astype(bool)
+
+
+def check_multioutput(
+    estimator: Estimator, X: MatrixLike, y: MatrixLike
+) -> tuple[Matrix, NDArray[Any]]:
+    """Return the training matrix, and a dense y with a column for each target."""
+    matrix, targets = validate_data(estimator, X, y, multi_output=True, **CHECK_ARRAY_OPTIONS)
+    return matrix, targets if isinstance(targets, np.ndarray) else targets.toarray()
 
 
 def check_stored_rows(X: Matrix) -> Matrix:

@@ -3,9 +3,11 @@
 Distances are computed in float64 from coordinate differences, so they keep their precision far from
 the origin. Indexes compare reduced distances, which rank rows in the same order and are cheaper:
 the squared Euclidean distance, or the Manhattan distance itself. The cosine distance is half the
-squared Euclidean distance between unit vectors, so it needs no support from the indexes.
+squared Euclidean distance between unit vectors, so it needs no support from the indexes. Nor does
+the haversine distance, the angle between two points of a sphere, which grows with their chord.
 """
 
+import math
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -15,10 +17,11 @@ from scipy.sparse import csr_array, hstack
 
 from widemargin.core.types import Floats, Matrix
 from widemargin.kernels.cancellation import merged_distance
+from widemargin.neighbors.pairwise import PairwiseMetric
 from widemargin.numerics.jit import INLINE, inline, inline_sum
 from widemargin.numerics.rows import Dense, Rows
 
-Metric: TypeAlias = Literal["euclidean", "manhattan", "cosine"]
+Metric: TypeAlias = Literal["euclidean", "manhattan", "cosine", "haversine"] | PairwiseMetric
 Vector: TypeAlias = NDArray[np.floating[Any]]
 
 N_COSINE_COLUMNS = 2
@@ -28,11 +31,16 @@ _MIN_VECTORISED_FEATURES = 16
 
 
 def embed(X: Matrix, metric: Metric, *, is_query: bool) -> Matrix:
-    """Return the rows as an index sees them: unchanged, or for the cosine distance unit vectors.
+    """Return the rows as an index sees them: unchanged, or for an angle as unit vectors.
 
     A row of zeros has no direction. It becomes the unit vector along one of two added columns, one
     for training rows and one for queries, which puts it at a cosine distance of 1 from every row.
     """
+    if metric == "haversine":
+        latitude, longitude = np.asarray(X, np.float64).T
+        radius = np.cos(latitude)
+        x, y = radius * np.cos(longitude), radius * np.sin(longitude)
+        return np.column_stack([x, y, np.sin(latitude)])
     if metric != "cosine":
         return X
     if isinstance(X, np.ndarray):
@@ -58,12 +66,16 @@ def from_reduced(reduced: Floats, metric: Metric) -> Floats:
         reduced /= 2
     elif metric == "euclidean":
         np.sqrt(reduced, out=reduced)
+    elif metric == "haversine":
+        reduced[...] = 2 * np.arcsin(np.minimum(np.sqrt(reduced) / 2, 1))
     return reduced
 
 
 def reduced_radius(radius: float, metric: Metric) -> float:
     """Return the radius as a reduced distance, rounded up so that no row on it is lost."""
-    reduced = {"euclidean": radius * radius, "cosine": 2 * radius, "manhattan": radius}[metric]
+    if metric == "haversine":
+        return (1 + 1e-14) * (2 * math.sin(min(radius, math.pi) / 2)) ** 2
+    reduced = {"euclidean": radius * radius, "cosine": 2 * radius}.get(metric, radius)
     return (1 + 1e-15) * reduced
 
 

@@ -1,10 +1,11 @@
 """The fitted k-nearest-neighbours model, and its leave-one-out predictions for choosing k."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from widemargin.core.exceptions import InputError
 from widemargin.core.labels import MAX_CLASSES, count_scores
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.neighbors.search import NeighborSearch, exclude_self
@@ -20,20 +21,24 @@ class NeighborsModel:
     """Predicts from the targets of the k nearest training rows.
 
     Its *outputs* for a query are the probability of each class, or one column for a regression.
+    Several regression targets have a column each. For several columns of classes, the outputs are
+    of shape (n_queries, n_targets, n_classes).
     """
 
     search: NeighborSearch
     targets: Floats
-    """Each training row's class code or regression target."""
+    """Each training row's class code or regression target, or a row of several."""
     n_classes: int
     """0 for regression."""
     n_neighbors: int
     """k, the number of neighbours."""
     by_distance: bool
     """Whether neighbours are weighted by inverse distance, rather than uniformly."""
+    weight_function: Callable[[Floats], Floats] | None = None
+    """Maps distances to weights, in place of either. It cannot be saved."""
 
     def __post_init__(self) -> None:
-        if self.targets.shape != (len(self.search),):
+        if self.targets.ndim not in (1, 2) or len(self.targets) != len(self.search):
             raise ValueError("each row needs a target")
         if self.n_neighbors < 1:
             raise ValueError("the number of neighbours must be positive")
@@ -66,7 +71,8 @@ class NeighborsModel:
 
     def outputs(self, X: Matrix | None, pool: ThreadPool) -> Iterator[Floats]:
         """Yield the outputs in batches. If X is None, each training row's from the other rows."""
-        batch_size = 1 + _MAX_BATCH_VALUES // (self.n_classes + 1)
+        values_per_query = self.targets[0].size * (self.n_classes + self.n_neighbors)
+        batch_size = 1 + _MAX_BATCH_VALUES // values_per_query
         for distances, indices in self.search.nearest(X, self.n_neighbors, pool):
             for start in range(0, len(indices), batch_size):
                 batch = slice(start, start + batch_size)
@@ -78,7 +84,14 @@ class NeighborsModel:
         Under inverse-distance weights, any exact matches share all the weight.
         """
         weights = np.ones(distances.shape)
-        if self.by_distance:
+        if self.weight_function:
+            weights[...] = self.weight_function(distances)
+            if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any(1).all()):
+                raise InputError(
+                    "The function given as weights must return finite weights of 0 or more, "
+                    "and not only zeros for a query."
+                )
+        elif self.by_distance:
             nearest = distances[:, :1]
             np.divide(nearest, distances, out=weights, where=distances > nearest)
         weights /= weights.sum(axis=1, keepdims=True)
@@ -106,9 +119,13 @@ class NeighborsModel:
         """Return the outputs of queries that have the given sorted neighbours."""
         weights = self.neighbor_weights(distances)
         targets = self.targets[indices]
-        if self.n_classes:
-            return _vote(weights, targets.astype(np.int64), self.n_classes)
-        return np.asarray((weights * targets).sum(axis=1, keepdims=True))
+        if not self.n_classes:
+            return np.asarray((weights[:, :, None] * np.atleast_3d(targets)).sum(axis=1))
+        codes = targets.astype(np.int64)
+        if codes.ndim == 2:
+            return _vote(weights, codes, self.n_classes)
+        columns = np.moveaxis(codes, 2, 0)
+        return np.stack([_vote(weights, column, self.n_classes) for column in columns], axis=1)
 
 
 def _vote(weights: Floats, neighbor_classes: Integers, n_classes: int) -> Floats:

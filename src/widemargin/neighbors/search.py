@@ -13,7 +13,6 @@ from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.neighbors.brute import BruteForceIndex
 from widemargin.neighbors.cuda import CudaIndex
 from widemargin.neighbors.distances import (
-    N_COSINE_COLUMNS,
     Metric,
     embed,
     from_reduced,
@@ -22,6 +21,7 @@ from widemargin.neighbors.distances import (
 from widemargin.neighbors.heap import EMPTY, NeighborHeaps
 from widemargin.neighbors.kd_search import KdTreeIndex
 from widemargin.neighbors.lsh import LSHIndex
+from widemargin.neighbors.pairwise import PAIRWISE_METRICS, PairwiseIndex
 from widemargin.neighbors.training_rows import check_training_rows, match_storage
 from widemargin.numerics.device import Device, current_device
 from widemargin.numerics.threads import ThreadPool
@@ -30,6 +30,7 @@ Algorithm: TypeAlias = Literal["brute", "kd_tree", "lsh"]
 Neighbors: TypeAlias = tuple[Floats, Integers]
 """Distances and row indices, nearest first."""
 
+_EUCLIDEAN_METRICS = ("euclidean", "cosine", "haversine")  # once the rows are embedded
 _MAX_BATCH_VALUES = 2**23
 _LSH_VALUES_PER_QUERY = 400  # its distances to the hyperplanes, and its projection
 _INITIAL_HEAP_SIZE = 32
@@ -53,6 +54,8 @@ def choose_algorithm(X: Matrix, metric: Metric) -> Algorithm:
 
     Brute force has no lower bounds for the Manhattan distance, so there the tree wins sooner.
     """
+    if metric in PAIRWISE_METRICS:
+        return "brute"
     n_samples, n_features = X.shape
     break_even = 2 ** min(n_features, 60) * (1 if metric == "manhattan" else 16)
     return "kd_tree" if isinstance(X, np.ndarray) and n_samples > break_even else "brute"
@@ -67,6 +70,19 @@ def exclude_self(distances: Floats, indices: Integers, query_indices: Integers) 
     is_kept[is_kept.all(axis=1), -1] = False
     n_queries = len(indices)
     return distances[is_kept].reshape(n_queries, -1), indices[is_kept].reshape(n_queries, -1)
+
+
+def _check_metric(metric: Metric, rows: Matrix) -> None:
+    """Raise InputError unless the metric is defined on such rows."""
+    if metric in (*PAIRWISE_METRICS, "haversine") and not isinstance(rows, np.ndarray):
+        raise InputError(
+            f"Metric {metric!r} not valid for sparse input. "
+            "Pass a dense array, or use 'euclidean', 'manhattan' or 'cosine'."
+        )
+    if metric == "haversine" and rows.shape[1] != 2:
+        raise InputError("metric='haversine' needs two columns: latitude and longitude in radians.")
+    if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
+        raise InputError(f"metric='precomputed' needs a square X, not one of shape {rows.shape}.")
 
 
 class _QueryBatch(NamedTuple):
@@ -94,14 +110,17 @@ class NeighborSearch:
     """LSH is tuned to find this fraction of the ``n_neighbors`` nearest rows."""
     seed: int = 0
     """For LSH's hyperplanes."""
+    p: float = 2.0
+    """The power of the "minkowski" metric."""
 
     def __post_init__(self) -> None:
         check_training_rows(self.rows)
-        if self.n_neighbors < 1 or self.seed < 0:
-            raise ValueError("n_neighbors must be positive, and the seed not negative")
+        if self.n_neighbors < 1 or self.seed < 0 or not self.p > 0:
+            raise ValueError("n_neighbors and p must be positive, and the seed not negative")
+        _check_metric(self.metric, self.rows)
         if self.algorithm == "kd_tree" and not isinstance(self.rows, np.ndarray):
             raise InputError("algorithm='kd_tree' needs dense rows. Use 'brute' or 'lsh'.")
-        if self.algorithm == "lsh" and self.metric == "manhattan":
+        if self.algorithm == "lsh" and self.metric not in _EUCLIDEAN_METRICS:
             raise InputError("algorithm='lsh' takes metric='euclidean' or 'cosine'.")
 
     def __getstate__(self) -> dict[str, object]:
@@ -153,15 +172,21 @@ class NeighborSearch:
                 yield distances[is_kept], indices[is_kept]
 
     @cached_property
+    def _n_embedded_features(self) -> int:
+        return int(embed(self.rows[:1], self.metric, is_query=False).shape[1])
+
+    @cached_property
     def _indexes(self) -> dict[Device, Index]:
         return {}
 
     def _build_index(self, device: Device, pool: ThreadPool) -> Index:
         X = embed(self.rows, self.metric, is_query=False)
         if device == "cuda":
-            if self.metric == "manhattan":
+            if self.metric not in _EUCLIDEAN_METRICS:
                 raise InputError("device='cuda' takes metric='euclidean' or 'cosine'.")
             return CudaIndex(X, pool)
+        if self.metric in PAIRWISE_METRICS:
+            return PairwiseIndex(X, self.metric, self.p)
         if self.algorithm == "lsh":
             return LSHIndex(X, self.n_neighbors, self.recall, self.seed, pool)
         is_manhattan = self.metric == "manhattan"
@@ -191,7 +216,9 @@ class NeighborSearch:
         """Yield the queries in batches of bounded memory, ready for the index."""
         if X is None:
             X = self.rows
-        n_features = self.n_features + (N_COSINE_COLUMNS if self.metric == "cosine" else 0)
+        elif self.metric == "haversine":
+            X = match_storage(X, self.rows)
+        n_features = self._n_embedded_features
         values_per_query = n_neighbors
         values_per_query += (
             n_features if isinstance(self.rows, np.ndarray) else X.size // X.shape[0]

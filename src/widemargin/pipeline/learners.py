@@ -17,9 +17,9 @@ from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters
 from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import Estimator
+from widemargin.estimators.k_neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.kernel_regressor import KernelRegressor
 from widemargin.estimators.linear import LinearEstimator
-from widemargin.estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
 from widemargin.estimators.threshold_network import ThresholdNetwork

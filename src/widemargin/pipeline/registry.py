@@ -9,11 +9,11 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import Estimator
+from widemargin.estimators.k_neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.kernel_regressor import KernelRegressor
 from widemargin.estimators.linear_regressor import LinearRegressor
 from widemargin.estimators.linear_svc import LinearSVC
 from widemargin.estimators.logistic import LogisticRegression
-from widemargin.estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
 from widemargin.estimators.svm import SVC, SVR
@@ -161,6 +161,11 @@ def make_estimator(name: str, task: TaskName, params: Mapping[str, object]) -> E
     estimator.check_params()
     if params.get("kernel") == "precomputed" or callable(params.get("kernel")):
         raise InputError("train makes its own features, so it takes only built-in kernels.")
+    if params.get("metric") in ("precomputed", "haversine") or callable(params.get("weights")):
+        raise InputError(
+            "train makes its own features, and saves no function. For metric='precomputed' or "
+            f"'haversine', or a function as weights, use {kind.__name__} itself."
+        )
     return estimator
 
 

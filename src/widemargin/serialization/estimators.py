@@ -7,14 +7,11 @@ from widemargin.core.driver import Record
 from widemargin.core.exceptions import ModelFileError
 from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import CertifiedEstimator, Estimator
+from widemargin.estimators.k_neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.kernel_regressor import KernelRegressor
 from widemargin.estimators.linear import LinearClassifier
 from widemargin.estimators.linear_regressor import LinearRegressor
-from widemargin.estimators.neighbors import (
-    KNeighborsClassifier,
-    KNeighborsRegressor,
-    NearestNeighbors,
-)
+from widemargin.estimators.neighbors import NearestNeighbors
 from widemargin.estimators.online import OnlineClassifier, OnlineEstimator
 from widemargin.estimators.perceptron import MistakeDrivenClassifier
 from widemargin.estimators.preprocessing import PolarFeatures, TableFeatures, TextFeatures
@@ -136,7 +133,7 @@ def _dump_state(estimator: Estimator) -> fs.EstimatorState:
         case KNeighborsClassifier():
             return fs.KNeighborsClassifierState(
                 predictor=predictors.dump_k_neighbors(estimator.model_),
-                classes=estimator.classes_,
+                classes=estimator.all_classes_,
                 loo_errors=estimator.loo_errors_,
             )
         case KNeighborsRegressor():
@@ -190,7 +187,7 @@ def _restore_state(estimator: Estimator, state: fs.EstimatorState) -> None:
             estimator.margins_ = state.margins
         case fs.KNeighborsClassifierState() if isinstance(estimator, KNeighborsClassifier):
             estimator.model_ = predictors.load_k_neighbors(state.predictor)
-            estimator.classes_ = state.classes
+            estimator.all_classes_ = state.classes
             estimator.loo_errors_ = state.loo_errors
         case fs.KNeighborsRegressorState() if isinstance(estimator, KNeighborsRegressor):
             estimator.model_ = predictors.load_k_neighbors(state.predictor)

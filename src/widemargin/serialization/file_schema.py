@@ -337,12 +337,28 @@ class NeighborIndex(Struct, frozen=True):
     """The rows to search. The index itself is rebuilt on first use."""
 
     samples: Matrix
-    metric: Literal["euclidean", "manhattan", "cosine"]
+    metric: Literal[
+        "euclidean",
+        "manhattan",
+        "cosine",
+        "haversine",
+        "braycurtis",
+        "canberra",
+        "chebyshev",
+        "correlation",
+        "hamming",
+        "jaccard",
+        "minkowski",
+        "sqeuclidean",
+        "precomputed",
+    ]
     algorithm: Literal["brute", "kd_tree", "lsh"]
     n_neighbors: int
     recall: float
     """LSH is tuned to find this share of ``n_neighbors`` neighbours."""
     seed: int
+    p: float
+    """The power of the "minkowski" metric."""
 
 
 class KNeighborsPredictor(Struct, frozen=True, tag="k_neighbors"):

@@ -406,7 +406,7 @@ def _k_neighbors(node: object) -> Document:
 
 def _neighbor_index(node: object) -> Document:
     new = _take(node, "Store", "metric algorithm recall seed", rows="samples", count="n_neighbors")
-    return new | {"samples": _matrix(new["samples"])}
+    return new | {"samples": _matrix(new["samples"]), "p": 2.0}
 
 
 def _kernel_regression(node: object) -> Document:

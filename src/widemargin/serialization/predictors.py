@@ -274,6 +274,7 @@ def dump_neighbor_index(search: "NeighborSearch") -> fs.NeighborIndex:
         n_neighbors=search.n_neighbors,
         recall=search.recall,
         seed=search.seed,
+        p=search.p,
     )
 
 
@@ -287,6 +288,7 @@ def load_neighbor_index(saved: fs.NeighborIndex) -> "NeighborSearch":
         n_neighbors=saved.n_neighbors,
         recall=saved.recall,
         seed=saved.seed,
+        p=saved.p,
     )
 
 
