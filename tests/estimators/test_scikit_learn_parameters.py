@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import config_context, neighbors
+from sklearn import config_context, linear_model, neighbors
 from sklearn.utils import all_estimators
 
 import widemargin as wm
@@ -39,6 +39,31 @@ def test_alpha_is_the_inverse_of_C(noisy, loans):
         for given in ({"alpha": 4}, {"C": 0.25})
     )
     assert_array_equal(by_alpha, by_C)
+
+
+@pytest.mark.parametrize("params", [{"penalty": None}, {"C": np.inf, "l1_ratio": 1}, {"alpha": 0}])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_each_way_to_ask_for_no_penalty(params, n_classes, noisy):
+    X, y = noisy(classes=n_classes)
+    theirs = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10)
+    theirs.set_params(**{"alpha": 0} if "alpha" in theirs.get_params() else {"C": np.inf})
+    ours = wm.LogisticRegression(tol=1e-12, **params).fit(X, y)
+    assert_allclose(ours.predict_proba(X), theirs.fit(X, y).predict_proba(X), atol=1e-5)
+
+
+def test_no_penalty_overrules_C_with_a_warning(noisy):
+    with pytest.warns(UserWarning, match="penalty=None will ignore the C"):
+        wm.LogisticRegression(None, C=4).fit(*noisy())
+
+
+def test_train_fits_with_no_penalty(loans, tmp_path):
+    by_penalty, by_C = (
+        wm.train(loans, "outcome", model="logistic", parameters=given)
+        for given in ({"penalty": None}, {"C": np.inf})
+    )
+    wm.save(by_penalty, tmp_path / "model.wm")
+    loaded = wm.load(tmp_path / "model.wm")
+    assert_array_equal(loaded.predict_proba(loans), by_C.predict_proba(loans))
 
 
 @pytest.mark.parametrize("interface", ["spmatrix", "sparray"])

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
+from widemargin import LogisticRegression
 from widemargin.core.exceptions import InputError
 from widemargin.estimators.preprocessing import TableFeatures
 

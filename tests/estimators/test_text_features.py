@@ -8,11 +8,10 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from widemargin import load, save
+from widemargin import LogisticRegression, load, save
 from widemargin.core.exceptions import InputError
 from widemargin.estimators.preprocessing import TextFeatures
 from widemargin.preprocessing.text import fit_text

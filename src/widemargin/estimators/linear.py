@@ -253,7 +253,7 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
     def check_sharded(self) -> None:
         """Raise InputError, naming the parameter, if one rules out fitting over blocks of rows."""
         super().check_sharded()
-        self._warn_if_l1_ratio_is_overruled()
+        self._warn_if_overruled()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -263,7 +263,7 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
     def _fit_matrix(
         self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None, scales: _Scales = None
     ) -> None:
-        self._warn_if_l1_ratio_is_overruled()
+        self._warn_if_overruled()
         if validation.is_multilabel(y):
             self._fit_multilabel(X, y, sample_weight, scales)
         else:
@@ -324,14 +324,18 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
     def _first_solver(self) -> Solver | None:
         return _FIRST_SOLVER_BY_DUAL[parameters.one_of("dual", self._dual(), _FIRST_SOLVER_BY_DUAL)]
 
-    def _warn_if_l1_ratio_is_overruled(self) -> None:
-        if self.l1_ratio and self.l1_ratio != self._effective_l1_ratio():
-            warnings.warn(
-                f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}. "
-                "The penalty decides. Leave it out to use l1_ratio.",
-                UserWarning,
-                stacklevel=5,
-            )
+    def _warn_if_overruled(self) -> None:
+        if message := self._overruled():
+            warnings.warn(message, UserWarning, stacklevel=5)
+
+    def _overruled(self) -> str | None:
+        """Return a warning if ``penalty`` overrules another parameter that the user has set."""
+        if not self.l1_ratio or self.l1_ratio == self._effective_l1_ratio():
+            return None
+        return (
+            f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}. "
+            "The penalty decides. Leave it out to use l1_ratio."
+        )
 
     def _effective_l1_ratio(self) -> float:
         """Return the r of the penalty. As in scikit-learn, "l2" and "l1" overrule ``l1_ratio``."""

@@ -24,12 +24,14 @@ class LogisticRegression(LinearClassifier):
 
     Parameters
     ----------
-    penalty : {"auto", "l2", "l1", "elasticnet"}, default="auto"
+    penalty : {"auto", "l2", "l1", "elasticnet"} or None, default="auto"
         "auto" and "elasticnet" take r from ``l1_ratio``, so the default is L2. "l2" means r = 0 and
         "l1" means r = 1, with a warning if ``l1_ratio`` is set to something else.
+        None fits no penalty, whatever ``C`` is.
     C : float, default=1.0
         The weight of the loss against the penalty. A smaller C regularises more.
-        It must be finite: with no penalty there is no lower bound to certify.
+        ``float("inf")`` means no penalty. Separable classes then have no optimum, and the fit ends
+        at a model that separates them, with a warning.
     alpha : float or None, default=None
         The weight of the penalty against the loss, which is 1/C. Set it or ``C``, not both.
     l1_ratio : float, default=0.0
@@ -101,7 +103,7 @@ class LogisticRegression(LinearClassifier):
 
     def __init__(
         self,
-        penalty: str = "auto",
+        penalty: str | None = "auto",
         *,
         C: float = 1.0,
         alpha: float | None = None,
@@ -160,18 +162,21 @@ class LogisticRegression(LinearClassifier):
 
     def objective(self) -> Objective:
         """Return the objective that the parameters describe, or raise InputError."""
-        if self.penalty is None or math.isinf(self._effective_C()):
-            raise InputError(
-                "With no penalty there is no bound to certify. Use a large C, such as 1e9."
-            )
-        return Objective(
-            losses.LOG_LOSS,
-            self._effective_C(),
-            parameters.boolean("fit_intercept", self.fit_intercept),
-            self._effective_l1_ratio(),
-        )
+        fit_intercept = parameters.boolean("fit_intercept", self.fit_intercept)
+        C = self._given_C()
+        if self.penalty is None:
+            return Objective(losses.LOG_LOSS, math.inf, fit_intercept)
+        return Objective(losses.LOG_LOSS, C, fit_intercept, self._effective_l1_ratio())
 
-    def _effective_C(self) -> float:
+    def _overruled(self) -> str | None:
+        if self.penalty is not None:
+            return super()._overruled()
+        if self._given_C() in (1, math.inf) and not self.l1_ratio:
+            return None
+        return "Setting penalty=None will ignore the C, alpha and l1_ratio that were given."
+
+    def _given_C(self) -> float:
+        """Return ``C``, or else the inverse of ``alpha``."""
         C = parameters.scale("C", parameters.unless_deprecated(self.C, 1.0), infinite=True)
         if self.alpha is None:
             return C

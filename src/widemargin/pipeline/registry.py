@@ -138,8 +138,8 @@ def make_learner(config: TrainConfig, task: Task) -> BaseLearner:
         coded["class_weight"] = _by_code(given, task.labels)
     if entry.learner is learners.LinearLearner:
         coded = without_recipe(coded)
-    if name == "logistic" and ("alpha" in coded or coded.get("penalty", "auto") is None):
-        # These fix C, which is what the learner would otherwise tune.
+    is_C_implied = "alpha" in coded or coded.get("penalty", "auto") is None
+    if name == "logistic" and is_C_implied and "C" not in coded:  # or the learner would tune C
         params["C"] = coded["C"] = make_estimator(name, task.name, coded).objective().C
         coded.pop("alpha", None)
     if issubclass(entry.learner, EstimatorLearner):
