@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
@@ -45,6 +46,8 @@ def test_precomputed_distances_predict_as_the_rows_do():
     assert_allclose(model.predict(cdist(QUERIES, X)), expected)
     with pytest.raises(wm.InputError, match="negative"):
         model.predict(-cdist(QUERIES, X))
+    with pytest.raises(wm.InputError, match="sparse"):  # whose gaps are not distances of zero
+        model.predict(csr_array(cdist(QUERIES, X)))
 
 
 def test_an_undefined_distance_is_refused():

@@ -12,6 +12,7 @@ from inspect import isfunction, unwrap
 from pathlib import Path
 from types import CodeType
 
+import numpy as np
 import pytest
 import sklearn
 from sklearn.base import BaseEstimator
@@ -44,6 +45,10 @@ def pytest_configure():
     for name, theirs in SHARED.items():
         package = import_module(theirs.__module__.partition("._")[0])
         setattr(package, name, getattr(widemargin, name))
+
+
+def pytest_runtest_setup():
+    np.random.seed(0)  # noqa: NPY002  # some of the tests draw from the global generator
 
 
 def uses_ours(value, seen):

@@ -324,7 +324,7 @@ class Perceptron(MistakeDrivenClassifier):
         parameters.one_of("multi_class", self.multi_class, ["ovr", "code"])
         parameters.boolean("fit_intercept", self.fit_intercept)
         parameters.one_of("penalty", self.penalty, [None], "For a penalty, use SGDClassifier.")
-        parameters.non_negative("alpha", self.alpha)
+        parameters.scale("alpha", self.alpha, zero=True)
         parameters.fraction("l1_ratio", self.l1_ratio)
 
     def _rule_from_params(self, n_features: int) -> MistakeRule:

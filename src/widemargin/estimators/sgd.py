@@ -61,7 +61,7 @@ class BaseSGD(OnlineEstimator):
         self._rule_from_params()
         self._epoch_settings(n_samples=1)
         parameters.boolean("shuffle", self.shuffle)
-        parameters.non_negative("epsilon", self.epsilon)
+        parameters.scale("epsilon", self.epsilon, zero=True)
         if self.t0 is not None and self.learning_rate == "constant":
             raise InputError("t0 has no meaning with learning_rate='constant'.")
 

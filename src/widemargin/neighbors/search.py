@@ -72,13 +72,18 @@ def exclude_self(distances: Floats, indices: Integers, query_indices: Integers) 
     return distances[is_kept].reshape(n_queries, -1), indices[is_kept].reshape(n_queries, -1)
 
 
-def _check_metric(metric: Metric, rows: Matrix) -> None:
-    """Raise InputError unless the metric is defined on such rows."""
-    if metric in (*PAIRWISE_METRICS, "haversine") and not isinstance(rows, np.ndarray):
+def _check_storage(metric: Metric, X: Matrix) -> None:
+    """Raise InputError if X is sparse, and the metric is only for dense rows."""
+    if metric in (*PAIRWISE_METRICS, "haversine") and not isinstance(X, np.ndarray):
         raise InputError(
             f"Metric {metric!r} not valid for sparse input. "
             "Pass a dense array, or use 'euclidean', 'manhattan' or 'cosine'."
         )
+
+
+def _check_metric(metric: Metric, rows: Matrix) -> None:
+    """Raise InputError unless the metric is defined on such training rows."""
+    _check_storage(metric, rows)
     if metric == "haversine" and rows.shape[1] != 2:
         raise InputError("metric='haversine' needs two columns: latitude and longitude in radians.")
     if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
@@ -216,8 +221,7 @@ class NeighborSearch:
         """Yield the queries in batches of bounded memory, ready for the index."""
         if X is None:
             X = self.rows
-        elif self.metric == "haversine":
-            X = match_storage(X, self.rows)
+        _check_storage(self.metric, X)
         n_features = self._n_embedded_features
         values_per_query = n_neighbors
         values_per_query += (
