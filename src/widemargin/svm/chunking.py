@@ -8,7 +8,7 @@ import numpy as np
 
 from widemargin.kernels.operator import KernelOperator
 from widemargin.numerics.threads import ThreadPool
-from widemargin.svm.dual import Dual, DualityGap, KKTConditions, duality_gap, has_converged
+from widemargin.svm.dual import C_SVM, Dual, DualityGap, KKTConditions, duality_gap, has_converged
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.small_smo import BatchBlocks, Rules, Workspace, solve_duals
 from widemargin.svm.solver import DualSolution, Solutions
@@ -27,7 +27,8 @@ _MAX_CHUNKS = 6
 def is_worth_chunking(formulation: Formulation, cost: float) -> bool:
     """Return whether to try `solve_by_chunking`, given the cost of one kernel value."""
     return (
-        formulation.values_per_subproblem >= _MIN_VALUES_PER_DUAL
+        formulation.kind == C_SVM  # under ν, a fixed share of the rows are support vectors
+        and formulation.values_per_subproblem >= _MIN_VALUES_PER_DUAL
         and formulation.values_per_subproblem * formulation.n_subproblems >= _MIN_VALUES
         and len(formulation.order) <= _MAX_ROWS
         and cost <= _MAX_COST

@@ -12,13 +12,16 @@ import numpy as np
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.kernels.functions import Reals
 from widemargin.kernels.operator import KernelOperator
-from widemargin.numerics.jit import inline_sum, jit
+from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.validation import read_only
+from widemargin.svm.multiclass import pair_index
 
 # With fewer support vectors to a class, a kernel block for each class is mostly overhead.
 _MIN_MEAN_GROUP_SIZE = 128
 _MAX_FEW_QUERIES = 4  # for more, a matrix product for each class repays its overhead
+
+_pair_index = inline(pair_index)
 
 
 def kernel_decisions(
@@ -88,7 +91,7 @@ def _add_pair_sums(dual_coef: Floats, block: Reals, group_sizes: Integers, sums:
             for group in range(n_groups):
                 stop = start + group_sizes[group]
                 first, second = (group, row + 1) if group <= row else (row, group)
-                pair = first * (2 * n_groups - first - 3) // 2 + second - 1
+                pair = _pair_index(first, second, n_groups)
                 sums[query, pair] += _dot(dual_coef[row], block[query], start, stop)
                 start = stop
 

@@ -13,7 +13,7 @@ from widemargin.core.certificates import (
     relative_gap,
 )
 from widemargin.core.driver import Limits, Record, drive
-from widemargin.core.exceptions import NotSeparableError
+from widemargin.core.exceptions import InputError, NotSeparableError
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.kernels.factory import AnyKernel, KernelFactory
 from widemargin.kernels.functions import Kernel
@@ -21,6 +21,7 @@ from widemargin.linear.hard_margin import ADVICE
 from widemargin.numerics.memory import require
 from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.decisions import sum_rows
+from widemargin.svm.dual import NU_SVC
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.low_rank.smo_start import low_rank_start
 from widemargin.svm.model import KernelModel
@@ -29,6 +30,7 @@ from widemargin.svm.solver import SmoSettings, Solutions
 
 _SOLVER_BYTES_PER_ROW = 200
 _BYTES_PER_COEFFICIENT = 32
+_MIN_MARGIN = 10  # times the rounding error in a decision value
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,12 @@ class KernelFit:
     history: list[Record]
     n_iter: Integers
     """The solver's iterations for each decision function."""
+    objectives: Floats
+    """For each of those, the dual objective as LIBSVM prints it: negated, and at its ``C``."""
+    C: Floats
+    """The C under which C-SVC has the same solution as ν-SVC. Otherwise, the one given."""
+    epsilon: float
+    """The ε under which ε-SVR has the same solution as ν-SVR. Otherwise the one given, or 0."""
 
 
 def fit_svm(
@@ -58,18 +66,47 @@ def fit_svm(
     if not dual_coef.any() and limits.max_iter is None and limits.max_time is None:
         start = low_rank_start(factory, formulation, C, settings.cache_bytes, pool)
         dual_coef = dual_coef if start is None else start
+    formulation.make_start(dual_coef)
     scheduler = Scheduler(factory, formulation, C, dual_coef, settings, pool)
     # max_iter counts SMO iterations, so the solvers apply it, and not the driver.
     outcome = drive(scheduler.steps(limits.max_time), replace(limits, max_iter=None))
     solutions, reason = scheduler.finish(outcome.stop_reason)
 
-    intercept = formulation.intercept(solutions.values_of("intercept"))
-    n_iter = np.zeros(len(intercept), np.int64)
-    n_iter[formulation.outputs] = solutions.n_iter
-    weighted_C = C * formulation.sample_weight
-    certificate = _certify(factory.kernel, solutions, dual_coef, weighted_C, reason)
-    model = _build_model(factory, formulation, dual_coef, intercept)
-    return KernelFit(model, certificate, outcome.history, n_iter)
+    n_bounded = int((np.abs(dual_coef) == C * formulation.sample_weight).any(axis=0).sum())
+    scales = normalise(formulation, solutions, dual_coef, reason in ("max_iter", "max_time"))
+    certificate = _certify(factory.kernel, solutions, scales, dual_coef, n_bounded, reason)
+    intercept = formulation.intercept(scales * solutions.values_of("intercept"))
+    return KernelFit(
+        _build_model(factory, formulation, dual_coef, intercept),
+        certificate,
+        outcome.history,
+        n_iter=formulation.by_output(solutions.n_iter),
+        objectives=formulation.by_output(-(scales**2) * solutions.values_of("lower_bound")),
+        C=formulation.by_output(C * scales),
+        epsilon=max(0.0, float(solutions.values_of("epsilon")[0])),
+    )
+
+
+def normalise(
+    formulation: Formulation, solutions: Solutions, dual_coef: Floats, is_partial: bool
+) -> Floats:
+    """Scale ν-SVC's coefficient matrix in place to a margin of ±1, and return each dual's factor.
+
+    Having no margin is an error, unless the fit ``is_partial``: stopped by one of its limits.
+    """
+    scales = np.ones(formulation.n_subproblems)
+    if formulation.kind != NU_SVC:
+        return scales
+    margins = -solutions.values_of("epsilon")
+    has_margin = margins > _MIN_MARGIN * solutions.values_of("gradient_error")
+    if not (is_partial or has_margin.all()):
+        raise InputError(
+            "At this nu the classes overlap too much to leave a margin, so the coefficients are "
+            "not finite. Raise nu or gamma, or use SVC."
+        )
+    scales[has_margin] = 1 / margins[has_margin]
+    dual_coef[formulation.coef_index(slice(None))] *= scales.repeat(formulation.sizes)
+    return scales
 
 
 def require_memory(factory: KernelFactory, formulation: Formulation) -> None:
@@ -97,8 +134,9 @@ def _initial_coef(
 def _certify(
     kernel: AnyKernel,
     solutions: Solutions,
+    scales: Floats,
     dual_coef: Floats,
-    weighted_C: Floats,
+    n_bounded: int,
     reason: StopReason,
 ) -> KernelCertificate:
     """Combine the subproblems' duality gaps."""
@@ -106,9 +144,9 @@ def _certify(
     if math.isinf(objective) and reason in ("stalled", "precision"):
         raise NotSeparableError(f"No surface was found that separates the classes. {ADVICE}")
     lower_bound = min(objective, float(solutions.values_of("lower_bound").sum()))
-    max_squared_norm = float(solutions.values_of("squared_norm").max())
+    squared_norms = solutions.values_of("squared_norm")
+    max_squared_norm = float((scales**2 * squared_norms).max())
     n_support = int(dual_coef.any(axis=0).sum())
-    n_bounded = int((np.abs(dual_coef) == weighted_C).any(axis=0).sum())
     return KernelCertificate(
         converged=reason == "converged",
         stop_reason=reason,

@@ -1,4 +1,4 @@
-"""C-SVC and ε-SVR, each as a short set-up of the one dual.
+"""C-SVC, ν-SVC, ε-SVR, ν-SVR and the one-class SVM, each as a short set-up of the one dual.
 
 Rows of weight zero are dropped, and the rest are sorted by class. A fit's dual coefficients then
 form one matrix with a column for each of those rows, in the layout of LIBSVM and of scikit-learn's
@@ -6,17 +6,25 @@ form one matrix with a column for each of those rows, in the layout of LIBSVM an
 the matrix if j < i, and in row j − 1 otherwise.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
+from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.core.exceptions import InputError
 from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes
 from widemargin.core.types import Floats, Integers
+from widemargin.numerics.jit import jit
 from widemargin.numerics.memory import require
-from widemargin.svm.dual import Dual
+from widemargin.svm.dual import C_SVM, NU_SVC, NU_SVR, ONE_CLASS, Dual
+
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 _BYTES_PER_SUBPROBLEM = 200
+_ROUNDING = 1e-12  # the relative error in a sum of weights
 
 
 @dataclass(frozen=True)
@@ -41,12 +49,15 @@ class Formulation:
     coef_rows: Integers
     """For each of those groups, the row of the coefficient matrix that it fills."""
     positive_classes: Integers | None
-    """For each subproblem, the class with y = +1. None in regression."""
+    """For each subproblem, the class with y = +1. None unless it is a classifier."""
     n_coef_rows: int
     default_intercept: Floats
     """Each output's constant decision, used if a class has no weight and so no subproblem."""
     epsilon: float = 0.0
     y_offset: float = 0.0
+    kind: int = C_SVM
+    norms: Floats = field(default_factory=lambda: np.zeros(1))
+    """Under ν, each subproblem's ‖β‖₁ at C = 1."""
 
     @property
     def n_subproblems(self) -> int:
@@ -82,6 +93,12 @@ class Formulation:
         intercept[self.outputs] = solved + self.y_offset
         return intercept
 
+    def by_output(self, values: NDArray[Scalar]) -> NDArray[Scalar]:
+        """Return a value for each output, given one for each subproblem. The rest are zero."""
+        spread = np.zeros(len(self.default_intercept), values.dtype)
+        spread[self.outputs] = values
+        return spread
+
     def coef_index(self, batch: slice) -> tuple[Integers, Integers]:
         """Return a batch's index in the coefficient matrix, whose columns are the batch's rows."""
         groups = self.groups[batch].ravel()
@@ -93,14 +110,57 @@ class Formulation:
         """Return the duals of a batch, whose rows are given, at a value of C."""
         weighted_C = C * self.sample_weight[rows]
         if self.positive_classes is None:
-            return Dual(self.y[rows].astype(np.float64), -weighted_C, weighted_C, self.epsilon)
+            y = self.y[rows].astype(np.float64)
+            if self.kind == ONE_CLASS:
+                return Dual(y, np.zeros_like(y), weighted_C, 0.0, ONE_CLASS)
+            max_norm = C * float(self.norms[0])
+            return Dual(y, -weighted_C, weighted_C, self.epsilon, self.kind, max_norm)
         is_positive = self.y[rows] == self.positive_classes[batch].repeat(self.sizes[batch])
         return Dual(
-            y=np.where(is_positive, 1.0, -1.0),
+            y=np.zeros(len(rows)) if self.kind == NU_SVC else np.where(is_positive, 1.0, -1.0),
             lower=np.where(is_positive, 0.0, -weighted_C),
             upper=np.where(is_positive, weighted_C, 0.0),
             epsilon=0.0,
+            kind=self.kind,
         )
+
+    def make_start(self, dual_coef: Floats) -> None:
+        """Give a coefficient matrix, in place, the sums that ν fixes. Otherwise leave it alone."""
+        if self.kind not in (NU_SVC, ONE_CLASS):
+            return
+        batch = slice(None)
+        index = self.coef_index(batch)
+        dual = self.dual(batch, index[1], 1.0)
+        coef = dual_coef[index]
+        totals = self.norms / 2 if self.kind == NU_SVC else self.norms
+        _fill(coef, dual.upper, self.sizes, totals, 1.0)
+        _fill(coef, dual.lower, self.sizes, totals, -1.0)
+        dual_coef[index] = coef
+
+
+@jit
+def _fill(coef: Floats, bounds: Floats, sizes: Integers, totals: Floats, sign: float) -> None:
+    """Make each dual's coefficients of one sign add up to its total, within their bounds.
+
+    Those that there are get scaled and clipped. The first rows with room then take up the rest.
+    """
+    stop = 0
+    for k in range(len(sizes)):
+        start = stop
+        stop += sizes[k]
+        current = 0.0
+        for t in range(start, stop):
+            current += abs(coef[t]) if bounds[t] else 0.0
+        rest = totals[k]
+        for t in range(start, stop):
+            if bounds[t] and current:
+                coef[t] = sign * min(abs(coef[t]) / current * totals[k], abs(bounds[t]))
+                rest -= abs(coef[t])
+        for t in range(start, stop):
+            if bounds[t] and rest > _ROUNDING * totals[k]:
+                room = abs(bounds[t] - coef[t])
+                coef[t] = bounds[t] if room <= rest * (1 + _ROUNDING) else coef[t] + sign * rest
+                rest -= room
 
 
 def classification(classes: Classes, sample_weight: Floats, *, one_vs_one: bool) -> Formulation:
@@ -145,6 +205,41 @@ def classification(classes: Classes, sample_weight: Floats, *, one_vs_one: bool)
         n_coef_rows,
         default_intercept,
     )
+
+
+def nu_classification(
+    classes: Classes, sample_weight: Floats, class_weight: Floats, nu: float, *, strict: bool
+) -> Formulation:
+    """Set up ν-SVC, one-vs-one.
+
+    Class weights raise the bounds of all but the lightest class, so they make no ν infeasible. An
+    infeasible ν is an error if ``strict``, and is otherwise lowered for the pairs that need it.
+    """
+    totals = classes.total_weights(sample_weight)
+    present = classes.present(sample_weight * class_weight[classes.codes])
+    class_weight = class_weight / class_weight[present].min()
+    weights = sample_weight * class_weight[classes.codes]
+    formulation = classification(classes, weights, one_vs_one=True)
+    pairs = formulation.groups if classes.count > 2 else np.array([[0, 1]])
+    pair_totals = totals[pairs].sum(axis=1)
+    max_nus = 2 * (totals * class_weight)[pairs].min(axis=1) / pair_totals
+    if strict and nu > max_nus.min() * (1 + _ROUNDING):
+        raise InputError(
+            f"The specified nu is infeasible: these classes allow at most {max_nus.min():.4g}, "
+            f"not {nu:g}. Lower nu, or use class_weight='balanced'."
+        )
+    return replace(formulation, kind=NU_SVC, norms=np.minimum(nu, max_nus) * pair_totals)
+
+
+def nu_regression(y: Floats, sample_weight: Floats, nu: float) -> Formulation:
+    """Set up ν-SVR."""
+    norms = nu * sample_weight.sum(keepdims=True)
+    return replace(regression(y, sample_weight, 0.0), kind=NU_SVR, norms=norms)
+
+
+def one_class(sample_weight: Floats, nu: float) -> Formulation:
+    """Set up the one-class SVM."""
+    return replace(nu_regression(np.zeros_like(sample_weight), sample_weight, nu), kind=ONE_CLASS)
 
 
 def regression(y: Floats, sample_weight: Floats, epsilon: float) -> Formulation:

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from typing import TypeVar
 
 import numpy as np
 
-from widemargin.core.types import Floats
+from widemargin.core.types import Floats, Integers
 from widemargin.numerics.jit import jit
+
+Index = TypeVar("Index", int, Integers)
 
 
 def votes(decisions: Floats) -> Floats:
@@ -62,6 +65,11 @@ def least_margins(decisions: Floats) -> Floats:
         least[:, i] = np.minimum(least[:, i], against_later.min(axis=1))
         np.minimum(least[:, i + 1 :], -against_later, out=least[:, i + 1 :])
     return least
+
+
+def pair_index(first: Index, second: Index, n_classes: int) -> Index:
+    """Return the place of a pair of classes, the lower one first, among all the pairs."""
+    return first * (2 * n_classes - first - 3) // 2 + second - 1
 
 
 def _count_classes(decisions: Floats) -> int:

@@ -23,7 +23,7 @@ from widemargin.kernels.operator import KernelOperator
 from widemargin.kernels.precomputed import LOOKUP_COST, PrecomputedOperator
 from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.decisions import group_slices, kernel_decisions
-from widemargin.svm.fit import fit_svm
+from widemargin.svm.fit import fit_svm, normalise
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.kernel_cache import KernelMatrix, kernel_cache_bytes
 from widemargin.svm.small_duals import SmallDuals, are_small
@@ -114,14 +114,15 @@ def _warm_started_fold(
     train = operator[formulation.order]
     path = _Path(train, formulation, Cs, settings, pool)
     path.solve()
+    intercepts = np.empty((len(Cs), len(formulation.default_intercept)))
+    for step, solutions in enumerate(path.solutions):
+        scales = normalise(formulation, solutions, path.dual_coefs[step], is_partial=True)
+        intercepts[step] = formulation.intercept(scales * solutions.values_of("intercept"))
 
     support = np.flatnonzero(path.dual_coefs.any(axis=(0, 1)))
     dual_coefs = path.dual_coefs.take(support, axis=2)
     group_sizes = formulation.count_by_group(support)
     sums = kernel_decisions(train[support], dual_coefs, group_sizes, operator[fold.test], pool)
-    intercepts = np.stack(
-        [formulation.intercept(each.values_of("intercept")) for each in path.solutions]
-    )
     converged = all(solutions.is_converged.all() for solutions in path.solutions)
     return FoldResult(sums.transpose(0, 2, 1) + intercepts[:, None], converged)
 
@@ -143,6 +144,7 @@ class _Path:
         self._settings = settings
         self._pool = pool
         self.dual_coefs = np.zeros((len(Cs), formulation.n_coef_rows, len(operator)))
+        formulation.make_start(self.dual_coefs[0])
         self.solutions = [Solutions.unsolved(formulation.n_subproblems) for _ in Cs]
 
     def solve(self) -> None:
@@ -172,7 +174,7 @@ class _Path:
         def kernel_matrix(k: int) -> KernelMatrix:
             return KernelMatrix.of(self._operator[rows[parts[k]]], cache_bytes)
 
-        dual_coef = np.zeros(len(rows))
+        dual_coef = self.dual_coefs[0, coef_rows, rows]
         for step in np.argsort(self._Cs):
             C = self._Cs[step]
             duals = self._formulation.dual(batch, rows, C)

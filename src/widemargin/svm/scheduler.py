@@ -20,6 +20,7 @@ from widemargin.kernels.operator import KernelOperator
 from widemargin.numerics.round_robin import round_robin
 from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.chunking import is_worth_chunking, solve_by_chunking
+from widemargin.svm.dual import C_SVM
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.kernel_cache import KernelCache, KernelMatrix, kernel_cache_bytes
 from widemargin.svm.linear_dual import solve_linear_dual
@@ -181,7 +182,7 @@ class Scheduler:
         dual_coef = self._dual_coef[coef_rows, rows]
         n_iter = int(self._solutions.n_iter[k])
         solver = DualSolver(matrix, exact_operator, dual, dual_coef, self._settings, pool, n_iter)
-        if self._factory.is_linear and formulation.positive_classes is not None:
+        if self._factory.is_linear and dual.kind == C_SVM and not dual.is_regression():
             if solution := solver.try_within(_SMO_TRIAL_ITER):
                 yield solution
                 return

@@ -18,8 +18,11 @@ from widemargin.svm.dual import (
     derivative_offsets,
     duality_gap,
     has_converged,
+    l1_norm,
     make_feasible,
     rescale_optimally,
+    spare_norm,
+    tube_width,
     violation_and_intercept,
 )
 from widemargin.svm.kernel_block import NO_SLOT, KernelBlock, row_start
@@ -131,8 +134,8 @@ def solve_duals(
             slots,
             space.storage,
         )
-        y, lower, upper, epsilon = duals
-        dual = Dual(y[start:stop], lower[start:stop], upper[start:stop], epsilon)
+        y, lower, upper, epsilon, kind, max_norm = duals
+        dual = Dual(y[start:stop], lower[start:stop], upper[start:stop], epsilon, kind, max_norm)
         gap, n_iter, dual_work = _solve(block, dual, dual_coef[start:stop], rules, space)
         for field in range(len(gap)):
             solutions.gaps[k, field] = gap[field]
@@ -196,7 +199,8 @@ def _select(
     space: Workspace,
 ) -> int:
     """List the rows whose KKT slack is at most ``max_slack``, and return how many there are."""
-    _, lower, upper, epsilon = dual
+    lower, upper = dual.lower, dual.upper
+    epsilon = tube_width(dual, dual_coef, gradient)
     count = 0
     for t in range(len(dual_coef)):
         up_offset, low_offset = derivative_offsets(lower[t], upper[t], epsilon, dual_coef[t])
@@ -234,7 +238,9 @@ def _solve_active_set(
         target = values[a * n_active :]
         for b in range(n_active):
             target[b] = source[np.uint64(rows[b])]
-    active = Dual(dual.y, lower, upper, dual.epsilon)  # SMO reads y only through the gradient
+    max_norm = l1_norm(coef) + spare_norm(dual, dual_coef)
+    # SMO reads y only through the gradient.
+    active = Dual(dual.y, lower, upper, dual.epsilon, dual.kind, max_norm)
     active_block = KernelBlock(n_active, 0, values, values, block.between, 0, rows, values)
     n_iter = smo(active_block, active, coef, gradient, tol, max_iter, space.smo_scratch)
     for a in range(n_active):

@@ -245,6 +245,9 @@ class DualSolver:
         # A slack that is NaN must keep its row, hence the negated comparison.
         is_needed = (dual_coef != 0) | ~(safe_slack > (0 if is_exact else _RESERVE_SLACK))
         is_needed[[kkt.up.argmax(), kkt.low.argmin()]] = True
+        if self._dual.constrains_norm():  # ε depends on the nearest row of either sign
+            is_needed[np.where(dual_coef == 0, kkt.up, -np.inf).argmax()] = True
+            is_needed[np.where(dual_coef == 0, kkt.low, np.inf).argmin()] = True
         if is_exact:
             if is_needed.sum() == is_needed[self._stage_rows].sum():
                 return None

@@ -138,7 +138,7 @@ class Decomposition:
             return False
         shrunk = _ActiveSet(
             active.kernel_matrix.restrict(rows),
-            active.dual.restrict(rows),
+            active.dual.fix_others(rows, active.dual_coef),
             active.dual_coef[rows],
             active.gradient[rows],
             tol=max(active.tol, _ACTIVE_SET_REDUCTION * kkt.violation),
@@ -173,9 +173,8 @@ class Decomposition:
             tol = max(0.5 * tol, _WORKING_SET_REDUCTION * kkt.violation)
         working_coef = active.dual_coef[rows]
         block = active.kernel_matrix.block(rows, pool)
-        n_iter = solve_block(
-            block, active.dual.restrict(rows), working_coef, active.gradient[rows], tol, max_iter
-        )
+        dual = active.dual.fix_others(rows, active.dual_coef)
+        n_iter = solve_block(block, dual, working_coef, active.gradient[rows], tol, max_iter)
         if not n_iter:
             return 0.0
         self.n_iter += n_iter

@@ -41,10 +41,15 @@ def fit_low_rank(
         n_components=len(search.nystrom),
         is_convex=is_convex(factory.kernel),
     )
-    n_iter = np.zeros(len(formulation.default_intercept), np.int64)
-    n_iter[formulation.outputs] = [subproblem.n_iter for subproblem in search.solver.subproblems]
+    subproblems = search.solver.subproblems
     return KernelFit(
-        _build_model(factory, formulation, search), certificate, outcome.history, n_iter
+        _build_model(factory, formulation, search),
+        certificate,
+        outcome.history,
+        n_iter=formulation.by_output(np.array([each.n_iter for each in subproblems])),
+        objectives=formulation.by_output(np.array([-each.objective for each in subproblems])),
+        C=formulation.by_output(np.full(len(subproblems), C)),
+        epsilon=formulation.epsilon,
     )
 
 

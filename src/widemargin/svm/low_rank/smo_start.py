@@ -13,7 +13,7 @@ from widemargin.core.types import Floats
 from widemargin.kernels.factory import KernelFactory
 from widemargin.kernels.functions import Kernel
 from widemargin.numerics.threads import ThreadPool
-from widemargin.svm.dual import Dual
+from widemargin.svm.dual import C_SVM, Dual
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.low_rank.search import LandmarkSearch, LowRankSettings
 
@@ -33,7 +33,7 @@ def low_rank_start(
     kernel = factory.kernel
     if not isinstance(kernel, Kernel) or kernel.is_linear or not kernel.is_positive_semidefinite:
         return None
-    if math.isinf(C) or formulation.sizes.max() < _MIN_ROWS:
+    if formulation.kind != C_SVM or math.isinf(C) or formulation.sizes.max() < _MIN_ROWS:
         return None
     search = LandmarkSearch(factory, formulation, C, LowRankSettings(cache_bytes=cache_bytes), pool)
     search.add_first_landmarks()
