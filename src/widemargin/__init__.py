@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
     from widemargin.estimators.logistic import LogisticRegression as LogisticRegression
     from widemargin.estimators.neighbors import NearestNeighbors as NearestNeighbors
+    from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
     from widemargin.estimators.path import regularisation_path as regularisation_path
     from widemargin.estimators.perceptron import Perceptron as Perceptron
     from widemargin.estimators.perceptron import Winnow as Winnow
@@ -30,8 +31,10 @@ if TYPE_CHECKING:
     from widemargin.estimators.separability import separability as separability
     from widemargin.estimators.sgd import SGDClassifier as SGDClassifier
     from widemargin.estimators.sgd import SGDRegressor as SGDRegressor
-    from widemargin.estimators.svm import SVC as SVC
-    from widemargin.estimators.svm import SVR as SVR
+    from widemargin.estimators.svc import SVC as SVC
+    from widemargin.estimators.svc import NuSVC as NuSVC
+    from widemargin.estimators.svr import SVR as SVR
+    from widemargin.estimators.svr import NuSVR as NuSVR
     from widemargin.estimators.threshold_network import ThresholdNetwork as ThresholdNetwork
     from widemargin.exporters.export import export as export
     from widemargin.exporters.export import register_onnx_converters as register_onnx_converters
@@ -56,12 +59,15 @@ _HOMES = {
     "ModelFileError": "core.exceptions",
     "NearestNeighbors": "estimators.neighbors",
     "NotSeparableError": "core.exceptions",
+    "NuSVC": "estimators.svc",
+    "NuSVR": "estimators.svr",
+    "OneClassSVM": "estimators.one_class",
     "Perceptron": "estimators.perceptron",
     "PolarFeatures": "estimators.preprocessing",
     "SGDClassifier": "estimators.sgd",
     "SGDRegressor": "estimators.sgd",
-    "SVC": "estimators.svm",
-    "SVR": "estimators.svm",
+    "SVC": "estimators.svc",
+    "SVR": "estimators.svr",
     "TableFeatures": "estimators.preprocessing",
     "TextFeatures": "estimators.preprocessing",
     "ThresholdNetwork": "estimators.threshold_network",

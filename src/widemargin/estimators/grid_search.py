@@ -1,4 +1,4 @@
-"""A grid search for `SVC` and `SVR` that reuses kernel matrices and warm-starts along C."""
+"""A grid search for the kernel SVMs that reuses kernel matrices and warm-starts along C."""
 
 import warnings
 from collections import defaultdict
@@ -16,11 +16,12 @@ from sklearn.model_selection import ParameterGrid
 from widemargin.core.exceptions import InputError
 from widemargin.core.progress import progress_bar
 from widemargin.estimators import validation
-from widemargin.estimators.svm import KernelSVM
+from widemargin.estimators.svc import BaseSVC
+from widemargin.estimators.svr import BaseSVR
 from widemargin.estimators.validation import MatrixLike
 from widemargin.model_selection.splits import folds_from_cv
 
-SVM = TypeVar("SVM", bound=KernelSVM)
+SVM = TypeVar("SVM", bound=BaseSVC | BaseSVR)
 Grid: TypeAlias = Mapping[str, Sequence[object]]
 
 
@@ -34,7 +35,7 @@ class GridSearchResult(Generic[SVM]):
         The candidate with the highest mean score. A tie goes to the first.
     best_score_ : float
         Its mean score over the folds.
-    best_estimator_ : SVC or SVR
+    best_estimator_ : SVC, NuSVC, SVR or NuSVR
         An estimator with those parameters, fitted to all the rows.
     cv_results_ : dict
         ``params``, ``split0_test_score`` and so on, ``mean_test_score``, ``std_test_score`` and
@@ -64,7 +65,7 @@ def grid_search(
 
     Parameters
     ----------
-    estimator : SVC or SVR
+    estimator : SVC, NuSVC, SVR or NuSVR
         Supplies the parameters that the grid does not set, and is left unchanged. Its ``max_iter``
         and ``max_time`` limit each fit, which then shares no work with the others. If it is
         ``verbose``, the search shows a progress bar.
@@ -75,7 +76,7 @@ def grid_search(
     y : array-like of shape (n_samples,)
         The labels or regression targets.
     cv : int, cross-validation splitter or iterable of splits, default=5
-        As in scikit-learn. An integer is a number of folds, which for `SVC` are stratified.
+        As in scikit-learn. An integer is a number of folds, stratified for a classifier.
     groups : array-like of shape (n_samples,), default=None
         Group labels, for a splitter such as ``GroupKFold``.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -94,8 +95,10 @@ def grid_search(
     >>> grid_search(SVC(), {"C": [0.01, 10], "gamma": [1e-3, 1]}, X, y).best_params_
     {'C': 10, 'gamma': 0.001}
     """
-    if not isinstance(estimator, KernelSVM):
-        raise InputError(f"grid_search takes widemargin's SVC or SVR, not {estimator!r}.")
+    if not isinstance(estimator, BaseSVC | BaseSVR):
+        raise InputError(
+            f"grid_search takes widemargin's SVC or SVR, or NuSVC or NuSVR, not {estimator!r}."
+        )
     candidates = list(ParameterGrid(param_grid))
     for candidate in candidates:
         clone(estimator).set_params(**candidate).check_params()
@@ -111,7 +114,7 @@ def grid_search(
         for n_done, path in enumerate(paths):
             show(n_done / len(paths), str(candidates[path[0]]))
             svm = clone(estimator).set_params(**candidates[path[0]])
-            Cs = [float(candidates[k].get("C", estimator.C)) for k in path]
+            Cs = [float(candidates[k].get("C", getattr(estimator, "C", 1.0))) for k in path]
             results = svm.cross_validate_path(X, y, weights, folds, Cs)
             for fold_index, (fold, result) in enumerate(zip(folds, results, strict=True)):
                 scores[path, fold_index] = [

@@ -106,6 +106,15 @@ def check_regression(
     return matrix, check_targets(targets)
 
 
+def check_unlabelled(estimator: Estimator, X: MatrixLike) -> Matrix:
+    """Return the training matrix of an estimator that takes no y."""
+    if _needs_no_conversion(X, estimator):
+        estimator.n_features_in_ = X.shape[1]
+        return X
+    matrix: Matrix = validate_data(estimator, X, **CHECK_ARRAY_OPTIONS)
+    return matrix
+
+
 def check_targets(y: NDArray[Any]) -> Floats:
     """Return regression targets in float64, unless one is not finite or too large."""
     targets = y.astype(np.float64)

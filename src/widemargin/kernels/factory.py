@@ -34,11 +34,15 @@ class KernelFactory:
     """None unless the kernel is built in."""
 
     @classmethod
-    def of(cls, kernel: AnyKernel, X: Matrix) -> Self:
-        """Return the factory on the current device. Under "precomputed", X is the Gram matrix."""
+    def of(cls, kernel: AnyKernel, X: Matrix, *, has_free_origin: bool = True) -> Self:
+        """Return the factory on the current device. Under "precomputed", X is the Gram matrix.
+
+        Without ``has_free_origin``, the rows are centred only if that changes no kernel value.
+        """
         if not isinstance(kernel, Kernel):
             return cls(kernel, X, None)
-        return cls(kernel, X, InputTransform(kernel, X, current_device()))
+        may_center = has_free_origin or not kernel.is_linear
+        return cls(kernel, X, InputTransform(kernel, X, current_device(), may_center=may_center))
 
     @property
     def is_linear(self) -> bool:

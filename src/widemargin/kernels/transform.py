@@ -60,7 +60,9 @@ class InputTransform:
     no rounding and keeps float32 within its range.
     """
 
-    def __init__(self, kernel: Kernel, X: Matrix, device: Device = "cpu") -> None:
+    def __init__(
+        self, kernel: Kernel, X: Matrix, device: Device = "cpu", *, may_center: bool = True
+    ) -> None:
         self._is_on_gpu = device == "cuda"
         self._scale = 1.0 if kernel.is_linear else 2.0 ** round(math.log2(kernel.gamma) / 2)
         self._kernel = replace(kernel, gamma=kernel.gamma / self._scale / self._scale)
@@ -76,7 +78,7 @@ class InputTransform:
             column_nnz = sample.count_nonzero(axis=0)
         self._center = np.zeros(self._n_features)
         dense_columns = np.flatnonzero(2 * column_nnz > n_sampled)
-        if kernel.allows_centering and len(dense_columns):
+        if may_center and kernel.allows_centering and len(dense_columns):
             selected = sample[:, dense_columns]
             values = selected if isinstance(selected, np.ndarray) else selected.toarray()
             medians = np.sort(values, axis=0)[n_sampled // 2]

@@ -113,6 +113,27 @@ def partition_folds(strata: Integers, metadata: RowMetadata, seed: int) -> list[
     return [*folds, Fold(_with_total(weights * ~np.isin(groups, groups[rest]), n_samples), rest)]
 
 
+def calibration_folds(
+    codes: Integers, sample_weight: Floats, seed: int
+) -> tuple[list[Fold], Integers]:
+    """Return stratified folds, and the rows of the classes that have too few to be held out.
+
+    In each fold, every class keeps its total weight, so that its model is like the final one.
+    """
+    has_weight = sample_weight > 0
+    is_eligible = has_weight & (np.bincount(codes, has_weight)[codes] >= N_FOLDS)
+    totals = np.bincount(codes, sample_weight)[codes]
+    folds = []
+    if is_eligible.any():
+        for is_train, is_test in _stratified_splits(
+            codes, is_eligible, np.arange(len(codes)), seed
+        ):
+            weights = sample_weight * is_train
+            np.divide(weights, np.bincount(codes, weights)[codes], out=weights, where=has_weight)
+            folds.append(Fold(weights * totals, np.flatnonzero(is_test)))
+    return folds, np.flatnonzero(has_weight & ~is_eligible)
+
+
 def _stratified_splits(
     strata: Integers, is_eligible: Mask, groups: Integers, seed: int
 ) -> Iterator[tuple[Mask, Mask]]:

@@ -8,7 +8,8 @@ import numpy as np
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.core.types import Floats
-from widemargin.estimators.svm import SVC, SVR
+from widemargin.estimators.svc import SVC
+from widemargin.estimators.svr import SVR
 from widemargin.estimators.validation import check_sample_weight
 from widemargin.inference.records import Trial
 from widemargin.model_selection import grids

@@ -16,7 +16,8 @@ from widemargin.estimators.linear_svc import LinearSVC
 from widemargin.estimators.logistic import LogisticRegression
 from widemargin.estimators.perceptron import Perceptron, Winnow
 from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
-from widemargin.estimators.svm import SVC, SVR
+from widemargin.estimators.svc import SVC
+from widemargin.estimators.svr import SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.model_selection.learner import TrainingSet
 from widemargin.pipeline import learners

@@ -16,13 +16,15 @@ from widemargin.estimators.online import OnlineClassifier, OnlineEstimator
 from widemargin.estimators.perceptron import MistakeDrivenClassifier
 from widemargin.estimators.preprocessing import PolarFeatures, TableFeatures, TextFeatures
 from widemargin.estimators.sgd import SGDRegressor
-from widemargin.estimators.svm import SVC, SVR
+from widemargin.estimators.svc import BaseSVC
+from widemargin.estimators.svm import SingleOutputSVM
 from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.serialization import file_schema as fs
 from widemargin.serialization import predictors, preprocessors
 from widemargin.serialization.container import check_fields, unsupported
 from widemargin.serialization.diagnostics import dump_certificate, load_certificate
 from widemargin.serialization.online_model import dump_online_model, load_online_model
+from widemargin.svm.probability import Sigmoids
 
 
 def dump_estimator(estimator: object) -> fs.EstimatorFile:
@@ -100,15 +102,16 @@ def _dump_state(estimator: Estimator) -> fs.EstimatorState:
             )
         case LinearRegressor():
             return fs.LinearRegressorState(predictors.dump_linear(estimator.model_))
-        case SVC():
+        case BaseSVC():
             return fs.SvcState(
                 predictor=predictors.dump_kernel_svm(estimator.model_),
                 classes=estimator.classes_,
                 n_support=estimator.n_support_,
                 class_weight=estimator.class_weight_,
                 n_iter=estimator.n_iter_,
+                sigmoids=(estimator.probA_, estimator.probB_) if estimator.sigmoids_ else None,
             )
-        case SVR():
+        case SingleOutputSVM():
             return fs.SvrState(predictors.dump_kernel_svm(estimator.model_), estimator.n_iter_)
         case OnlineClassifier():
             return fs.OnlineClassifierState(
@@ -161,13 +164,14 @@ def _restore_state(estimator: Estimator, state: fs.EstimatorState) -> None:
             estimator.multilabel_ = state.multilabel
         case fs.LinearRegressorState() if isinstance(estimator, LinearRegressor):
             estimator.model_ = predictors.load_linear(state.predictor)
-        case fs.SvcState() if isinstance(estimator, SVC):
+        case fs.SvcState() if isinstance(estimator, BaseSVC):
             estimator.model_ = predictors.load_kernel_svm(state.predictor)
             estimator.classes_ = state.classes
             estimator.n_support_ = state.n_support
             estimator.class_weight_ = state.class_weight
+            estimator.sigmoids_ = Sigmoids(*state.sigmoids) if state.sigmoids else None
             estimator.n_iter_ = state.n_iter
-        case fs.SvrState() if isinstance(estimator, SVR):
+        case fs.SvrState() if isinstance(estimator, SingleOutputSVM):
             estimator.model_ = predictors.load_kernel_svm(state.predictor)
             estimator.n_iter_ = state.n_iter
         case fs.OnlineClassifierState() if isinstance(estimator, OnlineClassifier):

@@ -656,9 +656,13 @@ class SvcState(Struct, frozen=True, tag="svc"):
     n_support: Int64s
     class_weight: Float64s
     n_iter: Indices
+    sigmoids: tuple[Float64s, Float64s] | None = None
+    """Platt's A and B for each pair of classes."""
 
 
 class SvrState(Struct, frozen=True, tag="svr"):
+    """Also that of the one-class SVM."""
+
     predictor: KernelPredictor
     n_iter: int
 

@@ -11,8 +11,8 @@ objective's one-sided derivatives in those directions, `up` and `low`, are the g
 conditions hold when some b has up ≤ b on I_up and b ≤ low on I_low, so the KKT violation is
 max(up) − min(low): m(α) − M(α) in Fan, Chen and Lin (2005).
 
-The ν formulations (Schölkopf et al., 2000) drop the term in ε, and constrain ‖β‖₁ instead. ε is then
-that constraint's multiplier, which `tube_width` estimates, and the KKT conditions are as above.
+The ν formulations (Schölkopf et al., 2000) drop the term in ε, and constrain ‖β‖₁ instead. ε is
+then that constraint's multiplier, which `tube_width` estimates. The KKT conditions are as above.
 
 - ν-SVR has ‖β‖₁ ≤ `max_norm`.
 - ν-SVC has y = 0, and fixes ‖β‖₁. Its ε is negative: the margin is at decision values of ±ε.

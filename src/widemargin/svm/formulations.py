@@ -8,7 +8,6 @@ the matrix if j < i, and in row j − 1 otherwise.
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-
 from typing import TypeVar
 
 import numpy as np
@@ -208,12 +207,11 @@ def classification(classes: Classes, sample_weight: Floats, *, one_vs_one: bool)
 
 
 def nu_classification(
-    classes: Classes, sample_weight: Floats, class_weight: Floats, nu: float, *, strict: bool
+    classes: Classes, sample_weight: Floats, class_weight: Floats, nu: float
 ) -> Formulation:
     """Set up ν-SVC, one-vs-one.
 
-    Class weights raise the bounds of all but the lightest class, so they make no ν infeasible. An
-    infeasible ν is an error if ``strict``, and is otherwise lowered for the pairs that need it.
+    Class weights raise the bounds of all but the lightest class, so they make no ν infeasible.
     """
     totals = classes.total_weights(sample_weight)
     present = classes.present(sample_weight * class_weight[classes.codes])
@@ -223,7 +221,7 @@ def nu_classification(
     pairs = formulation.groups if classes.count > 2 else np.array([[0, 1]])
     pair_totals = totals[pairs].sum(axis=1)
     max_nus = 2 * (totals * class_weight)[pairs].min(axis=1) / pair_totals
-    if strict and nu > max_nus.min() * (1 + _ROUNDING):
+    if nu > max_nus.min() * (1 + _ROUNDING):
         raise InputError(
             f"The specified nu is infeasible: these classes allow at most {max_nus.min():.4g}, "
             f"not {nu:g}. Lower nu, or use class_weight='balanced'."

@@ -72,7 +72,7 @@ def _couple(first: Floats, n_classes: int) -> Floats:
 
 
 def fit_sigmoids(own_decisions: Floats, codes: Integers, sample_weight: Floats) -> Sigmoids:
-    """Return the sigmoids that best fit some held-out rows, as `against_other_classes` gives them."""
+    """Return the sigmoids that best fit decision values from `against_other_classes`."""
     n_classes = own_decisions.shape[1] + 1
     members = [np.flatnonzero((codes == k) & (sample_weight > 0)) for k in range(n_classes)]
     parameters = []

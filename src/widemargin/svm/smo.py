@@ -16,7 +16,14 @@ from widemargin.core.types import Floats
 from widemargin.kernels.functions import Reals
 from widemargin.numerics.jit import inline, jit, splice
 from widemargin.numerics.simd import MAX_ARGMAX_LENGTH, argmax_key, sort_key
-from widemargin.svm.dual import NU_SVR, Dual, constrains_norm, derivative_offsets, significant_spare, spare_norm
+from widemargin.svm.dual import (
+    NU_SVR,
+    Dual,
+    constrains_norm,
+    derivative_offsets,
+    significant_spare,
+    spare_norm,
+)
 from widemargin.svm.kernel_block import KernelBlock, diagonal_value, row_start
 
 ITERATION_OVERHEAD = 32

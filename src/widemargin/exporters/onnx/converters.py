@@ -27,6 +27,7 @@ from widemargin.estimators.linear_svc import LinearSVC
 from widemargin.estimators.logistic import LogisticRegression
 from widemargin.estimators.perceptron import MistakeDrivenClassifier
 from widemargin.estimators.sgd import BaseSGD, SGDClassifier
+from widemargin.estimators.svc import BaseSVC
 from widemargin.estimators.svm import KernelSVM
 from widemargin.exporters.onnx.graph import Graph, Tensor, strings
 from widemargin.exporters.onnx.predictors import decisions, votes, votes_with_confidence
@@ -97,6 +98,8 @@ def _check(estimator: Estimator) -> None:
     name = type(estimator).__name__
     if not isinstance(estimator.model_, LinearModel | KernelModel):
         raise InputError(f"This {name} is not a linear or kernel model, so it has no ONNX form.")
+    if isinstance(estimator, BaseSVC) and hasattr(estimator, "predict_proba"):
+        raise InputError(f"{name}(probability=True) has no converter. Set probability=False.")
     if getattr(estimator, "multilabel_", False):
         raise InputError(f"A multilabel {name} has no converter. Fit one for each label.")
 
