@@ -33,7 +33,7 @@ BY_ROW_ORDER = "The fit depends on the order of the rows, so a weight is not the
 
 
 def is_convex(cls):
-    return "C" in cls().get_params()
+    return bool(cls().get_params().keys() & {"C", "nu"})
 
 
 @pytest.fixture(params=ESTIMATORS)

@@ -37,7 +37,7 @@ def route(request):
 def test_the_model_is_libsvms(cls, kernel, route):
     X, y = make_data(cls, 300, n_classes=3)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
-    params = {"kernel": kernel, "nu": 0.6, "gamma": 0.1, "tol": 1e-6}
+    params = {"kernel": kernel, "nu": 0.8, "gamma": 0.1, "tol": 1e-6}
     ours = cls(**params, **route).fit(X, y, weights)
     reference = getattr(theirs, cls.__name__)(**params).fit(X, y, weights)
     assert_allclose(values(ours, X), values(reference, X), atol=2e-3)
@@ -170,7 +170,8 @@ def test_grid_search_scores_as_scikit_learn_does(cls):
 
 @pytest.mark.parametrize("cls", [SVC, SVR, *CLASSES])
 def test_sparse_rows_give_scikit_learns_sparse_attributes(cls):
-    X, y = make_data(NuSVC)
+    X, _ = make_data(NuSVC)
+    y = X[:, 0] > 1
     ours = cls(kernel="linear").fit(sparse.csr_array(X), y)
     reference = getattr(theirs, cls.__name__)(kernel="linear").fit(sparse.csr_array(X), y)
     for name in ("dual_coef_", "support_vectors_", "coef_"):

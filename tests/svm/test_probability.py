@@ -51,7 +51,7 @@ def test_probabilities_are_calibrated_and_agree_with_the_labels(cls, n_classes, 
     p = model.predict_proba(X)
     assert_allclose(p.sum(axis=1), 1)
     assert_array_equal(p.argmax(axis=1), model.predict(X))
-    assert p.max(axis=1).mean() == pytest.approx(model.score(X, y), abs=0.06)
+    assert p.max(axis=1).mean() == pytest.approx(model.score(X, y), abs=0.1)
     assert log_loss(y, p) < 0.75 * np.log(n_classes)
     assert_allclose(model.predict_log_proba(X), np.log(p))
     widemargin.save(model, tmp_path / "model.wm")

@@ -103,7 +103,7 @@ class Subproblem:
         self, chosen: WorkingSet, features: Reals, tol: float, deadline: float, pool: ThreadPool
     ) -> PrimalDual:
         """Solve the smaller SVM, and return its solution. The two means end ``features``."""
-        y, lower, upper, epsilon = self.dual
+        y, lower, upper, epsilon, *_ = self.dual
         weights, totals = chosen.mean_weights()
         signs = np.array([1.0, -1.0])
         is_regression = self.dual.is_regression()
@@ -155,7 +155,7 @@ class Subproblem:
 
     def _subgradient(self) -> Floats:
         """Return the β that the current decision values call for."""
-        y, lower, upper, epsilon = self.dual
+        y, lower, upper, epsilon, *_ = self.dual
         residuals = y - self.decisions
         return np.where(residuals > epsilon, upper, np.where(residuals < -epsilon, lower, 0.0))
 
