@@ -22,6 +22,8 @@ def make(request, tight):
 
 
 def test_class_weights_equal_sample_weights(make, noisy):
+    if "nu" in make().get_params():
+        pytest.skip("nu is a share of the rows, which class weights leave as it is")
     X, y = noisy(120, 6, 3)
     if "class_weight" not in make().get_params():
         pytest.skip("it has no class_weight")

@@ -4,6 +4,7 @@ import inspect
 import re
 import signal
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -14,6 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -65,6 +67,10 @@ def declared_failures(estimator):
 def test_scikit_learn_contract(estimator, check):
     if "sample_weight_equivalence" in check.func.__name__ and is_convex(type(estimator)):
         estimator = clone(estimator).set_params(tol=1e-13)
+        if isinstance(estimator, widemargin.NuSVC):
+            estimator.set_params(nu=0.3)  # these classes are too unequal for the default
+    if isinstance(estimator, widemargin.NuSVC) and "class_weight" in check.func.__name__:
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the check sets max_iter
     check(estimator)
 
 

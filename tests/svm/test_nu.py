@@ -122,6 +122,19 @@ def test_an_infeasible_nu_is_refused_and_balancing_allows_it():
     assert NuSVC(class_weight="balanced").fit(X, y == 0).predict(X)[y == 0].all()
 
 
+def test_class_weights_are_sample_weights_that_nu_does_not_count():
+    X, y = make_data(NuSVC)
+    by_class = NuSVC(nu=0.8, class_weight={0: 2, 1: 6}, gamma=0.2, tol=1e-8).fit(X, y)
+    by_row = NuSVC(nu=0.4, gamma=0.2, tol=1e-8).fit(X, y, 1 + 2 * y)
+    assert_allclose(values(by_class, X), values(by_row, X), atol=1e-5)
+
+
+@pytest.mark.parametrize("nu", [0.001, 0.05, 0.5])
+def test_at_most_a_share_nu_of_the_training_rows_are_outliers(nu, route):
+    X, _ = make_data(OneClassSVM, 300)
+    assert (OneClassSVM(nu=nu, gamma=1, **route).fit_predict(X) == -1).mean() <= nu
+
+
 def test_classes_that_leave_no_margin_are_refused():
     with pytest.raises(InputError, match="Raise nu"):
         NuSVC(kernel="linear").fit([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1])
@@ -138,7 +151,7 @@ def test_rows_and_classes_of_no_weight_are_left_out():
 
 def test_constant_data():
     assert_array_equal(NuSVR().fit([[0], [1], [2]], [7, 7, 7]).predict([[5]]), [7])
-    assert OneClassSVM().fit([[3]]).predict([[9]]).tolist() == [-1]
+    assert OneClassSVM().fit([[3]]).predict([[3], [9]]).tolist() == [1, -1]
 
 
 @pytest.mark.parametrize("cls", CLASSES)

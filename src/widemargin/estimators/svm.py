@@ -16,7 +16,7 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
 from widemargin.estimators.base import CertifiedEstimator
-from widemargin.estimators.validation import MatrixLike
+from widemargin.estimators.validation import MatrixLike, SparseResult
 from widemargin.kernels.factory import AnyKernel, KernelFactory
 from widemargin.kernels.functions import MAX_DEGREE, Kernel, kernel_names
 from widemargin.kernels.precomputed import KernelCallable, check_gram_matrix
@@ -35,6 +35,7 @@ from widemargin.svm.solver import SmoSettings
 
 Formulate: TypeAlias = Callable[[Floats], formulations.Formulation]
 """Sets up the subproblems of validated training data, for given sample weights."""
+FittedMatrix: TypeAlias = "Matrix | SparseResult"
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 _MEAN_ROUNDING = 1e-14
@@ -54,11 +55,11 @@ class KernelSVM(CertifiedEstimator, ABC):
         return self.model_.support
 
     @property
-    def support_vectors_(self) -> Matrix:
+    def support_vectors_(self) -> FittedMatrix:
         return self._stored_like_X(self.model_.vectors)
 
     @property
-    def dual_coef_(self) -> Matrix:
+    def dual_coef_(self) -> FittedMatrix:
         return self._stored_like_X(self.model_.dual_coef)
 
     @property
@@ -66,7 +67,7 @@ class KernelSVM(CertifiedEstimator, ABC):
         return self.model_.intercept
 
     @property
-    def coef_(self) -> Matrix:
+    def coef_(self) -> FittedMatrix:
         if not self.model_.is_linear:
             raise AttributeError("coef_ is only available when using a linear kernel")
         return self._stored_like_X(read_only(self.model_.linear_model.coef))
@@ -186,7 +187,7 @@ class KernelSVM(CertifiedEstimator, ABC):
         with self._using_n_jobs(), self._using_device():
             return np.concatenate(list(map(function, self.model_.decision_batches(matrix))))
 
-    def _stored_like_X(self, values: Matrix) -> Matrix:
+    def _stored_like_X(self, values: Matrix) -> FittedMatrix:
         """Return a fitted matrix as scikit-learn does: sparse if the training rows were."""
         if isinstance(self.model_.vectors, np.ndarray) or callable(self.model_.kernel):
             return values

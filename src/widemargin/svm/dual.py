@@ -31,6 +31,7 @@ from widemargin.numerics.jit import inline, jit
 
 _SUM_ROUNDING = 1e-15  # the relative error that each term may add to a sum
 _NORM_ROUNDING = 1e-11  # ‖β‖₁ is at its limit if it is within this fraction of it
+_INLIER_MARGIN = 4  # times the most that rounding can change a decision value
 
 # The kinds of dual.
 C_SVM = 0
@@ -169,7 +170,11 @@ def _fill_derivatives(
 
 @jit
 def violation_and_intercept(dual: Dual, dual_coef: Floats, gradient: Floats) -> tuple[float, float]:
-    """Return the KKT violation, and LIBSVM's b: the mean over free rows, or else the midpoint."""
+    """Return the KKT violation, and LIBSVM's b: the mean over free rows, or else the midpoint.
+
+    In a one-class SVM the free rows are on the boundary, and their signs would be left to chance.
+    So its b is raised until they are all inside.
+    """
     lower, upper = dual.lower, dual.upper
     epsilon = tube_width(dual, dual_coef, gradient)
     max_up = -math.inf
@@ -185,7 +190,8 @@ def violation_and_intercept(dual: Dual, dual_coef: Floats, gradient: Floats) -> 
         free_sum += up if up == low else 0.0
         n_free += up == low
     violation = max(0.0, max_up - min_low)
-    return violation, free_sum / n_free if n_free else _midpoint(max_up, min_low)
+    intercept = free_sum / n_free if n_free else _midpoint(max_up, min_low)
+    return violation, max(intercept, max_up) if dual.kind == ONE_CLASS else intercept
 
 
 class DualityGap(NamedTuple):
@@ -215,6 +221,8 @@ def duality_gap(
     """
     y = dual.y
     violation, intercept = violation_and_intercept(dual, dual_coef, gradient)
+    if dual.kind == ONE_CLASS:
+        intercept += _INLIER_MARGIN * kernel_error * l1_norm(dual_coef)
     linear, squared_norm = objective_terms(dual, dual_coef, gradient)
     epsilon = tube_width(dual, dual_coef, gradient)
     loss = 0.0
