@@ -4,7 +4,6 @@ import inspect
 import re
 import signal
 import threading
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -15,7 +14,6 @@ from numba.core.compiler_lock import global_compiler_lock
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -57,6 +55,8 @@ def skip_unless_sparse(model):
 
 
 def declared_failures(estimator):
+    if isinstance(estimator, widemargin.NuSVC):
+        return {"check_class_weight_classifiers": "At most a share nu of a class is given up."}
     if is_convex(type(estimator)) or not hasattr(estimator, "partial_fit"):
         return {}
     names = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
@@ -69,8 +69,6 @@ def test_scikit_learn_contract(estimator, check):
         estimator = clone(estimator).set_params(tol=1e-13)
         if isinstance(estimator, widemargin.NuSVC):
             estimator.set_params(nu=0.3)  # these classes are too unequal for the default
-    if isinstance(estimator, widemargin.NuSVC) and "class_weight" in check.func.__name__:
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the check sets max_iter
     check(estimator)
 
 

@@ -44,6 +44,11 @@ def test_a_pipeline_predicts_the_same(noisy, estimator, n_classes):
         X, pipeline = (X > 0).astype(float), make_pipeline(estimator)
     else:
         pipeline = make_pipeline(StandardScaler(), estimator)
+    if isinstance(estimator, wm.OneClassSVM):
+        _, (labels, scores) = run(pipeline.fit(X), X)
+        assert_array_equal(labels, pipeline.predict(X)[:, None])
+        assert_allclose(scores, pipeline.decision_function(X)[:, None], atol=1e-9)
+        return
     if not is_classifier(estimator):
         _, (found,) = run(pipeline.fit(X, y), X)
         assert_allclose(found, pipeline.predict(X)[:, None], atol=1e-9)
@@ -60,7 +65,15 @@ def test_a_pipeline_predicts_the_same(noisy, estimator, n_classes):
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
-    "peer", [linear_model.LogisticRegression, linear_model.Perceptron, svm.LinearSVC, svm.SVR]
+    "peer",
+    [
+        linear_model.LogisticRegression,
+        linear_model.Perceptron,
+        svm.LinearSVC,
+        svm.SVR,
+        svm.NuSVR,
+        svm.OneClassSVM,
+    ],
 )
 def test_the_outputs_are_those_of_scikit_learn(noisy, peer, n_classes):
     X, y = noisy(classes=n_classes)
@@ -99,5 +112,7 @@ def test_what_cannot_be_converted_is_refused_by_name(noisy):
         run(wm.SVC(kernel="precomputed").fit(X @ X.T, y), X @ X.T)
     with pytest.raises(wm.InputError, match="multilabel LinearSVC"):
         run(wm.LinearSVC().fit(X, np.eye(3)[y]), X)
+    with pytest.raises(wm.InputError, match="probability=True"):
+        run(wm.NuSVC(probability=True).fit(X, y), X)
     with pytest.raises(wm.InputError, match="target_opset of 13"):
         run(wm.LinearSVC().fit(X, y), X, target_opset=12)

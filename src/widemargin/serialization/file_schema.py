@@ -656,7 +656,7 @@ class SvcState(Struct, frozen=True, tag="svc"):
     n_support: Int64s
     class_weight: Float64s
     n_iter: Indices
-    sigmoids: tuple[Float64s, Float64s] | None = None
+    sigmoids: tuple[Float64s, Float64s] | None
     """Platt's A and B for each pair of classes."""
 
 

@@ -562,6 +562,8 @@ def _estimator(node: object) -> Document:
     if "online_model" in state:
         fit = {key: state.pop(key) for key in ("online_model", "predictor", "n_iter")}
         state["fit"] = fit
+    if tag == "svc":
+        state["sigmoids"] = None
     return {
         "type": "estimator",
         "config": config,

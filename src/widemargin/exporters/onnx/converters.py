@@ -25,6 +25,7 @@ from widemargin.estimators.base import Estimator
 from widemargin.estimators.linear import LinearEstimator
 from widemargin.estimators.linear_svc import LinearSVC
 from widemargin.estimators.logistic import LogisticRegression
+from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.perceptron import MistakeDrivenClassifier
 from widemargin.estimators.sgd import BaseSGD, SGDClassifier
 from widemargin.estimators.svc import BaseSVC
@@ -45,16 +46,18 @@ _CLASSIFIER_OPTIONS = _LINEAR_SVC_OPTIONS | {
 
 
 def register() -> list[type[Estimator]]:
-    """Register each classifier and regressor that derives from the bases, and return them."""
+    """Register each concrete estimator that derives from the bases, and return them."""
     classes = [
         cls
         for cls in dict.fromkeys(cls for base in _BASES for cls in _subclasses(base))
-        if issubclass(cls, ClassifierMixin | RegressorMixin) and not isabstract(cls)
+        if issubclass(cls, ClassifierMixin | RegressorMixin | OneClassSVM) and not isabstract(cls)
     ]
     for cls in classes:
         keywords: dict[str, Any] = {}
         if issubclass(cls, LinearSVC):
             keywords = {"options": _LINEAR_SVC_OPTIONS, "parser": _parse_without_zipmap}
+        elif issubclass(cls, OneClassSVM):
+            keywords = {"parser": _parse_without_zipmap}
         elif issubclass(cls, ClassifierMixin):
             keywords = {"options": _CLASSIFIER_OPTIONS}
         alias = f"{cls.__module__}.{cls.__qualname__}".replace(".", "_")
@@ -73,8 +76,9 @@ def _parse_without_zipmap(
 ) -> list[Variable]:
     operator = scope.declare_local_operator(get_model_alias(type(estimator)), estimator)
     operator.inputs = inputs
+    scores_name = "scores" if isinstance(estimator, OneClassSVM) else "probabilities"
     operator.outputs.append(scope.declare_local_variable("label", Int64TensorType()))
-    operator.outputs.append(scope.declare_local_variable("probabilities", FloatTensorType()))
+    operator.outputs.append(scope.declare_local_variable(scores_name, FloatTensorType()))
     return list(operator.outputs)
 
 
@@ -88,6 +92,8 @@ def _set_output_types(operator: Operator) -> None:
         width = len(estimator.classes_)
         if isinstance(estimator, LinearSVC):
             width = estimator.model_.n_scores
+    elif isinstance(estimator, OneClassSVM):
+        operator.outputs[0].set_type(Int64TensorType([X.get_first_dimension(), 1]))
     tensor_type = DoubleTensorType if isinstance(X.type, DoubleTensorType) else FloatTensorType
     operator.outputs[-1].set_type(tensor_type([X.get_first_dimension(), width]))
 
@@ -120,6 +126,9 @@ def _convert(scope: Scope, operator: Operator, container: ModelComponentContaine
         is_raw = container.get_options(estimator, {"raw_scores": False})["raw_scores"]
         if hasattr(estimator, "predict_proba") and not is_raw:
             values = _probabilities(graph, estimator, values)
+    elif isinstance(estimator, OneClassSVM):
+        is_inlier = graph.cast(graph.op("Greater", values, 0.0), np.int64)
+        graph.name(graph.op("Gather", np.array([-1, 1]), is_inlier), operator.outputs[0].full_name)
     output = operator.outputs[-1]
     dtype = np.float64 if isinstance(output.type, DoubleTensorType) else np.float32
     graph.name(graph.cast(values, dtype), output.full_name)
