@@ -17,9 +17,16 @@ if TYPE_CHECKING:
     from widemargin.estimators.k_neighbors import KNeighborsClassifier as KNeighborsClassifier
     from widemargin.estimators.k_neighbors import KNeighborsRegressor as KNeighborsRegressor
     from widemargin.estimators.kernel_regressor import KernelRegressor as KernelRegressor
+    from widemargin.estimators.lasso import ElasticNet as ElasticNet
+    from widemargin.estimators.lasso import Lasso as Lasso
+    from widemargin.estimators.lasso_cv import LassoCV as LassoCV
+    from widemargin.estimators.least_squares import LinearRegression as LinearRegression
+    from widemargin.estimators.least_squares import Ridge as Ridge
     from widemargin.estimators.linear_regressor import LinearRegressor as LinearRegressor
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
+    from widemargin.estimators.linear_svr import LinearSVR as LinearSVR
     from widemargin.estimators.logistic import LogisticRegression as LogisticRegression
+    from widemargin.estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
     from widemargin.estimators.neighbors import NearestNeighbors as NearestNeighbors
     from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
     from widemargin.estimators.path import regularisation_path as regularisation_path
@@ -49,13 +56,19 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "AdaBoostClassifier": "estimators.adaboost",
+    "ElasticNet": "estimators.lasso",
     "InputError": "core.exceptions",
     "KNeighborsClassifier": "estimators.k_neighbors",
     "KNeighborsRegressor": "estimators.k_neighbors",
     "KernelRegressor": "estimators.kernel_regressor",
+    "Lasso": "estimators.lasso",
+    "LassoCV": "estimators.lasso_cv",
+    "LinearRegression": "estimators.least_squares",
     "LinearRegressor": "estimators.linear_regressor",
     "LinearSVC": "estimators.linear_svc",
+    "LinearSVR": "estimators.linear_svr",
     "LogisticRegression": "estimators.logistic",
+    "LogisticRegressionCV": "estimators.logistic_cv",
     "ModelFileError": "core.exceptions",
     "NearestNeighbors": "estimators.neighbors",
     "NotSeparableError": "core.exceptions",
@@ -64,6 +77,7 @@ _HOMES = {
     "OneClassSVM": "estimators.one_class",
     "Perceptron": "estimators.perceptron",
     "PolarFeatures": "estimators.preprocessing",
+    "Ridge": "estimators.least_squares",
     "SGDClassifier": "estimators.sgd",
     "SGDRegressor": "estimators.sgd",
     "SVC": "estimators.svc",

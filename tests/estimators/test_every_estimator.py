@@ -19,6 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin
 from widemargin import InputError
+from widemargin.estimators.linear import LinearEstimator
 
 EXPORTS = [getattr(widemargin, name) for name in widemargin.__all__]
 ALL_ESTIMATORS = [cls for cls in EXPORTS if hasattr(cls, "fit")]
@@ -33,7 +34,7 @@ BY_ROW_ORDER = "The fit depends on the order of the rows, so a weight is not the
 
 
 def is_convex(cls):
-    return bool(cls().get_params().keys() & {"C", "nu"})
+    return bool(cls().get_params().keys() & {"C", "nu"}) or issubclass(cls, LinearEstimator)
 
 
 @pytest.fixture(params=ESTIMATORS)
@@ -100,6 +101,8 @@ def test_sample_weights_equal_repeated_rows(cls, noisy, tight, class_weight):
     weighted = cls(**tight(cls))
     if "class_weight" in weighted.get_params():
         weighted.set_params(class_weight=class_weight)
+    if "cv" in weighted.get_params():
+        pytest.skip("repeated rows make other folds")
     weights = np.arange(len(y)) % 4
     repeated = clone(weighted).fit(X.repeat(weights, 0), y.repeat(weights))
     assert_allclose(outputs(weighted.fit(X, y, weights), X), outputs(repeated, X), atol=1e-4)
@@ -203,6 +206,8 @@ def test_ctrl_c_ends_a_long_fit_and_its_threads(make, n_classes):
     model = make()
     earlier_threads = set(threading.enumerate())
     endless = {"C": 1e4} if is_convex(type(model)) else {"tol": None, "max_iter": 10**9}
+    if isinstance(model, LinearEstimator) and "C" not in model.get_params():
+        endless = {"alpha": 1e-6, "tol": 1e-300}
     endless |= {"max_units": 10**6, "n_estimators": 10**9}
     model.set_params(**{name: endless[name] for name in endless.keys() & model.get_params()})
     caught = threading.Event()

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
-from sklearn.base import is_regressor
+from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 
 from widemargin.core.exceptions import InputError
@@ -40,7 +40,7 @@ class EstimatorWithCoefficients(CertifiedEstimator):
         coef = self._linear_model.coef
         if self._is_sparsified:
             return validation.as_sparse_result(coef)
-        return coef[0] if len(coef) == 1 and is_regressor(self) else coef
+        return coef[0] if self._has_vector_coef() else coef
 
     @coef_.setter
     def coef_(self, value: MatrixLike) -> None:
@@ -75,6 +75,10 @@ class EstimatorWithCoefficients(CertifiedEstimator):
         validation.check_fitted(self)
         self._is_sparsified = False
         return self
+
+    def _has_vector_coef(self) -> bool:
+        """Return whether ``coef_`` has one dimension, as for a regressor with one target."""
+        return self._linear_model.n_scores == 1 and isinstance(self, RegressorMixin)
 
     def _shaped_intercept(self, intercept: Floats) -> Floats | float:
         """Return the intercepts, of shape (n_outputs,), as ``intercept_`` gives them."""

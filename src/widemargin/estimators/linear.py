@@ -50,6 +50,12 @@ _FIRST_SOLVER_BY_DUAL: dict[object, Solver | None] = {
 _L1_RATIO_BY_PENALTY = {"l2": 0.0, "l1": 1.0}
 
 
+def first_solver(dual: object) -> Solver | None:
+    """Return the solver with which the parameter ``dual`` asks to start."""
+    given = parameters.unless_deprecated(dual, "auto")
+    return _FIRST_SOLVER_BY_DUAL[parameters.one_of("dual", given, _FIRST_SOLVER_BY_DUAL)]
+
+
 class LinearEstimator(EstimatorWithCoefficients, ABC):
     """An estimator that minimises a regularised risk, and stops on the duality gap."""
 
@@ -131,6 +137,16 @@ class LinearEstimator(EstimatorWithCoefficients, ABC):
     def _first_solver(self) -> Solver | None:
         """Return the solver with which ``solver="auto"`` must start, if the user chose one."""
         return None
+
+    def _check_dual_and_scaling(self) -> None:
+        """Check the two parameters that come from LIBLINEAR, for an estimator that has them."""
+        if self._solver() not in ("auto", self._first_solver()):
+            reason = f"solver={self.solver!r} already decides."
+            dual = parameters.unless_deprecated(self.dual, "auto")
+            parameters.one_of("dual", dual, ["auto"], reason)
+        # The intercept is not penalised, so its optimum is the same at any scaling.
+        scaling = parameters.unless_deprecated(self.intercept_scaling, 1)
+        parameters.positive("intercept_scaling", scaling)
 
     def _solver_settings(self) -> SolverSettings:
         return SolverSettings(
@@ -243,12 +259,7 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
     def check_params(self) -> None:
         """Raise InputError, naming the parameter, if one is invalid."""
         super().check_params()
-        if self._solver() not in ("auto", self._first_solver()):
-            reason = f"solver={self.solver!r} already decides."
-            parameters.one_of("dual", self._dual(), ["auto"], reason)
-        # The intercept is not penalised, so its optimum is the same at any scaling.
-        scaling = parameters.unless_deprecated(self.intercept_scaling, 1)
-        parameters.positive("intercept_scaling", scaling)
+        self._check_dual_and_scaling()
 
     def check_sharded(self) -> None:
         """Raise InputError, naming the parameter, if one rules out fitting over blocks of rows."""
@@ -318,11 +329,8 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
         super()._adopt(model)
         self.__dict__.setdefault("multilabel_", False)
 
-    def _dual(self) -> object:
-        return parameters.unless_deprecated(self.dual, "auto")
-
     def _first_solver(self) -> Solver | None:
-        return _FIRST_SOLVER_BY_DUAL[parameters.one_of("dual", self._dual(), _FIRST_SOLVER_BY_DUAL)]
+        return first_solver(self.dual)
 
     def _warn_if_overruled(self) -> None:
         if message := self._overruled():

@@ -1,26 +1,20 @@
 """Linear regression under the squared or the absolute error."""
 
-from typing import Self
-
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 
-from widemargin.core.types import Floats
 from widemargin.estimators import parameters, validation
-from widemargin.estimators.base import warn_unless_converged
-from widemargin.estimators.linear import LinearEstimator
+from widemargin.estimators.regressor import BaseLinearRegressor
 from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.fit import Objective
-from widemargin.linear.outputs import for_regression
 from widemargin.numerics import losses
 
 
-class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
+class LinearRegressor(BaseLinearRegressor):
     """Ridge, lasso, elastic-net or median regression that stops on the duality gap.
 
     Minimises C·Σ sᵢ·loss(yᵢ, w·xᵢ + b) + r·‖w‖₁ + (1 − r)·½‖w‖², where sᵢ is the sample weight.
-    The intercept b is not penalised.
+    The intercept b is not penalised. X may be a Dask array.
 
     Parameters
     ----------
@@ -108,42 +102,6 @@ class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.verbose = verbose
 
-    @property
-    def n_iter_(self) -> int:
-        return len(self.history_)
-
-    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
-            The training rows.
-        y : array-like of shape (n_samples,)
-            The regression targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row. A weight of 3 is the same as three copies of the row.
-
-        Returns
-        -------
-        self
-        """
-        self.check_params()
-        if validation.is_dask(X):
-            self._store_dask_fit(self._dask_fitter().fit_regression(X, y, sample_weight))
-        else:
-            matrix, targets = validation.check_regression(self, X, y)
-            weights = validation.check_nonzero_weights(sample_weight, len(targets))
-            outputs = for_regression(targets, weights)
-            self._fit_in_memory(matrix, lambda fitter, rows: fitter.fit_one_vs_rest(rows, outputs))
-        warn_unless_converged(self)
-        return self
-
-    @validation.lazy_on_dask
-    def predict(self, X: MatrixLike) -> Floats:
-        """Return the predicted target of each row."""
-        return validation.predict_scores(self, X)[:, 0]
-
     def objective(self) -> Objective:
         """Return the objective that the parameters describe, or raise InputError."""
         loss = parameters.one_of("loss", self.loss, losses.REGRESSION_LOSSES)
@@ -154,8 +112,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
             parameters.fraction("l1_ratio", self.l1_ratio),
         )
 
-    def check_state(self) -> None:
-        """Raise ValueError if the attributes that were loaded from a file disagree."""
-        super().check_state()
-        if self.model_.coef.shape != (1, self.n_features_in_):
-            raise ValueError("the model does not match the features")
+    def _fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        if validation.is_dask(X):
+            self._store_dask_fit(self._dask_fitter().fit_regression(X, y, sample_weight))
+        else:
+            super()._fit(X, y, sample_weight)

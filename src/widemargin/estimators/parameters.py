@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 
 from widemargin.core.driver import Limits
 from widemargin.core.exceptions import InputError
+from widemargin.core.types import Floats
 from widemargin.numerics.device import Device
 from widemargin.numerics.overflow import MAX_MAGNITUDE
 
@@ -75,6 +76,14 @@ def scale(name: str, value: object, *, infinite: bool = False, zero: bool = Fals
             f"Keep it between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g}."
         )
     return number
+
+
+def scales(name: str, values: object, *, zero: bool = False) -> Floats:
+    """Return one or more factors, each as `scale` does."""
+    items = np.asarray(values, object).ravel().tolist()
+    if not items:
+        raise InputError(f"{name} is empty. Give one value or more.")
+    return np.array([scale(f"each of {name}", item, zero=zero) for item in items])
 
 
 def finite(name: str, value: object) -> float:

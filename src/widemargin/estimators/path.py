@@ -88,7 +88,7 @@ def regularisation_path(
 
     Parameters
     ----------
-    estimator : LinearSVC, LogisticRegression or LinearRegressor
+    estimator : LinearSVC, LinearSVR, LogisticRegression or LinearRegressor
         Supplies every parameter but C. It is not changed.
     X : array-like or sparse matrix of shape (n_samples, n_features)
         The training rows.
@@ -117,9 +117,10 @@ def regularisation_path(
     >>> int(path.n_nonzero[0]), path.best_C
     (0, 0.1)
     """
-    if not isinstance(estimator, LinearEstimator):
+    if not (isinstance(estimator, LinearEstimator) and "C" in estimator.get_params()):
         raise InputError(
-            f"A path needs LinearSVC, LogisticRegression or LinearRegressor, not {estimator!r}."
+            "A path needs LinearSVC, LinearSVR, LogisticRegression or LinearRegressor, "
+            f"not {estimator!r}."
         )
     matrix: Matrix = check_array(X, **validation.CHECK_ARRAY_OPTIONS)
     targets = _as_dense(y)
@@ -178,17 +179,15 @@ def _C_grid(Cs: int | Sequence[float], X: Matrix) -> Floats:
     if isinstance(Cs, Integral):
         n_Cs = parameters.integer("Cs", Cs)
         return smallest_C(mean_squared_norm(X)) * np.geomspace(1, _C_RANGE, n_Cs)
-    values = np.ravel(Cs).tolist()
-    if not values:
-        raise InputError("Cs is empty. Give some values of C, or how many to try.")
-    return np.sort([parameters.scale("each of Cs", C) for C in values])
+    return np.sort(parameters.scales("Cs", Cs))
 
 
 def _row_errors(fitted: LinearEstimator, scores: Floats, y: NDArray[Any]) -> Floats:
     """Return each row's error. For several labels, it is the fraction of them that are wrong."""
     if not isinstance(fitted, LinearClassifier):
-        power = 1 if fitted.objective().loss == ABSOLUTE_ERROR else 2
-        return np.asarray(np.abs(scores[:, 0] - y.ravel()) ** power)
+        objective = fitted.objective()
+        errors = np.maximum(np.abs(scores[:, 0] - y.ravel()) - objective.epsilon, 0)
+        return np.asarray(errors ** (1 if objective.loss == ABSOLUTE_ERROR else 2))
     if fitted.multilabel_:
         return np.asarray(((scores > 0) != y).mean(axis=1))
     return np.asarray(fitted.classes_[decide(scores)] != y.ravel(), np.float64)

@@ -99,10 +99,17 @@ def check_labels(labels: NDArray[Any]) -> NDArray[Any]:
 
 
 def check_regression(
-    estimator: Estimator, X: MatrixLike, y: ArrayLike, *, reset: bool = True
+    estimator: Estimator,
+    X: MatrixLike,
+    y: ArrayLike,
+    *,
+    reset: bool = True,
+    multi_output: bool = False,
 ) -> tuple[Matrix, Floats]:
     """Return the training matrix and regression targets. ``reset`` is as in `check_labelled`."""
-    matrix, targets = _check_X_y(estimator, X, y, reset=reset, y_numeric=True)
+    matrix, targets = _check_X_y(estimator, X, y, reset, y_numeric=True, multi_output=multi_output)
+    if isinstance(targets, sparray | spmatrix):
+        raise InputError("y is sparse, and regression needs dense targets. Use y.toarray().")
     return matrix, check_targets(targets)
 
 
@@ -127,7 +134,7 @@ def check_targets(y: NDArray[Any]) -> Floats:
 
 
 def _check_X_y(
-    estimator: Estimator, X: MatrixLike, y: ArrayLike, *, reset: bool, y_numeric: bool = False
+    estimator: Estimator, X: MatrixLike, y: ArrayLike, reset: bool, **y_options: bool
 ) -> tuple[Matrix, NDArray[Any]]:
     """Do what `validate_data` does, but skip it for arrays that it would not change."""
     if (
@@ -140,7 +147,7 @@ def _check_X_y(
         estimator.n_features_in_ = X.shape[1]
         return X, np.ascontiguousarray(y)
     matrix, targets = validate_data(
-        estimator, X, y, reset=reset, y_numeric=y_numeric, **CHECK_ARRAY_OPTIONS
+        estimator, X, y, reset=reset, **y_options, **CHECK_ARRAY_OPTIONS
     )
     return matrix, targets
 

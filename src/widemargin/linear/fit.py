@@ -1,7 +1,7 @@
 """Fit a linear model in memory: one problem for each output, or one multinomial problem."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import cast
@@ -23,7 +23,7 @@ from widemargin.linear.outputs import OutputTargets
 from widemargin.linear.penalty import Penalty
 from widemargin.linear.problem import LossTerms, PrimalDual, Problem
 from widemargin.linear.row_space import RowSpace, is_worthwhile
-from widemargin.linear.solver_selection import SolverSettings, SolverState, run_solvers
+from widemargin.linear.solver_selection import Method, SolverSettings, SolverState, run_solvers
 from widemargin.numerics import losses
 from widemargin.numerics.matvec import pass_cost
 from widemargin.numerics.memory import require
@@ -85,6 +85,32 @@ class LinearFit:
     warm_starts: Mapping[int, PrimalDual] = field(default_factory=dict)
     """Each problem's solution, from which a later fit can start, if the fitter was to keep them."""
 
+    def scaled(self, factor: float) -> "LinearFit":
+        """Return the same fit, reported for its objective times a constant."""
+        certificate = replace(
+            self.certificate,
+            objective=factor * self.certificate.objective,
+            lower_bound=factor * self.certificate.lower_bound,
+        )
+        history = [
+            record | {name: factor * float(record[name]) for name in ("objective", "lower_bound")}
+            for record in self.history
+        ]
+        return LinearFit(self.model, certificate, history, self.warm_starts)
+
+
+def join_fits(fits: Sequence[LinearFit]) -> LinearFit:
+    """Return one fit with the outputs of several. Its history is theirs, one after another."""
+    objective = sum(fit.certificate.objective for fit in fits)
+    lower_bound = sum(fit.certificate.lower_bound for fit in fits)
+    worst = min((fit.certificate for fit in fits), key=lambda certificate: certificate.converged)
+    gap = relative_gap(objective, lower_bound)
+    return LinearFit(
+        LinearModel.stack([fit.model for fit in fits]),
+        replace(worst, objective=objective, lower_bound=lower_bound, gap=gap),
+        [record for fit in fits for record in fit.history],
+    )
+
 
 @dataclass(frozen=True)
 class LinearFitter:
@@ -98,12 +124,17 @@ class LinearFitter:
     """Those of an earlier fit, or empty. With None, the fit does not keep its multipliers."""
 
     def fit_one_vs_rest(
-        self, rows: Rows, outputs: OutputTargets, scales: NDArray[np.float32] | None = None
+        self,
+        rows: Rows,
+        outputs: OutputTargets,
+        scales: NDArray[np.float32] | None = None,
+        method: Method | None = None,
     ) -> LinearFit:
         """Fit each output independently. The certificate sums over them.
 
         With ``scales``, output k is fitted to sparse rows times ``scales[k]``, and the certificate
         is that of those problems. The coefficients that are returned apply to the unscaled rows.
+        A ``method`` takes the place of the solvers that the settings would select.
         """
         check_model_size(outputs.n_outputs, rows.n_features)
         to_fit = outputs.to_fit
@@ -116,8 +147,8 @@ class LinearFitter:
 
         # Threads share the products of a single problem, or else take a problem each.
         pool = self.pool if len(to_fit) == 1 else self.pool.serial()
-        space = self._row_space(rows, len(to_fit))
-        runs = (self._run(partial(make_problem, k), k, space, pool) for k in to_fit)
+        method = method or self._select_method(rows, len(to_fit))
+        runs = (self._run(partial(make_problem, k), k, method, pool) for k in to_fit)
         if self.limits.max_iter is None and self.limits.max_time is None:
             problem_size = rows.n_samples + rows.n_features
             max_concurrent = max(self.pool.workers, _MAX_CONCURRENT_SIZE // problem_size)
@@ -151,8 +182,8 @@ class LinearFitter:
         terms = objective.terms(codes.astype(np.float64), sample_weight)
         l1, l2 = objective.penalty
         problem = MultinomialProblem(rows, terms, objective.fit_intercept, l1, l2, n_classes)
-        space = self._row_space(rows, n_classes)
-        run = self._run(lambda: problem, _MULTINOMIAL_KEY, space, self.pool)
+        method = self._select_method(rows, n_classes)
+        run = self._run(lambda: problem, _MULTINOMIAL_KEY, method, self.pool)
         (solution,), certificate, history = self._drive([run], 1, 1, self.pool)
 
         coef = np.zeros((classes.count, rows.n_features))
@@ -165,28 +196,27 @@ class LinearFitter:
         warm_starts = {} if self.warm_starts is None else {_MULTINOMIAL_KEY: solution}
         return LinearFit(LinearModel(coef, intercept), certificate, history, warm_starts)
 
-    def _row_space(self, rows: Rows, n_outputs: int) -> RowSpace | None:
-        """Return the span of the rows, if the problems are best solved in it."""
+    def _select_method(self, rows: Rows, n_outputs: int) -> Method:
+        """Return what solves the problems: in the span of the rows, if that is best."""
         objective = self.objective
         if objective.l1_ratio or math.isinf(objective.C) or self.settings.solver != "auto":
-            return None
+            return run_solvers
         if not is_worthwhile(rows, objective.loss, n_outputs):
-            return None
+            return run_solvers
         space = RowSpace(rows, objective.fit_intercept, self.pool)
-        return space if space.rank else None
+        return space.run_solvers if space.rank else run_solvers
 
     def _run(
         self,
         make_problem: Callable[[], Problem],
         key: int,
-        space: RowSpace | None,
+        method: Method,
         pool: ThreadPool,
     ) -> Iterator[SolverState]:
         """Solve a problem, which is made only at the first step, on the thread that takes it."""
         problem = make_problem()
         warm_start = self.warm_starts.get(key) if self.warm_starts else None
-        run = space.run_solvers if space else run_solvers
-        yield from run(problem, _starting_point(problem, warm_start), self.settings, pool)
+        yield from method(problem, _starting_point(problem, warm_start), self.settings, pool)
 
     def _drive(
         self,

@@ -1,6 +1,8 @@
 """The fitted linear model. It predicts with NumPy alone, so that scoring never loads Numba."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +30,12 @@ class LinearModel:
             raise ValueError("a linear model needs one intercept for each row of coefficients")
         if not (np.isfinite(self.coef).all() and np.isfinite(self.intercept).all()):
             raise ValueError("a linear model's coefficients must be finite")
+
+    @classmethod
+    def stack(cls, models: Sequence["LinearModel"]) -> Self:
+        """Return a model with the outputs of all the given ones."""
+        coef = np.vstack([model.coef for model in models])
+        return cls(coef, np.concatenate([model.intercept for model in models]))
 
     @property
     def n_features(self) -> int:

@@ -59,5 +59,6 @@ def for_multilabel(
 
 
 def for_regression(targets: Floats, sample_weight: Floats) -> OutputTargets:
-    """Return a single output."""
-    return OutputTargets(1, lambda _: (targets, sample_weight))
+    """Return a single output, or one for each column of the targets."""
+    columns = targets.reshape(len(targets), -1).T
+    return OutputTargets(len(columns), lambda k: (np.ascontiguousarray(columns[k]), sample_weight))

@@ -15,7 +15,7 @@ from scipy.linalg.lapack import dpstrf
 
 from widemargin.core.types import Floats
 from widemargin.linear.problem import PrimalDual, Problem
-from widemargin.linear.solver_selection import SolverSettings, SolverState, run_solvers
+from widemargin.linear.solver_selection import Method, SolverSettings, SolverState, run_solvers
 from widemargin.numerics.gram import BLOCK_SPEEDUP
 from widemargin.numerics.losses import LOG_LOSS
 from widemargin.numerics.matvec import WeightedRows, parallel_sum
@@ -56,12 +56,20 @@ class RowSpace:
         self.coordinates = as_rows(factor[np.argsort(pivots)], pool)
 
     def run_solvers(
-        self, problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
+        self,
+        problem: Problem,
+        start: PrimalDual,
+        settings: SolverSettings,
+        pool: ThreadPool,
+        method: Method = run_solvers,
     ) -> Iterator[SolverState]:
-        """Do as `run_solvers` does. A step is as many there as pay for the passes over X."""
+        """Do as `run_solvers` does. ``method`` solves the problem in the span.
+
+        A step is as many there as pay for the passes over X.
+        """
         reduced = replace(problem, rows=self.coordinates)
-        states = run_solvers(reduced, self._project(problem, start, pool), settings, pool)
-        steps_per_pass = problem.rows.n_features // problem.rows.n_samples
+        states = method(reduced, self._project(problem, start, pool), settings, pool)
+        steps_per_pass = max(1, problem.rows.n_features // problem.rows.n_samples)
         for n_steps, state in enumerate(states, 1):
             if state.stop_reason or n_steps % steps_per_pass == 0:
                 best = problem.assess(self._lift(problem, state.best.point, pool), pool).iterate

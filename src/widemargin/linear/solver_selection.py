@@ -9,7 +9,7 @@ patience. Patience is counted in steps, not seconds, so that a fit is reproducib
 import math
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -88,6 +88,12 @@ class SolverState:
     stop_reason: StopReason | None = None
 
 
+Method: TypeAlias = Callable[
+    [Problem, PrimalDual, SolverSettings, ThreadPool], Iterator[SolverState]
+]
+"""`run_solvers`, or a function that does as it does."""
+
+
 @dataclass
 class _Candidate:
     """A solver in the queue."""
@@ -115,7 +121,7 @@ def run_solvers(
         slow_steps = 0
         for iterate in candidate.iterates:
             pool.raise_if_cancelled()
-            best = _combine_best(best, iterate)
+            best = combine_best(best, iterate)
             if best.gap <= settings.tol:
                 yield SolverState(best, solver, "converged")
                 return
@@ -269,7 +275,7 @@ def _start_solver(
             return gradient.solve(problem, start, pool)
 
 
-def _combine_best(old: Iterate, new: Iterate) -> Iterate:
+def combine_best(old: Iterate, new: Iterate) -> Iterate:
     """Return the better primal point with the better dual point. Each bound holds on its own."""
     primal = new if new.objective <= old.objective else old
     dual = new if new.lower_bound >= old.lower_bound else old

@@ -9,8 +9,7 @@ from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import CertifiedEstimator, Estimator
 from widemargin.estimators.k_neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.kernel_regressor import KernelRegressor
-from widemargin.estimators.linear import LinearClassifier
-from widemargin.estimators.linear_regressor import LinearRegressor
+from widemargin.estimators.linear import LinearEstimator
 from widemargin.estimators.neighbors import NearestNeighbors
 from widemargin.estimators.online import OnlineClassifier, OnlineEstimator
 from widemargin.estimators.perceptron import MistakeDrivenClassifier
@@ -23,6 +22,7 @@ from widemargin.serialization import file_schema as fs
 from widemargin.serialization import predictors, preprocessors
 from widemargin.serialization.container import check_fields, unsupported
 from widemargin.serialization.diagnostics import dump_certificate, load_certificate
+from widemargin.serialization.linear_estimators import dump_linear_state, restore_linear_state
 from widemargin.serialization.online_model import dump_online_model, load_online_model
 from widemargin.svm.probability import Sigmoids
 
@@ -94,14 +94,8 @@ def _load_config(saved: fs.EstimatorConfig) -> Estimator:
 
 def _dump_state(estimator: Estimator) -> fs.EstimatorState:
     match estimator:
-        case LinearClassifier():
-            return fs.LinearClassifierState(
-                predictor=predictors.dump_linear(estimator.model_),
-                classes=estimator.classes_,
-                multilabel=estimator.multilabel_,
-            )
-        case LinearRegressor():
-            return fs.LinearRegressorState(predictors.dump_linear(estimator.model_))
+        case LinearEstimator():
+            return dump_linear_state(estimator)
         case BaseSVC():
             return fs.SvcState(
                 predictor=predictors.dump_kernel_svm(estimator.model_),
@@ -157,13 +151,9 @@ def _dump_state(estimator: Estimator) -> fs.EstimatorState:
 
 
 def _restore_state(estimator: Estimator, state: fs.EstimatorState) -> None:
+    if isinstance(estimator, LinearEstimator) and restore_linear_state(estimator, state):
+        return
     match state:
-        case fs.LinearClassifierState() if isinstance(estimator, LinearClassifier):
-            estimator.model_ = predictors.load_linear(state.predictor)
-            estimator.classes_ = state.classes
-            estimator.multilabel_ = state.multilabel
-        case fs.LinearRegressorState() if isinstance(estimator, LinearRegressor):
-            estimator.model_ = predictors.load_linear(state.predictor)
         case fs.SvcState() if isinstance(estimator, BaseSVC):
             estimator.model_ = predictors.load_kernel_svm(state.predictor)
             estimator.classes_ = state.classes

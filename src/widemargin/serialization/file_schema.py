@@ -648,6 +648,31 @@ class LinearClassifierState(Struct, frozen=True, tag="linear_classifier"):
 
 class LinearRegressorState(Struct, frozen=True, tag="linear_regressor"):
     predictor: LinearPredictor
+    y_ndim: Literal[1, 2] = 1
+
+
+class LeastSquaresState(Struct, frozen=True, tag="least_squares"):
+    fit: LinearRegressorState
+    rank: int | None
+    singular: Float64s | None
+
+
+class LassoCvState(Struct, frozen=True, tag="lasso_cv"):
+    fit: LinearRegressorState
+    alpha: float
+    alphas: Float64s
+    mse_path: Float64s
+
+
+class LogisticCvState(Struct, frozen=True, tag="logistic_cv"):
+    fit: LinearClassifierState
+    Cs: Float64s
+    l1_ratios: Float64s
+    scores: Float64s
+    coefs: Float64s
+    n_iter: Int64s
+    C: float
+    l1_ratio: float
 
 
 class SvcState(Struct, frozen=True, tag="svc"):
@@ -731,6 +756,9 @@ class PolarFeaturesState(Struct, frozen=True, tag="polar_features"):
 EstimatorState: TypeAlias = (
     LinearClassifierState
     | LinearRegressorState
+    | LeastSquaresState
+    | LassoCvState
+    | LogisticCvState
     | SvcState
     | SvrState
     | OnlineClassifierState

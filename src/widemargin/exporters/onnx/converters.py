@@ -20,6 +20,7 @@ from skl2onnx.common.utils_classifier import get_label_classes
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+import widemargin
 from widemargin.core.exceptions import InputError
 from widemargin.estimators.base import Estimator
 from widemargin.estimators.linear import LinearEstimator
@@ -47,6 +48,8 @@ _CLASSIFIER_OPTIONS = _LINEAR_SVC_OPTIONS | {
 
 def register() -> list[type[Estimator]]:
     """Register each concrete estimator that derives from the bases, and return them."""
+    for name in widemargin.__all__:  # a class is among the subclasses only once it is imported
+        getattr(widemargin, name)
     classes = [
         cls
         for cls in dict.fromkeys(cls for base in _BASES for cls in _subclasses(base))
@@ -86,12 +89,11 @@ def _set_output_types(operator: Operator) -> None:
     estimator = operator.raw_operator
     _check(estimator)
     (X,) = operator.inputs
-    width = 1
+    width = estimator.model_.n_scores
     if isinstance(estimator, ClassifierMixin):
         calculate_linear_classifier_output_shapes(operator)
-        width = len(estimator.classes_)
-        if isinstance(estimator, LinearSVC):
-            width = estimator.model_.n_scores
+        if not isinstance(estimator, LinearSVC):
+            width = len(estimator.classes_)
     elif isinstance(estimator, OneClassSVM):
         operator.outputs[0].set_type(Int64TensorType([X.get_first_dimension(), 1]))
     tensor_type = DoubleTensorType if isinstance(X.type, DoubleTensorType) else FloatTensorType

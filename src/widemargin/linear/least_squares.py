@@ -1,0 +1,174 @@
+"""The direct solver of least squares and ridge regression: one factorisation for all the targets.
+
+The squared error has a constant Hessian, so one Newton step solves it, and a few more remove its
+rounding errors. With no penalty the Hessian may be singular. A pivoted Cholesky factorisation of
+its correlations then finds the columns that depend on others, and each step is the one of least
+norm. That squares the condition number, so if the certificate is not met, a pivoted QR
+factorisation of a dense X takes its place (the corrected semi-normal equations; Björck, 1987).
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_solve, eigvalsh, qr, solve_triangular
+from scipy.linalg.lapack import dpstrf
+
+from widemargin.core.types import Floats, Integers
+from widemargin.linear.hessian import MAX_CHOLESKY_FEATURES, CholeskySystem, NewtonSystem
+from widemargin.linear.problem import PrimalDual, Problem
+from widemargin.linear.row_space import RowSpace
+from widemargin.linear.solver_selection import (
+    SolverSettings,
+    SolverState,
+    combine_best,
+    run_solvers,
+    uses_cholesky,
+)
+from widemargin.numerics.columns import as_matrix
+from widemargin.numerics.matvec import WeightedRows
+from widemargin.numerics.rows import Dense
+from widemargin.numerics.threads import ThreadPool
+
+_MAX_STEPS = 4  # with one factorisation
+
+# A column depends on the others if they leave less than this of its standard deviation.
+_GRAM_RANK_TOL = 1e-6
+_QR_RANK_TOL = 1e-10
+_ROUNDING_TOL = 1e-12
+
+
+def direct_solver(problem: Problem, pool: ThreadPool) -> "DirectSolver | None":
+    """Return the solver of this problem for any targets, or None if X is too large to factorise."""
+    rows = problem.rows
+    if not isinstance(rows, Dense):
+        return DirectSolver(problem, None, pool) if uses_cholesky(problem) else None
+    if min(rows.n_samples, rows.n_features) > MAX_CHOLESKY_FEATURES:
+        return None
+    if rows.n_features <= min(1.5 * rows.n_samples, MAX_CHOLESKY_FEATURES):
+        return DirectSolver(problem, None, pool)
+    space = RowSpace(rows, problem.fit_intercept, pool)
+    if not space.rank:
+        return None
+    return DirectSolver(replace(problem, rows=space.coordinates), space, pool)
+
+
+class DirectSolver:
+    """A factorised Hessian, which serves each problem that has the same rows and costs."""
+
+    def __init__(self, problem: Problem, space: RowSpace | None, pool: ThreadPool) -> None:
+        self._problem = problem
+        self._space = space
+        self._curvatures = 2 * problem.terms.costs
+        rows = WeightedRows(problem.rows, self._curvatures, pool)
+        self._system: NewtonSystem = (
+            CholeskySystem(rows, problem.fit_intercept)
+            if problem.is_penalised
+            else _LeastNormSystem(rows, problem)
+        )
+
+    def singular_values(self) -> Floats:
+        """Return those that are not zero, of the centred and weighted X. It needs no penalty."""
+        system = vars(self).get("_precise_system", self._system)
+        assert isinstance(system, _LeastNormSystem)
+        return np.asarray(np.sqrt(system.eigenvalues() / 2))
+
+    def run_solvers(
+        self, problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
+    ) -> Iterator[SolverState]:
+        """Do as `run_solvers` does."""
+        if self._space:
+            return self._space.run_solvers(problem, start, settings, pool, self._run)
+        return self._run(problem, start, settings, pool)
+
+    def _run(
+        self, problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
+    ) -> Iterator[SolverState]:
+        """Take Newton steps from zero coefficients. Should they fail, the other solvers go on."""
+        best = None
+        for system in self._systems():
+            coef = np.zeros(problem.rows.n_features)
+            intercept = start.intercept
+            scores = np.full(problem.rows.n_samples, intercept)
+            for _ in range(_MAX_STEPS):
+                multipliers = self._curvatures * (problem.terms.targets - scores)
+                neg_gradient = problem.Xt_dot(multipliers, pool) - problem.l2 * coef
+                coef_step, intercept_step = system.solve(neg_gradient, float(multipliers.sum()))
+                coef = coef + coef_step
+                intercept += intercept_step
+                multipliers -= self._curvatures * problem.scores(coef_step, intercept_step, pool)
+                iterate, scores, _ = problem.assess(PrimalDual(coef, intercept, multipliers), pool)
+                best = combine_best(best or iterate, iterate)
+                if best.gap <= settings.tol:
+                    yield SolverState(best, "newton", "converged")
+                    return
+                yield SolverState(best, "newton")
+        assert best is not None
+        yield from run_solvers(problem, best.point, settings, pool)
+
+    def _systems(self) -> Iterator[NewtonSystem]:
+        yield self._system
+        if not self._problem.is_penalised and isinstance(self._problem.rows, Dense):
+            yield self._precise_system
+
+    @cached_property
+    def _precise_system(self) -> NewtonSystem:
+        rows = WeightedRows(self._problem.rows, self._curvatures, ThreadPool())
+        return _LeastNormSystem(rows, self._problem, use_qr=True)
+
+
+class _LeastNormSystem(NewtonSystem):
+    """Solves the system with no penalty. Of the steps that do, it gives the one of least norm."""
+
+    def __init__(self, rows: WeightedRows, problem: Problem, *, use_qr: bool = False) -> None:
+        super().__init__(rows, problem.fit_intercept)
+        spread = problem.column_spread
+        varying = np.flatnonzero(~spread.is_constant)
+        scales = np.sqrt(self._total_weight * spread.variance[varying])
+        if not len(varying):
+            factor, order = np.empty((0, 0)), varying
+        elif use_qr:
+            X = (as_matrix(problem.rows)[:, varying] - self._centre[varying]) / scales
+            factor, order = _pivoted_qr(np.sqrt(2 * problem.terms.costs)[:, None] * X)
+        else:
+            gram = rows.gram(self._centre)[np.ix_(varying, varying)]
+            factor, order = _pivoted_cholesky(gram / scales / scales[:, None])
+        rank = len(factor)
+        scales = scales[order]
+        self._columns = varying[order]
+        self._factor = factor * scales
+        """R, such that RᵀR is the Hessian of those columns. The first of them span the others."""
+        self._null_space = np.empty((len(order), 0))
+        if rank < len(order):
+            combinations = solve_triangular(factor[:, :rank], factor[:, rank:], check_finite=False)
+            combinations[np.abs(combinations) < _ROUNDING_TOL] = 0
+            vectors = np.vstack([-combinations, np.eye(len(order) - rank)]) / scales[:, None]
+            self._null_space = qr(vectors, mode="economic", check_finite=False)[0]
+
+    def eigenvalues(self) -> Floats:
+        """Return those of the Hessian that are not zero, largest first."""
+        values = eigvalsh(self._factor @ self._factor.T, check_finite=False, driver="ev")
+        return np.asarray(np.maximum(values[::-1], 0), np.float64)
+
+    def _solve_centred(self, rhs: Floats) -> Floats:
+        rank = len(self._factor)
+        ordered = np.zeros(len(self._columns))
+        triangle = (self._factor[:, :rank], False)
+        ordered[:rank] = cho_solve(triangle, rhs[self._columns[:rank]], check_finite=False)
+        step = np.zeros(len(rhs))
+        step[self._columns] = ordered - self._null_space @ (ordered @ self._null_space)
+        return step
+
+
+def _pivoted_cholesky(gram: Floats) -> tuple[Floats, Integers]:
+    """Return R, with a row for each independent column, and the order of its columns."""
+    factor, pivots, rank, _ = dpstrf(gram, _GRAM_RANK_TOL**2, lower=True)
+    return np.tril(factor[:, :rank]).T, pivots - 1
+
+
+def _pivoted_qr(X: Floats) -> tuple[Floats, Integers]:
+    """Return what `_pivoted_cholesky` does for XᵀX, from X itself."""
+    _, factor, order = qr(X, mode="raw", pivoting=True, overwrite_a=True, check_finite=False)
+    rank = np.count_nonzero(np.abs(factor.diagonal()) > _QR_RANK_TOL)
+    return np.asarray(factor[:rank], np.float64), np.asarray(order, np.int64)
