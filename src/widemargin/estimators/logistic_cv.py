@@ -20,6 +20,7 @@ from widemargin.linear.fit import LinearFit, Objective
 from widemargin.linear.model import LinearModel
 from widemargin.model_selection.splits import Fold, folds_from_cv
 
+_N_FOLDS = 5
 _SHARED = (
     *("tol", "solver", "dual", "fit_intercept", "intercept_scaling"),
     *("max_iter", "max_time", "n_jobs", "random_state"),
@@ -61,7 +62,7 @@ class LogisticRegressionCV(LogisticRegression):
     penalty : {"auto", "l2", "l1", "elasticnet"}, default="auto"
         "auto" and "elasticnet" take ``l1_ratios``. "l2" and "l1" stand in place of it.
     cv : int, cross-validation splitter, iterable or None, default=None
-        As in scikit-learn. None means five stratified folds.
+        As in scikit-learn. None means five stratified folds, or fewer if no class has five rows.
     scoring : str, callable or None, default=None
         A scikit-learn scorer, for the folds and for ``score``. None means accuracy.
     refit : bool, default=True
@@ -237,7 +238,9 @@ class LogisticRegressionCV(LogisticRegression):
         score_weights = None
         if sample_weight is not None:
             score_weights = validation.check_sample_weight(sample_weight, len(labels))
-        folds = folds_from_cv(self.cv, matrix, labels, weights, classifier=True, keep_total=False)
+        largest_class = int(np.bincount(classes.codes).max())
+        cv = max(2, min(_N_FOLDS, largest_class)) if self.cv is None else self.cv
+        folds = folds_from_cv(cv, matrix, labels, weights, classifier=True, keep_total=False)
         scores, coefs, n_iter = self._cross_validate(matrix, labels, folds, score_weights)
 
         Cs, l1_ratios = self._Cs(), self._l1_ratios()

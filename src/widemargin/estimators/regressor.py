@@ -24,8 +24,16 @@ class BaseLinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc
 
     _takes_several_targets: ClassVar[bool] = False
 
-    y_ndim: Literal[1, 2] = 1
-    """The dimensions of the y that was fitted, on which the shapes of results depend."""
+    _y_ndim: Literal[1, 2] = 1
+
+    @property
+    def y_ndim(self) -> Literal[1, 2]:
+        """The dimensions of the y that was fitted, on which the shapes of results depend."""
+        return self._y_ndim
+
+    @y_ndim.setter
+    def y_ndim(self, value: Literal[1, 2]) -> None:
+        self._y_ndim = value
 
     @property
     def n_iter_(self) -> int:

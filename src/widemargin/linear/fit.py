@@ -286,4 +286,4 @@ def _starting_point(problem: Problem, warm_start: PrimalDual | None) -> PrimalDu
         warm_start = replace(warm_start, multipliers=origin.multipliers)
     if not problem.fit_intercept:
         warm_start = replace(warm_start, intercept=origin.intercept)
-    return warm_start
+    return problem.normalise(warm_start)  # the multinomial solvers only keep a point normalised

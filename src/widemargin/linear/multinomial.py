@@ -65,11 +65,11 @@ class MultinomialProblem(Problem):
         return parallel_sum(pool, rows.n_samples, self._product_work, shape, accumulate)
 
     def normalise(self, point: PrimalDual) -> PrimalDual:
-        """Use the freedom to add a constant to all the classes' scores, which changes no loss.
-
-        Under the plain L2 penalty, the solvers keep the coefficients centred by themselves.
-        """
-        coef = self._shift_to_least_penalty(point.coef) if self.l1 else point.coef
+        """Use the freedom to add a constant to all the classes' scores, which changes no loss."""
+        if self.l1:
+            coef = self._shift_to_least_penalty(point.coef)
+        else:
+            coef = point.coef - point.coef @ np.full((self.n_classes, 1), 1 / self.n_classes)
         return PrimalDual(coef, point.intercept - np.mean(point.intercept), point.multipliers)
 
     def make_feasible(self, multipliers: Floats) -> Floats:

@@ -131,13 +131,18 @@ class Problem:
         return bool(objective < min(math.log(2) * costs[costs > 0].min(), tol * costs.sum()))
 
     def origin(self) -> PrimalDual:
-        """Return the cold start: all zeros, but for regression the median target as intercept."""
-        loss, targets, costs, _ = self.terms
+        """Return the cold start: all zeros, but for regression the median target as intercept.
+
+        If some intercept has every target within ε, that one is taken, and is the optimum.
+        """
+        loss, targets, costs, epsilon = self.terms
         intercept = 0.0
         if self.fit_intercept and loss in losses.REGRESSION_LOSSES.values():
             included = targets[costs > 0]
             included.partition(len(included) // 2)
             intercept = float(included[len(included) // 2])
+            if epsilon and np.ptp(included) <= 2 * epsilon:
+                intercept = float(included.min() + included.max()) / 2
         return PrimalDual(np.zeros(self.rows.n_features), intercept, np.zeros(self.rows.n_samples))
 
     def scores(self, coef: Floats, intercept: Intercept, pool: ThreadPool) -> Floats:

@@ -43,6 +43,8 @@ class _Direction(NamedTuple):
 
 def solve(problem: Problem, pool: ThreadPool) -> Iterator[Iterate]:
     """Yield an iterate after each step. The method cannot use a warm start."""
+    if problem.terms.epsilon:  # no interior point is relatively near an optimum of 0
+        yield problem.assess(problem.origin(), pool).iterate
     method = _InteriorPoint(problem, pool)
     for _ in range(_MAX_STEPS):
         iterate = method.step()
