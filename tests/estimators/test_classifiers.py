@@ -27,6 +27,8 @@ def test_class_weights_equal_sample_weights(make, noisy):
     X, y = noisy(120, 6, 3)
     if "class_weight" not in make().get_params():
         pytest.skip("it has no class_weight")
+    if "Cs" in make().get_params():  # sample weights also count in the held-out scores
+        make = partial(make, Cs=[1.0])
     # gamma="scale" would depend on the sample weights, and not on the class weights.
     gamma = {"gamma": 0.2} if "gamma" in make().get_params() else {}
     by_class = make(class_weight={1: 5}, **gamma).fit(X, y)

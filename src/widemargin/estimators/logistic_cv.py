@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -231,7 +231,9 @@ class LogisticRegressionCV(LogisticRegression):
         self
         """
         self.check_params()
-        matrix, self.classes_, classes = validation.check_classification(self, X, y)
+        matrix, self.classes_, classes = validation.check_classification(
+            self, X, cast(ArrayLike, y)
+        )
         self.multilabel_ = False
         labels = self.classes_[classes.codes]
         weights = validation.effective_sample_weight(self, sample_weight, self.classes_, classes)
@@ -260,7 +262,9 @@ class LogisticRegressionCV(LogisticRegression):
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the score by ``scoring``."""
-        return self._score(self, X, y, sample_weight)
+        if _unless_unset(self.scoring) is None:
+            return float(super().score(X, y, sample_weight))
+        return self._apply_scorer(self, X, y, sample_weight)
 
     def objective(self) -> Objective:
         """Return the objective at the chosen penalty."""
@@ -298,7 +302,7 @@ class LogisticRegressionCV(LogisticRegression):
                     )
                     for k, fitted in zip(order, path, strict=True):
                         model = fitted.model_
-                        scores[i, j, k] = self._score(fitted, *held_out)
+                        scores[i, j, k] = self._held_out_score(fitted, *held_out)
                         n_iter[i, j, k] = len(fitted.history_)
                         coefs[i, j, k, :, : model.n_features] = model.coef
                         coefs[i, j, k, :, model.n_features :] = model.intercept[:, None]
@@ -306,13 +310,16 @@ class LogisticRegressionCV(LogisticRegression):
             raise InputError("A fold's score is undefined. Use fewer folds, or another scoring.")
         return scores, coefs, n_iter
 
-    def _score(
+    def _held_out_score(
+        self, fitted: LogisticRegression, X: Matrix, y: NDArray[Any], weights: Floats | None
+    ) -> float:
+        if _unless_unset(self.scoring) is None:  # scikit-learn's checks outlast a small fit
+            return float(np.average(fitted.predict(X) == y, weights=weights))
+        return self._apply_scorer(fitted, X, y, weights)
+
+    def _apply_scorer(
         self, fitted: LogisticRegression, X: MatrixLike, y: ArrayLike, weights: ArrayLike | None
     ) -> float:
-        if _unless_unset(self.scoring) is None:
-            if fitted is self:
-                return float(super().score(X, y, weights))
-            return float(np.average(fitted.predict(X) == y, weights=weights))  # with no checks
         keywords = {} if weights is None else {"sample_weight": weights}
         return float(get_scorer(self.scoring)(fitted, X, y, **keywords))
 

@@ -10,8 +10,10 @@ factorisation of a dense X takes its place (the corrected semi-normal equations;
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import cho_solve, eigvalsh, qr, solve_triangular
 from scipy.linalg.lapack import dpstrf
 
@@ -139,7 +141,7 @@ class _LeastNormSystem(NewtonSystem):
         self._columns = varying[order]
         self._factor = factor * scales
         """R, such that RᵀR is the Hessian of those columns. The first of them span the others."""
-        self._null_space = np.empty((len(order), 0))
+        self._null_space: NDArray[Any] = np.empty((len(order), 0))
         if rank < len(order):
             combinations = solve_triangular(factor[:, :rank], factor[:, rank:], check_finite=False)
             combinations[np.abs(combinations) < _ROUNDING_TOL] = 0
