@@ -46,6 +46,7 @@ def given(tmp_path, monkeypatch, loans, noisy):
     Path("mail").mkdir()
     for name in ("clicks/1.libsvm", "clicks/2.libsvm", "today.libsvm"):
         dump_svmlight_file(X, y, name)
+    dump_svmlight_file(X, y, "rows.libsvm", zero_based=False)
     texts = {"ham": "see you at lunch on day {}", "spam": "win a prize of {} pounds now"}
     for name, label in [*zip(texts, texts, strict=True), ("inbox", "ham")]:
         for path in [f"{name}.mbox"] + [f"mail/{name}.mbox"] * (name == label):

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from cyclopts import App, Parameter
 
-from widemargin.cli import model_commands, training_commands
+from widemargin.cli import libsvm_commands, model_commands, training_commands
 from widemargin.cli.terminal import printable
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import command_line_spelling
@@ -39,6 +39,10 @@ app.command(model_commands.drift, sort_key=6)
 app.command(model_commands.export, sort_key=7)
 app.command(training_commands.learn, sort_key=8)
 app.command(training_commands.compile_ahead, name="compile", sort_key=9)
+for sort_key, (name, (command, files)) in enumerate(libsvm_commands.COMMANDS.items(), 10):
+    usage = f"Usage: widemargin {name} [FLAGS] {files}"
+    # -h is LIBSVM's flag for shrinking.
+    app.command(command, name=name, sort_key=sort_key, usage=usage, help_flags=["--help"])
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from widemargin.core.exceptions import LineError
 from widemargin.core.options import option
@@ -57,17 +55,7 @@ def cast_sparse(rows: SparseRows, schema: Schema) -> Batch:
 
     The matrix takes over the arrays of ``rows``, which must not be used again.
     """
-    from scipy.sparse import csr_array  # which takes longer to load than a small table to predict
-
-    indices = rows.indices
-    indices -= schema.index_base
-    index_dtype = np.int32 if len(indices) < 2**31 else np.int64
-    indptr: NDArray[np.integer] = np.zeros(len(rows) + 1, index_dtype)
-    np.cumsum(rows.row_nnz, out=indptr[1:])
-    n_features = max(schema.n_features, rows.n_features(schema.index_base))
-    X = csr_array((rows.values, indices, indptr), shape=(len(rows), n_features))
-    X.sum_duplicates()  # only a check, when the indices are already sorted
-
+    X = rows.to_matrix(schema.index_base, schema.n_features)
     lines = pl.Series([rows.labels]).str.split("\n")[0].head(-1)
     labels = lines.alias(schema.target).replace("", None)
     return Batch(X, labels if labels.count() else None)

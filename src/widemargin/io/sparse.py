@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats
 from widemargin.io.schema import MAX_INDEX
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,20 @@ class SparseRows:
     def n_features(self, index_base: int) -> int:
         """Return the number of features that these rows need."""
         return max(self.max_index + 1 - index_base, 0)
+
+    def to_matrix(self, index_base: int, min_features: int) -> "csr_array[np.float64]":
+        """Return a CSR matrix. It takes over these rows' arrays, which must not be used again."""
+        from scipy.sparse import csr_array  # slower to load than a small table is to predict
+
+        indices = self.indices
+        indices -= index_base
+        index_dtype = np.int32 if len(indices) < 2**31 else np.int64
+        indptr: NDArray[np.integer] = np.zeros(len(self) + 1, index_dtype)
+        np.cumsum(self.row_nnz, out=indptr[1:])
+        n_features = max(min_features, self.n_features(index_base))
+        X = csr_array((self.values, indices, indptr), shape=(len(self), n_features))
+        X.sum_duplicates()  # only a check, when the indices are already sorted
+        return X
 
     def head(self, n_rows: int | None) -> "SparseRows":
         """Return a copy of the first rows, or of all."""

@@ -134,6 +134,12 @@ def calibration_folds(
     return folds, np.flatnonzero(has_weight & ~is_eligible)
 
 
+def assign_folds(strata: Integers, n_folds: int, seed: int) -> Integers:
+    """Return each row's fold. The rows of each stratum are shuffled, and dealt out in turn."""
+    order = _shuffle_within_strata(np.arange(len(strata)), strata, seed)
+    return order.argsort() % n_folds
+
+
 def _stratified_splits(
     strata: Integers, is_eligible: Mask, groups: Integers, seed: int
 ) -> Iterator[tuple[Mask, Mask]]:
