@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import is_classifier
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import widemargin as wm
 
@@ -56,6 +56,18 @@ def test_a_warm_start_begins_at_assigned_coefficients(cls, n_classes, noisy):
     fitted = cls(tol=1e-12).fit(X, y)
     warm = copy_fitted(fitted, cls(warm_start=True, tol=0.1)).fit(X, y)
     assert_allclose(warm.coef_, fitted.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("cls", EXACT)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_fit_of_no_steps_gives_the_objective_at_its_start(cls, n_classes, noisy):
+    X, y = noisy(classes=n_classes)
+    fitted = cls().fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = copy_fitted(fitted, cls(warm_start=True, max_iter=0, tol=1e-15)).fit(X, y)
+    assert model.history_ == []
+    assert_allclose(scores(model, X), scores(fitted, X), atol=1e-9)
+    assert model.certificate_.objective == pytest.approx(fitted.certificate_.objective)
 
 
 @pytest.mark.parametrize("cls", ONLINE)

@@ -112,10 +112,10 @@ def is_about_ours(item):
 def pytest_terminal_summary(terminalreporter):
     """Print how many of each file's tests passed, of those that ran."""
     passed, ran = Counter(), Counter()
-    for outcome in ("passed", "failed", "xfailed"):
+    for outcome in ("passed", "xpassed", "failed", "xfailed"):
         for report in terminalreporter.stats.get(outcome, []):
             file = Path(report.location[0]).stem
             ran[file] += 1
-            passed[file] += outcome == "passed"
+            passed[file] += outcome.endswith("passed")
     for file in sorted(ran):
         terminalreporter.line(f"{file}: {passed[file]} of {ran[file]} pass")

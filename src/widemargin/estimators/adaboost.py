@@ -314,7 +314,8 @@ class AdaBoostClassifier(Classifier):
             parameters.one_of("algorithm", self.algorithm, ["SAMME"], reason)
             if not has_fit_parameter(self.estimator, "sample_weight"):
                 raise InputError(
-                    f"estimator={self.estimator!r} must be a classifier that takes sample_weight."
+                    f"{type(self.estimator).__name__} doesn't support sample_weight. "
+                    "estimator must be a classifier that does."
                 )
 
     def check_state(self) -> None:

@@ -46,7 +46,7 @@ class DaskFitter:
         """Fit a regression target."""
         X, y, sample_weight = _align(X, y, sample_weight)
         if not da.any(sample_weight).compute():
-            raise InputError("The weights are zero for every row. Training needs weight on some.")
+            raise InputError(validation.NO_WEIGHT)
         blocks = ArrayBlocks.from_array(X, _regression_targets, y, sample_weight)
         return self._fit(blocks, X.shape[1], n_outputs=1, multinomial=False)
 

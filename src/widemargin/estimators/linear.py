@@ -17,6 +17,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils import Tags
 
 from widemargin.core.certificates import ASSIGNED, GapCertificate
+from widemargin.core.driver import Limits
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import decide
 from widemargin.core.types import Floats, Matrix
@@ -104,13 +105,15 @@ class LinearEstimator(EstimatorWithCoefficients, ABC):
         """Raise InputError, naming the parameter, if one is invalid."""
         self.objective()
         self._solver_settings()
-        parameters.limits(self)
+        self._limits()
         parameters.check_n_jobs(self.n_jobs)
         parameters.boolean("warm_start", self.warm_start)
 
     def check_sharded(self) -> None:
         """Raise InputError, naming the parameter, if one rules out fitting over blocks of rows."""
         check_objective(self.objective(), self.is_multinomial(2))
+        if self._limits().max_iter == 0:
+            raise needs_memory("max_iter=0")
         if self._solver() not in ("auto", "newton"):
             raise needs_memory(f"solver={self.solver!r}")
         if self._first_solver() == "dual_cd":
@@ -148,6 +151,10 @@ class LinearEstimator(EstimatorWithCoefficients, ABC):
         scaling = parameters.unless_deprecated(self.intercept_scaling, 1)
         parameters.positive("intercept_scaling", scaling)
 
+    def _limits(self) -> Limits:
+        """Return the limits of a fit in memory, which may take no step at all."""
+        return parameters.limits(self, least_max_iter=0)
+
     def _solver_settings(self) -> SolverSettings:
         return SolverSettings(
             solver=self._solver(),
@@ -164,7 +171,7 @@ class LinearEstimator(EstimatorWithCoefficients, ABC):
             fitter = LinearFitter(
                 self.objective(),
                 self._solver_settings(),
-                parameters.limits(self),
+                self._limits(),
                 pool,
                 self._starts() if self.warm_start else None,
             )

@@ -135,12 +135,12 @@ def seed(random_state: object) -> int:
     return integer("random_state", random_state, 0) % 2**63
 
 
-def limits(estimator: _HasLimits) -> Limits:
+def limits(estimator: _HasLimits, least_max_iter: int = 1) -> Limits:
     """Return the driver's limits from ``max_time``, ``verbose`` and any ``max_iter``."""
     max_iter = getattr(estimator, "max_iter", None)  # boosting, for one, counts rounds instead
     max_time = estimator.max_time
     return Limits(
-        None if max_iter in (None, -1) else integer("max_iter", max_iter),
+        None if max_iter in (None, -1) else integer("max_iter", max_iter, least_max_iter),
         None if max_time is None else positive("max_time", max_time, infinite=True),
         bool(estimator.verbose),
     )

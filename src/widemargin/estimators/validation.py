@@ -34,6 +34,8 @@ SparseResult: TypeAlias = "csr_array[Any] | csr_matrix[Any]"
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
+NO_WEIGHT = "Invalid input - all samples have zero or negative weights. Some must be positive."
+
 CHECK_ARRAY_OPTIONS = {
     "accept_sparse": "csr",
     "dtype": [np.float64, np.float32],
@@ -281,9 +283,16 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> Floa
         sample_weight, dtype=np.float64, ensure_2d=False, input_name="sample_weight"
     )
     if weights.shape != (n_samples,):
-        raise InputError(f"sample_weight has shape {weights.shape}, but X has {n_samples} rows.")
+        raise InputError(
+            f"sample_weight.shape == {weights.shape}, expected {(n_samples,)}: one for each row."
+        )
     if weights.min() < 0:
-        raise InputError(f"sample_weight is negative at row {weights.argmin()} (counting from 0).")
+        if weights.max() <= 0:
+            raise InputError(NO_WEIGHT)
+        raise InputError(
+            "Negative values in data passed to `sample_weight`, "
+            f"as at row {weights.argmin()} (counting from 0). To leave a row out, give it 0."
+        )
     parameters.scale("the largest sample_weight", weights.max(), zero=True)
     return weights
 
@@ -292,7 +301,7 @@ def check_nonzero_weights(sample_weight: ArrayLike | None, n_samples: int) -> Fl
     """Return `check_sample_weight`'s weights, unless they are all zero."""
     weights = check_sample_weight(sample_weight, n_samples)
     if not weights.any():
-        raise InputError("The weights are zero for every row. Training needs weight on some.")
+        raise InputError(NO_WEIGHT)
     return weights
 
 

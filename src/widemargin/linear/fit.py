@@ -216,7 +216,11 @@ class LinearFitter:
         """Solve a problem, which is made only at the first step, on the thread that takes it."""
         problem = make_problem()
         warm_start = self.warm_starts.get(key) if self.warm_starts else None
-        yield from method(problem, _starting_point(problem, warm_start), self.settings, pool)
+        start = _starting_point(problem, warm_start)
+        if self.limits.max_iter == 0:
+            yield SolverState(problem.assess(start, pool).iterate, "newton")
+        else:
+            yield from method(problem, start, self.settings, pool)
 
     def _drive(
         self,
@@ -241,7 +245,8 @@ class LinearFitter:
         gap = relative_gap(objective, lower_bound)
         reason = "converged" if gap <= self.settings.tol else outcome.stop_reason
         certificate = GapCertificate(reason == "converged", reason, objective, lower_bound, gap)
-        return [iterate.point for iterate in outcome.state], certificate, outcome.history
+        history = outcome.history[: self.limits.max_iter]  # to assess the start is no step
+        return [iterate.point for iterate in outcome.state], certificate, history
 
 
 def check_model_size(n_outputs: int, n_features: int) -> None:

@@ -149,7 +149,7 @@ def _check_values(rows: Rows, allow_missing: bool) -> None:
     value = values[position]
     if np.isnan(value):
         raise InputError(
-            f"X contains NaN {where}. Fill in missing values first, as TableFeatures does."
+            f"Input X contains NaN {where}. Fill in missing values first, as TableFeatures does."
         )
     if np.isinf(value):
         raise InputError(f"X contains infinity {where}. Replace it, or leave the row out.")
