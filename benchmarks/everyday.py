@@ -110,6 +110,10 @@ def _hinge(model: Any, split: Split) -> float:
     return model.C * losses.sum() + _penalty(model, 0)
 
 
+def _one_class_dual(model: Any, _: Split) -> float:
+    return (model.dual_coef_ @ model.score_samples(model.support_vectors_)).item() / 2
+
+
 def _classes(_: str, split: Split) -> bool:
     return not split.is_regression
 
@@ -132,6 +136,7 @@ def _without(applies: Callable[[str, Split], bool], *names: str) -> Callable[[st
 
 
 _SMALL = "tiny", "cancer", "digits-raw", "ag-news", "wide"
+_KERNEL_REGRESSION = _among("diabetes", "california", "wide-regression", "float32-regression")
 SETTINGS = [
     _same("LogisticRegression", linear_model, _classes, _log_loss),
     _same("LogisticRegression", linear_model, _among(*_SMALL, "taiwan"), _log_loss, C=100),
@@ -142,7 +147,17 @@ SETTINGS = [
     _same("SVC", svm, _among(*_SMALL, "letter", "fashion", "100-classes"), kernel="linear"),
     _same("SVC", svm, _among("tiny", "cancer", "digits-raw", "letter"), kernel="poly"),
     _same("SVC", svm, _among("tiny", "cancer", "digits-raw", "a9a"), C=100),
-    _same("SVR", svm, _among("diabetes", "california", "wide-regression", "float32-regression")),
+    _same("SVC", svm, _among("tiny", "cancer", "digits-raw", "wide"), probability=True),
+    _same("NuSVC", svm, _among(*_SMALL, "letter", "100-classes")),
+    _same("SVR", svm, _KERNEL_REGRESSION),
+    _same("NuSVR", svm, _KERNEL_REGRESSION),
+    Setting(
+        "OneClassSVM()",
+        lambda _: wm.OneClassSVM(),
+        lambda _: svm.OneClassSVM(),
+        _among(*_SMALL, "fashion", "a9a"),
+        _one_class_dual,
+    ),
     Setting(
         "Ridge",
         lambda _: wm.LinearRegressor(C=0.5),

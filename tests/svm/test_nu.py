@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm as theirs
 from sklearn.base import clone
+from sklearn.datasets import make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
@@ -138,6 +139,13 @@ def test_at_most_a_share_nu_of_the_training_rows_are_outliers(nu, route):
 def test_classes_that_leave_no_margin_are_refused():
     with pytest.raises(InputError, match="Raise nu"):
         NuSVC(kernel="linear").fit([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1])
+
+
+def test_a_margin_that_all_but_vanishes_is_refused_soon(monkeypatch):
+    monkeypatch.setattr("widemargin.svm.solver._NU_TIGHTENING_WORK", 0)
+    X, y = make_moons(1200, noise=0.3, random_state=0)
+    with pytest.raises(InputError, match="Raise nu"):
+        NuSVC(nu=0.05, cache_size=5).fit(X, y)
 
 
 def test_rows_and_classes_of_no_weight_are_left_out():

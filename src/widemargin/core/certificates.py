@@ -112,6 +112,11 @@ class KernelCertificate(GapCertificate):
     is_convex: bool | None
     """Whether the dual is convex, and so ``lower_bound`` a bound. None for a user's kernel."""
 
+    @property
+    def advice(self) -> str:
+        is_stuck = self.stop_reason in ("stalled", "precision")
+        return super().advice + (" For NuSVC, raise nu." if is_stuck else "")
+
     def __str__(self) -> str:
         return (
             f"{super().__str__()}{_CONVEXITY_CAVEATS[self.is_convex]}; "

@@ -92,17 +92,17 @@ def normalise(
 ) -> Floats:
     """Scale ν-SVC's coefficient matrix in place to a margin of ±1, and return each dual's factor.
 
-    Having no margin is an error, unless the fit ``is_partial``: stopped by one of its limits.
+    A margin within the solution's own error would give a model of noise. That is refused, unless
+    the fit ``is_partial``: stopped by one of its limits.
     """
     scales = np.ones(formulation.n_subproblems)
     if formulation.kind != NU_SVC:
         return scales
     margins = -solutions.values_of("epsilon")
     has_margin = margins > _MIN_MARGIN * solutions.values_of("gradient_error")
-    if not (is_partial or has_margin.all()):
+    if not (is_partial or (has_margin & (margins > solutions.values_of("violation"))).all()):
         raise InputError(
-            "At this nu the classes overlap too much to leave a margin, so the coefficients are "
-            "not finite. Raise nu or gamma, or use SVC."
+            "At this nu the classes overlap too much to leave a margin. Raise nu, or use SVC."
         )
     scales[has_margin] = 1 / margins[has_margin]
     dual_coef[formulation.coef_index(slice(None))] *= scales.repeat(formulation.sizes)

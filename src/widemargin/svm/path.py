@@ -6,6 +6,7 @@ float64, and no certificate is made.
 
 Under ``max_iter`` or ``max_time`` the result depends on the route, and a warm start would get
 further than the fit that is being estimated. Each fit is then made from scratch, as that one is.
+So it is at a single C, where there is too little to share.
 """
 
 import math
@@ -30,6 +31,9 @@ from widemargin.svm.small_duals import SmallDuals, are_small
 from widemargin.svm.solver import DualSolver, SmoSettings, Solutions
 
 _DUALS_PER_THREAD = 4
+_MAX_SHARED_ROWS = 2048  # beyond this, to look up a cheap kernel value is slower than to compute it
+_MAX_CHEAP_COST = 4.0
+_MIN_THREADED_VALUES = 2**17  # in the kernel matrix, times the values of C
 
 
 class PathFold(NamedTuple):
@@ -56,13 +60,21 @@ def cross_validate_path(
     pool: ThreadPool,
 ) -> Iterator[FoldResult]:
     """Yield the result of each fold, in order. The limits apply to each fit."""
-    if limits.max_iter is None and limits.max_time is None:
+    is_limited = limits.max_iter is not None or limits.max_time is not None
+    if not is_limited and (len(Cs) > 1 or _is_worth_sharing(factory)):
         return _warm_started_folds(factory, folds, Cs, settings, pool)
     limits = replace(limits, verbose=False)
-    return (_limited_fold(factory, fold, Cs, settings, limits, pool) for fold in folds)
+    return (_separate_fold(factory, fold, Cs, settings, limits, pool) for fold in folds)
 
 
-def _limited_fold(
+def _is_worth_sharing(factory: KernelFactory) -> bool:
+    """Return whether folds at a single C are quicker from one kernel matrix than as plain fits."""
+    if factory.is_linear:  # a plain fit can turn to the linear solvers
+        return False
+    return factory.X.shape[0] <= _MAX_SHARED_ROWS or factory.cost > _MAX_CHEAP_COST
+
+
+def _separate_fold(
     factory: KernelFactory,
     fold: PathFold,
     Cs: Sequence[float],
@@ -94,6 +106,8 @@ def _warm_started_folds(
         operator = PrecomputedOperator.of(operator.block(operator, pool), all_rows)
         cache_bytes *= 0.25
 
+    if len(all_rows) ** 2 * len(Cs) < _MIN_THREADED_VALUES:
+        pool = pool.serial()
     # The threads go to the folds, unless each fold has enough duals to keep them busy.
     n_duals = folds[0].formulation.n_subproblems
     is_parallel = len(folds) >= pool.workers and n_duals < _DUALS_PER_THREAD * pool.workers
@@ -159,7 +173,8 @@ class _Path:
         is_parallel = len(batches) >= pool.workers
         outer_pool = pool if is_parallel else pool.serial()
         inner_pool = pool.serial() if is_parallel else pool
-        cache_bytes = kernel_cache_bytes(self._settings.cache_bytes) / outer_pool.workers
+        assert self._settings.cache_bytes is not None
+        cache_bytes = self._settings.cache_bytes / outer_pool.workers
         solve_batch = partial(self._solve_batch, small_duals, cache_bytes, inner_pool)
         list(outer_pool.map(solve_batch, batches))
 

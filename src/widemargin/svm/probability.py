@@ -6,11 +6,13 @@ method of Wu, Lin and Weng (2004). A decision value is positive for the first cl
 
 import math
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy.special import expit
 
 from widemargin.core.types import Floats, Integers
+from widemargin.numerics.jit import inline, jit
 from widemargin.svm.multiclass import pair_index
 
 _MIN_PROBABILITY = 1e-7
@@ -20,6 +22,7 @@ _ABSENT_LOG_ODDS = 100.0  # against a class that had no weight
 _MAX_NEWTON_STEPS = 100
 _NEWTON_TOL = 1e-10  # the decrease in the mean log loss that a step still promises
 _RIDGE = 1e-12
+_MIN_STD = 1e-12  # decision values that vary less differ only by rounding
 _MIN_SLOPE = 1e-6  # for each standard deviation of the decision values
 
 
@@ -76,7 +79,7 @@ def fit_sigmoids(own_decisions: Floats, codes: Integers, sample_weight: Floats) 
     n_classes = own_decisions.shape[1] + 1
     members = [np.flatnonzero((codes == k) & (sample_weight > 0)) for k in range(n_classes)]
     parameters = []
-    for i, j in zip(*np.triu_indices(n_classes, 1), strict=True):
+    for i, j in combinations(range(n_classes), 2):
         first, second = members[i], members[j]
         if len(first) and len(second):
             decisions = np.concatenate([own_decisions[first, j - 1], own_decisions[second, i]])
@@ -95,36 +98,84 @@ def against_other_classes(decisions: Floats, codes: Integers, n_classes: int) ->
     return np.take_along_axis(decisions, pair_index(first, second, n_classes), axis=1)
 
 
+@jit
 def _fit_sigmoid(decisions: Floats, weights: Floats, n_first: int) -> tuple[float, float]:
     """Return A and B by Newton's method. The first ``n_first`` rows are of the first class.
 
     Platt's targets keep A finite for separable rows. It is also kept negative, so that a higher
-    decision value never gives a lower probability.
+    decision value never gives a lower probability. Both arrays are rescaled in place.
     """
-    counts = np.array([n_first, len(decisions) - n_first])
-    shares = np.add.reduceat(weights, [0, n_first]) / weights.sum()
-    first_count, second_count = shares * len(decisions)
-    targets = np.repeat([(first_count + 1) / (first_count + 2), 1 / (second_count + 2)], counts)
-    weights = weights / weights.sum()
-    mean, std = float(weights @ decisions), float(decisions.std()) or 1.0
-    design = np.stack([(decisions - mean) / std, np.ones(len(decisions))])
+    mean, std = _standardise(decisions, weights)
+    share = 0.0
+    for i in range(n_first):
+        share += weights[i]
+    first_count = share * len(weights)
+    targets = (first_count + 1) / (first_count + 2), 1 / (len(weights) - first_count + 2)
+    prior = share * targets[0] + (1 - share) * targets[1]
+    prior_log_odds = math.log(prior / (1 - prior))
 
-    def loss(parameters: Floats) -> float:
-        log_odds = parameters @ design
-        return float(weights @ (np.logaddexp(0, log_odds) - targets * log_odds))
-
-    prior = float(weights @ targets)
-    parameters = constant = np.array([_MIN_SLOPE, math.log(prior / (1 - prior))])
-    current = loss(parameters)
+    slope, offset = _MIN_SLOPE, prior_log_odds
+    best_loss = math.inf
+    slope_step = offset_step = decrement = 0.0
     for _ in range(_MAX_NEWTON_STEPS):
-        fitted = expit(parameters @ design)
-        gradient = design @ (weights * (fitted - targets))
-        hessian = (design * (weights * fitted * (1 - fitted))) @ design.T + _RIDGE * np.eye(2)
-        step = np.linalg.solve(hessian, gradient)
-        while gradient @ step > _NEWTON_TOL and (trial := loss(parameters - step)) > current:
-            step /= 2
-        if gradient @ step <= _NEWTON_TOL:
+        trial = slope - slope_step, offset - offset_step
+        loss, newton = _loss_and_step(decisions, weights, n_first, targets, *trial)
+        if loss < best_loss:
+            best_loss = loss
+            slope, offset = trial
+            slope_step, offset_step, decrement = newton
+        else:
+            slope_step, offset_step, decrement = slope_step / 2, offset_step / 2, decrement / 2
+        if decrement <= _NEWTON_TOL:
             break
-        parameters, current = parameters - step, trial
-    slope, offset = parameters if parameters[0] > _MIN_SLOPE else constant
+    if slope < _MIN_SLOPE:
+        slope, offset = _MIN_SLOPE, prior_log_odds
     return -slope / std, slope * mean / std - offset
+
+
+@inline
+def _standardise(values: Floats, weights: Floats) -> tuple[float, float]:
+    """Scale the weights to a sum of 1, and standardise the values. Return their mean and scale."""
+    total = mean = variance = 0.0
+    for i in range(len(values)):
+        total += weights[i]
+    for i in range(len(values)):
+        weights[i] /= total
+        mean += weights[i] * values[i]
+    for i in range(len(values)):
+        variance += weights[i] * (values[i] - mean) ** 2
+    std = math.sqrt(variance) if variance > _MIN_STD**2 else 1.0
+    for i in range(len(values)):
+        values[i] = (values[i] - mean) / std
+    return mean, std
+
+
+@inline
+def _loss_and_step(
+    x: Floats,
+    weights: Floats,
+    n_first: int,
+    targets: tuple[float, float],
+    slope: float,
+    offset: float,
+) -> tuple[float, tuple[float, float, float]]:
+    """Return the mean log loss, and Newton's step in the slope and offset with its decrement."""
+    loss = g_slope = g_offset = h_cross = 0.0
+    h_slope = h_offset = _RIDGE
+    for i in range(len(x)):
+        target = targets[0] if i < n_first else targets[1]
+        log_odds = slope * x[i] + offset
+        odds = math.exp(-abs(log_odds))
+        fitted = (1.0 if log_odds > 0 else odds) / (1 + odds)
+        loss += weights[i] * (max(log_odds, 0.0) + math.log1p(odds) - target * log_odds)
+        error = weights[i] * (fitted - target)
+        curvature = weights[i] * fitted * (1 - fitted)
+        g_slope += error * x[i]
+        g_offset += error
+        h_slope += curvature * x[i] * x[i]
+        h_cross += curvature * x[i]
+        h_offset += curvature
+    determinant = h_slope * h_offset - h_cross * h_cross
+    slope_step = (h_offset * g_slope - h_cross * g_offset) / determinant
+    offset_step = (h_slope * g_offset - h_cross * g_slope) / determinant
+    return loss, (slope_step, offset_step, g_slope * slope_step + g_offset * offset_step)

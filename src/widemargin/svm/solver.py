@@ -27,6 +27,7 @@ from widemargin.core.types import Floats, Integers
 from widemargin.kernels.operator import KernelOperator
 from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.dual import (
+    NU_SVC,
     Dual,
     DualityGap,
     KKTConditions,
@@ -48,6 +49,10 @@ _RESERVE_SLACK = 0.05  # and has this much more, for the exact stage's steps to 
 # The solver has stalled if the violation does not halve in the larger of these many iterations.
 _PATIENCE = 10**7
 _PATIENCE_PER_ROW = 100
+
+# Where ν is too small for the classes' overlap, the margin all but vanishes, and closing the gap
+# could take hours. So past the tolerance, ν-SVC gets only this many iterations times rows.
+_NU_TIGHTENING_WORK = 10**9
 
 
 @dataclass(frozen=True)
@@ -144,6 +149,7 @@ class DualSolver:
         self._observed_error = 0.0
 
         self.n_iter = n_iter
+        self._last_iter = sys.maxsize
         self._iter_at_last_halving = n_iter
         self._violation_at_last_halving = math.inf
 
@@ -202,12 +208,16 @@ class DualSolver:
         excess = min(relative_gap(gap.objective, gap.lower_bound), 1.0) / MAX_GAP
         self._tol = max(0.5 * gap.violation / excess, float(rounding))
         self._stage.is_finished = False
+        if self._dual.kind == NU_SVC:
+            size = len(self._dual.y)
+            allowed = max(_NU_TIGHTENING_WORK // size, _PATIENCE_PER_ROW * size)
+            self._last_iter = min(self._last_iter, self.n_iter + allowed)
         return True
 
     def _remaining_iter(self) -> int:
         patience = max(_PATIENCE, _PATIENCE_PER_ROW * len(self._dual.y))
-        limit = self._settings.max_iter or self._iter_at_last_halving + patience
-        return max(0, limit - self.n_iter)
+        limit = min(self._iter_at_last_halving + patience, self._last_iter)
+        return max(0, (self._settings.max_iter or limit) - self.n_iter)
 
     def _start_exact_stage(self) -> bool:
         """Start an exact stage, and return True, unless the current one has every row it needs."""
