@@ -33,7 +33,11 @@ from widemargin.svm.solver import DualSolver, SmoSettings, Solutions
 _DUALS_PER_THREAD = 4
 _MAX_SHARED_ROWS = 2048  # beyond this, to look up a cheap kernel value is slower than to compute it
 _MAX_CHEAP_COST = 4.0
-_MIN_THREADED_VALUES = 2**17  # in the kernel matrix, times the values of C
+
+# With so few kernel values, times the values of C, the folds are over before threads could start or
+# the free memory be found.
+_MAX_TINY_VALUES = 2**17
+_TINY_CACHE_BYTES = 2**25
 
 
 class PathFold(NamedTuple):
@@ -100,14 +104,16 @@ def _warm_started_folds(
     pool: ThreadPool,
 ) -> Iterator[FoldResult]:
     all_rows = np.arange(factory.X.shape[0])
-    cache_bytes = kernel_cache_bytes(settings.cache_bytes)
+    if len(all_rows) ** 2 * len(Cs) <= _MAX_TINY_VALUES:
+        pool = pool.serial() if factory.cost <= _MAX_CHEAP_COST else pool
+        cache_bytes = settings.cache_bytes or _TINY_CACHE_BYTES
+    else:
+        cache_bytes = kernel_cache_bytes(settings.cache_bytes)
     operator = factory.operator(all_rows, pool)
     if operator.traits.cost > LOOKUP_COST and 8 * len(all_rows) ** 2 <= 0.75 * cache_bytes:
         operator = PrecomputedOperator.of(operator.block(operator, pool), all_rows)
         cache_bytes *= 0.25
 
-    if len(all_rows) ** 2 * len(Cs) < _MIN_THREADED_VALUES:
-        pool = pool.serial()
     # The threads go to the folds, unless each fold has enough duals to keep them busy.
     n_duals = folds[0].formulation.n_subproblems
     is_parallel = len(folds) >= pool.workers and n_duals < _DUALS_PER_THREAD * pool.workers
