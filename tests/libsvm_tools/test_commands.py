@@ -165,6 +165,7 @@ def test_a_flag_that_is_no_part_of_the_problem_is_named(ours, command, warning):
         ("svm-train -x 1 two", "There is no flag -x"),
         ("svm-train -w 2 two", "There is no flag -w. The flags are"),
         ("svm-train -c two", "-c takes a number above 0, not 'two'"),
+        ("svm-train -w1 0 two", "-w1 takes a number above 0"),
         ("svm-train -c", "-c takes a number above 0"),
         ("svm-train -g nan two", "-g takes"),
         ("svm-train -d 2.5 two", "-d takes a whole number"),

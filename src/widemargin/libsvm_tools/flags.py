@@ -42,7 +42,7 @@ TRAINING_FLAGS: Mapping[str, Domain | None] = {
     "-p": NON_NEGATIVE,
     "-q": None,
     "-v": Domain("a whole number, 2 or more", lambda value: value >= 2 and value.is_integer()),
-    "-w": NON_NEGATIVE,
+    "-w": POSITIVE,
 }
 """The flags that both trainers have. One without a domain takes no value."""
 
