@@ -49,7 +49,7 @@ class Setting:
 def _same(name: str, module: Any, applies: Any, objective: Any = None, **params: Any) -> Setting:
     """Return the setting of a class that both libraries have."""
     peer = getattr(module, name)
-    extra = {"max_iter": MAX_ITER} if objective else {}
+    extra = {"max_iter": MAX_ITER} if objective and "max_iter" in peer().get_params() else {}
     if "random_state" in peer().get_params():
         extra["random_state"] = 0
     if params.get("l1_ratio") == 1:
@@ -65,22 +65,22 @@ def _same(name: str, module: Any, applies: Any, objective: Any = None, **params:
     )
 
 
-def _penalised(name: str, l1_ratio: float) -> Setting:
-    """Return the lasso or the elastic net, at a twentieth of the alpha that zeroes the model."""
-
-    def alpha(split: Split) -> float:
-        return float(np.abs(split.X.T @ (split.y - split.y.mean())).max() / len(split.y) / 20)
-
-    def C(split: Split) -> float:
-        return 0.5 / (alpha(split) * len(split.y))
-
+def _penalised(name: str) -> Setting:
+    """Return the lasso or the elastic net, at a twentieth of the alpha that zeroes the lasso."""
     return Setting(
         name,
-        lambda split: wm.LinearRegressor(C=C(split), l1_ratio=l1_ratio),
-        lambda split: linear_model.ElasticNet(alpha(split), l1_ratio=l1_ratio, max_iter=MAX_ITER),
+        lambda split: getattr(wm, name)(max_alpha(split.X, split.y) / 20),
+        lambda split: getattr(linear_model, name)(
+            max_alpha(split.X, split.y) / 20, max_iter=MAX_ITER
+        ),
         _regression,
-        lambda model, split: _squared_error(C(split), l1_ratio, model, split),
+        _elastic_net,
     )
+
+
+def max_alpha(X: Any, y: np.ndarray) -> float:
+    """Return the least alpha at which the lasso has no coefficients."""
+    return float(np.abs(X.T @ (y - y.mean())).max() / len(y))
 
 
 def _penalty(model: Any, l1_ratio: float) -> float:
@@ -92,8 +92,23 @@ def _scores(model: Any, split: Split) -> np.ndarray:
     return split.X @ np.atleast_2d(model.coef_).astype(np.float64).T + model.intercept_
 
 
-def _squared_error(C: float, l1_ratio: float, model: Any, split: Split) -> float:
-    return C * ((_scores(model, split)[:, 0] - split.y) ** 2).sum() + _penalty(model, l1_ratio)
+def _errors(model: Any, split: Split) -> np.ndarray:
+    return np.abs(_scores(model, split)[:, 0] - split.y)
+
+
+def _ridge(model: Any, split: Split) -> float:
+    """Return the objective. An error below a millionth of the targets' counts as an exact fit."""
+    risk = max((_errors(model, split) ** 2).sum(), 1e-12 * split.y @ split.y)
+    return risk + 2 * getattr(model, "alpha", 0) * _penalty(model, 0)
+
+
+def _elastic_net(model: Any, split: Split) -> float:
+    return (_errors(model, split) ** 2).mean() / 2 + model.alpha * _penalty(model, model.l1_ratio)
+
+
+def _epsilon_insensitive(model: Any, split: Split) -> float:
+    excess = np.maximum(_errors(model, split) - model.epsilon, 0)
+    return model.C * (excess ** (2 if "squared" in model.loss else 1)).sum() + _penalty(model, 0)
 
 
 def _log_loss(model: Any, split: Split) -> float:
@@ -158,15 +173,25 @@ SETTINGS = [
         _among(*_SMALL, "fashion", "a9a"),
         _one_class_dual,
     ),
-    Setting(
-        "Ridge",
-        lambda _: wm.LinearRegressor(C=0.5),
-        lambda _: linear_model.Ridge(),
-        _regression,
-        partial(_squared_error, 0.5, 0.0),
+    _same("LinearSVR", svm, _without(_regression, "tall-regression"), _epsilon_insensitive),
+    _same(
+        "LinearSVR",
+        svm,
+        _among("diabetes", "california", "sparse-regression"),
+        _epsilon_insensitive,
+        loss="squared_epsilon_insensitive",
+        epsilon=0.1,
     ),
-    _penalised("Lasso", 1.0),
-    _penalised("ElasticNet", 0.5),
+    _same("LinearRegression", linear_model, _regression, _ridge),
+    _same("Ridge", linear_model, _regression, _ridge),
+    _penalised("Lasso"),
+    _penalised("ElasticNet"),
+    _same("LassoCV", linear_model, _without(_regression, "sparse-regression")),
+    _same(
+        "LogisticRegressionCV",
+        linear_model,
+        _among("tiny", "cancer", "digits-raw", "taiwan", "a9a"),
+    ),
     _same("SGDClassifier", linear_model, _without(_classes, "fashion", "300-classes")),
     _same("SGDRegressor", linear_model, _without(_regression, "california-raw")),
     _same("Perceptron", linear_model, _without(_classes, "300-classes")),

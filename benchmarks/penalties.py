@@ -2,7 +2,7 @@
 
 We run at ``tol=1e-3``, which proves the quality as well as reaching it, and at our default. Each
 peer gets the loosest setting that happens to come within 0.1% of the optimum, and is not charged
-for converting the data to its own form.
+for converting the data to its own form. The lasso has an intercept, and two strengths.
 """
 
 import timeit
@@ -20,6 +20,8 @@ from sklearn import linear_model, svm
 
 import widemargin
 from benchmarks import data
+from benchmarks.everyday import max_alpha
+from benchmarks.everyday_data import load
 from benchmarks.harness import Contender, benchmark
 from benchmarks.linear import QUALITY, Array
 
@@ -43,6 +45,37 @@ def run() -> None:
     _plot_convergence(*data.libsvm("a9a.xz"))
     for model in OURS:
         _benchmark("Generated, in the shape of RCV1", *data.rcv1_shaped(), model)
+    race_lassos()
+
+
+def race_lassos() -> None:
+    for name in ("sparse-regression", "wide-regression", "float32-regression"):
+        for divisor in (10, 100):
+            _race_lasso(name, divisor)
+
+
+def _race_lasso(name: str, divisor: int) -> None:
+    split = load(name)
+    X, y = split.X, split.y
+    alpha = max_alpha(X, y) / divisor
+    optimum = widemargin.Lasso(alpha, tol=1e-7).fit(X, y).certificate_.lower_bound
+    columns = np.asfortranarray(X) if isinstance(X, np.ndarray) else csc_matrix(X)
+
+    def judge(model: Any) -> tuple[str, bool]:
+        errors = X @ model.coef_.astype(np.float64) + model.intercept_ - y
+        excess = (np.mean(errors**2) / 2 + alpha * np.abs(model.coef_).sum()) / optimum - 1
+        return f"{excess:.3%} above the optimum", excess <= QUALITY
+
+    def peer(title: str, make: Callable[..., Any]) -> Contender:
+        return Contender(title, lambda tol: make(alpha, tol=tol).fit(columns, y), TOLERANCES, "tol")
+
+    contenders = [
+        Contender("widemargin", lambda _: widemargin.Lasso(alpha, tol=QUALITY).fit(X, y)),
+        Contender("widemargin, default tol", lambda _: widemargin.Lasso(alpha).fit(X, y)),
+        peer("scikit-learn", partial(linear_model.Lasso, max_iter=10_000)),
+        peer("skglm", skglm.Lasso),
+    ]
+    benchmark(f"Lasso on {name}, at 1/{divisor} of the largest alpha", contenders, judge, repeats=5)
 
 
 def _benchmark(title: str, X: csr_array, y: Array, model: str) -> None:

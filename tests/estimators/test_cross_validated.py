@@ -14,7 +14,7 @@ from widemargin.linear import lasso_path
 
 @pytest.mark.parametrize("max_gram_features", [0, 2048])
 @pytest.mark.parametrize("container", [np.asarray, csr_array])
-@pytest.mark.parametrize("shape", [(90, 8), (30, 50)])
+@pytest.mark.parametrize("shape", [(90, 8), (30, 150)])
 def test_lasso_cv_is_that_of_scikit_learn(noisy, monkeypatch, max_gram_features, container, shape):
     monkeypatch.setattr(lasso_path, "MAX_FEATURES", max_gram_features)
     X, y = noisy(*shape)

@@ -141,13 +141,23 @@ def test_an_exact_fit_converges_at_zero():
     assert_allclose(model.coef_, np.arange(6), atol=1e-8)
 
 
+@pytest.mark.parametrize("noise", [1, 1e-4])
+def test_ridge_is_certified_from_a_float32_gram_matrix_or_in_spite_of_it(noise):
+    X, y, weights = data(400, 150)
+    X = (1e3 * (X[:, :1] + noise * X)).astype(np.float32)
+    ours = wm.Ridge().fit(X, y, weights)
+    X = X.astype(np.float64)
+    theirs = linear_model.Ridge(solver="svd").fit(X, y, weights)
+    assert objective(ours, X, y, weights) == pytest.approx(objective(theirs, X, y, weights), 1e-4)
+
+
 def test_ridge_takes_an_alpha_for_each_target():
     X, Y, weights = data(n_targets=3)
     alpha = np.array([0, 1, 50.0])
     ours = wm.Ridge(alpha).fit(X, Y, weights)
     assert_allclose(ours.coef_, linear_model.Ridge(alpha).fit(X, Y, weights).coef_)
     assert ours.certificate_.objective == pytest.approx(objective(ours, X, Y, weights))
-    with pytest.raises(InputError, match="y has 3, and alpha has 2"):
+    with pytest.raises(InputError, match="y has 3 targets, and alpha has 2"):
         wm.Ridge([1, 2]).fit(X, Y)
 
 

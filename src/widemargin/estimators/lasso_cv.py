@@ -13,7 +13,6 @@ from widemargin.core.types import Floats, Matrix
 from widemargin.estimators import parameters
 from widemargin.estimators.lasso import BaseElasticNet
 from widemargin.estimators.linear_regressor import LinearRegressor
-from widemargin.linear import lasso_path
 from widemargin.linear.fit import LinearFit, LinearFitter, Objective
 from widemargin.linear.lasso_path import CentredData
 from widemargin.linear.model import LinearModel
@@ -161,9 +160,7 @@ class LassoCV(BaseElasticNet):
                 if not (fold.train_weight.any() and weights[fold.test].any()):
                     raise InputError(f"Fold {k} has no weight on one side. Use other folds.")
                 data = centre(fold.train_weight)
-                path = None
-                if rows.n_features <= lasso_path.MAX_FEATURES and alphas[-1] > 0:
-                    path = data.lasso_path(alphas, self.tol)
+                path = data.lasso_path(alphas, self.tol) if alphas[-1] else None
                 path = path or self._warm_path(X, targets, fold.train_weight, data.variance)
                 squares = (path.scores(X[fold.test]) - targets[fold.test, None]) ** 2
                 errors.append(np.average(squares, axis=0, weights=weights[fold.test]))
@@ -176,7 +173,7 @@ class LassoCV(BaseElasticNet):
         eps = parameters.positive("eps", self.eps)
         if isinstance(self.alphas, Integral):
             count = parameters.integer("alphas", self.alphas)
-            alphas = max(max_alpha(), _MIN_ALPHA) * np.geomspace(1, eps, count)
+            alphas = (max_alpha() or _MIN_ALPHA) * np.geomspace(1, eps, count)
         else:
             alphas = parameters.scales("alphas", self.alphas, zero=True)
         return np.sort(alphas)[::-1].copy()

@@ -69,7 +69,7 @@ class LinearRegression(SquaredErrorRegressor):
     Examples
     --------
     >>> model = LinearRegression().fit([[0, 0], [1, 1], [2, 2], [3, 3]], [1, 4, 4, 7])
-    >>> model.coef_.round(3), round(model.intercept_, 3), model.rank_
+    >>> model.coef_.round(3), model.intercept_.round(3).item(), model.rank_
     (array([0.9, 0.9]), 1.3, 1)
     """
 
@@ -237,8 +237,8 @@ class Ridge(SquaredErrorRegressor):
         columns = targets.reshape(len(targets), -1).T
         if len(alphas) != len(columns):
             raise InputError(
-                "Number of targets and number of penalties do not correspond: "
-                f"y has {len(columns)}, and alpha has {len(alphas)}."
+                f"y has {len(columns)} targets, and alpha has {len(alphas)} values. "
+                "Give one alpha, or one for each target."
             )
         fitters = (replace(fitter, objective=self._objective_at(alpha, 0.0)) for alpha in alphas)
         return join_fits(

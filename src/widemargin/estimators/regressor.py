@@ -93,9 +93,6 @@ class BaseLinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc
         """Return the fit to validated data."""
         return fitter.fit_one_vs_rest(rows, for_regression(targets, weights))
 
-    def _shaped_intercept(self, intercept: Floats) -> Floats | float:
-        return super()._shaped_intercept(intercept) if self.y_ndim == 1 else intercept
-
 
 class SquaredErrorRegressor(BaseLinearRegressor):
     """A regressor that weighs its penalty by an ``alpha``, as scikit-learn's do."""
@@ -112,6 +109,9 @@ class SquaredErrorRegressor(BaseLinearRegressor):
         parameters.boolean("copy_X", self.copy_X)
         reason = "Coefficients cannot be constrained in sign."
         parameters.one_of("positive", self.positive, [False], reason)
+
+    def _shaped_intercept(self, intercept: Floats) -> Floats | float:
+        return intercept[0] if len(intercept) == self.y_ndim == 1 else intercept
 
     def _objective_at(self, alpha: float, l1_ratio: float) -> Objective:
         """Return Σ sᵢ(yᵢ − score)² plus 2·alpha times the penalty, over `error_weight`."""

@@ -33,6 +33,7 @@ _DIAGONAL_FRACTION = 0.01
 _DAMPING = 1e-12
 _FROZEN = 1e250  # a curvature that holds a coefficient still
 _UNPENALISED_CG_TOL = 1e-4
+_QUADRATIC_CG_TOL = 1e-15
 
 
 def damping(spread: ColumnSpread, total_curvature: float) -> Floats:
@@ -71,12 +72,15 @@ class CholeskySystem(NewtonSystem):
         self, rows: WeightedRows, fit_intercept: bool, unpenalised: ColumnSpread | None = None
     ) -> None:
         super().__init__(rows, fit_intercept)
-        gram = rows.gram(self._centre)
+        gram = self._gram(rows)
         ridge = 1.0
         if unpenalised:
             ridge = 0.0
             np.fill_diagonal(gram, gram.diagonal() + damping(unpenalised, self._total_weight))
         self._factor = factorise_hessian(gram, np.arange(rows.n_features), ridge)
+
+    def _gram(self, rows: WeightedRows) -> Floats:
+        return rows.gram(self._centre)
 
     def _solve_centred(self, rhs: Floats) -> Floats:
         return np.asarray(cho_solve(self._factor, rhs, check_finite=False), dtype=np.float64)
@@ -104,17 +108,19 @@ class ConjugateGradientSystem(NewtonSystem):
 class UnpenalisedSystem(NewtonSystem):
     """Solves the system with no penalty approximately, by conjugate gradients.
 
-    Unless ``is_scaled``, they have no preconditioner, and so find the step of the least norm.
+    If the risk ``is_quadratic``, the step solves the whole problem. They then run to full precision,
+    and with no preconditioner, so that they find the step of the least norm.
     """
 
     def __init__(
-        self, rows: WeightedRows, fit_intercept: bool, spread: ColumnSpread, is_scaled: bool
+        self, rows: WeightedRows, fit_intercept: bool, spread: ColumnSpread, is_quadratic: bool
     ) -> None:
         super().__init__(rows, fit_intercept)
         self._rows = rows
         self._damping = damping(spread, self._total_weight)
         self._preconditioner = np.where(spread.is_constant, 0.0, 1.0)
-        if is_scaled:
+        self._tol = _QUADRATIC_CG_TOL if is_quadratic else _UNPENALISED_CG_TOL
+        if not is_quadratic:
             diagonal = rows.sum_of_squares() - self._total_weight * self._centre**2
             self._preconditioner /= np.maximum(diagonal, 0) + self._damping
 
@@ -124,7 +130,7 @@ class UnpenalisedSystem(NewtonSystem):
             return self._damping * vector + self._rows.gram_vector_product(vector, offset)
 
         return conjugate_gradients(
-            product, lambda residual: self._preconditioner * residual, rhs, _UNPENALISED_CG_TOL
+            product, lambda residual: self._preconditioner * residual, rhs, self._tol
         )
 
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cho_solve, eigvalsh, qr, solve_triangular
-from scipy.linalg.lapack import dpstrf
+from scipy.linalg import qr, solve_triangular
+from scipy.linalg.lapack import dpotrs, dpstrf
 
 from widemargin.core.types import Floats, Integers
 from widemargin.linear.hessian import MAX_CHOLESKY_FEATURES, CholeskySystem, NewtonSystem
@@ -34,6 +34,10 @@ from widemargin.numerics.rows import Dense
 from widemargin.numerics.threads import ThreadPool
 
 _MAX_STEPS = 4  # with one factorisation
+
+_MIN_FLOAT32_FEATURES = 128  # with fewer, the passes over X cost more than the Gram matrix
+_MAX_FLOAT32_SQUARED_NORM = 1e30
+_BLOCK_ROWS = 1024
 
 # A column depends on the others if they leave less than this of its standard deviation.
 _GRAM_RANK_TOL = 1e-6
@@ -64,11 +68,13 @@ class DirectSolver:
         self._space = space
         self._curvatures = 2 * problem.terms.costs
         rows = WeightedRows(problem.rows, self._curvatures, pool)
-        self._system: NewtonSystem = (
-            CholeskySystem(rows, problem.fit_intercept)
-            if problem.is_penalised
-            else _LeastNormSystem(rows, problem)
-        )
+        self._system: NewtonSystem
+        if not problem.is_penalised:
+            self._system = _LeastNormSystem(rows, problem)
+        elif self._suits_float32():
+            self._system = _Float32System(rows, problem)
+        else:
+            self._system = CholeskySystem(rows, problem.fit_intercept)
 
     def singular_values(self) -> Floats:
         """Return those that are not zero, of the centred and weighted X. It needs no penalty."""
@@ -88,6 +94,7 @@ class DirectSolver:
         self, problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
     ) -> Iterator[SolverState]:
         """Take Newton steps from zero coefficients. Should they fail, the other solvers go on."""
+        problem = self._problem.with_targets(problem.terms.targets)
         best = None
         for system in self._systems():
             coef = np.zeros(problem.rows.n_features)
@@ -111,13 +118,44 @@ class DirectSolver:
 
     def _systems(self) -> Iterator[NewtonSystem]:
         yield self._system
-        if not self._problem.is_penalised and isinstance(self._problem.rows, Dense):
+        is_dense = isinstance(self._problem.rows, Dense)
+        if self._suits_float32() or (is_dense and not self._problem.is_penalised):
             yield self._precise_system
 
     @cached_property
     def _precise_system(self) -> NewtonSystem:
         rows = WeightedRows(self._problem.rows, self._curvatures, ThreadPool())
+        if self._problem.is_penalised:
+            return CholeskySystem(rows, self._problem.fit_intercept)
         return _LeastNormSystem(rows, self._problem, use_qr=True)
+
+    def _suits_float32(self) -> bool:
+        rows = self._problem.rows
+        return (
+            isinstance(rows, Dense)
+            and rows.values.dtype == np.float32
+            and rows.n_features >= _MIN_FLOAT32_FEATURES
+            and rows.squared_norms.max() < _MAX_FLOAT32_SQUARED_NORM
+        )
+
+
+class _Float32System(CholeskySystem):
+    """Forms the Gram matrix in float32, in half the time. The gradients stay in float64."""
+
+    def __init__(self, rows: WeightedRows, problem: Problem) -> None:
+        self._X = as_matrix(problem.rows)
+        self._shares = problem.terms.costs / problem.terms.costs.sum()
+        super().__init__(rows, problem.fit_intercept)
+
+    def _gram(self, rows: WeightedRows) -> Floats:
+        gram = np.zeros((rows.n_features, rows.n_features))
+        centre = self._centre.astype(np.float32)
+        roots = np.sqrt(self._shares).astype(np.float32)[:, None]
+        for start in range(0, len(roots), _BLOCK_ROWS):
+            block = self._X[start : start + _BLOCK_ROWS] - centre
+            block *= roots[start : start + _BLOCK_ROWS]
+            gram += block.T @ block
+        return gram * self._total_weight
 
 
 class _LeastNormSystem(NewtonSystem):
@@ -150,14 +188,14 @@ class _LeastNormSystem(NewtonSystem):
 
     def eigenvalues(self) -> Floats:
         """Return those of the Hessian that are not zero, largest first."""
-        values = eigvalsh(self._factor @ self._factor.T, check_finite=False, driver="ev")
+        values = np.linalg.eigvalsh(self._factor @ self._factor.T)
         return np.asarray(np.maximum(values[::-1], 0), np.float64)
 
     def _solve_centred(self, rhs: Floats) -> Floats:
         rank = len(self._factor)
         ordered = np.zeros(len(self._columns))
-        triangle = (self._factor[:, :rank], False)
-        ordered[:rank] = cho_solve(triangle, rhs[self._columns[:rank]], check_finite=False)
+        if rank:
+            ordered[:rank], _ = dpotrs(self._factor[:, :rank], rhs[self._columns[:rank]])
         step = np.zeros(len(rhs))
         step[self._columns] = ordered - self._null_space @ (ordered @ self._null_space)
         return step

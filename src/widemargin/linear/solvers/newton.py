@@ -19,7 +19,7 @@ from widemargin.linear.hessian import (
 )
 from widemargin.linear.problem import Intercept, Iterate, PrimalDual, Problem
 from widemargin.linear.solvers.smoothed_risk import SmoothedRisk
-from widemargin.numerics.losses import LOG_LOSS
+from widemargin.numerics.losses import SQUARED_ERROR
 from widemargin.numerics.matvec import WeightedRows
 from widemargin.numerics.threads import ThreadPool
 
@@ -41,8 +41,8 @@ def solve(
             return ConjugateGradientSystem(rows, problem.fit_intercept)
         if use_cholesky:
             return CholeskySystem(rows, problem.fit_intercept, problem.column_spread)
-        is_scaled = problem.terms.loss == LOG_LOSS
-        return UnpenalisedSystem(rows, problem.fit_intercept, problem.column_spread, is_scaled)
+        is_quadratic = problem.terms.loss == SQUARED_ERROR
+        return UnpenalisedSystem(rows, problem.fit_intercept, problem.column_spread, is_quadratic)
 
     def find_step(
         coef: Floats, Xt_dual: Floats, multipliers: Floats, curvatures: Floats
