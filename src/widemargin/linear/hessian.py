@@ -108,7 +108,7 @@ class ConjugateGradientSystem(NewtonSystem):
 class UnpenalisedSystem(NewtonSystem):
     """Solves the system with no penalty approximately, by conjugate gradients.
 
-    If the risk ``is_quadratic``, the step solves the whole problem. They then run to full precision,
+    If the risk ``is_quadratic``, one step solves the problem. They then run to full precision,
     and with no preconditioner, so that they find the step of the least norm.
     """
 
