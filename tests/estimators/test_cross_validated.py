@@ -69,6 +69,8 @@ def test_a_class_may_be_absent_from_a_fold():
     model = wm.LogisticRegressionCV(Cs=2, cv=KFold(3)).fit(X, y)
     assert_equal(model.scores_["a"], np.zeros((3, 2)))
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    scores = model.set_params(scoring="neg_log_loss").fit(X, y).scores_["a"]
+    assert_allclose(scores, np.log(np.finfo(float).eps))
 
 
 def test_a_penalty_that_contradicts_the_ratios_is_refused(noisy):

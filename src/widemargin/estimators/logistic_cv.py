@@ -21,6 +21,7 @@ from widemargin.linear.model import LinearModel
 from widemargin.model_selection.splits import Fold, folds_from_cv
 
 _N_FOLDS = 5
+_MIN_LOG_PROBABILITY = np.log(np.finfo(float).eps)  # where scikit-learn clips it
 _SHARED = (
     *("tol", "solver", "dual", "fit_intercept", "intercept_scaling"),
     *("max_iter", "max_time", "n_jobs", "random_state"),
@@ -315,6 +316,9 @@ class LogisticRegressionCV(LogisticRegression):
     ) -> float:
         if _unless_unset(self.scoring) is None:  # scikit-learn's checks outlast a small fit
             return float(np.average(fitted.predict(X) == y, weights=weights))
+        if self.scoring == "neg_log_loss":  # whose scorer fails if a fold lacks a class
+            log_p = fitted.predict_log_proba(X)[np.arange(len(y)), fitted.classes_.searchsorted(y)]
+            return float(np.average(np.maximum(log_p, _MIN_LOG_PROBABILITY), weights=weights))
         return self._apply_scorer(fitted, X, y, weights)
 
     def _apply_scorer(

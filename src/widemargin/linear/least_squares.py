@@ -29,7 +29,8 @@ from widemargin.linear.solver_selection import (
     uses_cholesky,
 )
 from widemargin.numerics.columns import as_matrix
-from widemargin.numerics.matvec import WeightedRows
+from widemargin.numerics.gram import BLOCK_SPEEDUP
+from widemargin.numerics.matvec import WeightedRows, parallel_sum
 from widemargin.numerics.rows import Dense
 from widemargin.numerics.threads import ThreadPool
 
@@ -72,7 +73,7 @@ class DirectSolver:
         if not problem.is_penalised:
             self._system = _LeastNormSystem(rows, problem)
         elif self._suits_float32():
-            self._system = _Float32System(rows, problem)
+            self._system = _Float32System(rows, problem, pool)
         else:
             self._system = CholeskySystem(rows, problem.fit_intercept)
 
@@ -142,20 +143,26 @@ class DirectSolver:
 class _Float32System(CholeskySystem):
     """Forms the Gram matrix in float32, in half the time. The gradients stay in float64."""
 
-    def __init__(self, rows: WeightedRows, problem: Problem) -> None:
+    def __init__(self, rows: WeightedRows, problem: Problem, pool: ThreadPool) -> None:
+        self._pool = pool
         self._X = as_matrix(problem.rows)
         self._shares = problem.terms.costs / problem.terms.costs.sum()
         super().__init__(rows, problem.fit_intercept)
 
     def _gram(self, rows: WeightedRows) -> Floats:
-        gram = np.zeros((rows.n_features, rows.n_features))
         centre = self._centre.astype(np.float32)
         roots = np.sqrt(self._shares).astype(np.float32)[:, None]
-        for start in range(0, len(roots), _BLOCK_ROWS):
-            block = self._X[start : start + _BLOCK_ROWS] - centre
-            block *= roots[start : start + _BLOCK_ROWS]
-            gram += block.T @ block
-        return gram * self._total_weight
+
+        def accumulate(chunk: slice, gram: Floats) -> None:
+            for start in range(chunk.start, chunk.stop, _BLOCK_ROWS):
+                part = slice(start, min(start + _BLOCK_ROWS, chunk.stop))
+                block = self._X[part] - centre
+                block *= roots[part]
+                gram += block.T @ block
+
+        shape = (len(centre), len(centre))
+        work = self._X.size * len(centre) / BLOCK_SPEEDUP
+        return self._total_weight * parallel_sum(self._pool, len(roots), work, shape, accumulate)
 
 
 class _LeastNormSystem(NewtonSystem):

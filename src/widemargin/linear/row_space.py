@@ -21,14 +21,13 @@ from widemargin.numerics.losses import LOG_LOSS
 from widemargin.numerics.matvec import WeightedRows, parallel_sum
 from widemargin.numerics.rows import Dense, Rows
 from widemargin.numerics.threads import ThreadPool
-from widemargin.numerics.tiles import add_product, aligned_empty, padded
 from widemargin.numerics.validation import as_rows
 
 _MIN_FEATURES_PER_ROW = 2
 _MAX_ROWS = 3000
 _PASSES_SAVED = 50  # over X, for each output: about what an iterative solver takes
 _PASSES_SAVED_UNDER_LOG_LOSS = 20
-_BLOCK_FEATURES = 96
+_BLOCK_FEATURES = 512
 
 
 def is_worthwhile(rows: Rows, loss: int, n_outputs: int) -> bool:
@@ -102,19 +101,17 @@ class RowSpace:
 
 
 def _row_gram(rows: Rows, centre: Floats, pool: ThreadPool) -> Floats:
-    """Return the lower triangle of XXᵀ, for the rows less the centre."""
+    """Return XXᵀ, for the rows less the centre."""
     X = rows.values.reshape(rows.n_samples, rows.n_features)
-    width = padded(len(X), 8)
 
     def accumulate(chunk: slice, gram: Floats) -> None:
-        transposed = aligned_empty((_BLOCK_FEATURES, width), np.float64)
-        transposed[:] = 0
+        buffer = np.empty((len(X), _BLOCK_FEATURES))
+        product = np.empty_like(gram)
         for start in range(chunk.start, chunk.stop, _BLOCK_FEATURES):
             features = slice(start, min(start + _BLOCK_FEATURES, chunk.stop))
-            block = X[:, features] - centre[features]
-            left = transposed[: block.shape[1], : len(X)].T
-            left[:] = block
-            add_product(left, transposed, gram, True)
+            block = buffer[:, : features.stop - start]
+            np.subtract(X[:, features], centre[features], out=block)
+            gram += np.matmul(block, block.T, out=product)
 
     work = X.size * len(X) / BLOCK_SPEEDUP
-    return parallel_sum(pool, rows.n_features, work, (len(X), width), accumulate)[:, : len(X)]
+    return parallel_sum(pool, rows.n_features, work, (len(X), len(X)), accumulate)

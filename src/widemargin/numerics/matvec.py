@@ -100,7 +100,7 @@ class WeightedRows:
 
     def gram_vector_product(self, vector: Floats, offset: float) -> Floats:
         """Return Σ θᵢ(xᵢ·vector − offset)·xᵢ in one pass, without forming the Gram matrix."""
-        return self._sum_with(_add_gram_vector_product, vector, offset)
+        return self._sum_with(_add_gram_vector_product, vector, offset, n_reads=2)
 
     def gram(self, centre: Floats) -> Floats:
         """Return the lower triangle of Σ θᵢ(xᵢ − centre)(xᵢ − centre)ᵀ.
@@ -121,13 +121,16 @@ class WeightedRows:
             gram -= np.outer(self.total_weight * centre, centre)
         return gram
 
-    def _sum_with(self, add_rows: Callable[..., None], *arguments: Floats | float) -> Floats:
+    def _sum_with(
+        self, add_rows: Callable[..., None], *arguments: Floats | float, n_reads: int = 1
+    ) -> Floats:
+        """Return the sum that ``add_rows`` makes, by reading each value ``n_reads`` times."""
         rows = self._rows
 
         def accumulate(chunk: slice, out: Floats) -> None:
             add_rows(rows, self._nonzero[chunk], self._weights, *arguments, out)
 
-        work = rows.values.size * self._nonzero_fraction
+        work = n_reads * rows.values.size * self._nonzero_fraction
         return parallel_sum(self._pool, len(self._nonzero), work, (rows.n_features,), accumulate)
 
 
