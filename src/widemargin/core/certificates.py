@@ -115,7 +115,7 @@ class KernelCertificate(GapCertificate):
     @property
     def advice(self) -> str:
         is_stuck = self.stop_reason in ("stalled", "precision")
-        return super().advice + (" For NuSVC, raise nu." if is_stuck else "")
+        return super().advice + (" If there is a nu, raise it." if is_stuck else "")
 
     def __str__(self) -> str:
         return (

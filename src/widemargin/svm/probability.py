@@ -5,6 +5,7 @@ method of Wu, Lin and Weng (2004). A decision value is positive for the first cl
 """
 
 import math
+import sys
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -48,13 +49,13 @@ class Sigmoids:
         >>> Sigmoids(np.full(3, -1.0), np.zeros(3)).probabilities(np.log([[2, 2, 1]]))
         array([[0.5 , 0.25, 0.25]])
         """
-        first = expit(-(self.A * decisions + self.B)).clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
+        first = expit(-self.A * decisions - self.B)
+        first = np.minimum(np.maximum(first, _MIN_PROBABILITY), 1 - _MIN_PROBABILITY)
         if self.n_classes == 2:
             return np.hstack([first, 1 - first])
-        n_batches = 1 + len(first) * self.n_classes**2 // _BATCH_VALUES
-        return np.concatenate(
-            [_couple(batch, self.n_classes) for batch in np.array_split(first, n_batches)]
-        )
+        size = 1 + _BATCH_VALUES // self.n_classes**2
+        batches = (first[start : start + size] for start in range(0, len(first), size))
+        return np.concatenate([_couple(batch, self.n_classes) for batch in batches])
 
 
 def _couple(first: Floats, n_classes: int) -> Floats:
@@ -62,16 +63,27 @@ def _couple(first: Floats, n_classes: int) -> Floats:
 
     Q may be singular. Adding 1 to each entry mends that, and adds only a constant.
     """
-    i, j = np.triu_indices(n_classes, 1)
-    pairwise = np.zeros((len(first), n_classes, n_classes))
-    pairwise[:, i, j] = first
-    pairwise[:, j, i] = 1 - first
-    Q = 1 - pairwise * pairwise.transpose(0, 2, 1)
-    diagonal = np.arange(n_classes)
-    Q[:, diagonal, diagonal] += np.einsum("nji,nji->ni", pairwise, pairwise)
+    Q = np.ones((len(first), n_classes, n_classes))
+    _add_pairs(np.ascontiguousarray(first), Q)
     p = np.linalg.solve(Q, np.ones((len(first), n_classes, 1)))[:, :, 0]
-    p = p.clip(min=np.finfo(np.float64).eps)  # only rounding takes it lower
+    p = np.maximum(p, sys.float_info.epsilon)  # only rounding takes it lower
     return np.asarray(p / p.sum(axis=1, keepdims=True))
+
+
+@jit
+def _add_pairs(first: Floats, Q: Floats) -> None:
+    """Add each pair's term to each row's Q, given rᵢⱼ for i < j."""
+    n_classes = Q.shape[1]
+    for row in range(len(first)):
+        pair = 0
+        for i in range(n_classes):
+            for j in range(i + 1, n_classes):
+                r = first[row, pair]
+                Q[row, i, i] += (1 - r) * (1 - r)
+                Q[row, j, j] += r * r
+                Q[row, i, j] -= r * (1 - r)
+                Q[row, j, i] -= r * (1 - r)
+                pair += 1
 
 
 def fit_sigmoids(own_decisions: Floats, codes: Integers, sample_weight: Floats) -> Sigmoids:
