@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-scikit-learn lint bench
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/breast_cancer.py build/demo
@@ -12,6 +12,9 @@ demo: $(VENV)/.package
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 $(TESTS)
+
+test-scikit-learn: $(VENV)/.dev
+	$(BIN)/python -m tests.scikit_learn -n auto --maxprocesses 4 $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
