@@ -130,7 +130,7 @@ class LinearEstimator(EstimatorWithCoefficients, ABC):
         self._warm_starts = {}
 
     def _shaped_intercept(self, intercept: Floats) -> Floats | float:
-        return float(intercept[0]) if len(intercept) == 1 and is_regressor(self) else intercept
+        return np.float64(intercept[0]) if len(intercept) == 1 and is_regressor(self) else intercept
 
     def _solver(self) -> Solver | Literal["auto"]:
         names = dict.fromkeys(_SOLVERS + self._solver_aliases)

@@ -69,7 +69,7 @@ class LinearRegressor(BaseLinearRegressor):
     --------
     >>> X, y = [[0], [1], [2], [3], [4]], [1, 3, 500, 7, 9]
     >>> median = LinearRegressor("absolute_error", l1_ratio=1).fit(X, y)
-    >>> median.coef_.round(6).tolist(), round(median.intercept_, 6)
+    >>> median.coef_.round(6).tolist(), median.intercept_.round(6).item()
     ([2.0], 1.0)
     """
 
