@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context, linear_model, neighbors
+from sklearn.metrics import brier_score_loss, log_loss
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.utils import all_estimators
 
 import widemargin as wm
@@ -78,3 +80,16 @@ def test_graphs_are_those_of_scikit_learn(interface, algorithm, container):
             graph, expected = (getattr(each, method)(mode="distance") for each in (ours, theirs))
         assert type(graph) is type(expected)
         assert_allclose(graph.toarray(), expected.toarray())
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "neg_brier_score"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_probabilities_are_scored_on_a_fold_of_one_row(scoring, n_classes, noisy):
+    X, y = noisy(20, classes=n_classes)
+    search = wm.LogisticRegressionCV(Cs=[1.0], cv=LeaveOneOut(), scoring=scoring, tol=1e-12)
+    scores = search.set_params(use_legacy_attributes=False).fit(X, y).scores_
+    held_out = cross_val_predict(
+        wm.LogisticRegression(tol=1e-12), X, y, cv=LeaveOneOut(), method="predict_proba"
+    )
+    loss = log_loss if scoring == "neg_log_loss" else brier_score_loss
+    assert_allclose(-scores.mean(), loss(y, held_out[:, 1] if n_classes == 2 else held_out), 1e-4)

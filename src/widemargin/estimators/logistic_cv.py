@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.metrics import get_scorer
+from sklearn.metrics import brier_score_loss, get_scorer, log_loss
 from sklearn.utils import Tags
 
 from widemargin.core.exceptions import InputError
@@ -27,6 +27,8 @@ _SHARED = (
     *("max_iter", "max_time", "n_jobs", "random_state"),
 )
 _L1_RATIOS_BY_PENALTY = {"l2": [0.0], "l1": [1.0]}
+# Their scorers take the classes from y, and so fail on a fold that lacks one.
+_PROBABILITY_LOSSES = {"neg_log_loss": log_loss, "neg_brier_score": brier_score_loss}
 
 
 @dataclass(frozen=True, eq=False)
@@ -324,6 +326,9 @@ class LogisticRegressionCV(LogisticRegression):
     def _apply_scorer(
         self, fitted: LogisticRegression, X: MatrixLike, y: ArrayLike, weights: ArrayLike | None
     ) -> float:
+        if isinstance(self.scoring, str) and (loss := _PROBABILITY_LOSSES.get(self.scoring)):
+            probabilities = fitted.predict_proba(X)
+            return -float(loss(y, probabilities, sample_weight=weights, labels=fitted.classes_))
         keywords = {} if weights is None else {"sample_weight": weights}
         return float(get_scorer(self.scoring)(fitted, X, y, **keywords))
 
