@@ -116,3 +116,12 @@ def test_what_cannot_be_converted_is_refused_by_name(noisy):
         run(wm.NuSVC(probability=True).fit(X, y), X)
     with pytest.raises(wm.InputError, match="target_opset of 13"):
         run(wm.LinearSVC().fit(X, y), X, target_opset=12)
+
+
+@pytest.mark.parametrize("cls", [wm.LinearRegression, wm.Ridge, wm.ElasticNet])
+def test_several_targets_get_a_column_each(noisy, cls):
+    X, y = noisy()
+    model = cls().fit(X, np.column_stack([y, 5 * X[:, 0], -y]))
+    session, (found,) = run(model, X)
+    assert session.get_outputs()[0].shape == [None, 3]
+    assert_allclose(found, model.predict(X), atol=1e-9)
