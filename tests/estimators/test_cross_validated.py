@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 from scipy.sparse import csr_array
 from sklearn import linear_model
+from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, cross_val_score
 
 import widemargin as wm
@@ -53,6 +54,8 @@ def test_the_attributes_are_those_of_scikit_learn(noisy, n_classes, refit, is_le
     params = {"Cs": [0.01, 1], "cv": 3, "scoring": "neg_log_loss", "class_weight": "balanced"}
     params |= {"refit": refit, "use_legacy_attributes": is_legacy, "tol": 1e-10, "l1_ratios": [0]}
     ours = wm.LogisticRegressionCV(**params).fit(X, y)
+    # From 1.10, scikit-learn would weight the held-out scores by class.
+    params["scoring"] = lambda model, X, y, sample_weight=None: -log_loss(y, model.predict_proba(X))
     theirs = linear_model.LogisticRegressionCV(**params, max_iter=1000).fit(X, y)
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     for name in ("C_", "Cs_", "l1_ratio_", "coef_", "intercept_", "scores_", "coefs_paths_"):

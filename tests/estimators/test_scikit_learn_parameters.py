@@ -43,6 +43,16 @@ def test_alpha_is_the_inverse_of_C(noisy, loans):
     assert_array_equal(by_alpha, by_C)
 
 
+def test_alphas_are_the_inverses_of_Cs(noisy):
+    X, y = noisy()
+    by_alpha = wm.LogisticRegressionCV(alphas=[4, 0.5]).fit(X, y)
+    assert_array_equal(by_alpha.coef_, wm.LogisticRegressionCV(Cs=[0.25, 2]).fit(X, y).coef_)
+    assert by_alpha.alphas_.tolist() == [4, 0.5]
+    assert by_alpha.alpha_ * by_alpha.C_ == 1
+    with pytest.raises(wm.InputError, match="both set"):
+        wm.LogisticRegressionCV(alphas=[4], Cs=[2]).fit(X, y)
+
+
 @pytest.mark.parametrize("params", [{"penalty": None}, {"C": np.inf, "l1_ratio": 1}, {"alpha": 0}])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_each_way_to_ask_for_no_penalty(params, n_classes, noisy):

@@ -21,6 +21,7 @@ from widemargin.linear.model import LinearModel
 from widemargin.model_selection.splits import Fold, folds_from_cv
 
 _N_FOLDS = 5
+_N_CS = 10
 _MIN_LOG_PROBABILITY = np.log(np.finfo(float).eps)  # where scikit-learn clips it
 _SHARED = (
     *("tol", "solver", "dual", "fit_intercept", "intercept_scaling"),
@@ -60,6 +61,8 @@ class LogisticRegressionCV(LogisticRegression):
     ----------
     Cs : int or array-like, default=10
         The values of C, or how many to space logarithmically from 1e-4 to 1e4.
+    alphas : int, array-like or None, default=None
+        The values of 1/C, or how many, in place of ``Cs``.
     l1_ratios : array-like or None, default=None
         The values of ``l1_ratio``, from 0 (L2) to 1 (L1). None means L2.
     penalty : {"auto", "l2", "l1", "elasticnet"}, default="auto"
@@ -100,6 +103,8 @@ class LogisticRegressionCV(LogisticRegression):
     ----------
     C_ : ndarray of shape (n_outputs,), or float
         The chosen C. There is one output for two classes, else one for each class.
+    alpha_, alphas_ : as ``C_`` and ``Cs_``
+        Their inverses.
     l1_ratio_ : ndarray of shape (n_outputs,), or float
         The chosen ``l1_ratio``.
     Cs_ : ndarray of shape (n_Cs,)
@@ -149,6 +154,7 @@ class LogisticRegressionCV(LogisticRegression):
         self,
         *,
         Cs: ArrayLike = 10,
+        alphas: ArrayLike | None = None,
         l1_ratios: ArrayLike | None = None,
         penalty: str = "auto",
         cv: object = None,
@@ -168,6 +174,7 @@ class LogisticRegressionCV(LogisticRegression):
         verbose: bool = False,
     ) -> None:
         self.Cs = Cs
+        self.alphas = alphas
         self.l1_ratios = l1_ratios
         self.penalty = penalty
         self.cv = cv
@@ -197,6 +204,14 @@ class LogisticRegressionCV(LogisticRegression):
     @property
     def C_(self) -> Floats | float:
         return self._for_each_output(self.search_.C)
+
+    @property
+    def alphas_(self) -> Floats:
+        return 1 / self.Cs_
+
+    @property
+    def alpha_(self) -> Floats | float:
+        return 1 / self.C_
 
     @property
     def l1_ratio_(self) -> Floats | float:
@@ -337,9 +352,15 @@ class LogisticRegressionCV(LogisticRegression):
         return LogisticRegression(C=C, l1_ratio=l1_ratio, **shared)
 
     def _Cs(self) -> Floats:
-        if isinstance(self.Cs, Integral):
-            return np.logspace(-4, 4, parameters.integer("Cs", self.Cs))
-        return parameters.scales("Cs", self.Cs)
+        given = {"Cs": parameters.unless_deprecated(self.Cs, _N_CS), "alphas": self.alphas}
+        names = [name for name, value in given.items() if not _is_default_grid(value)]
+        if len(names) == 2:
+            raise InputError("Cs and alphas are both set. alphas is 1/Cs, so set one.")
+        name = names[0] if names else "Cs"
+        if isinstance(given[name], Integral):
+            return np.logspace(-4, 4, parameters.integer(name, given[name]))
+        values = parameters.scales(name, given[name])
+        return values if name == "Cs" else 1 / values
 
     def _l1_ratios(self) -> Floats:
         penalty = parameters.unless_deprecated(self.penalty, "auto")
@@ -354,7 +375,7 @@ class LogisticRegressionCV(LogisticRegression):
         return np.array(ratios)
 
     def _is_legacy(self) -> bool:
-        given = _unless_unset(self.use_legacy_attributes)
+        given = _unless_unset(parameters.unless_deprecated(self.use_legacy_attributes, False))
         return given is None or parameters.boolean("use_legacy_attributes", given)
 
     def _for_each_output(self, value: float) -> Floats | float:
@@ -367,6 +388,10 @@ class LogisticRegressionCV(LogisticRegression):
     def _by_class(self, results: list[Floats]) -> dict[Any, Floats]:
         labels = self.classes_[-len(results) :]
         return dict(zip(labels, map(self._legacy_axes, results), strict=True))
+
+
+def _is_default_grid(value: object) -> bool:
+    return value is None or (isinstance(value, Integral) and int(value) == _N_CS)
 
 
 def _unless_unset(value: object) -> object:
