@@ -68,6 +68,33 @@ def test_a_folder_that_others_can_write_is_not_used(root):
     assert count_hits("f4") == 0
 
 
+@pytest.mark.parametrize(
+    "private",
+    [
+        "numba.core.compiler.CompileResult._rebuild",
+        "numba.core.compiler.CompileResult._reduce",
+        "numba.core.codegen.CPUCodegen.magic_tuple",
+    ],
+)
+def test_a_change_in_numba_costs_only_the_cache(root, monkeypatch, caplog, private):
+    monkeypatch.delattr(private)
+    cache._warn_once.cache_clear()
+    assert (count_hits("f4"), count_hits("f4")) == (0, 0)
+    assert caplog.text.count("cannot be cached") == 1
+
+
+def test_a_new_version_deletes_only_the_folders_of_unused_ones(root):
+    unused, recent, other = (root / name for name in ("0" * 16, "1" * 16, "blocks"))
+    for folder in (unused, recent, other):
+        folder.mkdir(0o755, parents=True)
+        (folder / "file").touch()
+    root.chmod(0o755)
+    for folder in (unused, other):
+        os.utime(folder, (0, 0))
+    count_hits("f4")
+    assert [folder.exists() for folder in (unused, recent, other)] == [False, True, True]
+
+
 def test_code_still_compiles_when_no_folder_can_be_made(root):
     root.touch()
     assert (count_hits("f4"), count_hits("f4")) == (0, 0)

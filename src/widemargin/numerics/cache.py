@@ -7,29 +7,33 @@ It replaces Numba's own cache, which has three faults:
 - It fails in a read-only folder, as in a container image that was compiled ahead of time.
 
 The folder is named after a digest of the modules that import `jit`. Compiled code may therefore use
-constants and functions only from those modules.
+constants and functions only from those modules. Folders that are no longer used are deleted.
+
+It rests on private interfaces of Numba. If those change, code is compiled in each process instead.
 """
 
 import hashlib
+import logging
 import os
 import pickle
+import shutil
 import stat
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numba
 import platformdirs
-from numba.core import serialize
-from numba.core.base import BaseContext
-from numba.core.codegen import CPUCodegen
-from numba.core.compiler import CompileResult
 
 _PACKAGE = Path(__file__).parent.parent
+_DIGEST_LENGTH = 16
+_MAX_UNUSED_SECONDS = 30 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,25 @@ class CodeCache:
     """The cache of one function, with the interface that Numba's dispatcher expects."""
 
     function: Callable[..., object]
+    null_cache: object
+    """The dispatcher's own, which does nothing. It takes any call that is not defined here."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "null_cache"), name)
 
     @property
     def cache_path(self) -> Path | None:
         return cache_folder()
 
-    def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
+    def load_overload(self, *arguments: Any, **keywords: Any) -> Any:
+        return _guarded(self._load, arguments, keywords)
+
+    def save_overload(self, *arguments: Any, **keywords: Any) -> None:
+        _guarded(self._save, arguments, keywords)
+
+    def _load(self, signature: object, context: Any) -> Any:
+        from numba.core.compiler import CompileResult
+
         if (path := self._path(signature, context.codegen())) is None:
             return None
         try:
@@ -52,7 +69,9 @@ class CodeCache:
         # Numba's cache would now load its typing tables, for 0.3 s. Only compiling needs them.
         return CompileResult._rebuild(context, *parts)
 
-    def save_overload(self, signature: object, result: CompileResult) -> None:
+    def _save(self, signature: object, result: Any) -> None:
+        from numba.core import serialize
+
         path = self._path(signature, result.codegen)
         if path is None or result.library.has_dynamic_globals:  # valid in this process only
             return
@@ -66,11 +85,29 @@ class CodeCache:
             temporary.chmod(0o644)
             temporary.replace(path)
 
-    def _path(self, signature: object, codegen: CPUCodegen) -> Path | None:
+    def _path(self, signature: object, codegen: Any) -> Path | None:
         name = f"{self.function.__module__}.{self.function.__name__}"
         target = codegen.magic_tuple()  # follows NUMBA_CPU_NAME and NUMBA_CPU_FEATURES
         key = hashlib.sha256(f"{signature} {target}".encode()).hexdigest()[:24]
         return self.cache_path and self.cache_path / f"{name}.{key}"
+
+
+def _guarded(step: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Return the result of a step, or None if this version of Numba makes it fail."""
+    try:
+        return step(*arguments, **keywords)
+    except Exception as error:
+        _warn_once(type(error).__name__)
+        return None
+
+
+@cache
+def _warn_once(cause: str) -> None:
+    logging.getLogger(__name__).warning(
+        "Compiled code cannot be cached under Numba %s (%s), so each run compiles it again.",
+        numba.__version__,
+        cause,
+    )
 
 
 def source_digest(package: Path) -> str:
@@ -81,7 +118,7 @@ def source_digest(package: Path) -> str:
         source = path.read_bytes()
         if b"widemargin.numerics.jit" in source or path.name == "jit.py":
             digest.update(source)
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()[:_DIGEST_LENGTH]
 
 
 @cache
@@ -90,13 +127,25 @@ def cache_folder() -> Path | None:
     root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "widemargin"
     folder = root / source_digest(_PACKAGE)
     try:
+        is_new = not folder.exists()
         for level in (root, folder):
             level.mkdir(mode=0o755, parents=True, exist_ok=True)
             if not _is_trusted(level):
                 return None
     except OSError:
         return None
+    with suppress(OSError):  # it may be read-only
+        os.utime(folder)
+        if is_new:
+            _delete_unused(root)
     return folder
+
+
+def _delete_unused(root: Path) -> None:
+    """Delete the folders of other versions that no process has opened for a month."""
+    for folder in root.glob("[0-9a-f]" * _DIGEST_LENGTH):
+        if time.time() - folder.stat().st_mtime > _MAX_UNUSED_SECONDS:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def can_save() -> bool:

@@ -24,7 +24,7 @@ INLINE = _FLAGS | {"forceinline": True, "fastmath": False}
 def jit(function: Function) -> Function:
     """Compile a function that Python calls: on first use, and once for each machine."""
     dispatcher = numba.njit(fastmath=False, **_FLAGS)(function)
-    dispatcher._cache = CodeCache(function)
+    dispatcher._cache = CodeCache(function, getattr(dispatcher, "_cache", None))
     return cast(Function, dispatcher)
 
 
