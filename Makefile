@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-scikit-learn lint bench
+.PHONY: demo test test-scikit-learn lint docs bench
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/breast_cancer.py build/demo
@@ -21,6 +21,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(BENCHMARKS)
