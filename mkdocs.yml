@@ -27,7 +27,7 @@ plugins:
               warnings: false  # parameters are in a class's docstring, and types in signatures
             filters:  # leave out what only the pipeline calls
               - "!^_"
-              - "!^(check_.*|cross_validate_path|effective_gamma|fit_scaled|is_.*|objective)$"
+              - "!^(check_.*|cross_validate_path|effective_gamma|fit_(with_details|scaled|sigmoids|path)|is_.*|objective)$"
               - "!^(score_batches|score_decisions|transform_and_score)$"
             heading_level: 3
             inherited_members: true
@@ -61,6 +61,7 @@ nav:
   - Reference:
       - api.md
       - scikit-learn.md
+      - libsvm.md
       - model-file.md
       - benchmarks.md
   - Contributing:
