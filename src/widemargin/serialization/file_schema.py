@@ -648,7 +648,7 @@ class LinearClassifierState(Struct, frozen=True, tag="linear_classifier"):
 
 class LinearRegressorState(Struct, frozen=True, tag="linear_regressor"):
     predictor: LinearPredictor
-    y_ndim: Literal[1, 2] = 1
+    y_ndim: Literal[1, 2]
 
 
 class LeastSquaresState(Struct, frozen=True, tag="least_squares"):

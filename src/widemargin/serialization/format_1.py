@@ -564,6 +564,8 @@ def _estimator(node: object) -> Document:
         state["fit"] = fit
     if tag == "svc":
         state["sigmoids"] = None
+    if tag == "linear_regressor":
+        state["y_ndim"] = 1
     return {
         "type": "estimator",
         "config": config,
