@@ -402,3 +402,8 @@ def test_a_path_takes_repeated_values_of_C_and_refuses_none(noisy):
     assert all(certificate.converged for certificate in path.certificates)
     with pytest.raises(InputError, match="Cs is empty"):
         regularisation_path(LogisticRegression(), X, y, [])
+
+
+def test_a_path_needs_a_penalty(noisy):
+    with pytest.raises(InputError, match="penalty=None"):
+        regularisation_path(LogisticRegression(penalty=None), *noisy())

@@ -61,7 +61,8 @@ def grid_search(
     """Choose parameters by cross-validated accuracy or R², as ``GridSearchCV`` would.
 
     Candidates that differ only in C share one kernel matrix, and each is warm-started from the
-    solution at the next smaller C. ``gamma="scale"`` is computed once, from all the rows.
+    solution at the next smaller C. ``gamma="scale"`` is computed once, from all the rows. A
+    classifier is scored by its votes, even under ``probability=True``.
 
     Parameters
     ----------

@@ -53,7 +53,8 @@ class LassoCV(BaseElasticNet):
     positive : bool, default=False
         Must be False: coefficients cannot be constrained in sign.
     max_iter : int or None, default=None
-        The most steps that one fit may take.
+        The most steps that one fit may take. This and ``max_time`` do not limit a fold's path
+        where it is solved from Gram matrices, which needs at most 2,048 features at a time.
     max_time : float or None, default=None
         Stop each fit after the step that passes this many seconds.
     n_jobs : int or None, default=None

@@ -333,7 +333,7 @@ class LogisticRegressionCV(LogisticRegression):
     ) -> float:
         if _unless_unset(self.scoring) is None:  # scikit-learn's checks outlast a small fit
             return float(np.average(fitted.predict(X) == y, weights=weights))
-        if self.scoring == "neg_log_loss":  # whose scorer fails if a fold lacks a class
+        if self.scoring == "neg_log_loss":
             log_p = fitted.predict_log_proba(X)[np.arange(len(y)), fitted.classes_.searchsorted(y)]
             return float(np.average(np.maximum(log_p, _MIN_LOG_PROBABILITY), weights=weights))
         return self._apply_scorer(fitted, X, y, weights)

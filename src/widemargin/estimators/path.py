@@ -122,6 +122,8 @@ def regularisation_path(
             "A path needs LinearSVC, LinearSVR, LogisticRegression or LinearRegressor, "
             f"not {estimator!r}."
         )
+    if isinstance(estimator, LinearClassifier) and estimator.penalty is None:
+        raise InputError("With penalty=None every C gives the same model. Leave penalty out.")
     matrix: Matrix = check_array(X, **validation.CHECK_ARRAY_OPTIONS)
     targets = _as_dense(y)
     weights = validation.check_nonzero_weights(sample_weight, matrix.shape[0])

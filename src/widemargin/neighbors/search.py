@@ -126,7 +126,7 @@ class NeighborSearch:
         if self.algorithm == "kd_tree" and not isinstance(self.rows, np.ndarray):
             raise InputError("algorithm='kd_tree' needs dense rows. Use 'brute' or 'lsh'.")
         if self.algorithm == "lsh" and self.metric not in _EUCLIDEAN_METRICS:
-            raise InputError("algorithm='lsh' takes metric='euclidean' or 'cosine'.")
+            raise InputError("algorithm='lsh' takes metric='euclidean', 'cosine' or 'haversine'.")
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -188,7 +188,7 @@ class NeighborSearch:
         X = embed(self.rows, self.metric, is_query=False)
         if device == "cuda":
             if self.metric not in _EUCLIDEAN_METRICS:
-                raise InputError("device='cuda' takes metric='euclidean' or 'cosine'.")
+                raise InputError("device='cuda' takes metric='euclidean', 'cosine' or 'haversine'.")
             return CudaIndex(X, pool)
         if self.metric in PAIRWISE_METRICS:
             return PairwiseIndex(X, self.metric, self.p)
