@@ -231,3 +231,10 @@ def test_what_onnx_cannot_express_is_refused_by_name(loans):
 def test_the_options_of_sql_are_refused(logistic, option):
     with pytest.raises(InputError, match=f"{next(iter(option))}.* is for SQL"):
         widemargin.export(logistic, format="onnx", **option)
+
+
+def test_the_name_of_the_file_sets_the_default_format(logistic, tmp_path):
+    path = tmp_path / "model.onnx"
+    widemargin.export(logistic, path)
+    assert path.read_bytes() == widemargin.export(logistic, format="onnx")
+    assert widemargin.export(logistic, path, format="sql") == widemargin.export(logistic)

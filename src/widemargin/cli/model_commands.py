@@ -261,7 +261,7 @@ def export(
     model: Path,
     /,
     *,
-    format: Literal["sql", "onnx"] = "sql",
+    format: Literal["sql", "onnx"] | None = None,
     output: Annotated[Path | None, OUTPUT] = None,
     dialect: str | None = None,
     table: str | None = None,
@@ -275,7 +275,7 @@ def export(
     model
         A model of a table that train saved.
     format
-        What to write.
+        What to write: by default onnx if the output ends in .onnx, and otherwise sql.
     output
         Where to write, instead of standard output.
     dialect

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal
 
 from widemargin.core.exceptions import InputError
@@ -16,7 +17,7 @@ def export(
     model: TrainedModel,
     path: str | os.PathLike[str] | None = None,
     *,
-    format: Literal["sql", "onnx"] = "sql",
+    format: Literal["sql", "onnx"] | None = None,
     dialect: str | None = None,
     table: str | None = None,
     keep: Columns = (),
@@ -29,8 +30,9 @@ def export(
         A model of a table of numbers and categories.
     path : path, optional
         Where to write the result as well.
-    format : {"sql", "onnx"}
-        The options below are for SQL.
+    format : {"sql", "onnx"}, optional
+        By default "onnx" if ``path`` ends in ".onnx", and otherwise "sql". The options below
+        are for SQL.
     dialect : str, default "duckdb"
         "duckdb", "sqlite", "postgres", or another of SQLGlot's dialects.
     table : str, default "input"
@@ -41,6 +43,8 @@ def export(
     if not isinstance(model, TrainedModel):
         raise InputError(f"export takes a model from train or load, not a {type(model).__name__}.")
     check_polars_works()
+    if format is None:
+        format = "onnx" if path is not None and Path(path).suffix.lower() == ".onnx" else "sql"
     exported: str | bytes
     if format == "sql":
         with _needing_extra():
