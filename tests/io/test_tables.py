@@ -154,6 +154,12 @@ def test_with_a_header_the_target_must_be_named(write, content):
         read_training(write(content))
 
 
+def test_a_column_of_a_few_classes_is_a_likelier_target_than_free_text(write):
+    rows = (f"{k},{queue},note {k}\n" for k, queue in enumerate(["bug", "bill", "sale"] * 4))
+    with pytest.raises(InputError, match="Likely: 'queue'"):
+        read_training(write("ticket,queue,body\n" + "".join(rows)))
+
+
 def test_blank_and_repeated_names_are_made_distinct(write):
     schema, batch = read_training(write(',a,a,"b\nc",y\n1,2,3,4,5\n'), ColumnRoles("5"))
     assert (schema.target, batch.inputs.columns) == ("y", ["column 1", "a", "a (2)", "b\nc"])

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import dump_svmlight_file
 
-from widemargin import InputError, learn, load, save, train
+from widemargin import InputError, ModelFileError, learn, load, save, train
 from widemargin.online.model import OnlineModel
 from widemargin.preprocessing.hashed_tokens import hash_tokens
 from widemargin.preprocessing.hashing import HashEncoder
@@ -150,6 +150,23 @@ def test_an_option_that_an_existing_model_cannot_honour_is_refused(loans, tmp_pa
     learn(tmp_path / "model.wm", loans, "outcome", bits=8)
     with pytest.raises(InputError, match="was started with another"):
         learn(tmp_path / "model.wm", loans, **change)
+
+
+def test_arguments_of_the_wrong_kind_are_refused_with_the_fix(loans, tmp_path):
+    path = tmp_path / "model.wm"
+    learn(path, loans, "outcome", bits=8)
+    with pytest.raises(InputError, match="takes the path of a model file, not a TrainedModel"):
+        learn(load(path), loans)
+    with pytest.raises(ModelFileError, match="model comes before the path"):
+        save(path, load(path))
+    with pytest.raises(InputError, match="name or position, not a Series"):
+        train(loans.drop("outcome"), loans["outcome"])
+
+
+def test_a_source_without_labels_is_told_which_column_they_go_in(loans, tmp_path):
+    learn(tmp_path / "model.wm", loans, "outcome", bits=8)
+    with pytest.raises(InputError, match=r"no labels to learn from.*heading 'outcome'"):
+        learn(tmp_path / "model.wm", loans.drop("outcome"))
 
 
 def test_hashes_never_change():

@@ -14,6 +14,7 @@ from widemargin.preprocessing.stacking import evenly_spaced
 TARGET_NAMES = ("target", "label", "labels", "class", "y", "outcome", "category", "sentiment")
 
 _SAMPLE_ROWS = 1000
+_MAX_LIKELY_CLASSES = 20
 _WORD = r"\p{Han}|\p{Hiragana}|\p{Katakana}|[\S--\p{Han}]+"
 _INTEGER = r"^[-+]?\d+$"
 
@@ -45,9 +46,12 @@ def missing_target_error(columns: Sequence[pl.Series], source: str) -> InputErro
     """Return the error for a table with a header but no named target. It lists likely ones."""
     samples = [_sample(column) for column in reversed(columns)]
     named = [column.name for column in columns if name_key(column.name) in TARGET_NAMES]
-    binary = [sample.name for sample in samples if sample.drop_nulls().n_unique() == 2]
+    n_values = {sample.name: sample.drop_nulls().n_unique() for sample in samples}
+    most_classes = min(_MAX_LIKELY_CLASSES, len(samples[0]) // 2)
+    binary = [name for name, n in n_values.items() if n == 2]
+    multiclass = [name for name, n in n_values.items() if 2 < n <= most_classes]
     filled = [sample.name for sample in samples if sample.count() > len(sample) / 2]
-    likely = list(dict.fromkeys(named + binary + filled[:1]))
+    likely = list(dict.fromkeys(named + (binary or multiclass) + filled[:1]))
     return InputError(
         f"{source}: name the column to predict with {option('target')}. "
         f"Likely: {format_names(likely)}. "

@@ -1,7 +1,7 @@
 """The options of `train` and `learn`, in the one form that every training path reads."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sized
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -90,6 +90,11 @@ class TrainConfig:
     ) -> "TrainConfig":
         """Check and normalise the keywords of `train`."""
         check_polars_works()
+        if not isinstance(target, str) and isinstance(target, Sized):
+            raise InputError(
+                f"{option('target')} is one column's name or position, not a "
+                f"{type(target).__name__}. Put the labels in a column of the table, and name it."
+            )
         if model == AUTO and parameters:
             raise InputError(
                 f"{option('parameters')} is for one learner, so name it with {option('model')}."

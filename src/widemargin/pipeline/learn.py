@@ -96,6 +96,11 @@ def learn(
     ProgressiveScore
         The ``rows``, ``mistakes`` and ``accuracy`` of this run, or in a regression its ``rmse``.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"learn takes the path of a model file, not a {type(path).__name__}. "
+            "Save the model, give learn that path, and then load it again."
+        )
     model_path = Path(path).expanduser()
     check_writable(model_path)
     check_not_input(model_path, source)
@@ -124,7 +129,10 @@ def learn(
         score = run.run(Stream(source, config, saved), bits, checkpoint)
     if not score.rows:
         if on_predictions is None:
-            raise InputError(f"{name_of(source)} has no labels to learn from.")
+            advice = ""
+            if saved and saved.schema.header:
+                advice = f" Put them in a column with the heading {saved.schema.target!r}."
+            raise InputError(f"{name_of(source)} has no labels to learn from.{advice}")
         _log.warning("%s has no labels, so its rows were only predicted", name_of(source))
     return score
 

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from widemargin.core.exceptions import InputError
+from widemargin.core.exceptions import InputError, ModelFileError
 from widemargin.inference.model import TrainedModel
 from widemargin.serialization import container
 from widemargin.serialization import file_schema as fs
@@ -25,6 +25,8 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
     ModelFileError
         If the model is not fitted, or holds code such as a kernel function.
     """
+    if isinstance(model, str | os.PathLike):
+        raise ModelFileError("The model comes before the path, as in save(model, path).")
     if isinstance(model, TrainedModel):
         container.write(dump_trained_model(model), path)
     else:
