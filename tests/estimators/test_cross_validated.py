@@ -29,6 +29,14 @@ def test_lasso_cv_is_that_of_scikit_learn(noisy, monkeypatch, max_gram_features,
     assert ours.certificate_.converged
 
 
+def test_under_a_time_limit_lasso_cv_takes_the_solvers_that_can_stop(noisy, monkeypatch):
+    X, y = noisy()
+    expected = wm.LassoCV(alphas=5, tol=1e-10).fit(X, y).mse_path_
+    monkeypatch.delattr(lasso_path.CentredData, "lasso_path")
+    limited = wm.LassoCV(alphas=5, tol=1e-10, max_time=600).fit(X, y)
+    assert_allclose(limited.mse_path_, expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("l1_ratios", [[0.0], [0.5, 1.0]])
 def test_each_score_is_that_of_a_separate_fit(noisy, n_classes, l1_ratios):

@@ -53,8 +53,7 @@ class LassoCV(BaseElasticNet):
     positive : bool, default=False
         Must be False: coefficients cannot be constrained in sign.
     max_iter : int or None, default=None
-        The most steps that one fit may take. This and ``max_time`` do not limit a fold's path
-        where it is solved from Gram matrices, which needs at most 2,048 features at a time.
+        The most steps that one fit may take. A solve from a Gram matrix counts as one.
     max_time : float or None, default=None
         Stop each fit after the step that passes this many seconds.
     n_jobs : int or None, default=None
@@ -155,13 +154,14 @@ class LassoCV(BaseElasticNet):
         self.alphas_ = alphas = self._grid(lambda: centre(weights).max_alpha)
         folds = folds_from_cv(self.cv, X, targets, weights, classifier=False, keep_total=False)
         errors = []
+        may_use_gram = alphas[-1] > 0 and self.max_time is None  # it cannot stop part of the way
         with progress_bar("Folds", bool(self.verbose)) as show_progress:
             for k, fold in enumerate(folds):
                 show_progress(k / len(folds), f"fold {k + 1}")
                 if not (fold.train_weight.any() and weights[fold.test].any()):
                     raise InputError(f"Fold {k} has no weight on one side. Use other folds.")
                 data = centre(fold.train_weight)
-                path = data.lasso_path(alphas, self.tol) if alphas[-1] else None
+                path = data.lasso_path(alphas, self.tol) if may_use_gram else None
                 path = path or self._warm_path(X, targets, fold.train_weight, data.variance)
                 squares = (path.scores(X[fold.test]) - targets[fold.test, None]) ** 2
                 errors.append(np.average(squares, axis=0, weights=weights[fold.test]))

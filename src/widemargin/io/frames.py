@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import narwhals as nw
 
 CHUNK_ROWS = 2**18
+PANDAS_PERIOD = "pandas.period"
+"""The name of the Arrow extension type of pandas' periods."""
 
 _SOURCE_NAME = "the data frame"
 _PLAIN_REQUEST = OpenRequest(DEFAULT_READ_OPTIONS)
@@ -147,7 +149,7 @@ def _to_basic_dtype(column: pl.Series, wants_strings: bool) -> pl.Series:
 def _from_extension(column: pl.Series, dtype: pl.BaseExtension) -> pl.Series:
     """Return what is stored. pandas' years, quarters, months and days are spelt as it does."""
     stored = column.ext.storage()
-    if dtype.ext_name() != "pandas.period":
+    if dtype.ext_name() != PANDAS_PERIOD:
         return stored
     unit = json.loads(dtype.ext_metadata() or "{}").get("freq", "").partition("-")[0]
     if unit == "Q":

@@ -10,7 +10,7 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.io.file import FileFormat, InputFile
-from widemargin.io.frames import typed_table
+from widemargin.io.frames import PANDAS_PERIOD, typed_table
 from widemargin.io.options import ColumnRoles
 from widemargin.io.stream import check_compression_ratio
 from widemargin.io.table import Table
@@ -22,6 +22,8 @@ _PANDAS_INDEX = r"^__index_level_\d+__$"
 
 def _open(file: InputFile) -> Table:
     """Open a Parquet file. Only the columns that are asked for are ever read."""
+    with suppress(pl.exceptions.ComputeError):  # it is registered already
+        pl.register_extension_type(PANDAS_PERIOD, pl.Extension)  # or Polars 1 gives bare integers
     # Polars seeks in a Parquet file, which it cannot do in a pipe or through compression.
     content = file.path if _is_seekable(file.path) else b"".join(file.chunks)
     with _reporting_damage(file.name):
