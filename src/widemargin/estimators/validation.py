@@ -221,7 +221,7 @@ def check_shape(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
 
 def as_sparse_result(X: Matrix) -> SparseResult:
     """Return a CSR matrix or array, as scikit-learn's ``sparse_interface`` setting asks."""
-    return csr_array(X) if get_config()["sparse_interface"] == "sparray" else csr_matrix(X)
+    return csr_array(X) if get_config().get("sparse_interface") == "sparray" else csr_matrix(X)
 
 
 def check_fitted(estimator: Estimator) -> None:
