@@ -1,5 +1,6 @@
 """The paths of a source of data, its name in messages, and how its files are stored."""
 
+import errno
 import glob
 import os
 import re
@@ -9,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from widemargin.core.exceptions import InputError
 from widemargin.io.libsvm.detect import looks_like_libsvm
 from widemargin.io.stream import STANDARD_INPUT, name_of_path, read_chunks
 
@@ -47,7 +49,7 @@ def paths_of(source: Source) -> list[Path]:
     names = [part for part in parts if isinstance(part, str | os.PathLike)]
     if len(names) < len(parts):
         return []
-    paths = [path for name in names for path in _expand(Path(name).expanduser())]
+    paths = [path for name in names for path in _expand(_to_path(name))]
     return [path for path in paths if not is_marker(path)] or paths
 
 
@@ -64,6 +66,23 @@ def is_pipe(source: Source) -> bool:
 def is_marker(path: Path) -> bool:
     """Whether a file is one that programs leave beside data, such as ``_SUCCESS``."""
     return _MARKER.fullmatch(path.name) is not None
+
+
+def _to_path(name: str | os.PathLike[str]) -> Path:
+    """Return a path, and refuse a string that can be none. It is then likely a text to predict."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111  # pathlib's raises for "~5 left"
+    try:
+        path.exists()
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
+    else:
+        if name != "":
+            return path
+    raise InputError(
+        f"A string is read as the path of a file, and {str(name)[:40]!r} cannot be one. "
+        "To give texts themselves, put them in a series or a frame, or use predict_one."
+    )
 
 
 def _expand(path: Path) -> list[Path]:
