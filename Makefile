@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FLOORS := build/floors
 
-.PHONY: demo test test-scikit-learn lint docs bench
+.PHONY: demo test test-floors test-scikit-learn lint docs bench
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/breast_cancer.py build/demo
@@ -15,6 +16,9 @@ test: $(VENV)/.dev
 
 test-scikit-learn: $(VENV)/.dev
 	$(BIN)/python -m tests.scikit_learn -n auto --maxprocesses 4 $(TESTS)
+
+test-floors: $(FLOORS)/.installed
+	$(FLOORS)/bin/pytest -n auto --maxprocesses 4 $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -37,4 +41,12 @@ $(VENV)/.package: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+# The oldest series of each dependency that pyproject.toml allows.
+$(FLOORS)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(FLOORS)
+	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\(.*\)",/\1==\2.*/p' $< > $(FLOORS)/constraints.txt
+	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint $(FLOORS)/constraints.txt \
+		--editable '.[cluster,plots]' hypothesis 'pandas<3' pytest pytest-xdist statsmodels xlsxwriter
 	touch $@
