@@ -46,7 +46,7 @@ $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
 # The oldest series of each dependency that pyproject.toml allows.
 $(FLOORS)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(FLOORS)
-	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\(.*\)",/\1==\2.*/p' $< > $(FLOORS)/constraints.txt
+	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\(.*\)",.*/\1==\2.*/p' $< > $(FLOORS)/constraints.txt
 	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint $(FLOORS)/constraints.txt \
 		--editable '.[cluster,plots]' hypothesis 'pandas<3' pytest pytest-xdist statsmodels xlsxwriter
 	touch $@

@@ -16,7 +16,11 @@ PATHS = ("memory", "out of core", "cluster", "learn")
 
 @pytest.fixture(scope="module")
 def client():
-    with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None) as own:
+    # Without an address it would take port 8787, which another test process may hold.
+    address = "127.0.0.1:0"
+    with Client(
+        processes=False, n_workers=2, threads_per_worker=1, dashboard_address=address
+    ) as own:
         yield own
 
 
