@@ -17,8 +17,9 @@ test: $(VENV)/.dev
 test-scikit-learn: $(VENV)/.dev
 	$(BIN)/python -m tests.scikit_learn -n auto --maxprocesses 4 $(TESTS)
 
+# scikit-learn 1.6 gives pytest its estimator checks in a form that pytest has deprecated.
 test-floors: $(FLOORS)/.installed
-	$(FLOORS)/bin/pytest -n auto --maxprocesses 4 $(TESTS)
+	$(FLOORS)/bin/pytest -n auto --maxprocesses 4 -W ignore::pytest.PytestRemovedIn10Warning $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -48,5 +49,5 @@ $(FLOORS)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(FLOORS)
 	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\(.*\)",.*/\1==\2.*/p' $< > $(FLOORS)/constraints.txt
 	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint $(FLOORS)/constraints.txt \
-		--editable '.[cluster,plots]' hypothesis 'pandas<3' pytest pytest-xdist statsmodels xlsxwriter
+		--editable '.[cluster,plots]' hypothesis 'pandas<3' 'pytest<10' pytest-xdist statsmodels xlsxwriter
 	touch $@
