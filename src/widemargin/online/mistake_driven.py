@@ -327,5 +327,5 @@ def _clip_exponent(exponent: float) -> float:
 
 @inline
 def _winnow_weight(kind: int, exponent: float) -> float:
-    power = 2.0**exponent  # which LLVM makes exp2. Numba 0.61 lacks math.exp2
+    power: float = 2.0**exponent  # which LLVM makes exp2. Numba 0.61 lacks math.exp2
     return power - 1 / power if kind == BALANCED else power
