@@ -49,7 +49,7 @@ def paths_of(source: Source) -> list[Path]:
     names = [part for part in parts if isinstance(part, str | os.PathLike)]
     if len(names) < len(parts):
         return []
-    paths = [path for name in names for path in _expand(_to_path(name))]
+    paths = [path for name in names for path in _expand(name)]
     return [path for path in paths if not is_marker(path)] or paths
 
 
@@ -68,28 +68,27 @@ def is_marker(path: Path) -> bool:
     return _MARKER.fullmatch(path.name) is not None
 
 
-def _to_path(name: str | os.PathLike[str]) -> Path:
-    """Return a path, and refuse a string that can be none. It is then likely a text to predict."""
+def _expand(name: str | os.PathLike[str]) -> list[Path]:
+    if name == "":
+        raise _not_a_path(name)
     path = Path(os.path.expanduser(name))  # noqa: PTH111  # pathlib's raises for "~5 left"
     try:
-        path.exists()
+        if path.exists():
+            return [path]
     except OSError as error:
-        if error.errno != errno.ENAMETOOLONG:
-            raise
-    else:
-        if name != "":
-            return path
-    raise InputError(
+        if error.errno == errno.ENAMETOOLONG:
+            raise _not_a_path(name) from None
+        raise
+    matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+    return [Path(name) for name in matches] or [path]
+
+
+def _not_a_path(name: object) -> InputError:
+    """Return the error for a string that can be no path, and so is likely a text to predict."""
+    return InputError(
         f"A string is read as the path of a file, and {str(name)[:40]!r} cannot be one. "
         "To give texts themselves, put them in a series or a frame, or use predict_one."
     )
-
-
-def _expand(path: Path) -> list[Path]:
-    if path.exists():
-        return [path]
-    matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
-    return [Path(name) for name in matches] or [path]
 
 
 def name_of(source: Source) -> str:

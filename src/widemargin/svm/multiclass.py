@@ -18,7 +18,7 @@ def votes(decisions: Floats) -> Floats:
     >>> votes(np.array([[2.0, -1.0, -3.0]]))
     array([[1., 0., 2.]])
     """
-    wins = np.zeros((_count_classes(decisions), len(decisions)))
+    wins = np.zeros((count_classes(decisions.shape[1]), len(decisions)))
     _count_wins(np.ascontiguousarray(decisions.T), wins)
     return wins.T
 
@@ -43,7 +43,7 @@ def votes_with_confidence(decisions: Floats) -> Floats:
 
     The sum is squashed to less than a third of a vote, so that it can do nothing but break a tie.
     """
-    sums = np.zeros_like(decisions, shape=(len(decisions), _count_classes(decisions)))
+    sums = np.zeros_like(decisions, shape=(len(decisions), count_classes(decisions.shape[1])))
     for i, against_later in _split_by_first_class(decisions):
         sums[:, i] += against_later.sum(axis=1)
         sums[:, i + 1 :] -= against_later
@@ -60,7 +60,9 @@ def least_margins(decisions: Floats) -> Floats:
     >>> least_margins(np.array([[2.0, -1.0, -3.0]]))
     array([[-1., -3.,  1.]])
     """
-    least = np.full_like(decisions, np.inf, shape=(len(decisions), _count_classes(decisions)))
+    least = np.full_like(
+        decisions, np.inf, shape=(len(decisions), count_classes(decisions.shape[1]))
+    )
     for i, against_later in _split_by_first_class(decisions):
         least[:, i] = np.minimum(least[:, i], against_later.min(axis=1))
         np.minimum(least[:, i + 1 :], -against_later, out=least[:, i + 1 :])
@@ -72,11 +74,12 @@ def pair_index(first: Index, second: Index, n_classes: int) -> Index:
     return first * (2 * n_classes - first - 3) // 2 + second - 1
 
 
-def _count_classes(decisions: Floats) -> int:
-    return 1 + math.isqrt(2 * decisions.shape[1])
+def count_classes(n_pairs: int) -> int:
+    """Return the number of classes that have so many pairs."""
+    return 1 + math.isqrt(2 * n_pairs)
 
 
 def _split_by_first_class(decisions: Floats) -> Iterator[tuple[int, Floats]]:
     """Yield each class but the last, with its decisions against the later classes."""
-    n_later_classes = np.arange(_count_classes(decisions) - 1, 1, -1)
+    n_later_classes = np.arange(count_classes(decisions.shape[1]) - 1, 1, -1)
     return enumerate(np.split(decisions, n_later_classes.cumsum(), axis=1))

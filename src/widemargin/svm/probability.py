@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from widemargin.core.types import Floats, Integers
 from widemargin.numerics.jit import inline, jit
-from widemargin.svm.multiclass import pair_index
+from widemargin.svm.multiclass import count_classes, pair_index
 
 _MIN_PROBABILITY = 1e-7
 _BATCH_VALUES = 2**20
@@ -41,7 +41,7 @@ class Sigmoids:
 
     @property
     def n_classes(self) -> int:
-        return 1 + math.isqrt(2 * self.A.size)
+        return count_classes(self.A.size)
 
     def probabilities(self, decisions: Floats) -> Floats:
         """Return each class's probability, given a column of decision values for each pair.
