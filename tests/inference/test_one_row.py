@@ -141,6 +141,15 @@ def test_one_row_gets_the_answers_of_a_batch(model):
     assert list(map(model.predict_one, rows)) == model.predict(rows).tolist()
 
 
+@pytest.mark.parametrize("name", ["additive", "three classes", "multilabel"])
+@pytest.mark.parametrize("options", [{"top": 2}, {"min_probability": 0.9}])
+def test_one_row_is_routed_as_a_batch_is(name, options):
+    model, rows = trained(name), awkward_rows(40)
+    found = [model.predict_one(row, **options) for row in rows]
+    assert found == model.predict(rows, **options).tolist()
+    assert found != list(map(model.predict_one, rows))
+
+
 def test_the_additive_model_has_a_pair():
     assert len(trained("additive").encoder.pairs)
 
@@ -234,6 +243,8 @@ def test_mistakes_get_a_message():
     ]:
         with pytest.raises(InputError, match=message):
             model.predict_one(given)
+    with pytest.raises(InputError, match="top takes a whole number"):
+        model.predict_one(row, top=0)
     with pytest.raises(InputError, match="Row 2 lacks keys"):
         model.predict([row, short])
     with pytest.raises(InputError, match="not a finite number"):

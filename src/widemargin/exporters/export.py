@@ -9,7 +9,8 @@ from typing import Literal
 from widemargin.core.exceptions import InputError
 from widemargin.core.fork import check_polars_works
 from widemargin.core.options import option
-from widemargin.inference.model import Columns, TrainedModel, as_columns
+from widemargin.inference.arguments import Columns, as_columns
+from widemargin.inference.model import TrainedModel
 from widemargin.io.atomic import replacing
 
 

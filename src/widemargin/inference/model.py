@@ -2,10 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, cast, runtime_checkable
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,11 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.fork import check_polars_works
 from widemargin.core.model import Model
 from widemargin.core.options import option
-from widemargin.core.types import Floats, Matrix
+from widemargin.core.types import Floats
 from widemargin.drift.measure import Drift, DriftCounter
 from widemargin.drift.reference import DriftReference
+from widemargin.inference.arguments import Columns, as_columns, as_read_options, label_map
+from widemargin.inference.batch_scorer import BatchScorer, Encoder
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.inference.records import TrainingRecord
 from widemargin.inference.row_predictor import RowPredictor, row_predictor
@@ -27,9 +29,8 @@ from widemargin.io.options import DEFAULT_READ_OPTIONS, ReadOptions
 from widemargin.io.roles import to_weights
 from widemargin.io.row import Row
 from widemargin.io.row_names import read_named_batches
-from widemargin.io.schema import Batch, Schema
+from widemargin.io.schema import Schema
 from widemargin.io.sources import Source, is_pipe, name_of
-from widemargin.linear.model import LinearModel
 from widemargin.metrics.scores import Metrics
 from widemargin.numerics.threads import default_n_jobs
 from widemargin.preprocessing.scaling import Scaling
@@ -43,32 +44,9 @@ from widemargin.tasks.evaluation import evaluate_batches
 from widemargin.tasks.routing import with_routing
 
 if TYPE_CHECKING:
-    from distributed import Client
-
-    Cluster: TypeAlias = str | Client
-    """The word "local", the address of a Dask scheduler, or a client."""
-
-Columns: TypeAlias = str | int | Sequence[str | int]
-"""One column or several, each a name or else a position from 1."""
-
-_MAX_CELLS = 2**23  # features and scores that are held at once
+    from widemargin.inference.arguments import Cluster
 
 _log = logging.getLogger(__name__)
-
-
-@runtime_checkable
-class Encoder(Protocol):
-    """Turns a table into a feature matrix."""
-
-    @property
-    def columns(self) -> tuple[str, ...]: ...
-    @property
-    def n_features(self) -> int: ...
-    @property
-    def is_sparse(self) -> bool: ...
-    def transform(self, frame: pl.DataFrame) -> Matrix: ...
-    def describe(self) -> list[str]: ...
-    def count_unseen(self, frame: pl.DataFrame, features: Matrix) -> Counter[Unseen]: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,12 +115,18 @@ class TrainedModel:
 
     @property
     def certificate_(self) -> Certificate | None:
+        """That of the final fit."""
         return self.training.certificate
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns of a table that the model needs."""
-        return self.encoder.columns if self.encoder else ()
+        return self.batch_scorer.columns
+
+    @property
+    def batch_scorer(self) -> BatchScorer:
+        """What scores rows that have already been read."""
+        return BatchScorer(self.encoder, self.scaling, self.predictor, self.training.n_jobs)
 
     def with_cost(self, cost: Mapping[Any, float]) -> Self:
         """Return the same model, deciding by other costs. Any false-positive limit still holds."""
@@ -175,13 +159,17 @@ class TrainedModel:
         batches = self.score_batches(source, as_read_options(read_options), cluster=cluster)
         return np.concatenate([self.task.probabilities(batch.scores) for batch in batches])
 
-    def predict_one(self, row: Row) -> Any:
-        """Return one row's label, list of labels, or number.
+    def predict_one(
+        self, row: Row, *, top: int | None = None, min_probability: float | None = None
+    ) -> Any:
+        """Return one row's label, list of labels, or number, as `predict` does for many.
 
         The row is a dict, or a string for a model of one column. Its values are read as a file's
         cells are. This is safe in threads and after a fork, and logs no warnings.
         """
-        return self._row_predictor.predict(row)
+        if top is None and min_probability is None:
+            return self._row_predictor.predict(row)
+        return self._row_predictor.predict_by(with_routing(self.task, top, min_probability), row)
 
     def predict_proba_one(self, row: Row) -> dict[Any, float]:
         """Return the probability of each label, for a row as `predict_one` takes it."""
@@ -289,6 +277,11 @@ class TrainedModel:
             return pl.concat(self.explain_tables(source, top=top, **read_options))
         from widemargin.explain.scorecard import scorecard
 
+        as_read_options(read_options)
+        if read_options:
+            raise InputError(
+                f"{option(min(read_options))} is for reading a file. Give one, or leave it out."
+            )
         check_polars_works()
         with default_n_jobs(self.training.n_jobs):
             return scorecard(self, top)
@@ -336,11 +329,13 @@ class TrainedModel:
             batches = read_named_batches(
                 source, self.schema, self.columns, identifier, extras, read_options, live=live
             )
-            scored = self.transform_and_score(batches, unseen)
+            scored = self.batch_scorer.score(batches, unseen)
         else:
             from widemargin.inference.cluster import score_on_cluster
 
-            scored = score_on_cluster(self, source, read_options, extras, cluster, unseen)
+            scored = score_on_cluster(
+                self.batch_scorer, self.schema, source, read_options, extras, cluster, unseen
+            )
         n_rows = 0
         for batch in scored:
             n_rows += len(batch.scores)
@@ -354,22 +349,6 @@ class TrainedModel:
             yield replace(batch, extras=others, weight=weights)
         warn_of_unseen(unseen, n_rows)
 
-    def transform_and_score(
-        self, batches: Iterable[Batch], unseen: Counter[Unseen]
-    ) -> Iterator[ScoredBatch]:
-        """Score batches, and count the rows with values unlike any in training."""
-        n_rows = 1 + _MAX_CELLS // self._cells_per_row()
-        done = 0
-        for batch in batches:
-            for start in range(0, batch.inputs.shape[0], n_rows):
-                rows = slice(start, start + n_rows)
-                inputs = batch.inputs[rows]
-                features, scores = self._score(inputs, unseen)
-                labels, names = (c if c is None else c[rows] for c in (batch.labels, batch.names))
-                extras = pl.DataFrame() if batch.extras is None else batch.extras[rows]
-                yield ScoredBatch(done, inputs, features, scores, labels, extras, names)
-                done += len(scores)
-
     @cached_property
     def _row_predictor(self) -> RowPredictor:
         if self.encoder is None:
@@ -380,53 +359,3 @@ class TrainedModel:
         encoder = cast(RowEncoder, self.encoder)
         scorer = row_scorer(self.schema, encoder, self.predictor, self.training.n_jobs)
         return row_predictor(scorer, self.task)
-
-    def _lookup(self) -> tuple[TableEncoder, LinearModel] | None:
-        """Return the encoder and the predictor, if rows are to be scored without their features."""
-        if isinstance(self.encoder, TableEncoder) and isinstance(self.predictor, LinearModel):
-            return (self.encoder, self.predictor) if self.encoder.prefers_lookup else None
-        return None
-
-    def _cells_per_row(self) -> int:
-        """Return about how many numbers scoring holds for each row, besides any tokens."""
-        n_scores = self.predictor.n_scores
-        if not isinstance(table := self.encoder, TableEncoder):
-            return n_scores
-        if self._lookup():
-            return 4 * table.n_tabular * n_scores
-        return n_scores + (table.numbers if table.is_sparse else table).n_features
-
-    def _score(self, inputs: Any, unseen: Counter[Unseen]) -> tuple[Matrix | None, Floats]:
-        """Return the features of some rows, if they are needed, and their scores."""
-        if lookup := self._lookup():
-            table, linear = lookup
-            unseen.update(table.count_unseen(inputs, None))
-            return None, table.linear_scores(inputs, linear.coef).sum(axis=0) + linear.intercept
-        features = inputs
-        if self.encoder:
-            features = self.encoder.transform(inputs)
-            unseen.update(self.encoder.count_unseen(inputs, features))
-        elif self.scaling:
-            features = self.scaling.transform(inputs)
-        with default_n_jobs(self.training.n_jobs):
-            return features, self.predictor.scores(features)
-
-
-def as_read_options(keywords: Mapping[str, Any]) -> ReadOptions:
-    """Return the keywords that override guesses about a file, and refuse any other by name."""
-    known = [field.name for field in fields(ReadOptions)]
-    if name := min(keywords.keys() - known, default=None):
-        raise InputError(
-            f"There is no option {name!r}. A learner's parameter is given to train as "
-            f"{option('parameters', {name: keywords[name]})}."
-        )
-    return ReadOptions(**keywords)
-
-
-def as_columns(columns: Columns) -> Sequence[str | int]:
-    return [columns] if isinstance(columns, str | int) else columns
-
-
-def label_map(map_label: Mapping[Any, Any] | None) -> dict[str, str]:
-    """Return ``map_label`` as strings. An empty one leaves a label's rows out."""
-    return {str(old): "" if new is None else str(new) for old, new in (map_label or {}).items()}

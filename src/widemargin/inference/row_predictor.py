@@ -9,6 +9,7 @@ from widemargin.io.row import Row
 from widemargin.tasks.base import Task
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.multilabel import Multilabel
+from widemargin.tasks.routing import Routing
 
 
 class RowPredictor:
@@ -22,7 +23,11 @@ class RowPredictor:
             self._labels = task.labels.values.tolist()
 
     def predict(self, row: Row) -> Any:
-        return self._task.predict(np.array(self._scores(row), ndmin=2)).tolist()[0]
+        return self.predict_by(self._task, row)
+
+    def predict_by(self, rule: Task | Routing, row: Row) -> Any:
+        """Return what a task, or a routing of it, predicts from the row's scores."""
+        return rule.predict(np.array(self._scores(row), ndmin=2)).tolist()[0]
 
     def probabilities(self, row: Row) -> dict[Any, float]:
         (probabilities,) = self._task.probabilities(np.array(self._scores(row), ndmin=2)).tolist()
@@ -30,7 +35,7 @@ class RowPredictor:
 
 
 class BinaryRowPredictor(RowPredictor):
-    """For two classes it needs no arrays, which would take longer than the scoring does."""
+    """Predicts one of two classes without arrays, which would take longer than the scoring."""
 
     def __init__(self, scorer: RowScorer, task: Classification) -> None:
         super().__init__(scorer, task)

@@ -13,7 +13,7 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.fork import check_polars_works
 from widemargin.core.options import option
 from widemargin.core.types import Floats
-from widemargin.inference.model import Columns, as_columns, as_read_options, label_map
+from widemargin.inference.arguments import Columns, as_columns, as_read_options, label_map
 from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.schema import Schema
 from widemargin.io.table import find_columns
@@ -32,7 +32,7 @@ from widemargin.tasks.points import Points, PointsScale
 from widemargin.tasks.regression import Regression
 
 if TYPE_CHECKING:
-    from widemargin.inference.model import Cluster
+    from widemargin.inference.arguments import Cluster
 
 AUTO = "auto"
 

@@ -15,7 +15,8 @@ import polars as pl
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.core.types import Matrix
-from widemargin.inference.model import Columns, TrainedModel
+from widemargin.inference.arguments import Columns
+from widemargin.inference.model import TrainedModel
 from widemargin.io.atomic import check_writable, sole_writer
 from widemargin.io.live import prefetched
 from widemargin.io.overwrite import check_not_input

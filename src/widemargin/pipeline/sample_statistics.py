@@ -29,7 +29,7 @@ def with_sample_statistics(
     scores = []
     effects = []
     scored = draw_sample(sample, is_slow_to_score=True) if _has_char_ngrams(model) else sample
-    for batch in model.transform_and_score([Batch(scored, None)], Counter()):
+    for batch in model.batch_scorer.score([Batch(scored, None)], Counter()):
         scores.append(batch.scores)
         if has_event and isinstance(model.encoder, TableEncoder):
             effects.append(text_effects(model.encoder, model.predictor, batch))

@@ -13,7 +13,8 @@ from widemargin.core.driver import Record
 from widemargin.core.progress import progress_bar
 from widemargin.estimators.parameters import check_n_jobs, device
 from widemargin.explain.bands import Bands
-from widemargin.inference.model import Columns, TrainedModel
+from widemargin.inference.arguments import Columns
+from widemargin.inference.model import TrainedModel
 from widemargin.inference.records import RankedLearner, TrainingRecord, Trial
 from widemargin.io.overwrite import check_not_input
 from widemargin.io.sources import Source, name_of
@@ -43,7 +44,7 @@ from widemargin.tasks.multilabel import Multilabel
 from widemargin.tasks.points import Points
 
 if TYPE_CHECKING:
-    from widemargin.inference.model import Cluster
+    from widemargin.inference.arguments import Cluster
 
 _MAX_HISTORY = 200
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from widemargin.drift.measure import DriftCounter
-from widemargin.inference.model import Columns, TrainedModel, as_read_options, label_map
+from widemargin.inference.arguments import Columns, as_read_options, label_map
+from widemargin.inference.model import TrainedModel
 from widemargin.io.atomic import check_writable, replacing
 from widemargin.io.overwrite import check_not_input
 from widemargin.io.sources import Source, name_of, paths_of

@@ -1,6 +1,7 @@
 """Convert a trained model, its input schema and its task to and from the file schema."""
 
-from widemargin.inference.model import Encoder, TrainedModel
+from widemargin.inference.batch_scorer import Encoder
+from widemargin.inference.model import TrainedModel
 from widemargin.inference.online_state import PackedOnlineState
 from widemargin.io.schema import Column, Schema
 from widemargin.preprocessing.table import TableEncoder
