@@ -243,7 +243,7 @@ def test_mistakes_get_a_message():
     ]:
         with pytest.raises(InputError, match=message):
             model.predict_one(given)
-    with pytest.raises(InputError, match="top takes a whole number"):
+    with pytest.raises(InputError, match="takes a whole number of labels"):
         model.predict_one(row, top=0)
     with pytest.raises(InputError, match="Row 2 lacks keys"):
         model.predict([row, short])
