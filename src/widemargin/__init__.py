@@ -31,18 +31,18 @@ if TYPE_CHECKING:
     from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
     from widemargin.estimators.path import regularisation_path as regularisation_path
     from widemargin.estimators.perceptron import Perceptron as Perceptron
-    from widemargin.estimators.perceptron import Winnow as Winnow
     from widemargin.estimators.preprocessing import PolarFeatures as PolarFeatures
     from widemargin.estimators.preprocessing import TableFeatures as TableFeatures
     from widemargin.estimators.preprocessing import TextFeatures as TextFeatures
     from widemargin.estimators.separability import separability as separability
-    from widemargin.estimators.sgd import SGDClassifier as SGDClassifier
-    from widemargin.estimators.sgd import SGDRegressor as SGDRegressor
+    from widemargin.estimators.sgd_classifier import SGDClassifier as SGDClassifier
+    from widemargin.estimators.sgd_regressor import SGDRegressor as SGDRegressor
     from widemargin.estimators.svc import SVC as SVC
     from widemargin.estimators.svc import NuSVC as NuSVC
     from widemargin.estimators.svr import SVR as SVR
     from widemargin.estimators.svr import NuSVR as NuSVR
     from widemargin.estimators.threshold_network import ThresholdNetwork as ThresholdNetwork
+    from widemargin.estimators.winnow import Winnow as Winnow
     from widemargin.exporters.export import export as export
     from widemargin.exporters.export import register_onnx_converters as register_onnx_converters
     from widemargin.inference.model import TrainedModel as TrainedModel
@@ -78,15 +78,15 @@ _HOMES = {
     "Perceptron": "estimators.perceptron",
     "PolarFeatures": "estimators.preprocessing",
     "Ridge": "estimators.least_squares",
-    "SGDClassifier": "estimators.sgd",
-    "SGDRegressor": "estimators.sgd",
+    "SGDClassifier": "estimators.sgd_classifier",
+    "SGDRegressor": "estimators.sgd_regressor",
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
     "TableFeatures": "estimators.preprocessing",
     "TextFeatures": "estimators.preprocessing",
     "ThresholdNetwork": "estimators.threshold_network",
     "TrainedModel": "inference.model",
-    "Winnow": "estimators.perceptron",
+    "Winnow": "estimators.winnow",
     "animate_updates": "report.boundary",
     "export": "exporters.export",
     "grid_search": "estimators.grid_search",

@@ -20,10 +20,12 @@ from widemargin.estimators.base import Estimator
 from widemargin.estimators.k_neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.kernel_regressor import KernelRegressor
 from widemargin.estimators.linear import LinearEstimator
-from widemargin.estimators.perceptron import Perceptron, Winnow
-from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
+from widemargin.estimators.perceptron import Perceptron
+from widemargin.estimators.sgd_classifier import SGDClassifier
+from widemargin.estimators.sgd_regressor import SGDRegressor
 from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.estimators.validation import class_weights
+from widemargin.estimators.winnow import Winnow
 from widemargin.inference.records import Trial
 from widemargin.linear.model import LinearModel
 from widemargin.linear.row_space import RowSpace, is_worthwhile

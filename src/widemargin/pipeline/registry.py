@@ -14,11 +14,13 @@ from widemargin.estimators.kernel_regressor import KernelRegressor
 from widemargin.estimators.linear_regressor import LinearRegressor
 from widemargin.estimators.linear_svc import LinearSVC
 from widemargin.estimators.logistic import LogisticRegression
-from widemargin.estimators.perceptron import Perceptron, Winnow
-from widemargin.estimators.sgd import SGDClassifier, SGDRegressor
+from widemargin.estimators.perceptron import Perceptron
+from widemargin.estimators.sgd_classifier import SGDClassifier
+from widemargin.estimators.sgd_regressor import SGDRegressor
 from widemargin.estimators.svc import SVC
 from widemargin.estimators.svr import SVR
 from widemargin.estimators.threshold_network import ThresholdNetwork
+from widemargin.estimators.winnow import Winnow
 from widemargin.model_selection.learner import TrainingSet
 from widemargin.pipeline import learners
 from widemargin.pipeline.additive_learner import PARAMETERS, AdditiveLearner, Settings, obstacle

@@ -19,7 +19,8 @@ from sklearn.pipeline import Pipeline
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators.frames import to_encoder_frame
-from widemargin.estimators.perceptron import Perceptron, Winnow
+from widemargin.estimators.perceptron import Perceptron
+from widemargin.estimators.winnow import Winnow
 from widemargin.inference.model import TrainedModel
 from widemargin.report.plotting import Axes, matplotlib
 from widemargin.svm.model import KernelModel

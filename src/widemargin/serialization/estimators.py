@@ -10,11 +10,12 @@ from widemargin.estimators.base import CertifiedEstimator, Estimator
 from widemargin.estimators.k_neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.kernel_regressor import KernelRegressor
 from widemargin.estimators.linear import LinearEstimator
+from widemargin.estimators.mistake_driven import MistakeDrivenClassifier
 from widemargin.estimators.neighbors import NearestNeighbors
-from widemargin.estimators.online import OnlineClassifier, OnlineEstimator
-from widemargin.estimators.perceptron import MistakeDrivenClassifier
+from widemargin.estimators.online import OnlineEstimator
+from widemargin.estimators.online_classifier import OnlineClassifier
 from widemargin.estimators.preprocessing import PolarFeatures, TableFeatures, TextFeatures
-from widemargin.estimators.sgd import SGDRegressor
+from widemargin.estimators.sgd_regressor import SGDRegressor
 from widemargin.estimators.svc import BaseSVC
 from widemargin.estimators.svm import SingleOutputSVM
 from widemargin.estimators.threshold_network import ThresholdNetwork

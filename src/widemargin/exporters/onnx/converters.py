@@ -26,9 +26,10 @@ from widemargin.estimators.base import Estimator
 from widemargin.estimators.linear import LinearEstimator
 from widemargin.estimators.linear_svc import LinearSVC
 from widemargin.estimators.logistic import LogisticRegression
+from widemargin.estimators.mistake_driven import MistakeDrivenClassifier
 from widemargin.estimators.one_class import OneClassSVM
-from widemargin.estimators.perceptron import MistakeDrivenClassifier
-from widemargin.estimators.sgd import BaseSGD, SGDClassifier
+from widemargin.estimators.sgd import BaseSGD
+from widemargin.estimators.sgd_classifier import SGDClassifier
 from widemargin.estimators.svc import BaseSVC
 from widemargin.estimators.svm import KernelSVM
 from widemargin.exporters.onnx.graph import Graph, Tensor, strings
