@@ -38,6 +38,7 @@ ARRAYS = {
     "dense": NUMBERS,
     "float32": NUMBERS.astype(np.float32),
     "sparse": csr_array(NUMBERS * (np.abs(NUMBERS) > 0.4)),
+    "positive": np.abs(NUMBERS),
     "gram": NUMBERS @ NUMBERS.T,
     "named": pl.DataFrame(NUMBERS, ["a", "b", "c"]),
     "table": TABLE,
@@ -50,6 +51,7 @@ TARGETS = {
     "multilabel": np.column_stack([CLASSES > 0, CLASSES < 2]).astype(int),
     "regression": NUMBERS @ [1.0, -2, 0.5],
     "separable": NUMBERS[:, 1] > 0,
+    "unrelated": np.arange(36) % 2,
     "none": None,
 }
 
@@ -66,6 +68,10 @@ def write_sources(folder, n_samples=60):
         "multiclass.libsvm": [],
         "regression.libsvm": [],
         "sorted.libsvm": [],
+        "outliers.libsvm": [],
+        "visits.jsonl": [],
+        "tagged.txt": [],
+        "crossed.csv": ["customer,day,share,trip,wait,lates,owner,region,weight,outcome"],
     }
     for i, (a, b, c, d) in enumerate(noise):
         bad = int(a + b / 2 + c / 3 > 0.2)
@@ -85,6 +91,9 @@ def write_sources(folder, n_samples=60):
         lines["multiclass.libsvm"].append(f"{bad + (a > 0.8)} 0:{c} {pairs}")
         lines["regression.libsvm"].append(f"{3 * a - b + c / 5:.4f} {pairs}")
         lines["sorted.libsvm"].append(f"{int(i >= 15)} 1:{a + (i >= 15):.3f} 2:{b}")
+        lines["outliers.libsvm"].append(f"{bad} 1:{a} 2:{b if i else 5000}")
+        lines["visits.jsonl"].append(json.dumps({"a": a, "member": bool(b > 0), "spent": 3 * a}))
+        lines["tagged.txt"].append(f"__label__{['ham', 'spam'][bad]} {text}")
         mailbox = folder / "mail" / f"{['ham', 'spam'][bad]}.mbox"
         mailbox.parent.mkdir(exist_ok=True)
         with mailbox.open("a", encoding="utf-8", newline="\n") as file:
@@ -92,6 +101,15 @@ def write_sources(folder, n_samples=60):
                 f"From u{i % 4}@example.org Mon Jan  1 00:00:00 2024\nFrom: u{i % 4}@example.org\n"
                 f"Subject: {text[:9]}\nContent-Type: text/plain; charset=utf-8\n\n{text}\n\n"
             )
+    for i, (a, b, c, d) in enumerate(np.sin(np.arange(400 * 4.0) ** 2).reshape(400, 4)):
+        region = ["north", "south", "east"][i % 3]
+        bad = (a > 0.3) != (region == "north" or b > 0.8) if i % 13 else c > 0
+        trip = f"{50 + 40 * b:.0f} km" if i % 11 else "unknown"
+        lates = 98 if i % 7 == 0 else int(3 + 3 * d)
+        lines["crossed.csv"].append(
+            f"c{i // 2},{i},{50 + 40 * a:.1f}%,{trip},{i % 9}:{i % 60:02},{lates},{c > 0},"
+            f"{region},{1 + i % 3},{'bad' if bad else 'good'}"
+        )
     for name, content in lines.items():
         encoding = "cp1252" if name == "european.csv" else "utf-8"
         (folder / name).write_bytes(("\n".join(content) + "\n").encode(encoding))
@@ -99,7 +117,21 @@ def write_sources(folder, n_samples=60):
 
 
 LOANS = {"target": "outcome"}
+CROSSED = LOANS | {"ignore": ["day", "weight"], "special": {"lates": [98]}}
 TRAINED = {
+    "additive-pairs": ("crossed.csv", CROSSED | {"points": "600:50:20", "positive": "bad"}),
+    "additive-monotone": ("loans.csv", LOANS | {"monotone": {"debt": "up"}}),
+    "additive-regression": ("visits.jsonl", {"target": "spent"}),
+    "column-roles": (
+        "crossed.csv",
+        LOANS | {"group": "customer", "time": "day", "weight": "weight", "model": "linear-svm"},
+    ),
+    "class-weights": ("loans.csv", LOANS | {"parameters": {"class_weight": {"bad": 3}}}),
+    "boolean-labels": ("visits.jsonl", {"target": "member"}),
+    "libsvm-outliers": ("outliers.libsvm", {"model": "svm"}),
+    "low-rank": ("loans.csv", LOANS | {"model": "svm", "parameters": {"solver": "low_rank"}}),
+    "text-pairs": ("tagged.txt", {"parameters": {"terms": "pairs", "weighting": "naive-bayes"}}),
+    "text-characters": ("messages.tsv", {"parameters": {"terms": "characters"}}),
     "costs": ("loans.csv", LOANS | {"cost": {"bad": 5}, "model": "logistic"}),
     "false-positive-limit": ("loans.csv", LOANS | {"max_false_positives": {"bad": 0.2}}),
     "auto": ("loans.csv", LOANS | {"model": "auto"}),
@@ -135,13 +167,15 @@ TRAINED = {
     "target-leakage": ("table", {"target": "kind"}),
 }
 LEARNT = {
-    "learn-perceptron": ("loans.csv", LOANS | {"bits": 7}),
+    "learn-text": ("messages.tsv", {}),
+    "learn-regression": ("visits.jsonl", {"target": "spent"}),
+    "learn-perceptron": ("loans.csv", LOANS | {"model": "perceptron", "bits": 7}),
     "learn-sgd": ("messages.tsv", {"model": "sgd", "bits": 7}),
     "learn-winnow": ("table", {"target": "kind", "model": "winnow", "bits": 6}),
     "learn-libsvm": ("multiclass.libsvm", {"model": "sgd", "parameters": {"penalty": "l1"}}),
     "learn-sorted": ("sorted.libsvm", {}),
 }
-CONTINUED = ["costs", "libsvm", "table-perceptron", "text"]
+CONTINUED = ["additive-pairs", "class-weights", "costs", "libsvm", "table-perceptron", "text"]
 ESTIMATORS = {
     "AdaBoost-LinearSVC": (
         wm.AdaBoostClassifier(wm.LinearSVC(), n_estimators=3),
@@ -160,11 +194,17 @@ ESTIMATORS = {
         "strings",
     ),
     "KNeighbors-auto": (wm.KNeighborsRegressor("auto", p=1), "float32", "regression"),
+    "KNeighbors-minkowski": (wm.KNeighborsClassifier(p=3), "dense", "multilabel"),
     "NearestNeighbors-lsh": (wm.NearestNeighbors(algorithm="lsh"), "dense", "none"),
     "KernelRegressor-sparse": (wm.KernelRegressor(), "sparse", "regression"),
     "LinearSVC-named": (wm.LinearSVC(class_weight={True: 2}, loss="hinge"), "named", "binary"),
     "LinearSVC-hard-margin": (wm.LinearSVC(C=np.inf), "gram", "separable"),
     "LogisticRegression-multilabel": (wm.LogisticRegression(), "dense", "multilabel"),
+    "LogisticRegression-unpenalised": (wm.LogisticRegression(C=np.inf), "dense", "unrelated"),
+    "Ridge-targets": (wm.Ridge(), "sparse", "multilabel"),
+    "SVC-probability": (wm.SVC(probability=True, random_state=0), "dense", "strings"),
+    "SVC-low-rank": (wm.SVC(solver="low_rank", n_components=8), "dense", "multiclass"),
+    "SVR-low-rank": (wm.SVR(solver="low_rank", n_components=8), "dense", "regression"),
     "SVC-sparse": (wm.SVC(kernel="poly", degree=2, coef0=1), "sparse", "strings"),
     "SVC-precomputed": (wm.SVC(kernel="precomputed"), "gram", "multiclass"),
     "SVC-ovr": (wm.SVC(kernel="linear", multi_class="ovr"), "float32", "multiclass"),
@@ -178,6 +218,11 @@ ESTIMATORS = {
     "TableFeatures": (wm.TableFeatures(), "table", "none"),
     "TableFeatures-raw": (wm.TableFeatures(numbers="raw"), "named", "none"),
     "TextFeatures": (wm.TextFeatures(), "texts", "none"),
+    "TextFeatures-ngrams": (
+        wm.TextFeatures(ngram_range=(1, 2), char_ngram_range=(3, 4), lowercase=False),
+        "texts",
+        "none",
+    ),
 }
 PARTIAL = {
     "partial-Perceptron": (wm.Perceptron(keep="average", margin=1), "sparse", "strings"),
@@ -187,6 +232,7 @@ PARTIAL = {
         "dense",
         "multiclass",
     ),
+    "partial-Winnow-positive": (wm.Winnow(balanced=False), "positive", "binary"),
     "partial-SGDRegressor": (wm.SGDRegressor(), "sparse", "regression"),
 }
 

@@ -11,21 +11,18 @@ from functools import partial
 import numpy as np
 import pytest
 
-from widemargin import InputError, TrainedModel, learn, load, save
+from widemargin import InputError, TrainedModel, learn, load
 
 SEEDS = range(int(os.environ.get("WIDEMARGIN_FUZZ", "1")))
 ODD_VALUES = [None, -1, 0, 2, 10**9, 10**30, 0.5, -1e308, "x", "", [], {}, True, {"$float": "nan"}]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_damaged_model_is_refused_or_predicts(
-    saved_case, seed, recipes, sources, rewrite, tmp_path
-):
-    released = saved_case["path"]
-    save(load(released), current := tmp_path / "current.wm")
-    choices = random.Random(f"{released.name} {seed}")
+def test_a_damaged_model_is_refused_or_predicts(saved_case, seed, recipes, sources, rewrite):
+    path = saved_case["path"]
+    choices = random.Random(f"{path.name} {seed}")
     n_refused = 0
-    for path in [released, current] * 12:
+    for _ in range(16):
         damaged = rewrite(path, partial(damage, choices=choices))
         try:
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

@@ -9,16 +9,19 @@ import sys
 from pathlib import Path
 from typing import get_type_hints
 
+import msgspec
 import numpy as np
 import pytest
 import safetensors.numpy
 
 from widemargin import ModelFileError, TrainedModel, load, save
+from widemargin.serialization import file_schema
+from widemargin.serialization.persistence import read_model_file
 
 FORMAT_1 = Path(__file__).with_name("saved") / "1"
 
 FREE_FORM = {"parameters", "history", "history_", "updates", "groups"}
-FREE_FORM |= {"costs", "class_costs", "renamed", "label_map", "sub_estimators"}
+FREE_FORM |= {"costs", "class_costs", "class_weights", "renamed", "label_map", "sub_estimators"}
 FREE_FORM |= {"loo_errors", "loo_errors_", "column_scales"}
 """The fields whose keys are data, and not part of the schema."""
 
@@ -58,6 +61,24 @@ def test_an_estimator_gets_every_fitted_attribute_that_it_declares(saved_case):
         assert {name for name in declared if not hasattr(model, name)} <= {"feature_names_in_"}
 
 
+def structs_in(value):
+    """Yield the class of each struct in a value."""
+    if isinstance(value, msgspec.Struct):
+        yield type(value)
+        value = msgspec.structs.astuple(value)
+    if isinstance(value, tuple):
+        for item in value:
+            yield from structs_in(item)
+
+
+def test_the_current_format_has_a_fixture_of_each_struct():
+    paths = FORMAT_1.with_name(str(file_schema.FORMAT_VERSION)).glob("*.wm")
+    used = set(structs_in(tuple(map(read_model_file, paths))))
+    unused = {kind for kind in file_schema.Struct.__subclasses__() if kind not in used}
+    unused = {kind for kind in unused if kind.__module__ == file_schema.__name__}
+    assert unused == {file_schema.CheckpointFile, file_schema.NewtonState}  # which are temporary
+
+
 def read_document(path):
     return json.loads(safetensors.numpy.load_file(path)["document"].tobytes())
 
@@ -75,11 +96,11 @@ def field_paths(node, path=()):
                 yield from field_paths(value, (*path, key))
 
 
-def may_be_absent(path, version):
+def may_be_absent(field, path):
     """Format 1 may lack feature names. Later ones may lack a metric, or a tag that is implied."""
-    if version == "released":
-        return path[-1] == "feature_names_in_"
-    return path[-1] == "type" or (len(path) > 1 and path[-2] in ("estimate", "metrics"))
+    if path.parent == FORMAT_1:
+        return field[-1] == "feature_names_in_"
+    return field[-1] == "type" or (len(field) > 1 and field[-2] in ("estimate", "metrics"))
 
 
 @pytest.fixture(scope="module")
@@ -87,13 +108,8 @@ def checked_fields():
     return set()
 
 
-@pytest.mark.parametrize("version", ["released", "current"])
-def test_a_renamed_missing_or_unknown_field_is_refused(
-    saved_case, version, rewrite, checked_fields, tmp_path
-):
+def test_a_renamed_missing_or_unknown_field_is_refused(saved_case, rewrite, checked_fields):
     path = saved_case["path"]
-    if version == "current":
-        save(load(path), path := tmp_path / "model.wm")
     document = read_document(path)
 
     def parent(node, field):
@@ -111,7 +127,7 @@ def test_a_renamed_missing_or_unknown_field_is_refused(
             lambda node, key=key: node.update(unheard_of=node.pop(key)),
             lambda node: node.update(unheard_of=0),
         ]
-        if not may_be_absent(field, version):
+        if not may_be_absent(field, path):
             changes.append(lambda node, key=key: node.pop(key))
         for change in changes:
             changed = rewrite(path, lambda root, _, c=change, f=field: c(parent(root, f)))
