@@ -64,6 +64,18 @@ def test_predict_writes_a_line_for_each_row(cli, loans):
     assert table["probability_bad"].to_list() == model.predict_proba(loans)[:, 0].tolist()
 
 
+def test_a_count_of_one_is_singular(cli, loans):
+    loans[:1].write_csv("one.csv")
+    assert "1 row: error" in cli("learn", "loans.wm", "one.csv").err
+    cli("report", "loans.wm", "one.csv", "-o", "page.html")
+    assert "measured on 1 row of" in Path("page.html").read_text("utf-8")
+
+
+def test_reasons_for_three_classes_point_to_explain(cli):
+    cli("train", "loans.csv", "--target", "home", "--set", "C=1", "-o", "m.wm")
+    assert "Use explain" in cli("predict", "m.wm", "loans.csv", "--reasons", "2", status=1).err
+
+
 def test_labels_are_escaped_for_terminals_and_spreadsheets(cli, loans):
     labels = {"bad": "=2+2", "good": "\x1bc[b]"}
     loans.with_columns(pl.col("outcome").replace(labels)).write_parquet("odd")
@@ -100,6 +112,10 @@ def test_a_label_may_begin_with_a_sign(cli, loans):
         ("train loans.csv --target outcome -o loans.csv", "is also an input"),
         ("train loans.csv --target outcome -o nowhere/m.wm", "there is no folder"),
         ("predict loans.csv loans.csv -o old", "not a widemargin model"),
+        ("predict loans.csv loans.wm -o old", "loans.wm is a model, and loans.csv is not"),
+        ("learn loans.csv loans.wm", "Give the model first"),
+        ("learn laons.wm loans.csv", "a new one is started. Did you mean loans.wm?"),
+        ("train loans.csv --target 4 --monotone 1=up --monotone debt=down -o old", "both up and"),
         ("predict absent.wm loans.csv -o old", "no model file absent.wm"),
         ("predict loans.wm narrow.csv -o old", "'debt'"),
         ("predict loans.wm ragged.csv -o old", "line 302"),

@@ -166,3 +166,20 @@ def test_a_parameter_is_honoured_or_refused(loans, tmp_path):
     assert np.ptp(load(tmp_path / "stiff").predict_proba(loans)[:, 0]) < 0.01
     with pytest.raises(InputError, match="no parameter 'margin'"):
         learn(tmp_path / "other", loans, "outcome", parameters={"margin": 1})
+
+
+@pytest.mark.parametrize("line", ["{label},{text}\n", "{text},{label}\n"])
+def test_feedback_without_a_header_may_have_only_a_new_label(line, tmp_path):
+    texts = {"ham": "see you at lunch on day", "spam": "win a prize of some pounds"}
+    rows = [line.format(label=y, text=f"{texts[y]} {k}") for y in texts for k in range(10)]
+    path, file = tmp_path / "model.wm", tmp_path / "rows.txt"
+    file.write_text(line.format(label="label", text="text") + "".join(rows))
+    save(train(file, "label", parameters={"C": 1, "terms": "words", "weighting": "idf"}), path)
+
+    for sentence in ("Thanks, see you later", "see you later, Sam", "see you,at my house"):
+        file.write_text(sentence + "\n")
+        with pytest.raises(InputError, match="has no labels"):
+            learn(path, file)
+    file.write_text(line.format(label="offer", text="half price on all shoes"))
+    assert learn(path, file).rows == 1
+    assert load(path).classes_.tolist() == ["ham", "offer", "spam"]

@@ -8,9 +8,11 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 import widemargin
+from widemargin.inference.records import TrainingRecord, Trial
 from widemargin.linear.model import LinearModel
 from widemargin.preprocessing.bands import CategoryAxis, NumberAxis
 from widemargin.preprocessing.pairs import fit_pairs
+from widemargin.report.training_plots import plot_training
 
 MARKUP = "</td><img src=x onerror=alert(1)><script>alert(1)</script>$\\x${{7*7}}"
 
@@ -181,3 +183,18 @@ def test_libsvm_and_hashed_models_have_a_page(noisy, loans, tmp_path):
     for model, source in cases:
         assert np.isfinite(widemargin.write_report(model, source, tmp_path / "a.html").brier)
         assert str(tmp_path) not in read(tmp_path / "a.html")
+
+
+@pytest.mark.parametrize(
+    ("grid", "name"),
+    [
+        ([{}, {}], None),  # a kernel SVM with nothing to tune, on a sample and then on all the rows
+        ([{}, {"solver": "low_rank"}], None),
+        ([{"C": 1, "rounds": 0}, {"C": 1, "rounds": 1}], "rounds"),
+        ([{"weighting": "idf"}, {"weighting": "naive-bayes"}], "weighting"),
+    ],
+)
+def test_the_path_is_drawn_along_a_parameter_that_was_tuned(grid, name):
+    trials = tuple(Trial(parameters, 0.5) for parameters in grid)
+    plots = plot_training(TrainingRecord("svm", 10, grid[-1], trials, None, None))
+    assert [f"for each {name}" in plot.caption for plot in plots] == [True] * bool(name)

@@ -11,6 +11,9 @@ from sklearn.metrics import f1_score
 
 from widemargin import InputError, load, save, train
 from widemargin.cli.main import run
+from widemargin.metrics.intervals import SampleDesign
+from widemargin.tasks.labels import Labels
+from widemargin.tasks.multilabel import Multilabel
 from widemargin.tasks.thresholds import fit_thresholds
 
 
@@ -151,3 +154,29 @@ def test_thresholds_help_rare_labels_on_new_rows_and_do_not_overfit(seed):
 def test_thresholds_stay_at_a_half_where_nothing_is_gained():
     y = np.eye(3, dtype=bool)[[0, 0, 1, 1]]
     assert fit_thresholds(y * 1.0, y, np.ones(4)).tolist() == [0.5] * 3
+
+
+def test_the_multilabel_estimate_is_not_flattered_by_its_thresholds():
+    labels = Labels(tuple(map(str, range(30))), "string", False, {})
+    task, design = Multilabel(labels, ",", False), SampleDesign.independent(300)
+    random = np.random.default_rng(0)
+
+    def draw(n_samples):
+        scores = random.normal(-4, 1.5, (n_samples, 30))
+        return scores, random.random(scores.shape) < expit(scores)
+
+    estimates = []
+    for _ in range(20):
+        scores, y = draw(300)
+        fitted = task.with_thresholds(scores, y, design.weights)
+        estimates.append(
+            [
+                fitted.metrics(fitted.outcomes(scores, y), design).micro_f1,
+                task.cross_validated_metrics(scores, y, design).micro_f1,
+            ]
+        )
+    on_own_rows, cross_validated = np.mean(estimates, axis=0)
+    assert cross_validated < on_own_rows - 0.002
+    new = fitted.metrics(fitted.outcomes(*draw(20_000)), SampleDesign.independent(20_000))
+    assert cross_validated == pytest.approx(new.micro_f1, abs=0.02)
+    assert task.cross_validated_metrics(scores[:1], y[:1], design[np.arange(1)]).rows == 1

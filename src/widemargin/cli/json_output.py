@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
     from widemargin.inference.model import TrainedModel
+    from widemargin.pipeline.progressive_score import ProgressiveScore
+
+_COUNTS = ("rows", "mistakes")
 
 
 def print_json(document: object) -> None:
@@ -41,6 +44,15 @@ def training_json(model: "TrainedModel") -> dict[str, object]:
         "decision": task.decision if isinstance(task, Classification) else None,
         "certificate": vars(training.certificate) if training.certificate else None,
     }
+
+
+def learning_json(score: "ProgressiveScore") -> dict[str, object]:
+    """Return what `learn` prints. Without a labelled row there is no accuracy, and no RMSE."""
+    if score.is_regression:
+        document = {"rows": score.rows, "rmse": score.rmse}
+    else:
+        document = {"rows": score.rows, "mistakes": score.mistakes, "accuracy": score.accuracy}
+    return {key: value for key, value in document.items() if score.rows or key in _COUNTS}
 
 
 def _applicable_fields(record: "DataclassInstance") -> dict[str, object]:

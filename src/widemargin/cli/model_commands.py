@@ -1,7 +1,7 @@
 """The commands that use a saved model: `predict`, `evaluate`, `drift` and so on."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -63,7 +63,7 @@ def predict(
     parsing.check_output(output, model, file, *more)
     if json and output is None:
         raise InputError("--json needs standard output, so send the predictions to a file with -o.")
-    tables = _load(model, cost).predict_tables(
+    tables = _load(model, [file, *more], cost).predict_tables(
         [file, *more],
         keep=keep or (),
         top=top,
@@ -103,7 +103,7 @@ def evaluate(
     """
     from widemargin.report import summary
 
-    trained = _load(model, cost)
+    trained = _load(model, [file, *more], cost)
     metrics = trained.evaluate(
         [file, *more],
         by=by or (),
@@ -147,7 +147,7 @@ def drift(
     """
     from widemargin.report import drift_summary
 
-    found = _load(model, None).drift([file, *more], **vars(read_options))
+    found = _load(model, [file, *more], None).drift([file, *more], **vars(read_options))
     if json:
         print_json(vars(found))
         return
@@ -184,7 +184,7 @@ def explain(
     from widemargin.report import summary
 
     parsing.check_output(output, model, *files)
-    trained = _load(model, cost)
+    trained = _load(model, files, cost)
     if files:
         if top is None and output is None and not json:
             top = _N_REASONS_IN_TEXT
@@ -243,7 +243,7 @@ def report(
     """
     parsing.check_output(output, model, file, *more)
     metrics = widemargin.write_report(
-        _load(model, cost),
+        _load(model, [file, *more], cost),
         [file, *more],
         output,
         by=by or (),
@@ -287,16 +287,17 @@ def export(
     if format == "onnx" and output is None and sys.stdout.isatty():
         raise InputError("An ONNX file is not text. Say where to write it, as in -o model.onnx.")
     exported = widemargin.export(
-        _load(model, cost), output, format=format, dialect=dialect, table=table, keep=keep or ()
+        _load(model, (), cost), output, format=format, dialect=dialect, table=table, keep=keep or ()
     )
     if output is None:
         sys.stdout.buffer.write(exported.encode() if isinstance(exported, str) else exported)
 
 
-def _load(path: Path, cost: list[str] | None) -> "TrainedModel":
+def _load(path: Path, files: Sequence[Path], cost: list[str] | None) -> "TrainedModel":
     from widemargin.serialization.persistence import load_trained
 
-    trained = load_trained(path)
+    with parsing.noticing_swapped(path, files):
+        trained = load_trained(path)
     return trained.with_cost(parsing.parse_costs(cost)) if cost else trained
 
 

@@ -2,11 +2,14 @@
 
 import ast
 import re
-from collections.abc import Sequence
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from widemargin.core.exceptions import InputError
+from widemargin.core.exceptions import InputError, ModelFileError
 
 _KEYWORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
@@ -88,14 +91,14 @@ def parse_monotone(assignments: Sequence[str]) -> dict[str | int, str]:
     {'age': 'down', '*': 'auto'}
     """
     texts = ("*=auto" if text.lower() == "auto" else text for text in assignments)
-    ways: dict[str | int, str] = {}
+    directions: dict[str | int, str] = {}
     for text in texts:
-        column, way = _split_at_last(text, "--monotone", "COLUMN=up, COLUMN=down or auto")
-        if ways.setdefault(column, way.lower()) != way.lower():
+        column, direction = _split_at_last(text, "--monotone", "COLUMN=up, COLUMN=down or auto")
+        if (first := directions.setdefault(column, direction.lower())) != direction.lower():
             raise InputError(
-                f"--monotone gives {column!r} both {ways[column]} and {way}. Choose one way."
+                f"--monotone gives {column!r} both {first} and {direction}. Choose one."
             )
-    return ways
+    return directions
 
 
 def check_output(output: Path | None, *inputs: Path) -> None:
@@ -103,6 +106,29 @@ def check_output(output: Path | None, *inputs: Path) -> None:
     from widemargin.io import overwrite  # which loads Polars, and so would slow --help
 
     overwrite.check_output(output and output.expanduser(), *inputs)
+
+
+@contextmanager
+def noticing_swapped(model: Path, files: Sequence[Path]) -> Iterator[None]:
+    """If the model cannot be loaded, and one of the data files is a model, say so."""
+    try:
+        yield
+    except ModelFileError:
+        if not _is_model(model) and (found := next(filter(_is_model, files), None)):
+            raise InputError(
+                f"{found} is a model, and {model} is not. Give the model first."
+            ) from None
+        raise
+
+
+def _is_model(path: Path) -> bool:
+    from widemargin.serialization import container
+
+    try:
+        container.read(path)
+    except ModelFileError:
+        return False
+    return True
 
 
 def _split_at_first(text: str, flag: str, example: str) -> tuple[str, str]:
@@ -130,6 +156,17 @@ def _parse_literal(text: str) -> Any:
     if text.lower() in _KEYWORDS:
         return _KEYWORDS[text.lower()]
     try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
+        with warnings.catch_warnings(action="ignore"):  # of text that is nearly Python, as "1if" is
+            tree = ast.parse(text, mode="eval")
+        return ast.literal_eval(tree) if all(map(_is_plain, ast.walk(tree))) else text
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return text
+
+
+def _is_plain(node: ast.AST) -> bool:
+    """Whether a part of a literal is of a kind that a model file can store, and a float can hold."""
+    if not isinstance(node, ast.Constant):
+        return not isinstance(node, ast.Set | ast.Call)
+    if isinstance(node.value, int):
+        return node.value <= sys.float_info.max
+    return isinstance(node.value, float | str | None)

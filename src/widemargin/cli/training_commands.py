@@ -3,7 +3,7 @@
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -20,10 +20,15 @@ from widemargin.cli.flags import (
     Types,
     Weight,
 )
-from widemargin.cli.json_output import print_json, training_json
+from widemargin.cli.json_output import learning_json, print_json, training_json
 from widemargin.core.exceptions import InputError
+from widemargin.core.plurals import counted
 from widemargin.io.atomic import is_stream, sole_writer
 from widemargin.io.options import DEFAULT_READ_OPTIONS
+
+if TYPE_CHECKING:
+    from widemargin.pipeline.progressive_score import ProgressiveScore
+    from widemargin.report.summary import Fields
 
 
 def train(
@@ -93,8 +98,8 @@ def train(
     time
         A column of dates or numbers. The model is validated on later rows than it is trained on.
     monotone
-        COLUMN=up or down: the only way that the event's probability, or the prediction, may move
-        as the column rises. May be repeated. auto takes every other number's way from the data.
+        COLUMN=up or down: the direction in which the event's probability, or the prediction, must
+        move as the column rises. May be repeated. auto lets the data decide for all other numbers.
     pairs
         The most terms over two columns, by default 12. 0 keeps one curve for each column.
     memory
@@ -139,16 +144,19 @@ def train(
         )
         widemargin.save(trained, output)
     if n_stored := n_stored_rows(trained.predictor):
-        print(f"The model holds the features of {n_stored:,} training rows.", file=sys.stderr)
+        print(
+            f"The model holds the features of {counted(n_stored, 'training row')}.", file=sys.stderr
+        )
     if json:
         print_json(training_json(trained))
         return
     estimate = trained.training.estimate
     assert estimate is not None
+    held_out = counted(estimate.rows, "held-out row")
     terminal.print_fields(
         [
             *summary.describe_training(trained),
-            ("Estimate", f"on {estimate.rows:,} held-out rows, by {trained.training.validation}"),
+            ("Estimate", f"on {held_out}, by {trained.training.validation}"),
             *summary.describe_metrics(estimate),
             ("Saved", str(output)),
         ]
@@ -210,7 +218,10 @@ def learn(
 
     if output is not None:
         parsing.check_output(output, model, file)
-    with appending_labels(output.expanduser()) if output else nullcontext() as on_predictions:
+    with (
+        parsing.noticing_swapped(model, [file]),
+        appending_labels(output.expanduser()) if output else nullcontext() as on_predictions,
+    ):
         result = widemargin.learn(
             model,
             file,
@@ -231,22 +242,19 @@ def learn(
             on_predictions=on_predictions,
             **vars(read_options),
         )
-    if result.is_regression:
-        counts, name, title = {"rows": result.rows}, "rmse", "RMSE"
-    else:
-        counts, name, title = (
-            {"rows": result.rows, "mistakes": result.mistakes},
-            "accuracy",
-            "Accuracy",
-        )
     if json:
-        print_json(counts | ({name: getattr(result, name)} if result.rows else {}))
+        print_json(learning_json(result))
     elif result.rows:
-        value = f"{result.rmse:.6g}" if result.is_regression else f"{result.accuracy:.4f}"
-        quality = f"{value}, by progressive validation (predict, then learn)"
-        terminal.print_fields(
-            [("Rows", f"{result.rows:,}"), (title, quality), ("Saved", str(model))]
-        )
+        terminal.print_fields([*_describe_learning(result), ("Saved", str(model))])
+
+
+def _describe_learning(score: "ProgressiveScore") -> "Fields":
+    method = "by progressive validation (predict, then learn)"
+    if score.is_regression:
+        quality = "RMSE", f"{score.rmse:.6g}, {method}"
+    else:
+        quality = "Accuracy", f"{score.accuracy:.4f}, {method}"
+    return [("Rows", f"{score.rows:,}"), quality]
 
 
 def compile_ahead(*learners: str) -> None:

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from widemargin.core.plurals import counted
+
 MAX_GAP = 0.01
 """The largest relative duality gap of a converged fit, where ``tol`` measures something else."""
 
@@ -147,7 +149,8 @@ class LowRankCertificate(GapCertificate):
 
     def __str__(self) -> str:
         caveat = _CONVEXITY_CAVEATS[self.is_convex]
-        return f"{super().__str__()} to the exact problem{caveat}; {self.n_components:,} landmarks"
+        landmarks = counted(self.n_components, "landmark")
+        return f"{super().__str__()} to the exact problem{caveat}; {landmarks}"
 
 
 @dataclass(frozen=True)
@@ -168,8 +171,8 @@ class MistakeCertificate(Certificate):
 
     def __str__(self) -> str:
         bound = f" against a bound of {self.mistake_bound:,.6g}" if self.mistake_bound else ""
-        errors = f"{self.training_errors:,} training errors"
-        return f"{self._status}; {self.updates:,} updates{bound}; {errors}"
+        errors = counted(self.training_errors, "training error")
+        return f"{self._status}; {counted(self.updates, 'update')}{bound}; {errors}"
 
 
 @dataclass(frozen=True)
@@ -182,9 +185,8 @@ class NetworkCertificate(Certificate):
     training_errors: int
 
     def __str__(self) -> str:
-        return (
-            f"{self._status}; {self.units:,} half-spaces; {self.training_errors:,} training errors"
-        )
+        errors = counted(self.training_errors, "training error")
+        return f"{self._status}; {counted(self.units, 'half-space')}; {errors}"
 
 
 @dataclass(frozen=True)
@@ -201,9 +203,8 @@ class BoostingCertificate(Certificate):
     """ΠZ, an upper bound on ``hamming_loss``. SAMME has none for more than two classes."""
 
     def __str__(self) -> str:
-        summary = (
-            f"{self.rounds:,} rounds ({self.stop_reason}); training error {self.training_error:.4g}"
-        )
+        rounds = counted(self.rounds, "round")
+        summary = f"{rounds} ({self.stop_reason}); training error {self.training_error:.4g}"
         if self.error_bound is None:
             return summary
         if self.hamming_loss != self.training_error:
@@ -221,7 +222,7 @@ class StreamCertificate(Certificate):
     stop_reason: StopReason = "stream"
 
     def __str__(self) -> str:
-        return f"still learning; {self.updates:,} updates in {self.rows:,} rows"
+        return f"still learning; {counted(self.updates, 'update')} in {counted(self.rows, 'row')}"
 
 
 ASSIGNED = GapCertificate(False, "assigned", objective=math.inf, lower_bound=0.0, gap=1.0)

@@ -36,6 +36,8 @@ class OpenRequest:
     """The columns that training leaves out, which may therefore hold anything."""
     n_jobs: int | None = None
     """The threads that parse a LIBSVM file."""
+    expects_labels: bool = False
+    """Whether the caller has no use for rows without labels."""
 
     @property
     def needed(self) -> list[Column]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.plurals import counted
 from widemargin.io.header import (
     HeaderTest,
     are_names_of_numeric_columns,
@@ -108,8 +109,8 @@ def _locate_by_position(table: Table, schema: Schema, required: list[str]) -> di
             return {name: position for position, name in enumerate(order, offset)}
     n_columns = len(schema.columns)
     raise InputError(
-        f"{table.source} has {min_columns} columns. Without names to go by, the model needs the "
-        f"{n_columns} of its training data in the same order, or {n_columns - 1} without "
+        f"{table.source} has {counted(min_columns, 'column')}. Without names to go by, the model "
+        f"needs the {n_columns} of its training data in the same order, or {n_columns - 1} without "
         "the target."
     )
 

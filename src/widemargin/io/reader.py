@@ -120,6 +120,7 @@ def read_batches(
     block_bytes: int = CHUNK_BYTES,
     is_training: bool = False,
     n_jobs: int | None = None,
+    expects_labels: bool = False,
 ) -> Iterator[Batch]:
     """Read a source by a schema, in batches of bounded size.
 
@@ -145,6 +146,8 @@ def read_batches(
         Read the schema's group, time and weight too, and refuse a word in a target of numbers.
     n_jobs : int, optional
         The threads that parse a LIBSVM file.
+    expects_labels : bool
+        Take a line that may be one text, or a new label and a text, for the second.
 
     Yields
     ------
@@ -160,6 +163,7 @@ def read_batches(
         block_bytes,
         keep_empty_rows=live or not is_training,
         n_jobs=n_jobs,
+        expects_labels=expects_labels,
     )
     for part in parts_of(source, request):
         table = open_part(part, request)

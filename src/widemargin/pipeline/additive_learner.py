@@ -1,6 +1,5 @@
 """The `Learner` of the additive model, which is the default for most tables."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
@@ -26,7 +25,7 @@ from widemargin.pipeline.shape import Shape, describe_directions
 from widemargin.tasks.base import TaskName
 from widemargin.tasks.classification import Classification
 
-_CLEAR_WIN = 1.5  # in standard errors
+_MIN_STANDARD_ERRORS = 1.5  # by which a further round must lower the loss
 _SMALLEST_C = 1e-3
 _MIN_THREADED_ROWS = 5000
 # The most columns and coefficients. Time is quadratic in the first, and cubic in the second.
@@ -58,7 +57,7 @@ class Settings:
 PARAMETERS = tuple(field.name for field in fields(Settings))
 
 
-def obstacle(data: TrainingSet, *, is_asked: bool) -> str | None:
+def unmet_requirement(data: TrainingSet, *, is_asked: bool) -> str | None:
     """Return what the additive model needs and the data lack. Unasked, it takes only quick jobs."""
     if data.table is None or data.table.encoder.texts:
         return "a table of numbers and categories, with no text"
@@ -77,7 +76,7 @@ def obstacle(data: TrainingSet, *, is_asked: bool) -> str | None:
 
 def check_suitable(data: TrainingSet, shape: Shape) -> None:
     """Refuse, by the option that asked for it, data that the additive model cannot take."""
-    if needed := obstacle(data, is_asked=True):
+    if needed := unmet_requirement(data, is_asked=True):
         raise InputError(f"{shape.asked or option('model', 'additive')} needs {needed}.")
     assert data.table is not None
     shape.check_columns(data.table.encoder)
@@ -108,8 +107,10 @@ class AdditiveLearner(BaseLearner):
         while "C" not in self.params and tuner.trials_since_best == 0 and C > _SMALLEST_C:
             C /= grids.GRID_FACTOR
             tuner.evaluate({"C": C, "rounds": 0})
-        for rounds in range(1, 1 + max(1, math.ceil(self._max_pairs / PAIRS_PER_ROUND))):
-            tuner.evaluate(tuner.best.trial.parameters | {"rounds": rounds}, min_errors=_CLEAR_WIN)
+        for rounds in range(1, 2 + max(self._max_pairs - 1, 0) // PAIRS_PER_ROUND):
+            tuner.evaluate(
+                tuner.best.trial.parameters | {"rounds": rounds}, min_errors=_MIN_STANDARD_ERRORS
+            )
             if tuner.trials_since_best:
                 break
 
@@ -154,8 +155,8 @@ class AdditiveLearner(BaseLearner):
         encoder, model = as_linear_model(data.table, stage, *_standardisation(data))
         result = FitResult(model, certificate, history, encoder=encoder)
         if self._shape.monotone:
-            ways = describe_directions(encoder, stage.directions, _event_sign(data))
-            return replace(result, parameters={"monotone": ways})
+            directions = describe_directions(encoder, stage.directions, _event_sign(data))
+            return replace(result, parameters={"monotone": directions})
         return result
 
     def _design(self, data: TrainingSet) -> Design:

@@ -9,7 +9,7 @@ from widemargin.core.options import option
 from widemargin.io.sources import Source, describe_storage, paths_of
 from widemargin.numerics.memory import free_bytes
 
-_SIZE = re.compile(r"(\d+\.?\d*)\s*([kmgt]?)(i?)b?", re.IGNORECASE)
+_SIZE = re.compile(r"(\d{1,30}(?:\.\d*)?)\s*([kmgt]?)(i?)b?", re.IGNORECASE)
 _MIN_BUDGET = 10**6
 _LARGEST_BLOCK = 2**23
 

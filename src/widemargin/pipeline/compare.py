@@ -20,7 +20,7 @@ from widemargin.metrics.intervals import SampleDesign
 from widemargin.model_selection.learner import Learner, TrainingSet
 from widemargin.model_selection.splits import Fold, held_out_rows, make_folds
 from widemargin.model_selection.tuner import Tuner, paired_error
-from widemargin.pipeline.additive_learner import obstacle
+from widemargin.pipeline.additive_learner import unmet_requirement
 from widemargin.pipeline.config import TrainConfig
 from widemargin.pipeline.dataset import Features, InMemoryDataset, InMemoryFeatures
 from widemargin.pipeline.registry import ADDITIVE, LEARNERS, make_learner
@@ -82,7 +82,7 @@ def _suitable_learners(features: InMemoryFeatures) -> dict[str, Mapping[str, obj
         for name, entry in LEARNERS.items()
         if features.data.task.name in entry.tasks
         and (entry.auto_max_rows >= needed or (entry.large_params and not is_wide))
-        and not (name == ADDITIVE and obstacle(features.data, is_asked=False))
+        and not (name == ADDITIVE and unmet_requirement(features.data, is_asked=False))
         and (entry.learner.capabilities.weighted or features.data.metadata.sample_weight is None)
     }
 

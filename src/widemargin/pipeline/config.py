@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sized
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,8 +16,7 @@ from widemargin.core.types import Floats
 from widemargin.inference.arguments import Columns, as_columns, as_read_options, label_map
 from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.schema import Schema
-from widemargin.io.table import find_columns
-from widemargin.pipeline.shape import Monotone, Shape
+from widemargin.pipeline.shape import Monotone, Shape, column_name
 from widemargin.preprocessing.special import GivenCodes, check_codes
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import (
@@ -35,6 +34,9 @@ if TYPE_CHECKING:
     from widemargin.inference.arguments import Cluster
 
 AUTO = "auto"
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -99,25 +101,26 @@ class TrainConfig:
             raise InputError(
                 f"{option('parameters')} is for one learner, so name it with {option('model')}."
             )
+        renamed = label_map(_as_dict("map_label", map_label))
         return cls(
             roles=ColumnRoles(
                 target,
                 tuple(as_columns(ignore)),
-                dict(types or {}),
+                _as_dict("types", types),
                 group=group,
                 time=time,
                 weight=weight,
                 task=task,
-                mapped_labels=tuple(label_map(map_label)),
+                mapped_labels=tuple(renamed),
             ),
             read_options=as_read_options(read_options),
             model=model,
             task=task,
-            parameters=dict(parameters or {}),
-            map_label=label_map(map_label),
+            parameters=_as_dict("parameters", parameters),
+            map_label=renamed,
             special=check_codes(special),
             shape=Shape.parse(monotone, pairs),
-            cost=dict(cost or {}),
+            cost=_as_dict("cost", cost),
             max_false_positives=max_false_positives,
             positive=positive,
             points=None if points is None else PointsScale.parse(points),
@@ -139,13 +142,9 @@ class TrainConfig:
         """Return the special codes under the schema's names. An unknown name stays as it is."""
         if self.special and schema.format == "libsvm":
             raise InputError(f"{option('special')} is for a table, not for a LIBSVM file.")
-        names = [column.name for column in schema.columns]
         codes: dict[str, tuple[float, ...]] = {}
         for given, own in self.special.items():
-            position = find_columns([given], names, "The table").get(given)
-            if position is None and given.isdecimal() and 1 <= int(given) <= len(names):
-                position = int(given) - 1
-            name = given if position is None else names[position]
+            name = column_name(given, schema, "special")
             codes[name] = tuple(sorted({*codes.get(name, ()), *own}))
         return codes
 
@@ -188,6 +187,14 @@ class TrainConfig:
             task = require_classification(task, "cost")
             task = replace(task, decision=DecisionRule(parse_costs(self.cost, task.labels)))
         return task
+
+
+def _as_dict(name: str, given: Mapping[Key, Value] | None) -> dict[Key, Value]:
+    """Return a copy of an option that is a mapping, or refuse anything else."""
+    try:
+        return {} if given is None else dict(given)
+    except (TypeError, ValueError):
+        raise InputError(f"{option(name)} takes a dict, not {given!r}.") from None
 
 
 def _class_sizes(

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
+from difflib import get_close_matches
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +15,7 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
+from widemargin.core.plurals import counted
 from widemargin.core.types import Matrix
 from widemargin.inference.arguments import Columns
 from widemargin.inference.model import TrainedModel
@@ -40,6 +42,7 @@ from widemargin.tasks.regression import Regression
 _Learner: TypeAlias = ProgressiveValidation | ProgressiveRegression
 
 _REPORT_FACTOR = 2
+_MIN_NAME_SIMILARITY = 0.8
 _MAX_WAIT_SECONDS = 0.2  # Windows sees Ctrl-C only between waits
 
 _log = logging.getLogger(__name__)
@@ -126,8 +129,11 @@ def learn(
         saved = load_trained(model_path) if model_path.exists() else None
         if saved:
             check_resumable(saved, model_path, config, bits)
+        else:
+            _announce_new_model(model_path)
         run = _Run(model_path, config.map_label, count_threads(config, saved), on_predictions)
-        score = run.run(Stream(source, config, saved), bits, checkpoint)
+        stream = Stream(source, config, saved, expects_labels=on_predictions is None)
+        score = run.run(stream, bits, checkpoint)
     if not score.rows:
         if on_predictions is None:
             advice = ""
@@ -136,6 +142,19 @@ def learn(
             raise InputError(f"{name_of(source)} has no labels to learn from.{advice}")
         _log.warning("%s has no labels, so its rows were only predicted", name_of(source))
     return score
+
+
+def _announce_new_model(path: Path) -> None:
+    """Say that no model is continued, which is a surprise if its name was mistyped."""
+    names = [file.name for file in path.parent.glob("*") if file.suffix == path.suffix]
+    if similar := get_close_matches(path.name, names, 1, _MIN_NAME_SIMILARITY):
+        _log.warning(
+            "There is no model %s, so a new one is started. Did you mean %s?",
+            path,
+            path.with_name(similar[0]),
+        )
+    else:
+        _log.info("There is no model %s, so a new one is started", path)
 
 
 def _start_learner(model: TrainedModel, *, is_untrained: bool) -> _Learner:
@@ -206,8 +225,8 @@ class _Run:
             self._is_stopped = True
             self._save()
             if self._n_saved:
-                rows = f"{self._n_saved:,}"
-                _log.info("Saved %s, with the %s rows learnt so far", self._path, rows)
+                rows = counted(self._n_saved, "row")
+                _log.info("Saved %s, with the %s learnt so far", self._path, rows)
             wait([ended], 0.5)
             raise
         assert self._learner is not None
@@ -230,9 +249,9 @@ class _Run:
                 if self._on_predictions:
                     self._on_predictions(predictions)
             if (now := learner.score).rows > _REPORT_FACTOR * reported.rows:
-                rows = f"{now.rows:,}"
+                rows = counted(now.rows, "row")
                 recent = now.error_since(reported)
-                _log.info("%s rows: error %.4f, lately %.4f", rows, now.error, recent)
+                _log.info("%s: error %.4f, lately %.4f", rows, now.error, recent)
                 reported = now
 
     def _save(self) -> None:

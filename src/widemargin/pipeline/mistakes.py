@@ -9,6 +9,7 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
+from widemargin.core.plurals import counted
 from widemargin.core.types import Floats
 from widemargin.io.atomic import is_stream, replacing
 from widemargin.io.overwrite import check_output
@@ -54,14 +55,14 @@ def write_mistakes(
         table = append_columns(table.insert_column(1, raw.places.alias("place")), raw.cells)
     with replacing(path) as file:
         TableWriter(file).write(table)
-    _log.info("Wrote the %s disputed rows of %s to %s", f"{len(rows):,}", f"{len(y):,}", path)
+    _log.info("Wrote the %s of %s to %s", counted(len(rows), "disputed row"), f"{len(y):,}", path)
 
 
 def _out_of_fold_scores(tuned: TunedLearner) -> Floats:
     """Return every row's scores under the best setting. Tuning may have held out only some."""
     assert isinstance(tuned.features, InMemoryFeatures)
     data = tuned.features.data
-    # A later row is as good a witness to a label as an earlier one.
+    # Later rows tell as much about a label as earlier ones do.
     data = replace(data, metadata=replace(data.metadata, time=None))
     folds = partition_folds(data.task.strata(data.y), data.metadata, _SEED)
     with ignoring_convergence():

@@ -23,7 +23,12 @@ from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.estimators.winnow import Winnow
 from widemargin.model_selection.learner import TrainingSet
 from widemargin.pipeline import learners
-from widemargin.pipeline.additive_learner import PARAMETERS, AdditiveLearner, Settings, obstacle
+from widemargin.pipeline.additive_learner import (
+    PARAMETERS,
+    AdditiveLearner,
+    Settings,
+    unmet_requirement,
+)
 from widemargin.pipeline.config import AUTO, TrainConfig
 from widemargin.pipeline.kernel_learner import MAX_EXACT_ROWS, KernelLearner
 from widemargin.pipeline.learners import BaseLearner, EstimatorLearner
@@ -121,7 +126,9 @@ def prefers_additive(config: TrainConfig, data: TrainingSet) -> bool:
     if config.model is not None:
         return False
     has_parameters = config.parameters.keys() <= set(PARAMETERS) - {"C"}
-    return bool(config.shape.asked) or (has_parameters and not obstacle(data, is_asked=False))
+    return bool(config.shape.asked) or (
+        has_parameters and not unmet_requirement(data, is_asked=False)
+    )
 
 
 def make_learner(config: TrainConfig, task: Task) -> BaseLearner:

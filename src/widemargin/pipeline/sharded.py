@@ -11,6 +11,7 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
+from widemargin.core.plurals import counted
 from widemargin.core.types import Floats
 from widemargin.distributed.partitions import assign_partitions, files_of
 from widemargin.distributed.shards import LocalShards, Shard, Shards
@@ -132,7 +133,9 @@ class ShardedDataset:
             self._blocks = parse(schema)
             stats = self._blocks.total(ingest.source_stats)
         self._stats = stats
-        _log.info("Cached %s rows in %s blocks", f"{stats.n_rows:,}", f"{len(stats.shapes):,}")
+        _log.info(
+            "Cached %s in %s", counted(stats.n_rows, "row"), counted(len(stats.shapes), "block")
+        )
 
         if schema.weight is not None:
             check_has_weight(stats.total_weight, schema)

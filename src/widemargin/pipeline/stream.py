@@ -23,6 +23,8 @@ class Stream:
     source: Source
     config: TrainConfig
     saved: TrainedModel | None
+    expects_labels: bool
+    """Whether rows without labels would be of no use, since nobody receives the predictions."""
 
     def open(self, bits: int | None) -> tuple[TrainedModel, Iterator[Batch]]:
         """Return the model to start from, and the batches. A pipe may keep this waiting.
@@ -55,6 +57,7 @@ class Stream:
             extras=() if weight is None else [weight],
             read_options=self.config.read_options,
             live=True,
+            expects_labels=self.expects_labels,
         ):
             if weight is not None:
                 assert batch.extras is not None
@@ -82,6 +85,7 @@ class Stream:
                 model.schema,
                 columns=model.columns,
                 read_options=self.config.read_options,
+                expects_labels=self.expects_labels,
             ):
                 found |= _distinct_labels(batch)
                 if (error := self._label_map_error(found)) is None:

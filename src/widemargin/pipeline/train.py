@@ -11,15 +11,17 @@ import numpy as np
 
 from widemargin.core.driver import Record
 from widemargin.core.progress import progress_bar
-from widemargin.estimators.parameters import check_n_jobs, device
+from widemargin.core.types import Floats
+from widemargin.estimators.parameters import device
 from widemargin.explain.bands import Bands
 from widemargin.inference.arguments import Columns
 from widemargin.inference.model import TrainedModel
 from widemargin.inference.records import RankedLearner, TrainingRecord, Trial
 from widemargin.io.overwrite import check_not_input
 from widemargin.io.sources import Source, name_of
+from widemargin.metrics.scores import Metrics
 from widemargin.model_selection.learner import FitResult
-from widemargin.model_selection.tuner import Tuner
+from widemargin.model_selection.tuner import CrossValidation, Tuner
 from widemargin.numerics.device import using_device
 from widemargin.numerics.memory import free_bytes
 from widemargin.numerics.threads import default_n_jobs
@@ -120,8 +122,8 @@ def train(
     map_label : dict
         Old labels and their new spellings. None leaves a label's rows out.
     monotone : dict, or "auto"
-        For some numeric columns, "up" or "down": the only way that the event's probability, or the
-        prediction, may move as the column rises. "auto" takes a way from the data, for one column
+        For some numeric columns, "up" or "down": the direction in which the event's probability, or
+        the prediction, must move as the column rises. "auto" lets the data decide, for one column
         or, alone, for all numbers. The column "*" stands for all numbers that are not named.
     pairs : int
         The most terms over two columns, by default 12. 0 keeps one curve for each column.
@@ -182,9 +184,8 @@ def train(
         check_not_input(config.checkpoint, source)
     if config.mistakes:
         check_mistakes(config.mistakes, source)
-    n_jobs = check_n_jobs(config.parameters.get("n_jobs"))
     with (
-        default_n_jobs(n_jobs),
+        default_n_jobs(config.n_jobs),
         using_device(device(config.parameters.get("device", "cpu"))),
         _open_dataset(source, config) as dataset,
     ):
@@ -228,7 +229,7 @@ def _train(source: Source, dataset: Dataset, config: TrainConfig) -> TrainedMode
         rows=features.n_samples,
         parameters={**learner.params, **best.trial.parameters, **fit.parameters},
         trials=tuple(tuned.tuner.trials),
-        estimate=task.metrics(task.outcomes(best.scores, cv.y), cv.design),
+        estimate=_estimate(task, best.scores, cv),
         certificate=fit.certificate,
         history=_thin(fit.history),
         ranking=ranking,
@@ -280,6 +281,13 @@ def _with_decision_rule(tuner: Tuner, rate: FalsePositiveRate | None) -> Task:
     if rate is None or not isinstance(task, Classification):
         return task
     return task.with_limit(rate, tuner.best.scores, tuner.cv.y, tuner.cv.design)
+
+
+def _estimate(task: Task, scores: Floats, cv: CrossValidation) -> Metrics:
+    """Return the metrics of the held-out scores."""
+    if isinstance(task, Multilabel):
+        return task.cross_validated_metrics(scores, cv.y, cv.design)
+    return task.metrics(task.outcomes(scores, cv.y), cv.design)
 
 
 def _rescale_calibration(task: Task, fit: FitResult) -> Task:

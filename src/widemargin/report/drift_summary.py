@@ -16,7 +16,8 @@ def describe_drift(drift: Drift) -> Fields:
         fields.append(("Score PSI", f"{drift.score_psi:.4f} ({_verdict(drift.score_psi, drift)})"))
     if drift.psi:
         n_shifted = sum(psi >= max(MODERATE_SHIFT, drift.chance_psi) for psi in drift.psi.values())
-        fields.append(("Columns", f"{n_shifted:,} of {len(drift.psi):,} have shifted"))
+        verb = "has" if n_shifted == 1 else "have"
+        fields.append(("Columns", f"{n_shifted:,} of {len(drift.psi):,} {verb} shifted"))
     limits = f"under {MODERATE_SHIFT} is stable, and from {MAJOR_SHIFT} a major shift"
     fields.append(("PSI", f"the population stability index, against training: {limits}"))
     if drift.chance_psi > MODERATE_SHIFT:

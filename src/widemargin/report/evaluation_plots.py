@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logit
 from sklearn.metrics import roc_curve
 
+from widemargin.core.plurals import counted
 from widemargin.core.types import Floats, Integers
 from widemargin.metrics.bands import ScoreBand, score_bands, to_probability
 from widemargin.metrics.intervals import Mask, SampleDesign, weights_by_score
@@ -147,7 +148,7 @@ def _running_rate(keys: Floats, is_hit: Mask, design: SampleDesign) -> tuple[Flo
 
 def _plot_predictions(y_true: Floats, y_pred: Floats) -> Plot:
     shown = _subsample(len(y_true), _MAX_POINTS)
-    plot = Plot("Predictions", f"{len(shown):,} rows. The diagonal is ideal.")
+    plot = Plot("Predictions", f"{counted(len(shown), 'row')}. The diagonal is ideal.")
     limits = [y_true.min(), y_true.max()]
     with draw(plot, "True value", "Prediction") as axes:
         axes.plot(y_true[shown], y_pred[shown], ".", color=BLUE, alpha=0.35, markersize=3)

@@ -61,6 +61,8 @@ class WorstMistakes:
         comparison = self._model.task.compare(batch.scores, batch.labels, self._label_map)
         labelled_rows = np.flatnonzero(comparison.kept)
         errors = comparison.outcomes["severity"].to_numpy()
+        if batch.weight is not None:  # a row of weight zero is left out, as it is of the metrics
+            errors = errors * (batch.weight.to_numpy()[labelled_rows] > 0)
         for index in np.argsort(-errors, kind="stable")[:_N_MISTAKES]:
             if errors[index] > 0:
                 row = int(labelled_rows[index])

@@ -6,6 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from widemargin.core.plurals import counted
 from widemargin.drift.measure import DriftCounter
 from widemargin.inference.arguments import Columns, as_read_options, label_map
 from widemargin.inference.model import TrainedModel
@@ -85,7 +86,7 @@ def write_report(
         learner=model.training.learner,
         # File names without their folders, since a report may be shared.
         source=name_of([file.name for file in paths_of(source)]),
-        rows=metrics.rows,
+        rows=counted(metrics.rows, "row"),
         warning=describe_unused_label(model.task, metrics),
         metrics=summary.describe_cut_off(model, metrics) + summary.describe_metrics(metrics),
         metric_tables=list(summary.tabulate_metrics(metrics)),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from widemargin.core.options import option
+from widemargin.core.plurals import counted
 from widemargin.explain.protocols import n_stored_rows
 from widemargin.inference.model import TrainedModel
 from widemargin.inference.records import TrainingRecord
@@ -73,7 +74,7 @@ def describe_training(model: TrainedModel) -> Fields:
     training = model.training
     encoder = model.encoder
     fields = [
-        ("Read", f"{training.rows:,} rows: {model.schema.describe()}"),
+        ("Read", f"{counted(training.rows, 'row')}: {model.schema.describe()}"),
         ("Target", f"{model.schema.target}: {model.task.describe()}"),
         ("Features", f"{model.predictor.n_features:,}"),
     ]

@@ -25,8 +25,8 @@ def plot_training(training: TrainingRecord) -> Iterator[Plot]:
     measures = [measure for measure in _CONVERGENCE_MEASURES if measure in first_step]
     if measures:
         yield _plot_convergence(training, measures[0])
-    if len(training.trials) > 1:
-        yield _plot_path(training)
+    if name := _main_parameter(training):
+        yield _plot_path(training, name)
 
 
 def _plot_convergence(training: TrainingRecord, measure: str) -> Plot:
@@ -42,9 +42,8 @@ def _plot_convergence(training: TrainingRecord, measure: str) -> Plot:
     return plot
 
 
-def _plot_path(training: TrainingRecord) -> Plot:
+def _plot_path(training: TrainingRecord, name: str) -> Plot:
     """Plot the loss against one parameter, with a curve for each combination of the others."""
-    name = _main_parameter(training)
     curves: dict[tuple[tuple[str, float], ...], dict[float, float]] = defaultdict(dict)
     for trial in training.trials:
         others = tuple(item for item in sorted(trial.parameters.items()) if item[0] != name)
@@ -60,14 +59,17 @@ def _plot_path(training: TrainingRecord) -> Plot:
     with draw(plot, name, "Held-out loss") as axes:
         for losses in curves.values():
             values = sorted(losses)
-            axes.semilogx(values, [losses[value] for value in values], ".-", color=BLUE, alpha=0.8)
+            axes.plot(values, [losses[value] for value in values], ".-", color=BLUE, alpha=0.8)
+        if all(not isinstance(value, str) and value > 0 for c in curves.values() for value in c):
+            axes.set_xscale("log")
         axes.plot(chosen.parameters[name], chosen.loss, "o", ms=11, mfc="none", color=ORANGE)
     return plot
 
 
-def _main_parameter(training: TrainingRecord) -> str:
-    """Return C if it was tuned, and otherwise the parameter with the most values tried."""
+def _main_parameter(training: TrainingRecord) -> str | None:
+    """Return C if it was tuned, or else the parameter with the most values tried, if any was."""
     grid = [trial.parameters for trial in training.trials]
-    if "C" in grid[0]:
-        return "C"
-    return max(grid[0], key=lambda name: len({point[name] for point in grid}))
+    shared = [name for name in (grid[0] if grid else ()) if all(name in point for point in grid)]
+    n_values = {name: len({point[name] for point in grid}) for name in shared}
+    tuned = [name for name in shared if n_values[name] > 1]
+    return "C" if "C" in tuned else max(tuned, key=n_values.__getitem__, default=None)

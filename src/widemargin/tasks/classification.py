@@ -77,7 +77,7 @@ class Classification:
 
     def describe(self) -> str:
         event = "" if self.event is None else f"; the event is {self.event}"
-        return f"classification into {self.labels.describe('classes')}{event}"
+        return f"classification into {self.labels.describe('class', 'classes')}{event}"
 
     def describe_points(self) -> str:
         """Return a sentence that says what a score means."""
@@ -229,12 +229,11 @@ def require_classification(task: Task, name: str) -> Classification:
     return task
 
 
-def require_two_classes(task: Task, name: str) -> Classification:
+def require_two_classes(task: Task, name: str, remedy: str | None = None) -> Classification:
     """Return the task, or refuse the option ``name``, which needs an event."""
     task = require_classification(task, name)
     if task.positive is None:
-        raise InputError(
-            f"{option(name)} is for two classes, not {task.labels.describe('classes')}. To make "
-            f"two of them, train with {option('map_label')}."
-        )
+        remedy = remedy or f"Leave it out, or join the classes into two with {option('map_label')}."
+        classes = task.labels.describe("class", "classes")
+        raise InputError(f"{option(name)} is for two classes, not {classes}. {remedy}")
     return task

@@ -133,12 +133,12 @@ def fit_limit(
     n_independent = round(design.effective_groups)
     n_allowed = int(binom.ppf(_VIOLATION_RATE, n_independent, rate)) - 1
     if n_allowed < 0:
-        n_needed = math.ceil(math.log(_VIOLATION_RATE) / math.log1p(-rate))
+        n_needed = np.ceil(math.log(_VIOLATION_RATE) / math.log1p(-rate))
         _log.warning(
             "Guaranteeing %g%% false positives takes %s independent held-out rows that are not %r, "
-            "and there are %s. The threshold is set above them all.",
+            "and the data have %s. The threshold is set above them all.",
             100 * rate,
-            f"{n_needed:,}",
+            f"{n_needed:,.15g}",
             label,
             f"{n_independent:,}",
         )

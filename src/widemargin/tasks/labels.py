@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from widemargin.core.exceptions import InputError
 from widemargin.core.labels import MAX_CLASSES, one_class, too_many_classes
 from widemargin.core.options import option
+from widemargin.core.plurals import counted
 from widemargin.core.types import Floats, Integers
 from widemargin.io.table import format_names
 from widemargin.io.values import LABEL_SEPARATOR
@@ -74,9 +75,10 @@ class Labels:
                 return np.array([name.lower() == "true" for name in self.names])
         return np.array(self.names, object)
 
-    def describe(self, noun: str) -> str:
+    def describe(self, noun: str, plural: str) -> str:
         more = ", ..." if len(self.names) > _MAX_LABELS_SHOWN else ""
-        return f"{len(self.names):,} {noun}: {', '.join(self.names[:_MAX_LABELS_SHOWN])}{more}"
+        shown = ", ".join(self.names[:_MAX_LABELS_SHOWN])
+        return f"{counted(len(self.names), noun, plural)}: {shown}{more}"
 
     def table(self, predictions: pl.Series, probabilities: Floats) -> pl.DataFrame:
         table = pl.DataFrame(

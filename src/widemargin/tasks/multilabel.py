@@ -22,6 +22,7 @@ SEPARATORS = ",;|"
 
 # A larger score is that of a label that a fold never saw, or saw in every row.
 _CONSTANT_SCORE = 1e6
+_THRESHOLD_FOLDS = 5
 
 
 def is_learnt(scores: Floats) -> NDArray[np.bool_]:
@@ -66,7 +67,7 @@ class Multilabel:
 
     def describe(self) -> str:
         least = "one" if self.at_least_one else "zero"
-        return f"multilabel, {least} or more of {self.labels.describe('labels')}"
+        return f"multilabel, {least} or more of {self.labels.describe('label', 'labels')}"
 
     def encode(self, column: pl.Series) -> tuple[Targets, NDArray[np.bool_]]:
         return self._indicator(column, {})[0], np.ones(len(column), bool)
@@ -84,6 +85,21 @@ class Multilabel:
         """Return the task with a threshold for each label, which held-out scores set."""
         thresholds = fit_thresholds(self._thresholded_values(scores), y, weights)
         return replace(self, thresholds=tuple(thresholds.tolist()))
+
+    def cross_validated_metrics(self, scores: Floats, y: Targets, design: SampleDesign) -> Metrics:
+        """Return the metrics of held-out scores, with thresholds cross-validated among them.
+
+        On the rows that they were fitted to, thresholds would flatter the model.
+        """
+        groups = np.arange(len(y)) if design.groups is None else design.groups
+        folds = np.unique(groups, return_inverse=True)[1] % _THRESHOLD_FOLDS
+        predicted = np.empty(y.shape, bool)
+        for fold in np.unique(folds):
+            is_test = folds == fold
+            task = self.with_thresholds(scores[~is_test], y[~is_test], design.weights[~is_test])
+            predicted[is_test] = task.decide(scores[is_test])
+        n_unknown = np.zeros(len(y), np.int64)
+        return multilabel_metrics(self.labels.names, y, predicted, n_unknown, design)
 
     def losses(self, scores: Floats, y: Targets) -> Floats:
         logs = self.calibration.log_probabilities(scores.reshape(-1, 1))

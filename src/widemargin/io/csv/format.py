@@ -39,7 +39,7 @@ def _open(file: InputFile) -> Table:
             is_space_separated=dialect.separator == " ",
         )
     else:
-        dialect, start = sniff_by_schema(head, file.name, request.schema, request.needed, options)
+        dialect, start = sniff_by_schema(head, file.name, request.schema, request)
     if start.max_cells > MAX_COLUMNS:
         raise InputError(
             f"{file.name} has {start.max_cells:,} columns, and the limit is {MAX_COLUMNS:,}. "

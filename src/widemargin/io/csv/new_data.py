@@ -4,7 +4,6 @@ New data may be a single row, which is too little to guess from by itself.
 """
 
 import logging
-from collections.abc import Sequence
 
 from widemargin.io.csv.dialect import (
     NO_SEPARATOR,
@@ -13,6 +12,7 @@ from widemargin.io.csv.dialect import (
     guess_quoting,
     sample_lines,
 )
+from widemargin.io.file import OpenRequest
 from widemargin.io.header import (
     TEXT_NAMES,
     TableStart,
@@ -35,9 +35,10 @@ _log = logging.getLogger(__name__)
 
 
 def sniff_by_schema(
-    head: str, source: str, schema: Schema, needed: Sequence[Column], read_options: ReadOptions
+    head: str, source: str, schema: Schema, request: OpenRequest
 ) -> tuple[Dialect, TableStart]:
     """Return the dialect of a new file and where its table starts, from its first block."""
+    read_options = request.options
     lines = sample_lines(head, read_options.skip or 0)
     dialect = _guess_dialect(head, lines, schema, read_options)
     records = dialect.records(lines)
@@ -48,8 +49,10 @@ def sniff_by_schema(
         source,
         is_space_separated=dialect.separator == " ",
     )
-    required = [column for column in needed if not column.optional]
+    required = [column for column in request.needed if not column.optional]
     may_be_bare_lines = len(required) == 1 and read_options.separator is None
+    if request.expects_labels and _may_have_new_labels(lines, start, dialect, schema):
+        may_be_bare_lines = False
     if may_be_bare_lines and not _has_cells(start, dialect, schema, required[0]):
         return _one_value_per_line(lines, required[0], schema, read_options)
     if start.header is None and records[0].line < start.first_line:
@@ -95,6 +98,26 @@ def _has_cells(start: TableStart, dialect: Dialect, schema: Schema, only_input: 
         return True
     n_inputs = sum(not column.optional for column in without_target(schema))
     return fraction == 1 and 1 < n_inputs <= width <= len(schema.columns)
+
+
+def _may_have_new_labels(
+    lines: list[str], start: TableStart, dialect: Dialect, schema: Schema
+) -> bool:
+    """Whether every row is laid out as in training, with a label no longer than training's.
+
+    A comma with a space after it is taken for punctuation.
+    """
+    if not schema.labels or dialect.separator == " " or dialect.separator != schema.separator:
+        return False
+    max_words = max(len(label.split()) for label in schema.labels)
+    return bool(start.body) and all(
+        len(cells) == len(schema.columns)
+        and len(label := cells[schema.target_position]) > 0
+        and len(label.split()) <= max_words
+        and f"{label}{dialect.separator} " not in lines[line - 1]
+        and f"{dialect.separator} {label}" not in lines[line - 1]
+        for line, cells in start.body
+    )
 
 
 def _one_value_per_line(

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from widemargin.core.exceptions import LineError
+from widemargin.core.plurals import counted
 from widemargin.io.csv.dialect import Dialect, QuoteError
 from widemargin.io.header import TableStart
 from widemargin.io.numerals import looks_like_number
@@ -85,7 +86,7 @@ def read_cells(
             )
             raise _line_error(source, lines[n_valid], cause)
     if n_dropped := n_dropped + (0 if waiting is None else len(waiting)):
-        _log.warning("%s: left out %d rows of nothing but separators", source, n_dropped)
+        _log.warning("%s: left out %s of nothing but separators", source, counted(n_dropped, "row"))
 
 
 def _find_blank_rows(columns: Sequence[pl.Series]) -> pl.Series:
