@@ -214,5 +214,6 @@ def test_a_row_of_totals_is_refused_in_any_file(long_table, memory):
 
 
 def test_a_late_decimal_comma_is_remembered(long_table):
-    model = train(long_table("n1\t1,5\t2\n"), "y", memory="1MB", parameters={"C": 1})
+    model = train(long_table("n1\t1,5\t2\n"), "y", memory="8MB", parameters={"C": 1e-4})
+    assert "passes" in model.training.history[0]
     assert model.schema.decimal == ","

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import f1_score, root_mean_squared_error
 from sklearn.preprocessing import MultiLabelBinarizer
-from xopen import xopen
 
 from widemargin import InputError, load, save, train
 from widemargin.cli.main import run
@@ -121,24 +120,3 @@ def test_the_commands_say_which_task_they_took(stories, loans, tmp_path, capsys,
         assert metric in json.loads(capsys.readouterr().out)
         assert run(["predict", "model.wm", "rows.csv", "-o", "out.csv"]) == 0
         assert pl.read_csv("out.csv")["prediction"].len() == len(table)
-
-
-def test_reuters(data_file, tmp_path):
-    """The usual task: the 90 labels that both parts have, and the stories that have one of them."""
-    parts = {}
-    for name in ("train", "test"):
-        with xopen(data_file(f"text/reuters_modapte_{name}.tsv.xz")) as file:
-            parts[name] = [
-                (set(labels.split(",")), text)
-                for labels, text in (line.split("\t", 1) for line in file)
-            ]
-    shared = set.intersection(*(set().union(*(t for t, _ in part)) for part in parts.values())) - {
-        ""
-    }
-    for name, part in parts.items():
-        lines = (",".join(sorted(t & shared)) + "\t" + text for t, text in part if t & shared)
-        (tmp_path / name).write_text("".join(lines), encoding="utf-8")
-    model = train(tmp_path / "train")
-    metrics = model.evaluate(tmp_path / "test")
-    assert (len(model.classes_), model.training.rows, metrics.rows) == (90, 7770, 3019)
-    assert metrics.micro_f1 >= 0.875

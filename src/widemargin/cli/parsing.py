@@ -12,6 +12,7 @@ from typing import Any
 from widemargin.core.exceptions import InputError, ModelFileError
 
 _KEYWORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+_UNDECODED = re.compile("[\ud800-\udfff]")  # as Python spells such bytes of an argument
 
 
 def parse_parameters(assignments: Sequence[str]) -> dict[str, Any]:
@@ -30,6 +31,8 @@ def parse_label_map(assignments: Sequence[str]) -> dict[str, str]:
     >>> parse_label_map(["<=50K.=<=50K", "maybe="])
     {'<=50K.': '<=50K', 'maybe': ''}
     """
+    for text in filter(_UNDECODED.search, assignments):
+        raise InputError(f"--map-label {text!r} has bytes that are not text in this locale.")
     return dict(_split_at_first(text, "--map-label", "OLD=NEW") for text in assignments)
 
 
@@ -164,7 +167,7 @@ def _parse_literal(text: str) -> Any:
 
 
 def _is_plain(node: ast.AST) -> bool:
-    """Whether a part of a literal is of a kind that a model file can store, and a float can hold."""
+    """Whether a part of a literal is one that a model file can store, and a float can hold."""
     if not isinstance(node, ast.Constant):
         return not isinstance(node, ast.Set | ast.Call)
     if isinstance(node.value, int):

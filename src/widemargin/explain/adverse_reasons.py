@@ -34,9 +34,7 @@ class AdverseReasons:
     """
 
     def __init__(self, model: ExplainableModel, n_reasons: int) -> None:
-        task = require_two_classes(
-            model.task, "reasons", "Use explain, which gives the reasons for any model."
-        )
+        task = require_two_classes(model.task, "reasons", "Use explain for this model.")
         if not (isinstance(n_reasons, int | np.integer) and 1 <= n_reasons <= _MAX_REASONS):
             raise InputError(
                 f"{option('reasons')} takes a number from 1 to {_MAX_REASONS}, not {n_reasons!r}."

@@ -28,8 +28,8 @@ def find_column(wanted: str | int, table: Table) -> int:
     for candidate in (name, name.removesuffix(WORD_SUFFIX)):
         if found := find_columns([candidate], names, table.source):
             return found[candidate]
-    if name.isdecimal() and 1 <= int(name) <= len(names):
-        return int(name) - 1
+    if name.isdecimal() and 1 <= float(name) <= len(names):  # int() refuses over 4,300 digits
+        return int(float(name)) - 1
     if not table.header:
         advice = "It has no header."
     elif close := difflib.get_close_matches(name, names, 1):

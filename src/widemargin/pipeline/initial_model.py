@@ -211,7 +211,7 @@ def _is_regression(config: TrainConfig, name: str, schema: Schema, labels: pl.Se
 def _confidence_parameters(parameters: Mapping[str, object]) -> tuple[float | None, bool]:
     """Return ``prior_variance`` if it is given, and ``fit_intercept``."""
     known = ("prior_variance", "fit_intercept", "n_jobs")
-    if unknown := min(parameters.keys() - known, default=None):
+    if (unknown := min(parameters.keys() - known, default=None)) is not None:
         raise InputError(
             f"The {CONFIDENCE_WEIGHTED} learner has no parameter {unknown!r}, only "
             f"{', '.join(known)}. Choose another learner with {option('model')}."

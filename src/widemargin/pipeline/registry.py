@@ -134,7 +134,8 @@ def prefers_additive(config: TrainConfig, data: TrainingSet) -> bool:
 def make_learner(config: TrainConfig, task: Task) -> BaseLearner:
     """Return the learner that the user chose, or the task's default, with their parameters."""
     name = learners_by_task(config.model, config.task)[task.name]
-    if name == ADDITIVE and (unknown := min(config.parameters.keys() - PARAMETERS, default=None)):
+    unknown = min(config.parameters.keys() - PARAMETERS, default=None)
+    if name == ADDITIVE and unknown is not None:
         raise InputError(
             f"{config.shape.asked or option('model', name)} means the additive model, which has no "
             f"parameter {unknown!r}. It has {', '.join(PARAMETERS)}."
@@ -163,7 +164,7 @@ def make_estimator(name: str, task: TaskName, params: Mapping[str, object]) -> E
     """Return a learner's estimator, or say which parameter is wrong."""
     kind = LEARNERS[name].estimators[task]
     known = kind().get_params()
-    if unknown := min(params.keys() - known.keys(), default=None):
+    if (unknown := min(params.keys() - known.keys(), default=None)) is not None:
         alike = [other for other in known if other.lower() == unknown.lower().replace("-", "_")]
         hint = f"Did you mean {alike[0]}?" if alike else f"It has {', '.join(known)}."
         raise InputError(f"{kind.__name__} has no parameter {unknown!r}. {hint}")

@@ -22,6 +22,7 @@ FalsePositiveRate: TypeAlias = float | Mapping[Any, float]
 """A rate for the rarer of two labels, or a mapping of one label to its rate."""
 
 _VIOLATION_RATE = 0.05  # the probability, over training sets, that the true rate is above the limit
+_MAX_COST = 1e30
 
 _log = logging.getLogger(__name__)
 
@@ -96,9 +97,10 @@ def log_odds_vs_runner_up(log_proba: Floats, code: int) -> Floats:
 def parse_costs(costs: Mapping[Any, float], labels: Labels) -> dict[str, float]:
     """Return the user's costs under the model's own spellings."""
     for label, cost in costs.items():
-        if not (isinstance(cost, int | float | np.number) and 0 < cost < math.inf):
+        if not (isinstance(cost, int | float | np.integer | np.floating) and 0 < cost <= _MAX_COST):
             raise InputError(
-                f"{option('cost')}: that of {label!r} must be a positive number, not {cost!r}."
+                f"{option('cost')}: that of {label!r} must be a positive number up to "
+                f"{_MAX_COST:g}, not {cost!r}."
             )
     return {labels.name_of(label, option("cost")): float(cost) for label, cost in costs.items()}
 

@@ -92,7 +92,8 @@ class Labels:
 
     def name_of(self, label: object, named_by: str) -> str:
         """Return the model's spelling of a label that an option names."""
-        code = int(self.encode(pl.Series([str(label)]), {})[0])
+        text = str(label).encode(errors="backslashreplace").decode()  # Polars takes no surrogates
+        code = int(self.encode(pl.Series([text]), {})[0])
         if code < 0:
             raise InputError(
                 f"{named_by}: there is no label {label!r}, only {format_names(self.names)}."
