@@ -112,6 +112,10 @@ def test_reasons_name_the_input_columns_and_values(rows):
     assert reasons.select("prediction", "column", "value").row(0) == ("bad", "debt", "80")
     named = set(reasons.select("column", "value").rows())
     assert {("home", "RENT"), ("age", "missing"), ("note", "late"), ("note", "欠款")} <= named
+    with pytest.raises(InputError, match="top= takes a whole number"):
+        model.explain(top=2.5)
+    with pytest.raises(InputError, match="separator= is for reading a file"):
+        model.explain(separator=";")
     assert model.explain(top=1).filter(column="note")["value"][0] in (
         "was",
         "late",

@@ -2,8 +2,8 @@
 
 A candidate is scored by its evidence: the rise in the log marginal likelihood if it were added to
 the quadratic model of the loss, ½·gᵀ(H + Λ)⁻¹g − ½·ln det(I + Λ⁻¹H). That takes two histograms,
-charges a term for its flexibility, and also picks its variance and its number of bands. A table is
-not charged for its two margins, which the model has already.
+and also picks the term's variance and its number of bands. The second part is the complexity
+penalty. That of a table leaves out its two margins, which the model has already.
 """
 
 import math
@@ -37,6 +37,8 @@ _STEPS_BACK = 2
 
 @dataclass(frozen=True, eq=False)
 class _Candidate:
+    """A term that could be added, at its best prior variance, with its values after one step."""
+
     cells: Cells
     evidence: float
     variance: float
@@ -44,7 +46,7 @@ class _Candidate:
     step: int = 0
     """The place of its variance in the search."""
     coarser: "_Candidate | None" = None
-    """What stands in for a table, if there is no room for its cells."""
+    """The table with fewer bands, which is tried if this one has too many cells."""
 
 
 class _Penalised:
@@ -175,10 +177,10 @@ def _score(cells: Cells, betas: Floats, curvatures: Floats, near: int = 0) -> _C
     best = _Candidate(cells, -np.inf, 1.0, gradient)
     variances = 1 / (_PRIOR_TO_DATA * max(float(diagonal.mean()), 1e-6))
     first = max(near - _STEPS_BACK, 0) if is_table else 0
-    refunds = _margin_charges(cells, diagonal, variances) if is_table else 0 * variances
+    of_margins = _margin_complexities(cells, diagonal, variances) if is_table else 0 * variances
     for step, variance in enumerate(variances.tolist()[first:], first):
-        charge, values = own.solve(variance, gradient)
-        evidence = float(gradient @ values / 2 - charge + refunds[step])
+        complexity, values = own.solve(variance, gradient)
+        evidence = float(gradient @ values / 2 - complexity + of_margins[step])
         if evidence > best.evidence:
             best = _Candidate(cells, evidence, variance, values, step)
         elif is_table:  # a curve's evidence may dip and rise, if its rows are mostly one value
@@ -186,20 +188,20 @@ def _score(cells: Cells, betas: Floats, curvatures: Floats, near: int = 0) -> _C
     return best
 
 
-def _margin_charges(cells: Cells, diagonal: Floats, variances: Floats) -> Floats:
-    """Return for each variance the charge for the parts of a table that the curves already span."""
+def _margin_complexities(cells: Cells, diagonal: Floats, variances: Floats) -> Floats:
+    """Return for each variance the complexity penalty of what the curves span of a table."""
     first, second = cells.axes
     by_cell = diagonal.reshape(first.size, second.size)
     # Along an axis on which a function is constant, only the ridge on its levels is left.
     ridges = [axis.n_levels / axis.size for axis in (first, second)]
     constant = diagonal.sum() / ((cells.ridge + sum(ridges)) * cells.size)
-    charges = -np.log1p(variances * constant)  # both margins include it
+    doubled = -np.log1p(variances * constant)  # both margins include it
     for at, axis in enumerate(cells.axes):
         penalty = as_matrix(neighbour_penalty((axis,), cells.ridge + ridges[1 - at]))
         hessian = np.diag(by_cell.sum(axis=1 - at) * axis.size / cells.size)
         eigenvalues = dsygv(hessian, penalty, jobz="N")[0]
-        charges += np.log1p(np.outer(variances, eigenvalues)).sum(axis=1)
-    return np.asarray(charges / 2)
+        doubled += np.log1p(np.outer(variances, eigenvalues)).sum(axis=1)
+    return np.asarray(doubled / 2)
 
 
 def _rank_pairs(

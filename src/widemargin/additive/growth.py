@@ -40,7 +40,7 @@ class Design:
     y: Floats
     """Signs under the log loss, and otherwise standardised."""
     monotone: Mapping[int, int]
-    """The way that the score may move with some columns: 1, −1, or 0 for the way of the data."""
+    """The direction of the score in some columns: 1, −1, or 0 to take it from the data."""
     max_pairs: int
 
     @cached_property
@@ -58,7 +58,7 @@ class Stage:
     problem: Problem
     point: Point
     directions: Sequence[int]
-    """The way of each column, or 0 if it is free."""
+    """The direction of each column, or 0 if it is free."""
     gram: Floats | None = None
     """A recent Hessian of the loss, until terms are added."""
     C: float = 1.0

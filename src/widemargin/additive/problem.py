@@ -63,15 +63,18 @@ class Problem:
         return zip(self.terms, self.slices, strict=True)
 
     def at(self, coef: Floats) -> Point:
+        """Return the objective and its derivatives at some coefficients."""
         scores = np.zeros(len(self.y))
         for term, own in self.parts():
             term.cells.add_scores(term.values(coef[own]), scores)
         values, betas, curvatures = np.empty((3, len(scores)))
         evaluate_loss(self.loss, self.y, self.costs, scores, (values, betas, curvatures))
-        pulls = np.concatenate([t.precision @ coef[own] / t.variance for t, own in self.parts()])
+        penalty_gradient = np.concatenate(
+            [term.precision @ coef[own] / term.variance for term, own in self.parts()]
+        )
         sums = np.concatenate([term.to_basis(term.cells.sums(betas)) for term in self.terms])
-        objective = float(values.sum() + coef @ pulls / 2)
-        return Point(coef, scores, objective, pulls - sums, betas, curvatures)
+        objective = float(values.sum() + coef @ penalty_gradient / 2)
+        return Point(coef, scores, objective, penalty_gradient - sums, betas, curvatures)
 
     def gram(self, curvatures: Floats) -> Floats:
         """Return the Hessian of the loss. Only its upper triangle is complete."""
@@ -91,6 +94,7 @@ class Problem:
         return gram
 
     def duality_gap(self, point: Point) -> float:
+        """Return a bound on how far a point's objective is above the optimum."""
         is_held = self.is_bounded & (point.coef == 0) & (point.gradient > 0)
         residual = np.where(is_held, 0.0, point.gradient)
         return sum(

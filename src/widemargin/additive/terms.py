@@ -117,7 +117,7 @@ class Term:
         return replace(self, precision=precision)
 
     def monotone(self, directions: Sequence[int], *, saturates: bool = False) -> Self:
-        """Return the term in a basis of steps, each of which goes its column's way, 1 or −1.
+        """Return the term in a basis of steps, each in its column's direction, 1 or −1.
 
         A product of steps that are not negative is monotone along both axes, and so is any sum of
         them with coefficients that are not negative. In such a table the two columns reinforce each
@@ -132,7 +132,7 @@ class Term:
         return self._in_basis(flip * reduce(np.kron, bases), is_bounded)
 
     def following(self, signs: Floats) -> Self:
-        """Return a curve in a basis of steps, which go the way of each interval's sign."""
+        """Return a curve in a basis of steps, each in the direction of its interval's sign."""
         basis, is_step = _steps(self.cells.axes[0], 1)
         basis[:, is_step] *= signs
         return self._in_basis(basis, is_step)

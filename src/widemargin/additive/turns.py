@@ -1,4 +1,4 @@
-"""Which turns of a fitted curve the data support, and which are chance."""
+"""Which turning points of a fitted curve are significant, and which are due to chance."""
 
 from itertools import pairwise
 
@@ -11,7 +11,7 @@ _CLEAR_CHANGE = 2.0  # in standard errors
 
 
 def clear_signs(curve: Term, values: Floats, curvatures: Floats) -> Floats:
-    """Return the way, 1 or −1, that a curve should go over each of its intervals.
+    """Return the direction, 1 or −1, that a curve should have over each of its intervals.
 
     A run is a stretch over which it rises, or falls. While some run has no clear change between
     any two of its knots, the least clear one is merged with its neighbours. The standard errors

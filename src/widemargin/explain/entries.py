@@ -10,12 +10,13 @@ from scipy.sparse import csr_array
 from widemargin.core.types import Matrix
 from widemargin.explain.output import format_values, libsvm_feature_names
 from widemargin.explain.protocols import ExplainableModel
-from widemargin.explain.word_entries import attribute_to_words
+from widemargin.explain.word_entries import attribute_to_words, token_occurrences
 from widemargin.io.numerals import format_numbers
 from widemargin.preprocessing.characters import Normalization
+from widemargin.preprocessing.ragged import run_of_entries
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.preprocessing.terms import get_column
-from widemargin.preprocessing.tokenizer import Tokenizer, count_tokens
+from widemargin.preprocessing.tokenizer import Tokenizer
 from widemargin.tasks.batch import ScoredBatch
 
 if TYPE_CHECKING:  # it imports the compiler
@@ -65,7 +66,7 @@ def _text_entries(encoder: TableEncoder, batch: ScoredBatch) -> Iterator[pl.Data
 def _entries(X: Matrix) -> pl.DataFrame:
     """Return the "row", "feature" and "x" of each stored entry of a CSR matrix."""
     X = csr_array(X)
-    rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+    rows = run_of_entries(np.diff(X.indptr))
     return pl.DataFrame(
         {"row": rows, "feature": X.indices.astype(np.int64), "x": X.data.astype(np.float64)}
     )
@@ -80,21 +81,16 @@ def _hashed_entries(encoder: "HashEncoder", column: pl.Series) -> pl.DataFrame:
     entries = _entries(column_encoder.transform(column.to_frame()))
     if column.name not in encoder.strings or column.name in encoder.undecided:
         return entries.with_columns(value=format_values(column).gather(entries["row"]))
-    matches = []
-    first_row = 0
     form: Normalization = "NFKC" if encoder.is_normalized else "NFC"
     tokenizer = Tokenizer(normalization=form, unspaced_scripts=encoder.unspaced_scripts)
-    for tokens, counts in count_tokens(column, tokenizer):
-        occurrences = _entries(counts).select(pl.col("row") + first_row, token="feature")
-        first_row += counts.shape[0]
-        if len(tokens):
-            hashes = _entries(column_encoder.transform(tokens.to_frame(column.name)))
-            hashes = hashes.select("feature", token="row", value=tokens.gather(hashes["row"]))
-            matches.append(occurrences.join(hashes, "token").drop("token"))
-    if not matches:
+    occurrences = token_occurrences(column, tokenizer).drop("count")
+    if occurrences.is_empty():
         return entries.with_columns(value=pl.lit(""))
+    tokens = occurrences["value"].unique()
+    hashes = _entries(column_encoder.transform(tokens.to_frame(column.name)))
+    hashes = hashes.select("feature", value=tokens.gather(hashes["row"]))
     # Hashing a bigram gives the features of its two characters too, so the shortest token wins.
-    names = pl.concat(matches).sort(pl.col("value").str.len_chars(), "value")
+    names = occurrences.join(hashes, "value").sort(pl.col("value").str.len_chars(), "value")
     names = names.unique(["row", "feature"], keep="first")
     named = entries.join(names, ["row", "feature"], how="left", maintain_order="left")
     return named.with_columns(pl.col("value").fill_null(""))

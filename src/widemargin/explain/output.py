@@ -37,6 +37,10 @@ def libsvm_feature_names(features: pl.Series, index_base: int) -> pl.Series:
 
 
 def check_top(top: int | None) -> None:
-    """Raise an `InputError` unless ``top`` is None or positive."""
-    if top is not None and top < 1:
+    """Raise an `InputError` unless ``top`` is None or a positive integer."""
+    if top is None:
+        return
+    if not isinstance(top, int | np.integer):
+        raise InputError(f"{option('top')} takes a whole number of reasons, not {top!r}.")
+    if top < 1:
         raise InputError(f"{option('top', top)} is too small: it must be at least 1.")

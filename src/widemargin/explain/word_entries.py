@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
+from widemargin.preprocessing.ragged import run_of_entries
 from widemargin.preprocessing.strings import find_sorted
 from widemargin.preprocessing.text import TextEncoder
-from widemargin.preprocessing.tokenizer import TokenCounts, count_tokens
+from widemargin.preprocessing.tokenizer import Tokenizer, count_tokens
 
 _PART_OF_EMBEDDED_WORD = r"^[\w&&[\p{Latin}\p{Common}]]+$"
 
@@ -22,9 +23,9 @@ def attribute_to_words(
         is_ngram |= entries["value"].str.contains(_PART_OF_EMBEDDED_WORD).to_numpy()
     if not is_ngram.any():
         return entries
-    words = _occurrences(count_tokens(texts, encoder.tokenizer.whole_words))
+    words = token_occurrences(texts, encoder.tokenizer.whole_words)
     distinct = words["value"].unique()
-    ngrams = _occurrences(count_tokens(distinct, encoder.tokenizer))
+    ngrams = token_occurrences(distinct, encoder.tokenizer)
     ngrams = ngrams.select(
         feature=find_sorted(ngrams["value"], encoder.vocabulary).astype(np.int64),
         value=distinct.gather(ngrams["row"]),
@@ -42,12 +43,12 @@ def attribute_to_words(
     return pl.concat([entries.filter(~is_ngram), shared])
 
 
-def _occurrences(chunks: list[TokenCounts]) -> pl.DataFrame:
-    """Return the "row", the term as "value", and the "count" of each entry."""
+def token_occurrences(texts: pl.Series, tokenizer: Tokenizer) -> pl.DataFrame:
+    """Return the "row", the term as "value", and the "count" of each distinct term of each text."""
     parts = []
     first_row = 0
-    for terms, matrix in chunks:
-        rows = first_row + np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    for terms, matrix in count_tokens(texts, tokenizer):
+        rows = first_row + run_of_entries(np.diff(matrix.indptr))
         first_row += matrix.shape[0]
         counts = matrix.data.astype(np.float64)
         parts.append(pl.DataFrame({"row": rows, "value": terms[matrix.indices], "count": counts}))

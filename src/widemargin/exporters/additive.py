@@ -19,6 +19,7 @@ from widemargin.linear.model import LinearModel
 from widemargin.preprocessing.numeric import MAX_EXTRAPOLATION, NumericTerms
 from widemargin.preprocessing.numeric_columns import MAX_MAGNITUDE
 from widemargin.preprocessing.outliers import compress
+from widemargin.preprocessing.shape_function import ShapeFunction
 from widemargin.preprocessing.table import TableEncoder
 
 
@@ -79,31 +80,19 @@ def _of_linear(encoder: TableEncoder, weights: Floats, intercept: Floats) -> Add
 
 def _curve(number: NumericTerms, weights: Floats) -> Curve:
     """Return the weighted sum of one column's features."""
-    n_ramps = len(number.knots) - 1
-    heights = np.vstack([np.zeros(weights.shape[1]), weights[:n_ramps].cumsum(axis=0)])
+    shape = ShapeFunction.of(number, weights)
     tails = number.tails[:, 0]
-    knots = np.union1d(number.knots, tails[:2])
-    positions = compress(np.append(knots, number.medians), *tails)
-    own_positions = compress(number.knots, *tails)
-    scores = np.column_stack([np.interp(positions, own_positions, each) for each in heights.T])
-    at_median = scores[-1]
-    codes = number.special.codes_of(0).tolist()
+    knots = np.union1d(number.knots, tails[:2])  # the slope changes where a tail begins
+    positions = compress(knots, *tails)
+    scores = np.column_stack([np.interp(positions, shape.positions, h) for h in shape.heights.T])
 
     low, high = knots[[0, -1]].tolist()
     trends = np.zeros((2, weights.shape[1]))
-    if number.extrapolates and n_ramps:
-        trends = number.trends() @ weights / (high - low)
+    if shape.trends is not None:
+        trends = shape.trends / (high - low)
         reach = MAX_EXTRAPOLATION * (high - low)
         low, high = max(low - reach, -MAX_MAGNITUDE), min(high + reach, MAX_MAGNITUDE)
-    return Curve(
-        column=number.names[0],
-        missing=at_median + weights[-1] if number.has_missing[0] else at_median,
-        codes=dict(zip(codes, at_median + weights[n_ramps:], strict=False)),
-        knots=knots,
-        scores=scores[:-1],
-        trends=trends,
-        limits=(low, high),
-    )
+    return Curve(number.names[0], shape.missing, shape.codes, knots, scores, trends, (low, high))
 
 
 def _indicator_terms(encoder: TableEncoder, weights: Floats) -> Iterator[Levels | Pair]:

@@ -1,7 +1,6 @@
 """One-hot encoding of categorical columns."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
+from widemargin.preprocessing.characters import normal_form
 from widemargin.preprocessing.column_stats import StringCounts
 from widemargin.preprocessing.one_hot import OneHotTerms
 from widemargin.preprocessing.ragged import entries_of_runs, run_of_entries, run_starts
@@ -217,5 +217,5 @@ def level_key(spellings: pl.Series, matching: Matching = "folded") -> pl.Series:
 def spelling_key(spelling: str, matching: Matching = "folded") -> str:
     """Return `level_key` of one spelling, without Polars."""
     is_folded = matching == "folded"
-    key = _SPACE.sub("", unicodedata.normalize("NFKC" if is_folded else "NFC", spelling)).lower()
+    key = _SPACE.sub("", normal_form(spelling, "NFKC" if is_folded else "NFC")).lower()
     return key[:-1] if is_folded and key.endswith((".", "。")) and key[-2:-1].isalpha() else key

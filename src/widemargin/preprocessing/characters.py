@@ -4,7 +4,8 @@ import re
 import sys
 import unicodedata
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import groupby
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -23,6 +24,9 @@ _INVISIBLE = re.compile(
     "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufff8\U0001bca0-\U0001bca3"
     "\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
+# Combining marks are among these. The last two are letters whose plain forms are marks.
+_LONG_RUN_OF_MARKS = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64,}")
+_MAX_LENGTH_TO_SORT_SLOWLY = 1000
 # The other code points are surrogates, for private use, or not assigned.
 _ASSIGNED_RANGES = (0, 0xD800), (0xF900, 0x34000), (0xE0000, 0xE1000)
 
@@ -34,8 +38,22 @@ def normalize_text(text: str, form: Normalization, *, lowercase: bool) -> str:
     'free'
     """
     if not text.isascii():
-        text = unicodedata.normalize(form, _INVISIBLE.sub("", text) if form == "NFKC" else text)
+        text = normal_form(_INVISIBLE.sub("", text) if form == "NFKC" else text, form)
     return text.lower() if lowercase else text
+
+
+def normal_form(text: str, form: Normalization) -> str:
+    """Return `unicodedata.normalize` of a text, which alone is quadratic in a run of marks."""
+    if len(text) > _MAX_LENGTH_TO_SORT_SLOWLY:
+        text = _LONG_RUN_OF_MARKS.sub(partial(_in_canonical_order, form=form), text)
+    return unicodedata.normalize(form, text)
+
+
+def _in_canonical_order(match: re.Match[str], form: Normalization) -> str:
+    """Return the characters decomposed, with each run of marks sorted by combining class."""
+    decompose = partial(unicodedata.normalize, "NFKD" if form == "NFKC" else "NFD")
+    runs = groupby("".join(map(decompose, match[0])), lambda c: unicodedata.combining(c) > 0)
+    return "".join(c for _, run in runs for c in sorted(run, key=unicodedata.combining))
 
 
 def normalize_texts(texts: pl.Series, form: Normalization, *, lowercase: bool) -> pl.Series:

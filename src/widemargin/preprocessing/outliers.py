@@ -42,9 +42,8 @@ def fit_tails(values: Floats, lengths: Integers, counts: Integers | None = None)
     ranked = _RankedValues(values, starts, counts)
     medians = ranked.at(ranked.sizes // 2)
     lower, upper = _fences(ranked, medians)
-    if (
-        is_flat := np.isnan(lower)
-    ).any():  # nearly all values are the same: the others set the scale
+    is_flat = np.isnan(lower)
+    if is_flat.any():  # nearly all values are the same: the others set the scale
         is_other = ~is_rounding_noise(values, medians.repeat(lengths))
         fences = _fences(_RankedValues(values, starts, counts * is_other), medians)
         lower, upper = np.where(is_flat, fences, [lower, upper])

@@ -15,6 +15,7 @@ from widemargin.preprocessing.bands import Axis, NumberAxis
 from widemargin.preprocessing.categorical import CategoricalTerms, spelling_key
 from widemargin.preprocessing.numeric import MAX_EXTRAPOLATION, NumericTerms
 from widemargin.preprocessing.outliers import compress
+from widemargin.preprocessing.shape_function import ShapeFunction
 from widemargin.preprocessing.table import TableEncoder
 
 Weight: TypeAlias = Any
@@ -29,21 +30,18 @@ def as_weights(matrix: Floats) -> list[Weight]:
 
 
 class Curve:
-    """One numeric term's features times their weights, as a function of the column's value."""
+    """Evaluates one numeric term's `ShapeFunction` at a single value, in plain Python."""
 
     def __init__(self, term: NumericTerms, weights: Floats) -> None:
-        knots = term.knots_of(0)
-        steps = weights[: len(knots) - 1]
+        shape = ShapeFunction.of(term, weights)
         self._low, self._high, self._slope = term.tails[:, 0].tolist()
-        self._minimum, self._maximum = knots[[0, -1]].tolist()
-        self._knots = compress(knots, *term.tails[:, 0]).tolist()
-        self._steps = as_weights(steps)
-        self._heights = as_weights(np.vstack([0 * weights[0], steps.cumsum(axis=0)]))
-        extrapolates = term.extrapolates and len(steps) > 0
-        self._trends = as_weights(term.trends() @ weights) if extrapolates else None
-        codes = term.special.codes_of(0).tolist()
-        scores = term.encode(np.array([[*codes, np.nan]])) @ weights
-        self._constants = dict(zip([*codes, None], as_weights(scores), strict=True))
+        self._minimum, self._maximum = term.knots[[0, -1]].tolist()
+        self._knots = shape.positions.tolist()
+        self._steps = as_weights(weights[: len(term.knots) - 1])
+        self._heights = as_weights(shape.heights)
+        self._trends = None if shape.trends is None else as_weights(shape.trends)
+        scores = as_weights(np.vstack([shape.missing, *shape.codes.values()]))
+        self._constants = dict(zip([None, *shape.codes], scores, strict=True))
 
     def __call__(self, value: float | None) -> Weight:
         if value is None or value in self._constants:

@@ -14,9 +14,7 @@ import numpy as np
 import polars as pl
 
 from widemargin.core.types import Floats, Integers, Matrix
-from widemargin.preprocessing.categorical import (
-    CategoricalTerms,
-)
+from widemargin.preprocessing.categorical import CategoricalTerms
 from widemargin.preprocessing.column_kinds import LeftOutReason
 from widemargin.preprocessing.knots import MAX_KNOTS
 from widemargin.preprocessing.numeric import NumericTerms
@@ -24,9 +22,7 @@ from widemargin.preprocessing.pairs import PairTerms
 from widemargin.preprocessing.ragged import run_starts
 from widemargin.preprocessing.sparse import Sparse, csr_from_dense, csr_from_rows, csr_hstack
 from widemargin.preprocessing.terms import TabularTerms, get_column, spell_number
-from widemargin.preprocessing.text import (
-    TextTerm,
-)
+from widemargin.preprocessing.text import TextTerm
 from widemargin.preprocessing.unseen import Unseen
 
 if TYPE_CHECKING:  # it imports the compiler

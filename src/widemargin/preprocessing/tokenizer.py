@@ -120,7 +120,7 @@ class Tokenizer:
 
     def terms(self, text: str) -> list[str]:
         """Return the terms of one text, with repeats."""
-        return self._split(normalize_text(text, self.normalization, lowercase=self.lowercase))
+        return self.split(normalize_text(text, self.normalization, lowercase=self.lowercase))
 
     def char_ngrams(self, word: str) -> list[str]:
         """Return the character n-grams of a word in normal form, other than the whole of it."""
@@ -134,7 +134,8 @@ class Tokenizer:
             for start in range(-1, size + 2 - n)
         ]
 
-    def _split(self, normal: str) -> list[str]:
+    def split(self, normal: str) -> list[str]:
+        """Return the terms of a text that is already in normal form."""
         classes = normal.translate(character_classes(self.unspaced_scripts))
         terms: list[str] = []
         tokens: list[str] = []
@@ -215,7 +216,7 @@ def _count_chunk(texts: pl.Series, tokenizer: Tokenizer) -> TokenCounts:
             tokenizer.char_ngram_range,
         )
     else:
-        terms, counts = _count_lists(list(map(tokenizer._split, texts)))
+        terms, counts = _count_lists(list(map(tokenizer.split, texts)))
     order = terms.arg_sort()
     # Going through CSC both orders the columns and sorts each row's indices, in linear time.
     by_term = counts.tocsc()

@@ -133,6 +133,16 @@ def test_numbers_may_be_stored_as_text(assert_agrees, in_sql):
         in_sql(trained("costs"), rows.with_columns(debt=pl.lit("12 or so")))
 
 
+def test_text_with_a_mark_of_thousands_is_not_read_as_a_fraction(assert_agrees, in_sql):
+    model = trained("costs")
+    model = replace(model, schema=replace(model.schema, decimal=","))
+    rows = new_applicants()[:3]
+    assert_agrees(model, rows.with_columns(debt=pl.Series([1.234, 80.0, None])))
+    assert_agrees(model, rows.with_columns(debt=pl.Series(["0.125", "80", "1.5"])))
+    with pytest.raises((duckdb.Error, sqlite3.Error, psycopg.Error), match=r"thousands: 80\.000"):
+        in_sql(model, rows.with_columns(debt=pl.lit("80.000")))
+
+
 @cache
 def of_other_types():
     random = np.random.default_rng(1)
@@ -165,10 +175,18 @@ def test_dates_codes_booleans_words_and_units(assert_agrees):
     assert_agrees(model, rows.cast(retyped).with_columns(rate=0.05, distance=12))
 
 
-def test_a_date_in_another_order_is_an_error(in_sql):
+def test_leap_years(assert_agrees):
     model, rows = of_other_types()
-    with pytest.raises((duckdb.Error, sqlite3.Error, psycopg.Error), match="01/02/2020"):
-        in_sql(model, rows.with_columns(opened=pl.lit("01/02/2020")))
+    years, days = (1900, 2000, 2023, 2024), ("01-01", "02-28", "03-01", "12-31")
+    dates = pl.Series([f"{year}-{day}" for year in years for day in days])
+    assert_agrees(model, rows[: len(dates)].with_columns(opened=dates))
+
+
+@pytest.mark.parametrize("date", ["01/02/2020", "2020-31-12"])
+def test_a_date_in_another_order_is_an_error(in_sql, date):
+    model, rows = of_other_types()
+    with pytest.raises((duckdb.Error, sqlite3.Error, psycopg.Error), match=date):
+        in_sql(model, rows.with_columns(opened=pl.lit(date)))
 
 
 @cache
@@ -239,10 +257,21 @@ def test_the_credit_sets(assert_agrees, data_file, name, target):
     assert_agrees(model, rows.select(model.columns))
 
 
-@pytest.mark.parametrize("dialect", ["bigquery", "mysql", "oracle", "snowflake", "spark", "tsql"])
+def test_a_dialect_without_translation_knows_the_spellings_of_training(in_duckdb):
+    model, rows = trained("costs"), applicants()
+    found = in_duckdb(rows, "input", export(model, dialect="trino"))
+    np.testing.assert_allclose(found[:, 1:], model.predict_proba(rows), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "dialect", ["bigquery", "mysql", "oracle", "snowflake", "spark", "teradata", "tsql"]
+)
 def test_other_dialects_parse_with_names_intact(dialect):
     query = sqlglot.parse_one(export(trained("costs"), dialect=dialect, keep=NAME), read=dialect)
     assert query.named_selects == ["prediction", "probability_bad", "probability_g'ood", NAME]
+    assert all(
+        name.quoted or name.name.isascii() for name in query.find_all(sqlglot.exp.Identifier)
+    )
 
 
 @pytest.mark.parametrize(

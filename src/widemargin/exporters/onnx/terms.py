@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-import polars as pl
 
 from widemargin.core.types import Floats
 from widemargin.exporters.additive import AdditiveScores, feature_curves
@@ -73,7 +72,7 @@ def _bands(graph: Graph, inputs: Inputs, axis: Axis) -> Tensor:
         return graph.op("Gather", np.append(axis.groups, -1), inputs.levels(axis.term))
     values = inputs.numbers(axis.column)
     special = np.append(axis.term.special.codes_of(0), np.nan)
-    bands = axis.bands(pl.Series(axis.column, special, nan_to_null=True).to_frame())
+    bands = axis.bands_of(special)
     intervals = _count(graph, values, "GreaterOrEqual", axis.cuts)
     return _override(graph, values, intervals, dict(zip(special, bands, strict=True)))
 

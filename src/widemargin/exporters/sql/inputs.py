@@ -58,7 +58,7 @@ class Inputs:
         if column.dtype == "number" or column.is_date:
             self.number(name)
             return [[number(float(level))] if level else [] for level in category.levels]
-        spellings = find_spellings(category, column)
+        spellings = find_spellings(category, column, translates=self._dialect.translates)
         self._add(name, self._category(column, spellings))
         return [self._dialect.strings(own) for own in spellings.of_level]
 
@@ -79,10 +79,16 @@ class Inputs:
         if column.magnitudes == (1, 1):  # PostgreSQL casts a Boolean to text, but not to a float
             branches += [(f"{word} = 'true'", "1"), (f"{word} = 'false'", "0")]
             value = self._text(column)
+        bare = word
         if column.percent == "signed":
-            value = f"REPLACE({word}, '%', 'e-2')"
+            value = bare = dialect.replace(word, "'%'", "'e-2'")
         elif column.unit and not is_duration(column.unit):
-            value = f"TRIM(REPLACE({word}, LOWER({dialect.string(column.unit)}), ''))"
+            without_unit = dialect.replace(word, f"LOWER({dialect.string(column.unit)})", "''")
+            value = bare = f"TRIM({without_unit})"
+        if self._schema.decimal == "," and (is_text := dialect.is_text(self._cell(column))):
+            # `predict` takes the text 80.000 for eighty thousand, and a cast for eighty.
+            has_thousands = f"{is_text} AND {bare} LIKE '_%.___' AND {bare} NOT LIKE '0.%'"
+            branches.append((has_thousands, dialect.error("has a mark of thousands: ", word)))
         return case([*branches, *dialect.number_checks(value)], dialect.as_float(value))
 
     def _word(self, column: Column) -> Lines:
@@ -102,16 +108,31 @@ class Inputs:
         """Return a fractional year, rounded as in `io.dates`."""
         dialect = self._dialect
         text = self._text(column)
-        year, date = (dialect.call("SUBSTRING", text, "1", length) for length in ("4", "10"))
-        last_day = dialect.day_of_year(dialect.concat([year, "'-12-31'"]))
-        years = f"{dialect.as_float(year)} + ({dialect.day_of_year(date)} - 1) / {last_day}"
+        year, month, day = (
+            dialect.as_float(dialect.substring(text, *part)) for part in [(1, 4), (6, 2), (9, 2)]
+        )
+        error = dialect.error("not a date as YYYY-MM-DD: ", text)
         branches = [
             (self._is_in(text, self._missing_strings), "NULL"),
-            (f"{text} NOT LIKE '____-__-__%'", dialect.error("not a date as YYYY-MM-DD: ", text)),
+            (f"{text} NOT LIKE '____-__-__%'", error),
+            (f"{month} NOT BETWEEN 1 AND 12 OR {day} NOT BETWEEN 1 AND 31", error),
         ]
-        return case(branches, f"FLOOR(10000 * ({years}) + 0.5) / 10000")
+        return case(
+            branches, f"FLOOR(10000 * ({_fractional_year(year, month, day)}) + 0.5) / 10000"
+        )
 
     def _category(self, column: Column, spellings: Spellings) -> Lines:
         text = self._text(column)
         folded = inline(self._dialect.fold(text, spellings.characters))
         return case([(self._is_in(text, self._missing_strings), "NULL")], f"NULLIF({folded}, '')")
+
+
+def _fractional_year(year: str, month: str, day: str) -> str:
+    """Return it by arithmetic on floats, since no two databases share their functions of dates.
+
+    The day of the year is by the formula in chapter 7 of Meeus's Astronomical Algorithms.
+    """
+    by_4, by_100, by_400 = (f"{year} / {n} = FLOOR({year} / {n})" for n in (4, 100, 400))
+    leap = inline(case([(by_400, "1"), (by_100, "0"), (by_4, "1")], "0"))
+    days = f"FLOOR(275 * {month} / 9) - (2 - {leap}) * FLOOR(({month} + 9) / 12) + {day} - 31"
+    return f"{year} + ({days}) / (365 + {leap})"

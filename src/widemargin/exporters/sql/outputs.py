@@ -89,7 +89,8 @@ def _of_labels(task: Multilabel, scores: Sequence[str], dialect: Dialect) -> Out
     if task.at_least_one:
         codes = ((score, str(code)) for code, score in enumerate(scores))
         steps["maxima"] = [named(case(codes, "NULL", dialect.greatest(scores)), "likeliest")]
-    prediction = f"NULLIF({dialect.call('SUBSTRING', dialect.concat(parts), '2')}, '')"
+    max_length = sum(len(f"{task.separator}{name}".encode()) for name in task.labels.names)
+    prediction = f"NULLIF({dialect.substring(dialect.concat(parts), 2, max_length)}, '')"
     return Outputs([[prediction], *([own] for own in probabilities)], steps)
 
 

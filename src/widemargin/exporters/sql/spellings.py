@@ -28,8 +28,8 @@ class Spellings:
     """The results that then mean each level. The missing level has none."""
 
 
-def find_spellings(category: CategoricalTerms, column: Column) -> Spellings:
-    """Return the spellings of one column's levels."""
+def find_spellings(category: CategoricalTerms, column: Column, *, translates: bool) -> Spellings:
+    """Return the spellings of one column's levels, as `Dialect.fold` leaves them."""
     keys = [spelling_key(level, category.matching) for level in category.levels]
     forms = [
         [key, unicodedata.normalize("NFD", key), level.lower().replace(" ", "")]
@@ -49,11 +49,22 @@ def find_spellings(category: CategoricalTerms, column: Column) -> Spellings:
         *_spellings_of_numbers(keys, column),
     ]:
         if key and key in level_of_key:
-            level_of.setdefault(spelling.translate(table), level_of_key[key])
+            for folded in [spelling.translate(table)] if translates else _lowered(spelling):
+                level_of.setdefault(folded, level_of_key[key])
     of_level: list[list[str]] = [[] for _ in keys]
     for spelling, level in level_of.items():
         of_level[level].append(spelling)
     return Spellings(characters, of_level)
+
+
+def _lowered(spelling: str) -> list[str]:
+    """Return it without spaces, as a LOWER that knows Unicode, or only ASCII, may leave it."""
+    bare = spelling.replace(" ", "")
+    return [
+        bare.lower(),
+        "".join(letter.lower()[0] for letter in bare),
+        bare.encode().lower().decode(),
+    ]
 
 
 def _characters(letters: str, originals: str, matching: Matching) -> dict[str, str]:
