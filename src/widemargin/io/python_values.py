@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Value: TypeAlias = bool | int | float | str | None
 """None is missing, and a float is never NaN."""
 
-_FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)", re.I)
+_FLOAT = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)", re.I)
 _MISSING_STRINGS = frozenset(numerals.MISSING_STRINGS)
 _MISSING_OBJECTS = ("NaT", "<NA>")  # as NumPy and pandas spell theirs
 _TRANSLATIONS = {mark: str.maketrans(numerals.swaps(mark)) for mark in numerals.OTHER_DECIMAL}
@@ -53,7 +53,12 @@ def to_value(value: object, wants_strings: bool) -> Value:
     if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
         return to_value(int(value), wants_strings)  # a float would merge long codes
     if isinstance(value, Real | Decimal):
-        number = float(str(value) if wants_strings and isinstance(value, np.floating) else value)
+        try:
+            number = float(
+                str(value) if wants_strings and isinstance(value, np.floating) else value
+            )
+        except OverflowError:  # a huge fraction
+            return str(value)
         return number if number == number else None
     if isinstance(value, datetime.timedelta) and not wants_strings:
         return value.total_seconds()

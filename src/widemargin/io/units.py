@@ -39,8 +39,8 @@ SECONDS_OF_PARTS = {
     "s(?:ec(?:ond)?s?)?": 1,
 }
 SPELT_OUT = (
-    "(?i)^P?"
-    + "".join(rf"[ ,T]*(?:([0-9]+{_DECIMALS}) ?{part})?" for part in SECONDS_OF_PARTS)
+    "(?i)^P?[ ,T]*"
+    + "".join(rf"(?:([0-9]+{_DECIMALS}) ?{part}[ ,T]*)?" for part in SECONDS_OF_PARTS)
     + "$"
 )
 _SEVERAL_PARTS = r"(?i)^PT|[0-9] ?[dhm][a-z]*[ ,T]*[0-9]"
