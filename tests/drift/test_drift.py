@@ -186,8 +186,31 @@ def test_the_command(model, tmp_path, capsys):
 @pytest.mark.parametrize("n_rows", [1, 30])
 def test_chance_is_not_called_a_shift(model, n_rows):
     drift = model.drift(applicants(n_rows, seed=1))
-    assert drift.chance_psi == pytest.approx(chi2.ppf(0.99, 9) * (1 / n_rows + 1 / 3000), rel=1e-4)
+    assert drift.chance_psi["home"] == pytest.approx(chi2.ppf(0.99, 9) * (1 / n_rows + 1 / 3000))
     assert largest(drift) > 0.1
     assert ("Columns", "0 of 5 have shifted") in describe_drift(drift)
     verdicts = {row[2] for row in next(tabulate_drift(drift)).rows}
     assert verdicts - {"stable"} == {"too few rows to tell"}
+
+
+def test_the_limit_of_chance_grows_with_the_number_of_bins():
+    def rows(seed, n_rows):
+        random = np.random.default_rng(seed)
+        label = random.integers(20, size=n_rows)
+        town = [f"town {code}" for code in random.integers(50, size=n_rows)]
+        return pl.DataFrame({"kind": label.astype(str), "town": town, "y": label})
+
+    types, parameters = {"kind": "category", "town": "category"}, {"C": 1}
+    model = widemargin.train(
+        rows(0, 2000),
+        "y",
+        task="classification",
+        model="logistic",
+        types=types,
+        parameters=parameters,
+    )
+    drift = model.drift(rows(1, 300))
+    assert drift.chance_psi["town"] == pytest.approx(chi2.ppf(0.99, 49) * (1 / 300 + 1 / 2000))
+    assert drift.score_chance_psi > chi2.ppf(0.99, 19) * (1 / 300 + 1 / 2000)
+    assert drift.psi["town"] > 0.1
+    assert ("Columns", "0 of 2 have shifted") in describe_drift(drift)

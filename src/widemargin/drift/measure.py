@@ -7,6 +7,7 @@ import numpy as np
 
 from widemargin.core.types import Floats
 from widemargin.drift.columns import CategoryBins, ColumnBins
+from widemargin.drift.intervals import N_BINS
 from widemargin.drift.reference import DriftReference
 from widemargin.metrics.stability import chance_limit, shares, stability_index
 from widemargin.preprocessing.table import TableEncoder
@@ -34,8 +35,10 @@ class Drift:
     """None if the model has no bins of its score."""
     psi: dict[str, float]
     """That of each column, the largest first."""
-    chance_psi: float
-    """The index that chance alone exceeds once in 100, with ten bins and this many rows."""
+    score_chance_psi: float | None
+    """The index of the score that chance alone exceeds once in 100, with this many rows."""
+    chance_psi: dict[str, float]
+    """The same for each column."""
     score_bins: tuple[BinShares, ...]
     bins: dict[str, tuple[BinShares, ...]]
     """Those of the first 40 columns of ``psi``."""
@@ -86,13 +89,16 @@ class DriftCounter:
             indices = stability_index(bins.expected, counts).tolist()
             found += [(psi, bins, at, counts[at]) for at, psi in enumerate(indices)]
         found.sort(key=lambda entry: -entry[0])
-        score_psi, score_bins = self._compare_scores()
-        n_expected = float(self._score.expected[0].sum()) if self._score else np.inf
+        score_psi, score_chance_psi, score_bins = self._compare_scores()
         return Drift(
             rows=self._n_rows,
             score_psi=score_psi,
             psi={bins.names[at]: psi for psi, bins, at, _ in found},
-            chance_psi=chance_limit(n_expected, self._n_rows),
+            score_chance_psi=score_chance_psi,
+            chance_psi={
+                bins.names[at]: self._chance_limit(bins.expected[at], counts)
+                for _, bins, at, counts in found
+            },
             score_bins=score_bins,
             bins={
                 bins.names[at]: _occupied(bins.name_bins(at), bins.expected[at], counts)
@@ -100,13 +106,22 @@ class DriftCounter:
             },
         )
 
-    def _compare_scores(self) -> tuple[float | None, tuple[BinShares, ...]]:
+    def _compare_scores(self) -> tuple[float | None, float | None, tuple[BinShares, ...]]:
+        """Return the score's index, its limit by chance, and its bins."""
         if self._score is None:
-            return None, ()
+            return None, None, ()
         expected = self._score.nearest(self._score_counts)
         names = self._score.name_bins(self._task)
         index = float(stability_index(expected, self._score_counts))
-        return index, _occupied(names, expected, self._score_counts)
+        limit = self._chance_limit(expected, self._score_counts)
+        return index, limit, _occupied(names, expected, self._score_counts)
+
+    def _chance_limit(self, expected: Floats, actual: Floats) -> float:
+        """Return the limit for as many bins as training filled, or for ten if that is higher."""
+        sizes = float(self._score.expected[0].sum()) if self._score else np.inf, self._n_rows
+        n_bins = max(int(np.count_nonzero(expected)), N_BINS)
+        counts_per_row = float(actual.sum()) / self._n_rows  # a text has one for each word
+        return max(chance_limit(n_bins, *sizes) / counts_per_row, chance_limit(N_BINS, *sizes))
 
 
 def _occupied(names: list[str], expected: Floats, actual: Floats) -> tuple[BinShares, ...]:

@@ -8,8 +8,6 @@ MODERATE_SHIFT = 0.1
 MAJOR_SHIFT = 0.25
 """The customary limits (Siddiqi, Credit Risk Scorecards, 2006)."""
 
-_CHI_SQUARED = 21.666  # the 99% quantile, with 9 degrees of freedom
-
 
 def stability_index(expected: Floats, actual: Floats) -> Floats:
     """Return Σ (a − e)·ln(a/e) over the shares of the counts along the last axis.
@@ -31,9 +29,11 @@ def chance_index(n_bins: int, n_expected: float, n_actual: float) -> float:
     return (n_bins - 1) * (1 / n_expected + 1 / n_actual)
 
 
-def chance_limit(n_expected: float, n_actual: float) -> float:
-    """Return the index over ten bins that two samples of one population exceed once in 100."""
-    return _CHI_SQUARED * chance_index(2, n_expected, n_actual)
+def chance_limit(n_bins: int, n_expected: float, n_actual: float) -> float:
+    """Return the index that two samples of one population exceed once in 100."""
+    from scipy.special import chdtri  # the inverse of the chi-squared survival function
+
+    return float(chdtri(n_bins - 1, 0.01)) * chance_index(2, n_expected, n_actual)
 
 
 def shares(counts: Floats) -> Floats:
