@@ -157,7 +157,7 @@ def test_ridge_takes_an_alpha_for_each_target():
     ours = wm.Ridge(alpha).fit(X, Y, weights)
     assert_allclose(ours.coef_, linear_model.Ridge(alpha).fit(X, Y, weights).coef_)
     assert ours.certificate_.objective == pytest.approx(objective(ours, X, Y, weights))
-    with pytest.raises(InputError, match="y has 3 targets, and alpha has 2"):
+    with pytest.raises(InputError, match="alpha has 2 values, and the number of targets is 3"):
         wm.Ridge([1, 2]).fit(X, Y)
 
 

@@ -30,6 +30,28 @@ def test_a_solver_name_of_scikit_learn_means_auto(solver, l1_ratio, noisy):
     assert_array_equal(named.coef_, wm.LogisticRegression(l1_ratio=l1_ratio).fit(X, y).coef_)
 
 
+@pytest.mark.parametrize(
+    ("params", "n_alphas"),
+    [
+        ({"alphas": None, "n_alphas": 100}, 100),
+        ({"alphas": "warn", "n_alphas": "deprecated"}, 100),
+        ({"n_alphas": 7}, 7),
+        ({"alphas": [1, 2], "n_alphas": 100}, 2),
+    ],
+)
+def test_the_grid_of_the_lasso_as_older_versions_give_it(params, n_alphas, noisy):
+    assert len(wm.LassoCV(**params).fit(*noisy()).alphas_) == n_alphas
+    with pytest.raises(wm.InputError, match="both set"):
+        wm.LassoCV(alphas=5, n_alphas=7).fit(*noisy())
+
+
+@pytest.mark.parametrize("kind", [wm.LogisticRegression, wm.LogisticRegressionCV])
+def test_multi_class_takes_only_its_default(kind):
+    kind(multi_class="deprecated").check_params()
+    with pytest.raises(wm.InputError, match="OneVsRestClassifier"):
+        kind(multi_class="ovr").check_params()
+
+
 def test_alpha_is_the_inverse_of_C(noisy, loans):
     X, y = noisy()
     expected = wm.LogisticRegression(C=0.25).fit(X, y).coef_

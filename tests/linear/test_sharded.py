@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+import widemargin as wm
 from widemargin import InputError, LinearRegressor, LinearSVC, LogisticRegression
 
 MODELS = {
@@ -99,9 +100,23 @@ def test_labels_class_weights_and_lazy_predictions(noisy):
     )
 
 
-def test_limits_and_warm_starts(noisy):
+@pytest.mark.parametrize("model", [wm.Ridge(30, tol=1e-10), wm.ElasticNet(0.1, tol=1e-10)])
+@pytest.mark.parametrize("shape", [(-1,), (-1, 1)])
+def test_regressors_with_an_alpha_fit_as_in_memory(noisy, model, shape):
     X, y = noisy()
-    model = LogisticRegression(max_iter=2, warm_start=True)
+    y, weights = y.reshape(shape), np.arange(len(y)) % 3
+    exact = clone(model).fit(X, y, weights)
+    sharded = clone(model).fit(da.from_array(X, 50), y, weights)
+    assert sharded.history_[-1]["passes"]
+    assert_same_optimum(sharded.certificate_, exact.certificate_)
+    assert_allclose(sharded.predict(X), exact.predict(X), atol=1e-4, strict=True)
+    assert np.shape(sharded.intercept_) == np.shape(exact.intercept_)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_limits_and_warm_starts(noisy, fit_intercept):
+    X, y = noisy()
+    model = LogisticRegression(max_iter=2, warm_start=True, fit_intercept=fit_intercept)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         model.fit(chunks := da.from_array(X, 50), y)
     model.set_params(max_iter=None).fit(chunks, y)
@@ -118,11 +133,18 @@ def test_limits_and_warm_starts(noisy):
         (LinearSVC(solver="dual_cd"), "dual_cd"),
         (LinearSVC(dual=True), "dual=True"),
         (LinearRegressor(loss="absolute_error"), "absolute_error"),
+        (wm.ElasticNet(l1_ratio=1), "pure L1"),
+        (wm.Ridge(alpha=0), "no penalty"),
+        (wm.Lasso(), "Lasso"),
+        (wm.LassoCV(), "LassoCV"),
+        (wm.LinearRegression(), "LinearRegression"),
+        (wm.LinearSVR(), "LinearSVR"),
+        (wm.LogisticRegressionCV(), "LogisticRegressionCV"),
     ],
 )
 def test_anything_else_is_refused_by_name(noisy, model, name):
     X, y = noisy()
-    with pytest.raises(InputError, match=f"{name}.* needs all the rows"):
+    with pytest.raises(InputError, match=f"{name}.* needs all the rows.*X.compute"):
         model.fit(da.from_array(X), y)
 
 

@@ -13,7 +13,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import widemargin
 from widemargin import InputError, train
-from widemargin.distributed.partitions import assign_partitions
+from widemargin.distributed.partitions import assign_partitions, partition_source
 from widemargin.io.options import DEFAULT_READ_OPTIONS
 from widemargin.linear.sharded.newton import ShardedFitter
 
@@ -123,6 +123,14 @@ def test_ranges_hold_each_line_once(rows, monkeypatch):
     rows.write_bytes(text + b"1 2:x\n")
     with pytest.raises(InputError, match="line 6001:"):
         read(7)
+
+
+@pytest.mark.parametrize(("row", "n_ranges"), [(b"1 1:2 3:4\n", 3), (b"1:2 3:4\n", 1)])
+def test_a_comment_is_not_taken_for_a_label(rows, monkeypatch, row, n_ranges):
+    monkeypatch.setattr("widemargin.distributed.partitions._MIN_RANGE_BYTES", 1)
+    schema = train(rows, parameters={"C": 1}).schema
+    rows.write_bytes(b"# a comment\n" + 9 * row)
+    assert len(partition_source(rows, schema, DEFAULT_READ_OPTIONS, 40)) == n_ranges
 
 
 @pytest.mark.parametrize(

@@ -56,13 +56,16 @@ class Certificate:
     def advice(self) -> str:
         """How to help a fit that stopped early converge. Empty if the fit ended normally."""
         if self.stop_reason == "stalled":
-            return "The solver stopped making progress: scale the columns, lower C or raise tol."
+            return (
+                "The solver stopped making progress: scale the columns, raise tol, or regularise "
+                "more, by a lower C or a higher alpha."
+            )
         if self.stop_reason == "precision":
             return "Precision was lost, even in float64: scale the columns, lower C or raise tol."
         if self.stop_reason == "separable":
             return (
                 "A hyperplane separates the classes, so with no penalty the coefficients have no "
-                "optimum, and the probabilities are too sure. Use a finite C."
+                "optimum, and the probabilities are too sure. Use a penalty, with a finite C."
             )
         if self.stop_reason == "diverged":
             return "The steps were far too large: scale the columns, or leave eta0 to be chosen."

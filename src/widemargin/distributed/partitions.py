@@ -20,8 +20,8 @@ from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of, paths_of
 from widemargin.io.stream import CHUNK_BYTES, STANDARD_INPUT, line_blocks
 
-_MIN_RANGE_BYTES = 2**20  # bytes
-_BEGINS_WITH_LABEL = re.compile(rb"(\s*#.*)*\s*[^\s:]+\s[^:]*:")
+_MIN_RANGE_BYTES = 2**20
+_BEGINS_WITH_LABEL = re.compile(rb"(?:\s*#.*\n)*\s*[^\s:#]+\s[^:]*:")
 
 
 @dataclass(frozen=True)

@@ -12,18 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from widemargin.core.driver import Limits
 from widemargin.core.exceptions import InputError
-from widemargin.core.labels import (
-    ABSENT_CLASS_SCORE,
-    MAX_CLASSES,
-    Classes,
-    encode,
-    too_many_classes,
-)
-from widemargin.core.types import Floats, Integers
+from widemargin.core.labels import MAX_CLASSES, Classes, encode, too_many_classes
+from widemargin.core.types import Floats
 from widemargin.distributed.dask_arrays import ArrayBlocks, align_column, chunk_by_rows
 from widemargin.estimators import validation
 from widemargin.linear.fit import LinearFit, Objective
 from widemargin.linear.model import LinearModel
+from widemargin.linear.outputs import with_absent_classes
 from widemargin.linear.sharded.newton import NewtonState, ShardedFitter
 from widemargin.linear.sharded.reductions import BlockTargets
 
@@ -41,13 +36,20 @@ class DaskFitter:
     """A model to start from, if it has the right shape."""
 
     def fit_regression(
-        self, X: da.Array, y: ArrayLike, sample_weight: ArrayLike | None
+        self,
+        X: da.Array,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        *,
+        normalise_weights: bool = False,
     ) -> LinearFit:
-        """Fit a regression target."""
+        """Fit a regression target. ``normalise_weights`` scales the weights to a sum of 1."""
         X, y, sample_weight = _align(X, y, sample_weight)
-        if not da.any(sample_weight).compute():
+        total_weight = float(da.sum(sample_weight, dtype=float).compute())
+        if total_weight <= 0:
             raise InputError(validation.NO_WEIGHT)
-        blocks = ArrayBlocks.from_array(X, _regression_targets, y, sample_weight)
+        make_targets = partial(_regression_targets, total_weight if normalise_weights else 1.0)
+        blocks = ArrayBlocks.from_array(X, make_targets, y, sample_weight)
         return self._fit(blocks, X.shape[1], n_outputs=1, multinomial=False)
 
     def fit_classes(
@@ -72,7 +74,7 @@ class DaskFitter:
             return self._fit(blocks, X.shape[1], 1, multinomial), labels
         present = np.flatnonzero(class_factors)
         fit = self._fit(blocks, X.shape[1], len(present), multinomial)
-        return replace(fit, model=_with_absent_classes(fit.model, present, len(labels))), labels
+        return replace(fit, model=with_absent_classes(fit.model, present, len(labels))), labels
 
     def _fit(
         self, blocks: ArrayBlocks, n_features: int, n_outputs: int, multinomial: bool
@@ -83,8 +85,9 @@ class DaskFitter:
 
     def _start(self, n_features: int, n_outputs: int) -> NewtonState:
         model = self.warm_start
-        if model and model.coef.shape == (n_outputs, n_features) and self.objective.fit_intercept:
+        if model and model.coef.shape == (n_outputs, n_features):
             intercept = model.intercept.clip(min=_MIN_START_INTERCEPT)
+            intercept *= self.objective.fit_intercept
             return NewtonState(np.vstack([model.coef.T, intercept]))
         return NewtonState.origin(n_features, n_outputs)
 
@@ -125,8 +128,8 @@ def _total_weight_by_label(y: NDArray[Any], sample_weight: Floats) -> tuple[NDAr
     return labels, Classes(codes, len(labels)).total_weights(sample_weight)
 
 
-def _regression_targets(y: NDArray[Any], sample_weight: Floats) -> BlockTargets:
-    weights = validation.check_sample_weight(sample_weight, len(y))
+def _regression_targets(divisor: float, y: NDArray[Any], sample_weight: Floats) -> BlockTargets:
+    weights = validation.check_sample_weight(sample_weight, len(y)) / divisor
     return BlockTargets(validation.check_targets(y), weights, fold_hash=np.zeros(len(y)))
 
 
@@ -138,12 +141,3 @@ def _class_targets(
     weights = validation.check_sample_weight(sample_weight, len(y)) * class_factors[codes]
     code_among_present = ((class_factors > 0).cumsum() - 1).clip(min=0).astype(np.float64)
     return BlockTargets(code_among_present[codes], weights, fold_hash=np.zeros(len(y)))
-
-
-def _with_absent_classes(model: LinearModel, present: Integers, n_classes: int) -> LinearModel:
-    """Return the model with an output for every class. One with no weight is never predicted."""
-    coef = np.zeros((n_classes, model.n_features))
-    intercept = np.full(n_classes, ABSENT_CLASS_SCORE)
-    coef[present] = model.coef
-    intercept[present] = model.intercept
-    return LinearModel(coef, intercept)

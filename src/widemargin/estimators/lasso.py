@@ -40,6 +40,12 @@ class BaseElasticNet(SquaredErrorRegressor):
         fit = super()._solve(fitter, rows, targets, weights / weights.sum())
         return fit.scaled(0.5 * error_weight(fitter.objective))
 
+    def _solve_dask(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> LinearFit:
+        fit = self._dask_fitter().fit_regression(X, y, sample_weight, normalise_weights=True)
+        return fit.scaled(0.5 * error_weight(self.objective()))
+
 
 class ElasticNet(BaseElasticNet):
     """The elastic net, which stops on the duality gap.
@@ -108,6 +114,8 @@ class ElasticNet(BaseElasticNet):
     [0.6, 0.0]
     """
 
+    _takes_dask_arrays = True
+
     def __init__(
         self,
         alpha: float = 1.0,
@@ -153,7 +161,7 @@ class ElasticNet(BaseElasticNet):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
+            The training rows. With one target and ``l1_ratio`` below 1, it may be a Dask array.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The regression targets.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -241,6 +249,7 @@ class Lasso(ElasticNet):
     [0.75, 0.0]
     """
 
+    _takes_dask_arrays = False
     l1_ratio = 1.0
 
     def __init__(

@@ -20,6 +20,7 @@ from widemargin.model_selection.splits import folds_from_cv
 from widemargin.numerics.columns import as_matrix
 from widemargin.numerics.rows import Rows
 
+_N_ALPHAS = 100
 _MIN_ALPHA = 1e-15  # the largest alpha, when no column says anything of y
 _MAX_FOLD_TOL = 0.1
 
@@ -35,8 +36,10 @@ class LassoCV(BaseElasticNet):
     alphas : int or array-like, default=100
         The values of alpha, or how many to space logarithmically, down from the least that makes
         all coefficients zero.
+    n_alphas : int, default=100
+        The older name for that number. It counts if ``alphas`` is None or left at its default.
     eps : float, default=1e-3
-        The smallest of those over the largest.
+        The smallest of the values that are spaced so, over the largest.
     cv : int, cross-validation splitter, iterable or None, default=None
         As in scikit-learn. None means five folds.
     fit_intercept : bool, default=True
@@ -110,7 +113,8 @@ class LassoCV(BaseElasticNet):
     def __init__(
         self,
         *,
-        alphas: ArrayLike = 100,
+        alphas: ArrayLike | None = 100,
+        n_alphas: int = 100,
         eps: float = 1e-3,
         cv: object = None,
         fit_intercept: bool = True,
@@ -126,6 +130,7 @@ class LassoCV(BaseElasticNet):
         verbose: bool = False,
     ) -> None:
         self.alphas = alphas
+        self.n_alphas = n_alphas
         self.eps = eps
         self.cv = cv
         self.fit_intercept = fit_intercept
@@ -172,12 +177,23 @@ class LassoCV(BaseElasticNet):
     def _grid(self, max_alpha: Callable[[], float]) -> Floats:
         """Return the values of alpha, in decreasing order."""
         eps = parameters.positive("eps", self.eps)
-        if isinstance(self.alphas, Integral):
-            count = parameters.integer("alphas", self.alphas)
+        name, given = self._given_alphas()
+        if isinstance(given, Integral) or name == "n_alphas":
+            count = parameters.integer(name, given)
             alphas = (max_alpha() or _MIN_ALPHA) * np.geomspace(1, eps, count)
         else:
-            alphas = parameters.scales("alphas", self.alphas, zero=True)
+            alphas = parameters.scales(name, given, zero=True)
         return np.sort(alphas)[::-1].copy()
+
+    def _given_alphas(self) -> tuple[str, object]:
+        """Return the name and the value of the parameter that sets the grid."""
+        alphas = parameters.unless_warn(self.alphas)
+        n_alphas = parameters.unless_deprecated(self.n_alphas, _N_ALPHAS)
+        if parameters.is_default_grid(alphas, _N_ALPHAS):
+            return "n_alphas", n_alphas
+        if not parameters.is_default_grid(n_alphas, _N_ALPHAS):
+            raise InputError("alphas and n_alphas are both set. Leave n_alphas out.")
+        return "alphas", alphas
 
     def _warm_path(self, X: Matrix, y: Floats, weights: Floats, variance: float) -> LinearModel:
         """Return a model with an output for each alpha, from the general solvers."""

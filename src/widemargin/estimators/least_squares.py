@@ -9,6 +9,7 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats
 from widemargin.estimators import parameters
 from widemargin.estimators.regressor import SquaredErrorRegressor, error_weight
+from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.fit import LinearFit, LinearFitter, Objective, join_fits
 from widemargin.linear.least_squares import DirectSolver, direct_solver
 from widemargin.linear.model import LinearModel
@@ -129,7 +130,7 @@ class Ridge(SquaredErrorRegressor):
     """Ridge regression, with a certificate.
 
     Minimises Σ sᵢ(yᵢ − w·xᵢ − b)² + alpha·‖w‖², where sᵢ is the sample weight. The intercept b is
-    not penalised. The targets share one factorisation of X.
+    not penalised. The targets share one factorisation of X. With one target, X may be a Dask array.
 
     Parameters
     ----------
@@ -186,6 +187,7 @@ class Ridge(SquaredErrorRegressor):
     """
 
     _solver_aliases = ("svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+    _takes_dask_arrays = True
     warm_start = False
 
     def __init__(
@@ -217,7 +219,8 @@ class Ridge(SquaredErrorRegressor):
 
     @property
     def solver_(self) -> str:
-        return str(self.history_[-1]["solver"]) if self.history_ else "none"
+        # The steps on a Dask array name no solver, since there is only one.
+        return str(self.history_[-1].get("solver", "newton")) if self.history_ else "none"
 
     def objective(self) -> Objective:
         """Return the first target's objective, up to a constant factor, or raise InputError."""
@@ -235,11 +238,7 @@ class Ridge(SquaredErrorRegressor):
         if len(alphas) == 1:
             return _fit_directly(fitter, rows, targets, weights)[0]
         columns = targets.reshape(len(targets), -1).T
-        if len(alphas) != len(columns):
-            raise InputError(
-                f"y has {len(columns)} targets, and alpha has {len(alphas)} values. "
-                "Give one alpha, or one for each target."
-            )
+        self._check_n_alphas(len(columns))
         fitters = (replace(fitter, objective=self._objective_at(alpha, 0.0)) for alpha in alphas)
         return join_fits(
             [
@@ -247,6 +246,19 @@ class Ridge(SquaredErrorRegressor):
                 for own, column in zip(fitters, columns, strict=True)
             ]
         )
+
+    def _solve_dask(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> LinearFit:
+        self._check_n_alphas(n_targets=1)
+        return super()._solve_dask(X, y, sample_weight).scaled(error_weight(self.objective()))
+
+    def _check_n_alphas(self, n_targets: int) -> None:
+        if (n_alphas := len(self._alphas())) not in (1, n_targets):
+            raise InputError(
+                f"alpha has {n_alphas} values, and the number of targets is {n_targets}. "
+                "Give one alpha, or one for each target."
+            )
 
 
 def _fit_directly(

@@ -165,7 +165,7 @@ class LinearEstimator(EstimatorWithCoefficients, ABC):
 
     def _fit_in_memory(self, X: Matrix, fit: Callable[[LinearFitter, Rows], LinearFit]) -> None:
         with (
-            refusing_overflow("Bring C, the weights and the data nearer to 1."),
+            refusing_overflow("Bring C or alpha, the weights and the data nearer to 1."),
             thread_pool(parameters.check_n_jobs(self.n_jobs)) as pool,
         ):
             fitter = LinearFitter(
@@ -186,7 +186,10 @@ class LinearEstimator(EstimatorWithCoefficients, ABC):
     def _dask_fitter(self) -> "DaskFitter":
         from widemargin.estimators.dask_arrays import DaskFitter  # Dask is optional
 
-        self.check_sharded()
+        try:
+            self.check_sharded()
+        except InputError as error:
+            raise InputError(f"{error} {validation.DASK_ADVICE}") from None
         last_model = getattr(self, "model_", None)  # as in scikit-learn, absent until fitted
         return DaskFitter(
             self.objective(),

@@ -1,11 +1,9 @@
 """Linear regression under the squared or the absolute error."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from widemargin.estimators import parameters, validation
+from widemargin.estimators import parameters
 from widemargin.estimators.regressor import BaseLinearRegressor
-from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.fit import Objective
 from widemargin.numerics import losses
 
@@ -73,6 +71,8 @@ class LinearRegressor(BaseLinearRegressor):
     ([2.0], 1.0)
     """
 
+    _takes_dask_arrays = True
+
     def __init__(
         self,
         loss: str = "squared_error",
@@ -111,9 +111,3 @@ class LinearRegressor(BaseLinearRegressor):
             parameters.boolean("fit_intercept", self.fit_intercept),
             parameters.fraction("l1_ratio", self.l1_ratio),
         )
-
-    def _fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
-        if validation.is_dask(X):
-            self._store_dask_fit(self._dask_fitter().fit_regression(X, y, sample_weight))
-        else:
-            super()._fit(X, y, sample_weight)

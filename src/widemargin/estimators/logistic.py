@@ -45,6 +45,8 @@ class LogisticRegression(LinearClassifier):
         scikit-learn's names, such as "lbfgs", "liblinear" and "saga", all mean "auto".
     dual : "auto" or bool, default="auto"
         The solver with which ``solver="auto"`` starts: "dual_cd" if True, and "newton" if False.
+    multi_class : "auto", default="auto"
+        Accepted as up to scikit-learn 1.7. More than two classes always give a multinomial model.
     fit_intercept : bool, default=True
         Whether to fit the intercept b.
     intercept_scaling : float, default=1
@@ -111,6 +113,7 @@ class LogisticRegression(LinearClassifier):
         tol: float = 1e-4,
         solver: str = "auto",
         dual: bool | str = "auto",
+        multi_class: str = "auto",
         fit_intercept: bool = True,
         intercept_scaling: float = 1,
         class_weight: dict[Any, float] | str | None = None,
@@ -128,6 +131,7 @@ class LogisticRegression(LinearClassifier):
         self.tol = tol
         self.solver = solver
         self.dual = dual
+        self.multi_class = multi_class
         self.fit_intercept = fit_intercept
         self.intercept_scaling = intercept_scaling
         self.class_weight = class_weight
@@ -167,6 +171,13 @@ class LogisticRegression(LinearClassifier):
         if self.penalty is None:
             return Objective(losses.LOG_LOSS, math.inf, fit_intercept)
         return Objective(losses.LOG_LOSS, C, fit_intercept, self._effective_l1_ratio())
+
+    def check_params(self) -> None:
+        """Raise InputError, naming the parameter, if one is invalid."""
+        super().check_params()
+        multi_class = parameters.unless_deprecated(self.multi_class, "auto")
+        reason = "It is multinomial for more than two classes. For 'ovr', use OneVsRestClassifier."
+        parameters.one_of("multi_class", multi_class, ["auto"], reason)
 
     def _overruled(self) -> str | None:
         if self.penalty is not None:

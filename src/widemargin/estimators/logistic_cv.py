@@ -24,7 +24,7 @@ _N_FOLDS = 5
 _N_CS = 10
 _MIN_LOG_PROBABILITY = np.log(np.finfo(float).eps)  # where scikit-learn clips it
 _SHARED = (
-    *("tol", "solver", "dual", "fit_intercept", "intercept_scaling"),
+    *("tol", "solver", "dual", "fit_intercept", "intercept_scaling", "multi_class"),
     *("max_iter", "max_time", "n_jobs", "random_state"),
 )
 _L1_RATIOS_BY_PENALTY = {"l2": [0.0], "l1": [1.0]}
@@ -81,6 +81,8 @@ class LogisticRegressionCV(LogisticRegression):
     solver : str, default="auto"
         As in `LogisticRegression`.
     dual : "auto" or bool, default="auto"
+        As in `LogisticRegression`.
+    multi_class : "auto", default="auto"
         As in `LogisticRegression`.
     fit_intercept : bool, default=True
         Whether to fit the intercept b.
@@ -164,6 +166,7 @@ class LogisticRegressionCV(LogisticRegression):
         tol: float = 1e-4,
         solver: str = "auto",
         dual: bool | str = "auto",
+        multi_class: str = "auto",
         fit_intercept: bool = True,
         intercept_scaling: float = 1,
         class_weight: dict[Any, float] | str | None = None,
@@ -184,6 +187,7 @@ class LogisticRegressionCV(LogisticRegression):
         self.tol = tol
         self.solver = solver
         self.dual = dual
+        self.multi_class = multi_class
         self.fit_intercept = fit_intercept
         self.intercept_scaling = intercept_scaling
         self.class_weight = class_weight
@@ -249,6 +253,7 @@ class LogisticRegressionCV(LogisticRegression):
         self
         """
         self.check_params()
+        validation.refuse_dask(type(self).__name__, X)
         matrix, self.classes_, classes = validation.check_classification(
             self, X, cast(ArrayLike, y)
         )
@@ -280,7 +285,7 @@ class LogisticRegressionCV(LogisticRegression):
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the score by ``scoring``."""
-        if _unless_unset(self.scoring) is None:
+        if parameters.unless_warn(self.scoring) is None:
             return float(super().score(X, y, sample_weight))
         return self._apply_scorer(self, X, y, sample_weight)
 
@@ -331,7 +336,9 @@ class LogisticRegressionCV(LogisticRegression):
     def _held_out_score(
         self, fitted: LogisticRegression, X: Matrix, y: NDArray[Any], weights: Floats | None
     ) -> float:
-        if _unless_unset(self.scoring) is None:  # scikit-learn's checks outlast a small fit
+        if (
+            parameters.unless_warn(self.scoring) is None
+        ):  # scikit-learn's checks outlast a small fit
             return float(np.average(fitted.predict(X) == y, weights=weights))
         if self.scoring == "neg_log_loss":
             log_p = fitted.predict_log_proba(X)[np.arange(len(y)), fitted.classes_.searchsorted(y)]
@@ -353,7 +360,7 @@ class LogisticRegressionCV(LogisticRegression):
 
     def _Cs(self) -> Floats:
         given = {"Cs": parameters.unless_deprecated(self.Cs, _N_CS), "alphas": self.alphas}
-        names = [name for name, value in given.items() if not _is_default_grid(value)]
+        names = [name for name in given if not parameters.is_default_grid(given[name], _N_CS)]
         if len(names) == 2:
             raise InputError("Cs and alphas are both set. alphas is 1/Cs, so set one.")
         name = names[0] if names else "Cs"
@@ -365,7 +372,7 @@ class LogisticRegressionCV(LogisticRegression):
     def _l1_ratios(self) -> Floats:
         penalty = parameters.unless_deprecated(self.penalty, "auto")
         penalty = parameters.one_of("penalty", penalty, ["auto", "l2", "l1", "elasticnet"])
-        given = _unless_unset(self.l1_ratios)
+        given = parameters.unless_warn(self.l1_ratios)
         if given is None and penalty != "elasticnet":
             return np.array([float(penalty == "l1")])
         values = np.asarray(given, object).ravel().tolist() or [given]
@@ -375,7 +382,9 @@ class LogisticRegressionCV(LogisticRegression):
         return np.array(ratios)
 
     def _is_legacy(self) -> bool:
-        given = _unless_unset(parameters.unless_deprecated(self.use_legacy_attributes, False))
+        given = parameters.unless_warn(
+            parameters.unless_deprecated(self.use_legacy_attributes, False)
+        )
         return given is None or parameters.boolean("use_legacy_attributes", given)
 
     def _for_each_output(self, value: float) -> Floats | float:
@@ -383,17 +392,12 @@ class LogisticRegressionCV(LogisticRegression):
 
     def _legacy_axes(self, results: NDArray[Any]) -> NDArray[Any]:
         """Move the axis of the l1_ratios after that of the Cs, or drop it if none were given."""
-        return results[:, 0] if _unless_unset(self.l1_ratios) is None else results.swapaxes(1, 2)
+        return (
+            results[:, 0]
+            if parameters.unless_warn(self.l1_ratios) is None
+            else results.swapaxes(1, 2)
+        )
 
     def _by_class(self, results: list[Floats]) -> dict[Any, Floats]:
         labels = self.classes_[-len(results) :]
         return dict(zip(labels, map(self._legacy_axes, results), strict=True))
-
-
-def _is_default_grid(value: object) -> bool:
-    return value is None or (isinstance(value, Integral) and int(value) == _N_CS)
-
-
-def _unless_unset(value: object) -> object:
-    """Return the value, or None for "warn", scikit-learn's default where one is about to change."""
-    return None if isinstance(value, str) and value == "warn" else value

@@ -52,6 +52,16 @@ def unless_deprecated(value: object, default: object) -> object:
     return default if isinstance(value, str) and value == "deprecated" else value
 
 
+def unless_warn(value: object) -> object:
+    """Return the value, or None for "warn", scikit-learn's default where one is about to change."""
+    return None if isinstance(value, str) and value == "warn" else value
+
+
+def is_default_grid(value: object, size: int) -> bool:
+    """Return whether a parameter that gives values to try, or their number, is None or ``size``."""
+    return value is None or (isinstance(value, Integral) and int(value) == size)
+
+
 def boolean(name: str, value: object) -> bool:
     """Return a boolean."""
     return one_of(name, value, (True, False))

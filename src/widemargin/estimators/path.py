@@ -124,6 +124,7 @@ def regularisation_path(
         )
     if isinstance(estimator, LinearClassifier) and estimator.penalty is None:
         raise InputError("With penalty=None every C gives the same model. Leave penalty out.")
+    validation.refuse_dask("A path", X)
     matrix: Matrix = check_array(X, **validation.CHECK_ARRAY_OPTIONS)
     targets = _as_dense(y)
     weights = validation.check_nonzero_weights(sample_weight, matrix.shape[0])

@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from typing import ClassVar, Literal, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
@@ -23,6 +24,7 @@ class BaseLinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc
     """A linear estimator for regression targets."""
 
     _takes_several_targets: ClassVar[bool] = False
+    _takes_dask_arrays: ClassVar[bool] = False
 
     _y_ndim: Literal[1, 2] = 1
 
@@ -45,7 +47,7 @@ class BaseLinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
+            The training rows. `LinearRegressor` and `Ridge` also take a Dask array.
         y : array-like of shape (n_samples,), or (n_samples, n_targets) if the class takes several
             The regression targets.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -80,6 +82,12 @@ class BaseLinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc
 
     def _fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         several = self._takes_several_targets
+        if not self._takes_dask_arrays:
+            validation.refuse_dask(type(self).__name__, X)
+        if validation.is_dask(X):
+            self._store_dask_fit(self._solve_dask(X, y, sample_weight))
+            self.y_ndim = 2 if several and np.ndim(y) == 2 else 1
+            return
         matrix, targets = validation.check_regression(self, X, y, multi_output=several)
         weights = validation.check_nonzero_weights(sample_weight, len(targets))
         self._fit_in_memory(
@@ -92,6 +100,12 @@ class BaseLinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc
     ) -> LinearFit:
         """Return the fit to validated data."""
         return fitter.fit_one_vs_rest(rows, for_regression(targets, weights))
+
+    def _solve_dask(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> LinearFit:
+        """Return the fit to a Dask array."""
+        return self._dask_fitter().fit_regression(X, y, sample_weight)
 
 
 class SquaredErrorRegressor(BaseLinearRegressor):

@@ -35,6 +35,7 @@ SparseResult: TypeAlias = "csr_array[Any] | csr_matrix[Any]"
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 NO_WEIGHT = "Invalid input - all samples have zero or negative weights. Some must be positive."
+DASK_ADVICE = "If the Dask array fits there, pass X.compute()."
 
 CHECK_ARRAY_OPTIONS = {
     "accept_sparse": "csr",
@@ -49,6 +50,12 @@ in a pass that they make anyway, and name the row and column."""
 def is_dask(X: object) -> bool:
     """Return whether X is a Dask array, without importing Dask."""
     return hasattr(X, "__dask_graph__") and hasattr(X, "chunks")
+
+
+def refuse_dask(name: str, X: object) -> None:
+    """Raise InputError if X is a Dask array, which the named fit could only load whole."""
+    if is_dask(X):
+        raise InputError(f"{name} needs all the rows in memory, on one machine. {DASK_ADVICE}")
 
 
 def lazy_on_dask(method: Method) -> Method:

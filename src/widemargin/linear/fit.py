@@ -19,7 +19,7 @@ from widemargin.linear.hard_margin import ADVICE, HardMarginProblem
 from widemargin.linear.model import LinearModel
 from widemargin.linear.multinomial import MAX_MULTINOMIAL_CLASSES, MultinomialProblem
 from widemargin.linear.one_vs_rest import one_vs_rest_steps, sum_bounds
-from widemargin.linear.outputs import OutputTargets
+from widemargin.linear.outputs import OutputTargets, with_absent_classes
 from widemargin.linear.penalty import Penalty
 from widemargin.linear.problem import LossTerms, PrimalDual, Problem
 from widemargin.linear.row_space import RowSpace, is_worthwhile
@@ -186,15 +186,12 @@ class LinearFitter:
         run = self._run(lambda: problem, _MULTINOMIAL_KEY, method, self.pool)
         (solution,), certificate, history = self._drive([run], 1, 1, self.pool)
 
-        coef = np.zeros((classes.count, rows.n_features))
-        intercept = np.full(classes.count, ABSENT_CLASS_SCORE)
-        coef[present] = solution.coef.T
-        intercept[present] = solution.intercept
+        model = LinearModel(solution.coef.T, solution.intercept)
+        model = with_absent_classes(model, present, classes.count)
         if classes.count == 2:
-            coef = np.diff(coef, axis=0)
-            intercept = np.diff(intercept)
+            model = LinearModel(np.diff(model.coef, axis=0), np.diff(model.intercept))
         warm_starts = {} if self.warm_starts is None else {_MULTINOMIAL_KEY: solution}
-        return LinearFit(LinearModel(coef, intercept), certificate, history, warm_starts)
+        return LinearFit(model, certificate, history, warm_starts)
 
     def _select_method(self, rows: Rows, n_outputs: int) -> Method:
         """Return what solves the problems: in the span of the rows, if that is best."""

@@ -8,7 +8,7 @@ factorisation of a dense X takes its place (the corrected semi-normal equations;
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from scipy.linalg import qr, solve_triangular
 from scipy.linalg.lapack import dpotrs, dpstrf
 
 from widemargin.core.types import Floats, Integers
+from widemargin.linear.column_spread import ColumnSpread
 from widemargin.linear.hessian import MAX_CHOLESKY_FEATURES, CholeskySystem, NewtonSystem
 from widemargin.linear.problem import PrimalDual, Problem
 from widemargin.linear.row_space import RowSpace
@@ -61,6 +62,17 @@ def direct_solver(problem: Problem, pool: ThreadPool) -> "DirectSolver | None":
     return DirectSolver(replace(problem, rows=space.coordinates), space, pool)
 
 
+@dataclass(frozen=True, kw_only=True)
+class _RetargetedProblem(Problem):
+    """A problem with the rows and costs of another, whose columns need not be measured again."""
+
+    original: Problem
+
+    @cached_property
+    def column_spread(self) -> ColumnSpread:
+        return self.original.column_spread
+
+
 class DirectSolver:
     """A factorised Hessian, which serves each problem that has the same rows and costs."""
 
@@ -69,6 +81,8 @@ class DirectSolver:
         self._space = space
         self._curvatures = 2 * problem.terms.costs
         rows = WeightedRows(problem.rows, self._curvatures, pool)
+        self._precise_system: NewtonSystem | None = None
+        """The slower factorisation, once a target has needed it."""
         self._system: NewtonSystem
         if not problem.is_penalised:
             self._system = _LeastNormSystem(rows, problem)
@@ -78,15 +92,15 @@ class DirectSolver:
             self._system = CholeskySystem(rows, problem.fit_intercept)
 
     def singular_values(self) -> Floats:
-        """Return those that are not zero, of the centred and weighted X. It needs no penalty."""
-        system = vars(self).get("_precise_system", self._system)
+        """Return the non-zero singular values of the centred and weighted X, under no penalty."""
+        system = self._precise_system or self._system
         assert isinstance(system, _LeastNormSystem)
         return np.asarray(np.sqrt(system.eigenvalues() / 2))
 
     def run_solvers(
         self, problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
     ) -> Iterator[SolverState]:
-        """Do as `run_solvers` does."""
+        """Solve a problem, yielding the state after each step, as `run_solvers` does."""
         if self._space:
             return self._space.run_solvers(problem, start, settings, pool, self._run)
         return self._run(problem, start, settings, pool)
@@ -95,7 +109,13 @@ class DirectSolver:
         self, problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
     ) -> Iterator[SolverState]:
         """Take Newton steps from zero coefficients. Should they fail, the other solvers go on."""
-        problem = self._problem.with_targets(problem.terms.targets)
+        problem = _RetargetedProblem(
+            problem.rows,
+            problem.terms,
+            problem.fit_intercept,
+            *problem.penalty,
+            original=self._problem,
+        )
         best = None
         for system in self._systems():
             coef = np.zeros(problem.rows.n_features)
@@ -121,10 +141,10 @@ class DirectSolver:
         yield self._system
         is_dense = isinstance(self._problem.rows, Dense)
         if self._suits_float32() or (is_dense and not self._problem.is_penalised):
+            self._precise_system = self._precise_system or self._make_precise_system()
             yield self._precise_system
 
-    @cached_property
-    def _precise_system(self) -> NewtonSystem:
+    def _make_precise_system(self) -> NewtonSystem:
         rows = WeightedRows(self._problem.rows, self._curvatures, ThreadPool())
         if self._problem.is_penalised:
             return CholeskySystem(rows, self._problem.fit_intercept)
@@ -194,7 +214,7 @@ class _LeastNormSystem(NewtonSystem):
             self._null_space = qr(vectors, mode="economic", check_finite=False)[0]
 
     def eigenvalues(self) -> Floats:
-        """Return those of the Hessian that are not zero, largest first."""
+        """Return the non-zero eigenvalues of the Hessian, largest first."""
         values = np.linalg.eigvalsh(self._factor @ self._factor.T)
         return np.asarray(np.maximum(values[::-1], 0), np.float64)
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes
-from widemargin.core.types import Floats
+from widemargin.core.types import Floats, Integers
+from widemargin.linear.model import LinearModel
 
 
 @dataclass(frozen=True)
@@ -62,3 +63,12 @@ def for_regression(targets: Floats, sample_weight: Floats) -> OutputTargets:
     """Return a single output, or one for each column of the targets."""
     columns = targets.reshape(len(targets), -1).T
     return OutputTargets(len(columns), lambda k: (np.ascontiguousarray(columns[k]), sample_weight))
+
+
+def with_absent_classes(model: LinearModel, present: Integers, n_classes: int) -> LinearModel:
+    """Return the model with an output for every class. One with no weight is never predicted."""
+    coef = np.zeros((n_classes, model.n_features))
+    intercept = np.full(n_classes, ABSENT_CLASS_SCORE)
+    coef[present] = model.coef
+    intercept[present] = model.intercept
+    return LinearModel(coef, intercept)

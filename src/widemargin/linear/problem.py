@@ -19,7 +19,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -119,13 +119,6 @@ class Problem:
     def column_spread(self) -> ColumnSpread:
         """The spread of each feature, over the rows that have a cost."""
         return measure_columns(self.rows, self.terms.costs > 0, self.fit_intercept)
-
-    def with_targets(self, targets: Floats) -> Self:
-        """Return the problem for other targets. The columns are not measured again."""
-        problem = replace(self, terms=self.terms._replace(targets=targets))
-        if not self.is_penalised:
-            vars(problem)["column_spread"] = self.column_spread
-        return problem
 
     def proves_separable(self, objective: float, tol: float) -> bool:
         """Return whether an unpenalised log loss is within ``tol`` a row of 0, with no row wrong.

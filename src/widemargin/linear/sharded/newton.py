@@ -106,6 +106,7 @@ def check_objective(objective: Objective, multinomial: bool) -> None:
     """Raise InputError, naming the setting, if the objective cannot be minimised over blocks."""
     is_hinge = objective.loss == losses.HINGE
     unsupported = {
+        "A fit with no penalty": not objective.is_penalised,
         "C=inf": math.isinf(objective.C),
         "multi_class='crammer_singer'": multinomial and is_hinge,
         "loss='absolute_error'": objective.loss == losses.ABSOLUTE_ERROR,
