@@ -197,6 +197,23 @@ def test_deeper_trees_learn_an_interaction_that_stumps_cannot(algorithm):
         trees.scorecard()
 
 
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+def test_each_tree_predicts_the_rows_that_it_was_credited_with(container):
+    X, y, weights = awkward_data(0, 300, 5, 3)
+    model = AdaBoostClassifier(n_estimators=5, max_depth=3).fit(X, y, weights)
+    for tree, error in zip(model.estimators_, model.estimator_errors_, strict=True):
+        is_wrong = tree.scores(container(X)).argmax(axis=1) != y
+        assert error == pytest.approx(np.average(is_wrong, weights=weights))
+        weights[is_wrong] *= 2 * (1 - error) / error
+
+
+def test_a_stump_has_the_importance_of_its_own_feature_alone(noisy):
+    model = AdaBoostClassifier(n_estimators=10).fit(*noisy())
+    stumps = model.model_.ensemble
+    importances = [tree.feature_importances() for tree in model.estimators_]
+    assert_array_equal(importances, np.eye(6)[stumps.features[stumps.roots]])
+
+
 def test_with_many_classes_the_stumps_are_scikit_learns(noisy):
     X, y = noisy(300, 6, 5)
     ours = AdaBoostClassifier(n_estimators=15).fit(X, y)

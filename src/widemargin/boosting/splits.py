@@ -245,7 +245,11 @@ def _scan(
     best: Split,
     scratch: Floats,
 ) -> _SplitFields:
-    """Return the best split in a range of columns by trying every threshold, or else ``best``."""
+    """Return the best split in a range of columns, or ``best`` if it is better.
+
+    Moving a weight w across a threshold changes the Gini impurity by at most 2w. So after a poor
+    split, the thresholds that are too near to beat the best are skipped.
+    """
     scanned = scratch[0]
     missing = scratch[1]
     child = scratch[2]
@@ -259,12 +263,16 @@ def _scan(
             boundary = columns.descending_starts[j]
             start = columns.starts[j] if is_ascending else columns.missing_starts[j] - 1
             stop = boundary if is_ascending else boundary - 1
+            step = 1 if is_ascending else -1
             _set_to_zero(scanned)
-            for k in range(start, stop, 1 if is_ascending else -1):
-                accumulate_row(weights, columns.rows[k], scanned)
+            min_weight = 0.0
+            while start != stop:
+                k = _accumulate_run(columns, weights, start, stop, step, min_weight, scanned)
+                start = k + step
                 threshold = _threshold_after(columns, j, k, is_ascending)
                 if np.isnan(threshold):
                     continue
+                least_impurity = math.inf
                 for joins in range(1 + has_missing):
                     for c in range(len(class_sums)):
                         child[c] = scanned[c] + joins * missing[c]
@@ -273,6 +281,9 @@ def _scan(
                     impurity += _impurity(sibling, weights, criterion)
                     side = _missing_side(is_ascending, joins > 0, has_missing)
                     best = _better(best, Split(impurity, j, threshold, side))
+                    least_impurity = min(least_impurity, impurity)
+                if criterion == GINI:
+                    min_weight = (least_impurity - best.impurity) / 2 - _TIE_TOLERANCE
         if has_missing:
             for c in range(len(class_sums)):
                 sibling[c] = max(class_sums[c] - missing[c], 0.0)
@@ -280,6 +291,33 @@ def _scan(
             impurity += _impurity(sibling, weights, criterion)
             best = _better(best, Split(impurity, j, math.inf, RIGHT))
     return best.impurity, best.column, best.threshold, best.missing_side
+
+
+@inline
+def _accumulate_run(
+    columns: SortedColumns,
+    weights: Distribution,
+    start: int,
+    stop: int,
+    step: int,
+    min_weight: float,
+    class_sums: Floats,
+) -> int:
+    """Add entries to the class sums until they weigh ``min_weight`` and the value changes.
+
+    Return the last entry added, which is at the latest the one before ``stop``.
+    """
+    values = columns.values
+    k = start
+    while True:
+        i = columns.rows[np.uint64(k)]
+        accumulate_row(weights, i, class_sums)
+        min_weight -= weights.true_class[i]
+        if k + step == stop:
+            return k
+        if min_weight <= 0 and values[np.uint64(k)] != values[np.uint64(k + step)]:
+            return k
+        k += step
 
 
 @inline

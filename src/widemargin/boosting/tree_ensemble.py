@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 from widemargin.boosting.scorecard import Scorecard, merge_stumps
 from widemargin.core.labels import score_ranges
 from widemargin.core.types import Floats, Integers, Matrix
-
-_MAX_BATCH_VALUES = 2**22
+from widemargin.numerics.jit import inline, jit
+from widemargin.numerics.rows import Rows, entry, span
+from widemargin.numerics.threads import ThreadPool
+from widemargin.numerics.validation import as_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,27 +97,35 @@ class TreeEnsemble:
         """Return the scores of each row. NaN is a missing value."""
         if self.scorecard:
             return self.scorecard.scores(X)
-        batch_size = 1 + _MAX_BATCH_VALUES // (1 + len(np.unique(self.features)))
-        batches = (X[start : start + batch_size] for start in range(0, X.shape[0], batch_size))
-        return np.vstack([sum(self.contributions(batch), self.intercept) for batch in batches])
+        scores = np.tile(self.intercept, (X.shape[0], 1))
+        for votes in self.contributions(X):
+            scores += votes
+        return scores
 
     def contributions(self, X: Matrix) -> Iterator[Floats]:
         """Yield what each tree adds to the scores of each row."""
-        used_features, node_columns = np.unique(self.features.clip(min=0), return_inverse=True)
-        X_used = X[:, used_features]
-        dense = X_used if isinstance(X_used, np.ndarray) else X_used.toarray()
-        rows = np.arange(X.shape[0])
-        for root in self.roots:
-            nodes = np.full(len(rows), root)
-            while (is_internal := self.features[nodes] >= 0).any():
-                values = dense[rows, node_columns[nodes]]
-                goes_right = np.where(
-                    np.isnan(values),
-                    self.missing_goes_right[nodes],
-                    values > self.thresholds[nodes],
-                )
-                nodes = np.where(is_internal, self.left_children[nodes] + goes_right, nodes)
-            yield self.votes[nodes]
+        rows = as_rows(X, ThreadPool(), allow_missing=True)
+        splits = (self.features, self.thresholds, self.missing_goes_right, self.left_children)
+        leaves = np.empty(rows.n_samples, np.int64)
+        for root in self.roots.tolist():
+            _find_leaves(rows, root, *splits, leaves)
+            yield self.votes.take(leaves, axis=0)
+
+    def trees(self) -> Iterator["TreeEnsemble"]:
+        """Yield each tree as an ensemble of its own."""
+        for root, stop in pairwise([*self.roots, len(self.features)]):
+            nodes = slice(root, stop)
+            yield TreeEnsemble(
+                self.n_features,
+                np.zeros(self.n_scores),
+                np.arange(1),
+                self.features[nodes],
+                self.thresholds[nodes],
+                self.missing_goes_right[nodes],
+                self.left_children[nodes] - root,
+                self.votes[nodes],
+                self.importances[nodes],
+            )
 
     def max_margin(self) -> float:
         """Return the most by which the votes could put one class ahead, to normalise margins."""
@@ -128,3 +139,39 @@ class TreeEnsemble:
         is_split = self.features >= 0
         totals = np.bincount(self.features[is_split], self.importances[is_split], self.n_features)
         return totals / (totals.sum() or 1.0)
+
+
+@jit
+def _find_leaves(
+    rows: Rows,
+    root: int,
+    features: Integers,
+    thresholds: Floats,
+    missing_goes_right: NDArray[np.bool_],
+    left_children: Integers,
+    leaves: Integers,
+) -> None:
+    """Write the leaf that each row reaches in one tree."""
+    for i in range(len(leaves)):
+        node = root
+        while features[node] >= 0:
+            x = _value(rows, i, features[node])
+            goes_right = missing_goes_right[node] if np.isnan(x) else x > thresholds[node]
+            node = left_children[node] + goes_right
+        leaves[i] = node
+
+
+@inline
+def _value(rows: Rows, i: int, feature: int) -> float:
+    """Return one value of row i: directly if the row stores all, or else by binary search."""
+    start, high = span(rows, i)
+    if feature < high == rows.n_features:
+        return entry(rows, start, feature)[1]
+    low = 0
+    while low < high:
+        middle = (low + high) // 2
+        column, x = entry(rows, start, middle)
+        if np.int64(column) == feature:
+            return x
+        low, high = (middle + 1, high) if np.int64(column) < feature else (low, middle)
+    return 0.0

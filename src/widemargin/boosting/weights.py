@@ -72,10 +72,9 @@ def initial_distribution(
 def accumulate_row(weights: Distribution, i: int, class_sums: Floats) -> None:
     """Add the weights of row ``i`` to the class sums."""
     class_sums[np.uint64(weights.y[i])] += weights.true_class[i]
-    other_classes = weights.other_classes[i]
-    negative_sums = class_sums[len(other_classes) :]
-    for c in range(len(other_classes)):
-        negative_sums[c] += other_classes[c]
+    n_other = weights.other_classes.shape[1]
+    for c in range(n_other):
+        class_sums[np.uint64(n_other + c)] += weights.other_classes[i, c]
 
 
 @jit
