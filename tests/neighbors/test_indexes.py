@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, random_array
 from scipy.spatial.distance import cdist
 
 from widemargin import InputError, NearestNeighbors
+from widemargin.neighbors.quantisation import Quantiser, quantised_limit
 from widemargin.numerics.threads import ThreadPool
 
 EXACT_INDEXES = [("brute", np.asarray), ("brute", csr_array), ("kd_tree", np.asarray)]
@@ -128,6 +129,19 @@ def test_lsh_reaches_and_reports_its_recall(recall, n_features, metric):
     reached = np.mean(distances <= true_radii + 1e-12)
     assert recall - 0.01 <= reached < 1
     assert model.recall_ == pytest.approx(reached, abs=0.05)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1, 1e30])
+def test_quantised_distances_are_lower_bounds_despite_outliers_and_near_duplicates(unit):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((30, 20)) * np.geomspace(1, [1] * 19 + [1e6], 30) * unit
+    X = np.vstack([X, -X, X * (1 + 1e-5 * rng.standard_normal(X.shape))])
+    quantiser = Quantiser.fit(X[:10])
+    codes = quantiser.transform(X)
+    found = cdist(codes, codes, "sqeuclidean")
+    assert found.max() < 2**31
+    assert (found <= quantised_limit.py_func(cdist(X, X), quantiser.scale, X.shape[1])).all()
+    assert_allclose(found[:5, :5] ** 0.5 / quantiser.scale, cdist(X[:5], X[:5]), rtol=0.01)
 
 
 @pytest.mark.parametrize("k", [5, 700, 3000])

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from statsmodels.nonparametric.kernel_regression import KernelReg
 
 from widemargin import KernelRegressor
+from widemargin.numerics.threads import ThreadPool
 
 ALGORITHMS = ["brute", "kd_tree"]
 
@@ -85,3 +86,30 @@ def test_a_pickle_leaves_out_what_prediction_built(noisy_sine, algorithm):
     predicted = model.predict(X)
     assert len(pickle.dumps(model)) == size
     assert_allclose(pickle.loads(pickle.dumps(model)).predict(X), predicted)
+
+
+@pytest.mark.parametrize("n_features", [1, 2])
+@pytest.mark.parametrize("layout", ["uniform", "far from the origin", "on a grid", "heavy-tailed"])
+def test_interpolation_over_large_nodes_is_within_the_error_bound(n_features, layout):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 6, (20_000, n_features))
+    y = np.sin(X.sum(axis=1)) + rng.standard_normal(len(X))
+    X = {
+        "uniform": X,
+        "far from the origin": X + 1.7e12,
+        "on a grid": X.round(),
+        "heavy-tailed": np.tan(X),
+    }[layout]
+    queries = X[:40] + rng.standard_normal((40, n_features)) * np.geomspace(1e-3, 50, 40)[:, None]
+    queries = np.vstack([X[:10], queries])
+    sample_weight = rng.exponential(size=len(X)) ** 3
+    bandwidths = np.geomspace(0.01, 100, 7)
+    exact = KernelRegressor(1, algorithm="brute").fit(X, y, sample_weight).model_
+    for leave_out in (False, True):
+        expected = exact.predict(queries, bandwidths, ThreadPool(), leave_out_matches=leave_out)
+        for tol in (0.1, 1e-6, 1e-11):
+            tree = KernelRegressor(1, tol=tol).fit(X, y, sample_weight)
+            found = tree.model_.predict(
+                queries, bandwidths, ThreadPool(), leave_out_matches=leave_out
+            )
+            assert np.abs(found - expected).max() <= tree.error_bound_

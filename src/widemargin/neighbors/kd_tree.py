@@ -21,7 +21,9 @@ from widemargin.numerics.threads import ThreadPool
 START, STOP, MIN_INDEX = range(3)
 """The columns of `KdTree.nodes`."""
 
-_LOWER, _UPPER = range(2)
+LOWER, UPPER = range(2)
+"""The corners in `KdTree.boxes`."""
+
 _MAX_DEPTH = 64
 _LEAF_SIZE = 24
 _MAX_UNROLLED_FEATURES = 3
@@ -225,7 +227,7 @@ def _widest_feature(tree: KdTree, node: int) -> int:
     box = tree.boxes[node]
     widest = 0
     for k in range(1, count_features(tree)):
-        is_wider = box[_UPPER, k] - box[_LOWER, k] > box[_UPPER, widest] - box[_LOWER, widest]
+        is_wider = box[UPPER, k] - box[LOWER, k] > box[UPPER, widest] - box[LOWER, widest]
         widest = k if is_wider else widest
     return widest
 
@@ -239,8 +241,8 @@ def _bound_points(tree: KdTree, node: int, start: int, stop: int) -> None:
         for i in range(start, stop):
             low = min(low, tree.points[np.uint64(i), k])
             high = max(high, tree.points[np.uint64(i), k])
-        tree.boxes[node, _LOWER, k] = low
-        tree.boxes[node, _UPPER, k] = high
+        tree.boxes[node, LOWER, k] = low
+        tree.boxes[node, UPPER, k] = high
     min_index = len(tree.indices)
     for i in range(start, stop):
         min_index = min(min_index, tree.indices[np.uint64(i)])
@@ -257,8 +259,8 @@ def _bound_inner_nodes(tree: KdTree) -> None:
         right = left + 1
         nodes[node, MIN_INDEX] = min(nodes[left, MIN_INDEX], nodes[right, MIN_INDEX])
         for k in range(count_features(tree)):
-            boxes[node, _LOWER, k] = min(boxes[left, _LOWER, k], boxes[right, _LOWER, k])
-            boxes[node, _UPPER, k] = max(boxes[left, _UPPER, k], boxes[right, _UPPER, k])
+            boxes[node, LOWER, k] = min(boxes[left, LOWER, k], boxes[right, LOWER, k])
+            boxes[node, UPPER, k] = max(boxes[left, UPPER, k], boxes[right, UPPER, k])
 
 
 @jit
@@ -288,7 +290,7 @@ def distance_to_box(
     """
     box = tree.boxes[np.uint64(node)]
     for k in range(count_features(tree)):
-        traversal.closest_point[k] = min(max(query[k], box[_LOWER, k]), box[_UPPER, k])
+        traversal.closest_point[k] = min(max(query[k], box[LOWER, k]), box[UPPER, k])
     return vector_distance(query, traversal.closest_point, count_features(tree), is_manhattan)
 
 

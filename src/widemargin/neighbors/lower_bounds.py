@@ -65,8 +65,7 @@ class PackedRows:
         self._projection = projection
         self.projected_rows = projected = self.project(X, pool)
         self._products = DotProducts(projected, np.float32, pool)
-        self.fits_float32 = _fits_float32(self._products.training.traits.size)
-        if not self.fits_float32:
+        if not _fits_float32(self._products.training.traits.size):
             self._products = DotProducts(projected, np.float64, pool)
         training = self._products.training
         dtype = self._products.dtype

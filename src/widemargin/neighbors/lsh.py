@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.neighbors.brute import BruteForceIndex, push_candidates
-from widemargin.neighbors.heap import EMPTY, NeighborHeaps, empty_heaps, heap_push, sort_heaps
-from widemargin.numerics.jit import inline, inline_sum, jit
+from widemargin.neighbors.heap import EMPTY, NeighborHeaps, empty_heaps, heap_push, heap_sort
+from widemargin.neighbors.quantisation import Quantiser, quantised_limit, squared_distance
+from widemargin.numerics.jit import inline, jit
 from widemargin.numerics.prefetch import prefetch_run
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool
@@ -44,8 +45,9 @@ class _Tables(NamedTuple):
     members: NDArray[np.uint32]
     probe_sequence: Integers
     """The sets of bits to flip, likeliest first. Bit r stands for a query's r-th least sure bit."""
-    projections: NDArray[np.float32]
-    """The training rows' PCA projections. It has no columns if none is in use."""
+    projections: NDArray[np.int16]
+    """The training rows' quantised PCA projections. It has no columns if none is in use."""
+    projection_scale: float
 
 
 class _Scratch(NamedTuple):
@@ -57,7 +59,7 @@ class _Scratch(NamedTuple):
     """For each training row. All False between queries."""
     candidates: NDArray[np.uint32]
     lower_bounds: NDArray[np.float32]
-    """For each candidate, the squared distance between its projection and the query's."""
+    """For each candidate, the squared distance from its quantised projection to the query's."""
     seed_bounds: Floats
     seed_indices: Integers
     """With ``seed_bounds``, a heap of the candidates with the lowest bounds."""
@@ -86,6 +88,7 @@ class LSHIndex:
         self._normals = rng.standard_normal((len(self._used_features), _N_TABLES * self._n_bits))
         subsample = projected[:: 1 + n_samples // _MEDIAN_SUBSAMPLE_SIZE]
         self._offsets = np.median(self._dot_normals(subsample), axis=0)
+        self._quantiser = Quantiser.fit(subsample) if projected.shape[1] < X.shape[1] else None
         self._tables = self._build_tables(projected)
 
         # A training row finds itself first, so tuning asks for one more neighbour.
@@ -110,7 +113,9 @@ class LSHIndex:
         heaps = empty_heaps(n_queries, n_neighbors, radius)
         projected = self._packed.project(queries, pool)
         margins = self._dot_normals(projected) - self._offsets
-        projections = self._compact_projections(projected)
+        projections = self._quantise(projected)
+        # Queries of one bucket share many candidates, which then stay in the processor's cache.
+        order = np.lexsort(margins[:, : self._n_bits].T > 0)
 
         def search_chunk(chunk: slice) -> None:
             scratch = _Scratch(
@@ -126,13 +131,11 @@ class LSHIndex:
                 margins,
                 projections,
                 query_rows,
-                chunk.start,
-                chunk.stop,
+                order[chunk],
                 rows,
                 heaps,
                 scratch,
             )
-            sort_heaps(heaps, chunk.start, chunk.stop)
 
         pool.run(search_chunk, n_queries, n_queries * n_candidates * 50)
         unfilled = np.flatnonzero(heaps.indices[:, -1] == EMPTY)
@@ -153,7 +156,8 @@ class LSHIndex:
             starts=sizes.cumsum(axis=1).astype(np.uint32),
             members=np.argsort(hashes, axis=1, kind="stable").astype(np.uint32, order="C"),
             probe_sequence=_probe_sequence(min(self._n_bits, _MAX_FLIPPED_BITS)),
-            projections=self._compact_projections(projected),
+            projections=self._quantise(projected),
+            projection_scale=self._quantiser.scale if self._quantiser else 1.0,
         )
 
     def _tune(self, queries: Matrix, target_recall: float, pool: ThreadPool) -> None:
@@ -186,12 +190,11 @@ class LSHIndex:
         bits = (self._dot_normals(projected) > self._offsets).reshape(-1, _N_TABLES, self._n_bits)
         return np.asarray(bits @ (1 << np.arange(self._n_bits)))
 
-    def _compact_projections(self, projected: Matrix) -> NDArray[np.float32]:
-        """Return PCA projections in float32, or no columns if there are none that fit in it."""
-        is_projected = projected.shape[1] < self._exact.rows.n_features
-        if is_projected and self._packed.fits_float32:
-            return np.asarray(projected).astype(np.float32)
-        return np.empty((projected.shape[0], 0), np.float32)
+    def _quantise(self, projected: Matrix) -> NDArray[np.int16]:
+        """Return PCA projections in 16 bits, or no columns if the rows are not projected."""
+        if self._quantiser:
+            return self._quantiser.transform(projected)
+        return np.empty((projected.shape[0], 0), np.int16)
 
 
 def _probe_sequence(n_bits: int) -> Integers:
@@ -210,17 +213,16 @@ def _probe_sequence(n_bits: int) -> Integers:
 def _search(
     tables: _Tables,
     margins: Floats,
-    projections: NDArray[np.float32],
+    projections: NDArray[np.int16],
     queries: Rows,
-    first_query: int,
-    stop_query: int,
+    order: Integers,
     rows: Rows,
     heaps: NeighborHeaps,
     scratch: _Scratch,
 ) -> None:
-    """Fill the heaps of a range of queries. It overwrites their ``margins``."""
+    """Fill and sort the heaps of the queries in ``order``. It overwrites their ``margins``."""
     probes, is_candidate, buffer, lower_bounds, seed_bounds, seeds = scratch
-    for q in range(first_query, stop_query):
+    for q in order:
         distances = heaps.distances[q]
         indices = heaps.indices[q]
         _plan_probes(margins[q], probes)
@@ -240,12 +242,15 @@ def _search(
                     lower_bounds[c] = np.nan
             push_candidates(queries, q, rows, seeds[:n_seeds], distances, indices)
 
+            reach = math.sqrt(distances[0] / _PROJECTION_SLACK)
+            limit = quantised_limit(reach, tables.projection_scale, projections.shape[1])
             n_kept = 0
             for c in range(len(candidates)):
                 candidates[n_kept] = candidates[c]
-                n_kept += _PROJECTION_SLACK * lower_bounds[c] <= distances[0]
+                n_kept += lower_bounds[c] <= limit
             candidates = candidates[:n_kept]
         push_candidates(queries, q, rows, candidates, distances, indices)
+        heap_sort(distances, indices)
 
 
 @inline
@@ -292,8 +297,8 @@ def _collect_candidates(
 
 @inline
 def _bound_candidates(
-    projections: NDArray[np.float32],
-    query: NDArray[np.float32],
+    projections: NDArray[np.int16],
+    query: NDArray[np.int16],
     candidates: NDArray[np.uint32],
     lower_bounds: NDArray[np.float32],
     seed_bounds: Floats,
@@ -306,13 +311,5 @@ def _bound_candidates(
     for c in range(len(candidates)):
         if c + _PREFETCH_DISTANCE < len(candidates):
             prefetch_run(projections[candidates[c + _PREFETCH_DISTANCE]], 0, len(query))
-        lower_bounds[c] = _squared_distance_float32(query, projections[candidates[c]])
+        lower_bounds[c] = squared_distance(query, projections[candidates[c]])
         heap_push(seed_bounds, seed_indices, lower_bounds[c], c)
-
-
-@inline_sum
-def _squared_distance_float32(x: NDArray[np.float32], z: NDArray[np.float32]) -> float:
-    total = np.float32(0)
-    for k in range(len(x)):
-        total += (x[k] - z[k]) * (x[k] - z[k])
-    return float(total)

@@ -1,9 +1,10 @@
 """Kernel regression with a kd-tree, to within a guaranteed error.
 
-A node is pruned if its points are so far away that, even were every training row as far, they would
-hold less than the fraction ``tol`` of the weight found so far. All pruned rows together then hold
-less than ``tol`` of the total weight, so the prediction is off by less than ``tol`` times the range
-of the targets.
+Each row's kernel value may be off by ``tol`` times the weight found so far, over the total sample
+weight. The prediction is then off by less than ``tol`` times the range of the targets.
+
+A node is pruned if its kernel values are all below that limit. It is replaced by its proxy points
+if their error is below half of it; the other half allows for errors that are negative.
 """
 
 import math
@@ -16,6 +17,13 @@ from widemargin.neighbors.gaussian_weights import (
     mean_terms,
     min_squared_distance,
     weighted_sums,
+)
+from widemargin.neighbors.interpolation import (
+    MAX_PROXIES,
+    Proxies,
+    build_proxies,
+    interpolated_sums,
+    log_interpolation_error,
 )
 from widemargin.neighbors.kd_tree import (
     START,
@@ -30,7 +38,7 @@ from widemargin.neighbors.kd_tree import (
     push_subtree,
     sort_by_leaf,
 )
-from widemargin.numerics.jit import inline_sum, jit
+from widemargin.numerics.jit import inline, inline_sum, jit
 from widemargin.numerics.simd import exp_negative
 from widemargin.numerics.threads import ThreadPool
 
@@ -39,7 +47,7 @@ _POINTS_PER_CALL = 2**25  # after which Python can see Ctrl-C
 
 
 class KdTreeSmoother:
-    """Computes Gaussian-weighted means over dense rows with few features, skipping far rows."""
+    """Computes Gaussian-weighted means over dense rows with few features, to within ``tol``."""
 
     def __init__(
         self, X: Matrix, targets: Floats, sample_weight: Floats, tol: float, pool: ThreadPool
@@ -51,6 +59,7 @@ class KdTreeSmoother:
         self._columns = np.ascontiguousarray(self._tree.points.T)
         terms = mean_terms(targets, sample_weight)
         self._terms = np.ascontiguousarray(terms[:, self._tree.indices])
+        self._proxies = build_proxies(self._tree, self._terms)
         self._tol_per_weight = tol / sample_weight.sum()
 
     def predict(
@@ -64,7 +73,7 @@ class KdTreeSmoother:
 
         def predict_chunk(chunk: slice) -> None:
             traversal = new_traversal(n_features)
-            scratch = np.empty((2, self._max_leaf_size))
+            scratch = np.empty((2, max(self._max_leaf_size, MAX_PROXIES)))
             for k, gamma in enumerate(gammas):
                 pending = order[chunk]
                 while len(pending):
@@ -73,6 +82,7 @@ class KdTreeSmoother:
                         self._tree,
                         self._columns,
                         self._terms,
+                        self._proxies,
                         queries,
                         pending,
                         gamma,
@@ -94,6 +104,7 @@ def _predict(
     tree: KdTree,
     columns: Floats,
     terms: Floats,
+    proxies: Proxies,
     queries: Floats,
     order: Integers,
     gamma: float,
@@ -105,6 +116,7 @@ def _predict(
 ) -> int:
     """Predict the queries in ``order`` until a bounded amount of work is done; return how many."""
     n_visited = 0
+    log_gamma = math.log(gamma)
     for position, q in enumerate(order):
         query = queries[q]
         minimum = np.inf  # the least squared distance so far, to which weights are relative
@@ -117,6 +129,17 @@ def _predict(
             lower_bound = traversal.lower_bounds[size]
             if lower_bound > cutoff:
                 continue
+            may_hold_match = leave_out_matches and lower_bound == 0
+            if node < len(proxies.terms) and not may_hold_match:
+                log_error = log_interpolation_error(proxies, node, log_gamma)
+                if log_error + math.log(2) < gamma * (lower_bound / 2 - cutoff):
+                    n_visited += _LEAF_SIZE
+                    weight, total = interpolated_sums(tree, proxies, node, query, gamma, scratch)
+                    factor = math.exp(gamma * (minimum - lower_bound))
+                    denominator += factor * weight
+                    numerator += factor * total
+                    cutoff = _cutoff(minimum, tol_per_weight * denominator, gamma)
+                    continue
             if not is_leaf(tree, node):
                 size = push_children(tree, node, query, False, traversal, size)
                 continue
@@ -139,11 +162,17 @@ def _predict(
                 leaf_weight, leaf_sum = weighted_sums(weights, terms[0, start:], terms[1, start:])
                 denominator += leaf_weight
                 numerator += leaf_sum
-                cutoff = minimum - math.log(tol_per_weight * denominator) / gamma
+                cutoff = _cutoff(minimum, tol_per_weight * denominator, gamma)
         means[q] = numerator / denominator
         if n_visited > _POINTS_PER_CALL:
             return position + 1
     return len(order)
+
+
+@inline
+def _cutoff(minimum: float, max_error: float, gamma: float) -> float:
+    """Return the squared distance at which the kernel, relative to ``minimum``, is max_error."""
+    return minimum - math.log(max_error) / gamma
 
 
 @inline_sum
