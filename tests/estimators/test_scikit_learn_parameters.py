@@ -21,6 +21,18 @@ def test_the_default_parameters_of_scikit_learn_are_accepted(theirs, noisy):
     assert ours.fit(*noisy()).n_features_in_ == 6
 
 
+@pytest.mark.parametrize(
+    ("cls", "unset"),
+    [(wm.SGDClassifier, {"eta0": 0.0}), (wm.AdaBoostClassifier, {"algorithm": "deprecated"})],
+)
+def test_what_scikit_learn_1_6_writes_for_unset_means_our_default(cls, unset, noisy):
+    X, y = noisy()
+    expected = cls().fit(X, y).decision_function(X)
+    assert_array_equal(cls(**unset).fit(X, y).decision_function(X), expected)
+    with pytest.raises(wm.InputError, match="eta0"):
+        wm.SGDClassifier(learning_rate="constant", eta0=0).fit(X, y)
+
+
 @pytest.mark.parametrize("solver", ["lbfgs", "liblinear", "newton-cg", "newton-cd", "saga"])
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_a_solver_name_of_scikit_learn_means_auto(solver, l1_ratio, noisy):

@@ -170,7 +170,20 @@ def test_many_classes_of_wide_rows_are_separated_near_the_average(seed):
     pla = Perceptron().fit(X, y)
     assert (pla.certificate_.training_errors, pla.score(X, y)) == (0, 1)
     assert pla.n_updates_ <= pla.certificate_.mistake_bound
-    assert_allclose(pla.intercept_, Perceptron(keep="average").fit(X, y).intercept_)
+    for output, weights in enumerate(pla.online_model_.weight_vectors):
+        averaged = Perceptron(keep="average", tol=None, max_iter=weights.n_steps // len(y))
+        assert_allclose(pla.intercept_[output], averaged.fit(X, y == output).intercept_)
+
+
+def test_wide_rows_with_a_contradiction_are_fitted_alike_in_batches_and_never_converge():
+    rng = np.random.default_rng(0)
+    X = (rng.random((400, 2000)) < 0.01) / 4.5
+    y = rng.integers(4, size=400)
+    X[0], y[:2] = X[1], [0, 1]
+    batched, single = (Perceptron(max_updates=limit).fit(X, y) for limit in (None, 10**9))
+    assert (batched.coef_ == single.coef_).all()
+    assert not batched.certificate_.converged
+    assert batched.score(X[2:], y[2:]) > 0.99
 
 
 @pytest.mark.parametrize("n_samples", [40, 400, 3000], ids=["few", "some", "many mistakes"])

@@ -1,7 +1,6 @@
 """The AdaBoost estimator."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any, Self
 
@@ -207,7 +206,7 @@ class AdaBoostClassifier(Classifier):
     def estimators_(self) -> list[Any]:
         ensemble = self._ensemble
         if isinstance(ensemble, TreeEnsemble):
-            return [replace(ensemble, roots=root[None]) for root in ensemble.roots]
+            return list(ensemble.trees())
         return [
             model.estimator if isinstance(model, ExternalClassifier) else model
             for model in ensemble.estimators
@@ -301,7 +300,8 @@ class AdaBoostClassifier(Classifier):
         parameters.boolean("early_stopping", self.early_stopping)
         parameters.boolean("warm_start", self.warm_start)
         parameters.fraction("validation_fraction", self.validation_fraction)
-        parameters.one_of("algorithm", self.algorithm, ["SAMME", "MH"])
+        algorithm = parameters.unless_deprecated(self.algorithm, "SAMME")
+        parameters.one_of("algorithm", algorithm, ["SAMME", "MH"])
         if parameters.scale("learning_rate", self.learning_rate) > _MAX_LEARNING_RATE:
             raise InputError(
                 f"learning_rate must be at most {_MAX_LEARNING_RATE}, not {self.learning_rate}."
@@ -311,7 +311,7 @@ class AdaBoostClassifier(Classifier):
         if self.estimator is not None:
             reason = "Other values need the built-in tree, which is estimator=None."
             parameters.one_of("max_depth", self.max_depth, [1], reason)
-            parameters.one_of("algorithm", self.algorithm, ["SAMME"], reason)
+            parameters.one_of("algorithm", algorithm, ["SAMME"], reason)
             if not has_fit_parameter(self.estimator, "sample_weight"):
                 raise InputError(
                     f"{type(self.estimator).__name__} doesn't support sample_weight. "

@@ -13,7 +13,7 @@ from widemargin.core.types import Floats, Matrix
 from widemargin.estimators import parameters
 from widemargin.estimators.online_classifier import OnlineClassifier
 from widemargin.numerics.threads import ThreadPool
-from widemargin.online.epochs import EpochSettings, run_epochs
+from widemargin.online.epochs import EpochSettings
 from widemargin.online.mistake_bound import mistake_certificate
 from widemargin.online.mistake_driven import ADDITIVE, POSITIVE, MistakeRule
 from widemargin.online.mistake_driven_fit import (
@@ -113,21 +113,18 @@ class MistakeDrivenClassifier(OnlineClassifier):
                     rule, weights, data, output, settings, fit_settings, inner_pool
                 )
             )
-        epochs = (trainer.epochs() for trainer in trainers)
-        outcome = run_epochs(epochs, data.n_outputs, parameters.limits(self), pool)
+        stop_reason = self._run_trainers((trainer.epochs() for trainer in trainers), pool)
 
         hyperplanes = [trainer.result() for trainer in trainers]
         self.updates_.sort(key=lambda update: update["output"])  # threads interleave the outputs
         self.linear_model_ = to_linear_model(hyperplanes)
-        self.history_ = outcome.history
-        self.n_iter_ = max(status.n_epochs for status in outcome.state)
         self.certificate_ = mistake_certificate(
             rule,
             data,
             hyperplanes,
             pool,
             n_updates=self.n_updates_,
-            stop_reason=outcome.stop_reason,
+            stop_reason=stop_reason,
             started_at_zero=started_at_zero,
         )
 

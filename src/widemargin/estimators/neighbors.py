@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
@@ -135,7 +134,7 @@ class NeighborsBase(Estimator):
         return validation.as_sparse_result(graph)
 
     def _check_queries(self, X: MatrixLike | None) -> Matrix | None:
-        check_is_fitted(self)
+        validation.check_fitted(self)
         return None if X is None else validation.check_predict_input(self, X)
 
     def _make_search(self, X: Matrix, n_neighbors: int) -> NeighborSearch:
@@ -250,9 +249,7 @@ class NearestNeighbors(NeighborsBase):
         """Store and index dense or sparse rows. y is there only for scikit-learn's pipelines."""
         self.check_params()
         _check_radius(self.radius)
-        self.search_ = self._make_search(
-            validate_data(self, X, **validation.CHECK_ARRAY_OPTIONS), self._k
-        )
+        self.search_ = self._make_search(validation.check_unlabelled(self, X), self._k)
         return self
 
     def radius_neighbors(

@@ -1,12 +1,12 @@
 """The base class of the estimators that have ``partial_fit``."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from widemargin.core.certificates import ASSIGNED, StreamCertificate
+from widemargin.core.certificates import ASSIGNED, StopReason, StreamCertificate
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
@@ -18,8 +18,8 @@ from widemargin.numerics.overflow import refusing_overflow
 from widemargin.numerics.shuffle import shuffle
 from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
-from widemargin.online.epochs import EpochSettings
-from widemargin.online.model import OnlineModel, overflow_error
+from widemargin.online.epochs import EpochSettings, EpochStatus, run_epochs
+from widemargin.online.model import OVERFLOW_ADVICE, OnlineModel, overflow_error
 from widemargin.online.snapshot import snapshot
 from widemargin.online.training_set import TrainingSet
 from widemargin.online.weights import UpdateRule
@@ -28,8 +28,6 @@ from widemargin.online.weights import UpdateRule
 _AUTO_PATIENCE_STEPS = 100_000
 _MIN_AUTO_PATIENCE = 5
 _MAX_AUTO_PATIENCE = 200
-
-_OVERFLOW_ADVICE = "Scale the columns, or lower eta0."
 
 
 class OnlineEstimator(EstimatorWithCoefficients, ABC):
@@ -127,12 +125,21 @@ class OnlineEstimator(EstimatorWithCoefficients, ABC):
         n_samples = int(np.count_nonzero(sample_weight))
         # A mean weight of 1 makes the learning rate independent of the weights' unit.
         sample_weight = sample_weight * (n_samples / sample_weight.sum())
-        with self._using_n_jobs(), refusing_overflow(_OVERFLOW_ADVICE), thread_pool(None) as pool:
+        with self._using_n_jobs(), refusing_overflow(OVERFLOW_ADVICE), thread_pool(None) as pool:
             data = TrainingSet(as_rows(X, pool), y_for_output, n_outputs, sample_weight)
             rule = self._select_rule(data, n_samples)
             self.online_model_ = self._initial_model(rule, data, coef_init, intercept_init)
             self._run_epochs(data, self._epoch_settings(n_samples, validation_weight), pool)
         self._is_sparsified = False
+
+    def _run_trainers(
+        self, trainers: Iterable[Iterator[list[EpochStatus]]], pool: ThreadPool
+    ) -> StopReason:
+        """Run each output's trainer, set ``history_`` and ``n_iter_``, and say why they stopped."""
+        outcome = run_epochs(trainers, self.online_model_.n_outputs, parameters.limits(self), pool)
+        self.history_ = outcome.history
+        self.n_iter_ = max(status.n_epochs for status in outcome.state)
+        return outcome.stop_reason
 
     def _initial_model(
         self,

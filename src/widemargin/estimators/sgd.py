@@ -13,7 +13,7 @@ from widemargin.linear.one_vs_rest import sum_bounds
 from widemargin.linear.problem import Iterate
 from widemargin.numerics import losses
 from widemargin.numerics.threads import ThreadPool
-from widemargin.online.epochs import EpochSettings, run_epochs
+from widemargin.online.epochs import EpochSettings
 from widemargin.online.sgd import SgdRule
 from widemargin.online.sgd_fit import (
     default_rate,
@@ -64,12 +64,12 @@ class BaseSGD(OnlineEstimator):
             decay = (rule.t0 + n_samples) / (rule.t0 + self.t_)
             return replace(rule, rate=rule.rate * decay**rule.power_t)
         rule = self._rule_from_params()
-        if self.eta0 is None:
+        if self._selects_rate:
             rule = replace(rule, rate=default_rate(rule, squared_norm))
         return self._with_default_t0(rule, None)
 
     def _rule_from_params(self) -> SgdRule:
-        """Return the rule that the parameters give. An ``eta0`` or ``t0`` of None is 1 here."""
+        """Return the rule that the parameters give. An unset ``eta0`` or ``t0`` is 1 here."""
         loss = self._losses[parameters.one_of("loss", self.loss, self._losses)]
         is_unset = self.l1_ratio is None and self.penalty != "elasticnet"
         l1_ratios = {
@@ -91,13 +91,19 @@ class BaseSGD(OnlineEstimator):
             loss=loss,
             l1=alpha * l1_ratio,
             l2=alpha * (1 - l1_ratio),
-            rate=1.0 if self.eta0 is None else parameters.scale("eta0", self.eta0),
+            rate=1.0 if self._selects_rate else parameters.scale("eta0", self.eta0),
             t0=1.0 if self.t0 is None else parameters.scale("t0", self.t0),
             power_t=powers[parameters.one_of("learning_rate", self.learning_rate, powers)],
             intercept_rate_ratio=float(parameters.boolean("fit_intercept", self.fit_intercept)),
-            clip_steps=self.eta0 is None,
+            clip_steps=self._selects_rate,
             average_from=parameters.integer("average", self.average, 0),
         )
+
+    @property
+    def _selects_rate(self) -> bool:
+        """Whether ``eta0`` is unset. Under "optimal", scikit-learn 1.6 writes that as 0."""
+        is_zero = isinstance(self.eta0, int | float) and self.eta0 == 0
+        return self.eta0 is None or (is_zero and self.learning_rate == "optimal")
 
     @property
     def _fitted_rule(self) -> SgdRule:
@@ -108,7 +114,7 @@ class BaseSGD(OnlineEstimator):
     def _select_rule(self, data: TrainingSet, n_samples: int | None) -> SgdRule:
         rule = self._rule_from_params()
         seed = parameters.seed(self.random_state)
-        if self.eta0 is None:  # with a given eta0, the steps are exactly the textbook ones
+        if self._selects_rate:  # with a given eta0, the steps are exactly the textbook ones
             squared_norms = data.rows.squared_norms[data.sample_weight > 0][:_NORM_SAMPLES]
             rule = replace(rule, initial_intercept=self._initial_intercept(data))
             median = float(np.sort(squared_norms)[len(squared_norms) // 2])
@@ -124,7 +130,7 @@ class BaseSGD(OnlineEstimator):
         has_same_intercept = rule.fit_intercept == fitted.fit_intercept
         return replace(
             rule,
-            rate=fitted.rate if self.eta0 is None else rule.rate,
+            rate=fitted.rate if self._selects_rate else rule.rate,
             t0=fitted.t0 if is_t0_chosen else rule.t0,
             initial_intercept=fitted.initial_intercept,
             intercept_rate_ratio=(fitted if has_same_intercept else rule).intercept_rate_ratio,
@@ -146,7 +152,7 @@ class BaseSGD(OnlineEstimator):
             sgd_epochs(rule, weights, data.rows, data.targets(output), settings, inner_pool)
             for output, weights in enumerate(weight_vectors)
         )
-        outcome = run_epochs(trainers, data.n_outputs, parameters.limits(self), pool)
+        reason = self._run_trainers(trainers, pool)
 
         def finish(output: int) -> Iterate:
             targets = data.targets(output)
@@ -154,10 +160,7 @@ class BaseSGD(OnlineEstimator):
 
         objective, lower_bound = sum_bounds(pool.map(finish, range(data.n_outputs)))
         self.linear_model_ = self.online_model_.to_linear_model()
-        self.history_ = outcome.history
-        self.n_iter_ = max(status.n_epochs for status in outcome.state)
-        reason = outcome.stop_reason
-        if self.eta0 is not None and not objective <= _DIVERGENCE * self._null_objective(data):
+        if not self._selects_rate and not objective <= _DIVERGENCE * self._null_objective(data):
             reason = "diverged"
         gap = relative_gap(objective, lower_bound)
         self.certificate_ = GapCertificate(

@@ -42,7 +42,8 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
     learning_rate : {"optimal", "constant", "invscaling"}, default="optimal"
         After t steps the rate is ``eta0 / (1 + t/t0)**p``, where p is 1, 0 or ``power_t``.
     eta0 : float or None, default=None
-        The initial learning rate. None chooses it by trial on up to 1,000 rows.
+        The initial learning rate. None chooses it by trial on up to 1,000 rows, as does 0 under
+        "optimal".
     t0 : float or None, default=None
         The time scale of the rate's decay, in steps. None sets it from ``eta0`` and ``alpha`` under
         "optimal", and to 1 under "invscaling".

@@ -96,7 +96,10 @@ def check_labels(labels: NDArray[Any]) -> NDArray[Any]:
     """Return a vector of class labels, unless they are continuous or of mixed kinds."""
     kind = labels.dtype.kind
     if kind == "O" and not all(isinstance(label, str) for label in labels):
-        raise InputError("Unknown label type: y mixes kinds of value, or has missing labels.")
+        raise InputError(
+            "Unknown label type: y has the dtype object, and holds more than strings. "
+            "Drop any missing labels, and convert the rest to numbers or to strings."
+        )
     # scikit-learn's check is slow, so it is shown only one label that it might refuse.
     if kind == "f":
         fractional = np.flatnonzero(labels % 1)

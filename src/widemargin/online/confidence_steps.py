@@ -210,7 +210,7 @@ def _class_step(
         margin = _margin_over_rivals(scores, code, settings.slope, direction)
         norm = 0.0
         for k in range(len(counts)):
-            # A class with few rows is less certain. But one row may be a slip of the hand.
+            # A class with few rows is less certain. But a single row may be mislabelled.
             uncertainty = max(min(total / len(counts) / (counts[k] + 1), counts[k]), 1.0)
             uncertainty = 1.0 if is_one_sided else uncertainty
             norm += uncertainty * direction[k] ** 2

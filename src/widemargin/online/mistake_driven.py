@@ -152,14 +152,18 @@ class MistakeRule:
         stall: StallTest,
         n_epochs: tuple[int, int],
         with_averages: bool,
+        few_mistakes: int = 0,
     ) -> Epochs:
-        """Run epochs until one has no mistake. ``n_epochs`` is the limit if stalled, and if not."""
+        """Run epochs until one has at most ``few_mistakes``.
+
+        ``n_epochs`` is the limit on their number if the fit has stalled, and the limit if not.
+        """
         n_if_stalled, n_at_most = n_epochs
         coefs = np.empty((n_at_most, rows.n_features if with_averages else 0))
         epochs = Epochs(np.empty(n_at_most), coefs, np.empty(n_at_most))
-        rule = self._compiled()
+        limits = (stall, n_if_stalled, few_mistakes)
         n_run = _train_epochs(
-            rows, targets, order, rule, stall, n_if_stalled, *weights.arrays, NO_SCORES, epochs
+            rows, targets, order, self._compiled(), *limits, *weights.arrays, NO_SCORES, epochs
         )
         return Epochs(*(array[:n_run] for array in epochs))
 
@@ -248,6 +252,7 @@ def _train_epochs(
     rule: _CompiledMistakeRule,
     stall: StallTest,
     n_if_stalled: int,
+    few_mistakes: int,
     coef: Floats,
     average_offset: Floats,
     exponents: Floats,
@@ -264,7 +269,7 @@ def _train_epochs(
         n_mistakes[k] = scalars[N_UPDATES] - updates_before
         intercepts[k] = store_average(coef, average_offset, scalars, coefs[k])
         may_stop = k + 1 >= n_if_stalled and _is_stalled(stall, n_mistakes[k], coef, scalars)
-        if may_stop or n_mistakes[k] == 0:
+        if may_stop or n_mistakes[k] <= few_mistakes:
             return k + 1
     return len(n_mistakes)
 

@@ -29,6 +29,7 @@ Keep: TypeAlias = Literal["auto", "last", "pocket", "average"]
 
 _MANY_MISTAKES = 100.0  # in one epoch: the perceptron is not about to converge
 _SMALL_MARGIN = 0.005  # relative to the radius: Novikoff's bound is then 40,000 updates
+_FEW_MISTAKES = 0.01  # of the rows, in one epoch: the average may be near to separating them
 _MAX_CORRECTIONS = 10  # rounds in which the average may be made to separate the rows
 _CALL_OVERHEAD = 20_000  # the cost of a call from Python, in the units of `pass_cost`
 _MIN_MATMUL_HYPERPLANES = 4  # fewer are sooner evaluated one by one
@@ -141,11 +142,13 @@ class MistakeDrivenTrainer:
             shuffle(order, self._epoch_settings.seed)
         if self._fit_settings.keep == "pocket":
             self._update_pocket(targets)
+        prefers_average = self._prefers_average(len(order))
+        few_mistakes = int(_FEW_MISTAKES * len(order)) if prefers_average else 0
 
         while True:
             n_updates = self._weights.n_updates
             if self._can_batch_epochs():
-                epochs = self._run_batch(targets, order)
+                epochs = self._run_batch(targets, order, few_mistakes)
             else:
                 epochs = yield from self._run_epoch(targets, order)
             *mistakes, last_mistakes = epochs.n_mistakes.tolist()
@@ -155,9 +158,10 @@ class MistakeDrivenTrainer:
                 n_updates += int(n_mistakes)
                 self._stopping.end_epoch(error)
                 statuses.append(EpochStatus(self._stopping.n_epochs, n_updates, error))
+            if prefers_average and last_mistakes <= few_mistakes:
+                self._corrected_average = self._correct_average(targets, order, last_mistakes > 0)
+                few_mistakes = 0  # if that failed, it is tried again only on convergence
             statuses.append(self._end_last_epoch(last_mistakes, targets))
-            if self._has_converged and self._prefers_average(len(order)):
-                self._corrected_average = self._correct_average(targets, order)
             yield statuses
 
     def _prefers_average(self, n_samples: int) -> bool:
@@ -169,10 +173,13 @@ class MistakeDrivenTrainer:
         is_wide = self._data.rows.n_features > n_samples
         return self._evaluates_lazily and is_wide and self._data.n_outputs > 1
 
-    def _correct_average(self, targets: Targets, order: Integers) -> Hyperplane | None:
+    def _correct_average(
+        self, targets: Targets, order: Integers, is_early: bool
+    ) -> Hyperplane | None:
         """Train the average, at its own intercept, until it separates the rows. None if it fails.
 
-        Only rows that it has misclassified are visited, between checks of all.
+        Only rows that it has misclassified are visited, between checks of all. An early attempt,
+        before the perceptron has converged, ends as soon as it fails to separate those.
         """
         rows = self._data.rows
         rule = replace(self._rule, t0=0.0, fit_intercept=False, averaged=False)
@@ -186,17 +193,20 @@ class MistakeDrivenTrainer:
             is_active |= is_mistake
             active = order[is_active[order]]
             n_epochs = len(order) // len(active)  # the work of one pass
-            rule.train_epochs(
+            epochs = rule.train_epochs(
                 weights, rows, targets, active, StallTest(), (1, n_epochs), with_averages=False
             )
+            if is_early and epochs.n_mistakes[-1]:
+                return None
         return None
 
     def _end_last_epoch(self, n_mistakes: float, targets: Targets) -> EpochStatus:
         """Apply the stopping rules to the last epoch of a batch, the only one that may be final."""
         stopping = self._stopping
-        self._has_converged = n_mistakes == 0
+        self._has_converged = n_mistakes == 0 or self._corrected_average is not None
         is_stalled = self._stall.holds(self._weights, n_mistakes)
-        if self._evaluates_lazily and self._epoch_settings.tol is not None and n_mistakes:
+        may_give_up = self._epoch_settings.tol is not None and not self._has_converged
+        if self._evaluates_lazily and may_give_up:
             is_last_chance = stopping.epochs_until_stop(2, short_patience=is_stalled) == 1
             if is_last_chance or not stopping.n_epochs:
                 self._average_error = self._error_rate(self._weights.average(), targets)
@@ -214,7 +224,7 @@ class MistakeDrivenTrainer:
             or self._epoch_settings.shuffle == "mistakes"
         )
 
-    def _run_batch(self, targets: Targets, order: Integers) -> Epochs:
+    def _run_batch(self, targets: Targets, order: Integers, few_mistakes: int) -> Epochs:
         """Run epochs up to the first after which the fit may stop, whatever their errors."""
         rows = self._data.rows
         is_lazy = self._evaluates_lazily
@@ -222,7 +232,7 @@ class MistakeDrivenTrainer:
         n_at_most = self._stopping.epochs_until_stop(n_at_most)
         n_epochs = self._stopping.epochs_until_stop(n_at_most, short_patience=True), n_at_most
         return self._rule.train_epochs(
-            self._weights, rows, targets, order, self._stall, n_epochs, with_averages=not is_lazy
+            self._weights, rows, targets, order, self._stall, n_epochs, not is_lazy, few_mistakes
         )
 
     def _run_epoch(

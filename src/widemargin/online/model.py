@@ -16,6 +16,8 @@ from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
 from widemargin.online.training_set import TrainingSet
 from widemargin.online.weights import Hyperplane, UpdateRule, WeightVector
 
+OVERFLOW_ADVICE = "Scale the columns, or lower eta0."
+
 _BYTES_PER_WEIGHT = 32  # three arrays of state and the copy that predicts, in float64
 
 
@@ -159,7 +161,7 @@ def to_linear_model(hyperplanes: Sequence[Hyperplane]) -> LinearModel:
 
 
 def overflow_error() -> InputError:
-    return InputError("The weights overflowed. Scale the columns, or lower eta0.")
+    return InputError(f"The weights overflowed. {OVERFLOW_ADVICE}")
 
 
 def _layout(weights: WeightVector, repeats: int = 1) -> tuple[int, ...]:

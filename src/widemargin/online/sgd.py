@@ -129,6 +129,11 @@ class SgdRule:
 
         return loss
 
+    def may_rescale(self, weights: WeightVector, n_steps: int) -> bool:
+        """Return whether so many steps of weight decay could rewrite all of the arrays."""
+        least_decay = max(0.0, 1 - self.rate * self.l2) ** n_steps
+        return bool(weights.scalars[SCALE] * least_decay <= _MIN_SCALE)
+
     def _compiled(self, rate: float) -> _CompiledSgdRule:
         return _CompiledSgdRule(
             self.loss,

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 from widemargin.numerics.rows import Rows, Sparse
 from widemargin.online.model import OnlineModel
-from widemargin.online.sgd import _MIN_SCALE, SgdRule
-from widemargin.online.weights import SCALE
+from widemargin.online.sgd import SgdRule
 
 _GATHER_COST = 32  # of copying a weight by its index, relative to copying it with all the others
 
@@ -39,7 +38,6 @@ def snapshot(model: OnlineModel, rows: Rows) -> Callable[[], None]:
 def _may_rescale(model: OnlineModel, n_steps: int) -> bool:
     """Return whether so many steps of weight decay could make SGD rescale all the weights."""
     rule = model.rule
-    if not isinstance(rule, SgdRule):
-        return False
-    least_scale = min(weights.scalars[SCALE] for weights in model.weight_vectors)
-    return bool(least_scale * max(0.0, 1 - rule.rate * rule.l2) ** n_steps <= _MIN_SCALE)
+    return isinstance(rule, SgdRule) and any(
+        rule.may_rescale(weights, n_steps) for weights in model.weight_vectors
+    )

@@ -4,9 +4,9 @@ The representation makes a step cost only the row's non-zeros, also with weight 
 (Xu, 2011):
 
     current weights           SCALE × unscaled_coef
-    their sum over all steps  MASS × unscaled_coef + average_offset
+    their sum over all steps  SCALE_SUM × unscaled_coef + average_offset
 
-Weight decay changes only SCALE. A change δ to ``unscaled_coef`` subtracts MASS × δ from
+Weight decay changes only SCALE. A change δ to ``unscaled_coef`` subtracts SCALE_SUM × δ from
 ``average_offset``, because the earlier steps did not include it.
 """
 
