@@ -153,6 +153,7 @@ def test_a_period_in_parquet_reads_as_in_its_frame(tmp_path, freq):
         read_training(data, ColumnRoles("y"))[1].inputs for data in (tmp_path / "data", frame)
     )
     assert next(inputs).equals(next(inputs))
+    assert pl.get_extension_type("pandas.period") is None
 
 
 def test_an_ignored_column_may_hold_anything(tmp_path):
@@ -171,3 +172,9 @@ def test_parquet_that_unpacks_past_the_limit_is_refused(tmp_path):
     frame.write_parquet(tmp_path / "data", row_group_size=10**7)
     with pytest.raises(InputError, match="1,000 times its size"):
         read_training(tmp_path / "data", ColumnRoles("y"))
+
+
+def test_a_column_of_dicts_may_change_its_type_between_chunks(tiny_blocks):
+    rows = [{"x": x, "y": 0} for x in (None, None, 1, 2, 0.5, 1.5, "3", 4)]
+    inputs = read_training(rows, ColumnRoles("y"))[1].inputs
+    assert inputs["x"].to_list() == [None, None, 1, 2, 0.5, 1.5, 3, 4]

@@ -7,6 +7,7 @@ import widemargin
 from widemargin import InputError
 from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.reader import read_head, read_stream, read_training
+from widemargin.io.values import format_column, format_value
 
 Y = ColumnRoles("y")
 
@@ -95,3 +96,11 @@ def test_every_path_trains_on_it(write, tmp_path):
     widemargin.learn(tmp_path / "m.wm", path, "y")
     for model in (widemargin.train(path, "y", memory="1MB"), widemargin.load(tmp_path / "m.wm")):
         assert model.predict(write("x\n0.1\n1.1\n", "new")).tolist() == ["p", "q"]
+
+
+@pytest.mark.parametrize("decimal", [".", ","])
+@pytest.mark.parametrize("extreme", [0, 1e-5, 1e16, 10**17 + 1, 10**400, float("inf")])
+def test_numbers_are_spelt_alike_alone_and_in_a_column(decimal, extreme):
+    values = [0, -0.0, 7, 2.0, -1.125, 0.1 + 0.2, 1e-4, 10**15 - 1, None, float("nan"), extreme]
+    expected = [format_value(value, decimal) for value in values]
+    assert format_column(values, decimal).to_list() == expected

@@ -10,7 +10,7 @@ from scipy.sparse import vstack
 
 import widemargin
 from widemargin.core.exceptions import InputError
-from widemargin.io.options import ColumnRoles
+from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.reader import read_batches, read_training
 
 CLEAN = "+1 1:0.5 3:-2\n-1\n1,5 2:1e-3\n"
@@ -155,3 +155,11 @@ def test_the_parser_keeps_to_n_jobs(write, monkeypatch, memory):
     monkeypatch.setattr("widemargin.io.libsvm.parser.count_workers", lambda n: asked.append(n) or 1)
     widemargin.train(write("1 1:1\n2 2:1\n" * 20), parameters={"n_jobs": 1}, memory=memory)
     assert set(asked) == {1}
+
+
+@pytest.mark.parametrize(("rest", "separator"), [(b"", None), (b"1 x\n", None), (b"", "space")])
+def test_a_late_byte_that_is_no_utf8_is_no_crash(write, monkeypatch, rest, separator):
+    monkeypatch.setattr("widemargin.io.stream.CHUNK_BYTES", 12)
+    path = write(b"1 1:1\n" * 100 * 2 + b"\xe9 1:1\n" + rest)
+    with pytest.raises(InputError, match="not valid utf-8"):
+        read_training(path, read_options=ReadOptions(separator=separator))

@@ -157,3 +157,9 @@ def test_a_table_is_read_without_the_heavy_imports(write):
         "print(heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, write(NAMED)]).strip() == b"set()"
+
+
+def test_a_control_character_does_not_split_a_line_of_one_value(write, read_new):
+    schema, _ = read_training(write("text,y\nwin a prize,p\nsee you,q\n"), ColumnRoles("y"))
+    text = "see you\x1f" + "a" * 200
+    assert read_new(f'text\n"a, b"\n{text}\n', schema)[0] == [("a, b",), (text,)]

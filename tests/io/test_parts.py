@@ -77,3 +77,8 @@ def test_folders_of_plain_texts_are_classes(folder, read_new):
     schema, batch = read_training(path)
     assert batch.labels.to_list() == ["ham", "spam"]
     assert read_new(path / "ham", schema, ["body"])[0] == [("a,b\nc,d",)]
+
+
+def test_a_part_of_nothing_but_separators_is_passed_over(write):
+    paths = [write(",\n,\n", "a.csv"), write("x,y\n1,p\n2,q\n", "b.csv")]
+    assert read_training(paths, ColumnRoles("y"))[1].inputs["x"].to_list() == [1, 2]

@@ -3,7 +3,7 @@
 import calendar
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 from functools import lru_cache
 
 import polars as pl
@@ -16,6 +16,8 @@ _DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d+")
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _QUARTER = re.compile(r"(?i)(\d{4})[- ]?q([1-4])")
 _DEFAULT_DATE = datetime(1, 1, 1)  # supplies the parts that a cell lacks
+_SERIAL = re.compile(r"[1-9][0-9]{4}([.,][0-9]+)?")  # from 1927 on; a shorter number is a year
+_SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 
 def infer_day_first(column: pl.Series, cells: Cells) -> bool:
@@ -67,7 +69,7 @@ def describe_bad_date(cell: str, day_first: bool) -> str:
 
 
 def to_seconds(column: pl.Series, day_first: bool) -> pl.Series:
-    """Return seconds since 1970, with null for what is no date. No time zone means UTC."""
+    """Return seconds since 1970, with null for what is no date. No offset means UTC."""
     text = pl.col("text")
     iso = pl.coalesce([text.str.to_datetime(f, time_unit="us", strict=False) for f in _ISO_FORMATS])
     frame = column.str.head(60).to_frame("text")
@@ -76,11 +78,7 @@ def to_seconds(column: pl.Series, day_first: bool) -> pl.Series:
     )
     others = frame.filter(pl.col("seconds").is_null())["text"].drop_nulls().unique()
     moments = {other: _parse(other, day_first) for other in others}
-    seconds = {
-        other: moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        for other, moment in moments.items()
-        if moment
-    }
+    seconds = {other: moment.timestamp() for other, moment in moments.items() if moment}
     parsed = text.replace_strict(seconds, default=None, return_dtype=pl.Float64)
     return frame.select(pl.coalesce("seconds", parsed)).to_series()
 
@@ -104,16 +102,24 @@ def _to_year(text: str, day_first: bool) -> float | None:
 
 
 def _parse(text: str, day_first: bool) -> datetime | None:
+    """Return a date as it is written, or as a spreadsheet counts it in days, or else None."""
     from dateutil.parser import parse  # few tables need it
 
+    if _SERIAL.fullmatch(text):
+        return _SERIAL_EPOCH + timedelta(days=float(text.replace(",", ".")))
     text = re.sub("[年月]", "-", text).replace("日", " ").rstrip("- ")
     if quarter := _QUARTER.fullmatch(text):
         text = f"{quarter[1]}-{3 * int(quarter[2]) - 2}"
     with suppress(ValueError, ArithmeticError):
         # The parser would swap the parts of an ISO date too, and any that do not fit the order.
         parts = _DAY_OR_MONTH_FIRST.fullmatch(re.sub(_TIME_OF_DAY, "", text))
-        date = parse(text, default=_DEFAULT_DATE, dayfirst=bool(parts and day_first))
+        date = parse(text, default=_DEFAULT_DATE, dayfirst=bool(parts and day_first), tzinfos=_zone)
         is_in_order = not parts or date.month == int(parts[2 if day_first else 1])
         if date.year > _DEFAULT_DATE.year and is_in_order:
             return date
     return None
+
+
+def _zone(name: str | None, offset: int | None) -> timezone:
+    """Return the zone of an offset, or UTC. dateutil would know a name only if it is local."""
+    return timezone(timedelta(seconds=offset or 0))

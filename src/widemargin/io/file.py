@@ -49,6 +49,12 @@ class OpenRequest:
         return {name_key(column.name) for column in self.needed if column.dtype == "string"}
 
     @property
+    def takes_texts(self) -> bool:
+        """Whether there is a schema of a table, and all the needed columns hold strings."""
+        needed = self.needed
+        return bool(needed) and all(column.dtype == "string" for column in needed)
+
+    @property
     def expects_sparse(self) -> bool:
         """Whether the schema is that of a LIBSVM file."""
         return self.schema is not None and self.schema.format == "libsvm"
@@ -90,7 +96,8 @@ class InputFile:
         """The decoded content. This consumes ``chunks``, so binary formats are tried first."""
         request = self.request
         encoding = request.options.encoding
-        may_be_libsvm = encoding is None and (request.schema is None or request.expects_sparse)
+        is_guessed = encoding is None and request.options.separator is None
+        may_be_libsvm = is_guessed and (request.schema is None or request.expects_sparse)
         if may_be_libsvm and looks_like_libsvm(self.head) and self.head.isascii():
             # LIBSVM is ASCII where it matters, and decoding would take longer than parsing.
             return DecodedText("utf-8", self.head, self.chunks)

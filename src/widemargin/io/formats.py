@@ -25,9 +25,9 @@ from widemargin.io.parts import (
     with_partition_columns,
 )
 from widemargin.io.schema import Schema
-from widemargin.io.sources import Source, name_of, paths_of
+from widemargin.io.sources import Source, advice_for_texts, name_of, paths_of
 from widemargin.io.sparse import SparseTable
-from widemargin.io.stream import NoRowsError, read_chunks
+from widemargin.io.stream import STANDARD_INPUT, NoRowsError, read_chunks
 from widemargin.io.table import Table
 
 FORMATS: tuple[FileFormat, ...] = (
@@ -107,6 +107,8 @@ def open_part(part: Source, request: OpenRequest) -> Table | SparseTable:
     if len(paths) > 1 or paths[0].is_dir():
         _check_format(mail.FORMAT, name, request)
         return mail.open_mail(paths, name, request)
+    if request.takes_texts and paths[0] != STANDARD_INPUT and not paths[0].exists():
+        raise InputError(f"{name} cannot be read: no such file or directory. {advice_for_texts()}")
     file = InputFile(paths[0], name, request)
     file_format = next(candidate for candidate in FORMATS if candidate.matches(file))
     _check_format(file_format, name, request)

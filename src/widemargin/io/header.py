@@ -11,9 +11,9 @@ from itertools import pairwise
 from statistics import median_low
 from typing import TypeAlias
 
-from widemargin.core.exceptions import InputError
 from widemargin.io.numerals import is_missing_number, looks_like_number
 from widemargin.io.options import ReadOptions
+from widemargin.io.stream import NoRowsError
 from widemargin.io.table import Record, name_columns, name_key
 from widemargin.io.target import TARGET_NAMES
 
@@ -63,7 +63,7 @@ def find_table_start(
     """Skip titles and comments. A row that could be data is skipped only to reach a header."""
     records = [record for record in records if record.line > (read_options.skip or 0)]
     if not records:
-        raise InputError(f"{source} has no rows.")
+        raise NoRowsError(f"{source} has no rows.")
     n_cells, _ = modal_width(records)
     n_filled = median_low(_filled_width(cells) for _, cells in records[len(records) // 2 :])
 
@@ -116,7 +116,7 @@ def _lacks_name_for_row_names(
         return False
     if all(name.isdecimal() for name in names):
         # Between commas, a number may have been split at its decimal mark. Row numbers count up.
-        return is_space_separated or [int(name) for name in names] == list(range(1, len(names) + 1))
+        return is_space_separated or all(name == str(at) for at, name in enumerate(names, 1))
     return len(names) > 1 and len(row) > 1 and not any(map(looks_like_number, names)) and all(row)
 
 

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+import msgspec
 import polars as pl
 
 from widemargin.core.exceptions import InputError, LineError
@@ -123,7 +124,10 @@ def _parse(file: InputFile) -> Iterator[_Block]:
 
 
 def _parse_object(text: str) -> dict[str, Any]:
-    row = json.loads(text)
+    try:
+        row = msgspec.json.decode(text)
+    except msgspec.DecodeError:  # Python also writes NaN and lone surrogates, which JSON lacks
+        row = json.loads(text)
     if not isinstance(row, dict):
         raise ValueError("it is another kind of value")
     return row

@@ -1,8 +1,9 @@
 """Parquet files."""
 
 import json
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,15 +19,14 @@ from widemargin.io.target import find_column
 
 _MAGIC = b"PAR1\x15"  # the format's magic number, and the first byte of the record after it
 _PANDAS_INDEX = r"^__index_level_\d+__$"
+_EXTENSION_LOCK = threading.Lock()  # Polars has one registry for the whole process
 
 
 def _open(file: InputFile) -> Table:
     """Open a Parquet file. Only the columns that are asked for are ever read."""
-    with suppress(pl.exceptions.ComputeError):  # it is registered already
-        pl.register_extension_type(PANDAS_PERIOD, pl.Extension)  # or Polars 1 gives bare integers
     # Polars seeks in a Parquet file, which it cannot do in a pipe or through compression.
     content = file.path if _is_seekable(file.path) else b"".join(file.chunks)
-    with _reporting_damage(file.name):
+    with _reporting_damage(file.name), _keeping_periods():
         frame = pl.scan_parquet(content, glob=False, hive_partitioning=False)
         frame = frame.select(pl.exclude(_PANDAS_INDEX))
         names = frame.collect_schema().names()
@@ -36,7 +36,7 @@ def _open(file: InputFile) -> Table:
     check_compression_ratio(file.name, n_bytes, n_rows * len(names), "save it as CSV")
 
     def take(positions: Sequence[int], start: int, length: int) -> list[pl.Series]:
-        with _reporting_damage(file.name):
+        with _reporting_damage(file.name), _keeping_periods():
             return frame.select(pl.nth(positions)).slice(start, length).collect().get_columns()
 
     request = file.request
@@ -60,6 +60,18 @@ def _is_seekable(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(_MAGIC)) == _MAGIC
+
+
+@contextmanager
+def _keeping_periods() -> Iterator[None]:
+    """Make Polars 1 keep the type of pandas' periods, as Polars 2 does, until the block ends."""
+    with ExitStack() as stack:
+        if pl.__version__.startswith("1."):
+            stack.enter_context(_EXTENSION_LOCK)
+            if pl.get_extension_type(PANDAS_PERIOD) is None:
+                pl.register_extension_type(PANDAS_PERIOD, pl.Extension)
+                stack.callback(pl.unregister_extension_type, PANDAS_PERIOD)
+        yield
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class TableWriter:
     ) -> None:
         self._file = file
         self._escape = escape
+        self._has_header = False
         self.rows = 0
 
     def write(self, table: pl.DataFrame) -> None:
@@ -37,7 +38,8 @@ class TableWriter:
         )
         table.columns = self._escaped(pl.Series(table.columns)).to_list()
         # By way of a string, since Polars hides which error a write met, such as a closed pipe.
-        self._file.write(table.write_csv(include_header=not self.rows).encode())
+        self._file.write(table.write_csv(include_header=not self._has_header).encode())
+        self._has_header = True
         self._file.flush()
         self.rows += len(table)
 

@@ -1,6 +1,7 @@
 """Open rows that Python holds outside a frame: a dict, a list of dicts, or a series."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -69,15 +70,16 @@ def _open_records(rows: Sequence[Mapping[Any, Any]], request: OpenRequest) -> Ta
     others = {str(key): key for key in keys if name_key(str(key)) not in taken}
     names = [*values, *others]
 
-    def column(name: str, part: slice) -> pl.Series:
-        own = values[name][part] if name in values else [r.get(others[name]) for r in rows[part]]
+    @cache  # a column is converted whole, so that all its chunks have one dtype
+    def column(name: str) -> pl.Series:
+        own = values[name] if name in values else [row.get(others[name]) for row in rows]
         try:
             return _to_column(own, trained.get(name), decimal)
         except ValueError as error:
             raise InputError(f"{_SOURCE_NAME}: the column {name!r} {error}") from None
 
     def take(positions: Sequence[int], start: int, length: int) -> list[pl.Series]:
-        return [column(names[at], slice(start, start + length)) for at in positions]
+        return [column(names[at]).slice(start, length) for at in positions]
 
     return typed_table(_SOURCE_NAME, "frame", names, len(rows), take, request)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.options import is_command_line
 from widemargin.io.libsvm.detect import looks_like_libsvm
 from widemargin.io.stream import STANDARD_INPUT, name_of_path, read_chunks
 
@@ -87,8 +88,15 @@ def _not_a_path(name: object) -> InputError:
     """Return the error for a string that can be no path, and so is likely a text to predict."""
     return InputError(
         f"A string is read as the path of a file, and {str(name)[:40]!r} cannot be one. "
-        "To give texts themselves, put them in a series or a frame, or use predict_one."
+        + advice_for_texts()
     )
+
+
+def advice_for_texts() -> str:
+    """Return the advice for someone who may have given a text in place of a path."""
+    if is_command_line():
+        return "To give texts themselves, pipe them in, one on each line, with - as the file."
+    return "To give texts themselves, put them in a series or a frame, or use predict_one."
 
 
 def name_of(source: Source) -> str:

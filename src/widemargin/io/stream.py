@@ -46,6 +46,7 @@ class _CountingFile(io.FileIO):
 
 def read_chunks(path: Path, *, live: bool = False) -> Generator[bytes, None, None]:
     """Yield a file's bytes, decompressed if need be. If it is ``live``, a chunk may be short."""
+    name = name_of_path(path)
     try:
         # xopen trusts a file's name over its content, so it is given a file without one.
         with (
@@ -58,14 +59,14 @@ def read_chunks(path: Path, *, live: bool = False) -> Generator[bytes, None, Non
             n_bytes = 0
             while chunk := read(CHUNK_BYTES):
                 n_bytes += len(chunk)
-                check_compression_ratio(name_of_path(path), packed.n_read, n_bytes)
+                check_compression_ratio(name, packed.n_read, n_bytes)
                 yield chunk
     except InputError:
         raise
     except Exception as error:  # each decompressor has errors of its own
         if isinstance(error, OSError) and error.strerror:
-            raise InputError(f"{path} cannot be read: {error.strerror.lower()}.") from error
-        raise InputError(f"{path} is damaged or cut short: {error}.") from error
+            raise InputError(f"{name} cannot be read: {error.strerror.lower()}.") from error
+        raise InputError(f"{name} is damaged or cut short: {error}.") from error
 
 
 def name_of_path(path: Path) -> str:

@@ -3,10 +3,13 @@
 import datetime
 import re
 from collections.abc import Sequence
+from typing import cast
 
+import numpy as np
 import polars as pl
 
 from widemargin.io.encoding import COLOUR_CODE
+from widemargin.io.numerals import format_numbers
 from widemargin.io.schema import DecimalMark
 
 LABEL_SEPARATOR = "\x1f"
@@ -40,10 +43,29 @@ def readable(cells: pl.Series) -> pl.Series:
 
 def format_column(values: Sequence[object], decimal: DecimalMark | None) -> pl.Series:
     """Return cells, not yet `tidied`. True numbers take the decimal mark of any typed as text."""
+    types = set(map(type, values)) - {type(None)}
+    if types <= {str}:
+        return to_series(cast(Sequence[str | None], values))
+    if types <= {int, float} and (cells := _format_numbers(values, decimal or ".")) is not None:
+        return cells
     if decimal is None:
         has_commas = any(isinstance(v, str) and _DECIMAL_COMMA.fullmatch(v) for v in values)
         decimal = "," if has_commas else "."
     return to_series([format_value(value, decimal) for value in values])
+
+
+def _format_numbers(values: Sequence[object], decimal: DecimalMark) -> pl.Series | None:
+    """Return `format_value` of many numbers at once, unless one is very large or very small."""
+    try:
+        numbers = np.array(values, np.float64)
+    except OverflowError:
+        return None
+    sizes = np.abs(numbers)
+    if ((sizes >= 1e15) | ((sizes > 0) & (sizes < 1e-4))).any():  # exponents are spelt otherwise
+        return None
+    digits = format_numbers(pl.Series(numbers, nan_to_null=True))
+    digits = (digits + "0").zip_with((digits.str.slice(-4, 1) == ".").fill_null(False), digits)
+    return digits.str.replace(".", decimal, literal=True)
 
 
 def format_value(value: object, decimal: DecimalMark = ".") -> str | None:

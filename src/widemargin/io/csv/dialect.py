@@ -15,6 +15,7 @@ from widemargin.io.table import Record
 NO_SEPARATOR = "\n"
 """The separator of a file in which each line is one cell."""
 
+_ABSENT_CHARACTER = "\ud800"  # a surrogate, which no decoded text holds
 _SAMPLE_CHARACTERS = 2**17
 _MIN_SAMPLE_LINES = 20
 
@@ -51,7 +52,7 @@ class Dialect:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         reader = csv.reader(
             (line + "\n" for line in lines),
-            delimiter="\x1f" if self.separator == NO_SEPARATOR else self.separator,
+            delimiter=_ABSENT_CHARACTER if self.separator == NO_SEPARATOR else self.separator,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
             skipinitialspace=strip or self.separator == " ",
             strict=strict,

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -40,6 +41,7 @@ def parse_blocks(
     first, blocks = peek(blocks, name)
     # In a file without labels, a row of zeros is a blank line.
     keep_blank_lines = _LABELLED_LINE.search(first) is None
+    parse = partial(_parse_block, name=name, min_index=min_index, keep_blank_lines=keep_blank_lines)
     n_threads = count_workers(n_jobs)
     max_pending = 0 if live else 2 * n_threads
     pending: deque[Future[tuple[SparseRows, int]]] = deque()
@@ -47,26 +49,26 @@ def parse_blocks(
     with ThreadPoolExecutor(n_threads) as executor:
         while (block := next(blocks, None)) or pending:
             if block:
-                pending.append(executor.submit(_parse_block, block, min_index, keep_blank_lines))
+                pending.append(executor.submit(parse, block))
                 if len(pending) <= max_pending:
                     continue
             try:
                 rows, n_lines = pending.popleft().result()
             except _BlockError as error:
                 if error.valid_lines:
-                    rows, _ = _parse_block(error.valid_lines, min_index, keep_blank_lines)
+                    rows, _ = parse(error.valid_lines)
                     if len(rows):
                         yield rows
                 line += error.n_lines_before
                 raise LineError(f"{name}, line {line}: {error.cause}", line) from None
-            except UnicodeDecodeError:
-                raise decoding_error(name, "utf-8") from None
             line += n_lines
             if len(rows):
                 yield rows
 
 
-def _parse_block(block: bytes, min_index: int, keep_blank_lines: bool) -> tuple[SparseRows, int]:
+def _parse_block(
+    block: bytes, name: str, min_index: int, keep_blank_lines: bool
+) -> tuple[SparseRows, int]:
     """Return the rows of a block, and its number of lines."""
     text = np.frombuffer(block, np.uint8)
     n_lines, max_nnz = count_lines_and_colons(text)
@@ -84,7 +86,10 @@ def _parse_block(block: bytes, min_index: int, keep_blank_lines: bool) -> tuple[
         values[np.isnan(values)] = [_parse_value(block, offset) for offset in offsets]
     if end < len(text):
         raise _BlockError(block, end, _describe_bad_token(_token_at(block, end), min_index))
-    label_lines = labels[:n_label_bytes].tobytes().decode()
+    try:
+        label_lines = labels[:n_label_bytes].tobytes().decode()
+    except UnicodeDecodeError:
+        raise decoding_error(name, "utf-8") from None
     return SparseRows.from_arrays(label_lines, row_nnz[:n_rows], indices[:nnz], values), n_lines
 
 

@@ -57,11 +57,14 @@ def _split_mbox(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _split_at(separator: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    rest = b""
+    rest = bytearray()
     for chunk in chunks:
-        *pieces, rest = (rest + chunk).split(separator)
-        yield from pieces
-    yield rest
+        n_searched = max(len(rest) - len(separator), 0)
+        rest += chunk
+        if rest.find(separator, n_searched) >= 0:
+            *pieces, rest = rest.split(separator)
+            yield from map(bytes, pieces)
+    yield bytes(rest)
 
 
 def parse_message(content: bytes, name: str, encoding: str | None) -> tuple[Message, str]:
