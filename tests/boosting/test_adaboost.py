@@ -335,7 +335,8 @@ def test_train_on_credit_data(data_file, fifths, name, target, min_auc, tmp_path
 
 
 def test_train_on_adult(data_file):
-    model = train(data_file("credit/adult.data.xz"), model="adaboost")
+    path = data_file("credit/adult.data.xz")
+    model = train(path, model="adaboost", parameters={"n_estimators": 200})
     test_labels = {"<=50K.": "<=50K", ">50K.": ">50K"}
     assert model.evaluate(data_file("credit/adult.test.xz"), map_label=test_labels).roc_auc >= 0.905
 
@@ -345,4 +346,5 @@ def test_train_on_letter(data_file, tmp_path):
         lines = file.readlines()
     (tmp_path / "train").write_text("".join(lines[:16_000]))
     (tmp_path / "test").write_text("".join(lines[16_000:]))
-    assert train(tmp_path / "train", model="adaboost").evaluate(tmp_path / "test").accuracy >= 0.8
+    model = train(tmp_path / "train", model="adaboost", parameters={"n_estimators": 400})
+    assert model.evaluate(tmp_path / "test").accuracy >= 0.8
