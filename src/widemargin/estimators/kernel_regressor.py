@@ -40,8 +40,9 @@ class KernelRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         The kernel's standard deviation, in the units of X. "auto" chooses it by leave-one-out
         cross-validation, leaving out each row together with its exact duplicates.
     algorithm : {"auto", "brute", "kd_tree"}, default="auto"
-        Brute force is exact. The kd-tree skips distant rows, and needs dense rows of up to 64
-        features. "auto" takes the tree for over 5,000 dense rows of up to six features.
+        Brute force is exact. The kd-tree skips distant rows, and with one or two features
+        interpolates over near ones. It needs dense rows of up to 64 features. "auto" takes the
+        tree for over 5,000 dense rows of up to six features.
     tol : float, default=1e-6
         The kd-tree's predictions are off by less than this times the range of y.
     device : {"cpu", "cuda"}, default="cpu"

@@ -52,7 +52,7 @@ def choose_bandwidth(model: KernelRegressionModel, held_out: Integers, pool: Thr
 def _errors_until_worse(loo_errors: Callable[[Floats], Floats], grid: Floats) -> Floats:
     """Return the errors along a rising grid, up to the first that is clearly above the best.
 
-    Wide bandwidths are slow with the kd-tree, since it can prune little.
+    Wide bandwidths are slow with a kd-tree of more than two features, since it can prune little.
     """
     errors: list[float] = []
     for k in range(len(grid)):
