@@ -248,3 +248,64 @@ def test_a_damaged_model_predicts_or_is_refused(program, capsys):
         assert status or "nan" not in Path("out").read_text()
         statuses.add(status)
     assert statuses == {0, 1}
+
+
+def test_a_model_of_many_blocks_is_read_exactly_and_its_lines_are_counted(ours):
+    values = np.random.default_rng(0).normal(size=40_000).tolist()
+    header = f"solver_type L2R_L2LOSS_SVR\nnr_feature {len(values)}\nbias -1\nw\n"
+    text = header + "".join(f"\t{value:+.17g}  \n" for value in values)
+    Path("model").write_text(text)
+    Path("rows").write_text("0 1:1\n0 40000:1\n")
+    ours("liblinear-predict rows model out")
+    assert np.loadtxt("out").tolist() == [values[0], values[-1]]
+    Path("model").write_text(text + "1 2\n")
+    assert "line 40005 does not have 1" in ours("liblinear-predict rows model out", status=1)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("program", MODELS)
+def test_any_arguments_give_a_run_or_a_message(program, capsys):
+    flags = {"svm": "bcdeghmnprstv", "liblinear": "Bcenpssv"}[program]
+    flags = [*(f"-{letter}" for letter in flags), "-w1", "-w1", "-w-7"]
+    values = [*"0111223345", "0.5", "11", "13", "21", "1000", "-1", "1e-30", "1e30"]
+    values += ["1e308", "1e-320", "nan", "", "٣"]
+    words = [
+        "-q",
+        "-R",
+        "-C",
+        "--",
+        "-w",
+        "-w1.5",
+        "--c=1",
+        "-c1",
+        "~no such user",
+        ".",
+        "",
+        "é" * 300,
+    ]
+    generator = random.Random(0)
+    Path("rows").write_text("".join(f"{k % 2} 1:{k % 2 + k / 20} 2:{k % 3}\n" for k in range(12)))
+    Path("model").write_text(MODELS[program])
+    statuses = set()
+    for _ in range(100 * int(os.environ.get("WIDEMARGIN_FUZZ", "1"))):
+        arguments = [f"{program}-train"]
+        for _ in range(generator.randint(0, 3)):
+            arguments += [generator.choice(flags), generator.choice(values)]
+        arguments += ["rows", "out"]
+        if generator.random() < 0.2:
+            arguments = [
+                f"{program}-predict",
+                "-b",
+                generator.choice(values),
+                "rows",
+                "model",
+                "out",
+            ]
+        if generator.random() < 0.4:
+            place = generator.randint(1, len(arguments))
+            arguments[place : place + generator.randrange(2)] = [generator.choice(words)]
+        status = run(arguments)
+        printed = capsys.readouterr()
+        assert bool(re.search("^Error: .", printed.err, re.MULTILINE)) == bool(status), arguments
+        statuses.add(status)
+    assert statuses == {0, 1}

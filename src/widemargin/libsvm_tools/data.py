@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,16 @@ class Data:
 
     def __getitem__(self, rows: Integers) -> "Data":
         return Data(self.name, self.X[rows], self.y[rows])
+
+    @cached_property
+    def features_from_1(self) -> SparseMatrix:
+        """The rows without column 0, for which a LIBLINEAR model has no weight."""
+        if not self.X.indices.all():
+            raise InputError(
+                f"{self.name} has a feature of index 0, and LIBLINEAR's indices begin at 1. "
+                "Add 1 to each index, or use widemargin train."
+            )
+        return self.X[:, 1:]
 
     def check_scores(self, scores: Floats) -> Floats:
         """Return a model's scores for these rows, unless any has overflowed."""
@@ -87,6 +98,6 @@ def encode_labels(y: Floats) -> tuple[Integers, Integers]:
 
 def with_columns(X: SparseMatrix, n_columns: int) -> SparseMatrix:
     """Return a matrix cut short, or padded with zeros, to this many columns."""
-    if X.shape[1] > n_columns:
-        return X[:, :n_columns]
+    if X.shape[1] >= n_columns:
+        return X[:, :n_columns] if X.shape[1] > n_columns else X
     return type(X)((X.data, X.indices, X.indptr), shape=(X.shape[0], n_columns))

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -98,7 +99,8 @@ def parse_arguments(
     n_files = len(files.split())
     if not n_files - files.count("[") <= len(rest) <= n_files:
         raise InputError(f"Give the flags, and then the files {files}; see --help.")
-    return Arguments(flags, class_weight, [Path(name).expanduser() for name in rest])
+    paths = [Path(os.path.expanduser(name)) for name in rest]  # noqa: PTH111  # pathlib's can raise
+    return Arguments(flags, class_weight, paths)
 
 
 def _is_flag(word: str) -> bool:

@@ -86,7 +86,7 @@ class LiblinearTrainer:
         return min(self.given.flags.get("-e", _MAX_TOL), _MAX_TOL)
 
     def _features(self, data: Data) -> Matrix:
-        X = liblinear_model.features_from_1(data)
+        X = data.features_from_1
         if self.bias >= 0 and not self._fits_intercept:
             X = hstack([X, csr_array(np.full((len(data), 1), self.bias))], format="csr")
         return X.toarray() if X.nnz > _MAX_SPARSE_DENSITY * X.shape[0] * X.shape[1] else X

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, log_expit, softmax
 
-from widemargin.core.exceptions import InputError
-from widemargin.core.types import Floats, Integers, SparseMatrix
+from widemargin.core.types import Floats, Integers
 from widemargin.libsvm_tools.data import Data, with_columns
 from widemargin.libsvm_tools.model_text import Header, ModelText, format_rows, write_model
 from widemargin.linear.model import LinearModel
@@ -109,7 +108,7 @@ class LiblinearModel:
         n_features = self.n_features
         linear = LinearModel(self.coef[:, :n_features], np.full(len(self.coef), -self.rho))
         with np.errstate(over="ignore", invalid="ignore"):  # which check_scores reports
-            scores = linear.scores(with_columns(features_from_1(data), n_features))
+            scores = linear.scores(with_columns(data.features_from_1, n_features))
             if self.bias >= 0:
                 scores += self.bias * self.coef[:, -1]
         return data.check_scores(scores)
@@ -121,13 +120,3 @@ class LiblinearModel:
         if len(labels) == 2:
             return labels.take(scores[:, 0] <= 0)
         return np.asarray(labels[scores.argmax(axis=1)], np.float64)
-
-
-def features_from_1(data: Data) -> SparseMatrix:
-    """Return the rows without column 0, for which a model has no weight."""
-    if not data.X.indices.all():
-        raise InputError(
-            f"{data.name} has a feature of index 0, and LIBLINEAR's indices begin at 1. "
-            "Add 1 to each index, or use widemargin train."
-        )
-    return data.X[:, 1:]

@@ -1,13 +1,14 @@
 """What the two model files share: ``key values`` lines, a line that ends them, and a body."""
 
+import io
 import math
-from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from widemargin.core.exceptions import ModelFileError
@@ -20,6 +21,7 @@ Header: TypeAlias = Mapping[str, str | float | Floats | Integers | None]
 """The value of each key. A key whose value is None is left out."""
 
 _LINES_PER_BATCH = 1024
+_WHITESPACE_TO_SPACES = bytes.maketrans(b"\t\n\v\f", b"    ")
 
 
 class ModelText:
@@ -34,10 +36,10 @@ class ModelText:
     def __init__(self, path: Path, program: str, keys: Collection[str], last_line: str) -> None:
         self.name = name_of_path(path)
         self._program = program
-        blocks = line_blocks(read_chunks(path), self.name, CHUNK_BYTES)
-        self._lines = enumerate(chain.from_iterable(map(bytes.splitlines, blocks)), 1)
+        self._blocks = line_blocks(read_chunks(path), self.name, CHUNK_BYTES)
+        self._block = io.BytesIO()
         self._header: dict[str, list[str]] = {}
-        for line_number, line in self._lines:
+        for line_number, line in enumerate(self._lines(), 1):
             key, *words = line.decode(errors="replace").split() or [""]
             if key == last_line and not words:
                 self.n_header_lines = line_number
@@ -84,27 +86,39 @@ class ModelText:
 
     def body(self, n_lines: int, n_numbers: int, rests: list[bytes] | None = None) -> Floats:
         """Return the numbers that begin each line. What follows them is appended to ``rests``."""
-        values = array("d")
-        line_number = self.n_header_lines
-        for line_number, line in self._lines:
-            words = line.split(None, n_numbers)
-            if rests is not None:
-                rests.append(words.pop() if len(words) > n_numbers else b"")
-            if len(words) != n_numbers:
-                raise self.error(f"line {line_number} does not have {n_numbers} coefficients")
-            try:
-                values.extend(map(float, words))
-            except ValueError:
-                raise self._coefficient_error(line_number) from None
-        if (n_found := line_number - self.n_header_lines) != n_lines:
+        parts = [np.empty(0)]
+        first_line = self.n_header_lines + 1
+        for block in filter(None, chain([self._block.read()], self._blocks)):
+            numbers = block if rests is None else _split_off_rests(block, n_numbers, rests)
+            parts.append(self._parse_numbers(numbers, n_numbers, first_line))
+            first_line += block.count(b"\n")
+        if (n_found := first_line - self.n_header_lines - 1) != n_lines:
             raise self.error(f"{n_found:,} lines follow its header, which promises {n_lines:,}")
-        matrix = np.array(values).reshape(n_lines, n_numbers)
-        if not (is_finite := np.isfinite(matrix).all(axis=1)).all():
-            raise self._coefficient_error(self.n_header_lines + 1 + int(is_finite.argmin()))
-        return matrix
+        return np.concatenate(parts).reshape(n_lines, n_numbers)
 
-    def _coefficient_error(self, line_number: int) -> ModelFileError:
-        return self.error(f"line {line_number} has a coefficient that is not a finite number")
+    def _lines(self) -> Iterator[bytes]:
+        """Yield the lines, and leave the rest of the current block in ``_block``."""
+        for block in self._blocks:
+            self._block = io.BytesIO(block)
+            while line := self._block.readline():
+                yield line
+
+    def _parse_numbers(self, block: bytes, n_numbers: int, first_line: int) -> Floats:
+        """Return the numbers of some whole lines, each of which must have so many."""
+        spaced = block.translate(_WHITESPACE_TO_SPACES)
+        is_space = np.frombuffer(spaced, np.uint8) == ord(" ")
+        word_ends = np.flatnonzero(is_space[1:] > is_space[:-1])
+        line_ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        is_wrong = np.diff(word_ends.searchsorted(line_ends), prepend=0) != n_numbers
+        if is_wrong.any():
+            line_number = first_line + is_wrong.argmax()
+            raise self.error(f"line {line_number} does not have {n_numbers} coefficients")
+        words = pl.Series([spaced.decode(errors="replace")]).str.split(" ")[0]
+        values: Floats = words.filter(words != "").cast(pl.Float64, strict=False).to_numpy()
+        if not (is_finite := np.isfinite(values)).all():
+            line_number = first_line + is_finite.argmin() // n_numbers
+            raise self.error(f"line {line_number} has a coefficient that is not a finite number")
+        return values
 
     def _words(self, key: str, count: int) -> list[str]:
         if key not in self._header:
@@ -112,6 +126,16 @@ class ModelText:
         if len(words := self._header[key]) != count:
             raise self.error(f"{key} has {len(words):,} values, and needs {count:,}")
         return words
+
+
+def _split_off_rests(block: bytes, n_words: int, rests: list[bytes]) -> bytes:
+    """Return each line's first words, and append what follows them to ``rests``."""
+    heads = []
+    for line in block.splitlines():
+        words = line.split(None, n_words)
+        rests.append(words.pop() if len(words) > n_words else b"")
+        heads.append(b" ".join([*words, b"\n"]))
+    return b"".join(heads)
 
 
 def write_model(path: Path, header: Header, last_line: str, body: Iterable[str]) -> None:
