@@ -13,6 +13,7 @@ from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.fit import KernelFit, is_convex, model_fields, require_memory
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.low_rank.model import LandmarkModel
+from widemargin.svm.low_rank.rows import TrainingRows
 from widemargin.svm.low_rank.search import LandmarkSearch, LowRankSettings
 from widemargin.svm.model import KernelModel
 from widemargin.svm.path import FoldResult, PathFold
@@ -28,7 +29,8 @@ def fit_low_rank(
     warm_start: KernelModel | None = None,
 ) -> KernelFit:
     """Fit and certify a low-rank SVM, from the landmarks of ``warm_start`` if it has some."""
-    search = _start(factory, formulation, C, settings, pool, warm_start)
+    require_memory(factory, formulation)
+    search = _start(TrainingRows(factory, formulation, pool), C, settings, warm_start)
     outcome = drive(search.steps(limits.max_time, proves=True), limits)
     proof = search.proof()
     reason: StopReason = "converged" if proof.gap <= settings.max_gap else outcome.stop_reason
@@ -43,7 +45,7 @@ def fit_low_rank(
     )
     subproblems = search.solver.subproblems
     return KernelFit(
-        _build_model(factory, formulation, search),
+        _build_model(factory, formulation, search, proof.alpha),
         certificate,
         outcome.history,
         n_iter=formulation.by_output(np.array([each.n_iter for each in subproblems])),
@@ -65,28 +67,27 @@ def cross_validate_low_rank(
     limits = replace(limits, verbose=False)
     is_limited = limits.max_iter is not None or limits.max_time is not None
     for formulation, test in folds:
+        require_memory(factory, formulation)
+        rows = TrainingRows(factory, formulation, pool)
+        X_test = factory.X[test]
         decisions: dict[float, Floats] = {}
         converged = True
         model = None
         for C in sorted(Cs):
-            search = _start(factory, formulation, C, settings, pool, None if is_limited else model)
+            search = _start(rows, C, settings, None if is_limited else model)
             outcome = drive(search.steps(limits.max_time, proves=False), limits)
             converged &= outcome.stop_reason == "converged"
-            model = _build_model(factory, formulation, search)
-            decisions[C] = np.concatenate(list(model.decision_batches(factory.X[test])))
+            alpha = search.solver.landmark_coef(search.nystrom.inverse_factor)
+            model = _build_model(factory, formulation, search, alpha)
+            decisions[C] = np.concatenate(list(model.decision_batches(X_test)))
         yield FoldResult(np.stack([decisions[C] for C in Cs]), converged)
 
 
 def _start(
-    factory: KernelFactory,
-    formulation: Formulation,
-    C: float,
-    settings: LowRankSettings,
-    pool: ThreadPool,
-    warm_start: KernelModel | None,
+    training_rows: TrainingRows, C: float, settings: LowRankSettings, warm_start: KernelModel | None
 ) -> LandmarkSearch:
-    require_memory(factory, formulation)
-    search = LandmarkSearch(factory, formulation, C, settings, pool)
+    formulation = training_rows.formulation
+    search = LandmarkSearch(training_rows, C, settings)
     n_outputs = len(formulation.default_intercept)
     if isinstance(warm_start, LandmarkModel) and len(warm_start.intercept) == n_outputs:
         _, rows, columns = np.intersect1d(
@@ -100,17 +101,19 @@ def _start(
 
 
 def _build_model(
-    factory: KernelFactory, formulation: Formulation, search: LandmarkSearch
+    factory: KernelFactory, formulation: Formulation, search: LandmarkSearch, alpha: Floats
 ) -> LandmarkModel:
     order = np.argsort(search.nystrom.landmarks)  # by class, as support vectors are
     rows = search.nystrom.landmarks[order]
     intercept = formulation.intercept(np.array([s.intercept for s in search.solver.subproblems]))
-    alpha = np.zeros((len(intercept), len(rows)))
-    alpha[formulation.outputs] = search.alpha[:, order]
+    dual_coef = np.zeros((len(intercept), len(rows)))
+    dual_coef[formulation.outputs] = alpha[:, order]
     is_regression = formulation.positive_classes is None
     sizes = formulation.group_sizes
     return LandmarkModel(
-        *model_fields(factory, formulation.order[rows], alpha, intercept, np.array([len(rows)])),
+        *model_fields(
+            factory, formulation.order[rows], dual_coef, intercept, np.array([len(rows)])
+        ),
         landmark_classes=np.zeros_like(rows) if is_regression else formulation.y[rows].astype(int),
         is_class_present=sizes > 0 if len(sizes) > 1 else np.empty(0, bool),
     )

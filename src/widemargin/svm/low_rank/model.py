@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from widemargin.core.types import Floats, Integers
 from widemargin.svm.model import KernelModel
+from widemargin.svm.multiclass import pair_index
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,7 +45,5 @@ class LandmarkModel(KernelModel):
     def contrast(self, first: Integers, second: Integers | None) -> Floats:
         if second is None or not self.is_one_vs_one:
             return super().contrast(first, second)
-        i = np.minimum(first, second)
-        j = np.maximum(first, second)
-        pairs = i * (2 * self.n_scores - i - 1) // 2 + j - i - 1
+        pairs = pair_index(np.minimum(first, second), np.maximum(first, second), self.n_scores)
         return np.asarray(2.0 * np.sign(second - first)[:, None] * self.dual_coef[pairs])

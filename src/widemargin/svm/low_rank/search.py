@@ -14,18 +14,13 @@ from functools import cached_property
 
 import numpy as np
 
-from widemargin.core.certificates import StopReason, relative_gap
+from widemargin.core.certificates import StopReason
 from widemargin.core.driver import Record, Step, estimate_progress
 from widemargin.core.types import Floats, Integers
-from widemargin.kernels.factory import KernelFactory
-from widemargin.kernels.functions import FloatType
-from widemargin.numerics.threads import ThreadPool
-from widemargin.svm.dual import total_loss
-from widemargin.svm.formulations import Formulation
 from widemargin.svm.kernel_cache import kernel_cache_bytes
-from widemargin.svm.low_rank.bound import ExactLowerBound
-from widemargin.svm.low_rank.nystrom import FeatureMap, Nystrom
-from widemargin.svm.low_rank.products import LandmarkProducts
+from widemargin.svm.low_rank.nystrom import Nystrom
+from widemargin.svm.low_rank.proof import Proof
+from widemargin.svm.low_rank.rows import TrainingRows
 from widemargin.svm.low_rank.solver import MIN_ROWS_PER_LANDMARK, LowRankSolver
 
 _MIN_NEW_LANDMARKS = 64
@@ -44,7 +39,6 @@ _PATIENCE = 8  # iterations within which the gap must halve
 # Features are float32 if its squared error is this far below their residual, and tol is not tiny.
 _MAX_FLOAT32_ERROR = 1e-3
 _MIN_FLOAT32_TOL = 1e-4
-_PRECISION_SAMPLE_ROWS = 64
 
 # The work of a proof, over that of an iteration. Landmarks improve the model and a proof does not,
 # so little is planned for it. Once it has begun, it gets more.
@@ -67,51 +61,24 @@ class LowRankSettings:
     seed: int = 0
 
 
-@dataclass(frozen=True)
-class Proof:
-    """An upper and a lower bound on the exact problem's optimum."""
-
-    objective: float
-    bound: ExactLowerBound
-
-    @property
-    def gap(self) -> float:
-        return relative_gap(self.objective, self.bound.value)
-
-
 class LandmarkSearch:
     """The rounds of one fit, as a trainer for the driver."""
 
-    def __init__(
-        self,
-        factory: KernelFactory,
-        formulation: Formulation,
-        C: float,
-        settings: LowRankSettings,
-        pool: ThreadPool,
-    ) -> None:
-        self._factory = factory
-        self._formulation = formulation
+    def __init__(self, rows: TrainingRows, C: float, settings: LowRankSettings) -> None:
+        self._rows = rows
         self._settings = settings
-        self._pool = pool
+        self._pool = rows.pool
         self._random = np.random.default_rng(settings.seed)
         self._tol = min(settings.tol, _SOLVER_SHARE * settings.max_gap)
         max_bytes = kernel_cache_bytes(settings.cache_bytes)
         self._max_bytes = max_bytes if settings.cache_bytes else min(max_bytes, _DEFAULT_BYTES)
-        self._products: dict[FloatType, LandmarkProducts] = {}
         self._deadline = math.inf
         self._proof: Proof | None = None
         self._mean_residual = math.inf
-        self.nystrom = Nystrom.empty(self._products_in(np.float64).operator, pool)
+        self.nystrom = Nystrom.empty(rows.exact.operator, rows.pool)
         self.solver = LowRankSolver(
-            formulation, C, self._max_bytes, settings.shrinking, self._random, pool
+            rows.formulation, C, self._max_bytes, settings.shrinking, self._random, rows.pool
         )
-
-    @property
-    def alpha(self) -> Floats:
-        """The coefficients on the landmarks, with a row for each subproblem."""
-        coef = np.array([subproblem.coef for subproblem in self.solver.subproblems])
-        return np.asarray(coef @ self.nystrom.inverse_factor)
 
     @property
     def estimated_gap(self) -> float:
@@ -131,7 +98,7 @@ class LandmarkSearch:
         self._estimate_residual()
         features = self.nystrom.features
         coef = alpha @ features.transform(operator[rows], self._pool)
-        decisions = self._products_in(np.float64).decisions(
+        decisions = self._rows.exact.decisions(
             np.arange(len(coef)), features.landmarks, coef @ features.inverse_factor
         )
         self.solver.move_to(coef, intercepts, decisions)
@@ -155,29 +122,16 @@ class LandmarkSearch:
                 yield self._step(self._limit(is_solved))
 
     def proof(self) -> Proof:
-        """Return the bounds at the current point. The objective is computed afresh, in float64."""
+        """Return the bounds at the current point. They are kept until it moves."""
         if self._proof is None:
-            subproblems = self.solver.subproblems
-            duals = [
-                (subproblem.dual, rows, subproblem.dual_coef)
-                for subproblem, rows in zip(subproblems, self.solver.rows, strict=True)
-            ]
-            bound = ExactLowerBound(self.nystrom, duals, self._random)
-            alpha = self.alpha
-            decisions = self._products_in(np.float64).decisions(
-                np.arange(len(alpha)), self.nystrom.features.landmarks, alpha
-            )
-            objective = 0.5 * float(np.vdot(alpha @ bound.landmark_gram, alpha))
-            for subproblem, values in zip(subproblems, decisions, strict=True):
-                objective += total_loss(subproblem.dual, values + subproblem.intercept)
-            self._proof = Proof(objective, bound)
+            self._proof = Proof.of(self.solver, self.nystrom, self._rows.exact, self._random)
         return self._proof
 
     def _solve(self) -> Generator[Step[None], None, bool]:
         """Solve over the current landmarks, as closely as they deserve. False means a stall."""
         solver = self.solver
-        features = self._choose_precision()
-        products = self._products_in(features.dtype)
+        max_error = _MAX_FLOAT32_ERROR * self._mean_residual if self._tol >= _MIN_FLOAT32_TOL else 0
+        features, products = self._rows.in_lowest_precision(self.nystrom, max_error)
         gaps = [math.inf] * _PATIENCE
         while True:
             tol = self._tol
@@ -200,7 +154,7 @@ class LandmarkSearch:
         reported_work = 0.0
         merges = proof.bound.tighten()
         while proof.gap > max_gap and proof.bound.work < budget:
-            is_hopeless = relative_gap(proof.objective, proof.bound.expected) > max_gap
+            is_hopeless = proof.expected_gap > max_gap
             if (is_hopeless and not self._is_full) or not next(merges, False):
                 return
             if proof.bound.work > reported_work + _MIN_PROOF_WORK:
@@ -210,11 +164,11 @@ class LandmarkSearch:
     def _is_provable(self, n_iterations: float) -> bool:
         """Return whether the estimated gap could be proved with the work of so many iterations."""
         fraction = self.estimated_gap / (self._settings.max_gap - self._tol)
-        full_work = 0.5 * self.solver.n_support_pairs * self._factory.cost
+        full_work = 0.5 * self.solver.n_support_pairs * self._rows.factory.cost
         return fraction <= 1 and fraction * full_work <= self._proof_budget(n_iterations)
 
     def _proof_budget(self, n_iterations: float) -> float:
-        work = self.solver.iteration_work(len(self.nystrom), self._factory.cost / 2)
+        work = self.solver.iteration_work(len(self.nystrom), self._rows.factory.cost / 2)
         return max(n_iterations * work, _MIN_PROOF_WORK)
 
     @property
@@ -251,32 +205,11 @@ class LandmarkSearch:
         residuals = self.nystrom.features.residuals(self.nystrom.operator[rows], self._pool)
         self._mean_residual = float(np.average(residuals, weights=counts))
 
-    def _choose_precision(self) -> FeatureMap:
-        """Return float32 features if their error is far less than the residual, or else float64."""
-        exact = self.nystrom.features
-        if self._tol < _MIN_FLOAT32_TOL:
-            return exact
-        operator = self._products_in(np.float32).operator
-        if not math.isfinite(operator.traits.error):
-            return exact
-        rounded = self.nystrom.features_under(operator)
-        rows = np.arange(0, len(operator), 1 + len(operator) // _PRECISION_SAMPLE_ROWS)
-        expected = exact.transform(self.nystrom.operator[rows], self._pool)
-        errors = rounded.transform(operator[rows], self._pool) - expected
-        is_accurate = (errors**2).sum(axis=1).mean() <= _MAX_FLOAT32_ERROR * self._mean_residual
-        return rounded if is_accurate else exact
-
-    def _products_in(self, dtype: FloatType) -> LandmarkProducts:
-        if dtype not in self._products:
-            operator = self._factory.operator(self._formulation.order, self._pool, dtype)
-            self._products[dtype] = LandmarkProducts(operator, self._formulation, self._pool)
-        return self._products[dtype]
-
     @cached_property
     def _max_landmarks(self) -> int:
         """The most that ``n_components`` allows, and that leave room for a working set."""
         by_rows = math.sqrt(self._max_bytes / (8 * MIN_ROWS_PER_LANDMARK))
-        by_outputs = self._max_bytes / (_BYTES_PER_COEFFICIENT * self._formulation.n_subproblems)
+        by_outputs = self._max_bytes / (_BYTES_PER_COEFFICIENT * len(self.solver.subproblems))
         return max(1, int(min(self._settings.n_components, by_rows, by_outputs)))
 
     def _limit(self, is_solved: bool) -> StopReason:

@@ -15,6 +15,7 @@ from widemargin.kernels.functions import Kernel
 from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.dual import C_SVM, Dual
 from widemargin.svm.formulations import Formulation
+from widemargin.svm.low_rank.rows import TrainingRows
 from widemargin.svm.low_rank.search import LandmarkSearch, LowRankSettings
 
 _MIN_ROWS = 40_000  # in a subproblem, below which SMO is too quick to pay for a trial
@@ -35,7 +36,9 @@ def low_rank_start(
         return None
     if formulation.kind != C_SVM or math.isinf(C) or formulation.sizes.max() < _MIN_ROWS:
         return None
-    search = LandmarkSearch(factory, formulation, C, LowRankSettings(cache_bytes=cache_bytes), pool)
+    search = LandmarkSearch(
+        TrainingRows(factory, formulation, pool), C, LowRankSettings(cache_bytes=cache_bytes)
+    )
     search.add_first_landmarks()
     if search.estimated_gap > _MAX_ESTIMATED_GAP:
         return None

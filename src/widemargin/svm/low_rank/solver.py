@@ -61,6 +61,10 @@ class LowRankSolver:
         """The absolute duality gap of the problem over the features."""
         return sum(subproblem.gap for subproblem in self.subproblems)
 
+    def landmark_coef(self, inverse_factor: Floats) -> Floats:
+        """Return the coefficients on the landmarks, with a row for each subproblem."""
+        return np.asarray(np.array([each.coef for each in self.subproblems]) @ inverse_factor)
+
     def iteration_work(self, n_landmarks: int, kernel_cost: float) -> float:
         """Estimate the work of the first iteration over so many landmarks."""
         n_chosen = sum(self._first_size(len(rows), n_landmarks) for rows in self.rows)
