@@ -148,6 +148,12 @@ def test_a_margin_that_all_but_vanishes_is_refused_soon(monkeypatch):
         NuSVC(nu=0.05, cache_size=5).fit(X, y)
 
 
+def test_rows_that_surround_the_origin_are_named_as_the_cause():
+    X, _ = make_data(OneClassSVM)
+    with pytest.warns(ConvergenceWarning, match="surround the origin"):
+        OneClassSVM(kernel="linear").fit(X - 1)
+
+
 def test_rows_and_classes_of_no_weight_are_left_out():
     X, y = [[0], [1], [4], [5], [8], [9], [20]], list("AABBCCA")
     model = NuSVC(probability=True).fit(X, y, [1, 1, 0, 0, 1, 1, 0])

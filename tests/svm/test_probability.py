@@ -8,6 +8,7 @@ from sklearn.datasets import make_classification
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV
 
 import widemargin
 from widemargin import SVC, InputError, NuSVC
@@ -109,3 +110,29 @@ def test_probabilities_must_be_asked_for_before_the_fit():
         model.set_params(probability=True).predict_proba(X)
     with pytest.raises(InputError, match="multi_class"):
         model.set_params(multi_class="ovr").fit(X, y)
+
+
+@pytest.mark.parametrize("cls", [SVC, NuSVC])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_folds_that_share_kernel_blocks_give_the_sigmoids_of_separate_fits(
+    cls, n_classes, class_weight
+):
+    X, y = make_data(150, n_classes)
+    weights = np.random.default_rng(0).integers(0, 4, len(y))
+    shared, separate = (
+        cls(probability=True, class_weight=class_weight, tol=1e-8, max_time=max_time)
+        for max_time in (None, 1000)
+    )
+    shared.fit(X, y, weights)
+    separate.fit(X, y, weights)
+    assert_allclose([shared.probA_, shared.probB_], [separate.probA_, separate.probB_], atol=1e-5)
+
+
+def test_grid_search_scores_the_labels_that_the_probabilities_give():
+    X, y = make_data(150, 3, weights=[0.6, 0.2])
+    model, grid = SVC(probability=True, gamma=0.1), {"C": [0.01, 1]}
+    ours = widemargin.grid_search(model, grid, X, y, cv=3).cv_results_["mean_test_score"]
+    assert_allclose(ours, GridSearchCV(model, grid, cv=3).fit(X, y).cv_results_["mean_test_score"])
+    by_votes = widemargin.grid_search(SVC(gamma=0.1), grid, X, y, cv=3)
+    assert ours[0] != by_votes.cv_results_["mean_test_score"][0]

@@ -91,6 +91,27 @@ def test_max_iter_limits_each_pair():
     check_pairs(svm, X, y, np.ones(len(y)))
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("sizes", [[600, 300], [500, 3, 400, 200, 600]], ids=str)
+def test_classes_that_are_far_apart_are_certified_by_chunking(monkeypatch, kernel, sizes):
+    monkeypatch.delattr(scheduler, "are_small")
+    X, y = clusters(sizes)
+    X += 15 * np.eye(5)[y]
+    weights = np.random.default_rng(1).integers(1, 4, len(y)) * (y != 3)
+    svm = SVC(kernel=kernel, gamma=0.005).fit(X, y, weights)
+    assert svm.certificate_.kkt_violation <= svm.tol
+    check_pairs(svm, X, y, weights)
+
+
+@pytest.mark.parametrize("epsilon", [1, 100])
+def test_a_wide_tube_is_certified_by_chunking(monkeypatch, epsilon):
+    monkeypatch.delattr(scheduler, "are_small")
+    X, _ = clusters([800])
+    params = {"kernel": "linear", "epsilon": epsilon, "tol": 1e-6}
+    ours, theirs = (cls(**params).fit(X, X[:, 0]) for cls in (SVR, libsvm.SVR))
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-3)
+
+
 def test_threads_do_not_change_the_bits():
     X, y = clusters([25] * 60)
     one, three = (SVC(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))

@@ -7,19 +7,21 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.stats import rankdata
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid
+from sklearn.utils import _safe_indexing, indexable
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.progress import progress_bar
+from widemargin.core.types import Floats
 from widemargin.estimators import validation
-from widemargin.estimators.svc import BaseSVC
+from widemargin.estimators.base_svc import BaseSVC
 from widemargin.estimators.svr import BaseSVR
 from widemargin.estimators.validation import MatrixLike
-from widemargin.model_selection.splits import folds_from_cv
+from widemargin.model_selection.splits import Fold, folds_from_cv
 
 SVM = TypeVar("SVM", bound=BaseSVC | BaseSVR)
 Grid: TypeAlias = Mapping[str, Sequence[object]]
@@ -61,8 +63,8 @@ def grid_search(
     """Choose parameters by cross-validated accuracy or R², as ``GridSearchCV`` would.
 
     Candidates that differ only in C share one kernel matrix, and each is warm-started from the
-    solution at the next smaller C. ``gamma="scale"`` is computed once, from all the rows. A
-    classifier is scored by its votes, even under ``probability=True``.
+    solution at the next smaller C. ``gamma="scale"`` is computed once, from all the rows.
+    A classifier that predicts by its probabilities shares nothing: each fold is an ordinary fit.
 
     Parameters
     ----------
@@ -101,6 +103,8 @@ def grid_search(
             f"grid_search takes widemargin's SVC or SVR, or NuSVC or NuSVR, not {estimator!r}."
         )
     candidates = list(ParameterGrid(param_grid))
+    if not candidates:
+        raise InputError("param_grid has no candidates. Give one such as {'C': [1, 10]}.")
     for candidate in candidates:
         clone(estimator).set_params(**candidate).check_params()
 
@@ -115,6 +119,11 @@ def grid_search(
         for n_done, path in enumerate(paths):
             show(n_done / len(paths), str(candidates[path[0]]))
             svm = clone(estimator).set_params(**candidates[path[0]])
+            if isinstance(svm, BaseSVC) and svm.will_predict_likeliest:
+                for k in path:
+                    svm = clone(estimator).set_params(**candidates[k])
+                    scores[k] = _score_separate_fits(svm, X, targets, weights, folds)
+                continue
             Cs = [float(candidates[k].get("C", getattr(estimator, "C", 1.0))) for k in path]
             results = svm.cross_validate_path(X, y, weights, folds, Cs)
             for fold_index, (fold, result) in enumerate(zip(folds, results, strict=True)):
@@ -137,6 +146,18 @@ def grid_search(
     }
     best_estimator = clone(estimator).set_params(**best_params).fit(X, y, sample_weight)
     return GridSearchResult(best_params, float(mean_scores.max()), best_estimator, cv_results)
+
+
+def _score_separate_fits(
+    svm: BaseSVC, X: MatrixLike, y: NDArray[Any], sample_weight: Floats, folds: Sequence[Fold]
+) -> list[float]:
+    """Return each fold's accuracy, from a fit and a prediction of its own."""
+    (rows,) = indexable(X)
+    scores = []
+    for train_weight, test in folds:
+        fitted = clone(svm).set_params(verbose=False).fit(X, y, train_weight)
+        scores.append(fitted.score(_safe_indexing(rows, test), y[test], sample_weight[test]))
+    return scores
 
 
 def _group_into_paths(candidates: Sequence[dict[str, Any]]) -> list[list[int]]:

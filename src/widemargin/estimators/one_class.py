@@ -1,11 +1,13 @@
 """The one-class SVM, which detects outliers."""
 
+import warnings
 from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import validation
@@ -110,7 +112,16 @@ class OneClassSVM(OutlierMixin, SingleOutputSVM):  # type: ignore[misc]
         self
         """
         self.fit_with_details(X, (), sample_weight)
-        warn_unless_converged(self)
+        # Any margin from the origin makes the objective negative.
+        if self.certificate_.stop_reason == "precision" and self.certificate_.objective >= 0:
+            warnings.warn(
+                "OneClassSVM: the rows surround the origin under this kernel, so w is 0 and the "
+                "model cannot tell outliers. Use kernel='rbf', or do not centre the columns.",
+                ConvergenceWarning,
+                stacklevel=3,  # past fit's wrapper
+            )
+        else:
+            warn_unless_converged(self)
         return self
 
     def decision_function(self, X: MatrixLike) -> Floats:

@@ -7,6 +7,7 @@ from widemargin.core.driver import Record
 from widemargin.core.exceptions import ModelFileError
 from widemargin.estimators.adaboost import AdaBoostClassifier
 from widemargin.estimators.base import CertifiedEstimator, Estimator
+from widemargin.estimators.base_svc import BaseSVC
 from widemargin.estimators.k_neighbors import KNeighborsClassifier, KNeighborsRegressor
 from widemargin.estimators.kernel_regressor import KernelRegressor
 from widemargin.estimators.linear import LinearEstimator
@@ -16,7 +17,6 @@ from widemargin.estimators.online import OnlineEstimator
 from widemargin.estimators.online_classifier import OnlineClassifier
 from widemargin.estimators.preprocessing import PolarFeatures, TableFeatures, TextFeatures
 from widemargin.estimators.sgd_regressor import SGDRegressor
-from widemargin.estimators.svc import BaseSVC
 from widemargin.estimators.svm import SingleOutputSVM
 from widemargin.estimators.threshold_network import ThresholdNetwork
 from widemargin.serialization import file_schema as fs

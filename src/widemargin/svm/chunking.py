@@ -1,83 +1,176 @@
 """A quick trial for duals with few support vectors, by chunking (Boser, Guyon and Vapnik, 1992).
 
-A dual is solved on a small chunk of the rows. The next chunk has its support vectors and the rows
-with the least KKT slack. Only the chunks' rows of the kernel matrix are ever computed.
+All the duals are solved on one small chunk of the rows. The next chunk has their support vectors,
+and each class's rows with the least KKT slack. Only the support vectors' rows of the kernel matrix
+are ever computed.
 """
 
 import numpy as np
 
+from widemargin.core.types import Floats, Integers
 from widemargin.kernels.operator import KernelOperator
+from widemargin.numerics.jit import jit
 from widemargin.numerics.threads import ThreadPool
-from widemargin.svm.dual import C_SVM, Dual, DualityGap, KKTConditions, duality_gap, has_converged
+from widemargin.svm.decisions import group_slices
+from widemargin.svm.dual import (
+    C_SVM,
+    Dual,
+    DualityGap,
+    duality_gap,
+    has_converged,
+    kkt_slack,
+    slice_dual,
+)
 from widemargin.svm.formulations import Formulation
 from widemargin.svm.small_smo import BatchBlocks, Rules, Workspace, solve_duals
-from widemargin.svm.solver import DualSolution, Solutions
+from widemargin.svm.solver import Solutions
 
-_MIN_VALUES_PER_DUAL = 100_000  # fewer kernel values take less time than a few chunks do
-_MIN_VALUES = 2**18  # with fewer in all, a trial that fails would be much of the fit
-# Beyond these, a trial that fails would waste too much on the rows in float64.
+# These keep a trial that fails to a small part of the fit.
+_MIN_VALUES = 2**18  # in the kernel matrix
+_VALUES_PER_CHUNK_ROW = 500  # for each row of the chunk in each dual
 _MAX_ROWS = 10_000
 _MAX_COST = 3.0
 
-_CHUNK_ROWS = 48
-_MAX_SUPPORT = 28
-_MAX_CHUNKS = 6
+_NEW_ROWS_PER_CLASS = 24  # a regression counts as two classes
+_MAX_CHUNKS = 8
+_MAX_SUPPORT_SHARE = 0.6  # of a dual's rows in the chunk
+_MAX_KERNEL_SHARE = 0.25  # of the rows of the kernel matrix, that all the chunks may compute
 
 
 def is_worth_chunking(formulation: Formulation, cost: float) -> bool:
     """Return whether to try `solve_by_chunking`, given the cost of one kernel value."""
+    n_values = formulation.values_per_subproblem
+    chunk_rows = _NEW_ROWS_PER_CLASS * (formulation.n_coef_rows + 1)
     return (
         formulation.kind == C_SVM  # under ν, a fixed share of the rows are support vectors
-        and formulation.values_per_subproblem >= _MIN_VALUES_PER_DUAL
-        and formulation.values_per_subproblem * formulation.n_subproblems >= _MIN_VALUES
+        and n_values * formulation.n_subproblems >= _MIN_VALUES
+        and n_values >= _VALUES_PER_CHUNK_ROW * chunk_rows
         and len(formulation.order) <= _MAX_ROWS
         and cost <= _MAX_COST
-        and formulation.sizes.min() > _CHUNK_ROWS
     )
 
 
 def solve_by_chunking(
     operator: KernelOperator, formulation: Formulation, C: float, rules: Rules
-) -> list[DualSolution] | None:
-    """Return every subproblem's solution, or None as soon as one has too many support vectors.
+) -> tuple[Floats, Solutions] | None:
+    """Return the coefficient matrix and the solutions, or None if support vectors are many.
 
     ``operator`` has the formulation's rows, in its order and in float64. C must be finite.
     """
-    solutions = []
-    for k in range(formulation.n_subproblems):
-        batch = slice(k, k + 1)
-        _, rows = formulation.coef_index(batch)
-        selected = operator if len(rows) == len(operator) else operator[rows]
-        solution = _solve_dual(selected, formulation.dual(batch, rows, C), rules)
-        if solution is None:
-            return None
-        solutions.append(solution)
-    return solutions
-
-
-def _solve_dual(operator: KernelOperator, dual: Dual, rules: Rules) -> DualSolution | None:
     pool = ThreadPool()
-    operator = operator.prepared(pool)
-    dual_coef = np.zeros(len(operator))
-    # Rows are sorted by class, so evenly spaced ones are a stratified sample.
-    chunk = np.arange(_CHUNK_ROWS) * (len(operator) - 1) // (_CHUNK_ROWS - 1)
-    solutions = Solutions.unsolved(1)
-    n_iter = 0
+    n_samples = len(operator)
+    n_duals = formulation.n_subproblems
+    coef_rows, rows = formulation.coef_index(slice(None))
+    duals = formulation.dual(slice(None), rows, C)
+    owners = np.arange(n_duals).repeat(formulation.sizes)
+    dual_coef = np.zeros(len(rows))
+    solutions = Solutions.unsolved(n_duals)
+    strata, n_new = _strata(formulation)
+    # The first chunk is spread evenly over each stratum.
+    chunk = np.concatenate(
+        [np.arange(s.start, s.stop, 1 + (s.stop - s.start) // n_new) for s in strata]
+    )
+    n_kernel_rows = 0
     for _ in range(_MAX_CHUNKS):
-        kernel_rows = np.asarray(operator[chunk].block(operator, pool), np.float64)
-        blocks = BatchBlocks.of_one_group(kernel_rows.take(chunk, axis=1).ravel(), _CHUNK_ROWS, 1)
-        coef = dual_coef[chunk]
-        solve_duals(blocks, dual.restrict(chunk), coef, 0, rules, Workspace.of(blocks), solutions)
-        n_iter += int(solutions.n_iter[0])
-        support = chunk[coef != 0]
-        if len(support) > _MAX_SUPPORT or n_iter > rules.max_iter or not solutions.is_converged[0]:
-            break
-        dual_coef[chunk] = coef
-        gradient = dual.y - coef @ kernel_rows
-        gap = DualityGap(*duality_gap(dual, dual_coef, gradient, rules.kernel_error))
-        if has_converged(gap, rules.tol, rules.max_gap):
-            return DualSolution(dual_coef, gap, n_iter, "converged")
-        slack = KKTConditions(dual, dual_coef, gradient).slack(solutions.values_of("intercept")[0])
-        slack[support] = -np.inf
-        chunk = slack.argpartition(_CHUNK_ROWS)[:_CHUNK_ROWS]
+        coef = _solve_chunk(operator, chunk, duals, owners, rows, dual_coef, rules, solutions)
+        if coef is None:
+            return None
+        is_support = coef.any(axis=0)
+        support = chunk[is_support]
+        n_kernel_rows += len(support)
+        if n_kernel_rows > _MAX_KERNEL_SHARE * n_samples:
+            return None
+        operator = operator.prepared(pool)
+        sums = operator[support].weighted_sums(coef[:, is_support], operator, pool)
+        slack = np.full(n_samples, np.inf)
+        gradient = np.empty(n_samples)
+        _certify(duals, formulation.sizes, rows, dual_coef, sums, rules, solutions, gradient, slack)
+        if solutions.is_converged.all():
+            matrix = np.zeros((formulation.n_coef_rows, n_samples))
+            matrix[coef_rows, rows] = dual_coef
+            return matrix, solutions
+        slack[support] = np.inf
+        nearest = [s.start + _smallest(slack[s], n_new) for s in strata]
+        chunk = np.unique(np.concatenate([support, *nearest]))
     return None
+
+
+def _strata(formulation: Formulation) -> tuple[list[slice], int]:
+    """Return the rows of each class, or else all the rows, and how many of each a chunk gains."""
+    if formulation.positive_classes is None:
+        return [slice(0, len(formulation.order))], 2 * _NEW_ROWS_PER_CLASS
+    return group_slices(np.bincount(formulation.y.astype(np.int64))), _NEW_ROWS_PER_CLASS
+
+
+def _smallest(values: Floats, count: int) -> Integers:
+    return values.argpartition(count)[:count] if count < len(values) else np.arange(len(values))
+
+
+def _solve_chunk(
+    operator: KernelOperator,
+    chunk: Integers,
+    duals: Dual,
+    owners: Integers,
+    rows: Integers,
+    dual_coef: Floats,
+    rules: Rules,
+    solutions: Solutions,
+) -> Floats | None:
+    """Solve the duals on a chunk, in place. Return each one's coefficients on it, or None.
+
+    ``owners`` and ``rows`` give the dual and the row of each entry of ``duals``. Here every dual
+    spans the whole chunk, so that all share one kernel block: another pair's row has bounds of 0.
+    """
+    n_duals = len(solutions.n_iter)
+    positions = np.full(len(operator), -1)
+    positions[chunk] = np.arange(len(chunk))
+    entries = np.flatnonzero(positions[rows] >= 0)
+    places = owners[entries] * len(chunk) + positions[rows[entries]]
+    y, lower, upper, coef, gradient = padded = np.zeros((5, n_duals * len(chunk)))
+    padded[:4, places] = [values[entries] for values in (*duals[:3], dual_coef)]
+
+    selected = operator[chunk]
+    block = np.asarray(selected.block(selected, ThreadPool()), np.float64)
+    blocks = BatchBlocks.of_one_group(block.ravel(), len(chunk), n_duals)
+    on_chunk = Solutions.unsolved(n_duals)
+    chunk_duals = Dual(y, lower, upper, duals.epsilon)
+    solve_duals(blocks, chunk_duals, coef, gradient, 0, rules, Workspace.of(blocks), on_chunk)
+    solutions.n_iter[:] += on_chunk.n_iter
+    dual_coef[entries] = coef[places]
+
+    by_dual = coef.reshape(n_duals, -1)
+    has_few = (by_dual != 0).sum(axis=1) <= _MAX_SUPPORT_SHARE * np.bincount(owners[entries])
+    is_usable = has_few & on_chunk.is_converged & (solutions.n_iter <= rules.max_iter)
+    return by_dual if is_usable.all() else None
+
+
+@jit
+def _certify(
+    duals: Dual,
+    sizes: Integers,
+    rows: Integers,
+    dual_coef: Floats,
+    sums: Floats,
+    rules: Rules,
+    solutions: Solutions,
+    gradient: Floats,
+    slack: Floats,
+) -> None:
+    """Store each dual's gap, given Kβ. Lower each row's slack to its least in an unsolved dual."""
+    stop = 0
+    for k in range(len(sizes)):
+        start = stop
+        stop += sizes[k]
+        dual = slice_dual(duals, start, stop)
+        coef = dual_coef[start:stop]
+        own_rows = rows[start:stop]
+        for t in range(len(coef)):
+            gradient[t] = dual.y[t] - sums[k, own_rows[t]]
+        gap = DualityGap(*duality_gap(dual, coef, gradient[: len(coef)], rules.kernel_error))
+        for field in range(len(gap)):
+            solutions.gaps[k, field] = gap[field]
+        solutions.is_converged[k] = has_converged(gap, rules.tol, rules.max_gap)
+        if not solutions.is_converged[k]:
+            for t in range(len(coef)):
+                row_slack = kkt_slack(dual, t, dual.epsilon, coef[t], gradient[t] - gap.intercept)
+                slack[own_rows[t]] = min(slack[own_rows[t]], row_slack)

@@ -79,6 +79,13 @@ _is_hard_margin = inline(Dual.is_hard_margin)
 constrains_norm = inline(Dual.constrains_norm)
 
 
+@inline
+def slice_dual(duals: Dual, start: int, stop: int) -> Dual:
+    """Return one of several duals whose entries are stored end to end."""
+    y, lower, upper, epsilon, kind, max_norm = duals
+    return Dual(y[start:stop], lower[start:stop], upper[start:stop], epsilon, kind, max_norm)
+
+
 @jit
 def l1_norm(dual_coef: Floats) -> float:
     """Return ‖β‖₁."""
@@ -139,6 +146,13 @@ def derivative_offsets(
     up = -epsilon if dual_coef >= 0 else epsilon
     low = -epsilon if dual_coef > 0 else epsilon
     return (up if dual_coef < upper else -math.inf), (low if dual_coef > lower else math.inf)
+
+
+@inline
+def kkt_slack(dual: Dual, i: int, epsilon: float, dual_coef: float, residual: float) -> float:
+    """Return `KKTConditions.slack` for row i, given its gradient minus the intercept."""
+    up_offset, low_offset = derivative_offsets(dual.lower[i], dual.upper[i], epsilon, dual_coef)
+    return min(-residual - up_offset, residual + low_offset)
 
 
 class KKTConditions:

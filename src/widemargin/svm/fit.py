@@ -90,12 +90,20 @@ def fit_svm(
 def normalise(
     formulation: Formulation, solutions: Solutions, dual_coef: Floats, is_partial: bool
 ) -> Floats:
-    """Scale ν-SVC's coefficient matrix in place to a margin of ±1, and return each dual's factor.
+    """Scale a coefficient matrix in place by `margin_scales`, and return those."""
+    scales = margin_scales(formulation, solutions, is_partial)
+    if formulation.kind == NU_SVC:
+        dual_coef[formulation.coef_index(slice(None))] *= scales.repeat(formulation.sizes)
+    return scales
+
+
+def margin_scales(formulation: Formulation, solutions: Solutions, is_partial: bool) -> Floats:
+    """Return the factor that puts each dual's margin at ±1. It is 1 except under ν-SVC.
 
     A margin within the solution's own error would give a model of noise. That is refused, unless
     the fit ``is_partial``: stopped by one of its limits.
     """
-    scales = np.ones(formulation.n_subproblems)
+    scales = np.ones(len(solutions.n_iter))
     if formulation.kind != NU_SVC:
         return scales
     margins = -solutions.values_of("epsilon")
@@ -105,7 +113,6 @@ def normalise(
             "At this nu the classes overlap too much to leave a margin. Raise nu, or use SVC."
         )
     scales[has_margin] = 1 / margins[has_margin]
-    dual_coef[formulation.coef_index(slice(None))] *= scales.repeat(formulation.sizes)
     return scales
 
 

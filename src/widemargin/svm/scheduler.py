@@ -8,7 +8,7 @@ ones run one after another, each on all the threads, and share their kernel cach
 import math
 import time
 from collections.abc import Generator, Iterator
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -93,18 +93,15 @@ class Scheduler:
         """Try chunking and then the batches of small subproblems, each where it may pay."""
         formulation = self._formulation
         cost = self._factory.cost
-        is_small = are_small(formulation, cost, self._settings, self._pool)
-        may_chunk = is_worth_chunking(formulation, cost) and not self._dual_coef.any()
-        if not (is_small or may_chunk):
-            return
-        operator = self._factory.operator(formulation.order, self._pool)
-        rules = stopping_rules(operator, self._settings)
-        if may_chunk and (solved := solve_by_chunking(operator, formulation, self._C, rules)):
-            self._states.update(enumerate(solved))
-            n_iter = sum(solution.n_iter for solution in solved)
-            yield self._step(len(solved), n_iter, max(solution.violation for solution in solved))
-        elif is_small:
-            yield from self._solve_small(operator, window)
+        make_operator = cache(partial(self._factory.operator, formulation.order, self._pool))
+        if is_worth_chunking(formulation, cost) and not self._dual_coef.any():
+            rules = stopping_rules(make_operator(), self._settings)
+            if solved := solve_by_chunking(make_operator(), formulation, self._C, rules):
+                self._dual_coef[:], self._solutions = solved
+                yield self._step_after(self._solutions)
+                return
+        if are_small(formulation, cost, self._settings, self._pool):
+            yield from self._solve_small(make_operator(), window)
 
     def _solve_small(self, operator: KernelOperator, window: int) -> Iterator[Step[None]]:
         """Try every batch of subproblems, and yield after each ``window`` of batches."""
@@ -125,9 +122,11 @@ class Scheduler:
         for count, batch in enumerate(pool.map(solve, batches), 1):
             is_last = count == len(batches)
             if solutions.is_converged.all() if is_last else count % window == 0:
-                tried = solutions.view(slice(batch.stop))
-                violation = float(tried.values_of("violation").max())
-                yield self._step(int(tried.is_converged.sum()), int(tried.n_iter.sum()), violation)
+                yield self._step_after(solutions.view(slice(batch.stop)))
+
+    def _step_after(self, tried: Solutions) -> Step[None]:
+        violation = float(tried.values_of("violation").max())
+        return self._step(int(tried.is_converged.sum()), int(tried.n_iter.sum()), violation)
 
     def _solve_remaining(self, window: int) -> Iterator[Step[None]]:
         """Advance ``window`` open subproblems at a time, in round robin."""

@@ -101,13 +101,17 @@ class SmallDuals:
 
     def solve(
         self, blocks: BatchBlocks, duals: Dual, dual_coef: Floats, solutions: Solutions
-    ) -> None:
-        """Try a batch's duals, from ``dual_coef`` and in place, and fill in ``solutions``."""
+    ) -> Floats:
+        """Try a batch's duals in place, fill in ``solutions``, and return the gradient."""
+        gradient = np.empty(len(dual_coef))
         space = Workspace.of(blocks)
         n_tried = 0
         while n_tried < len(blocks.second_sizes):
             self._pool.raise_if_cancelled()
-            n_tried = solve_duals(blocks, duals, dual_coef, n_tried, self._rules, space, solutions)
+            n_tried = solve_duals(
+                blocks, duals, dual_coef, gradient, n_tried, self._rules, space, solutions
+            )
+        return gradient
 
     def _compute_within(self) -> Floats:
         operator = self._operator

@@ -15,12 +15,13 @@ from widemargin.numerics.jit import inline_sum, jit, splice
 from widemargin.svm.dual import (
     Dual,
     DualityGap,
-    derivative_offsets,
     duality_gap,
     has_converged,
+    kkt_slack,
     l1_norm,
     make_feasible,
     rescale_optimally,
+    slice_dual,
     spare_norm,
     tube_width,
     violation_and_intercept,
@@ -73,7 +74,6 @@ class Rules(NamedTuple):
 class Workspace(NamedTuple):
     """The memory for solving one dual after another."""
 
-    gradient: Floats
     smo_scratch: Floats
     slots: Integers
     storage: Floats
@@ -88,7 +88,6 @@ class Workspace(NamedTuple):
         size = len(blocks.between) + n_second
         n_active = min(size // 2, _MAX_ACTIVE_ROWS)
         return cls(
-            gradient=np.empty(size),
             smo_scratch=np.empty((3, size)),
             slots=np.empty(size + 1, np.int64),
             storage=np.empty(size * size) if n_second else blocks.first,
@@ -103,12 +102,16 @@ def solve_duals(
     blocks: BatchBlocks,
     duals: Dual,
     dual_coef: Floats,
+    gradient: Floats,
     first_dual: int,
     rules: Rules,
     space: Workspace,
     solutions: Solutions,
 ) -> int:
-    """Solve from ``first_dual`` on for about ``rules.max_work``, and return where to resume."""
+    """Solve from ``first_dual`` on for about ``rules.max_work``, and return where to resume.
+
+    ``gradient`` is an output. Like ``dual_coef``, it has the duals' entries end to end.
+    """
     n_first = len(blocks.between)
     stop = 0
     work = 0
@@ -134,9 +137,10 @@ def solve_duals(
             slots,
             space.storage,
         )
-        y, lower, upper, epsilon, kind, max_norm = duals
-        dual = Dual(y[start:stop], lower[start:stop], upper[start:stop], epsilon, kind, max_norm)
-        gap, n_iter, dual_work = _solve(block, dual, dual_coef[start:stop], rules, space)
+        dual = slice_dual(duals, start, stop)
+        gap, n_iter, dual_work = _solve(
+            block, dual, dual_coef[start:stop], gradient[start:stop], rules, space
+        )
         for field in range(len(gap)):
             solutions.gaps[k, field] = gap[field]
         solutions.n_iter[k] = n_iter
@@ -147,11 +151,15 @@ def solve_duals(
 
 @splice
 def _solve(
-    block: KernelBlock, dual: Dual, dual_coef: Floats, rules: Rules, space: Workspace
+    block: KernelBlock,
+    dual: Dual,
+    dual_coef: Floats,
+    gradient: Floats,
+    rules: Rules,
+    space: Workspace,
 ) -> tuple[DualityGap, int, int]:
     """Return the duality gap at the end, the number of iterations, and the work done."""
     size = len(dual_coef)
-    gradient = space.gradient[:size]
     make_feasible(dual, dual_coef)
     work = _compute_gradient(block, dual.y, dual_coef, gradient)
     rescale_optimally(dual, dual_coef, gradient)
@@ -172,7 +180,7 @@ def _solve(
                 active_tol = max(tol, _ACTIVE_SET_REDUCTION * violation)
                 max_iter = min(max(max_iter, 8 * n_active), rules.max_iter - n_iter)
                 round_iter = _solve_active_set(
-                    block, dual, dual_coef, n_active, active_tol, max_iter, space
+                    block, dual, dual_coef, gradient, n_active, active_tol, max_iter, space
                 )
                 work += round_iter * (ITERATION_OVERHEAD + n_active) + n_active * size // 4
             if not round_iter:
@@ -199,14 +207,11 @@ def _select(
     space: Workspace,
 ) -> int:
     """List the rows whose KKT slack is at most ``max_slack``, and return how many there are."""
-    lower, upper = dual.lower, dual.upper
     epsilon = tube_width(dual, dual_coef, gradient)
     count = 0
     for t in range(len(dual_coef)):
-        up_offset, low_offset = derivative_offsets(lower[t], upper[t], epsilon, dual_coef[t])
-        residual = gradient[t] - intercept
         space.active_rows[count] = t
-        count += min(-residual - up_offset, residual + low_offset) <= max_slack
+        count += kkt_slack(dual, t, epsilon, dual_coef[t], gradient[t] - intercept) <= max_slack
     return count
 
 
@@ -215,13 +220,13 @@ def _solve_active_set(
     block: KernelBlock,
     dual: Dual,
     dual_coef: Floats,
+    whole_gradient: Floats,
     n_active: int,
     tol: float,
     max_iter: int,
     space: Workspace,
 ) -> int:
     """Run SMO on the listed rows, update the whole gradient, and return the iterations."""
-    whole_gradient = space.gradient[: len(dual_coef)]
     rows = space.active_rows[:n_active]
     values = space.active_block
     lower = space.active_vectors[0, :n_active]

@@ -28,17 +28,19 @@ from widemargin.kernels.operator import KernelOperator
 from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.dual import (
     NU_SVC,
+    ONE_CLASS,
     Dual,
     DualityGap,
     KKTConditions,
     duality_gap,
     has_converged,
+    l1_norm,
     make_feasible,
     rescale_optimally,
     violation_and_intercept,
 )
 from widemargin.svm.kernel_cache import KernelMatrix
-from widemargin.svm.working_set import Decomposition
+from widemargin.svm.working_set import Decomposition, is_negligible
 
 _TARGET_ROUNDING = 4 * float(np.finfo(np.float64).eps)  # relative to the largest target
 _TUBE_ROUNDING = 1e-9  # targets that leave the ε-tube by this fraction of ε are on its edge
@@ -53,6 +55,7 @@ _PATIENCE_PER_ROW = 100
 # Where ν is too small for the classes' overlap, the margin all but vanishes, and closing the gap
 # could take hours. So past the tolerance, ν-SVC gets only this many iterations times rows.
 _NU_TIGHTENING_WORK = 10**9
+_NU_MARGIN_SHARE = 0.25  # of those iterations, after which the margin must exceed the violation
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,7 @@ class DualSolver:
         self._tol = settings.tol
         self._pool = pool
         self._exact_cache_bytes = kernel_matrix.spare_bytes
+        self._max_kernel_value = kernel_matrix.traits.size
 
         dual_coef = initial_coef.copy()
         make_feasible(dual, dual_coef)
@@ -149,7 +153,7 @@ class DualSolver:
         self._observed_error = 0.0
 
         self.n_iter = n_iter
-        self._last_iter = sys.maxsize
+        self._last_iter = self._margin_check_iter = sys.maxsize
         self._iter_at_last_halving = n_iter
         self._violation_at_last_halving = math.inf
 
@@ -172,12 +176,12 @@ class DualSolver:
                 self._violation_at_last_halving = stage.violation
                 self._iter_at_last_halving = self.n_iter
             if not stage.is_finished:
-                if self._remaining_iter():
+                if self._remaining_iter() and not self._lacks_margin():
                     return None
                 return self.stop("stalled" if self._settings.max_iter is None else "max_iter")
             if not self._start_exact_stage():
                 solution = self._solution("precision")
-                if solution.stop_reason == "converged" or not self._tighten(solution.gap):
+                if solution.stop_reason == "converged" or not self._tighten(solution):
                     return solution
 
     def solve(self) -> DualSolution:
@@ -199,8 +203,13 @@ class DualSolver:
             pass
         return self._solution(reason)
 
-    def _tighten(self, gap: DualityGap) -> bool:
-        """Resume with a tolerance that should close the gap. Return False if rounding forbids."""
+    def _tighten(self, solution: DualSolution) -> bool:
+        """Resume with a tolerance that should close the gap. Return False if none would."""
+        gap = solution.gap
+        if self._dual.kind == ONE_CLASS and is_negligible(
+            gap.squared_norm, l1_norm(solution.dual_coef), self._max_kernel_value
+        ):
+            return False  # the optimum is 0, so no relative gap can be closed
         rounding = max(gap.gradient_error, _TARGET_ROUNDING * np.abs(self._dual.y).max())
         if not rounding < gap.violation <= self._tol:
             return False
@@ -208,11 +217,20 @@ class DualSolver:
         excess = min(relative_gap(gap.objective, gap.lower_bound), 1.0) / MAX_GAP
         self._tol = max(0.5 * gap.violation / excess, float(rounding))
         self._stage.is_finished = False
-        if self._dual.kind == NU_SVC:
+        if self._dual.kind == NU_SVC and self._last_iter == sys.maxsize:
             size = len(self._dual.y)
             allowed = max(_NU_TIGHTENING_WORK // size, _PATIENCE_PER_ROW * size)
-            self._last_iter = min(self._last_iter, self.n_iter + allowed)
+            self._last_iter = self.n_iter + allowed
+            self._margin_check_iter = self.n_iter + int(_NU_MARGIN_SHARE * allowed)
         return True
+
+    def _lacks_margin(self) -> bool:
+        """Return whether it is time for ν-SVC to show a margin, and it shows none."""
+        if self.n_iter < self._margin_check_iter or self._settings.max_iter:
+            return False
+        self._margin_check_iter = sys.maxsize
+        violation = self.violation
+        return -self._solution(None).gap.epsilon <= violation
 
     def _remaining_iter(self) -> int:
         patience = max(_PATIENCE, _PATIENCE_PER_ROW * len(self._dual.y))

@@ -217,12 +217,16 @@ def _rows_to_carry(dual: Dual, dual_coef: Floats, rows: Integers) -> Integers:
     return rows[is_free][: _MAX_WORKING_SET // 2] if is_free.any() else rows[:1]
 
 
+def is_negligible(squared_norm: float, alpha_sum: float, max_kernel_value: float) -> bool:
+    """Return whether ‖w‖/Σα is as good as zero, beside the norms of the rows."""
+    return alpha_sum > 0 and squared_norm <= _OVERLAP_TOL * max_kernel_value * alpha_sum * alpha_sum
+
+
 def _check_separable(active: _ActiveSet) -> None:
     """Raise NotSeparableError if the convex hulls of the two classes touch.
 
     2‖w‖/Σα is the distance between two weighted means, one in each hull.
     """
     alpha_sum, squared_norm = objective_terms(active.dual, active.dual_coef, active.gradient)
-    tol = _OVERLAP_TOL * active.kernel_matrix.traits.size
-    if alpha_sum > 0 and squared_norm <= tol * alpha_sum * alpha_sum:
+    if is_negligible(squared_norm, alpha_sum, active.kernel_matrix.traits.size):
         raise NotSeparableError(f"The classes overlap under this kernel, so C=inf fails. {ADVICE}")

@@ -23,6 +23,7 @@ from sklearn.utils.validation import check_is_fitted
 import widemargin
 from widemargin.core.exceptions import InputError
 from widemargin.estimators.base import Estimator
+from widemargin.estimators.base_svc import BaseSVC
 from widemargin.estimators.linear import LinearEstimator
 from widemargin.estimators.linear_svc import LinearSVC
 from widemargin.estimators.logistic import LogisticRegression
@@ -30,7 +31,6 @@ from widemargin.estimators.mistake_driven import MistakeDrivenClassifier
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.sgd import BaseSGD
 from widemargin.estimators.sgd_classifier import SGDClassifier
-from widemargin.estimators.svc import BaseSVC
 from widemargin.estimators.svm import KernelSVM
 from widemargin.exporters.onnx.graph import Graph, Tensor, strings
 from widemargin.exporters.onnx.predictors import decisions, votes, votes_with_confidence
