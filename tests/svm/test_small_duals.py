@@ -92,7 +92,7 @@ def test_max_iter_limits_each_pair():
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
-@pytest.mark.parametrize("sizes", [[600, 300], [500, 3, 400, 200, 600]], ids=str)
+@pytest.mark.parametrize("sizes", [[600, 300, 250], [500, 3, 400, 200, 600]], ids=str)
 def test_classes_that_are_far_apart_are_certified_by_chunking(monkeypatch, kernel, sizes):
     monkeypatch.delattr(scheduler, "are_small")
     X, y = clusters(sizes)
