@@ -3,8 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FLOORS := build/floors
+NEWEST := build/newest
+# What the tests under the oldest and the newest dependencies need, in place of the dev extra.
+TEST_TOOLS := hypothesis pandas pytest pytest-xdist statsmodels xlsxwriter
 
-.PHONY: demo test test-floors test-scikit-learn lint docs bench
+.PHONY: demo test test-floors test-newest test-scikit-learn lint docs bench
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/breast_cancer.py build/demo
@@ -20,6 +23,9 @@ test-scikit-learn: $(VENV)/.dev
 # scikit-learn 1.6 gives pytest its estimator checks in a form that pytest has deprecated.
 test-floors: $(FLOORS)/.installed
 	$(FLOORS)/bin/pytest -n auto --maxprocesses 4 -W ignore::pytest.PytestRemovedIn10Warning $(TESTS)
+
+test-newest: $(NEWEST)/.installed
+	$(NEWEST)/bin/pytest -n auto --maxprocesses 4 $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -49,5 +55,11 @@ $(FLOORS)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(FLOORS)
 	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\(.*\)",.*/\1==\2.*/p' $< > $(FLOORS)/constraints.txt
 	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint $(FLOORS)/constraints.txt \
-		--editable '.[cluster,plots]' hypothesis 'pandas<3' 'pytest<10' pytest-xdist statsmodels xlsxwriter
+		--editable '.[cluster,plots]' $(TEST_TOOLS) 'pandas<3' 'pytest<10'
+	touch $@
+
+# The newest release of each dependency. The dev extra would pin scikit-learn.
+$(NEWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/python -m pip install --quiet --no-compile --editable '.[cluster,plots]' $(TEST_TOOLS)
 	touch $@
