@@ -58,7 +58,7 @@ PARAMETERS = tuple(field.name for field in fields(Settings))
 
 
 def unmet_requirement(data: TrainingSet, *, is_asked: bool) -> str | None:
-    """Return what the additive model needs and the data lack. Unasked, it takes only quick jobs."""
+    """Return what the additive model needs and the data lack. The default has lower limits."""
     if data.table is None or data.table.encoder.texts:
         return "a table of numbers and categories, with no text"
     if data.task.name == "multilabel" or data.task.n_scores > 1:

@@ -22,7 +22,7 @@ FalsePositiveRate: TypeAlias = float | Mapping[Any, float]
 """A rate for the rarer of two labels, or a mapping of one label to its rate."""
 
 _VIOLATION_RATE = 0.05  # the probability, over training sets, that the true rate is above the limit
-_MAX_COST = 1e30
+_MAX_COST = 1e100
 
 _log = logging.getLogger(__name__)
 

@@ -86,9 +86,9 @@ def _is_regression(values: pl.Series, numbers: pl.Series, is_numeric: bool) -> b
     if len(counts) > max(2, 0.8 * len(numbers)) or _cannot_be_classes(numbers):
         return True
     # Numbered classes are consecutive, and a regression target has rare extreme values.
-    has_holes = counts["value"].sort().diff().drop_nulls().ne(1).any()
+    has_gaps = counts["value"].sort().diff().drop_nulls().ne(1).any()
     return len(counts) > _MAX_SPARSE_INTEGER_CLASSES and (
-        has_holes or counts["count"].sort()[0] < _MIN_SAMPLES_PER_CLASS
+        has_gaps or counts["count"].sort()[0] < _MIN_SAMPLES_PER_CLASS
     )
 
 

@@ -105,14 +105,12 @@ class Labels:
 
     def map_labels(self, column: pl.Series, label_map: Mapping[str, str]) -> pl.Series:
         """Apply the label map of training, and then the other entries of ``label_map``."""
-        others = {old: new for old, new in label_map.items() if self.label_map.get(old) != new}
-        return map_labels(map_labels(column, self.label_map), others)
+        return map_labels(map_labels(column, self.label_map), self._new_entries(label_map))
 
     def check_label_map(self, label_map: Mapping[str, str], found: Collection[str]) -> None:
         """As `check_label_map`, for new data. The entries that training had need not match."""
-        others = {old: new for old, new in label_map.items() if self.label_map.get(old) != new}
         mapped = map_labels(pl.Series(list(found), dtype=pl.String), self.label_map)
-        check_label_map(others, mapped.drop_nulls().to_list())
+        check_label_map(self._new_entries(label_map), mapped.drop_nulls().to_list())
 
     def including(self, name: str) -> "Labels":
         """Return these labels and a new one."""
@@ -153,6 +151,10 @@ class Labels:
             f"{option('map_label', joins)}, or leave those rows out with "
             f"{option('map_label', dict.fromkeys(joins))}."
         )
+
+    def _new_entries(self, label_map: Mapping[str, str]) -> dict[str, str]:
+        """Return the entries of a label map that training did not have."""
+        return {old: new for old, new in label_map.items() if self.label_map.get(old) != new}
 
     @cached_property
     def _codes(self) -> dict[Key | str, int]:

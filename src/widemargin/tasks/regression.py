@@ -36,7 +36,7 @@ class Regression:
         return "regression"
 
     def encode(self, column: pl.Series) -> tuple[Targets, NDArray[np.bool_]]:
-        numbers = to_numbers(map_labels(column, self.label_map) if self.label_map else column)
+        numbers = _to_numbers(map_labels(column, self.label_map) if self.label_map else column)
         return numbers.drop_nulls().to_numpy(), numbers.is_not_null().to_numpy()
 
     def strata(self, y: Targets) -> Integers:
@@ -86,7 +86,8 @@ class Regression:
         return [None], 1.0, 0.0
 
 
-def to_numbers(column: pl.Series) -> pl.Series:
+def _to_numbers(column: pl.Series) -> pl.Series:
+    """Return a target as floats, or refuse its first cell that is not one."""
     numbers = column.cast(pl.Float64, strict=False)
     faults = column.is_not_null() & ~(numbers.abs() <= _LARGEST).fill_null(False)
     if faults.any():
