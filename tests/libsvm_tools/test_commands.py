@@ -73,6 +73,11 @@ def test_the_default_model_is_named_for_the_data_and_cross_validation_saves_none
     assert "label 1 -1\n" in Path("two.model").read_text()
 
 
+def test_a_name_may_begin_with_a_tilde_that_is_no_home_folder(ours):
+    ours("liblinear-train two '~5 left'")
+    assert Path("~5 left").is_file()
+
+
 def test_h_is_shrinking_and_not_help(ours):
     assert "Total nSV" in ours("svm-train -h 0 -m 10 two")
     assert "Certificate: converged" in ours.stderr

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from widemargin.core.exceptions import InputError, ModelFileError
+from widemargin.core.paths import expand_home
 
 _KEYWORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 _UNDECODED = re.compile("[\ud800-\udfff]")  # as Python spells such bytes of an argument
@@ -108,7 +109,7 @@ def check_output(output: Path | None, *inputs: Path) -> None:
     """Refuse an output that cannot be written, or is an input. None is standard output."""
     from widemargin.io import overwrite  # which loads Polars, and so would slow --help
 
-    overwrite.check_output(output and output.expanduser(), *inputs)
+    overwrite.check_output(output and expand_home(output), *inputs)
 
 
 @contextmanager

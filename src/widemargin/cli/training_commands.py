@@ -22,6 +22,7 @@ from widemargin.cli.flags import (
 )
 from widemargin.cli.json_output import learning_json, print_json, training_json
 from widemargin.core.exceptions import InputError
+from widemargin.core.paths import expand_home
 from widemargin.core.plurals import counted
 from widemargin.io.atomic import is_stream, sole_writer
 from widemargin.io.options import DEFAULT_READ_OPTIONS
@@ -113,9 +114,9 @@ def train(
     from widemargin.report import summary
 
     parsing.check_output(output, file, *more)
-    if mistakes and mistakes.expanduser().resolve() == output.expanduser().resolve():
+    if mistakes and expand_home(mistakes).resolve() == expand_home(output).resolve():
         raise InputError(f"--mistakes and --output both name {output}. Choose two names.")
-    with sole_writer(output.expanduser()):
+    with sole_writer(expand_home(output)):
         trained = widemargin.train(
             [file, *more],
             target,
@@ -220,7 +221,7 @@ def learn(
         parsing.check_output(output, model, file)
     with (
         parsing.noticing_swapped(model, [file]),
-        appending_labels(output.expanduser()) if output else nullcontext() as on_predictions,
+        appending_labels(expand_home(output)) if output else nullcontext() as on_predictions,
     ):
         result = widemargin.learn(
             model,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.paths import expand_home
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -54,7 +55,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[CheckedWriter]:
 
     This is atomic, so a kill at any moment leaves the old file or the new one.
     """
-    given = Path(path).expanduser()
+    given = expand_home(path)
     if is_stream(given):
         with _create(given, given) as stream:
             yield stream

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import is_command_line
+from widemargin.core.paths import expand_home
 from widemargin.io.libsvm.detect import looks_like_libsvm
 from widemargin.io.stream import STANDARD_INPUT, name_of_path, read_chunks
 
@@ -72,7 +73,7 @@ def is_marker(path: Path) -> bool:
 def _expand(name: str | os.PathLike[str]) -> list[Path]:
     if name == "":
         raise _not_a_path(name)
-    path = Path(os.path.expanduser(name))  # noqa: PTH111  # pathlib's raises for "~5 left"
+    path = expand_home(name)
     try:
         if path.exists():
             return [path]

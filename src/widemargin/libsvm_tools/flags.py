@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.core.exceptions import InputError
+from widemargin.core.paths import expand_home
 from widemargin.core.types import Floats, Integers
 
 _WEIGHT_FLAG = re.compile(r"-w([-+]?[0-9]{1,10})")
@@ -99,7 +99,7 @@ def parse_arguments(
     n_files = len(files.split())
     if not n_files - files.count("[") <= len(rest) <= n_files:
         raise InputError(f"Give the flags, and then the files {files}; see --help.")
-    paths = [Path(os.path.expanduser(name)) for name in rest]  # noqa: PTH111  # pathlib's can raise
+    paths = [expand_home(name) for name in rest]
     return Arguments(flags, class_weight, paths)
 
 

@@ -12,6 +12,7 @@ import polars as pl
 from widemargin.core.exceptions import InputError
 from widemargin.core.fork import check_polars_works
 from widemargin.core.options import option
+from widemargin.core.paths import expand_home
 from widemargin.core.types import Floats
 from widemargin.inference.arguments import Columns, as_columns, as_read_options, label_map
 from widemargin.io.options import ColumnRoles, ReadOptions
@@ -126,8 +127,8 @@ class TrainConfig:
             points=None if points is None else PointsScale.parse(points),
             memory=memory,
             cluster=cluster,
-            checkpoint=None if checkpoint is None else Path(checkpoint).expanduser(),
-            mistakes=None if mistakes is None else Path(mistakes).expanduser(),
+            checkpoint=None if checkpoint is None else expand_home(checkpoint),
+            mistakes=None if mistakes is None else expand_home(mistakes),
             verbose=verbose,
         )
 

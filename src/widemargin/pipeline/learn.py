@@ -15,6 +15,7 @@ import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
+from widemargin.core.paths import expand_home
 from widemargin.core.plurals import counted
 from widemargin.core.types import Matrix
 from widemargin.inference.arguments import Columns
@@ -105,7 +106,7 @@ def learn(
             f"learn takes the path of a model file, not a {type(path).__name__}. "
             "Save the model, give learn that path, and then load it again."
         )
-    model_path = Path(path).expanduser()
+    model_path = expand_home(path)
     check_writable(model_path)
     check_not_input(model_path, source)
     if not (isinstance(checkpoint, Real) and checkpoint > 0):

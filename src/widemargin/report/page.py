@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
+from widemargin.core.paths import expand_home
 from widemargin.core.plurals import counted
 from widemargin.drift.measure import DriftCounter
 from widemargin.inference.arguments import Columns, as_read_options, label_map
@@ -64,7 +64,7 @@ def write_report(
     >>> model = widemargin.train("past.csv", "outcome")  # doctest: +SKIP
     >>> metrics = write_report(model, "recent.csv", "report.html", by="region")  # doctest: +SKIP
     """
-    path = Path(path).expanduser()
+    path = expand_home(path)
     check_writable(path)
     check_not_input(path, source)
     renamed = label_map(map_label)

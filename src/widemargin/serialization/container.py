@@ -24,6 +24,7 @@ import safetensors
 import safetensors.numpy
 
 from widemargin.core.exceptions import ModelFileError
+from widemargin.core.paths import expand_home
 from widemargin.io.atomic import replacing
 from widemargin.serialization.file_schema import FORMAT_VERSION, Array
 
@@ -46,7 +47,7 @@ def write(content: msgspec.Struct, path: str | os.PathLike[str]) -> None:
 
 def read(path: str | os.PathLike[str]) -> tuple[Document, int]:
     """Return a file's document and its format version."""
-    path = Path(path).expanduser()
+    path = expand_home(path)
     if not path.is_file():
         raise ModelFileError(f"There is no model file {path}.")
     try:
