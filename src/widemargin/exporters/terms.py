@@ -54,10 +54,6 @@ class Levels:
     scores: Floats
     """Of each level."""
 
-    @property
-    def column(self) -> str:
-        return self.category.names[0]
-
 
 @dataclass(frozen=True, eq=False)
 class Pair:

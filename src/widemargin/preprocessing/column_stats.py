@@ -100,11 +100,6 @@ class StringCounts:
     parts: tuple[pl.DataFrame, ...] = ()
     """Frames with a String column "value", distinct within each, and an Int64 column "count"."""
 
-    @classmethod
-    def of(cls, values: pl.Series) -> Self:
-        """Return the counts of a String series that has no nulls."""
-        return cls((values.rename("value").value_counts().cast({"count": pl.Int64}),))
-
     @property
     def is_empty(self) -> bool:
         return all(part.is_empty() for part in self.parts)
