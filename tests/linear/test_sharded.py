@@ -1,5 +1,7 @@
 """The sharded solver against the in-memory ones."""
 
+from unittest.mock import Mock
+
 import dask
 import dask.array as da
 import numpy as np
@@ -12,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
 from widemargin import InputError, LinearRegressor, LinearSVC, LogisticRegression
+from widemargin.linear.sharded import reductions
 
 MODELS = {
     "squared hinge": LinearSVC(),
@@ -176,6 +179,21 @@ def test_logistic_regression_takes_few_passes(documents, monkeypatch, fit_interc
     model.fit(da.from_array(X, (2000, -1), asarray=False), y)
     assert_same_optimum(model.certificate_, exact.certificate_)
     assert model.history_[-1]["passes"] <= 20
+
+
+@pytest.mark.parametrize(("name", "max_grams"), [("logistic", 3), ("squared error", 1)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_costly_gram_matrix_is_reused(monkeypatch, name, max_grams, fit_intercept):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 80)) * np.geomspace(1, 1e3, 80) + 3
+    y = 1.0 * ((X - 3) @ (0.25 / X.std(axis=0)) + rng.logistic(size=4000) > 0)
+    add_grams = Mock(wraps=reductions._add_grams)
+    monkeypatch.setattr(reductions, "_add_grams", add_grams)
+    model = clone(MODELS[name]).set_params(fit_intercept=fit_intercept)
+    exact = clone(model).fit(X, y)
+    assert_same_optimum(model.fit(da.from_array(X, -1), y).certificate_, exact.certificate_)
+    assert add_grams.call_count <= max_grams
+    assert model.history_[-1]["passes"] <= 14
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -6,6 +6,8 @@ features' scales. With many it is diagonal. Neither has blocks between the outpu
 """
 
 from abc import ABC, abstractmethod
+from copy import copy
+from typing import Self
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -31,6 +33,10 @@ class Curvature(ABC):
         self.centres = self._means * fit_intercept
         """What eliminating the intercepts subtracts from the rows."""
 
+    def carried_over(self, totals: Floats) -> Self:
+        """Return what stands for the curvature at a later point, where only Σθ was summed."""
+        return self
+
     def centre(self, gradient: Floats) -> Floats:
         """Return the gradient in the coefficients, with the intercepts eliminated."""
         return np.asarray(gradient[:-1] - self.centres * gradient[-1])
@@ -47,20 +53,33 @@ class Curvature(ABC):
 
 
 class GramCurvature(Curvature):
-    """Each output's own Hessian, exactly."""
+    """Each output's own Hessian: exactly, or that of an earlier point times a factor."""
 
     def __init__(self, sums: RiskSums, fit_intercept: bool, summed_about: Floats) -> None:
         super().__init__(sums, fit_intercept)
         self._grams = sums.second_moments  # completed in place, as they may be large
+        self._factors = np.ones(len(self._grams))
+        self.is_exact = True
         shifts = self.centres - summed_about
         for gram, weight, shift in zip(self._grams, sums.weighted_sums[-1], shifts.T, strict=True):
             gram[:] = np.tril(gram) + np.tril(gram, -1).T - np.outer(weight * shift, shift)
+
+    def carried_over(self, totals: Floats) -> Self:
+        """Return the same Gram matrices, scaled to the new Σθ.
+
+        If the rows are normal, that is exact but for a term of rank one (Erdogdu, 2015).
+        """
+        scaled = copy(self)
+        scaled.total_weights = np.where(totals > 0, totals, self.total_weights)
+        scaled._factors = self._factors * scaled.total_weights / self.total_weights
+        scaled.is_exact = False
+        return scaled
 
     def multiply(self, vector: Floats) -> Floats:
         """Return H·vector."""
         coef = vector[:-1]
         intercept_part = self.total_weights * (vector[-1] + _column_dots(self.centres, coef))
-        coef_part = coef + np.einsum("kij,jk->ik", self._grams, coef)
+        coef_part = coef + self._factors * np.einsum("kij,jk->ik", self._grams, coef)
         return np.vstack([coef_part + self.centres * intercept_part, intercept_part])
 
     def _solve_centred(self, rhs: Floats, free: Floats | None) -> Floats:
@@ -68,9 +87,9 @@ class GramCurvature(Curvature):
         for k, gram in enumerate(self._grams):
             moving = np.arange(len(rhs)) if free is None else np.flatnonzero(free[:, k])
             if len(moving):
-                factor = factorise_hessian(gram, moving)
+                factor = factorise_hessian(gram, moving, 1 / self._factors[k])
                 step[moving, k] = cho_solve(factor, rhs[moving, k], check_finite=False)
-        return step
+        return step / self._factors
 
 
 class DiagonalCurvature(Curvature):

@@ -43,6 +43,7 @@ _ROUNDING = 1e-13  # of the objective
 _MIN_STEP_SIZE = 1e-12
 _SMOOTHING_DECAY = 0.3
 _MAX_SMOOTHING_FRACTION = 0.6  # of the duality gap
+_MIN_FEATURES_TO_REUSE_GRAM = 64
 _PATIENCE = 300  # passes within which the gap must halve
 
 
@@ -224,7 +225,7 @@ class ShardedFitter:
             current = self._evaluate(start, current)  # now that their centres are known
         yield current
         while True:
-            model = QuasiNewtonModel(self._penalty.l1, self.multinomial)
+            model = QuasiNewtonModel(self._penalty.l1, self.multinomial, self._reuses_gram(start))
             state = current.state
             while accepted := (yield from self._line_search(current, model)):
                 current = accepted
@@ -234,6 +235,14 @@ class ShardedFitter:
                     break
             current = self._evaluate(state, current)
             yield current
+
+    def _reuses_gram(self, state: NewtonState) -> bool:
+        """Return whether a Gram matrix costs more than a pass, and changes smoothly as w does."""
+        return (
+            uses_gram_matrices(state.params)
+            and len(state.params) > _MIN_FEATURES_TO_REUSE_GRAM
+            and not (self.objective.l1_ratio or losses.has_margin(self.objective.loss))
+        )
 
     def _line_search(
         self, current: _Evaluation, model: QuasiNewtonModel
@@ -270,7 +279,7 @@ class ShardedFitter:
         query = self._query(state, previous, wants_curvature)
         sums = self.total(partial(reductions.sum_risk, query))
         if previous and not wants_curvature:
-            curvature = previous.curvature
+            curvature = previous.curvature.carried_over(sums.curvature_totals)
         elif query.gram_centres is None:
             curvature = DiagonalCurvature(sums, fit_intercept)
         else:

@@ -69,6 +69,8 @@ class RiskSums(NamedTuple):
     """The sum of the dual values at the dual point."""
     Xt_dual_point: Floats
     """Σ βᵢx̃ᵢ at the query's dual point, or empty if it has none."""
+    curvature_totals: Floats
+    """Σ θᵢ for each output."""
     weighted_sums: Floats
     """Σ θᵢx̃ᵢ, or empty if the curvature is not wanted."""
     second_moments: Floats
@@ -96,6 +98,7 @@ def sum_risk(query: Query, blocks: LabelledBlocks) -> RiskSums:
     second_moments = np.zeros(moments_shape if wants_curvature else 0)
     total_risk = smoothed_risk = dual_sum = 0.0
     totals = np.zeros(())
+    curvature_totals = np.zeros(settings.n_outputs)
     all_params = np.hstack([params, dual_point.params]) if dual_point else params
     for rows, risk, all_scores in _scored_chunks(settings, all_params, blocks):
         scores = np.ascontiguousarray(all_scores[:, : settings.n_outputs])
@@ -111,13 +114,15 @@ def sum_risk(query: Query, blocks: LabelledBlocks) -> RiskSums:
         total_risk += chunk_risk
         smoothed_risk += chunk_smoothed_risk
         dual_sum += chunk_dual_sum
-        if wants_curvature:
-            diagonals = risk.hessian_diagonal(curvatures)
+        diagonals = risk.hessian_diagonal(curvatures)
+        curvature_totals += diagonals.sum(axis=0)
+        if not wants_curvature:
+            continue
+        if gram_centres is None:
             _add_Xt_dot(rows, diagonals, weighted_sums)
-            if gram_centres is None:
-                _add_Xt_dot(rows, diagonals, second_moments, squared=True)
-            else:
-                _add_grams(rows, diagonals, gram_centres, second_moments)
+            _add_Xt_dot(rows, diagonals, second_moments, squared=True)
+        else:
+            _add_grams(rows, diagonals, gram_centres, weighted_sums, second_moments)
     return RiskSums(
         total_risk,
         smoothed_risk,
@@ -125,6 +130,7 @@ def sum_risk(query: Query, blocks: LabelledBlocks) -> RiskSums:
         totals,
         dual_sum,
         Xt_dual_point,
+        curvature_totals,
         weighted_sums,
         second_moments,
     )
@@ -150,14 +156,15 @@ def _add_Xt_dot(rows: Rows, weights: Floats, out: Floats, *, squared: bool = Fal
     out[-1] += weights.sum(axis=0)
 
 
-def _add_grams(rows: Rows, diagonals: Floats, centres: Floats, grams: Floats) -> None:
-    """Add to each output's lower triangle Σ θᵢ(xᵢ − centre)(xᵢ − centre)ᵀ."""
+def _add_grams(rows: Rows, diagonals: Floats, centres: Floats, sums: Floats, grams: Floats) -> None:
+    """Add each output's Σ θᵢx̃ᵢ, and its lower triangle of Σ θᵢ(xᵢ − centre)(xᵢ − centre)ᵀ."""
     rows = rows._replace(n_features=len(centres))
-    for gram, theta, centre in zip(grams, diagonals.T.copy(), centres.T, strict=True):
+    for k, (theta, centre) in enumerate(zip(diagonals.T.copy(), centres.T, strict=True)):
         if total_weight := theta.sum():
             weighted = WeightedRows(rows, theta, ThreadPool())
             mean = weighted.sum() / total_weight
-            gram += weighted.gram(mean) + total_weight * np.outer(mean - centre, mean - centre)
+            sums[:, k] += total_weight * np.append(mean, 1)
+            grams[k] += weighted.gram(mean) + total_weight * np.outer(mean - centre, mean - centre)
 
 
 def _scored_chunks(

@@ -5,6 +5,7 @@ Newton's. Under the elastic net it is orthant-wise: a coefficient that would cha
 zero (Andrew and Gao, 2007).
 """
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,7 +17,9 @@ from widemargin.linear.penalty import soft_threshold_array
 from widemargin.linear.sharded.curvature import Curvature, DiagonalCurvature, GramCurvature
 
 _MEMORY = 12
-_FAST_PROGRESS = 0.03  # a step that cuts the decrement by this factor needs no new curvature
+# A step that cuts the decrement by this factor needs no new curvature.
+_FAST_PROGRESS = 0.03
+_FAST_PROGRESS_IF_REUSED = 0.3
 _MAX_ORTHANTS = 50
 _MAX_BACKTRACKS = 20
 
@@ -36,14 +39,19 @@ class _Point(NamedTuple):
 
 
 class QuasiNewtonModel:
-    """The quadratic model of the objective, which learns from each point that is accepted."""
+    """The quadratic model of the objective, which learns from each point that is accepted.
 
-    def __init__(self, l1: float, multinomial: bool) -> None:
+    If it ``reuses_gram``, it takes a pass or two more in order to sum about half as many Gram
+    matrices: the first serves for as long as the steps make fair progress.
+    """
+
+    def __init__(self, l1: float, multinomial: bool, reuses_gram: bool) -> None:
+        self._reuses_gram = reuses_gram
         self._l1 = l1
         self._multinomial = multinomial
         self._pairs: deque[_Pair] = deque(maxlen=_MEMORY)
         self._last: _Point | None = None
-        self._decrement = 0.0
+        self._decrement = math.inf if reuses_gram else 0.0
         self.wants_curvature = True
         """Whether the next pass should sum the curvature again."""
 
@@ -54,9 +62,8 @@ class QuasiNewtonModel:
         point = _Point(params, np.vstack([Xt_dual[:-1] - params[:-1], Xt_dual[-1]]), curvature)
         last = self._last
         self._last = point
-        is_new = last is None or curvature is not last.curvature
         # The multinomial Hessian also has blocks between the classes.
-        if is_new and isinstance(curvature, GramCurvature) and not self._multinomial:
+        if isinstance(curvature, GramCurvature) and curvature.is_exact and not self._multinomial:
             self._pairs.clear()
             if self._l1:
                 step = self._minimise_by_orthants(point, curvature)
@@ -65,7 +72,8 @@ class QuasiNewtonModel:
             self._learn(last, point)
 
         direction, signs, decrement = self._direction(point)
-        self.wants_curvature = not decrement < _FAST_PROGRESS * self._decrement
+        fast_progress = _FAST_PROGRESS_IF_REUSED if self._reuses_gram else _FAST_PROGRESS
+        self.wants_curvature = not decrement < fast_progress * self._decrement
         self._decrement = decrement
         return lambda size: _project(point, size * direction, signs)
 
@@ -74,6 +82,7 @@ class QuasiNewtonModel:
         pair = _Pair(point.params - last.params, last.neg_gradient - point.neg_gradient)
         if isinstance(point.curvature, DiagonalCurvature):
             point.curvature.rescale(*pair)
+        if self._reuses_gram or isinstance(point.curvature, DiagonalCurvature):
             # The risk flattens as the margins grow, so older pairs would make steps too short.
             ratio = point.curvature.total_weights / last.curvature.total_weights
             for step, change in self._pairs:

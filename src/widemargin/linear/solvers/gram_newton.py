@@ -30,8 +30,13 @@ from widemargin.numerics.validation import as_rows
 _MAX_NEWTON_STEPS = 16
 _MAX_WORK = 16 * WORK_PER_CALL
 
-_MIN_WORKING_FEATURES = 64
+_ALWAYS_WHOLE_FEATURES = 64
+# The first working set is a tenth of the features, within these bounds.
+_MIN_FIRST_FEATURES = 32
+_MAX_FIRST_FEATURES = 64
 _MAX_WORKING_FEATURES = 512  # beyond this, coordinate descent on the columns is quicker
+# A working set is solved until no KKT violation exceeds this fraction of the largest outside it.
+_EXCLUDED_TOL = 0.3
 _MIN_RELATIVE_GRADIENT = 0.7  # times l1, below which a feature is unlikely to enter the support
 
 
@@ -46,14 +51,16 @@ def solve(problem: Problem, start: PrimalDual, pool: ThreadPool, tol: float) -> 
     risk_value, _, _ = sum_terms(problem.terms, scores, start.multipliers)
     objective = problem.penalty.value(start.coef) + risk_value
     risk = SmoothedRisk(problem, Iterate(start, objective, 0.0))
-    selects = problem.l1 and isinstance(rows, Dense) and rows.n_features > _MIN_WORKING_FEATURES
+    selects = problem.l1 and isinstance(rows, Dense) and rows.n_features > _ALWAYS_WHOLE_FEATURES
     if selects:
         Xt_dual = problem.Xt_dot(_centred_multipliers(problem, risk, scores), pool)
     while not risk.has_stalled:
         if not selects:
             point = _descend(problem, risk, point, scores, pool, tol)
         elif len(features := _select(problem.l1, point.coef, Xt_dual)) <= _MAX_WORKING_FEATURES:
-            point = _descend_on(features, problem, risk, point, scores, pool, tol)
+            max_excluded = float(np.delete(np.abs(Xt_dual), features).max(initial=problem.l1))
+            kkt_tol = _EXCLUDED_TOL * (max_excluded - problem.l1)
+            point = _descend_on(features, problem, risk, point, scores, pool, tol, kkt_tol)
         else:
             break
         iterate, scores, Xt_dual = problem.assess(point, pool)
@@ -74,7 +81,8 @@ def _select(l1: float, coef: Floats, Xt_dual: Floats) -> Integers:
     """Return the support, and as many again of the features that are nearest to entering it."""
     priorities = np.where(coef == 0, np.abs(Xt_dual), np.inf)
     features = np.flatnonzero(priorities >= min(_MIN_RELATIVE_GRADIENT * l1, priorities.max()))
-    size = max(_MIN_WORKING_FEATURES, 2 * int(np.count_nonzero(coef != 0)))
+    first_size = min(max(len(coef) // 10, _MIN_FIRST_FEATURES), _MAX_FIRST_FEATURES)
+    size = max(first_size, 2 * int(np.count_nonzero(coef != 0)))
     if len(features) <= size:
         return features
     return np.sort(features[np.argpartition(priorities[features], -size)[-size:]])
@@ -88,8 +96,9 @@ def _descend_on(
     scores: Floats,
     pool: ThreadPool,
     tol: float,
+    kkt_tol: float,
 ) -> PrimalDual:
-    """Do as `_descend` does, on a copy of some columns that include the support."""
+    """Take the Newton steps of `_descend` on a copy of some columns that include the support."""
     X = as_matrix(problem.rows)
     assert isinstance(X, np.ndarray)
     columns = np.empty((len(X), len(features)), X.dtype)
@@ -99,7 +108,9 @@ def _descend_on(
 
     pool.run(copy, len(X), 4 * columns.size)
     narrow = replace(problem, rows=as_rows(columns, pool))
-    point = _descend(narrow, risk, replace(start, coef=start.coef[features]), scores, pool, tol)
+    point = _descend(
+        narrow, risk, replace(start, coef=start.coef[features]), scores, pool, tol, kkt_tol
+    )
     coef = np.zeros(len(start.coef))
     coef[features] = point.coef
     return replace(point, coef=coef)
@@ -112,8 +123,12 @@ def _descend(
     scores: Floats,
     pool: ThreadPool,
     tol: float,
+    kkt_tol: float = 0.0,
 ) -> PrimalDual:
-    """Take Newton steps until the predicted gap is within ``tol``. It overwrites the scores."""
+    """Take Newton steps until the predicted gap is within ``tol``. It overwrites the scores.
+
+    Under L1, each step may leave KKT violations of up to ``kkt_tol``.
+    """
     model = QuadraticModel(problem, pool)
     coef = start.coef
     intercept = start.intercept
@@ -121,7 +136,7 @@ def _descend(
     multipliers, curvatures = risk.differentiate(scores)
     for _ in range(_MAX_NEWTON_STEPS):
         model.update(multipliers, curvatures)
-        coef_step, intercept_step = model.minimise(coef)
+        coef_step, intercept_step = model.minimise(coef, kkt_tol)
         changes = problem.scores(coef_step, intercept_step, pool)
         step_size, decrement = risk.line_search(coef, coef_step, scores, changes, multipliers)
         if not math.isfinite(decrement):

@@ -56,8 +56,8 @@ class QuadraticModel:
         self._moments = moments
         self.work += work
 
-    def minimise(self, coef: Floats) -> tuple[Floats, float]:
-        """Return the Δw and Δb that minimise the model plus the penalty."""
+    def minimise(self, coef: Floats, kkt_tol: float) -> tuple[Floats, float]:
+        """Return the Δw and Δb that minimise the model plus the penalty, to within ``kkt_tol``."""
         problem = self._problem
         hessian = np.empty((len(coef), len(coef)))
         centre = np.zeros(len(coef))
@@ -67,7 +67,7 @@ class QuadraticModel:
         )
         step = coef.copy()
         self.work += minimise_quadratic(
-            hessian, problem.penalty, neg_gradient, step, 0.0, self._pool
+            hessian, problem.penalty, neg_gradient, step, kkt_tol, self._pool
         )
         step -= coef
         return step, centred_intercept_step - float(centre.dot(step))
