@@ -171,6 +171,7 @@ def test_a_flag_that_is_no_part_of_the_problem_is_named(ours, command, warning):
         ("svm-train -w 2 two", "There is no flag -w. The flags are"),
         ("svm-train -c two", "-c takes a number above 0, not 'two'"),
         ("svm-train -w1 0 two", "-w1 takes a number above 0"),
+        ("liblinear-train -w1 1e308 -w1 9 two", "The values of -w1 multiply to inf"),
         ("svm-train -c", "-c takes a number above 0"),
         ("svm-train -g nan two", "-g takes"),
         ("svm-train -d 2.5 two", "-d takes a whole number"),

@@ -95,7 +95,8 @@ class LinearEstimator(EstimatorWithCoefficients, ABC):
                     key: point.extrapolate(previous[key], fraction) for key, point in latest.items()
                 }
             previous = latest
-            yield estimator.set_params(C=C).fit(X, y, sample_weight)
+            estimator.C = C  # set_params would take a fifth as long as a small fit
+            yield estimator.fit(X, y, sample_weight)
 
     def is_multinomial(self, n_classes: int) -> bool:
         """Return whether this many classes are fitted as one problem, and not one-vs-rest."""

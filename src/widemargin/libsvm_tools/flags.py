@@ -93,6 +93,10 @@ def parse_arguments(
         if weight_flag:
             label = int(weight_flag[1])
             class_weight[label] = class_weight.get(label, 1) * flags[flag]
+            if not 0 < class_weight[label] < math.inf:
+                raise InputError(
+                    f"The values of {word} multiply to {class_weight[label]:g}. Give one."
+                )
 
     if late_flag := next(filter(_is_flag, rest), None):
         raise InputError(f"{late_flag} comes after the file {rest[0]}. Give the flags first.")

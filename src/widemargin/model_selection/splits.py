@@ -59,9 +59,13 @@ class RowMetadata:
         """Whether any row may be held out from any others."""
         return self.groups is None and self.time is None
 
+    def weights(self, n_samples: int) -> Floats:
+        """Return the sample weights, which are ones by default."""
+        return np.ones(n_samples) if self.sample_weight is None else self.sample_weight
+
     def design(self, n_samples: int) -> SampleDesign:
         """Return the weights and groups under which these rows are evaluated, when held out."""
-        weights = np.ones(n_samples) if self.sample_weight is None else self.sample_weight
+        weights = self.weights(n_samples)
         if self.n_copies is not None:
             weights = weights / self.n_copies
         return SampleDesign(weights, self.groups, _CV_INFLATION)
@@ -83,7 +87,7 @@ def make_folds(
         splits = _time_splits(metadata.time, groups, seed)
 
     min_strata = min(int(np.count_nonzero(np.bincount(strata, is_eligible))), 2)
-    sample_weight = np.ones(n_samples) if metadata.sample_weight is None else metadata.sample_weight
+    sample_weight = metadata.weights(n_samples)
     folds: list[Fold] = []
     for is_train, is_test in splits:
         is_trained = np.bincount(strata, is_train & is_eligible) > 0
@@ -108,7 +112,7 @@ def partition_folds(strata: Integers, metadata: RowMetadata, seed: int) -> list[
     rest = np.delete(np.arange(n_samples), held_out_rows(folds))
     if not len(rest):
         return folds
-    weights = np.ones(n_samples) if metadata.sample_weight is None else metadata.sample_weight
+    weights = metadata.weights(n_samples)
     groups = np.arange(n_samples) if metadata.groups is None else metadata.groups
     return [*folds, Fold(_with_total(weights * ~np.isin(groups, groups[rest]), n_samples), rest)]
 
