@@ -36,7 +36,8 @@ _LOOSE_SHARE = 0.25  # or of the estimated gap, if that is too large to be prove
 _MAX_LOOSE_TOL = 0.03
 _PATIENCE = 8  # iterations within which the gap must halve
 
-# Features are float32 if its squared error is this far below their residual, and tol is not tiny.
+# Features are float32 if its squared error is this far below their residual, or would leave a gap
+# within tol. A tiny tol rules it out, and after a stall the round goes on in float64.
 _MAX_FLOAT32_ERROR = 1e-3
 _MIN_FLOAT32_TOL = 1e-4
 
@@ -83,8 +84,12 @@ class LandmarkSearch:
     @property
     def estimated_gap(self) -> float:
         """An estimate of the relative gap that the landmarks leave, however well it is solved."""
-        squared_residual = self._mean_residual * self.solver.squared_dual_coef.sum()
-        return float(0.5 * squared_residual / (self.solver.objective or 1.0))
+        return self._mean_residual * self._gap_per_residual
+
+    @property
+    def _gap_per_residual(self) -> float:
+        """The relative gap that each unit of the rows' mean residual leaves."""
+        return float(0.5 * self.solver.squared_dual_coef.sum() / (self.solver.objective or 1.0))
 
     def add_first_landmarks(self) -> None:
         """Add the landmarks of the first round, unless there are some already."""
@@ -130,7 +135,7 @@ class LandmarkSearch:
     def _solve(self) -> Generator[Step[None], None, bool]:
         """Solve over the current landmarks, as closely as they deserve. False means a stall."""
         solver = self.solver
-        max_error = _MAX_FLOAT32_ERROR * self._mean_residual if self._tol >= _MIN_FLOAT32_TOL else 0
+        max_error = self._max_float32_error()
         features, products = self._rows.in_lowest_precision(self.nystrom, max_error)
         gaps = [math.inf] * _PATIENCE
         while True:
@@ -140,11 +145,20 @@ class LandmarkSearch:
             if solver.gap <= tol * solver.objective:
                 return True
             if solver.gap > gaps[-_PATIENCE] / 2:
-                return False
+                if features.dtype == np.float64:
+                    return False
+                features, products = self.nystrom.features, self._rows.exact
+                gaps = [math.inf] * _PATIENCE
             gaps.append(solver.gap)
             self._proof = None
             solver.iterate(features, products, tol, self._deadline)
             yield self._step()
+
+    def _max_float32_error(self) -> float:
+        """Return the squared error in a row's features that would add little to the gap."""
+        if self._tol < _MIN_FLOAT32_TOL or not self._gap_per_residual:
+            return 0.0
+        return max(_MAX_FLOAT32_ERROR * self._mean_residual, self._tol / self._gap_per_residual)
 
     def _prove(self) -> Iterator[Step[None]]:
         """Tighten the bound until it is enough, its budget is spent, or it cannot become enough."""
