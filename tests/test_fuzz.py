@@ -186,8 +186,10 @@ def test_a_damaged_workbook_is_refused_or_read(tmp_path, seed):
     assert read_training(path, ColumnRoles("y"))[1].labels.to_list() == ["p", "q", "p", "p"]
     for _ in range(40):
         name = rng.choice(read)
+        archive = bytearray(zipped(members))
+        archive[-rng.randrange(1, 800)] = rng.randrange(256)  # in the list of members
         for content in (
-            mutated(zipped(members), rng),
+            archive,
             zipped(members | {name: mutated(members[name], rng)}),
         ):
             path.write_bytes(content)

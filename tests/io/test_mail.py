@@ -4,6 +4,7 @@ from email.message import EmailMessage
 import pytest
 
 import widemargin
+from widemargin.io.mail.message import parse_message
 from widemargin.io.options import ColumnRoles
 from widemargin.io.reader import read_training
 
@@ -126,3 +127,27 @@ def test_a_body_line_that_begins_with_from_starts_no_message(write, monkeypatch)
     body = "Hello\n\nFrom here on\nNote: at 10:30\nFrom me"
     _, batch = read_training(write(mbox([f"Subject: a\n\n{body}\n".encode()] * 3)))
     assert batch.inputs["body"].to_list() == [body] * 3
+
+
+@pytest.mark.parametrize(
+    ("charset", "encoding", "text"),
+    [
+        ("iso-8859-1", "cp1252", "it’s £5"),
+        ("koi8-r", "koi8-r", "Приз"),
+        ("koi8-r", "utf-8", "Приз"),
+    ],
+)
+def test_a_subject_and_a_body_may_be_raw_bytes(charset, encoding, text):
+    content = f"Subject: {text}\nContent-Type: text/plain; charset={charset}\n\n{text}"
+    headers, body = parse_message(content.encode(encoding), "mail", None)
+    assert (headers["subject"], body) == (text, text)
+
+
+def test_a_text_with_a_byte_order_mark_is_decoded_once():
+    assert parse_message("Win £5".encode("utf-16"), "mail", "utf-16")[1] == "Win £5"
+
+
+@pytest.mark.parametrize("end", ["", "<a " * 50_000, "<!-- " * 50_000], ids=["none", "tag", "note"])
+def test_markup_that_never_ends_is_left_out(end):
+    content = f"Subject: a\nContent-Type: text/html{'; a=b' * 10**5}\n\n<p>Win at AT&T{end}"
+    assert parse_message(content.encode(), "mail", None)[1] == "Win at AT&T"

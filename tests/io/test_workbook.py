@@ -157,3 +157,20 @@ def test_a_stray_far_cell_is_refused_before_the_sheet_is_loaded(tmp_path, row, c
         read_training(path, ColumnRoles("paid"), ReadOptions(sheet="Stray"))
     _, batch = read_training(path, ColumnRoles("paid"), ReadOptions(sheet="Formatted"))
     assert batch.inputs.rows() == INPUTS
+
+
+def test_an_opendocument_sheet_is_read(tmp_path):
+    def cell(value):
+        if isinstance(value, str):
+            content = f"<text:p>{value}</text:p>"
+            return f'<table:table-cell office:value-type="string">{content}</table:table-cell>'
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    table = [["debt", "paid"], [0.5, "yes"], [2, "no"]]
+    rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in table)
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="Loans">{rows}</table:table>')
+    _, batch = read_training(tmp_path / "book.ods", ColumnRoles("paid"))
+    assert (batch.inputs.rows(), batch.labels.to_list()) == ([(0.5,), (2,)], ["yes", "no"])

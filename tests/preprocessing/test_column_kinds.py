@@ -170,6 +170,22 @@ def test_dates(spelling):
     assert infer_kind(pl.Series([spelling.format(day) for day in range(10, 29)])) == "date"
 
 
+@pytest.mark.parametrize(
+    ("name", "first", "kind"),
+    [
+        ("OpenDate", 45475.0, "date"),
+        ("date_of_birth", 25569.5, "date"),
+        ("income", 45475.0, "number"),
+        ("paid_to_date", 45475.0, "number"),
+        ("due_date", 3.0, "number"),
+    ],
+)
+def test_a_spreadsheets_serial_dates_are_known_by_their_name(name, first, kind):
+    frame = pl.DataFrame({name: [first, first + 20, first + 7]})
+    assert infer_kinds(frame, {}) == {name: kind}
+    assert infer_kinds(frame, {name: "number"}) == {name: "number"}
+
+
 @pytest.mark.parametrize("values", [[2.0, 2.0], ["a", "a"], ["Yes", "YES", "y es"]])
 def test_constants(values):
     assert infer_kind(pl.Series(values)) == "constant"

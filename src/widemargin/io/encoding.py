@@ -1,4 +1,8 @@
-"""Detect the encoding of text, and transcode it to UTF-8."""
+"""Detect the encoding of text, and transcode it to UTF-8.
+
+chardet is made for prose. Given a table of numbers with a few accented words, it often names a
+wrong encoding, so it is given only those words, and its answer counts only if it is a clear one.
+"""
 
 import codecs
 import re
@@ -44,7 +48,7 @@ _MANY_WORDS = 20
 class _Guess(NamedTuple):
     encoding: str | None
     """None for binary data."""
-    doubts: Sequence[tuple[str, str]] = ()
+    readings: Sequence[tuple[str, str]] = ()
     """If it is ambiguous: the likeliest encodings, each with some words as it reads them."""
 
 
@@ -57,11 +61,11 @@ def to_utf8(
     """
     if encoding is None:
         sample = list(islice(chunks, 1 if live else _SAMPLE_CHUNKS))
-        encoding, doubts = _detect(b"".join(sample), expected)
-        if doubts:
-            readings = ", ".join(f"{words!r} in {candidate}" for candidate, words in doubts)
+        encoding, readings = _detect(b"".join(sample), expected)
+        if readings:
+            listed = ", ".join(f"{words!r} in {candidate}" for candidate, words in readings)
             raise InputError(
-                f"{name} has too little text to show its encoding: it reads {readings}. "
+                f"{name} has too little text to show its encoding: it reads {listed}. "
                 f"Give the right one, as in {option('encoding', encoding)}, or save it as UTF-8."
             )
         chunks = chain(sample, chunks)
@@ -76,7 +80,10 @@ def to_utf8(
 
 def decode_leniently(content: bytes, encoding: str | None, expected: str) -> str:
     """Decode a mail message, replacing bad bytes, since nobody can mend them. Binary is empty."""
-    encoding = encoding or _detect(content, expected).encoding
+    if encoding is None:
+        encoding = _detect(content, expected).encoding
+        if encoding == "iso8859-1":  # which browsers and mail readers take for its superset
+            encoding = _WESTERN
     return content.decode(_canonical_name(encoding), "replace") if encoding else ""
 
 
@@ -128,10 +135,7 @@ def _detect(sample: bytes, expected: str) -> _Guess:
 
 
 def _legacy_words(sample: bytes) -> list[bytes]:
-    """Return the distinct words that are not ASCII, if the sample is not Unicode.
-
-    In a table they are so few that chardet, given everything, would not notice them.
-    """
+    """Return the distinct words that are not ASCII, if the sample is not Unicode."""
     if sample.isascii() or _is_utf8(sample, may_be_cut=True):
         return []
     if len(sample.translate(None, _CONTROLS)) < 0.99 * len(sample):  # UTF-16, or binary data
@@ -151,7 +155,7 @@ def _is_utf8(content: bytes, may_be_cut: bool = False) -> bool:
 
 
 def _choose_legacy(words: Sequence[bytes], ranking: dict[str, float]) -> _Guess:
-    """Take a clear winner; or else Windows-1252, if that is plausible; or else have doubts."""
+    """Return a clear winner; or else Windows-1252, if plausible; or else an ambiguous guess."""
     evidence = b" ".join(words)
     western = evidence.decode(_WESTERN, "replace")
     # Encodings that give the same text are one candidate, by the name of the commonest.
@@ -170,9 +174,9 @@ def _choose_legacy(words: Sequence[bytes], ranking: dict[str, float]) -> _Guess:
 
     is_other_latin = best in _OTHER_LATIN and confidence > max(_MIN_CONFIDENCE, floor)
     n_plausible = sum(_WESTERN_WORD.fullmatch(word) is not None for word in western.split(" "))
-    # Many words that fit no language are the debris of earlier conversions.
-    is_debris = len(words) >= _MANY_WORDS and confidence < 2 * _MIN_CONFIDENCE
-    is_plausible = 2 * n_plausible > len(words) or is_debris
+    # Many words that fit no language were garbled by an earlier conversion.
+    is_garbled = len(words) >= _MANY_WORDS and confidence < 2 * _MIN_CONFIDENCE
+    is_plausible = 2 * n_plausible > len(words) or is_garbled
     if is_plausible and not is_other_latin and "\ufffd" not in western:
         return _Guess(_WESTERN)
     shown = dict.fromkeys([best, *(name for name, _ in rivals[:2]), _WESTERN])

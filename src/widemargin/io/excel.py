@@ -5,9 +5,7 @@ quirks: notes above the table, and numbers that were typed as text.
 """
 
 import io
-import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
@@ -17,7 +15,7 @@ from widemargin.core.options import option
 from widemargin.io.file import FileFormat, InputFile, OpenRequest
 from widemargin.io.header import SAMPLE_LINES, find_table_start
 from widemargin.io.matching import header_test
-from widemargin.io.sheet_size import SheetSizes
+from widemargin.io.sheet_size import SheetSizes, unpacked_size
 from widemargin.io.stream import NoRowsError, check_compression_ratio
 from widemargin.io.table import Cells, Record, Table, format_names, name_key
 from widemargin.io.values import format_column, tidied
@@ -74,9 +72,7 @@ def _read_sheet(
     """Return the name of the sheet to use, and all its columns from A1 on."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
-        n_bytes = sum(member.file_size for member in archive.infolist())
-        check_compression_ratio(source, len(content), n_bytes)
+    check_compression_ratio(source, len(content), unpacked_size(content))
     sizes = SheetSizes(content, source)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -85,7 +81,10 @@ def _read_sheet(
         else:
             sheet = _guess_sheet(book, sizes, source, request)
         return sheet, list(zip(*_read_rows(book, sizes, sheet), strict=True))
-    except CalamineError as error:
+    except BaseException as error:
+        # A panic in Rust is an exception of a class that cannot be imported.
+        if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
+            raise
         raise InputError(
             f"{source} is not a workbook that can be read ({error}). "
             "If it is an archive, unpack it; if it has a password, save it without."
@@ -161,10 +160,12 @@ def _read_rows(
 
     try:
         sheet = sizes.load(book, name, merged=True)
+        merged_ranges = sheet.merged_cell_ranges or []
     except MergedCellsNotSupported:  # in OpenDocument
         sheet = sizes.load(book, name, merged=False)
+        merged_ranges = []
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged_ranges:
         if left == right:
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]  # it may lie past the last column

@@ -19,7 +19,7 @@ _PREFIX = "__label__"
 _LABEL = rf"(?:^|\s){_PREFIX}\S+"
 # A label that a comma or a quote mark follows is a cell of a delimited file.
 _PLAIN_LABEL = re.compile(rf'(?<!\S){_PREFIX}[^\s,;|"]+(?!\S)')
-_HEADER = re.compile(r"\t|^\S+[,;|]\S+$|^text$")
+_HEADER = re.compile(r"\t|^(?=\S+$).+[,;|].|^text$")
 _SAMPLE_BYTES = 2**16
 
 

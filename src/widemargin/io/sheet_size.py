@@ -5,7 +5,6 @@ Calamine holds every cell up to the last, so an ``.xlsx`` sheet is measured befo
 
 import io
 import zipfile
-import zlib
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
@@ -26,6 +25,13 @@ _MAX_SCANNED_BYTES = 2**26
 _FILLED_CELL = r'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,7})"(?:[^>]*[^/>])?>\s*<[^/]'
 
 
+def unpacked_size(content: bytes) -> int:
+    """Return the bytes that a workbook unpacks to, or 0 if it is no zip archive or is damaged."""
+    with suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return sum(member.file_size for member in archive.infolist())
+    return 0
+
+
 class SheetSizes:
     """Loads the sheets of a workbook whose size is in proportion to the file's."""
 
@@ -34,9 +40,10 @@ class SheetSizes:
         self._source = source
 
     def load(self, book: "CalamineWorkbook", name: str, *, merged: bool) -> "CalamineSheet":
-        # Calamine reads the other kinds of workbook, and reports any damage.
-        with suppress(zipfile.BadZipFile, zlib.error, LookupError, SyntaxError):
-            self._check(name, *_extent(self._sheet_xml(name)))
+        xml = b""
+        with suppress(Exception):  # Calamine reads the other kinds of workbook, and reports damage
+            xml = self._sheet_xml(name)
+        self._check(name, *_extent(xml))
         sheet = book.get_sheet_by_name(name, load_merged_cells=merged)
         last_row, last_column = sheet.end or (0, 0)
         self._check(name, last_row + 1, last_column + 1)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from widemargin.preprocessing.categorical import level_key
 from widemargin.preprocessing.characters import script_pattern
-from widemargin.preprocessing.column_names import NameHint, has_id_word, name_hint
+from widemargin.preprocessing.column_names import NameHint, has_id_word, name_hint, names_a_date
 from widemargin.preprocessing.column_stats import NumericStats
 from widemargin.preprocessing.ragged import run_starts, run_sums
 from widemargin.preprocessing.stacking import blocks, evenly_spaced, stack
@@ -84,10 +84,15 @@ def infer_kinds(
 
     stats = NumericStats.of(frame, numbers)
     may_be_dates = (stats.minima >= 1900_01_01) & (stats.maxima <= 2099_12_31)
-    facts = zip(numbers, stats.varies, _are_whole(frame, numbers), may_be_dates, strict=True)
-    for name, varies, is_whole, may_be_date in facts:
+    # A spreadsheet stores a date as a count of days. These are the years 1927 to 2099.
+    may_be_serials = (stats.minima >= 10_000) & (stats.maxima <= 73_050)
+    are_whole = _are_whole(frame, numbers)
+    facts = zip(numbers, stats.varies, are_whole, may_be_dates, may_be_serials, strict=True)
+    for name, varies, is_whole, may_be_date, may_be_serial in facts:
         if not varies:
             kinds[name] = "constant"
+        elif may_be_serial and name not in given and names_a_date(name):
+            kinds[name] = "date"
         elif name in given or not is_whole:
             kinds[name] = given.get(name, "number")
         elif may_be_date and _is_yyyymmdd(_present(frame[name])):

@@ -42,6 +42,7 @@ _HINTS: tuple[tuple[NameHint | None, str], ...] = (
     ("code", r"\b(code|代码|编码)$"),
     ("counter", r"\b(index|idx|key|no|num|number|record|row|serial|unnamed)\b"),
 )
+_DATE = r"(?<!\bto )\b((birth)?date(time)?|timestamp|dt|dob|\w*datum)$|^(date|datum|fecha)\b"
 _UNNAMED_FIRST_COLUMN = "column 1"
 
 
@@ -60,6 +61,15 @@ def name_hint(name: str) -> NameHint | None:
 def has_id_word(name: str) -> bool:
     """Return whether one of a name's words is "id" or the like."""
     return re.search(rf"\b({_ID})\b", _words(name)) is not None
+
+
+def names_a_date(name: str) -> bool:
+    """Return whether a name is that of a date.
+
+    >>> [names_a_date(name) for name in ["OpenDate", "date_of_birth", "paid_to_date", "update"]]
+    [True, True, False, False]
+    """
+    return name.endswith("日期") or re.search(_DATE, _words(name)) is not None
 
 
 def _words(name: str) -> str:

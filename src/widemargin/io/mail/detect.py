@@ -13,5 +13,10 @@ def looks_like_mbox(head: bytes) -> bool:
 
 
 def looks_like_message(head: bytes) -> bool:
-    headers = _HEADERS.match(head)
-    return bool(headers and _COMMON_HEADER.search(headers[0]))
+    return bool(header_lines(head))
+
+
+def header_lines(content: bytes) -> bytes:
+    """Return the headers that begin a message, or nothing if the content is no message."""
+    headers = _HEADERS.match(content)
+    return headers[0] if headers and _COMMON_HEADER.search(headers[0]) else b""

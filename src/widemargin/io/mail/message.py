@@ -14,15 +14,19 @@ from typing import cast
 
 from widemargin.core.exceptions import InputError
 from widemargin.io.encoding import decode_leniently
-from widemargin.io.mail.detect import MBOX_START, looks_like_message
+from widemargin.io.mail.detect import MBOX_START, header_lines, looks_like_message
 
 _BYTE_ORDER_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _POSTMARK_DATE = re.compile(rb" [A-Z][a-z]{2} +[A-Z][a-z]{2} +\d+ \d+:\d\d")
 # A multipart whose boundary never comes is shown as text by mail readers.
 _TEXT_TYPES = "text", "multipart"
 _INLINE_TAGS = frozenset({"b", "i", "u", "em", "strong", "span", "font"})
+_MAX_HEADER_CHARACTERS = 10_000  # the time to parse a header grows as the square of its length
 # With every header as plain text, no malformed address in a spam can stop the parser.
-_POLICY = policy.default.clone(header_factory=HeaderRegistry(use_default_map=False))
+_PLAIN_HEADERS = HeaderRegistry(use_default_map=False)
+_POLICY = policy.default.clone(
+    header_factory=lambda name, value: _PLAIN_HEADERS(name, value[:_MAX_HEADER_CHARACTERS])
+)
 
 
 def split_messages(path: Path, chunks: Iterator[bytes]) -> Iterator[tuple[str, bytes]]:
@@ -71,13 +75,25 @@ def parse_message(content: bytes, name: str, encoding: str | None) -> tuple[Mess
     """Return a message, for its headers, and the text of its body."""
     if content.startswith(_BYTE_ORDER_MARKS):  # the parser needs headers in bare ASCII
         content = decode_leniently(content, None, "utf-8").encode()
-    if not looks_like_message(content):
-        content = b"\n" + content  # no headers, so all of it is the body
+        encoding = None
+    headers = header_lines(content)
     try:
-        message = message_from_bytes(content, policy=_POLICY)
+        # After a first blank line, all of the content is the body.
+        message = message_from_bytes(content if headers else b"\n" + content, policy=_POLICY)
     except RecursionError:
         raise InputError(f"{name}: the message's parts are nested too deeply.") from None
-    return message, _body_text(message, encoding)
+    body = _body_text(message, encoding)
+    if not headers.isascii():  # the parser takes such bytes for UTF-8, whatever the charset
+        charset = next(filter(None, map(_charset, message.walk())), "utf-8")
+        headers = decode_leniently(headers, encoding, charset).encode()
+        message = message_from_bytes(headers, policy=_POLICY)
+    return message, body
+
+
+def _charset(part: Message) -> str | None:
+    with suppress(TypeError, ValueError):  # which malformed parameters raise
+        return part.get_content_charset()
+    return None
 
 
 def _body_text(message: Message, encoding: str | None) -> str:
@@ -87,15 +103,13 @@ def _body_text(message: Message, encoding: str | None) -> str:
     filenames = []
     for part in message.walk():
         is_attachment = part.get_content_disposition() == "attachment"
-        charset = "utf-8"
         with suppress(TypeError, ValueError):  # which malformed parameters raise
             filenames.append(part.get_filename() or "")
-            charset = part.get_content_charset(charset)
         if is_attachment or part.is_multipart() or part.get_content_maintype() not in _TEXT_TYPES:
             continue
         payload = cast(bytes, part.get_payload(decode=True))
         parts = html_parts if part.get_content_subtype() == "html" else plain_parts
-        parts.append(decode_leniently(payload, encoding, charset))
+        parts.append(decode_leniently(payload, encoding, _charset(part) or "utf-8"))
     body = "\n".join(plain_parts).strip() or _html_to_text("\n".join(html_parts))
     return "\n".join(filter(None, [body, *filenames]))
 
@@ -103,8 +117,9 @@ def _body_text(message: Message, encoding: str | None) -> str:
 def _html_to_text(html: str) -> str:
     """Return the visible text of a page, and the targets of its links."""
     extractor = _TextExtractor()
-    extractor.feed(html.replace("<![", "<!"))  # the parser asserts that it knows each such section
-    extractor.close()
+    html = html.replace("<![", "<!")  # the parser asserts that it knows each such section
+    # A last tag ends the text. `close` would take quadratic time over tags that never end.
+    extractor.feed(html + "<br>")
     return " ".join("".join(extractor.fragments).split())
 
 
