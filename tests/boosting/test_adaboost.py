@@ -222,6 +222,12 @@ def test_with_many_classes_the_stumps_are_scikit_learns(noisy):
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-12)
 
 
+def test_threads_that_share_a_bound_find_the_same_stumps(noisy):
+    X, y = noisy(15_000, 20, 4)
+    one, three = (AdaBoostClassifier(n_estimators=8, n_jobs=n).fit(X, y) for n in (1, 3))
+    assert_array_equal(one.model_.ensemble.thresholds, three.model_.ensemble.thresholds)
+
+
 def test_mh_is_far_better_than_samme_on_many_classes():
     X, y = load_digits(return_X_y=True)
 

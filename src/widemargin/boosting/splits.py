@@ -27,6 +27,7 @@ LEFT, RIGHT, EITHER = range(3)
 """Where a split sends missing values. ``EITHER`` means that the node has none in that column."""
 
 _TIE_TOLERANCE = 1e-12  # against a total weight of 1
+_SKIP_MARGIN = 1e-9  # far above that, so that skipping a threshold cannot decide a tie
 _BLOCK_SIZE = 64
 
 
@@ -80,10 +81,20 @@ class Splitter:
     def best_split(self, weights: Distribution, class_sums: Floats, criterion: int) -> Split:
         """Return the best split under ``GINI`` or ``NORMALISER``, for any number of classes."""
         no_split = Split(node_impurity(class_sums, weights, criterion), -1, 0.0, EITHER)
+        upper_bound = np.array([no_split.impurity])
 
         def scan(columns: tuple[int, int]) -> _SplitFields:
             scratch = np.zeros((4, len(class_sums)))
-            return _scan(*columns, self.columns, weights, class_sums, criterion, no_split, scratch)
+            return _scan(
+                *columns,
+                self.columns,
+                weights,
+                class_sums,
+                criterion,
+                upper_bound,
+                no_split,
+                scratch,
+            )
 
         return _first_best(self._pool.map(scan, self._column_ranges))
 
@@ -242,13 +253,15 @@ def _scan(
     weights: Distribution,
     class_sums: Floats,
     criterion: int,
+    upper_bound: Floats,
     best: Split,
     scratch: Floats,
 ) -> _SplitFields:
     """Return the best split in a range of columns, or ``best`` if it is better.
 
     Moving a weight w across a threshold changes the Gini impurity by at most 2w. So after a poor
-    split, the thresholds that are too near to beat the best are skipped.
+    split, the thresholds that are too near to beat ``upper_bound[0]`` are skipped. That is the
+    impurity of a split that some thread has found. A stale value costs only time.
     """
     scanned = scratch[0]
     missing = scratch[1]
@@ -282,8 +295,10 @@ def _scan(
                     side = _missing_side(is_ascending, joins > 0, has_missing)
                     best = _better(best, Split(impurity, j, threshold, side))
                     least_impurity = min(least_impurity, impurity)
+                if best.impurity < upper_bound[0]:
+                    upper_bound[0] = best.impurity
                 if criterion == GINI:
-                    min_weight = (least_impurity - best.impurity) / 2 - _TIE_TOLERANCE
+                    min_weight = (least_impurity - upper_bound[0]) / 2 - _SKIP_MARGIN
         if has_missing:
             for c in range(len(class_sums)):
                 sibling[c] = max(class_sums[c] - missing[c], 0.0)
