@@ -51,8 +51,8 @@ class OpenRequest:
     @property
     def takes_texts(self) -> bool:
         """Whether there is a schema of a table, and all the needed columns hold strings."""
-        needed = self.needed
-        return bool(needed) and all(column.dtype == "string" for column in needed)
+        has_columns = self.schema is not None and not self.expects_sparse
+        return has_columns and all(column.dtype == "string" for column in self.needed)
 
     @property
     def expects_sparse(self) -> bool:

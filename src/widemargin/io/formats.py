@@ -1,7 +1,7 @@
 """The registry of file formats, and the opening of a source by it.
 
 To add a format, write a module whose ``FORMAT`` recognises a file and opens it as a `Table`
-(`parquet` is the shortest), list it in `FORMATS`, and add its name to `schema.Format`, since model
+(`parquet` is a short one), list it in `FORMATS`, and add its name to `schema.Format`, since model
 files record it. Inference, casting and column matching then apply as they are. Every format's
 module is imported when a command starts, so it should import slow libraries only on opening a file.
 """

@@ -9,7 +9,7 @@ def _matches(file: InputFile) -> bool:
     request = file.request
     if request.expects_sparse:
         return could_be_libsvm(file.text.head)
-    if request.schema and all(column.dtype == "string" for column in request.needed):
+    if request.takes_texts:
         return False  # a model of text can take any line, even one that has 10:30 in it
     return request.options.separator is None and looks_like_libsvm(file.text.head)
 
