@@ -5,6 +5,8 @@ and each class's rows with the least KKT slack. Only the support vectors' rows o
 are ever computed.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
@@ -32,9 +34,8 @@ _MAX_ROWS = 10_000
 _MAX_COST = 3.0
 
 _NEW_ROWS_PER_CLASS = 24  # a regression counts as two classes
-_MAX_CHUNKS = 8
-_MAX_SUPPORT_SHARE = 0.6  # of a dual's rows in the chunk
-_MAX_KERNEL_SHARE = 0.25  # of the rows of the kernel matrix, that all the chunks may compute
+_MAX_SUPPORT = (17, 30, 34, 36, 36, 36)  # of any one dual, on each chunk in turn
+_MIN_ROWS_PER_SUPPORT_VECTOR = 20
 
 
 def is_worth_chunking(formulation: Formulation, cost: float) -> bool:
@@ -70,16 +71,14 @@ def solve_by_chunking(
     chunk = np.concatenate(
         [np.arange(s.start, s.stop, 1 + (s.stop - s.start) // n_new) for s in strata]
     )
-    n_kernel_rows = 0
-    for _ in range(_MAX_CHUNKS):
-        coef = _solve_chunk(operator, chunk, duals, owners, rows, dual_coef, rules, solutions)
+    for max_support in np.minimum(_MAX_SUPPORT, n_samples // _MIN_ROWS_PER_SUPPORT_VECTOR):
+        coef = _solve_chunk(
+            operator, chunk, duals, owners, rows, dual_coef, max_support, rules, solutions
+        )
         if coef is None:
             return None
         is_support = coef.any(axis=0)
         support = chunk[is_support]
-        n_kernel_rows += len(support)
-        if n_kernel_rows > _MAX_KERNEL_SHARE * n_samples:
-            return None
         operator = operator.prepared(pool)
         sums = operator[support].weighted_sums(coef[:, is_support], operator, pool)
         slack = np.full(n_samples, np.inf)
@@ -113,10 +112,11 @@ def _solve_chunk(
     owners: Integers,
     rows: Integers,
     dual_coef: Floats,
+    max_support: int,
     rules: Rules,
     solutions: Solutions,
 ) -> Floats | None:
-    """Solve the duals on a chunk, in place. Return each one's coefficients on it, or None.
+    """Solve the duals on a chunk, in place. Return their coefficients on it, or None to give up.
 
     ``owners`` and ``rows`` give the dual and the row of each entry of ``duals``. Here every dual
     spans the whole chunk, so that all share one kernel block: another pair's row has bounds of 0.
@@ -131,17 +131,19 @@ def _solve_chunk(
 
     selected = operator[chunk]
     block = np.asarray(selected.block(selected, ThreadPool()), np.float64)
-    blocks = BatchBlocks.of_one_group(block.ravel(), len(chunk), n_duals)
     on_chunk = Solutions.unsolved(n_duals)
     chunk_duals = Dual(y, lower, upper, duals.epsilon)
-    solve_duals(blocks, chunk_duals, coef, gradient, 0, rules, Workspace.of(blocks), on_chunk)
+    by_dual = coef.reshape(n_duals, -1)
+    for first, stop in pairwise(sorted({0, 1, n_duals})):  # one dual often shows that all will fail
+        blocks = BatchBlocks.of_one_group(block.ravel(), len(chunk), stop)
+        space = Workspace.of(blocks)
+        solve_duals(blocks, chunk_duals, coef, gradient, first, rules, space, on_chunk)
+        if (by_dual != 0).sum(axis=1).max() > max_support:
+            return None
     solutions.n_iter[:] += on_chunk.n_iter
     dual_coef[entries] = coef[places]
-
-    by_dual = coef.reshape(n_duals, -1)
-    has_few = (by_dual != 0).sum(axis=1) <= _MAX_SUPPORT_SHARE * np.bincount(owners[entries])
-    is_usable = has_few & on_chunk.is_converged & (solutions.n_iter <= rules.max_iter)
-    return by_dual if is_usable.all() else None
+    is_solved = on_chunk.is_converged & (solutions.n_iter <= rules.max_iter)
+    return by_dual if is_solved.all() else None
 
 
 @jit
