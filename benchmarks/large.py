@@ -43,7 +43,7 @@ def run() -> None:
         _compare_worker_counts(one, two, "tenth", {})
         _compare_worker_counts(one, two, "whole", {"C": C})
         with two.as_current(), dask.config.set(scheduler=two):
-            _count_rounds(two)
+            _count_passes(two)
             _compare_with_dask_ml(two)
 
 
@@ -135,13 +135,13 @@ def _compare_worker_counts(
     )
 
 
-def _count_rounds(client: distributed.Client) -> None:
+def _count_passes(client: distributed.Client) -> None:
     """Bytes are all that crossed the loopback interface, so each of them counts for every hop."""
     X, y = _generate("tenth", 0)
     rows = da.from_array(X, (len(y) // 8, -1), asarray=False, name=False).persist(scheduler=client)
     distributed.wait(rows)
-    print(f"\n### Rounds on two workers: {X.shape[0]:,} × {X.shape[1]:,}, C 1\n")
-    print("| Loss | Rounds to a gap of 1e-3 | To 1e-4 | MB a round | ms a round |")
+    print(f"\n### Passes on two workers: {X.shape[0]:,} × {X.shape[1]:,}, C 1\n")
+    print("| Loss | Passes to a gap of 1e-3 | To 1e-4 | MB a pass | ms a pass |")
     print("| --- | --- | --- | --- | --- |")
     for model in (
         widemargin.LogisticRegression(),
@@ -153,12 +153,12 @@ def _count_rounds(client: distributed.Client) -> None:
         before = _loopback_bytes()
         started = time.perf_counter()
         history = model.fit(rows, y).history_
-        rounds_to_1e3 = next(step["passes"] for step in history if step["gap"] <= 1e-3)
-        rounds = history[-1]["passes"]
+        passes_to_1e3 = next(step["passes"] for step in history if step["gap"] <= 1e-3)
+        passes = history[-1]["passes"]
         megabytes = (_loopback_bytes() - before) / 1e6
         print(
-            f"| `{model}` | {rounds_to_1e3} | {rounds} | {megabytes / rounds:.1f} "
-            f"| {1000 * (time.perf_counter() - started) / rounds:.0f} |",
+            f"| `{model}` | {passes_to_1e3} | {passes} | {megabytes / passes:.1f} "
+            f"| {1000 * (time.perf_counter() - started) / passes:.0f} |",
             flush=True,
         )
 

@@ -77,5 +77,10 @@ def register_onnx_converters() -> None:
 def _needing_extra() -> Iterator[None]:
     try:
         yield
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise InputError(f"Export needs {error.name}: pip install 'widemargin[export]'") from error
+    except ImportError as error:
+        raise InputError(
+            f"A library that export needs does not work with the installed {error.name}: {error}. "
+            "Upgrade that library, or install the version that it supports."
+        ) from error
