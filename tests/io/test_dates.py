@@ -1,6 +1,9 @@
+from datetime import date
+
 import polars as pl
 import pytest
 
+from widemargin import InputError
 from widemargin.io.dates import to_seconds
 from widemargin.io.options import ColumnRoles
 from widemargin.io.reader import read_training
@@ -12,6 +15,16 @@ def test_a_spreadsheets_serial_numbers_are_dates(write):
     schema, batch = read_training(path, ColumnRoles("y", types={"opened": "date"}))
     assert batch.inputs["opened"].to_list() == [2024.5, 2024.5, 2024.5, 2024]
     assert RowReader(schema, ["opened"]).read({"opened": 45475}) == [2024.5]
+
+
+@pytest.mark.parametrize("column_type", ["date", "date-dmy"])
+def test_a_two_digit_year_is_read_only_if_its_century_is_plain(write, column_type):
+    roles = ColumnRoles("y", types={"born": column_type})
+    young, old = date.today().year - 30, date.today().year - 60
+    rows = f"born,y\n15.01.{young % 100:02},p\n16.01.1950,q\n"
+    assert read_training(write(rows), roles)[1].inputs["born"].floor().to_list() == [young, 1950]
+    with pytest.raises(InputError, match=f"line 4.* in {old} or in {old + 100}"):
+        read_training(write(f"{rows}15.01.{old % 100:02},p\n"), roles)
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,6 @@ def test_folders_and_mboxes_read_alike(folders, tmp_path):
         ),
         (b"Subject: a\nContent-Type: multipart/mixed; boundary=x\n\nbuy now", "a", "buy now"),
         (b"Subject: a\nContent-Type: text/plain; name=m.txt\n\nbuy", "a", "buy\nm.txt"),
-        (b"Subject: a\nContent-Type: text/plain; name*0*=utf-8''a; name*=b\n\nbuy", "a", "buy"),
         (message("a", "<![ endif]>buy <![foo x]>now", subtype="html"), "a", "buy now"),
         ("Subject: né\n\nbuy".encode("utf-16"), "né", "buy"),
         ("Subject: né\n\nbuy".encode("utf-8-sig"), "né", "buy"),
@@ -151,3 +150,11 @@ def test_a_text_with_a_byte_order_mark_is_decoded_once():
 def test_markup_that_never_ends_is_left_out(end):
     content = f"Subject: a\nContent-Type: text/html{'; a=b' * 10**5}\n\n<p>Win at AT&T{end}"
     assert parse_message(content.encode(), "mail", None)[1] == "Win at AT&T"
+
+
+def test_a_malformed_file_name_does_not_cost_the_body(tmp_path):
+    """Older versions of Python raise an error for this name, and newer ones make one of it."""
+    (tmp_path / "ham").mkdir()
+    raw = b"Subject: a\nContent-Type: text/plain; name*0*=utf-8''a; name*=b\n\nbuy"
+    (tmp_path / "ham" / "1").write_bytes(raw)
+    assert read_training(tmp_path)[1].inputs.row(0)[2] in ("buy", "buy\na")

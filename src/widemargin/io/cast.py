@@ -263,7 +263,7 @@ class Caster:
             decimal = OTHER_DECIMAL[self.decimal] if column.name in self._reread else self.decimal
             numbers = to_numbers(parsed or values, decimal, cells)
             return scale_percentages(parsed or values, numbers, column.percent, cells)
-        return to_years(to_strings(values, column), column.type == "date-dmy", cells)
+        return to_years(to_strings(values, column), column.is_day_first, cells)
 
     def _cast_until_error(self, cells: Cells, positions: Sequence[int]) -> Iterator[Batch]:
         """Yield the rows that come before any bad cell, and only then raise its error."""

@@ -20,7 +20,7 @@ from widemargin.core.options import option
 from widemargin.core.types import Floats
 from widemargin.io.bare_numbers import MAX_EXACT_INTEGER, BareNumbers
 from widemargin.io.columns import has_percent_sign, median_magnitude, to_strings
-from widemargin.io.dates import infer_day_first
+from widemargin.io.dates import check_centuries, infer_day_first
 from widemargin.io.numerals import (
     BEGINS_AS_NUMBER,
     MISSING_STRINGS,
@@ -123,11 +123,11 @@ def infer_input(
         return _number_column(values, decimal, given_type)
 
     column = Column(values.name, "string", type=given_type)
-    if given_type == "date":
-        day_first = infer_day_first(to_strings(values, column), cells)
+    if given_type == "date" or column.is_date:
+        dates = to_strings(values, column)
+        day_first = infer_day_first(dates, cells) if given_type == "date" else column.is_day_first
+        check_centuries(dates, day_first, cells)
         return replace(column, type="date-dmy" if day_first else "date-mdy")
-    if column.is_date:
-        return column
     strings = values if values.dtype == pl.String else to_strings(values, column)
     return replace(column, spellings=_unusual_spellings(strings), is_boolean=_is_boolean(strings))
 

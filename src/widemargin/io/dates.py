@@ -18,6 +18,7 @@ _QUARTER = re.compile(r"(?i)(\d{4})[- ]?q([1-4])")
 _DEFAULT_DATE = datetime(1, 1, 1)  # supplies the parts that a cell lacks
 _SERIAL = re.compile(r"[1-9][0-9]{4}([.,][0-9]+)?")  # from 1927 on; a shorter number is a year
 _SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+_MAX_YEARS_AHEAD = 10
 
 
 def infer_day_first(column: pl.Series, cells: Cells) -> bool:
@@ -37,6 +38,19 @@ def infer_day_first(column: pl.Series, cells: Cells) -> bool:
                 f"Give {column.name!r} the type date-dmy or date-mdy."
             )
     return False
+
+
+def check_centuries(column: pl.Series, day_first: bool, cells: Cells) -> None:
+    """Refuse a two-digit year that would be read as far ahead, such as a birth in "65"."""
+    dates = _without_times(column)
+    latest = datetime.now(UTC).year + _MAX_YEARS_AHEAD
+    for text in dates.filter(~dates.str.contains(r"\d{4}")).unique(maintain_order=True):
+        if (date := _parse(text, day_first)) and date.year > latest:
+            raise cells.error(
+                (dates == text).arg_true()[0],
+                f"{text!r} could be in {date.year - 100} or in {date.year}. "
+                f"Write the years of {column.name!r} with four digits.",
+            )
 
 
 def to_years(column: pl.Series, day_first: bool, cells: Cells) -> pl.Series:

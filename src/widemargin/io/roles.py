@@ -12,7 +12,7 @@ from widemargin.io.table import Cells, row_numbers, stripped
 def cast_times(column: pl.Series, trained: Column, decimal: DecimalMark, cells: Cells) -> pl.Series:
     """Return numbers that sort as the times do, or raise for the first row that has none."""
     if trained.is_date:
-        times = to_seconds(column.cast(pl.String), trained.type == "date-dmy")
+        times = to_seconds(column.cast(pl.String), trained.is_day_first)
     else:
         times = _numbers(column, decimal, trained.unit)
     _check(times.is_finite(), column, "a time: a number, or a date in the column's order", cells)

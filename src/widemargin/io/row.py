@@ -159,7 +159,7 @@ def _read_string(value: object, column: Column) -> float | str | None:
     cell = to_string(value, column)
     if cell is None or not column.is_date:
         return cell
-    day_first = column.type == "date-dmy"
+    day_first = column.is_day_first
     if (year := to_year(cell, day_first)) is None:
         raise ValueError(describe_bad_date(cell, day_first))
     return year

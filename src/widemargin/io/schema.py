@@ -78,6 +78,10 @@ class Column:
     def is_date(self) -> bool:
         return self.type in ("date-dmy", "date-mdy")
 
+    @property
+    def is_day_first(self) -> bool:
+        return self.type == "date-dmy"
+
 
 @dataclass(frozen=True)
 class Schema:

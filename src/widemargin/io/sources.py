@@ -75,14 +75,13 @@ def _expand(name: str | os.PathLike[str]) -> list[Path]:
         raise _not_a_path(name)
     path = expand_home(name)
     try:
-        if path.exists():
-            return [path]
-    except OSError as error:
-        if error.errno == errno.ENAMETOOLONG:
+        path.stat()  # exists() hides every error since Python 3.14
+    except (OSError, ValueError) as error:
+        if isinstance(error, ValueError) or error.errno == errno.ENAMETOOLONG:
             raise _not_a_path(name) from None
-        raise
-    matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
-    return [Path(name) for name in matches] or [path]
+        matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+        return [Path(name) for name in matches] or [path]
+    return [path]
 
 
 def _not_a_path(name: object) -> InputError:
