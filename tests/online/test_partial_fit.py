@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from widemargin import Perceptron, SGDClassifier, SGDRegressor, Winnow, load, save
+from widemargin import InputError, Perceptron, SGDClassifier, SGDRegressor, Winnow, load, save
 
 CLASSIFIERS = [Perceptron, Winnow, SGDClassifier]
 
@@ -54,3 +54,11 @@ def test_a_third_class_keeps_what_was_learnt_of_two(noisy, estimator_class):
         model.online_model_.to_linear_model().scores(X)[:, [0, 2]],
         np.column_stack([-before, before]),
     )
+
+
+@pytest.mark.parametrize(("first", "second"), [("last", "average"), ("average", "last")])
+def test_averaging_cannot_be_switched_in_mid_stream(noisy, first, second):
+    X, y = noisy(40, 3)
+    model = Perceptron(keep=first).partial_fit(X, y).set_params(keep=second)
+    with pytest.raises(InputError, match=f"cannot change keep to '{second}'"):
+        model.partial_fit(X, y)

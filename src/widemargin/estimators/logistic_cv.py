@@ -285,7 +285,7 @@ class LogisticRegressionCV(LogisticRegression):
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the score by ``scoring``."""
-        if parameters.unless_warn(self.scoring) is None:
+        if self._scores_accuracy:
             return float(super().score(X, y, sample_weight))
         return self._apply_scorer(self, X, y, sample_weight)
 
@@ -336,9 +336,7 @@ class LogisticRegressionCV(LogisticRegression):
     def _held_out_score(
         self, fitted: LogisticRegression, X: Matrix, y: NDArray[Any], weights: Floats | None
     ) -> float:
-        if (
-            parameters.unless_warn(self.scoring) is None
-        ):  # scikit-learn's checks outlast a small fit
+        if self._scores_accuracy:  # scikit-learn's checks outlast a small fit
             return float(np.average(fitted.predict(X) == y, weights=weights))
         if self.scoring == "neg_log_loss":
             log_p = fitted.predict_log_proba(X)[np.arange(len(y)), fitted.classes_.searchsorted(y)]
@@ -382,21 +380,22 @@ class LogisticRegressionCV(LogisticRegression):
         return np.array(ratios)
 
     def _is_legacy(self) -> bool:
-        given = parameters.unless_warn(
-            parameters.unless_deprecated(self.use_legacy_attributes, False)
-        )
+        given = parameters.unless_deprecated(self.use_legacy_attributes, False)
+        given = parameters.unless_warn(given)
         return given is None or parameters.boolean("use_legacy_attributes", given)
+
+    @property
+    def _scores_accuracy(self) -> bool:
+        return parameters.unless_warn(self.scoring) is None
 
     def _for_each_output(self, value: float) -> Floats | float:
         return np.full(self.model_.n_scores, value) if self._is_legacy() else value
 
     def _legacy_axes(self, results: NDArray[Any]) -> NDArray[Any]:
         """Move the axis of the l1_ratios after that of the Cs, or drop it if none were given."""
-        return (
-            results[:, 0]
-            if parameters.unless_warn(self.l1_ratios) is None
-            else results.swapaxes(1, 2)
-        )
+        if parameters.unless_warn(self.l1_ratios) is None:
+            return results[:, 0]
+        return results.swapaxes(1, 2)
 
     def _by_class(self, results: list[Floats]) -> dict[Any, Floats]:
         labels = self.classes_[-len(results) :]

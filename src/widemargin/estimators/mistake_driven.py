@@ -88,6 +88,8 @@ class MistakeDrivenClassifier(OnlineClassifier):
         fitted = self._fitted_rule
         if (rule.kind, rule.initial_intercept) != (fitted.kind, fitted.initial_intercept):
             raise InputError("partial_fit cannot change balanced or threshold. Call fit.")
+        if self.keep != "auto" and rule.averaged != fitted.averaged:
+            raise InputError(f"partial_fit cannot change keep to {self.keep!r}. Call fit.")
         return replace(rule, averaged=fitted.averaged)
 
     def _intercept_shifts(self, rule: UpdateRule, data: TrainingSet) -> Floats:

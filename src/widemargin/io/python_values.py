@@ -53,10 +53,9 @@ def to_value(value: object, wants_strings: bool) -> Value:
     if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
         return to_value(int(value), wants_strings)  # a float would merge long codes
     if isinstance(value, Real | Decimal):
+        is_spelt = wants_strings and isinstance(value, np.floating)
         try:
-            number = float(
-                str(value) if wants_strings and isinstance(value, np.floating) else value
-            )
+            number = float(str(value) if is_spelt else value)
         except OverflowError:  # a huge fraction
             return str(value)
         return number if number == number else None

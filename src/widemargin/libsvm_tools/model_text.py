@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from widemargin.core.exceptions import ModelFileError
+from widemargin.core.plurals import counted
 from widemargin.core.types import Floats, Integers
 from widemargin.io.atomic import replacing
 from widemargin.io.stream import CHUNK_BYTES, line_blocks, name_of_path, read_chunks
@@ -93,7 +94,7 @@ class ModelText:
             parts.append(self._parse_numbers(numbers, n_numbers, first_line))
             first_line += block.count(b"\n")
         if (n_found := first_line - self.n_header_lines - 1) != n_lines:
-            raise self.error(f"{n_found:,} lines follow its header, which promises {n_lines:,}")
+            raise self.error(f"its header promises {counted(n_lines, 'line')}, not {n_found:,}")
         return np.concatenate(parts).reshape(n_lines, n_numbers)
 
     def _lines(self) -> Iterator[bytes]:
@@ -112,7 +113,8 @@ class ModelText:
         is_wrong = np.diff(word_ends.searchsorted(line_ends), prepend=0) != n_numbers
         if is_wrong.any():
             line_number = first_line + is_wrong.argmax()
-            raise self.error(f"line {line_number} does not have {n_numbers} coefficients")
+            expected = counted(n_numbers, "coefficient")
+            raise self.error(f"line {line_number} does not have {expected}")
         words = pl.Series([spaced.decode(errors="replace")]).str.split(" ")[0]
         values: Floats = words.filter(words != "").cast(pl.Float64, strict=False).to_numpy()
         if not (is_finite := np.isfinite(values)).all():
