@@ -7,6 +7,7 @@ happen to reach that accuracy, which a user could not know without the exact fit
 
 import time
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,15 +78,17 @@ def _compare(title: str, split: Split, C: float, gamma: float, *, with_peer: boo
         small = widemargin.SVC(C=C, gamma=gamma, solver=solver)
         return Contender(f"widemargin, {solver}", fit, warm_up=lambda: small.fit(X[::7], y[::7]))
 
-    def theirs(n_components: int) -> Any:
+    def theirs(n_components: int, step: int = 1) -> Any:
         features = Nystroem(gamma=gamma, n_components=n_components, random_state=0)
         svm = LinearSVC(C=C, loss="hinge", tol=PEER_TOL, random_state=0)
-        return make_pipeline(features, svm).fit(X32, y)
+        return make_pipeline(features, svm).fit(X32[::step], y[::step])
 
     accuracy = close_to_best("test accuracy", lambda m: m.score(X_test, y_test), MAX_ACCURACY_LOSS)
     contenders = [ours("low_rank"), ours("smo")]
     if with_peer:
-        contenders.append(Contender("Nystroem and LinearSVC", theirs, N_LANDMARKS, "landmarks"))
+        name = "Nystroem and LinearSVC"
+        warm_up = partial(theirs, N_LANDMARKS[0], step=100)
+        contenders.append(Contender(name, theirs, N_LANDMARKS, "landmarks", warm_up=warm_up))
     benchmark(f"{title}: C {C:g}, gamma {gamma:.3g}", contenders, accuracy, 3)
     for solver, model in models.items():
         print(f"\n{solver}: {model.certificate_}")

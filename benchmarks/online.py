@@ -102,8 +102,12 @@ def _benchmark_stream() -> None:
                 f"| {result['rows']:,} | {seconds:.1f} | {peak_mb:.0f} | {result['accuracy']:.4f} |"
             )
         contenders = [
-            Contender("widemargin", run_widemargin),
-            Contender("Vowpal Wabbit, reading the file itself", run_vowpal_wabbit),
+            Contender("widemargin", run_widemargin, warm_up=lambda: None),  # it has just run
+            Contender(
+                "Vowpal Wabbit, reading the file itself",
+                run_vowpal_wabbit,
+                warm_up=lambda: commands.vowpal_wabbit(f"--examples 1000 -d {vowpal_path}"),
+            ),
         ]
         title = f"{len(lines) * SMS_COPIES:,} messages, whole processes"
         benchmark(title, contenders, close_to_best("accuracy", progressive_accuracy, 0.001), 3)

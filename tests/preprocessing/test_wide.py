@@ -110,3 +110,14 @@ def test_wide_rows_are_tuned_as_well_in_their_span(model, fit_intercept, monkeyp
     monkeypatch.setattr(learners, "is_worthwhile", lambda *_: False)
     (as_given,) = train(frame, "y", model=model, parameters=parameters).training.trials
     assert in_span.loss == pytest.approx(as_given.loss, rel=1e-4)
+
+
+@pytest.mark.parametrize("memory", [None, "1MB"])
+def test_rows_are_sampled_without_a_query(memory, tmp_path, monkeypatch):
+    """Polars plans such a query column by column, which takes longer than all the rest."""
+    X = np.random.default_rng(0).normal(size=(200, 600)).round(2)
+    pl.DataFrame(X).with_columns(y=X[:, :9].sum(axis=1) > 0).write_csv(tmp_path / "wide.csv")
+    gathered = []
+    monkeypatch.setattr(pl.LazyFrame, "gather_every", lambda frame, *_: gathered.append(frame))
+    train(tmp_path / "wide.csv", "y", memory=memory, model="logistic", parameters={"C": 1})
+    assert not gathered

@@ -14,6 +14,7 @@ from widemargin.io.numerals import ParsedNumbers
 from widemargin.io.options import NO_ROLES, ColumnRoles
 from widemargin.io.schema import DecimalMark, Format
 from widemargin.io.stream import peek
+from widemargin.preprocessing.stacking import every_nth_row
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")  # pandas' name for a blank header cell
 _SELECTS_COLUMNS = re.compile(r"(?s)\^.*\$|\*")  # Polars takes such a name for a pattern
@@ -132,12 +133,12 @@ class Table:
         n_bytes = 0.0
         for cells in chunks:
             columns = {str(at): column for at, column in enumerate([cells.lines, *cells.columns])}
-            rows = pl.DataFrame(columns).gather_every(step)
+            rows = every_nth_row(pl.DataFrame(columns), step)
             # A copy, since gathered strings keep the bytes of their whole chunk alive.
             kept.append(pl.read_ipc(rows.write_ipc(None).getvalue()))
             n_bytes += kept[-1].estimated_size()
             if n_bytes > max_bytes:
-                kept = [pl.concat(kept).gather_every(2)]
+                kept = [every_nth_row(pl.concat(kept), 2)]
                 step *= 2
                 n_bytes /= 2
         lines, *sampled = pl.concat(kept).rechunk()

@@ -25,6 +25,7 @@ from widemargin.online.confidence_weighted import Confidence, ConfidenceWeighted
 from widemargin.preprocessing.characters import script_pattern
 from widemargin.preprocessing.hashing import DEFAULT_BITS, HashEncoder
 from widemargin.preprocessing.sparse import csr_hstack
+from widemargin.preprocessing.stacking import every_nth_row
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS
 from widemargin.serialization.container import reporting_damage
@@ -168,7 +169,7 @@ def _hessian_diagonal(table: TableEncoder | None, sample: Inputs) -> tuple[Float
     diagonal = np.zeros(table.n_features)
     if table.n_tabular:
         n_tabular = table.starts[table.n_tabular]
-        rows = sample.gather_every(1 + len(sample) // max(_MAX_CELLS // n_tabular, _MIN_ROWS))
+        rows = every_nth_row(sample, 1 + len(sample) // max(_MAX_CELLS // n_tabular, _MIN_ROWS))
         X = csr_hstack(terms.transform_sparse(rows) for _, terms in table.tabular)
         # The sample may lack a rare level, so each feature counts as if it had one more row.
         diagonal[:n_tabular] = _TABLE_CURVATURE * _diagonal_bound(X.astype(np.float64))

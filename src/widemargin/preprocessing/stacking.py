@@ -77,3 +77,8 @@ def evenly_spaced(column: pl.Series, max_rows: int) -> pl.Series:
     """Return a sample of a column, or at no cost all of a short one."""
     step = 1 + len(column) // max_rows
     return column if step == 1 else column.gather_every(step)
+
+
+def every_nth_row(frame: pl.DataFrame, step: int) -> pl.DataFrame:
+    """Return `DataFrame.gather_every`, which itself takes half a millisecond for each column."""
+    return frame[np.arange(0, len(frame), step)]
