@@ -1,5 +1,6 @@
 import lzma
 import re
+import unicodedata
 from collections import Counter
 from unittest import mock
 
@@ -12,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
 from widemargin.core.exceptions import InputError
-from widemargin.preprocessing import text, tokenizer
+from widemargin.preprocessing import characters, text, tokenizer
 from widemargin.preprocessing.hashed_tokens import hash_tokens
 from widemargin.preprocessing.text import TextEncoder, fit_text
 from widemargin.preprocessing.tokenizer import Tokenizer
@@ -169,3 +170,14 @@ def test_the_hashers_fixed_ranges_classify_common_characters_as_the_tokeniser_do
         np.diff(hash_tokens(texts, 0, 22, tokenizer.UNSPACED_SCRIPTS).indptr).tolist()
         == np.diff(counts.indptr).tolist()
     )
+
+
+def test_the_characters_that_skip_normalisation_need_none():
+    every = "".join(map(chr, range(0xD800)))
+    skipped = re.findall(f"[{characters._ALWAYS_NORMAL}]", every)
+    pairs = (unicodedata.decomposition(character).split() for character in every)
+    seconds = {chr(int(pair[1], 16)) for pair in pairs if len(pair) == 2 and pair[0][0] != "<"}
+    assert not seconds.intersection(skipped)
+    for character in skipped:
+        assert characters.normalize_text(character, "NFKC", lowercase=False) == character
+        assert not unicodedata.combining(character)

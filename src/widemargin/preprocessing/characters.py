@@ -24,6 +24,11 @@ _INVISIBLE = re.compile(
     "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufff8\U0001bca0-\U0001bca3"
     "\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
+# Common characters that are in both normal forms, and never compose with the one before them.
+_ALWAYS_NORMAL = (
+    "\x00-\x9f\xa1-\xa7\xa9\xab\xac\xae\xb0\xb1\xb6\xb7\xbb\xbf-\u0131\u0400-\u045f\u2012-\u2016"
+    "\u2018-\u2023\u20ac\u3001\u3002\u4e00-\u9fff"
+)
 # Combining marks are among these. The last two are letters whose plain forms are marks.
 _LONG_RUN_OF_MARKS = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64,}")
 _MAX_LENGTH_TO_SORT_SLOWLY = 1000
@@ -59,12 +64,13 @@ def _in_canonical_order(match: re.Match[str], form: Normalization) -> str:
 def normalize_texts(texts: pl.Series, form: Normalization, *, lowercase: bool) -> pl.Series:
     """Return `normalize_text` of each text."""
     rows = (texts.str.len_bytes() != texts.str.len_chars()).arg_true()
+    rows = rows.filter(texts.gather(rows).str.contains(f"[^{_ALWAYS_NORMAL}]"))
     if len(rows):
-        not_ascii = texts.gather(rows)
+        unusual = texts.gather(rows)
         if form == "NFKC":
-            not_ascii = not_ascii.str.replace_all(_INVISIBLE.pattern, "")
+            unusual = unusual.str.replace_all(_INVISIBLE.pattern, "")
         is_all = len(rows) == len(texts)
-        normal = not_ascii.str.normalize(form)
+        normal = unusual.str.normalize(form)
         texts = normal if is_all else texts.clone().scatter(rows, normal)
     return texts.str.to_lowercase() if lowercase else texts
 
