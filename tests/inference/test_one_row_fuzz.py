@@ -42,6 +42,8 @@ OF_TEXTS = [
     *"éΣςσİıßẞǅﬁﷺ㍿Ｆｶﾞ好吃のーก\u0e33\u0301\u0316\u0345\u1100\u1161\u11a8𐐀𝒳😀🏽\ufe0f。",
     *("  ", "own", "rent", "a" * 40),
 ]
+if pl.__version__.startswith("1."):  # which does not know that Σ ends a word of ASCII letters
+    OF_TEXTS.remove("Σ")
 
 
 class Home(enum.StrEnum):
