@@ -47,7 +47,7 @@ def test_vector_products_equal_numpy(container, n_samples, n_features, density):
 
 @pytest.mark.parametrize("container", [np.asarray, csr_array])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("n_outputs", [1, 2, 5, 17])
+@pytest.mark.parametrize("n_outputs", [1, 2, 3, 4, 5, 10, 17])
 def test_matrix_products_equal_numpy(container, dtype, n_outputs):
     rng = np.random.default_rng(0)
     whole = (rng.standard_normal((3000, 50)) * (rng.random((3000, 50)) < 0.3)).astype(dtype)
@@ -61,10 +61,11 @@ def test_matrix_products_equal_numpy(container, dtype, n_outputs):
     masked = scores * wanted[:, None]
     assert_allclose(matmul(rows, coef, intercept), scores, atol=1e-10)
     assert_allclose(matmul(rows, coef, intercept, wanted), masked, atol=1e-10)
-    for squared, values in [(False, X), (True, X**2)]:
+    for n_plain in {0, n_outputs // 2, n_outputs}:
         out = np.ones((50, n_outputs))
-        add_rmatmul(rows, masked, out, squared=squared)
-        assert_allclose(out, 1 + values.T @ masked, atol=1e-8)
+        add_rmatmul(rows, masked, out, n_squared=n_outputs - n_plain)
+        expected = np.hstack([X.T @ masked[:, :n_plain], (X**2).T @ masked[:, n_plain:]])
+        assert_allclose(out, 1 + expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("container", [np.asarray, csr_array])

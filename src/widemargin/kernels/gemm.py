@@ -22,6 +22,7 @@ from widemargin.numerics.jit import jit
 from widemargin.numerics.prefetch import Intrinsic, emit_prefetch
 from widemargin.numerics.threads import ThreadPool
 from widemargin.numerics.tiles import VECTOR_BYTES, aligned_empty
+from widemargin.numerics.vector_instructions import emit_broadcast, emit_multiply_add
 
 _TILE_VECTORS = 2 if VECTOR_BYTES == 32 else 4  # the tile takes 12 of 16 registers, or 24 of 32
 _TILE_ROWS = 6
@@ -143,20 +144,10 @@ def _micro_kernel(
         out_matrix = _IrMatrix(context, builder, out, out_value)
         intp = cgutils.intp_t
         vector = ir.VectorType(context.get_value_type(left.dtype), vector_length)
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(vector, [vector] * 3),
-            f"llvm.fmuladd.v{vector_length}f{bits}",
-        )
 
         def vector_addresses(address: ir.Value) -> list[ir.Value]:
             first = builder.bitcast(address, vector.as_pointer())
             return [builder.gep(first, [intp(v)]) for v in range(_TILE_VECTORS)]
-
-        def broadcast(value: ir.Value) -> ir.Value:
-            single = builder.insert_element(vector(None), value, cgutils.int32_t(0))
-            zeros = ir.VectorType(cgutils.int32_t, vector_length)(None)
-            return builder.shuffle_vector(single, single, zeros)
 
         last_row = builder.sub(left_matrix.n_rows, intp(1))
         left_rows = []
@@ -178,9 +169,10 @@ def _micro_kernel(
             addresses = vector_addresses(panel_matrix.address(loop.index, intp(0)))
             right_vectors = [builder.load(address, align=bits // 8) for address in addresses]
             for left_row, sums in zip(left_rows, tile, strict=True):
-                x = broadcast(builder.load(builder.gep(left_row, [loop.index])))
+                value = builder.load(builder.gep(left_row, [loop.index]))
+                x = emit_broadcast(builder, vector, value)
                 for z, total in zip(right_vectors, sums, strict=True):
-                    builder.store(builder.call(multiply_add, [x, z, builder.load(total)]), total)
+                    builder.store(emit_multiply_add(builder, x, z, builder.load(total)), total)
 
         for r, sums in enumerate(tile):
             start = out_matrix.address(builder.add(out_row, intp(r)), out_column)

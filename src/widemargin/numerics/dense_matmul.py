@@ -27,13 +27,16 @@ def dense_matmul(X: DenseMatrix, coef: Floats) -> Floats:
     return product
 
 
-def add_dense_rmatmul(X: DenseMatrix, weights: Floats, out: Floats, *, squared: bool) -> None:
-    """Add Xᵀ·weights to ``out``. If ``squared``, each value of X is squared first."""
-    if X.dtype == np.float64 and not squared:
+def add_dense_rmatmul(X: DenseMatrix, weights: Floats, out: Floats, n_plain: int) -> None:
+    """Add Xᵀ·weights to ``out``. For outputs past the first ``n_plain``, X is squared first."""
+    has_squares = n_plain < weights.shape[1]
+    if X.dtype == np.float64 and not has_squares:
         out += X.T @ weights
         return
     for chunk, block in _float64_blocks(X):
-        out += (block * block if squared else block).T @ weights[chunk]
+        out[:, :n_plain] += block.T @ weights[chunk, :n_plain]
+        if has_squares:
+            out[:, n_plain:] += (block * block).T @ weights[chunk, n_plain:]
 
 
 def _float64_blocks(X: DenseMatrix) -> Iterator[tuple[slice, Floats]]:

@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 from widemargin.core.types import Floats
 from widemargin.numerics.dense_matmul import DenseMatrix, add_dense_rmatmul, dense_matmul
 from widemargin.numerics.jit import inline, inline_sum, jit
-from widemargin.numerics.matvec import add_weighted_rows, add_weighted_squares
-from widemargin.numerics.rows import Dense, Rows, dot, entry, span
+from widemargin.numerics.rows import Dense, Rows, add_scaled, dot, entry, span
 from widemargin.numerics.validation import read_only
+from widemargin.numerics.vector_instructions import add_quadratics
 
 FourIndices: TypeAlias = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 Four: TypeAlias = tuple[float, float, float, float]
 
 _MAX_NARROW_OUTPUTS = 15  # with more, a loop over the outputs is long enough to be vectorised
+_MAX_OUTPUTS_WITHOUT_BLAS = 4  # which first copies X into blocks
 _NO_MASK = read_only(np.empty(0, np.bool_))
 
 
@@ -41,19 +42,20 @@ def matmul(
     return scores
 
 
-def add_rmatmul(rows: Rows, weights: Floats, out: Floats, *, squared: bool = False) -> None:
+def add_rmatmul(rows: Rows, weights: Floats, out: Floats, *, n_squared: int = 0) -> None:
     """Add Xᵀ·weights to ``out``, which is in C order and of shape (n_features, n_outputs).
 
-    If ``squared``, each value of X is squared first.
+    For the last ``n_squared`` outputs, each value of X is squared first.
     """
-    if weights.shape[1] == 1:
-        vector = weights.ravel()
-        add_rows = add_weighted_squares if squared else add_weighted_rows
-        add_rows(rows, np.flatnonzero(vector != 0), vector, out.reshape(-1))
+    n_plain = weights.shape[1] - n_squared
+    if isinstance(rows, Dense) and n_plain <= _MAX_OUTPUTS_WITHOUT_BLAS and not n_squared:
+        transposed = np.zeros(out.T.shape)
+        _add_transposed_rmatmul(rows, read_only(weights), transposed)
+        out += transposed.T
     elif isinstance(rows, Dense):
-        add_dense_rmatmul(_as_array(rows), weights, out, squared=squared)
+        add_dense_rmatmul(_as_array(rows), weights, out, n_plain)
     else:
-        _add_rmatmul(rows, read_only(weights), squared, out)
+        _add_rmatmul(rows, read_only(weights), n_plain, out)
 
 
 def slice_rows(rows: Rows, chunk: slice) -> Rows:
@@ -100,7 +102,7 @@ def _matmul(
                 axpy(x, coef[j], row_scores)
 
 
-@inline
+@inline_sum
 def _two_scores(rows: Rows, i: int, flat_coef: Floats, intercept: Floats) -> tuple[float, float]:
     """Return a row's scores for two outputs, whose sums can stay in registers."""
     start, n_values = span(rows, i)
@@ -140,20 +142,6 @@ def _four_scores(
     out[a], out[b], out[c], out[d] = sums
 
 
-@inline
-def _add_four_multiples(
-    rows: Rows, i: int, weights: Floats, outputs: FourIndices, squared: bool, out: Floats
-) -> None:
-    """Add a row, times each of four outputs' weights, to their columns of ``out``."""
-    a, b, c, d = outputs
-    scales = weights[a], weights[b], weights[c], weights[d]
-    start, n_values = span(rows, i)
-    for k in range(n_values):
-        j, x = entry(rows, start, k)
-        sums = out[j, a], out[j, b], out[j, c], out[j, d]
-        out[j, a], out[j, b], out[j, c], out[j, d] = add_four(sums, x * x if squared else x, scales)
-
-
 @inline_sum
 def add_four(sums: Four, x: float, terms: Four) -> Four:
     """Return sums + x·terms."""
@@ -166,20 +154,67 @@ def add_four(sums: Four, x: float, terms: Four) -> Four:
 
 
 @jit
-def _add_rmatmul(rows: Rows, weights: Floats, squared: bool, out: Floats) -> None:
+def _add_transposed_rmatmul(rows: Rows, weights: Floats, out: Floats) -> None:
+    """Add weightsᵀ·X to ``out``, so that the inner loop is along a row."""
+    for i in range(rows.n_samples):
+        for output, weight in enumerate(weights[i]):
+            if weight != 0.0:
+                add_scaled(rows, i, weight, out[output])
+
+
+@jit
+def _add_rmatmul(rows: Rows, weights: Floats, n_plain: int, out: Floats) -> None:
+    n_outputs = weights.shape[1]
     for i in range(rows.n_samples):
         row_weights = weights[i]
         if _is_zero(row_weights):
             continue
-        if len(row_weights) <= _MAX_NARROW_OUTPUTS:
-            for first in range(0, len(row_weights), 4):
-                outputs = four_indices(first, len(row_weights))
-                _add_four_multiples(rows, i, row_weights, outputs, squared, out)
+        if n_outputs <= _MAX_NARROW_OUTPUTS:
+            for first in range(0, n_outputs, 4):
+                plain = _four_weights(row_weights, first, 0, n_plain)
+                squared = _four_weights(row_weights, first, n_plain, n_outputs)
+                if n_outputs - first == 1:
+                    _add_multiples(rows, i, first, plain[:1], squared[:1], out)
+                elif n_outputs - first == 2:
+                    _add_multiples(rows, i, first, plain[:2], squared[:2], out)
+                elif n_outputs - first == 3:
+                    _add_multiples(rows, i, first, plain[:3], squared[:3], out)
+                else:
+                    _add_multiples(rows, i, first, plain, squared, out)
             continue
         start, n_values = span(rows, i)
         for k in range(n_values):
             j, x = entry(rows, start, k)
-            axpy(x * x if squared else x, row_weights, out[j])
+            axpy(x, row_weights[:n_plain], out[j])
+            if n_plain < n_outputs:
+                axpy(x * x, row_weights[n_plain:], out[j, n_plain:])
+
+
+@inline
+def _four_weights(weights: Floats, first: int, start: int, stop: int) -> Four:
+    """Return four consecutive weights, with zero for any outside a range."""
+    return (
+        weights[first] if start <= first < stop else 0.0,
+        weights[first + 1] if start <= first + 1 < stop else 0.0,
+        weights[first + 2] if start <= first + 2 < stop else 0.0,
+        weights[first + 3] if start <= first + 3 < stop else 0.0,
+    )
+
+
+@inline
+def _add_multiples(
+    rows: Rows,
+    i: int,
+    first: int,
+    plain: tuple[float, ...],
+    squared: tuple[float, ...],
+    out: Floats,
+) -> None:
+    """Add multiples of a row and of its squares to the columns of ``out`` from ``first`` on."""
+    start, n_values = span(rows, i)
+    for k in range(n_values):
+        j, x = entry(rows, start, k)
+        add_quadratics(out, j, first, x, plain, squared)
 
 
 @inline_sum

@@ -88,11 +88,11 @@ class WeightedRows:
 
     def sum(self) -> Floats:
         """Return Σ θᵢxᵢ, which is Xᵀθ."""
-        return self._sum_with(add_weighted_rows)
+        return self._sum_with(_add_weighted_rows)
 
     def sum_of_squares(self) -> Floats:
         """Return Σ θᵢxᵢ², feature by feature."""
-        return self._sum_with(add_weighted_squares)
+        return self._sum_with(_add_weighted_squares)
 
     def scatter_about(self, centre: float) -> float:
         """Return Σ θᵢ‖xᵢ − centre‖², with the same centre for every feature."""
@@ -171,7 +171,7 @@ def _multiply(
 
 
 @jit
-def add_weighted_rows(rows: Rows, indices: Integers, weights: Floats, out: Floats) -> None:
+def _add_weighted_rows(rows: Rows, indices: Integers, weights: Floats, out: Floats) -> None:
     """Add Σ θᵢxᵢ over the given rows to ``out``."""
     for position, i in enumerate(indices):
         _prefetch_ahead(rows, indices, position)
@@ -179,7 +179,7 @@ def add_weighted_rows(rows: Rows, indices: Integers, weights: Floats, out: Float
 
 
 @jit
-def add_weighted_squares(rows: Rows, indices: Integers, weights: Floats, out: Floats) -> None:
+def _add_weighted_squares(rows: Rows, indices: Integers, weights: Floats, out: Floats) -> None:
     """Add Σ θᵢxᵢ² over the given rows to ``out``, feature by feature."""
     for position, i in enumerate(indices):
         _prefetch_ahead(rows, indices, position)

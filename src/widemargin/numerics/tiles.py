@@ -19,6 +19,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from widemargin.numerics.jit import jit
 from widemargin.numerics.prefetch import CACHE_LINE_BYTES, Intrinsic
+from widemargin.numerics.vector_instructions import emit_broadcast, emit_multiply_add
 
 Block: TypeAlias = NDArray[np.floating[Any]]
 
@@ -105,9 +106,6 @@ def _add_tile(
         first_row, column, start, stop, n_vectors = args[3:]
         intp = cgutils.intp_t
         vector = ir.VectorType(context.get_value_type(out.dtype), n_lanes)
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{n_lanes}f{bits}"
-        )
 
         def address(name: str, *index: ir.Value) -> ir.Value:
             return cgutils.get_item_pointer(context, builder, *arrays[name], index)
@@ -118,11 +116,6 @@ def _add_tile(
 
         def load(pointers: list[ir.Value]) -> list[ir.Value]:
             return [builder.load(pointer, align=bits // 8) for pointer in pointers]
-
-        def broadcast(value: ir.Value) -> ir.Value:
-            single = builder.insert_element(vector(None), value, cgutils.int32_t(0))
-            zeros = ir.VectorType(cgutils.int32_t, n_lanes)(None)
-            return builder.shuffle_vector(single, single, zeros)
 
         n_rows, _ = cgutils.unpack_tuple(builder, arrays["L"][1].shape)
         last_row = builder.sub(n_rows, intp(1))
@@ -135,10 +128,9 @@ def _add_tile(
             with cgutils.for_range_slice(builder, start, stop, intp(1)) as (k, _):
                 right_vectors = load(vectors("R", k, count))
                 for row, sums in zip(rows, tile, strict=True):
-                    x = broadcast(builder.load(address("L", row, k)))
+                    x = emit_broadcast(builder, vector, builder.load(address("L", row, k)))
                     for z, total in zip(right_vectors, sums, strict=True):
-                        updated = builder.call(multiply_add, [x, z, builder.load(total)])
-                        builder.store(updated, total)
+                        builder.store(emit_multiply_add(builder, x, z, builder.load(total)), total)
             for sums, pointers in zip(tile, targets, strict=True):
                 for total, pointer in zip(sums, pointers, strict=True):
                     builder.store(builder.load(total), pointer, align=bits // 8)

@@ -7,6 +7,7 @@ rows, and leaves a pass with no state. Each function returns a tuple that adds u
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -42,6 +43,12 @@ class DualPoint(NamedTuple):
     params: Floats
     """The multipliers are the negative gradient in the scores here, and then balanced."""
     balancing_factors: Floats
+
+    def multipliers(self, risk: BlockRisk, scores: Floats) -> Floats:
+        """Return the multipliers of a block's rows, from their scores at this point."""
+        own_risk = replace(risk, settings=self.settings)
+        unbalanced, _ = own_risk.differentiate(np.ascontiguousarray(scores))
+        return risk.balance(unbalanced, self.balancing_factors)
 
 
 class Query(NamedTuple):
@@ -90,39 +97,41 @@ class HeldOutScores(NamedTuple):
 def sum_risk(query: Query, blocks: LabelledBlocks) -> RiskSums:
     """Return the risk, its gradient, the terms of a lower bound, and perhaps the curvature."""
     settings, params, dual_point, wants_curvature, gram_centres = query
+    n_outputs = settings.n_outputs
     n_features = len(params) - 1
-    moments_shape = params.shape if gram_centres is None else (params.shape[1], *[n_features] * 2)
-    Xt_dual = np.zeros(params.shape)
-    Xt_dual_point = np.zeros(params.shape if dual_point else 0)
-    weighted_sums = np.zeros(params.shape if wants_curvature else 0)
-    second_moments = np.zeros(moments_shape if wants_curvature else 0)
+    wants_diagonal = wants_curvature and gram_centres is None
+    wants_grams = wants_curvature and not wants_diagonal
+    # The sums that have the shape of `params` lie side by side, so X is read once for all of them.
+    is_summed = (True, dual_point is not None, wants_diagonal, wants_diagonal)
+    products = np.zeros((len(params), sum(is_summed) * n_outputs))
+    gram_sums = np.zeros(params.shape if wants_grams else 0)
+    grams = np.zeros((n_outputs, n_features, n_features) if wants_grams else 0)
     total_risk = smoothed_risk = dual_sum = 0.0
     totals = np.zeros(())
-    curvature_totals = np.zeros(settings.n_outputs)
+    curvature_totals = np.zeros(n_outputs)
     all_params = np.hstack([params, dual_point.params]) if dual_point else params
     for rows, risk, all_scores in _scored_chunks(settings, all_params, blocks):
-        scores = np.ascontiguousarray(all_scores[:, : settings.n_outputs])
+        scores = np.ascontiguousarray(all_scores[:, :n_outputs])
         multipliers, curvatures = risk.differentiate(scores)
-        _add_Xt_dot(rows, multipliers, Xt_dual)
         totals = totals + risk.multiplier_totals(multipliers)
+        dual_multipliers = multipliers
         if dual_point:
-            dual_scores = np.ascontiguousarray(all_scores[:, settings.n_outputs :])
-            multipliers, _ = replace(risk, settings=dual_point.settings).differentiate(dual_scores)
-            multipliers = risk.balance(multipliers, dual_point.balancing_factors)
-            _add_Xt_dot(rows, multipliers, Xt_dual_point)
-        chunk_risk, chunk_smoothed_risk, chunk_dual_sum = risk.sum_terms(scores, multipliers)
+            dual_multipliers = dual_point.multipliers(risk, all_scores[:, n_outputs:])
+        chunk_risk, chunk_smoothed_risk, chunk_dual_sum = risk.sum_terms(scores, dual_multipliers)
         total_risk += chunk_risk
         smoothed_risk += chunk_smoothed_risk
         dual_sum += chunk_dual_sum
         diagonals = risk.hessian_diagonal(curvatures)
         curvature_totals += diagonals.sum(axis=0)
-        if not wants_curvature:
-            continue
-        if gram_centres is None:
-            _add_Xt_dot(rows, diagonals, weighted_sums)
-            _add_Xt_dot(rows, diagonals, second_moments, squared=True)
-        else:
-            _add_grams(rows, diagonals, gram_centres, weighted_sums, second_moments)
+        weights = compress((multipliers, dual_multipliers, diagonals, diagonals), is_summed)
+        _add_Xt_dot(rows, np.hstack(list(weights)), products, n_squared=wants_diagonal * n_outputs)
+        if wants_grams:
+            assert gram_centres is not None
+            _add_grams(rows, diagonals, gram_centres, gram_sums, grams)
+    parts = iter(np.hsplit(products, sum(is_summed)))
+    Xt_dual, Xt_dual_point, weighted_sums, squares = (
+        next(parts).copy() if summed else np.zeros(0) for summed in is_summed
+    )
     return RiskSums(
         total_risk,
         smoothed_risk,
@@ -131,8 +140,8 @@ def sum_risk(query: Query, blocks: LabelledBlocks) -> RiskSums:
         dual_sum,
         Xt_dual_point,
         curvature_totals,
-        weighted_sums,
-        second_moments,
+        gram_sums if wants_grams else weighted_sums,
+        grams if wants_grams else squares,
     )
 
 
@@ -150,9 +159,9 @@ def score_held_out(
     return (parts,)
 
 
-def _add_Xt_dot(rows: Rows, weights: Floats, out: Floats, *, squared: bool = False) -> None:
-    """Add X̃ᵀ·weights to an array of the shape of ``params``."""
-    add_rmatmul(rows, weights, out[:-1], squared=squared)
+def _add_Xt_dot(rows: Rows, weights: Floats, out: Floats, *, n_squared: int) -> None:
+    """Add X̃ᵀ·weights to an array with a row for each feature, and one for the intercept."""
+    add_rmatmul(rows, weights, out[:-1], n_squared=n_squared)
     out[-1] += weights.sum(axis=0)
 
 
