@@ -9,11 +9,11 @@ import datetime
 import gzip
 import io
 import lzma
-import os
 import random
 import re
 import zipfile
 from contextlib import suppress
+from functools import partial
 
 import polars as pl
 import pytest
@@ -24,8 +24,6 @@ from widemargin.io.dates import to_seconds, to_year, to_years
 from widemargin.io.options import ColumnRoles
 from widemargin.io.reader import read_batches, read_training
 from widemargin.io.table import Cells
-
-SEEDS = range(int(os.environ.get("WIDEMARGIN_FUZZ", "1")))
 
 LIBSVM = b"+1 1:0.5 3:1e-3 # note\n-1 qid:3 2:7 10:-2.25\r\n\n2 5:123456789012345678901 6:.5\n"
 FRAGMENTS = [*(bytes([b]) for b in b"0123456789:.-+eE #\t\r\n\0\xff,"), b"qid:", b"9" * 30, b"nan"]
@@ -55,9 +53,8 @@ def parse_values(content):
                 yield float(token.split(b":")[1])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_libsvm_parser_agrees_with_python_or_refuses(tmp_path, seed):
-    rng = random.Random(seed)
+def test_the_libsvm_parser_agrees_with_python_or_refuses(tmp_path, fuzz_seed):
+    rng = random.Random(fuzz_seed)
     n_accepted = 0
     for _ in range(400):
         content = b"1 1:1\n" * 50 + mutated(LIBSVM, rng, FRAGMENTS)
@@ -122,11 +119,10 @@ def rows_read(path, target, schema, columns):
         yield schema, sum(batch.n_samples for batch in read_batches(path, schema, columns=columns))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("format", TEXT_FILES)
-def test_a_damaged_text_file_is_refused_or_loses_no_row(tmp_path, format, seed):
+def test_a_damaged_text_file_is_refused_or_loses_no_row(tmp_path, format, fuzz_seed):
     header, rows, target, count_rows = TEXT_FILES[format]
-    rng = random.Random(seed)
+    rng = random.Random(fuzz_seed)
     path = tmp_path / "rows"
     intact = header + 3 * rows
     path.write_bytes(intact)
@@ -142,10 +138,9 @@ def test_a_damaged_text_file_is_refused_or_loses_no_row(tmp_path, format, seed):
         list(rows_read(path, target, schema, batch.columns))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
-def test_a_damaged_compressed_file_is_refused_or_whole(tmp_path, compress, seed):
-    rng = random.Random(seed)
+@pytest.mark.parametrize("compress", [partial(gzip.compress, mtime=0), bz2.compress, lzma.compress])
+def test_a_damaged_compressed_file_is_refused_or_whole(tmp_path, compress, fuzz_seed):
+    rng = random.Random(fuzz_seed)
     packed = compress(b"x,y\n" + b"".join(b"%d,p\n" % k for k in range(100)))
     for _ in range(30):
         (tmp_path / "rows").write_bytes(mutated(packed, rng))
@@ -157,6 +152,7 @@ def test_a_damaged_compressed_file_is_refused_or_whole(tmp_path, compress, seed)
 def workbook_members():
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"default_date_format": "dd/mm/yy", "in_memory": True}) as book:
+        book.set_properties({"created": datetime.datetime(2024, 1, 1)})  # or the bytes would vary
         book.add_worksheet("Notes").write(0, 0, "Loans")
         sheet = book.add_worksheet("Loans")
         rows = [["x", "opened", "y"], [1.5, datetime.date(2024, 7, 2), "p"], ["=1+1", True, "q"]]
@@ -176,9 +172,8 @@ def zipped(members):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_damaged_workbook_is_refused_or_read(tmp_path, seed):
-    rng = random.Random(seed)
+def test_a_damaged_workbook_is_refused_or_read(tmp_path, fuzz_seed):
+    rng = random.Random(fuzz_seed)
     members = workbook_members()
     read = [name for name in members if name.startswith("xl/") and "theme" not in name]
     path = tmp_path / "book"
@@ -203,9 +198,8 @@ DATES = (
 )
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_damaged_date_is_refused_or_read_alike_alone_and_in_a_column(seed):
-    rng = random.Random(seed)
+def test_a_damaged_date_is_refused_or_read_alike_alone_and_in_a_column(fuzz_seed):
+    rng = random.Random(fuzz_seed)
     for _ in range(100):
         cell = mutated(rng.choice(DATES).encode(), rng).decode(errors="replace").strip()
         column = pl.Series([cell])

@@ -3,7 +3,6 @@
 For a deeper search, set WIDEMARGIN_FUZZ to a number of seeds.
 """
 
-import os
 import random
 
 import pytest
@@ -11,8 +10,6 @@ import pytest
 from widemargin import InputError, save, train
 from widemargin.cli.main import run
 from widemargin.cli.parsing import parse_parameters
-
-SEEDS = range(int(os.environ.get("WIDEMARGIN_FUZZ", "1")))
 
 NUMBERS = [
     "0",
@@ -60,12 +57,11 @@ FORMS = [
 
 
 @pytest.mark.filterwarnings("default")  # as it is for a user
-@pytest.mark.parametrize("seed", SEEDS)
-def test_any_value_gives_a_result_or_a_message(seed, loans, tmp_path, monkeypatch, capsys):
+def test_any_value_gives_a_result_or_a_message(fuzz_seed, loans, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     loans[:40].write_csv("loans.csv")
     save(train("loans.csv", "outcome"), "loans.wm")
-    rng = random.Random(seed)
+    rng = random.Random(fuzz_seed)
     for number, (command, flag, forms) in enumerate(2 * FORMS):
         value = rng.choice(forms).format("".join(rng.choices(PIECES, k=rng.choice([1, 1, 1, 2]))))
         try:

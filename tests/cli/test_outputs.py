@@ -81,7 +81,7 @@ def test_a_redirected_input_or_output_is_seen():
         lambda output: train("parts/*", "outcome", memory="1MB", checkpoint=output),
     ],
 )
-def test_the_library_refuses_it_too(call):
+def test_the_library_refuses_an_output_that_is_an_input(call):
     with pytest.raises(InputError, match="is also an input"):
         call("parts/part-1.csv")
 
@@ -99,7 +99,8 @@ def test_the_library_refuses_it_too(call):
 def test_a_short_write_is_an_error_that_names_its_file(command, unbuffered, name):
     with Path("printed").open("wb") as printed:
         variables = os.environ | {"PYTHONUNBUFFERED": unbuffered}
-        done = start(command, ["-c", LIMITED], stdout=printed, env=variables)
+        # Without -B, the limit could leave truncated .pyc files.
+        done = start(command, ["-B", "-c", LIMITED], stdout=printed, env=variables)
     assert done.stderr.decode() == f"Error: Cannot write {name}: file too large.\n"
     assert done.returncode == 1
     assert not Path("out.csv").exists()

@@ -2,15 +2,12 @@
 
 import inspect
 import re
-import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
-from numba.core.compiler_lock import global_compiler_lock
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -94,15 +91,19 @@ def test_the_docstring_lists_every_fitted_attribute(cls, noisy):
     assert fitted - documented_names(cls, "Attributes") == set()
 
 
-@pytest.mark.parametrize("cls", [*filter(is_convex, ESTIMATORS), widemargin.AdaBoostClassifier])
-@pytest.mark.parametrize("class_weight", [None, "balanced"])
-def test_sample_weights_equal_repeated_rows(cls, noisy, tight, class_weight):
+@pytest.mark.parametrize(
+    ("cls", "params"),
+    [
+        (cls, params)
+        for cls in [*filter(is_convex, ESTIMATORS), widemargin.AdaBoostClassifier]
+        if "cv" not in cls().get_params()  # repeated rows make other folds
+        for params in ({}, {"class_weight": "balanced"})
+        if params.keys() <= cls().get_params().keys()
+    ],
+)
+def test_sample_weights_equal_repeated_rows(cls, params, noisy, tight):
     X, y = noisy(120, 6, 3)
-    weighted = cls(**tight(cls))
-    if "class_weight" in weighted.get_params():
-        weighted.set_params(class_weight=class_weight)
-    if "cv" in weighted.get_params():
-        pytest.skip("repeated rows make other folds")
+    weighted = cls(**params, **tight(cls))
     weights = np.arange(len(y)) % 4
     repeated = clone(weighted).fit(X.repeat(weights, 0), y.repeat(weights))
     assert_allclose(outputs(weighted.fit(X, y, weights), X), outputs(repeated, X), atol=1e-4)
@@ -193,10 +194,9 @@ def test_fits_in_two_threads_equal_sequential_fits(make, noisy):
         assert all(map(np.array_equal, pool.map(fit, datasets), map(fit, datasets)))
 
 
-@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("n_classes", [2, 5])
-def test_ctrl_c_ends_a_long_fit_and_its_threads(make, n_classes):
+def test_ctrl_c_ends_a_long_fit_and_its_threads(make, n_classes, assert_ctrl_c_ends_fit):
     if "max_time" not in make().get_params() or (n_classes > 2 and not is_classifier(make())):
         pytest.skip("it has no such fit")
     rng = np.random.default_rng(0)
@@ -204,38 +204,12 @@ def test_ctrl_c_ends_a_long_fit_and_its_threads(make, n_classes):
     X = X @ sparse.diags_array(10 ** rng.uniform(0, 4, 5000))
     y = rng.integers(0, n_classes, 40_000)
     model = make()
-    earlier_threads = set(threading.enumerate())
     endless = {"C": 1e4} if is_convex(type(model)) else {"tol": None, "max_iter": 10**9}
     if isinstance(model, LinearEstimator) and "C" not in model.get_params():
         endless = {"alpha": 1e-6, "tol": 1e-300}
     endless |= {"max_units": 10**6, "n_estimators": 10**9}
     model.set_params(**{name: endless[name] for name in endless.keys() & model.get_params()})
-    caught = threading.Event()
-
-    def send_interrupts():
-        """Repeat, since Python drops an interrupt that lands in a garbage collector's callback."""
-        while not caught.wait(0.5):
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-
-    def interrupt(*_):
-        if not (caught.is_set() or global_compiler_lock.is_locked()):  # not in Numba's compiler
-            raise KeyboardInterrupt
-
-    sender = threading.Thread(target=send_interrupts)
-    previous_handler = signal.signal(signal.SIGINT, interrupt)
-    sender.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.fit(X, y)
-    finally:
-        caught.set()
-        sender.join()
-        signal.signal(signal.SIGINT, previous_handler)
-    # A repeated interrupt can cut short the fit's own wait for a worker that is still compiling.
-    for thread in set(threading.enumerate()) - earlier_threads:
-        thread.join(120)
-        assert not thread.is_alive()
-    assert not hasattr(model, "certificate_")
+    assert_ctrl_c_ends_fit(model, X, y)
 
 
 def test_a_saved_estimator_equals_the_original(make, noisy, tmp_path):

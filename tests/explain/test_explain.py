@@ -36,11 +36,6 @@ def fit(rows, target, learner=None, text=True, **options):
     return train(rows.select(columns), target, model=learner, **options)
 
 
-def totals(reasons):
-    outputs = reasons.group_by("row", "prediction", maintain_order=True)
-    return outputs.agg(pl.col("points").sum(), pl.col("score").first())
-
-
 @pytest.mark.parametrize("text", [False, True])
 @pytest.mark.parametrize(
     ("learner", "target"),
@@ -54,21 +49,22 @@ def totals(reasons):
         ("linear-svm", "tags"),
     ],
 )
-def test_reasons_add_up_to_the_score(rows, learner, target, text):
+def test_reasons_add_up_to_the_score(rows, learner, target, text, assert_reasons_add_up):
     model = fit(rows, target, learner, text)
     for top in (None, 2):
-        sums = totals(model.explain(rows[:40], top=top))
-        assert_allclose(sums["points"], sums["score"], rtol=1e-9, atol=1e-9)
+        reasons = model.explain(rows[:40], top=top)
+        assert_reasons_add_up(reasons, rtol=1e-9, atol=1e-9)
+    outputs = reasons.unique(["row", "prediction"], keep="first", maintain_order=True)
     if target == "loss":
-        assert_allclose(sums["score"], model.predict(rows[:40]))
+        assert_allclose(outputs["score"], model.predict(rows[:40]))
     elif target != "tags":
-        assert sums["prediction"].to_list() == model.predict(rows[:40]).tolist()
+        assert outputs["prediction"].to_list() == model.predict(rows[:40]).tolist()
         probabilities = model.predict_proba(rows[:40])
         if target == "outcome":  # bad, the event, against good
             other, favoured = probabilities[:, ::-1].T
         else:
             other, favoured = np.sort(probabilities)[:, -2:].T
-        share = expit(sums["score"].to_numpy() / POINTS)
+        share = expit(outputs["score"].to_numpy() / POINTS)
         assert_allclose(share, favoured / (favoured + other), atol=1e-12)
     assert {"debt", "home", "age", "(base)"} <= set(model.explain()["column"])
 
@@ -150,21 +146,21 @@ def test_the_base_of_a_kernel_svm_is_its_constant_intercept(rows):
 
 
 @pytest.mark.parametrize("learner", ["linear-svm", "adaboost", "svm", "knn", "network"])
-def test_a_libsvm_file(noisy, tmp_path, learner):
+def test_a_libsvm_file(noisy, tmp_path, learner, assert_reasons_add_up):
     dump_svmlight_file(*noisy(), str(tmp_path / "rows"), zero_based=False)
     (tmp_path / "new").write_text("1 2:0.5 9:1\n0\n")
     model = train(tmp_path / "rows", model=learner)
-    sums = totals(reasons := model.explain(tmp_path / "new"))
-    assert_allclose(sums["points"], sums["score"], atol=1e-9)
+    reasons = model.explain(tmp_path / "new")
+    assert_reasons_add_up(reasons, atol=1e-9)
     assert learner in ("svm", "knn") or ("feature 2", "0.5") in reasons["column", "value"].rows()
     assert model.explain()["column"].str.starts_with("feature ").any()
 
 
-def test_a_hashed_model_names_a_rows_words(rows, tmp_path):
+def test_a_hashed_model_names_a_rows_words(rows, tmp_path, assert_reasons_add_up):
     widemargin.learn(tmp_path / "m.wm", rows["debt", "note", "outcome"], "outcome")
     model = widemargin.load(tmp_path / "m.wm")
-    sums = totals(reasons := model.explain(rows))
-    assert_allclose(sums["points"], sums["score"], atol=1e-9)
+    reasons = model.explain(rows)
+    assert_reasons_add_up(reasons, atol=1e-9)
     assert {"late", "欠款", "欠", str(rows["debt"][0])} <= set(reasons["value"])
     with pytest.raises(InputError, match="Give a file"):
         model.explain()

@@ -5,7 +5,6 @@ Run this with NUMBA_BOUNDSCHECK=1. For a deeper search, set WIDEMARGIN_FUZZ to a
 
 import datetime
 import enum
-import os
 import random
 import uuid
 from collections import Counter
@@ -28,8 +27,6 @@ from widemargin.preprocessing.hashing import HashEncoder
 from widemargin.preprocessing.term_counting import count_terms
 from widemargin.preprocessing.text import fit_text
 from widemargin.preprocessing.tokenizer import EMBEDDED_SCRIPTS, UNSPACED_SCRIPTS, Tokenizer
-
-pytestmark = pytest.mark.parametrize("seed", range(int(os.environ.get("WIDEMARGIN_FUZZ", "1"))))
 
 OF_NUMBERS = [
     *"0123456789" * 3,
@@ -98,8 +95,8 @@ def in_a_batch(row, schema, names):
     return list(batch.inputs.row(0))
 
 
-def test_a_value_is_read_as_in_a_batch(seed):
-    rng = random.Random(seed)
+def test_a_value_is_read_as_in_a_batch(fuzz_seed):
+    rng = random.Random(fuzz_seed)
     n_read = 0
     for _ in range(200):
         column, other = rng.choice(COLUMNS), Column("other", "number")
@@ -131,8 +128,8 @@ def trained():
     return widemargin.train(rows, "y", model="logistic", types=types, parameters=parameters)
 
 
-def test_a_row_is_scored_as_in_a_batch(seed):
-    rng, model = random.Random(seed), trained()
+def test_a_row_is_scored_as_in_a_batch(fuzz_seed):
+    rng, model = random.Random(fuzz_seed), trained()
     n_scored = 0
     for _ in range(60):
         row = {"amount": 3.0, "branch": 1, "home": "own", "note": "rent"}
@@ -160,8 +157,8 @@ def any_tokenizer(rng):
     )
 
 
-def test_the_compiled_tokenizer_follows_its_definition(seed):
-    rng = random.Random(seed)
+def test_the_compiled_tokenizer_follows_its_definition(fuzz_seed):
+    rng = random.Random(fuzz_seed)
     for _ in range(15):
         tokenizer = any_tokenizer(rng)
         texts = pl.Series([joined(rng, OF_TEXTS, 30) for _ in range(20)])
@@ -181,8 +178,8 @@ def test_the_compiled_tokenizer_follows_its_definition(seed):
             np.testing.assert_allclose(alone, expected, atol=1e-7, err_msg=repr(text))
 
 
-def test_a_long_run_of_combining_marks_has_the_normal_form_of_a_batch(seed):
-    rng = random.Random(seed)
+def test_a_long_run_of_combining_marks_has_the_normal_form_of_a_batch(fuzz_seed):
+    rng = random.Random(fuzz_seed)
     marks = "\u0301\u0316\u0323\u0345\u0344\u0f73\u0f71\uff9e"
     texts = [joined(rng, [*marks * 40, *OF_TEXTS], 3000) for _ in range(10)]
     texts.append("a" + "\u0301\u0316" * 100_000)  # a quadratic sort would take a minute
@@ -191,8 +188,8 @@ def test_a_long_run_of_combining_marks_has_the_normal_form_of_a_batch(seed):
         assert [normalize_text(text, form, lowercase=False) for text in texts] == expected
 
 
-def test_one_text_is_hashed_as_in_a_batch(seed):
-    rng = random.Random(seed)
+def test_one_text_is_hashed_as_in_a_batch(fuzz_seed):
+    rng = random.Random(fuzz_seed)
     texts = [joined(rng, rng.choice([OF_TEXTS, OF_NUMBERS[:40]]), 8) for _ in range(100)]
     for is_normalized in (True, False):
         encoder = HashEncoder((), ("x",), 8, undecided=("x",), is_normalized=is_normalized)

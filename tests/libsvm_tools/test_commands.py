@@ -1,5 +1,4 @@
 import gzip
-import os
 import random
 import re
 import subprocess
@@ -182,7 +181,7 @@ def test_a_flag_that_is_no_part_of_the_problem_is_named(ours, command, warning):
         ("svm-train absent", "absent cannot be read"),
         ("svm-train real", "real, row 1: the label"),
         ("svm-train -t 4 two", "two, row 1: under -t 4"),
-        ("svm-train -s 1 -n 1 four", "nu"),
+        ("svm-train -s 1 -n 1 four", "nu is infeasible"),
         ("svm-train -s 2 -b 1 -n 1 rows", "-b 1 needs 5 training rows"),
         ("svm-train table", "table, row 1: the label 'a,b' is not a number"),
         ("svm-predict rows model model", "The output model is also an input"),
@@ -236,15 +235,15 @@ def test_a_malformed_model_is_refused(ours, program, old, new, message):
 
 
 @pytest.mark.parametrize("program", MODELS)
-def test_a_damaged_model_predicts_or_is_refused(program, capsys):
+def test_a_damaged_model_predicts_or_is_refused(program, fuzz_seed, capsys):
     words = ["", "\n", "\xff", "\0", "#", "SV", "w", "one_class", "nu_svr", "MCSVM_CS"]
     words += ["rbf", "linear", "sigmoid", "precomputed", "0:1", "0:9", "3:1e308", "99999:1"]
     words += ["0", "1", "2", "-1", "0.5", "1e308", "-1e308", "1e-320", "nan", "2147483647"]
     words += ["99999999999", "99999999999:1"]
-    generator = random.Random(0)
+    generator = random.Random(fuzz_seed)
     Path("rows").write_text(ROWS)
     statuses = set()
-    for _ in range(150 * int(os.environ.get("WIDEMARGIN_FUZZ", "1"))):
+    for _ in range(150):
         tokens = re.split(r"(\s)", MODELS[program])
         for _ in range(generator.randint(1, 3)):
             tokens[generator.randrange(len(tokens) // 2) * 2] = generator.choice(words)
@@ -270,7 +269,7 @@ def test_a_model_of_many_blocks_is_read_exactly_and_its_lines_are_counted(ours):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("program", MODELS)
-def test_any_arguments_give_a_run_or_a_message(program, capsys):
+def test_any_arguments_give_a_run_or_a_message(program, fuzz_seed, capsys):
     flags = {"svm": "bcdeghmnprstv", "liblinear": "Bcenpssv"}[program]
     flags = [*(f"-{letter}" for letter in flags), "-w1", "-w1", "-w-7"]
     values = [*"0111223345", "0.5", "11", "13", "21", "1000", "-1", "1e-30", "1e30"]
@@ -289,11 +288,11 @@ def test_any_arguments_give_a_run_or_a_message(program, capsys):
         "",
         "é" * 300,
     ]
-    generator = random.Random(0)
+    generator = random.Random(fuzz_seed)
     Path("rows").write_text("".join(f"{k % 2} 1:{k % 2 + k / 20} 2:{k % 3}\n" for k in range(12)))
     Path("model").write_text(MODELS[program])
     statuses = set()
-    for _ in range(100 * int(os.environ.get("WIDEMARGIN_FUZZ", "1"))):
+    for _ in range(100):
         arguments = [f"{program}-train"]
         for _ in range(generator.randint(0, 3)):
             arguments += [generator.choice(flags), generator.choice(values)]

@@ -14,3 +14,15 @@ def documents():
     )
     scores = X @ random.standard_normal(400)
     return X, (scores + 0.3 * random.standard_normal(4000) > 0.2).astype(int)
+
+
+@pytest.fixture(scope="session")
+def assert_same_optimum(assert_bounds_overlap):
+    """Check that two fitted estimators have converged, and that their bounds overlap."""
+
+    def check(first, second, rtol=1e-12):
+        assert first.certificate_.converged
+        assert second.certificate_.converged
+        assert_bounds_overlap(first.certificate_, second.certificate_, rtol)
+
+    return check

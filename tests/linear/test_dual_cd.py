@@ -30,14 +30,11 @@ def _share_small_epochs(monkeypatch):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_it_finds_newtons_optimum(documents, name, fit_intercept, n_jobs):
+def test_it_finds_newtons_optimum(documents, name, fit_intercept, n_jobs, assert_same_optimum):
     data = *documents, np.arange(4000) % 4
     model = clone(MODELS[name]).set_params(fit_intercept=fit_intercept, n_jobs=n_jobs)
-    exact = clone(model).set_params(solver="newton", tol=1e-7).fit(*data).certificate_
-    ours = model.set_params(solver="dual_cd", random_state=0).fit(*data).certificate_
-    assert ours.converged
-    assert ours.lower_bound <= exact.objective * (1 + 1e-12)
-    assert exact.lower_bound <= ours.objective * (1 + 1e-12)
+    exact = clone(model).set_params(solver="newton", tol=1e-7).fit(*data)
+    assert_same_optimum(model.set_params(solver="dual_cd", random_state=0).fit(*data), exact)
     assert_array_equal(clone(model).fit(*data).coef_, model.coef_)
 
 

@@ -1,6 +1,6 @@
 """Every loss with every penalty, against SciPy's sequential quadratic programming."""
 
-import time
+import threading
 from typing import get_args
 
 import numpy as np
@@ -199,18 +199,11 @@ def test_default_fits_converge_on_real_unscaled_tables(data_file, loss, l1_ratio
     assert make(loss, l1_ratio=l1_ratio).fit(X, y.ravel()).certificate_.gap <= 1e-4
 
 
-def assert_same_optimum(first, second):
-    """Each converged fit's lower bound must hold for the other's objective."""
-    for one, other in [(first, second), (second, first)]:
-        assert one.certificate_.converged
-        assert one.certificate_.lower_bound <= other.certificate_.objective * (1 + 1e-9)
-
-
 @pytest.mark.parametrize("loss", SINGLE_OUTPUT + MULTINOMIAL)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("offset", [0, 1e7])
 def test_wide_rows_are_solved_in_their_span_as_sparse_ones_are_without_it(
-    noisy, loss, dtype, offset
+    noisy, loss, dtype, offset, assert_same_optimum
 ):
     X, y = make_data(noisy, loss, 30, 150)
     X[:, -1] += offset
@@ -223,7 +216,7 @@ def test_wide_rows_are_solved_in_their_span_as_sparse_ones_are_without_it(
         objective(loss, 0, 0.1 * weights, X, y, dense.model_)
     )
     centred = X - np.eye(150)[-1] * offset
-    assert_same_optimum(dense, make(loss, C=0.1).fit(csr_array(centred), y, weights))
+    assert_same_optimum(dense, make(loss, C=0.1).fit(csr_array(centred), y, weights), rtol=1e-9)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -239,18 +232,20 @@ def test_wide_ridge_converges_whatever_is_left_of_the_span(noisy, scales, fit_in
 @pytest.mark.parametrize("l1_ratio", [0.5, 1])
 @pytest.mark.parametrize("max_features", [70, 512])
 def test_dense_working_sets_agree_with_sparse_ones(
-    noisy, monkeypatch, loss, l1_ratio, max_features
+    noisy, monkeypatch, loss, l1_ratio, max_features, assert_same_optimum
 ):
     monkeypatch.setattr(gram_newton, "_MAX_WORKING_FEATURES", max_features)
     X, y = make_data(noisy, loss, 120, 400)
     weights = np.arange(120) % 3.0
     dense = make(loss, l1_ratio=l1_ratio).fit(X, y, weights)
-    assert_same_optimum(dense, make(loss, l1_ratio=l1_ratio).fit(csr_array(X), y, weights))
+    assert_same_optimum(
+        dense, make(loss, l1_ratio=l1_ratio).fit(csr_array(X), y, weights), rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("shape", [(900, 7, 40), (500, 900, 3), (500, 120, 2)])
-def test_lbfgs_agrees_with_newton(noisy, shape, fit_intercept, monkeypatch):
+def test_lbfgs_agrees_with_newton(noisy, shape, fit_intercept, monkeypatch, assert_same_optimum):
     monkeypatch.setattr(LogisticRegression, "_solver_aliases", ())  # or "lbfgs" would mean "auto"
     X, y = noisy(*shape)
     weights = np.arange(len(y)) % 3.0
@@ -258,7 +253,7 @@ def test_lbfgs_agrees_with_newton(noisy, shape, fit_intercept, monkeypatch):
         LogisticRegression(solver=solver, fit_intercept=fit_intercept).fit(X + 1, y, weights)
         for solver in ("lbfgs", "newton")
     )
-    assert_same_optimum(lbfgs, newton)
+    assert_same_optimum(lbfgs, newton, rtol=1e-9)
 
 
 @pytest.mark.parametrize("loss", ["log_loss", "squared_hinge", "squared_error"])
@@ -358,9 +353,11 @@ def test_several_labels_are_each_their_own_problem(noisy, estimator_type, contai
 
 def test_a_linear_programme_has_a_size_limit_and_honours_max_time(noisy, monkeypatch):
     X, y = noisy()
-    monkeypatch.setattr(linprog, "linprog", lambda *_, **__: time.sleep(1))
+    fit_returned = threading.Event()
+    monkeypatch.setattr(linprog, "linprog", lambda *_, **__: fit_returned.wait(60))
     with pytest.warns(ConvergenceWarning, match="max_time"):
         LinearSVC("l1", "hinge", max_time=0.1).fit(X, y)
+    fit_returned.set()
     monkeypatch.setattr(linprog, "MAX_NONZEROS", 100)
     with pytest.raises(InputError, match="at most 100 non-zero values"):
         LinearSVC("l1", "hinge").fit(X, y)

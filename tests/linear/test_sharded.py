@@ -33,12 +33,6 @@ def _one_thread():
         yield
 
 
-def assert_same_optimum(ours, theirs):
-    assert ours.converged
-    assert ours.lower_bound <= theirs.objective * (1 + 1e-12)
-    assert theirs.lower_bound <= ours.objective * (1 + 1e-12)
-
-
 def max_error(model):
     """Return the distance from the optimal coefficients that strong convexity allows."""
     gap = model.certificate_.objective - model.certificate_.lower_bound
@@ -50,7 +44,7 @@ def max_error(model):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("gram", [True, False])
 def test_it_finds_the_optimum_of_sorted_rows(
-    noisy, monkeypatch, name, n_classes, fit_intercept, gram
+    noisy, monkeypatch, name, n_classes, fit_intercept, gram, assert_same_optimum
 ):
     monkeypatch.setattr("widemargin.linear.sharded.curvature.MAX_GRAM_FEATURES", 100 if gram else 0)
     X, y = noisy(300, 20, n_classes)
@@ -63,7 +57,7 @@ def test_it_finds_the_optimum_of_sorted_rows(
         da.from_array(X, (170, 8)) if gram else da.from_array(X, (170, -1)).map_blocks(csr_array)
     )
     model.fit(chunks, da.from_array(y, 70), weights)
-    assert_same_optimum(model.certificate_, exact.certificate_)
+    assert_same_optimum(model, exact)
     assert np.linalg.norm(model.coef_ - exact.coef_) <= max_error(model) + max_error(exact)
 
 
@@ -80,13 +74,11 @@ def test_the_elastic_net_gives_the_same_exact_zeros(noisy, monkeypatch, name, gr
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_scales_and_offsets_do_no_harm(noisy, name):
+def test_scales_and_offsets_do_no_harm(noisy, name, assert_same_optimum):
     X, y = noisy(300)
     X = X * [1, 1e3, 1e-2, 1, 1e5, 1] + [0, 0, 0, 1e4, 0, 0]
-    model = clone(MODELS[name])
-    assert_same_optimum(
-        model.fit(da.from_array(X, 100), y).certificate_, model.fit(X, y).certificate_
-    )
+    sharded = clone(MODELS[name]).fit(da.from_array(X, 100), y)
+    assert_same_optimum(sharded, clone(MODELS[name]).fit(X, y))
 
 
 def test_labels_class_weights_and_lazy_predictions(noisy):
@@ -105,13 +97,13 @@ def test_labels_class_weights_and_lazy_predictions(noisy):
 
 @pytest.mark.parametrize("model", [wm.Ridge(30, tol=1e-10), wm.ElasticNet(0.1, tol=1e-10)])
 @pytest.mark.parametrize("shape", [(-1,), (-1, 1)])
-def test_regressors_with_an_alpha_fit_as_in_memory(noisy, model, shape):
+def test_regressors_with_an_alpha_fit_as_in_memory(noisy, model, shape, assert_same_optimum):
     X, y = noisy()
     y, weights = y.reshape(shape), np.arange(len(y)) % 3
     exact = clone(model).fit(X, y, weights)
     sharded = clone(model).fit(da.from_array(X, 50), y, weights)
     assert sharded.history_[-1]["passes"]
-    assert_same_optimum(sharded.certificate_, exact.certificate_)
+    assert_same_optimum(sharded, exact)
     assert_allclose(sharded.predict(X), exact.predict(X), atol=1e-4, strict=True)
     assert np.shape(sharded.intercept_) == np.shape(exact.intercept_)
 
@@ -171,19 +163,23 @@ def test_labels_may_come_in_any_container(noisy, container):
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("gram", [True, False])
-def test_logistic_regression_takes_few_passes(documents, monkeypatch, fit_intercept, gram):
+def test_logistic_regression_takes_few_passes(
+    documents, monkeypatch, fit_intercept, gram, assert_same_optimum
+):
     monkeypatch.setattr("widemargin.linear.sharded.curvature.MAX_GRAM_FEATURES", 500 if gram else 0)
     X, y = documents
     model = LogisticRegression(C=8, fit_intercept=fit_intercept)
     exact = clone(model).fit(X, y)
     model.fit(da.from_array(X, (2000, -1), asarray=False), y)
-    assert_same_optimum(model.certificate_, exact.certificate_)
+    assert_same_optimum(model, exact)
     assert model.history_[-1]["passes"] <= 20
 
 
 @pytest.mark.parametrize(("name", "max_grams"), [("logistic", 3), ("squared error", 1)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_a_costly_gram_matrix_is_reused(monkeypatch, name, max_grams, fit_intercept):
+def test_a_costly_gram_matrix_is_reused(
+    monkeypatch, name, max_grams, fit_intercept, assert_same_optimum
+):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4000, 80)) * np.geomspace(1, 1e3, 80) + 3
     y = 1.0 * ((X - 3) @ (0.25 / X.std(axis=0)) + rng.logistic(size=4000) > 0)
@@ -191,8 +187,8 @@ def test_a_costly_gram_matrix_is_reused(monkeypatch, name, max_grams, fit_interc
     monkeypatch.setattr(reductions, "_add_grams", add_grams)
     model = clone(MODELS[name]).set_params(fit_intercept=fit_intercept)
     exact = clone(model).fit(X, y)
-    assert_same_optimum(model.fit(da.from_array(X, -1), y).certificate_, exact.certificate_)
-    assert add_grams.call_count <= max_grams
+    assert_same_optimum(model.fit(da.from_array(X, -1), y), exact)
+    assert 1 <= add_grams.call_count <= max_grams
     assert model.history_[-1]["passes"] <= 14
 
 

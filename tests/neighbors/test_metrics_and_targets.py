@@ -13,18 +13,13 @@ RANDOM = np.random.default_rng(0)
 X, QUERIES = RANDOM.uniform(-1.5, 1.5, (300, 2)), RANDOM.uniform(-1.5, 1.5, (40, 2))
 
 
-def reloaded(model, folder):
-    wm.save(model, folder / "model.wm")
-    return wm.load(folder / "model.wm")
-
-
 @pytest.mark.parametrize(
     "params",
     [{"p": 3}, {"p": np.inf}, *({"metric": name} for name in ("haversine", "canberra"))],
     ids=repr,
 )
-def test_a_metric_finds_the_same_rows(params, tmp_path):
-    ours = reloaded(wm.NearestNeighbors(radius=0.4, **params).fit(X), tmp_path)
+def test_a_metric_finds_the_same_rows(params, reloaded):
+    ours = reloaded(wm.NearestNeighbors(radius=0.4, **params).fit(X))
     theirs = neighbors.NearestNeighbors(radius=0.4, **params).fit(X)
     for queries in (QUERIES, None):
         assert_allclose(ours.kneighbors(queries), theirs.kneighbors(queries), atol=1e-12)
@@ -46,7 +41,7 @@ def test_precomputed_distances_predict_as_the_rows_do():
     assert_allclose(model.predict(cdist(QUERIES, X)), expected)
     with pytest.raises(wm.InputError, match="negative"):
         model.predict(-cdist(QUERIES, X))
-    with pytest.raises(wm.InputError, match="sparse"):  # whose gaps are not distances of zero
+    with pytest.raises(wm.InputError, match="sparse"):  # an absent entry is not a distance of 0
         model.predict(csr_array(cdist(QUERIES, X)))
 
 
@@ -56,18 +51,18 @@ def test_an_undefined_distance_is_refused():
 
 
 @pytest.mark.parametrize("n_targets", [1, 2])
-def test_several_regression_targets(n_targets, tmp_path):
+def test_several_regression_targets(n_targets, reloaded):
     y = X[:, :n_targets] ** 2
-    ours = reloaded(wm.KNeighborsRegressor().fit(X, y), tmp_path)
+    ours = reloaded(wm.KNeighborsRegressor().fit(X, y))
     expected = neighbors.KNeighborsRegressor().fit(X, y).predict(QUERIES)
     assert_allclose(ours.predict(QUERIES), expected, strict=True)
 
 
-def test_several_columns_of_classes(tmp_path):
+def test_several_columns_of_classes(reloaded):
     y = np.column_stack(
         [np.where(X[:, 0] > 0, "b", "c"), np.array(list("abcd"))[np.arange(300) % 4]]
     )
-    ours = reloaded(wm.KNeighborsClassifier(weights="distance").fit(X, y), tmp_path)
+    ours = reloaded(wm.KNeighborsClassifier(weights="distance").fit(X, y))
     theirs = neighbors.KNeighborsClassifier(weights="distance").fit(X, y)
     assert_array_equal(ours.predict(QUERIES), theirs.predict(QUERIES))
     for k in range(2):

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from widemargin import InputError, learn, load, save, train
 
@@ -56,7 +56,7 @@ def test_a_missed_message_is_put_right_and_little_else_changes(trained, unseen, 
         assert load(path).evaluate(unseen).accuracy > before - 0.003
 
 
-def test_a_new_word_counts_at_once_and_is_explained(trained, unseen, path):
+def test_a_new_word_counts_at_once_and_is_explained(trained, unseen, path, assert_reasons_add_up):
     save(trained, path)
     learn(path, pl.DataFrame({"text": ["zyzzyva qwerty"], "y": ["sport"]}))
     model = load(path)
@@ -64,8 +64,7 @@ def test_a_new_word_counts_at_once_and_is_explained(trained, unseen, path):
     assert model.predict(disguised)[0] == "sport"
     assert model.explain(disguised, top=1)["value"][0] == "zyzzyva"
     reasons = model.explain(unseen[:20])
-    totals = reasons.group_by("row").agg(pl.col("points").sum(), pl.col("score").first())
-    assert_allclose(totals["points"], totals["score"], atol=1e-3)
+    assert_reasons_add_up(reasons, atol=1e-3)
     assert not reasons.select("row", "column", "value").is_duplicated().any()
     assert model.explain().height
 

@@ -42,15 +42,16 @@ def table(loans, tmp_path):
     return tmp_path / "loans-*.csv"
 
 
-def assert_agree(large, small):
-    a, b = large.certificate_, small.certificate_
-    assert a.converged
-    assert "passes" in large.training.history[0]
-    assert max(a.lower_bound, b.lower_bound) <= min(a.objective, b.objective) * (1 + 1e-9)
-    assert (large.schema.n_features, large.training.rows) == (
-        small.schema.n_features,
-        small.training.rows,
-    )
+@pytest.fixture
+def assert_agree(assert_bounds_overlap):
+    def check(large, small):
+        assert large.certificate_.converged
+        assert "passes" in large.training.history[0]
+        assert_bounds_overlap(large.certificate_, small.certificate_)
+        assert large.schema.n_features == small.schema.n_features
+        assert large.training.rows == small.training.rows
+
+    return check
 
 
 @pytest.mark.parametrize(
@@ -62,14 +63,14 @@ def assert_agree(large, small):
         {"parameters": {"C": 1}, "model": "linear-regression"},
     ],
 )
-def test_a_libsvm_file(rows, options):
+def test_a_libsvm_file(rows, options, assert_agree):
     large, small = train(rows, memory="1MB", **options), train(rows, **options)
     assert_agree(large, small)
     assert np.isclose(large.predict(rows), small.predict(rows), atol=0.01).mean() > 0.99
 
 
 @pytest.mark.parametrize("target", ["outcome", "age"])
-def test_a_table_gets_the_features_that_it_would_in_memory(table, tmp_path, target):
+def test_a_table_gets_the_features_that_it_would_in_memory(table, tmp_path, target, assert_agree):
     plain = {"C": 0.1, "terms": "words", "weighting": "idf"}
     large, small = (train(table, target, parameters=plain, memory=m) for m in ("1MB", None))
     assert_agree(large, small)
@@ -148,7 +149,7 @@ def test_what_cannot_be_done_is_named(rows, options, message):
         train(**{"source": rows, "memory": "1MB", **options})
 
 
-def test_an_interrupted_fit_resumes(rows, tmp_path, monkeypatch):
+def test_an_interrupted_fit_resumes(rows, tmp_path, monkeypatch, assert_agree):
     passes, total, stop = [], ShardedFitter.total, None
 
     def counting(fitter, job):
@@ -172,7 +173,8 @@ def test_an_interrupted_fit_resumes(rows, tmp_path, monkeypatch):
 
 def command(prelude, rows, folder):
     program = f"{prelude}\nfrom widemargin.cli.main import main; main()"
-    return [sys.executable, "-c", program, "train", rows, "--memory", "1MB", "-o", folder / "m.wm"]
+    python = [sys.executable, "-B"]  # a limit on file size could leave truncated .pyc files
+    return [*python, "-c", program, "train", rows, "--memory", "1MB", "-o", folder / "m.wm"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")

@@ -20,19 +20,19 @@ def random_words(rng, n_texts, n_words=6, n_distinct=300):
     ]
 
 
-def word_order(n_texts=200):
+def word_order():
     """Both classes have the same words."""
-    noise = random_words(np.random.default_rng(0), n_texts)
+    noise = random_words(np.random.default_rng(0), 200)
     phrases = ["dog bites man", "man bites dog"]
     texts = [f"{words} {phrases[row % 2]}" for row, words in enumerate(noise)]
-    return pl.DataFrame({"text": texts, "label": ["usual", "news"] * (n_texts // 2)})
+    return pl.DataFrame({"text": texts, "label": ["usual", "news"] * 100})
 
 
-def stems(n_texts=200):
+def stems():
     """The telling word has another ending each time."""
-    noise = random_words(np.random.default_rng(0), n_texts)
+    noise = random_words(np.random.default_rng(0), 200)
     texts = [f"{words} {['prize', 'lunch'][row % 2]}{row}" for row, words in enumerate(noise)]
-    return pl.DataFrame({"text": texts, "label": ["spam", "ham"] * (n_texts // 2)})
+    return pl.DataFrame({"text": texts, "label": ["spam", "ham"] * 100})
 
 
 def test_word_pairs_are_chosen_where_only_order_tells():
@@ -105,14 +105,13 @@ def test_a_search_on_one_fold_still_estimates_on_all(monkeypatch):
     assert training.trials[-1].parameters == training.parameters
 
 
-def test_reasons_are_whole_words_and_pairs_that_sum_to_the_score():
+def test_reasons_are_whole_words_and_pairs_that_sum_to_the_score(assert_reasons_add_up):
     model = train(stems(), target="label", parameters=CHARACTERS)
     reasons = model.explain(pl.DataFrame({"text": ["Prizes w1, prized", None]}), top=None)
     words = reasons.filter(column="text")
     assert set(words["value"][:2]) == {"prizes", "prized"}
     assert set(words["value"]) <= {"prizes", "prized", "w1"}
-    totals = reasons.group_by("row").agg(pl.col("points").sum(), pl.col("score").first())
-    np.testing.assert_allclose(totals["points"], totals["score"], rtol=1e-5)
+    assert_reasons_add_up(reasons, rtol=1e-5)
     assert not model.explain()["value"].str.contains(r"\*").any()
 
 

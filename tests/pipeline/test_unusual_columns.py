@@ -8,11 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from widemargin import learn, load, save, train
 
 
-def reloaded(model, tmp_path):
-    save(model, tmp_path / "m.wm")
-    return load(tmp_path / "m.wm")
-
-
 @pytest.fixture
 def incomes():
     random = np.random.default_rng(0)
@@ -34,7 +29,9 @@ def as_libsvm(frame, path):
 
 @pytest.mark.parametrize("is_libsvm", [False, True])
 @pytest.mark.parametrize("flaw", ["outlier", "float64 noise", "float32 noise"])
-def test_distances_survive_outliers_and_rounding_noise(incomes, flaw, is_libsvm, tmp_path):
+def test_distances_survive_outliers_and_rounding_noise(
+    incomes, flaw, is_libsvm, tmp_path, reloaded
+):
     if flaw == "outlier":
         incomes[0, "income"] = 9999999
     else:
@@ -44,17 +41,16 @@ def test_distances_survive_outliers_and_rounding_noise(incomes, flaw, is_libsvm,
     source = as_libsvm(incomes, tmp_path / "rows") if is_libsvm else incomes
     model = train(source, None if is_libsvm else "y", model="knn")
     assert model.training.estimate.accuracy > 0.94
-    assert_array_equal(reloaded(model, tmp_path).predict_proba(source), model.predict_proba(source))
+    assert_array_equal(reloaded(model).predict_proba(source), model.predict_proba(source))
 
 
 @pytest.mark.parametrize("memory", [None, "1MB"])
-def test_a_regression_follows_its_trend(houses, memory, tmp_path):
+def test_a_regression_follows_its_trend(houses, memory, tmp_path, assert_reasons_add_up, reloaded):
     pl.concat([houses] * 60).write_csv(tmp_path / "houses.csv")
-    model = reloaded(train(tmp_path / "houses.csv", "price", memory=memory), tmp_path)
+    model = reloaded(train(tmp_path / "houses.csv", "price", memory=memory))
     new = pl.DataFrame({"area": [400.0, 20.0]})
     assert_allclose(model.predict(new), [1_200_000, 60_000], rtol=0.03)
-    sums = model.explain(new).group_by("row").agg(pl.col("points").sum(), pl.col("score").first())
-    assert_allclose(sums["points"], sums["score"])
+    assert_reasons_add_up(model.explain(new))
 
 
 def test_a_wrong_target_in_the_last_interval_does_not_set_the_trend(houses):
@@ -63,13 +59,13 @@ def test_a_wrong_target_in_the_last_interval_does_not_set_the_trend(houses):
     assert_allclose(prediction, 1_200_000, rtol=0.3)
 
 
-def test_each_postcode_has_its_own_effect(tmp_path):
+def test_each_postcode_has_its_own_effect(reloaded):
     random = np.random.default_rng(0)
     area = random.integers(40, size=1000)
     rows = pl.DataFrame(
         {"zip": 10_000 + 37 * area, "customer": np.arange(1000) // 4, "y": area % 2}
     )
-    model = reloaded(train(rows, "y"), tmp_path)
+    model = reloaded(train(rows, "y"))
     assert model.encoder.identifiers == ("customer",)
     assert_array_equal(model.predict(rows), rows["y"])
     assert model.explain(rows[0])["value"][0] == str(rows["zip"][0])
@@ -128,10 +124,10 @@ def test_unspaced_scripts_are_learned(first_letter, is_hashed, tmp_path):
     assert load(tmp_path / "m.wm").evaluate(rows[500:]).accuracy > 0.95
 
 
-def test_an_svm_ranks_a_class_that_is_nowhere_the_likelier(tmp_path):
+def test_an_svm_ranks_a_class_that_is_nowhere_the_likelier(reloaded):
     random = np.random.default_rng(0)
     X = random.uniform(size=(6000, 3))
     rows = pl.DataFrame(X).with_columns(y=random.uniform(size=6000) < 0.4 * X[:, 0] ** 4)
-    model = reloaded(train(rows[:1200], "y", model="svm"), tmp_path)
+    model = reloaded(train(rows[:1200], "y", model="svm"))
     assert model.evaluate(rows[1200:]).roc_auc > 0.78  # the best possible is 0.86
     assert model.predict_proba(rows)[:, 1].mean() == pytest.approx(0.08, abs=0.03)

@@ -80,10 +80,9 @@ def test_other_knots_give_the_curve_through_them(model, rows):
     assert_allclose(numbers.linear_scores(rows, steps)[0, :, 1], expected, atol=1e-6)
 
 
-def test_a_pair_is_explained_under_both_names_with_both_values(model):
+def test_a_pair_is_explained_under_both_names_with_both_values(model, assert_reasons_add_up):
     reasons = model.explain(NEW)
-    sums = reasons.group_by("row").agg(pl.col("points").sum(), pl.col("score").first())
-    assert_allclose(sums["points"], sums["score"], atol=1e-9)
+    assert_reasons_add_up(reasons, atol=1e-9)
     pair = reasons.filter(column="age × home")
     assert pair["value"][[1, 3]].to_list() == ["30 × rent", "missing × own"]
     card = model.explain().filter(column="age × home")

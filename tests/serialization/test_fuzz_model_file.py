@@ -3,24 +3,20 @@
 CI runs this with bounds checks on. For a deeper search, set WIDEMARGIN_FUZZ to a number of seeds.
 """
 
-import os
 import random
 import warnings
 from functools import partial
 
 import numpy as np
-import pytest
 
 from widemargin import InputError, TrainedModel, learn, load
 
-SEEDS = range(int(os.environ.get("WIDEMARGIN_FUZZ", "1")))
 ODD_VALUES = [None, -1, 0, 2, 10**9, 10**30, 0.5, -1e308, "x", "", [], {}, True, {"$float": "nan"}]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_damaged_model_is_refused_or_predicts(saved_case, seed, recipes, sources, rewrite):
+def test_a_damaged_model_is_refused_or_predicts(saved_case, fuzz_seed, recipes, sources, rewrite):
     path = saved_case["path"]
-    choices = random.Random(f"{path.name} {seed}")
+    choices = random.Random(f"{path.name} {fuzz_seed}")
     n_refused = 0
     for _ in range(16):
         damaged = rewrite(path, partial(damage, choices=choices))

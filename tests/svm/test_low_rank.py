@@ -1,12 +1,9 @@
 """The low-rank solver: its bounds against LIBSVM's optimum, its limits, and its model."""
 
 import itertools
-import signal
-import threading
 
 import numpy as np
 import pytest
-from numba.core.compiler_lock import global_compiler_lock
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
@@ -28,9 +25,9 @@ EPSILON = 0.1
 stops_early = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-def wave(n_samples, n_features=3, seed=0):
+def wave(n_samples, n_features=3):
     """Return rows, and a noisy smooth function of them."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     X = random.standard_normal((n_samples, n_features))
     return X, np.sin(2 * X[:, 0]) + X[:, 0] * X[:, 1] + 0.5 * random.standard_normal(n_samples)
 
@@ -50,12 +47,6 @@ def objective(model, K, y, weights):
     return (
         alpha @ K[np.ix_(model.support_, model.support_)] @ alpha / 2 + model.C * weights @ losses
     )
-
-
-def assert_brackets(certificate, exact):
-    """Check a certificate against that of the exact solver."""
-    assert certificate.lower_bound <= exact.objective * (1 + 1e-9)
-    assert certificate.objective >= exact.lower_bound * (1 - 1e-9)
 
 
 @stops_early
@@ -87,51 +78,53 @@ def test_the_bounds_bracket_the_optimum_of_libsvm(cls, kernel, is_weighted, n_co
 @stops_early
 @pytest.mark.parametrize("n_components", [10, 40, 200])
 @pytest.mark.parametrize("cls", [SVC, SVR])
-def test_the_bound_holds_over_many_blocks_and_working_sets(cls, n_components, monkeypatch):
+def test_the_bound_holds_over_many_blocks_and_working_sets(
+    cls, n_components, monkeypatch, assert_bounds_overlap
+):
     monkeypatch.setattr(bound, "_FIRST_BLOCK_ROWS", 50)
     X, y = wave(5000)
     y = y > 0 if cls is SVC else y
     model = low_rank(cls, n_components=n_components).fit(X, y)
-    assert_brackets(model.certificate_, cls().fit(X, y).certificate_)
+    assert_bounds_overlap(model.certificate_, cls().fit(X, y).certificate_)
     assert model.certificate_.converged or n_components < 200
 
 
-def test_a_kernel_far_from_low_rank_ends_with_an_honest_gap():
+def test_a_kernel_far_from_low_rank_ends_with_an_honest_gap(assert_bounds_overlap):
     X, y = wave(1000, 30)
     with pytest.warns(ConvergenceWarning, match="raise n_components"):
         model = low_rank(gamma=1.0, n_components=100).fit(X, y > 0)
     exact = SVC(gamma=1.0).fit(X, y > 0).certificate_
     assert (model.certificate_.stop_reason, model.fit_status_) == ("n_components", 1)
     assert model.certificate_.gap >= 1 - exact.objective / model.certificate_.objective > 0.3
-    assert_brackets(model.certificate_, exact)
+    assert_bounds_overlap(model.certificate_, exact)
 
 
-def test_memory_stops_the_landmarks_and_says_so():
+def test_memory_stops_the_landmarks_and_says_so(assert_bounds_overlap):
     X, y = wave(3000, 10)
     with pytest.warns(ConvergenceWarning, match="raise cache_size"):
         model = low_rank(cache_size=0.2).fit(X, y > 0)
     assert model.certificate_.stop_reason == "memory"
     assert len(model.support_) < 100
-    assert_brackets(model.certificate_, SVC().fit(X, y > 0).certificate_)
+    assert_bounds_overlap(model.certificate_, SVC().fit(X, y > 0).certificate_)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("max_iter", 1), ("max_time", 1e-6)])
-def test_a_fit_that_is_cut_short_keeps_true_bounds(limit, value):
+def test_a_fit_that_is_cut_short_keeps_true_bounds(limit, value, assert_bounds_overlap):
     X, y = wave(4000, 6)
     with pytest.warns(ConvergenceWarning, match=f"Raise {limit}"):
         model = low_rank(**{limit: value}).fit(X, y > 0)
-    assert_brackets(model.certificate_, SVC().fit(X, y > 0).certificate_)
+    assert_bounds_overlap(model.certificate_, SVC().fit(X, y > 0).certificate_)
 
 
 @pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
 @pytest.mark.parametrize("n_samples", [400, 6000])
-def test_many_classes_share_the_landmarks(multi_class, n_samples):
+def test_many_classes_share_the_landmarks(multi_class, n_samples, assert_bounds_overlap):
     X, y = wave(n_samples, 2)
     labels = np.digitize(y, [-1, 0, 1])
     params = {"multi_class": multi_class, "decision_function_shape": multi_class}
     model = low_rank(class_weight="balanced", **params).fit(X, labels)
     exact = SVC(class_weight="balanced", **params).fit(X, labels)
-    assert_brackets(model.certificate_, exact.certificate_)
+    assert_bounds_overlap(model.certificate_, exact.certificate_)
     assert np.mean(model.predict(X) == exact.predict(X)) > 0.93
     assert_array_equal(model.n_support_, np.bincount(labels[model.support_]))
     K = rbf_kernel(X, model.support_vectors_, gamma=model.model_.kernel.gamma)
@@ -148,14 +141,14 @@ def test_a_contrast_is_the_decision_function_of_its_pair():
     assert_array_equal(model.contrast(second, first), -2 * model.dual_coef)
 
 
-def test_sparse_rows_a_gram_matrix_and_a_callable_solve_the_same_problem():
+def test_sparse_rows_a_gram_matrix_and_a_callable_solve_the_same_problem(assert_bounds_overlap):
     X = sparse.random_array((400, 200), density=0.03, format="csr", rng=0)
     y = X @ np.random.default_rng(0).standard_normal(200) > 0
     exact = SVC(gamma=0.1).fit(X, y)
     K = rbf_kernel(X, gamma=0.1)
     for kernel, rows in [("rbf", X), ("precomputed", K), (lambda a, b: rbf_kernel(a, b, 0.1), X)]:
         model = low_rank(kernel=kernel, gamma=0.1, max_gap=1e-4).fit(rows, y)
-        assert_brackets(model.certificate_, exact.certificate_)
+        assert_bounds_overlap(model.certificate_, exact.certificate_)
         assert_allclose(model.decision_function(rows), exact.decision_function(X), atol=0.05)
     assert "positive semi-definite" in str(low_rank(kernel=laplacian_kernel).fit(X, y).certificate_)
 
@@ -178,12 +171,12 @@ def test_a_class_of_zero_weight_is_never_predicted(multi_class):
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
-def test_a_large_offset_costs_no_precision(kernel):
+def test_a_large_offset_costs_no_precision(kernel, assert_bounds_overlap):
     X, y = wave(500)
     shifted = X + np.array([1.7e9, 0, 0])
     model = low_rank(kernel=kernel, gamma=0.3).fit(shifted, y > 0)
     exact = SVC(kernel=kernel, gamma=0.3).fit(X, y > 0)
-    assert_brackets(
+    assert_bounds_overlap(
         model.certificate_, SVC(kernel=kernel, gamma=0.3).fit(shifted, y > 0).certificate_
     )
     assert model.score(shifted, y > 0) == pytest.approx(exact.score(X, y > 0), abs=0.03)
@@ -205,11 +198,13 @@ def test_huge_kernel_values_are_solved_or_said_to_have_lost_precision():
 
 
 @pytest.mark.parametrize("scale", [0.0, 1e-6, 1e6])
-def test_a_target_in_any_units_converges(scale):
+def test_a_target_in_any_units_converges(scale, assert_bounds_overlap):
     X, y = wave(3000, 2)
     params = {"C": scale or 1.0, "epsilon": 0.1 * scale}
     model = low_rank(SVR, **params).fit(X, 1e3 * scale + scale * y)
-    assert_brackets(model.certificate_, SVR(**params).fit(X, 1e3 * scale + scale * y).certificate_)
+    assert_bounds_overlap(
+        model.certificate_, SVR(**params).fit(X, 1e3 * scale + scale * y).certificate_
+    )
 
 
 def test_a_warm_start_keeps_the_landmarks_and_saves_iterations():
@@ -275,19 +270,11 @@ def test_what_it_cannot_do_is_refused(params, message):
         low_rank(**params).fit([[0], [1]], [0, 1])
 
 
-@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
-def test_ctrl_c_ends_a_long_fit():
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_ends_a_long_fit(assert_ctrl_c_ends_fit):
     X, y = wave(100_000, 30)
     low_rank().fit(X[:3000, :3], y[:3000] > 0)
-
-    def interrupt():
-        with global_compiler_lock:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-
-    threading.Timer(0.3, interrupt).start()
-    with pytest.raises(KeyboardInterrupt):
-        low_rank(C=100).fit(X, y > 0)
-    assert not [each for each in threading.enumerate() if each.name.startswith("widemargin")]
+    assert_ctrl_c_ends_fit(low_rank(C=100), X, y > 0)
 
 
 @stops_early  # some checks set n_components=1
