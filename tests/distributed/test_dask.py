@@ -1,6 +1,7 @@
 """A real scheduler and worker processes, on loopback."""
 
 import gzip
+import os
 import socket
 import sys
 from dataclasses import is_dataclass
@@ -60,8 +61,8 @@ def assert_same_metrics(actual, expected):
 
 
 def test_a_local_cluster_listens_only_on_loopback_and_uses_tls(client):
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    sockets = [c for p in processes if p.is_running() for c in p.net_connections()]
+    pids = [os.getpid(), *client.run(os.getpid).values()]  # the scheduler's and the workers'
+    sockets = [c for pid in pids for c in psutil.Process(pid).net_connections()]
     assert {c.laddr.ip for c in sockets if c.status == "LISTEN"} == {"127.0.0.1"}
     assert client.scheduler.address.startswith("tls://")
 

@@ -23,9 +23,21 @@ LINES = {
     "libsvm": [f"{k % 3} {1 + k % 3}:1 {4 + k}:0.5\n" for k in range(61)],
 }
 
+# A child inherits the signals that are ignored under nohup, or in a shell's background job.
+DEFAULT_SIGNALS = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+"""
+SECOND_SAVE_STALLS = """
+import os, sys, time
+os.fsync = lambda _: time.sleep(120 if os.path.exists(sys.argv[2]) else 0)
+"""
 
-def start_learn(path, *options):
-    command = [sys.executable, "-m", "widemargin", "learn", path, "-", *options]
+
+def start_learn(path, *options, prelude=""):
+    program = f"{prelude}\nfrom widemargin.cli.main import main; main()"
+    command = [sys.executable, "-c", program, "learn", path, "-", *options]
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )
@@ -197,7 +209,8 @@ def test_hashed_terms_are_those_of_a_vocabulary():
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_signal_saves_the_rows_read_from_an_open_pipe(tmp_path, name):
     signal_number = signal.Signals[name]
-    with start_learn(tmp_path / "model.wm", "--target", "y", "-o", tmp_path / "out.csv") as process:
+    options = "--target", "y", "-o", tmp_path / "out.csv"
+    with start_learn(tmp_path / "model.wm", *options, prelude=DEFAULT_SIGNALS) as process:
         for count, lines in ((31, LINES["table"][:31]), (32, LINES["table"][31:32])):
             print(*lines, sep="", end="", file=process.stdin, flush=True)
             wait_for(
@@ -214,7 +227,8 @@ def test_a_signal_saves_the_rows_read_from_an_open_pipe(tmp_path, name):
 
 def test_a_kill_during_a_save_leaves_a_model_that_loads(tmp_path):
     path = tmp_path / "model.wm"
-    with start_learn(path, "--target", "y", "--bits", "21", "--checkpoint", "0.01") as process:
+    options = "--target", "y", "--checkpoint", "0.01"
+    with start_learn(path, *options, prelude=SECOND_SAVE_STALLS) as process:
         print(*LINES["table"], sep="", end="", file=process.stdin, flush=True)
         wait_for(path.exists)
 
@@ -224,6 +238,7 @@ def test_a_kill_during_a_save_leaves_a_model_that_loads(tmp_path):
 
         wait_for(is_saving)
         process.kill()
+    assert list(tmp_path.glob("*.part"))
     assert load(path).training.rows >= 60
     with start_learn(path, "--json") as process:
         assert json.loads(process.communicate("".join(LINES["table"]))[0])["rows"] == 60
@@ -241,7 +256,6 @@ def test_a_few_more_rows_barely_change_a_trained_model(data_file, tmp_path):
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_a_sorted_stream_does_not_favour_its_last_class(noisy, tmp_path, n_classes):
-    """With one replayed row for each new one, four classes gave an excess of about 0.4."""
     losses = []
     excesses = []
     for seed in range(10):

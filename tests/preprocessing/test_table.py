@@ -226,7 +226,7 @@ def test_piecewise_linear_features_rank_credit_risks_well(data_file):
     labels = table.drop_in_place("default.payment.next.month").to_numpy()
     held_out = np.arange(table.height) % 5 == 4
     encoder, features = fit_table(table.filter(~held_out))
-    model = LinearSVC(C=0.02).fit(features, labels[~held_out])
+    model = LinearSVC(C=0.02, random_state=0).fit(features, labels[~held_out])
 
     assert "ID" not in encoder.columns
     scores = model.decision_function(encoder.transform(table.filter(held_out)))

@@ -111,7 +111,8 @@ def test_chinese_headlines_are_classified_well(data_file):
     train, labels = read("dev")
     test, truth = read("test")
     encoder, features = fit_text(train)
-    assert LinearSVC().fit(features, labels).score(encoder.transform(test), truth) >= 0.86
+    model = LinearSVC(random_state=0).fit(features, labels)
+    assert model.score(encoder.transform(test), truth) >= 0.86
 
 
 def ngram_ranges(least):

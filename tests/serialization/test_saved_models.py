@@ -56,9 +56,10 @@ def test_it_survives_being_saved_in_the_current_format(saved_case, recipes, sour
 
 def test_an_estimator_gets_every_fitted_attribute_that_it_declares(saved_case):
     model = load(saved_case["path"])
-    if not isinstance(model, TrainedModel):
-        declared = {name for name in get_type_hints(type(model)) if name.endswith("_")}
-        assert {name for name in declared if not hasattr(model, name)} <= {"feature_names_in_"}
+    if isinstance(model, TrainedModel):
+        pytest.skip("it is not an estimator")
+    declared = {name for name in get_type_hints(type(model)) if name.endswith("_")}
+    assert {name for name in declared if not hasattr(model, name)} <= {"feature_names_in_"}
 
 
 def structs_in(value):
@@ -103,26 +104,30 @@ def may_be_absent(field, path):
     return field[-1] == "type" or (len(field) > 1 and field[-2] in ("estimate", "metrics"))
 
 
-@pytest.fixture(scope="module")
-def checked_fields():
-    return set()
+def parent(node, field):
+    for key in field[:-1]:
+        node = node[key]
+    return node
 
 
-def test_a_renamed_missing_or_unknown_field_is_refused(saved_case, rewrite, checked_fields):
-    path = saved_case["path"]
-    document = read_document(path)
+def distinct_fields(folder):
+    """Yield each field of each struct once, with the first file that has it."""
+    seen = set()
+    for path in sorted(folder.glob("*.wm")):
+        document = read_document(path)
+        for field in field_paths(document):
+            signature = (frozenset(parent(document, field)), field[-1])
+            if signature not in seen:
+                seen.add(signature)
+                yield path, field
 
-    def parent(node, field):
-        for key in field[:-1]:
-            node = node[key]
-        return node
 
-    for field in field_paths(document):
+@pytest.mark.parametrize("version", range(1, file_schema.FORMAT_VERSION + 1))
+def test_a_renamed_missing_or_unknown_field_is_refused(version, rewrite):
+    fields = list(distinct_fields(FORMAT_1.with_name(str(version))))
+    assert fields
+    for path, field in fields:
         key = field[-1]
-        signature = (frozenset(parent(document, field)), key)
-        if signature in checked_fields:  # most structs recur in many files
-            continue
-        checked_fields.add(signature)
         changes = [
             lambda node, key=key: node.update(unheard_of=node.pop(key)),
             lambda node: node.update(unheard_of=0),
@@ -133,7 +138,7 @@ def test_a_renamed_missing_or_unknown_field_is_refused(saved_case, rewrite, chec
             changed = rewrite(path, lambda root, _, c=change, f=field: c(parent(root, f)))
             with pytest.raises(ModelFileError, match="damaged"):  # noqa: PT012
                 load(changed)
-                pytest.fail(f"{field} was not checked")
+                pytest.fail(f"{field} of {path.name} was not checked")
 
 
 def test_the_nested_online_state_of_format_1_is_checked_too(rewrite):
