@@ -56,12 +56,12 @@ def test_an_interrupt_at_any_assignment_leaves_the_last_fit(cls, noisy, monkeypa
 
 def test_a_refit_on_bad_input_leaves_the_old_labels():
     knn = widemargin.KNeighborsClassifier(1)
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match="NaN at row 1"):
         knn.fit([[0], [np.nan]], ["ham", "spam"])
     with pytest.raises(NotFittedError):
         knn.predict([[0]])
     knn.fit([[0], [1]], ["cat", "dog"])
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match="NaN at row 1"):
         knn.fit([[0], [np.nan]], ["ham", "spam"])
     assert knn.predict([[0], [1]]).tolist() == ["cat", "dog"]
 

@@ -48,7 +48,7 @@ def test_a_parameter_of_prediction_applies_without_a_refit(model, change, method
     ],
     ids=repr,
 )
-def test_one_that_cannot_apply_is_refused_by_name(model, change, noisy):
+def test_a_parameter_that_cannot_apply_without_a_refit_is_refused_by_name(model, change, noisy):
     X, y = noisy(120, 6, 3)
     with pytest.raises(wm.InputError, match=next(iter(change))):
         clone(model).fit(X, y).set_params(**change).predict(X)
@@ -124,7 +124,8 @@ def pool_sizes(monkeypatch):
 def test_an_estimator_fits_and_predicts_on_n_jobs_threads(model, noisy, pool_sizes):
     X, y = noisy(300)
     model = clone(model).set_params(n_jobs=3).fit(X, y)
-    assert set(pool_sizes) <= {3}
+    only_stores_rows = isinstance(model, wm.KNeighborsClassifier)
+    assert set(pool_sizes) == (set() if only_stores_rows else {3})
     pool_sizes.clear()
     model.set_params(n_jobs=2).predict(X)
     assert set(pool_sizes) == {2}

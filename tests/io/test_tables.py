@@ -99,18 +99,18 @@ def test_the_schema_says_how_the_file_was_read_and_survives_json(write):
 
 
 @pytest.mark.parametrize(
-    "fields",
+    ("fields", "message"),
     [
-        {"target": "z"},
-        {"columns": (Column("y", "string"),) * 2},
-        {"separator": "ab"},
-        {"index_base": 2},
-        {"n_features": -1},
+        ({"target": "z"}, "the target 'z' is not a column"),
+        ({"columns": (Column("y", "string"),) * 2}, "two columns have the same name"),
+        ({"separator": "ab"}, "'ab' is not a separator"),
+        ({"index_base": 2}, "the index base .* out of range"),
+        ({"n_features": -1}, "the number of features is out of range"),
     ],
 )
-def test_an_inconsistent_schema_is_refused(fields):
+def test_an_inconsistent_schema_is_refused(fields, message):
     sound = {"format": "delimited", "target": "y", "columns": (Column("y", "string"),)}
-    with pytest.raises(ValueError, match=r"column|separator|out of range"):
+    with pytest.raises(ValueError, match=message):
         Schema(**sound | fields)
 
 

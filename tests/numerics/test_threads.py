@@ -2,7 +2,7 @@ import joblib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from widemargin import InputError
 from widemargin.numerics.threads import ThreadPool, count_workers, thread_pool
@@ -29,9 +29,11 @@ def test_the_blas_thread_count_is_restored():
     def threads():
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
-    with thread_pool(1):
-        pass
-    before = threads()
-    with thread_pool(2), thread_pool(2):
-        assert set(threads()) <= {1}
-    assert threads() == before
+    with thread_pool(1):  # which loads SciPy's BLAS
+        n_libraries = len(threads())
+    with threadpool_limits(2, "blas"):
+        with thread_pool(2):
+            with thread_pool(2):
+                assert threads() == [1] * n_libraries
+            assert threads() == [1] * n_libraries
+        assert threads() == [2] * n_libraries

@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,8 @@ from distributed import Client
 
 from widemargin import InputError, learn, load, train
 from widemargin.io.options import ReadOptions
+from widemargin.linear.sharded.newton import NewtonState
+from widemargin.serialization.checkpoint import Checkpoint
 
 PATHS = ("memory", "out of core", "cluster", "learn")
 
@@ -53,6 +56,7 @@ class Case:
     refused_on: tuple = ()
     write: object = as_csv
     others: dict = field(default_factory=dict)
+    on_stderr: tuple = ()
 
 
 def with_title(table, path):
@@ -65,6 +69,19 @@ def on_two_sheets(table, path):
     with xlsxwriter.Workbook(path) as book:
         table.head(100).write_excel(book, "first")
         table.write_excel(book, "second")
+
+
+def with_stale_checkpoint(table, path):
+    as_csv(table, path)
+    checkpoint = Checkpoint(path.with_name("progress"), "other rows")
+    checkpoint.note("final", NewtonState(np.zeros((3, 1)), 0.0))
+    checkpoint.save()
+
+
+def uses_the_checkpoint(model, _):
+    """A fit over blocks removes its checkpoint as it ends. A fit in memory has none."""
+    is_over_blocks = "passes" in model.training.history[0]
+    return Path("progress").exists() != is_over_blocks
 
 
 def share_predicted_bad(model, table):
@@ -140,12 +157,12 @@ CASES = [
     ("pairs", Case(1, lambda model, _: model.training.learner == "additive", PATHS[1:])),
     ("memory", Case("1MB", lambda model, _: "passes" in model.training.history[0], ("learn",))),
     ("cluster", Case(Client, lambda model, _: "passes" in model.training.history[0], ("learn",))),
-    ("checkpoint", Case("progress", refused_on=("learn",))),
+    ("checkpoint", Case("progress", uses_the_checkpoint, ("learn",), with_stale_checkpoint)),
     (
         "mistakes",
         Case("doubts.csv", lambda *_: pl.read_csv("doubts.csv")["given"].len() > 100, PATHS[1:]),
     ),
-    ("verbose", Case(True, refused_on=("learn",))),
+    ("verbose", Case(True, refused_on=("learn",), on_stderr=("Tuning", "Fitting"))),
     (
         "encoding",
         Case(
@@ -195,7 +212,7 @@ def test_every_option_has_a_case():
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize(("name", "case"), CASES, ids=[name for name, _ in CASES])
 def test_an_option_is_honoured_or_refused_by_name(
-    name, case, path, table, client, tmp_path, monkeypatch
+    name, case, path, table, client, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
     case.write(table, tmp_path / "rows")
@@ -218,6 +235,8 @@ def test_an_option_is_honoured_or_refused_by_name(
             run()
     else:
         assert case.is_honoured(run(), table)
+        printed = capsys.readouterr().err
+        assert all(text in printed for text in case.on_stderr)
 
 
 def test_an_unknown_keyword_is_refused_by_name(table):
