@@ -102,7 +102,7 @@ def test_dependent_columns_get_the_solution_of_least_norm():
     assert_allclose(ours.singular_, theirs.singular_, atol=1e-9)
 
 
-def test_so_do_they_when_x_is_too_large_to_factorise(monkeypatch):
+def test_the_solution_has_least_norm_when_x_is_too_large_to_factorise(monkeypatch):
     for module in (least_squares, solver_selection):
         monkeypatch.setattr(module, "uses_cholesky", lambda _: False)
     X, y = dependent_columns()

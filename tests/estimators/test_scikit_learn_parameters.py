@@ -29,8 +29,11 @@ def test_what_scikit_learn_1_6_writes_for_unset_means_our_default(cls, unset, no
     X, y = noisy()
     expected = cls().fit(X, y).decision_function(X)
     assert_array_equal(cls(**unset).fit(X, y).decision_function(X), expected)
+
+
+def test_a_constant_learning_rate_of_zero_is_refused(noisy):
     with pytest.raises(wm.InputError, match="eta0"):
-        wm.SGDClassifier(learning_rate="constant", eta0=0).fit(X, y)
+        wm.SGDClassifier(learning_rate="constant", eta0=0).fit(*noisy())
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "liblinear", "newton-cg", "newton-cd", "saga"])
@@ -53,6 +56,9 @@ def test_a_solver_name_of_scikit_learn_means_auto(solver, l1_ratio, noisy):
 )
 def test_the_grid_of_the_lasso_as_older_versions_give_it(params, n_alphas, noisy):
     assert len(wm.LassoCV(**params).fit(*noisy()).alphas_) == n_alphas
+
+
+def test_two_sizes_for_the_grid_of_the_lasso_are_refused(noisy):
     with pytest.raises(wm.InputError, match="both set"):
         wm.LassoCV(alphas=5, n_alphas=7).fit(*noisy())
 

@@ -32,7 +32,7 @@ def fit(X, y, max_iter=None, **settings):
     return fitter.fit_one_vs_rest(rows, for_classes(classes, weights))
 
 
-def noisy(n_classes):
+def softmax_data(n_classes):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 4))
     return X, (X @ rng.normal(size=(4, n_classes)) + rng.gumbel(size=(300, n_classes))).argmax(1)
@@ -62,7 +62,7 @@ SAME_SPAN = {
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("columns", SAME_SPAN)
 def test_the_bounds_enclose_the_optimum_whatever_the_columns(n_classes, columns):
-    X, y = noisy(n_classes)
+    X, y = softmax_data(n_classes)
     best = optimum(X, y)
     for max_iter in (1, 3, None):
         certificate = fit(SAME_SPAN[columns](X), y, max_iter).certificate
@@ -73,9 +73,9 @@ def test_the_bounds_enclose_the_optimum_whatever_the_columns(n_classes, columns)
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("columns", ["scaled", "dependent", "constant"])
-def test_conjugate_gradients_reach_it_too(n_classes, columns, monkeypatch):
+def test_conjugate_gradients_reach_the_optimum(n_classes, columns, monkeypatch):
     monkeypatch.setattr(solver_selection, "uses_cholesky", lambda _: False)
-    X, y = noisy(n_classes)
+    X, y = softmax_data(n_classes)
     certificate = fit(SAME_SPAN[columns](X), y).certificate
     assert certificate.converged
     assert certificate.objective == pytest.approx(optimum(X, y), rel=1e-4)
@@ -98,4 +98,4 @@ def test_one_separable_class_leaves_the_infimum_of_the_others():
 
 def test_a_solver_that_needs_a_penalty_is_refused():
     with pytest.raises(InputError, match="needs a penalty"):
-        fit(*noisy(2), solver="dual_cd")
+        fit(*softmax_data(2), solver="dual_cd")

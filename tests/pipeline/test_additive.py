@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from widemargin import InputError, learn, load, save, train
 
 
-def loans(n_samples, seed=0):
+def loans_and_risks(n_samples, seed=0):
     """The log-odds fall with age but for a bump, and debt counts only for those who rent."""
     random = np.random.default_rng(seed)
     age = random.uniform(20, 80, n_samples)
@@ -36,7 +36,7 @@ def loans(n_samples, seed=0):
 
 @pytest.fixture(scope="module")
 def table():
-    return loans(6000)[0]
+    return loans_and_risks(6000)[0]
 
 
 def test_it_finds_the_pair_and_the_probabilities(table, tmp_path):
@@ -45,7 +45,7 @@ def test_it_finds_the_pair_and_the_probabilities(table, tmp_path):
     assert model.training.learner == "additive"
     assert model.training.certificate.converged
     assert model.encoder.pairs.names[0] == "debt × home"
-    new, truth = loans(3000, seed=1)
+    new, truth = loans_and_risks(3000, seed=1)
     error = np.abs(model.predict_proba(new)[:, 0] - truth).mean()
     assert error < 0.035
     plain = train(table, "outcome", pairs=0, special={"lates": 98})
@@ -115,7 +115,7 @@ def test_no_row_moves_the_wrong_way(table, options, ways):
     model = train(table, "outcome", special={"lates": 98}, **options)
     assert model.training.certificate.converged
     assert "debt × home" in model.encoder.pairs.names
-    rows = loans(100, seed=1)[0]
+    rows = loans_and_risks(100, seed=1)[0]
     for column, sign in ways.items():
         values = pl.DataFrame({column: np.linspace(-1, 85, 300)})
         swept = rows.drop(column).join(values, how="cross", maintain_order="left_right")
@@ -130,7 +130,7 @@ def test_threads_give_the_same_bits(table):
 
 
 def test_learn_continues_it_unless_it_is_monotone(table, tmp_path):
-    new = loans(1000, seed=1)[0]
+    new = loans_and_risks(1000, seed=1)[0]
     model = train(table, "outcome")
     save(model, tmp_path / "free")
     learn(tmp_path / "free", new)

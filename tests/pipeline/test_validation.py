@@ -22,8 +22,8 @@ def with_signal(n_samples, seed=0, offset=0.0):
     return rows.with_columns(y=(pl.col("column_0") * 1.5 + noise > offset).cast(pl.Int64))
 
 
-def random_texts(n_samples, seed=0):
-    random = np.random.default_rng(seed)
+def random_texts(n_samples):
+    random = np.random.default_rng(0)
     texts = [" ".join(f"word{k}" for k in random.integers(0, 5000, 20)) for _ in range(n_samples)]
     return pl.DataFrame({"text": texts, "y": random.integers(0, 2, n_samples)})
 
@@ -79,9 +79,9 @@ def test_rows_that_are_equal_by_chance_are_independent(n_levels):
     assert ("under 30 distinct rows" in training.validation) == (n_levels < 30)
 
 
-def customers(jitter=0.02):
+def customers():
     loans = pl.concat([coin_flips(300).with_row_index("customer_id")] * 4)
-    noise = np.random.default_rng(1).normal(0, jitter, (1200, 6))
+    noise = np.random.default_rng(1).normal(0, 0.02, (1200, 6))
     return loans.with_columns(pl.col(f"column_{j}") + noise[:, j] for j in range(6))
 
 
@@ -105,9 +105,9 @@ def test_near_copies_in_blocks_are_pointed_out(tmp_path, caplog):
     assert "group='COLUMN'" in caplog.text
 
 
-@pytest.mark.parametrize("n_features", [1, 2, 6])
+@pytest.mark.parametrize("n_features", [1, 2, 4])
 def test_independent_rows_are_not_near_copies(n_features):
-    rows = with_signal(2000).select(*(f"column_{j}" for j in range(min(n_features, 4))), "y")
+    rows = with_signal(2000).select(*(f"column_{j}" for j in range(n_features)), "y")
     assert train(rows, "y").training.validation == "cross-validation"
 
 

@@ -90,6 +90,9 @@ def test_repeating_ids(name, n_ids, n_rows_each, spell):
 )
 def test_repeating_names_and_addresses_are_ids(name, spell):
     assert infer_kind(pl.Series(name, [spell(i) for i in range(150)] * 4)) == "id"
+
+
+def test_a_flag_named_email_is_a_number():
     assert infer_kind(pl.Series("email", [0.0, 1.0] * 100)) == "number"
 
 

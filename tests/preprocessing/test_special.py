@@ -12,7 +12,7 @@ SPECIAL = {"lates": (96.0, 98.0)}
 
 
 @pytest.fixture(scope="module")
-def loans():
+def coded_loans():
     """The code 96 is risky and 98 is safe, whatever the trend of the counts."""
     random = np.random.default_rng(0)
     lates = random.choice([0, 1, 2, 3, 96, 98, np.nan], 700)
@@ -45,8 +45,8 @@ def test_a_code_is_the_median_and_an_indicator(numbers, amounts, missing):
     assert encoder.numbers.missing_rates.tolist() == [1 / 6]
 
 
-def test_a_code_is_not_far_out_but_its_neighbour_is(loans):
-    encoder, _ = fit_table(loans["lates", "age"], special=SPECIAL)
+def test_a_code_is_not_far_out_but_its_neighbour_is(coded_loans):
+    encoder, _ = fit_table(coded_loans["lates", "age"], special=SPECIAL)
     (unseen,) = encoder.count_unseen(pl.DataFrame({"lates": [96.0, 97, 98], "age": 30.0}), None)
     assert unseen == ("lates", "number", ("97",))
 
@@ -56,8 +56,8 @@ def test_a_median_that_equals_a_code_is_not_that_code():
     assert encoder.reference_features().tolist() == [[0.5, 0]]
 
 
-def test_blocks_count_the_codes_that_the_sample_lacks(loans):
-    frame = loans["age", "lates"]
+def test_blocks_count_the_codes_that_the_sample_lacks(coded_loans):
+    frame = coded_loans["age", "lates"]
     sample = frame.filter(pl.col("lates") < 98)
     plan = plan_table(sample, special=SPECIAL)
     numbers = plan.fit(sample, plan.statistics(frame.iter_slices(300))).numbers
@@ -67,11 +67,11 @@ def test_blocks_count_the_codes_that_the_sample_lacks(loans):
 
 
 @pytest.mark.parametrize("learner", ["logistic", "adaboost", "knn"])
-def test_each_encoding_learns_saves_and_lists_the_codes(loans, learner, tmp_path):
-    model = widemargin.train(loans, "bad", model=learner, special={"LATES": [98, 96]})
+def test_each_encoding_learns_saves_and_lists_the_codes(coded_loans, learner, tmp_path):
+    model = widemargin.train(coded_loans, "bad", model=learner, special={"LATES": [98, 96]})
     widemargin.save(model, tmp_path / "model.wm")
     loaded = widemargin.load(tmp_path / "model.wm")
-    assert_array_equal(loaded.predict_proba(loans), model.predict_proba(loans))
+    assert_array_equal(loaded.predict_proba(coded_loans), model.predict_proba(coded_loans))
     new = pl.DataFrame({"age": 40.0, "lates": [96, 98], "home": "own"})
     assert loaded.predict(new).tolist() == [True, False]
     assert "Special codes: lates (96, 98)" in loaded.encoder.describe()
@@ -79,23 +79,23 @@ def test_each_encoding_learns_saves_and_lists_the_codes(loans, learner, tmp_path
     assert {"special code 96", "special code 98"} <= set(card["value"])
 
 
-def test_stumps_give_a_code_the_points_that_the_scorecard_lists(loans):
-    model = widemargin.train(loans, "bad", model="adaboost", special={"lates": [0, 96]})
+def test_stumps_give_a_code_the_points_that_the_scorecard_lists(coded_loans):
+    model = widemargin.train(coded_loans, "bad", model="adaboost", special={"lates": [0, 96]})
     card = dict(model.explain().filter(column="lates")["value", "points"].rows())
     reasons = model.explain(pl.DataFrame({"age": 40.0, "lates": [0, 96], "home": "own"}))
     expected = [card["special code 0"], card["special code 96"]]
     assert_allclose(reasons.filter(column="lates")["points"], expected)
 
 
-def test_the_transformer_takes_codes(loans, tmp_path):
-    features = TableFeatures(special={"lates": 96}).fit(loans["age", "lates"])
+def test_the_transformer_takes_codes(coded_loans, tmp_path):
+    features = TableFeatures(special={"lates": 96}).fit(coded_loans["age", "lates"])
     widemargin.save(features, tmp_path / "features.wm")
     names = widemargin.load(tmp_path / "features.wm").get_feature_names_out()
     assert names[-2:].tolist() == ["lates = 96", "lates is missing"]
 
 
-def test_a_code_that_never_occurs_is_warned_of_once(loans, caplog):
-    widemargin.train(loans, "bad", special={2: [96, 97]})
+def test_a_code_that_never_occurs_is_warned_of_once(coded_loans, caplog):
+    widemargin.train(coded_loans, "bad", special={2: [96, 97]})
     assert caplog.text.count("never occurs") == 1
     assert "Column 'lates': the special code 97 never occurs" in caplog.text
 
@@ -113,9 +113,9 @@ def test_a_code_that_never_occurs_is_warned_of_once(loans, caplog):
         ({"lates": [0, 1, 2, 3, 96, 98]}, "'lates' has too few values besides its special codes"),
     ],
 )
-def test_a_mistake_is_named(loans, special, message):
+def test_a_mistake_is_named(coded_loans, special, message):
     with pytest.raises(InputError, match=message):
-        widemargin.train(loans, "bad", special=special)
+        widemargin.train(coded_loans, "bad", special=special)
 
 
 def test_a_libsvm_file_has_no_codes(tmp_path):

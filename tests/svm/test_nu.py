@@ -16,8 +16,8 @@ from widemargin import SVC, SVR, InputError, NuSVC, NuSVR, OneClassSVM, grid_sea
 CLASSES = [NuSVC, NuSVR, OneClassSVM]
 
 
-def make_data(cls, n_samples=150, n_classes=2, seed=0):
-    rng = np.random.default_rng(seed)
+def make_data(cls, n_samples=150, n_classes=2):
+    rng = np.random.default_rng(0)
     X = rng.normal(size=(n_samples, 5)) + 1
     y = X[:, 0] - np.sin(2 * X[:, 1]) + 0.3 * rng.normal(size=n_samples)
     return X, y if cls is NuSVR else y.argsort().argsort() * n_classes // n_samples
@@ -28,18 +28,18 @@ def values(model, X):
 
 
 @pytest.fixture(params=["small", "working sets"])
-def route(request):
+def solver_params(request):
     """Give the parameters that lead to one solver or the other."""
     return {} if request.param == "small" else {"cache_size": 0.05}
 
 
 @pytest.mark.parametrize("cls", CLASSES)
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
-def test_the_model_is_libsvms(cls, kernel, route):
+def test_the_model_is_libsvms(cls, kernel, solver_params):
     X, y = make_data(cls, 300, n_classes=3)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     params = {"kernel": kernel, "nu": 0.8, "gamma": 0.1, "tol": 1e-6}
-    ours = cls(**params, **route).fit(X, y, weights)
+    ours = cls(**params, **solver_params).fit(X, y, weights)
     reference = getattr(theirs, cls.__name__)(**params).fit(X, y, weights)
     assert_allclose(values(ours, X), values(reference, X), atol=2e-3)
     assert_allclose(ours.intercept_, reference.intercept_, atol=2e-3)
@@ -93,9 +93,9 @@ def test_the_equivalent_C_and_epsilon_give_the_same_model():
     assert_allclose(model.predict(X), same.predict(X), atol=1e-5)
 
 
-def test_a_nu_that_does_not_bind_gives_a_tube_of_no_width(route):
+def test_a_nu_that_does_not_bind_gives_a_tube_of_no_width(solver_params):
     X, y = make_data(NuSVR, 300)
-    model = NuSVR(nu=0.9, C=10, gamma=2, tol=1e-8, **route)
+    model = NuSVR(nu=0.9, C=10, gamma=2, tol=1e-8, **solver_params)
     assert model.fit_with_details(X, y).epsilon == 0
     same = SVR(epsilon=0, C=10, gamma=2, tol=1e-8).fit(X, y)
     assert_allclose(model.predict(X), same.predict(X), atol=1e-5)
@@ -103,8 +103,8 @@ def test_a_nu_that_does_not_bind_gives_a_tube_of_no_width(route):
 
 @pytest.mark.parametrize("cls", CLASSES)
 @pytest.mark.parametrize("nu", [1e-3, 1])
-def test_the_ends_of_the_range_of_nu(cls, nu, route):
-    model = cls(nu=nu, gamma=2, **route).fit(*make_data(cls))
+def test_the_ends_of_the_range_of_nu(cls, nu, solver_params):
+    model = cls(nu=nu, gamma=2, **solver_params).fit(*make_data(cls))
     assert model.certificate_.converged
     assert model.certificate_.n_bounded <= nu * 150 <= len(model.support_)
 
@@ -131,9 +131,9 @@ def test_class_weights_are_sample_weights_that_nu_does_not_count():
 
 
 @pytest.mark.parametrize("nu", [0.001, 0.05, 0.5])
-def test_at_most_a_share_nu_of_the_training_rows_are_outliers(nu, route):
+def test_at_most_a_share_nu_of_the_training_rows_are_outliers(nu, solver_params):
     X, _ = make_data(OneClassSVM, 300)
-    assert (OneClassSVM(nu=nu, gamma=1, **route).fit_predict(X) == -1).mean() <= nu
+    assert (OneClassSVM(nu=nu, gamma=1, **solver_params).fit_predict(X) == -1).mean() <= nu
 
 
 def test_classes_that_leave_no_margin_are_refused():
@@ -169,9 +169,9 @@ def test_constant_data():
 
 
 @pytest.mark.parametrize("cls", CLASSES)
-def test_a_warm_start_reaches_the_same_model(cls, route):
+def test_a_warm_start_reaches_the_same_model(cls, solver_params):
     X, y = make_data(cls, 300, n_classes=3)
-    warm = cls(warm_start=True, tol=1e-7, **route).fit(X[::-1], y[::-1])
+    warm = cls(warm_start=True, tol=1e-7, **solver_params).fit(X[::-1], y[::-1])
     for nu, rows in [(0.7, slice(None)), (0.4, slice(250))]:
         cold = clone(warm.set_params(nu=nu)).fit(X[rows], y[rows])
         assert_allclose(values(warm.fit(X[rows], y[rows]), X), values(cold, X), atol=1e-4)

@@ -88,7 +88,7 @@ def test_class_weights_still_decide_the_labels():
     assert model.predict_proba(X)[:, 1].mean() < labels.mean()
 
 
-def test_other_routes_give_the_same_probabilities():
+def test_other_solvers_and_a_precomputed_kernel_give_the_same_probabilities():
     X, y = make_data(200, 3)
     expected = SVC(probability=True, gamma=0.1).fit(X, y).predict_proba(X)
     gram = rbf_kernel(X, gamma=0.1)

@@ -1,4 +1,4 @@
-"""Costs, ceilings, and the metrics that judge them."""
+"""Costs, limits on false positives, and the metrics that judge them."""
 
 import numpy as np
 import polars as pl
@@ -55,7 +55,7 @@ def test_the_cost_of_lending(data_file, fifths, name, target, bad, most):
 
 
 @pytest.mark.parametrize("learner", ["linear-svm", "knn", "adaboost"])
-def test_a_ceiling_holds_on_new_rows_and_is_mostly_used(learner):
+def test_a_false_positive_limit_holds_on_new_rows_and_is_mostly_used(learner):
     model = train(overlapping(6000), "y", model=learner, max_false_positives=0.02)
     new = overlapping(40_000, seed=1)
     assert 0.005 < model.evaluate(new).per_label[0].false_positive_rate <= 0.02

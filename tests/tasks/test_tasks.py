@@ -61,7 +61,7 @@ def test_the_model_or_the_task_overrides_the_guess():
         task_of(["a", "b", "a,b"] * 9, model="svm")
 
 
-def test_a_word_among_quantities_is_named():
+def test_a_word_in_a_regression_target_is_named():
     prices = [*(str(k / 10) for k in range(99)), "unsold"]
     with pytest.raises(InputError, match=r"row 100: .* 'unsold'"):
         train(pl.DataFrame({"x": range(100), "price": prices}), "price")

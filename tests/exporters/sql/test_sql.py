@@ -26,7 +26,8 @@ HOMES = ["Own", "for rent", "Überlassen", "МОСКВА", "ΟΔΟΣ", "自有�
 
 
 @cache
-def applicants(n_rows=900):
+def applicants():
+    n_rows = 900
     random = np.random.default_rng(0)
     debt = random.lognormal(2, 1, n_rows).round(2)
     age = random.integers(18, 80, n_rows)
