@@ -35,8 +35,9 @@ def _compile_exp_negative(x: types.Float) -> Callable[..., object]:
     int_type: Any = np.int32 if is_single else np.int64
     degree = 7 if is_single else 13
     cutoff = float_type(80 if is_single else 600)
-    taylor = tuple(float_type(1 / math.factorial(k)) for k in range(degree, -1, -1))
+    taylor = tuple(float_type(1 / math.factorial(k)) for k in range(degree, 1, -1))
     zero = float_type(0)
+    one = float_type(1)
     log2e = float_type(math.log2(math.e))
     ln2_high = float_type(_LN2_HIGH)
     ln2_low = float_type(_LN2_LOW)
@@ -49,9 +50,11 @@ def _compile_exp_negative(x: types.Float) -> Callable[..., object]:
         shifted = rounder - clipped * log2e
         n = shifted - rounder
         r = -clipped - n * ln2_high - n * ln2_low
-        exp_r = taylor[0]
-        for k in range(1, degree + 1):
-            exp_r = exp_r * r + taylor[k]
+        # Terms are taken in pairs, which halves the chain of operations that wait for each other.
+        tail = taylor[0] * r + taylor[1]
+        for k in range(2, len(taylor), 2):
+            tail = tail * (r * r) + (taylor[k] * r + taylor[k + 1])
+        exp_r = one + (tail * (r * r) + r)
         exponent_bits = float_type(shifted).view(int_type) << mantissa_bits
         bits = float_type(exp_r).view(int_type) + exponent_bits
         return int_type(bits).view(float_type) if x < cutoff else zero
