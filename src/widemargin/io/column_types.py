@@ -125,7 +125,7 @@ def infer_input(
     column = Column(values.name, "string", type=given_type)
     if given_type == "date" or column.is_date:
         dates = to_strings(values, column)
-        day_first = infer_day_first(dates, cells) if given_type == "date" else column.is_day_first
+        day_first = column.is_day_first if column.is_date else infer_day_first(dates, cells)
         check_centuries(dates, day_first, cells)
         return replace(column, type="date-dmy" if day_first else "date-mdy")
     strings = values if values.dtype == pl.String else to_strings(values, column)
