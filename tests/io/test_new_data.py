@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 
 from widemargin.core.exceptions import InputError
@@ -109,6 +110,69 @@ def test_a_line_without_a_label_is_all_text(train, read_new, content, texts, lab
 )
 def test_a_named_text_column_may_come_alone(train, read_new, content, texts):
     assert read_new(content, train(REVIEWS, "label")) == ([(text,) for text in texts], None)
+
+
+@pytest.mark.parametrize("training", [MESSAGES, "label,text\nham,see you\nspam,win now\n"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["I got your text", "Call now to claim"],
+        ["Please text me"],
+        ["Please text me", "claim your free prize now", "see you"],
+        ["Got your message", "see you"],
+        ['"Hello there', "claim your prize", 'it is a 27"', "bye now"],
+        ['"Hello', 'there"', 'a "big" win', '"bye', 'now"'],
+        ["claim your free prize now\tthanks"],
+        ["claim your free prize now\tthanks", "see you"],
+    ],
+)
+def test_typed_lines_are_each_one_text(train, read_new, training, lines):
+    schema = train(training, "label" if "label" in training else None)
+    assert read_new("\n".join(lines), schema) == ([(line,) for line in lines], None)
+
+
+@pytest.mark.parametrize("header", ["", "Description\n", "Customer message\n", "ticket_body\n"])
+def test_an_exported_column_keeps_its_line_breaks(train, read_new, header):
+    content = header + '"Hi,\n\nsee you"\nbye now\n"win\na ""prize"""\n'
+    texts = ["Hi,\n\nsee you", "bye now", 'win\na "prize"']
+    assert read_new(content, train(MESSAGES)) == ([(text,) for text in texts], None)
+
+
+def test_a_first_row_that_may_be_a_header_is_kept_and_named(train, read_new, caplog):
+    rows, _ = read_new('Anfrage\n"a, b"\n"c, d"\n', train(MESSAGES))
+    assert len(rows) == 3
+    assert "'Anfrage', was read as a row. If it is the header, give header=True" in caplog.text
+
+
+TEXTS = ["see you at six", "claim your free prize"]
+
+
+@pytest.mark.parametrize(
+    ("source", "labels"),
+    [
+        ("text,id\n{},1\n{},2\n", None),
+        ("id,text\n1,{}\n2,{}\n", ["1", "2"]),
+        ("id,sms,sender\n1,{},Ann\n2,{},Bob\n", None),
+        ("text,label\n{},junk\n{},news\n", ["junk", "news"]),
+        ("{}\t1\n{}\t2\n", None),
+        ('{{"text": "{}", "id": 1}}\n{{"text": "{}", "id": 2}}\n', None),
+        (pl.DataFrame({"sms": TEXTS, "id": [1, 2]}), None),
+        (pl.DataFrame({"sms": TEXTS, "kind": ["ham", "spam"]}), ["ham", "spam"]),
+        ([{"column 2": text, "id": "a"} for text in TEXTS], None),
+    ],
+)
+def test_the_only_text_is_found_beside_other_columns(train, read_new, source, labels):
+    source = source.format(*TEXTS) if isinstance(source, str) else source
+    assert read_new(source, train(MESSAGES)) == ([(text,) for text in TEXTS], labels)
+
+
+def test_an_id_cannot_push_a_measurement_into_the_place_of_the_target(train, read_new):
+    schema = train("1.5,2.5,yes\n3.5,4.5,no\n")
+    rows = [(at + 0.5, 0.25 * (at * 7 % 31)) for at in range(30)]
+    with pytest.raises(InputError, match=r"column 3 is in the place of the target.*such as an id"):
+        read_new("".join(f"{at},{a},{b}\n" for at, (a, b) in enumerate(rows)), schema)
+    id_last = "".join(f"{a},{b},{at}\n" for at, (a, b) in enumerate(rows))
+    assert read_new(id_last, schema)[0] == rows
 
 
 def test_the_overflow_column_of_broken_rows_may_be_absent(train, read_new):

@@ -21,7 +21,7 @@ HeaderTest: TypeAlias = Callable[[list[str], Sequence[Record]], bool]
 """Says whether a row is the header of the records below it."""
 
 SAMPLE_LINES = 1000
-TEXT_NAMES = ("text", "message", "review", "sentence", "content", "comment")
+TEXT_NAMES = ("text", "message", "review", "sentence", "content", "comment", "body", "description")
 
 _MAX_NAME_CHARACTERS = 60
 _MAX_NAME_WORDS = 3

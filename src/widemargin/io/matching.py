@@ -3,10 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
+
+import polars as pl
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.plurals import counted
 from widemargin.io.header import (
+    TEXT_NAMES,
     HeaderTest,
     are_names_of_numeric_columns,
     looks_like_header,
@@ -15,7 +19,10 @@ from widemargin.io.header import (
 from widemargin.io.numerals import is_missing_number, looks_like_number
 from widemargin.io.schema import Column, Schema
 from widemargin.io.table import Record, Table, default_name, find_columns, format_names, name_key
-from widemargin.io.target import find_column
+from widemargin.io.target import TARGET_NAMES, find_column, mean_words
+
+_MIN_WORD_RATIO = 1.5  # of a text to each other column
+_MAX_NUMBERS_PER_LABEL = 10  # in a column that may be the target, with its labels coded otherwise
 
 
 def header_test(schema: Schema | None, target: str | int | None) -> HeaderTest:
@@ -72,11 +79,13 @@ def has_labels(records: Sequence[Record], schema: Schema, order: Sequence[str] =
     order = order or list(schema.positions)
     position = order.index(schema.target)
     cells = [row[position] for _, row in records if len(row) >= len(order)]
+    return 2 * _count_labels(cells, schema) > len(records)
+
+
+def _count_labels(cells: Sequence[str], schema: Schema) -> int:
     if known := {label.casefold() for label in schema.labels}:
-        n_labels = sum(cell.casefold() in known for cell in cells)
-    else:
-        n_labels = sum(map(looks_like_number, cells))
-    return 2 * n_labels > len(records)
+        return sum(cell.casefold() in known for cell in cells)
+    return sum(map(looks_like_number, cells))
 
 
 def locate_columns(table: Table, schema: Schema, needed: Sequence[str]) -> dict[str, int]:
@@ -92,7 +101,8 @@ def locate_columns(table: Table, schema: Schema, needed: Sequence[str]) -> dict[
             )
         return found
     # Training had no header, but a new table may use the names that it gave, such as "column 3".
-    is_subset = set(required) <= set(table.names) <= set(names)
+    has_required = set(required) <= set(table.names)
+    is_subset = has_required and (set(table.names) <= set(names) or not _has_index_column(table))
     is_unnamed = table.names == [default_name(position) for position in range(len(table.names))]
     if table.header and is_subset and not is_unnamed:
         return find_columns(names, table.names, table.source)
@@ -104,15 +114,74 @@ def _locate_by_position(table: Table, schema: Schema, required: list[str]) -> di
     offset = 1 if _has_index_column(table) else 0
     max_columns = len(table.names) - offset
     min_columns = max_columns if table.min_columns is None else table.min_columns - offset
-    for order in _candidate_orders(table, schema, required):
-        if min_columns <= len(order) <= max_columns:
-            return {name: position for position, name in enumerate(order, offset)}
+    orders = _candidate_orders(table, schema, required)
+    order = next((order for order in orders if min_columns <= len(order) <= max_columns), [])
+    positions = {name: position for position, name in enumerate(order, offset)}
+    if found := _locate_only_text(table, schema, positions):
+        return found
     n_columns = len(schema.columns)
-    raise InputError(
-        f"{table.source} has {counted(min_columns, 'column')}. Without names to go by, the model "
-        f"needs the {n_columns} of its training data in the same order, or {n_columns - 1} without "
-        "the target."
+    needs = (
+        f"Without names to go by, the model needs the {n_columns} of its training data in the same "
+        f"order, or {n_columns - 1} without the target."
     )
+    if not positions:
+        raise InputError(f"{table.source} has {counted(min_columns, 'column')}. {needs}")
+    target = positions.get(schema.target)
+    if target is not None and _holds_measurements(_sample_column(table, target), schema):
+        raise InputError(
+            f"{table.source}: column {target + 1} is in the place of the target, but holds numbers "
+            f"that are not its labels. {needs} Remove any other column, such as an id."
+        )
+    return positions
+
+
+def _locate_only_text(
+    table: Table, schema: Schema, positions: Mapping[str, int]
+) -> dict[str, int] | None:
+    """For a model of a label and a text: find the text, if ``positions`` have it elsewhere."""
+    inputs = [column for column in without_target(schema) if not column.optional]
+    if len(inputs) != 1 or (text := inputs[0]).dtype != "string" or not table.sample:
+        return None
+    labels = _sample_column(table, positions[schema.target]) if schema.target in positions else []
+    if 2 * _count_labels(labels, schema) > len(table.sample):
+        return None
+    position = _only_position(table, TEXT_NAMES)
+    if position is None:
+        position = _wordiest_column(table, schema)
+    if position is None or position == positions.get(text.name):
+        return None
+    target = _only_position(table, TARGET_NAMES)
+    return {text.name: position} | ({} if target in (None, position) else {schema.target: target})
+
+
+def _only_position(table: Table, keys: Sequence[str]) -> int | None:
+    """Return the position of the column whose name is one of these, if there is just one."""
+    found = [position for position, name in enumerate(table.names) if name_key(name) in keys]
+    return found[0] if len(found) == 1 else None
+
+
+def _wordiest_column(table: Table, schema: Schema) -> int | None:
+    """Return the position of a column with clearly more words than the others, and than labels."""
+    columns = [_sample_column(table, position) for position in range(len(table.names))]
+    words = [mean_words(pl.Series(cells, dtype=pl.String)) for cells in (*columns, schema.labels)]
+    *_, second, most = sorted(words)
+    is_clear = most >= _MIN_WORD_RATIO * max(second, 1) and words[-1] < most
+    return words.index(most) if is_clear else None
+
+
+def _holds_measurements(cells: Sequence[str], schema: Schema) -> bool:
+    """Whether cells are numbers that are too many to be labels, and do not count the rows."""
+    values = {cell for cell in cells if not is_missing_number(cell)}
+    if not schema.labels or len(values) <= _MAX_NUMBERS_PER_LABEL * len(schema.labels):
+        return False
+    is_counter = all(map(str.isdecimal, cells)) and all(
+        (len(a), a) < (len(b), b) for a, b in pairwise(cells)
+    )
+    return all(map(looks_like_number, values)) and not is_counter
+
+
+def _sample_column(table: Table, position: int) -> list[str]:
+    return [cells[position] for _, cells in table.sample or () if position < len(cells)]
 
 
 def _has_index_column(table: Table) -> bool:

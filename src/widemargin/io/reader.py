@@ -239,6 +239,7 @@ def _read_table(
         decimal = schema.decimal
     else:
         needed = [*columns, *schema.row_roles.values()] if is_training else columns
+        table = table if schema.header else table.with_sample()
         positions = locate_columns(table, schema, needed)
         decimal = read_options.decimal or table.decimal or schema.decimal
     caster = Caster(

@@ -16,6 +16,7 @@ from widemargin.io.schema import DecimalMark, Format
 from widemargin.io.stream import peek
 from widemargin.preprocessing.stacking import every_nth_row
 
+_SAMPLE_ROWS = 100
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")  # pandas' name for a blank header cell
 _SELECTS_COLUMNS = re.compile(r"(?s)\^.*\$|\*")  # Polars takes such a name for a pattern
 _WORD_JOINERS = re.compile(r"(?<=\w)[\s_.-]+(?=\w)")
@@ -143,6 +144,16 @@ class Table:
                 n_bytes /= 2
         lines, *sampled = pl.concat(kept).rechunk()
         return Cells(sampled, first.origin, lines)
+
+    def with_sample(self) -> "Table":
+        """Return the table with a `sample`, which is taken from its first chunk if it has none."""
+        if self.sample is not None:
+            return self
+        first, chunks = peek(self.read_columns(), self.source)
+        head = pl.DataFrame({str(at): column for at, column in enumerate(first.columns)})
+        rows = head.head(_SAMPLE_ROWS).cast(pl.String).fill_null("").rows()
+        sample = [Record(line, list(row)) for line, row in zip(first.lines, rows, strict=False)]
+        return replace(self.with_chunks(chunks), sample=sample)
 
     def with_chunks(self, chunks: Iterable[Cells]) -> "Table":
         """Return a table that yields these chunks, which hold every column."""

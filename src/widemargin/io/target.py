@@ -63,7 +63,7 @@ def guess_target(columns: Sequence[pl.Series], is_numeric: Sequence[bool]) -> in
     """Return the position of the only column that differs in kind from the rest, or the last."""
     samples = [_sample(column).drop_nulls() for column in columns]
     words_per_cell = [
-        1.0 if numeric else int(sample.str.count_matches(_WORD).sum()) / max(1, len(sample))
+        1.0 if numeric else mean_words(sample)
         for sample, numeric in zip(samples, is_numeric, strict=True)
     ]
     fewest, second_fewest, *_ = sorted(words_per_cell)
@@ -75,6 +75,11 @@ def guess_target(columns: Sequence[pl.Series], is_numeric: Sequence[bool]) -> in
         are_integers = (sample.str.contains(_INTEGER).all() for sample in reversed(samples))
         return last if next(are_integers) and not any(are_integers) else is_numeric.index(False)
     return last
+
+
+def mean_words(cells: pl.Series) -> float:
+    """Return the mean number of words in a cell. A Chinese or Japanese character counts as one."""
+    return int(cells.str.count_matches(_WORD).sum()) / max(1, len(cells))
 
 
 def _sample(column: pl.Series) -> pl.Series:

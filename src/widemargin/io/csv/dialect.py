@@ -20,6 +20,7 @@ _SAMPLE_CHARACTERS = 2**17
 _MIN_SAMPLE_LINES = 20
 
 _QUOTED_CELL = re.compile(r'"[^"]*(""[^"]*)*"')
+_QUOTED_LINES = re.compile(r'(?m)^ *"(?:[^"]++|"")*+(?:" *$|\Z)')
 _SEP_LINE = re.compile(r'"?sep=([\t;,| ])"?[\t;,| ]*')  # Excel's way to name the separator
 _SPACED_NUMBERS = re.compile(r"\d +[-+.]?\d")
 
@@ -154,3 +155,19 @@ def guess_quoting(separator: str, lines: Sequence[str]) -> Dialect:
     encloses_breaks = any("\n" in cell or "\t" in cell for cells in rows for cell in cells)
     is_ragged = modal_width(records)[1] < 1
     return quoted if encloses_breaks and is_ragged else plain
+
+
+def count_quoted_cells(lines: Sequence[str]) -> tuple[int, bool]:
+    """Return how many cells of a single column are quoted, and whether any spans lines.
+
+    None is if a quote mark stands outside them, since a program would have quoted that cell too.
+    """
+    text = "\n".join(lines)
+    if '"' in _QUOTED_LINES.sub("", text):
+        return 0, False
+    cells = _QUOTED_LINES.findall(text)
+    if cells and not _QUOTED_CELL.fullmatch(cells[-1].strip(" ")):
+        if len(lines) < _MIN_SAMPLE_LINES:
+            return 0, False
+        cells.pop()  # the sample may end within a cell
+    return len(cells), any("\n" in cell for cell in cells)

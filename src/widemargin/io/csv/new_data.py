@@ -4,10 +4,14 @@ New data may be a single row, which is too little to guess from by itself.
 """
 
 import logging
+import re
+from collections.abc import Sequence
 
+from widemargin.core.options import option
 from widemargin.io.csv.dialect import (
     NO_SEPARATOR,
     Dialect,
+    count_quoted_cells,
     guess_dialect,
     guess_quoting,
     sample_lines,
@@ -29,7 +33,9 @@ from widemargin.io.matching import (
 )
 from widemargin.io.options import ReadOptions
 from widemargin.io.schema import Column, Schema
-from widemargin.io.table import name_key
+from widemargin.io.table import Record, name_key
+
+_SHORT_NAME = re.compile(r"(?:[^\W\d_]+[ _]){0,2}([^\W\d_]+)")
 
 _log = logging.getLogger(__name__)
 
@@ -54,7 +60,7 @@ def sniff_by_schema(
     if request.expects_labels and _may_have_new_labels(lines, start, dialect, schema):
         may_be_bare_lines = False
     if may_be_bare_lines and not _has_cells(start, dialect, schema, required[0]):
-        return _one_value_per_line(lines, required[0], schema, read_options)
+        return _one_value_per_line(lines, required[0], source, schema, read_options)
     if start.header is None and records[0].line < start.first_line:
         _log.warning("%s: what is above line %d was taken for a title", source, start.first_line)
     return dialect, start
@@ -85,17 +91,26 @@ def _guess_dialect(
 
 def _has_cells(start: TableStart, dialect: Dialect, schema: Schema, only_input: Column) -> bool:
     """For a model of one column: whether lines have cells, or merely commas and spaces."""
+    has_other_spaces = dialect.separator == " " and schema.separator != " "
+    if has_other_spaces and only_input.dtype == "string":
+        return False
     if start.header is not None and name_key(only_input.name) in map(name_key, start.header):
         return len(start.header) > 1
     width, fraction = modal_width(start.body)
-    if fraction < 0.5 or (dialect.separator == " " and schema.separator != " "):
+    if fraction < 0.5 or has_other_spaces:
         return False
     has_names = start.header is not None and looks_like_header(start.header, start.body)
     is_labelled = any(
         has_labels(start.body, schema, order) for order in ((), without_row_roles(schema))
     )
-    if has_names or dialect.separator == "\t" or is_labelled:
+    if has_names or is_labelled:
         return True
+    if dialect.separator == "\t" and (fraction == 1 or only_input.dtype == "number"):
+        if len(start.body) > 1 or only_input.dtype == "number" or width > 2:
+            return True
+        # One tab is no evidence of columns, unless something like a label stands beside it.
+        has_label = any(cell in schema.labels for cell in start.body[0].cells)
+        return has_label or _has_short_labels(start.body, schema)
     n_inputs = sum(not column.optional for column in without_target(schema))
     return fraction == 1 and 1 < n_inputs <= width <= len(schema.columns)
 
@@ -109,30 +124,58 @@ def _may_have_new_labels(
     """
     if not schema.labels or dialect.separator == " " or dialect.separator != schema.separator:
         return False
-    max_words = max(len(label.split()) for label in schema.labels)
-    return bool(start.body) and all(
-        len(cells) == len(schema.columns)
-        and len(label := cells[schema.target_position]) > 0
-        and len(label.split()) <= max_words
+    return _has_short_labels(start.body, schema) and all(
+        len(label := cells[schema.target_position]) > 0
         and f"{label}{dialect.separator} " not in lines[line - 1]
         and f"{dialect.separator} {label}" not in lines[line - 1]
         for line, cells in start.body
     )
 
 
+def _has_short_labels(records: Sequence[Record], schema: Schema) -> bool:
+    """Whether rows are as wide as training's, with no more words for a label than it had."""
+    max_words = max((len(label.split()) for label in schema.labels), default=1)
+    return bool(records) and all(
+        len(cells) == len(schema.columns)
+        and len(cells[schema.target_position].split()) <= max_words
+        for _, cells in records
+    )
+
+
 def _one_value_per_line(
-    lines: list[str], only_input: Column, schema: Schema, read_options: ReadOptions
+    lines: list[str], only_input: Column, source: str, schema: Schema, read_options: ReadOptions
 ) -> tuple[Dialect, TableStart]:
     """Read each line as one cell. A header is the column's own name, or a name like ``text``."""
     first_line, first = next((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    n_quoted, spans_lines = count_quoted_cells(lines)
+    is_exported = n_quoted > 1
     has_header = read_options.header
     if has_header is None:
-        has_header = name_key(first.strip().strip('"')) in (name_key(only_input.name), *TEXT_NAMES)
+        has_header = _is_name(first.strip().strip('"'), only_input, source, is_exported)
     quoted = read_options.quotes
-    if quoted is None:
-        # Under a header the lines are a CSV file's. Without one they are as typed, quotes and all.
-        quoted = (has_header or schema.quoted) and guess_quoting(NO_SEPARATOR, lines).quoted
+    if quoted is None and has_header:
+        quoted = guess_quoting(NO_SEPARATOR, lines).quoted
+    elif quoted is None:
+        # The lines may be as typed, where a stray quote mark must not join them.
+        quoted = is_exported if spans_lines else schema.quoted and n_quoted > 0
     if not has_header:
         first_line = 1 + (read_options.skip or 0)
     header = [only_input.name] if has_header else None
     return Dialect(NO_SEPARATOR, quoted), TableStart(first_line, header, (), 1, 1)
+
+
+def _is_name(line: str, only_input: Column, source: str, is_exported: bool) -> bool:
+    """Whether the first line names the column. A file that a program exported mostly has a name."""
+    if name_key(line) in (name_key(only_input.name), *TEXT_NAMES):
+        return True
+    if not (words := _SHORT_NAME.fullmatch(line)) or not (is_exported or "_" in line):
+        return False
+    if name_key(words[1]) in TEXT_NAMES:
+        return True
+    _log.warning(
+        "%s: the first line, %r, was read as a row. If it is the header, give %s",
+        source,
+        line,
+        option("header", True),
+    )
+    return False
