@@ -37,3 +37,9 @@ def test_only_an_offset_moves_a_time(cell, hours):
 
 def test_an_impossible_offset_is_no_time():
     assert to_seconds(pl.Series(["1 Jan 1970 12:00 +9900"]), False).to_list() == [None]
+
+
+@pytest.mark.parametrize("cell", ["Apr-13", "APRIL-13", "04.2013", "4.2013", "04/2013", "Apr-2013"])
+def test_a_month_may_come_with_only_its_year(cell):
+    seconds = to_seconds(pl.Series([cell, "2013-04-01"]), day_first=True)
+    assert seconds[0] == seconds[1]

@@ -227,3 +227,19 @@ def test_a_control_character_does_not_split_a_line_of_one_value(write, read_new)
     schema, _ = read_training(write("text,y\nwin a prize,p\nsee you,q\n"), ColumnRoles("y"))
     text = "see you\x1f" + "a" * 200
     assert read_new(f'text\n"a, b"\n{text}\n', schema)[0] == [("a, b",), (text,)]
+
+
+@pytest.mark.parametrize(
+    "footer", ["\n\nSource: the bank\n\nMade in May\n\n", ",,,\nSource: the bank,,,\n,,,\n"]
+)
+def test_notes_below_a_table_are_left_out(write, read_new, tiny_blocks, caplog, footer):
+    content = NAMED + "20,Rome,0.5,no\n" * 17 + footer
+    schema, batch = read_training(write(content), ColumnRoles("paid"))
+    assert batch.n_samples == len(read_new(content, schema)[0]) == 19
+    assert caplog.text.count("below the table ('Source: the bank')") == 2
+
+
+@pytest.mark.parametrize("rows", ["\nSource\n20,Rome,0.5,no\n", "\n20\n", "Source\n"])
+def test_only_words_set_apart_at_the_end_are_notes(train, rows):
+    with pytest.raises(InputError, match="this row has 1"):
+        train(NAMED + rows, "paid")

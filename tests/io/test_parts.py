@@ -82,3 +82,9 @@ def test_folders_of_plain_texts_are_classes(folder, read_new):
 def test_a_part_of_nothing_but_separators_is_passed_over(write):
     paths = [write(",\n,\n", "a.csv"), write("x,y\n1,p\n2,q\n", "b.csv")]
     assert read_training(paths, ColumnRoles("y"))[1].inputs["x"].to_list() == [1, 2]
+
+
+def test_a_column_that_only_a_later_file_has_is_named(write, caplog):
+    files = [write("x,y\n1,p\n", "a.csv"), write("x,z,y,\n2,3,q,\n", "b.csv")]
+    assert read_training(files, Y)[1].inputs.columns == ["x"]
+    assert "b.csv: left out 'z', which the first file lacks" in caplog.text

@@ -39,6 +39,8 @@ def book(tmp_path):
         {"Loans": [HEADER, [], ROWS[0], [" "], *ROWS[1:]]},
         {"Loans": [HEADER, ["0,1234567890123", " own ", "007", "1"], *ROWS[1:]]},
         {"Loans": [*TABLE[:3], ["N/A", *ROWS[2][1:]]]},
+        {"Loans": [*TABLE, [], ["Source: the bank"], ["Made on Monday"]]},
+        {"Loans": [["Applicant", None, None, "Outcome"], *TABLE]},
         {"Empty": [], "Notes": NOTES, "Loans": TABLE},
     ],
 )
@@ -48,6 +50,12 @@ def test_every_way_to_lay_out_a_sheet_reads_alike(book, write, read_new, sheets)
     assert (batch.labels.to_list(), schema.sheet) == (["1", "0", "1"], "Loans")
     trained = read_training(write("debt,home,zip,paid\n1.5,own,X,1\n"), ColumnRoles("paid"))[0]
     assert [row for row in read_new(book(**sheets), trained)[0] if any(row)] == INPUTS
+
+
+def test_the_sheets_that_prediction_passes_over_are_named(book, read_new, caplog):
+    schema, _ = read_training(book(Old=TABLE), ColumnRoles("paid"))
+    assert read_new(book(Old=TABLE, New=TABLE[:2]), schema)[0] == INPUTS
+    assert "only the sheet 'Old' is read, as in training. For 'New', give sheet=" in caplog.text
 
 
 def test_two_tables_need_a_choice(book):

@@ -15,6 +15,7 @@ _TIME_OF_DAY = r"(?i)[t, ]+\d\d?:\d\d.*"
 _DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d+")
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _QUARTER = re.compile(r"(?i)(\d{4})[- ]?q([1-4])")
+_MONTH_AND_YEAR = re.compile(r"(?i)([a-z]{3,9})-(\d\d)|(\d\d?)\.(\d{4})")  # Apr-13 or 04.2013
 _DEFAULT_DATE = datetime(1, 1, 1)  # supplies the parts that a cell lacks
 _SERIAL = re.compile(r"[1-9][0-9]{4}([.,][0-9]+)?")  # from 1927 on; a shorter number is a year
 _SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
@@ -124,6 +125,8 @@ def _parse(text: str, day_first: bool) -> datetime | None:
     text = re.sub("[年月]", "-", text).replace("日", " ").rstrip("- ")
     if quarter := _QUARTER.fullmatch(text):
         text = f"{quarter[1]}-{3 * int(quarter[2]) - 2}"
+    if month := _MONTH_AND_YEAR.fullmatch(text):
+        text = f"1 {month[1]} '{month[2]}" if month[1] else f"{month[4]}-{month[3]}"
     with suppress(ValueError, ArithmeticError):
         # The parser would swap the parts of an ISO date too, and any that do not fit the order.
         parts = _DAY_OR_MONTH_FIRST.fullmatch(re.sub(_TIME_OF_DAY, "", text))

@@ -5,6 +5,7 @@ quirks: notes above the table, and numbers that were typed as text.
 """
 
 import io
+import logging
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,6 +14,7 @@ import polars as pl
 from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.io.file import FileFormat, InputFile, OpenRequest
+from widemargin.io.footer import find_blank_rows, find_footer, warn_of_notes
 from widemargin.io.header import SAMPLE_LINES, find_table_start
 from widemargin.io.matching import header_test
 from widemargin.io.sheet_size import SheetSizes, unpacked_size
@@ -26,6 +28,8 @@ if TYPE_CHECKING:  # imported where it is used, so that other formats do not wai
 _MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # a zip archive, and Excel's older container
 _PREVIEW_ROWS = 50
 
+_log = logging.getLogger(__name__)
+
 
 def _open(file: InputFile) -> Table:
     request = file.request
@@ -36,14 +40,16 @@ def _open(file: InputFile) -> Table:
     sample = enumerate(grid.head(SAMPLE_LINES).fill_null("").rows(), 1)
     records = [Record(line, list(cells)) for line, cells in sample if any(cells)]
     is_header = header_test(request.schema, request.target)
-    start = find_table_start(records, is_header, request.options, file.name)
+    start = find_table_start(records, is_header, request.options, file.name, request.header_names)
 
     n_rows_above = start.first_line - 1 if start.header is None else start.first_line
     rows = grid.with_row_index("line", 1)[n_rows_above:]
-    is_filled = pl.any_horizontal(pl.exclude("line").is_not_null())
-    if request.keep_empty_rows:  # those above another row
-        is_filled = is_filled.cum_max(reverse=True)
-    lines, *columns = rows.filter(is_filled).get_columns()
+    _, *columns = rows.get_columns()
+    is_blank = find_blank_rows(columns)
+    is_footer = find_footer(columns, is_blank)
+    warn_of_notes(file.name, columns[0].filter(is_footer))
+    is_left_out = is_footer if request.keep_empty_rows else is_footer | is_blank
+    lines, *columns = rows.filter(~is_left_out).get_columns()
 
     def read(positions: Sequence[int]) -> Iterator[Cells]:
         if len(lines):
@@ -125,6 +131,14 @@ def _guess_sheet(
     top_score = max(scores.values())
     best = [name for name, score in scores.items() if score == top_score]
     if request.schema and request.schema.sheet in best:
+        if others := [name for name in best if name != request.schema.sheet]:
+            _log.warning(
+                "%s: only the sheet %r is read, as in training. For %s, give %s",
+                source,
+                request.schema.sheet,
+                format_names(others),
+                option("sheet"),
+            )
         return request.schema.sheet
     if len(best) > 1 and top_score.has_cells:
         raise InputError(

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from widemargin.io.encoding import to_utf8
+from widemargin.io.header import is_name
 from widemargin.io.libsvm.detect import looks_like_libsvm
 from widemargin.io.live import coalesce, whole_lines
 from widemargin.io.options import ReadOptions
@@ -42,6 +43,13 @@ class OpenRequest:
     @property
     def needed(self) -> list[Column]:
         return self.schema.select(self.columns) if self.schema else []
+
+    @property
+    def header_names(self) -> list[str]:
+        """The names that a header is known to have."""
+        if self.schema is not None:
+            return [column.name for column in self.needed if self.schema.header]
+        return [self.target] if is_name(self.target) else []
 
     @property
     def string_columns(self) -> set[str]:

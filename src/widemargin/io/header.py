@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from widemargin.io.numerals import is_missing_number, looks_like_number
 from widemargin.io.options import ReadOptions
@@ -57,10 +57,14 @@ def find_table_start(
     is_header: HeaderTest,
     read_options: ReadOptions,
     source: str,
+    names: Sequence[str] = (),
     *,
     is_space_separated: bool = False,
 ) -> TableStart:
-    """Skip titles and comments. A row that could be data is skipped only to reach a header."""
+    """Skip titles and comments. A row that could be data is skipped only to reach a header.
+
+    ``names`` are some that the header is known to have.
+    """
     records = [record for record in records if record.line > (read_options.skip or 0)]
     if not records:
         raise NoRowsError(f"{source} has no rows.")
@@ -90,6 +94,7 @@ def find_table_start(
             if _filled_width(records[index].cells) >= n_filled and not is_title(index)
         )
         first_full = next(full_rows, top)
+        first_full += _groups_columns(records[first_full:], names)
 
     for index in dict.fromkeys([first_full, top]):
         line, header = records[index]
@@ -103,6 +108,20 @@ def find_table_start(
     body = records[top:]
     widths = (_filled_width(cells) for _, cells in body if len(cells) == n_cells)
     return TableStart(body[0].line, None, body, max(widths, default=n_cells), n_cells)
+
+
+def _groups_columns(records: Sequence[Record], names: Sequence[str]) -> bool:
+    """Whether the first row has headings over groups of columns, and only the next their names."""
+    if not names or len(records) < 3 or all(records[0].cells):
+        return False
+    keys = set(map(name_key, names))
+    has_names = (keys <= set(map(name_key, cells)) for _, cells in records)
+    return not next(has_names) and next(has_names) and not any(has_names)
+
+
+def is_name(column: str | int | None) -> TypeGuard[str]:
+    """Whether a column is given by its name, and not by its position."""
+    return isinstance(column, str) and not column.strip().isdecimal()
 
 
 def _lacks_name_for_row_names(
@@ -141,10 +160,9 @@ def _filled_width(cells: Sequence[str]) -> int:
 
 def training_header_test(target: str | int | None) -> HeaderTest:
     """Return the test for a training file: a header looks like one, or names the target."""
-    is_name = isinstance(target, str) and not target.strip().isdecimal()
 
     def is_header(row: list[str], body: Sequence[Record]) -> bool:
-        names_target = is_name and name_key(str(target)) in map(name_key, row)
+        names_target = is_name(target) and name_key(target) in map(name_key, row)
         return names_target or looks_like_header(row, body)
 
     return is_header

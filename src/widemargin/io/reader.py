@@ -12,7 +12,8 @@ Function         Infers from         Returns
 Each parses its source once and from the front, so the source may be a pipe.
 """
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -28,12 +29,14 @@ from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of
 from widemargin.io.sparse import SparseRows, SparseTable
 from widemargin.io.stream import CHUNK_BYTES, peek
-from widemargin.io.table import Cells, Table
+from widemargin.io.table import Cells, Table, default_name, format_names
 from widemargin.io.totals import refusing_totals
 
 _SPREAD_SAMPLE_BYTES = 2**25
 _STREAM_SAMPLE_LINES = 1000
 """A stream's first chunk is whatever has arrived. A fixed sample makes the schema repeatable."""
+
+_log = logging.getLogger(__name__)
 
 
 def read_training(
@@ -241,6 +244,8 @@ def _read_table(
         needed = [*columns, *schema.row_roles.values()] if is_training else columns
         table = table if schema.header else table.with_sample()
         positions = locate_columns(table, schema, needed)
+        if is_training and table.header and schema.header:
+            _warn_of_further_columns(table, positions.values())
         decimal = read_options.decimal or table.decimal or schema.decimal
     caster = Caster(
         schema,
@@ -252,6 +257,14 @@ def _read_table(
         is_training=is_training,
     )
     return caster.read(table)
+
+
+def _warn_of_further_columns(table: Table, matched: Iterable[int]) -> None:
+    unmatched = sorted(set(range(len(table.names))) - set(matched))
+    if names := [table.names[at] for at in unmatched if table.names[at] != default_name(at)]:
+        _log.warning(
+            "%s: left out %s, which the first file lacks", table.source, format_names(names)
+        )
 
 
 def _open_sparse(part: Source, request: OpenRequest) -> SparseTable:

@@ -36,6 +36,7 @@ def _open(file: InputFile) -> Table:
             training_header_test(request.target),
             options,
             file.name,
+            request.header_names,
             is_space_separated=dialect.separator == " ",
         )
     else:

@@ -53,6 +53,7 @@ def sniff_by_schema(
         header_test(schema, schema.target),
         read_options,
         source,
+        request.header_names,
         is_space_separated=dialect.separator == " ",
     )
     required = [column for column in request.needed if not column.optional]

@@ -15,13 +15,14 @@ import polars as pl
 from widemargin.core.exceptions import LineError
 from widemargin.core.plurals import counted
 from widemargin.io.csv.dialect import Dialect, QuoteError
+from widemargin.io.footer import find_blank_rows, find_footer, warn_of_notes
 from widemargin.io.header import TableStart
 from widemargin.io.numerals import looks_like_number
 from widemargin.io.schema import SEPARATORS
 from widemargin.io.stream import MAX_LINE_BYTES
 from widemargin.io.table import Cells, stripped
 from widemargin.io.values import tidied
-from widemargin.preprocessing.stacking import map_cells, stacks, unstack
+from widemargin.preprocessing.stacking import map_cells, unstack
 
 _Tidy: TypeAlias = Callable[[pl.Series], pl.Series]
 
@@ -44,10 +45,10 @@ def read_cells(
 ) -> Iterator[Cells]:
     """Yield the columns at some positions. The rows before a bad one come before its error.
 
-    Blank lines and repeats of the header are passed over. So are rows of nothing but separators,
-    unless ``keep_empty_rows`` is set and some other row follows.
+    Blank lines, repeats of the header and the footer are passed over. So are other rows of nothing
+    but separators, unless ``keep_empty_rows`` is set.
     """
-    waiting = None  # empty rows that no other has followed yet
+    waiting = None  # what is the footer, unless another row follows
     n_dropped = 0
     for raw, tidy in _split_blocks(blocks, source, dialect, start.data_line, start.max_cells):
         if waiting is not None:
@@ -58,17 +59,18 @@ def read_cells(
         is_valid = n_cells.is_between(start.min_cells, start.max_cells)
         is_reordered = is_valid.clear(len(raw)).fill_null(False)
         if start.max_cells > 1:  # with one column, a blank line is a row whose value is missing
-            is_blank = _find_blank_rows(columns) & (n_cells <= start.max_cells)
+            is_blank = find_blank_rows(columns) & (n_cells <= start.max_cells)
             is_empty_row = is_blank & (n_cells > 1)
+            is_footer = find_footer(columns, is_blank)
+            is_further_line = is_blank & ~is_empty_row & is_footer.shift(fill_value=False)
+            waiting = raw.filter(is_footer & ~is_further_line) if is_footer.any() else None
             if keep_empty_rows:
-                is_last = is_blank.cum_min(reverse=True)
-                waiting = raw.filter(is_empty_row & is_last) if is_last.any() else None
                 is_valid |= is_empty_row
-                is_blank &= is_last | ~is_empty_row
+                is_blank &= ~is_empty_row
             else:
-                n_dropped += int(is_empty_row.sum())
+                n_dropped += int((is_empty_row & ~is_footer).sum())
             is_repeat, is_reordered = _find_headers(columns, start.header)
-            is_kept = ~(is_blank | is_repeat)
+            is_kept = ~(is_blank | is_footer | is_repeat)
             if not is_kept.all():
                 *verbatim, lines, n_cells = raw.filter(is_kept).get_columns()
                 columns = [column.filter(is_kept) for column in columns]
@@ -85,17 +87,12 @@ def read_cells(
                 else _describe_wrong_width(n_cells[n_valid], dialect, start)
             )
             raise _line_error(source, lines[n_valid], cause)
-    if n_dropped := n_dropped + (0 if waiting is None else len(waiting)):
+    if waiting is not None:
+        first_cells = tidied(waiting.to_series())
+        warn_of_notes(source, first_cells)
+        n_dropped += int((first_cells.is_null() & (waiting["n_cells"] > 1)).sum())
+    if n_dropped:
         _log.warning("%s: left out %s of nothing but separators", source, counted(n_dropped, "row"))
-
-
-def _find_blank_rows(columns: Sequence[pl.Series]) -> pl.Series:
-    """Return a mask of the rows in which every cell is null."""
-    is_blank = np.full(len(columns[0]), all(column.has_nulls() for column in columns))
-    if is_blank.any():
-        for positions, cells in stacks(dict(enumerate(columns))):
-            is_blank &= cells.is_null().to_numpy().reshape(len(positions), -1).all(axis=0)
-    return pl.Series(is_blank)
 
 
 def _find_headers(
