@@ -60,6 +60,12 @@ def test_the_score_is_the_odds_against_the_event(rows, tmp_path, positive, event
     assert_allclose(sums["points"], table["score"], atol=1e-4)
 
 
+@pytest.mark.parametrize(("costlier", "warns"), [("bad", False), ("good", True)])
+def test_points_against_the_cheaper_label_get_a_warning(rows, caplog, costlier, warns):
+    train(rows[:300], "outcome", points=(600, 50, 20), cost={costlier: 2})
+    assert ("To reverse that, give positive='good'" in caplog.text) == warns
+
+
 def test_learn_keeps_the_event_and_the_points(rows, tmp_path):
     path = tmp_path / "m"
     widemargin.save(train(rows, "outcome", positive="good", points="600:50:20"), path)

@@ -1,5 +1,6 @@
 """The options of `train` and `learn`, in the one form that every training path reads."""
 
+import logging
 import os
 from collections.abc import Collection, Mapping, Sized
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,8 @@ from widemargin.tasks.regression import Regression
 
 if TYPE_CHECKING:
     from widemargin.inference.arguments import Cluster
+
+_log = logging.getLogger(__name__)
 
 AUTO = "auto"
 
@@ -187,7 +190,23 @@ class TrainConfig:
         if self.cost:
             task = require_classification(task, "cost")
             task = replace(task, decision=DecisionRule(parse_costs(self.cost, task.labels)))
+            if self.points and self.positive is None:
+                _warn_unless_event_is_costlier(task)
         return task
+
+
+def _warn_unless_event_is_costlier(task: Classification) -> None:
+    """A scorecard's event is the costly label, but in a subprime book that is not the rarer."""
+    costs = task.decision.class_costs(task.labels)
+    if costs[task.positive] < costs.max():
+        costlier = task.labels.names[costs.argmax()]
+        _log.warning(
+            "The event is the rarer label, %r, so %r gets the high scores, although it costs more. "
+            "To reverse that, give %s",
+            task.event,
+            costlier,
+            option("positive", costlier),
+        )
 
 
 def _as_dict(name: str, given: Mapping[Key, Value] | None) -> dict[Key, Value]:
