@@ -164,3 +164,22 @@ def test_other_data_and_parameters_keep_the_linear_default(table):
 def test_refusals(table, options, message):
     with pytest.raises(InputError, match=message):
         train(table[:300], **{"target": "outcome"} | options)
+
+
+def test_levels_seen_once_score_as_a_new_level_does(table):
+    titles = [f"job {chr(97 + at % 26)}{at // 26}x" if at % 2 else "clerk" for at in range(6000)]
+    rows = table.with_columns(title=pl.Series(titles))
+    model = train(rows, "outcome", types={"title": "category"}, pairs=0)
+    assert model.training.learner == "additive"
+    applicants = rows[[0] * 4].with_columns(title=pl.Series(["new", *titles[1:5:2], "clerk"]))
+    new, once, also_once, clerk = model.predict_proba(applicants)[:, 0]
+    assert new == once == also_once != clerk
+    assert model.predict_proba(rows)[:, 0].mean() == pytest.approx(
+        (rows["outcome"] == "bad").mean(), abs=1e-3
+    )
+
+
+def test_the_column_that_is_too_large_for_the_additive_model_is_named(table):
+    rows = pl.concat([table, table]).with_columns(shop=(pl.int_range(12_000) // 2).cast(str) + "a")
+    with pytest.raises(InputError, match=r"'shop' has 6,000\. Leave out columns with ignore="):
+        train(rows, "outcome", types={"shop": "category"}, monotone="auto")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from decimal import ROUND_FLOOR, Context
 from itertools import pairwise
+from statistics import fmean
 
 import numpy as np
 import polars as pl
@@ -112,10 +113,16 @@ class _Layout:
         n_knots = self._table.numbers.n_knots[term] if term < n_numbers and self._has_curves else 0
         rows = list(self._curve(section[:n_knots])) if n_knots else []
         lines = section[n_knots:].select("value", "points", "rows", "event_rate").rows()
+        has_unlisted = term >= n_numbers and unlisted is not None
+        rates = []  # of the levels seen once that score as a new one does
         for value, points, n_rows, rate in lines:
-            rows.append([value, self._format(points), *self._counts(n_rows, rate)])
-        if term >= n_numbers and unlisted:
-            rows.append([_UNLISTED, unlisted, *self._counts(0, None)])
+            if has_unlisted and n_rows == 1 and self._format(points) == unlisted:
+                rates.append(rate or 0.0)
+            else:
+                rows.append([value, self._format(points), *self._counts(n_rows, rate)])
+        if has_unlisted:
+            counts = self._counts(len(rates), fmean(rates) if rates else None)
+            rows.append([_UNLISTED, str(unlisted), *counts])
         yield TextTable(title, ["Value", "Points", *self._count_headings], rows)
 
     def _curve(self, section: pl.DataFrame) -> Iterator[list[str]]:

@@ -16,10 +16,13 @@ from widemargin.core.types import Floats, Integers
 from widemargin.linear.model import LinearModel
 from widemargin.model_selection.learner import Table
 from widemargin.preprocessing.bands import CategoryAxis, NumberAxis
+from widemargin.preprocessing.categorical import CategoricalTerms
 from widemargin.preprocessing.numeric import NumericTerms
 from widemargin.preprocessing.pairs import fit_pairs
 from widemargin.preprocessing.table import TableEncoder
 from widemargin.preprocessing.terms import get_numbers
+
+_MIN_POOLED_LEVELS = 20
 
 
 def as_columns(encoder: TableEncoder, frame: pl.DataFrame) -> list[Column]:
@@ -33,8 +36,21 @@ def as_columns(encoder: TableEncoder, frame: pl.DataFrame) -> list[Column]:
         levels = np.where(codes >= 0, is_seen.cumsum()[codes] - 1, -1)
         columns.append(Column.of_numbers(values[term], levels, int(is_seen.sum())))
     categories = encoder.categories
-    levels = categories.codes(frame) - categories.starts[:-1, None]
-    return [*columns, *map(Column.of_levels, levels, categories.n_levels.tolist())]
+    for term, levels in enumerate(categories.codes(frame) - categories.starts[:-1, None]):
+        shared = coefficient_of_levels(categories, term)
+        columns.append(Column.of_levels(shared[levels], int(shared.max()) + 1))
+    return columns
+
+
+def coefficient_of_levels(categories: CategoricalTerms, term: int) -> Integers:
+    """Return the number of each level's coefficient. Many levels seen once share the first."""
+    is_pooled = _is_pooled(categories, term)
+    return np.where(is_pooled, 0, (~is_pooled).cumsum() - 1 + is_pooled.any())
+
+
+def _is_pooled(categories: CategoricalTerms, term: int) -> NDArray[np.bool_]:
+    is_single = categories.counts[categories.starts[term] : categories.starts[term + 1]] == 1
+    return np.asarray(is_single & (is_single.sum() >= _MIN_POOLED_LEVELS))
 
 
 def as_linear_model(
@@ -71,7 +87,11 @@ def as_linear_model(
         knots.append(own_knots)
         coef += [rises, indicators if is_seen[-1] else indicators[:-1]]
         intercept += curve[0]
-    coef += [values for ((_, values),) in by_column.values()]
+    for term, ((_, values),) in enumerate(by_column.values()):
+        # A new level has no feature, and should score as those seen once do.
+        offset = values[0] * _is_pooled(encoder.categories, term).any()
+        coef.append(values[coefficient_of_levels(encoder.categories, term)] - offset)
+        intercept += offset
 
     if knots:
         numbers = numbers.with_knots(np.concatenate(knots), np.array([len(k) for k in knots]))
@@ -99,8 +119,9 @@ def _stored_axis(
 ) -> tuple[NumberAxis | CategoryAxis, Integers]:
     """Return an axis as it is stored, and the code on ``axis`` of each of its bands."""
     if column >= len(encoder.numbers):
-        term = encoder.categories[column - len(encoder.numbers)]
-        return CategoryAxis(term, axis.groups), np.arange(axis.size)
+        term = column - len(encoder.numbers)
+        groups = axis.groups[coefficient_of_levels(encoder.categories, term)]
+        return CategoryAxis(encoder.categories[term], groups), np.arange(axis.size)
     stored = NumberAxis(encoder.numbers[column], axis.points[1:])
     intervals = np.arange(axis.n_levels, axis.size)
     return stored, np.pad(intervals, (0, stored.n_bands - len(intervals)))

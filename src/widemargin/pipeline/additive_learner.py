@@ -13,13 +13,14 @@ from widemargin.core.types import Floats
 from widemargin.estimators import parameters
 from widemargin.estimators.base import warn_if_stopped_early
 from widemargin.inference.records import Trial
+from widemargin.io.table import format_names
 from widemargin.model_selection import grids
 from widemargin.model_selection.learner import FitResult, TrainingSet
 from widemargin.model_selection.splits import Fold
 from widemargin.model_selection.tuner import HeldOutScorer, Params, Tuner
 from widemargin.numerics.losses import LOG_LOSS, SQUARED_ERROR
 from widemargin.numerics.threads import ThreadPool, thread_pool
-from widemargin.pipeline.additive_encoding import as_columns, as_linear_model
+from widemargin.pipeline.additive_encoding import as_columns, as_linear_model, coefficient_of_levels
 from widemargin.pipeline.learners import BaseLearner
 from widemargin.pipeline.shape import Shape, describe_directions
 from widemargin.tasks.base import TaskName
@@ -59,18 +60,27 @@ PARAMETERS = tuple(field.name for field in fields(Settings))
 
 def unmet_requirement(data: TrainingSet, *, is_asked: bool) -> str | None:
     """Return what the additive model needs and the data lack. The default has lower limits."""
-    if data.table is None or data.table.encoder.texts:
-        return "a table of numbers and categories, with no text"
+    if data.table is None:
+        return "a table of numbers and categories"
+    if texts := [text.name for text in data.table.encoder.texts]:
+        return f"a table with no text. Leave out {format_names(texts)} with {option('ignore')}"
     if data.task.name == "multilabel" or data.task.n_scores > 1:
         return "a target of two classes, or of numbers"
     numbers = data.table.encoder.numbers
     categories = data.table.encoder.categories
     n_columns = len(numbers) + len(categories)
     n_knots = count_intervals(data.n_samples, n_columns) + 1
-    n_coef = np.where(numbers.n_knots > 8, n_knots, numbers.n_knots).sum() + categories.n_features
     max_columns, max_coef = _LIMITS if is_asked else _DEFAULT_LIMITS
-    if n_columns > max_columns or n_coef > max_coef:
-        return f"at most {max_columns} columns, with {max_coef:,} knots and levels in all"
+    if n_columns > max_columns:
+        return f"at most {max_columns} columns"
+    sizes = np.where(numbers.n_knots > 8, n_knots, numbers.n_knots).tolist()
+    sizes += [coefficient_of_levels(categories, term).max() + 1 for term in range(len(categories))]
+    if sum(sizes) > max_coef:
+        size, name = max(zip(sizes, (*numbers.names, *categories.names), strict=True))
+        return (
+            f"at most {max_coef:,} knots and levels in all, and {name!r} has {size:,}. "
+            f"Leave out columns with {option('ignore')}"
+        )
     return None
 
 
