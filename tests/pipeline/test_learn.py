@@ -113,8 +113,36 @@ def test_a_trained_model_continues_learning(loans, tmp_path, learner):
 def test_other_models_are_saved_but_cannot_continue_learning(loans, tmp_path, learner):
     save(train(loans, "outcome", model=learner), tmp_path / "model.wm")
     assert load(tmp_path / "model.wm").evaluate(loans).accuracy > 0.85
-    with pytest.raises(InputError, match="Only a linear model"):
+    with pytest.raises(InputError, match=r"Only a linear model.*model='linear-svm'"):
         learn(tmp_path / "model.wm", loans)
+
+
+def test_a_multilabel_model_is_refused_with_what_to_do(tmp_path):
+    rows = pl.DataFrame({"x": range(30), "tags": ["a,b", "b", "a,c"] * 10})
+    save(train(rows, "tags", task="multilabel"), tmp_path / "model.wm")
+    with pytest.raises(InputError, match=r"several labels.*train it again"):
+        learn(tmp_path / "model.wm", rows)
+
+
+def test_a_new_model_announces_each_of_its_classes(tmp_path, caplog):
+    caplog.set_level("INFO", "widemargin")
+    learn(tmp_path / "model.wm", pl.DataFrame({"x": [1, 2, 3], "y": ["b", "a", "c"]}), "y")
+    announced = [line for line in caplog.messages if line.startswith("A new class")]
+    assert announced == [f"A new class: {name!r}" for name in "bac"]
+
+
+def test_a_label_is_given_to_every_row_if_the_model_has_it(tmp_path):
+    path, reports = tmp_path / "model.wm", tmp_path / "reports.txt"
+    rows = pl.DataFrame({"text": ["win cash", "see you"] * 5, "y": ["spam", "ham"] * 5})
+    with pytest.raises(InputError, match="label= is for a classifier that exists already"):
+        learn(path, rows, "y", label="spam")
+    learn(path, rows, "y")
+    reports.write_text("see,parcel fee\n" * 5)
+    with pytest.raises(InputError, match="there is no label 'spma', only 'ham', 'spam'"):
+        learn(path, reports, label="spma")
+    assert learn(path, reports, label="spam").rows == 5
+    assert load(path).classes_.tolist() == ["ham", "spam"]
+    assert load(path).predict_one("see,parcel fee") == "spam"
 
 
 @pytest.mark.parametrize(

@@ -178,6 +178,7 @@ def learn(
     types: Types = None,
     weight: Weight = None,
     bits: int | None = None,
+    label: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     map_label: Repeated = None,
     group: Annotated[str | None, Parameter(show=False)] = None,
     time: Annotated[str | None, Parameter(show=False)] = None,
@@ -208,6 +209,8 @@ def learn(
         A column to keep out of a new model. May be repeated.
     bits
         A new model hashes a table into 2^BITS features. The default is 20.
+    label
+        One of the model's labels, which every row gets, as when reporting a message as spam.
     map_label
         OLD=NEW renames a label, and OLD= predicts its rows without learning. May be repeated.
     checkpoint
@@ -234,6 +237,7 @@ def learn(
             types=parsing.parse_types(types or ()),
             weight=weight,
             bits=bits,
+            label=label,
             map_label=parsing.parse_label_map(map_label or ()),
             group=group,  # refused, with the reason
             time=time,

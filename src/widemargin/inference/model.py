@@ -165,7 +165,8 @@ class TrainedModel:
         """Return one row's label, list of labels, or number, as `predict` does for many.
 
         The row is a dict, or a string for a model of one column. Its values are read as a file's
-        cells are. This is safe in threads and after a fork, and logs no warnings.
+        cells are. A model of mail also takes a whole message, as a string, as bytes or as an
+        `email.message.Message`. This is safe in threads and after a fork, and logs no warnings.
         """
         if top is None and min_probability is None:
             return self._row_predictor.predict(row)

@@ -116,7 +116,9 @@ def open_part(part: Source, request: OpenRequest) -> Table | SparseTable:
     # Without a header, columns go by position, which further ones would upset.
     is_named = request.schema.header if request.schema else isinstance(part, PartFile)
     if isinstance(opened, Table) and opened.header and is_named:
-        return with_partition_columns(opened, file.path)
+        opened = with_partition_columns(opened, file.path)
+    if isinstance(opened, Table) and request.schema and request.schema.format == "mail":
+        mail.check_stands_for_mail(opened, request)
     return opened
 
 

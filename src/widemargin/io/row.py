@@ -2,9 +2,9 @@
 
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from widemargin.core.exceptions import InputError
 from widemargin.io import cast, columns
@@ -17,8 +17,11 @@ from widemargin.io.python_values import Numeral, tidy, to_string, to_value
 from widemargin.io.schema import Column, DecimalMark, Schema
 from widemargin.io.table import find_columns, format_names
 
-Row: TypeAlias = Mapping[Any, Any] | str
-"""Values by the names of their columns, or the value itself if the model has one column."""
+if TYPE_CHECKING:
+    from email.message import Message
+
+Row: TypeAlias = "Mapping[Any, Any] | str | bytes | Message"
+"""Values by the names of their columns, the value of a model's only column, or a mail message."""
 
 Cell: TypeAlias = Any
 """A finite float or a string, as the column's type is in a batch, or None if it is missing."""
@@ -84,6 +87,11 @@ class RowReader:
         self._worded = [at for at, column in enumerate(self._columns) if column.words]
         self.names = [column.name for column in self._columns]
         self.names += [self._columns[at].input_names[1] for at in self._worded]
+        self._message_as_row: Callable[[object], object] | None = None
+        if schema.format == "mail":
+            from widemargin.io.mail.row import message_as_row  # slow to import
+
+            self._message_as_row = message_as_row
 
     def read(self, row: Row) -> list[Cell]:
         cells = self._values(row)
@@ -113,6 +121,8 @@ class RowReader:
         return cells
 
     def _values(self, row: Any) -> list[Any]:
+        if self._message_as_row:
+            row = self._message_as_row(row)
         if isinstance(row, str) and len(self._columns) == 1:
             return [row]
         if not isinstance(row, (dict, Mapping)):

@@ -38,6 +38,7 @@ from widemargin.pipeline.stream import Stream
 from widemargin.serialization.online_state import OnlineState
 from widemargin.serialization.persistence import load_trained, save
 from widemargin.tasks.classification import Classification
+from widemargin.tasks.multilabel import Multilabel
 from widemargin.tasks.regression import Regression
 
 _Learner: TypeAlias = ProgressiveValidation | ProgressiveRegression
@@ -61,6 +62,7 @@ def learn(
     types: Mapping[str | int, str] | None = None,
     weight: str | int | None = None,
     bits: int | None = None,
+    label: object = None,
     map_label: Mapping[Any, Any] | None = None,
     checkpoint: float = 60.0,
     on_predictions: Callable[[pl.Series], None] | None = None,
@@ -80,7 +82,8 @@ def learn(
         The rows. "-" is standard input.
     target, task, parameters, ignore, types, map_label
         As in `train`. A target that looks like lists of labels is refused,
-        unless ``task`` is "classification".
+        unless ``task`` is "classification". The name of an mbox or a folder adds a class to a saved
+        model only if ``map_label`` names it.
     model : "confidence-weighted", "perceptron", "sgd" or "winnow"
         The learner of a new model. Only the first, the default, takes a regression target.
     weight : str or int
@@ -88,6 +91,9 @@ def learn(
         unit is the mean of the first 1,000.
     bits : int
         A new model hashes a table into 2 to this power features.
+    label : optional
+        One of a saved classifier's labels, which every row gets in place of any of its own. This is
+        how to report a message or a text as spam.
     checkpoint : float
         The seconds between saves. The model is also saved at the end, even if that is Ctrl-C or a
         bad line, which are then raised.
@@ -133,16 +139,25 @@ def learn(
         else:
             _announce_new_model(model_path)
         run = _Run(model_path, config.map_label, count_threads(config, saved), on_predictions)
-        stream = Stream(source, config, saved, expects_labels=on_predictions is None)
+        given_label = None if label is None else str(label)
+        stream = Stream(source, config, saved, on_predictions is None, given_label)
         score = run.run(stream, bits, checkpoint)
     if not score.rows:
         if on_predictions is None:
-            advice = ""
-            if saved and saved.schema.header:
-                advice = f" Put them in a column with the heading {saved.schema.target!r}."
+            advice = _advice_for_labels(saved) if saved and label is None else ""
             raise InputError(f"{name_of(source)} has no labels to learn from.{advice}")
         _log.warning("%s has no labels, so its rows were only predicted", name_of(source))
     return score
+
+
+def _advice_for_labels(model: TrainedModel) -> str:
+    """Return the sentences, each after a space, that say how to give rows their labels."""
+    advice = ""
+    if model.schema.header and model.schema.format != "mail":
+        advice += f" Put them in a column with the heading {model.schema.target!r}."
+    if isinstance(model.task, Classification):
+        advice += f" To give every row the same one, add {option('label', 'LABEL')}."
+    return advice
 
 
 def _announce_new_model(path: Path) -> None:
@@ -167,9 +182,15 @@ def _start_learner(model: TrainedModel, *, is_untrained: bool) -> _Learner:
             return ProgressiveRegression(model, state)
     if isinstance(model.predictor, LinearModel) and isinstance(model.task, Regression):
         raise InputError("An earlier release saved this model. Train it again to continue it.")
+    if isinstance(model.task, Multilabel):
+        raise InputError(
+            "This model gives a row several labels, and learn takes only one label or one number "
+            "for each row. Add the new rows to the training data, and train it again."
+        )
+    linear = "linear-svm" if isinstance(model.task, Classification) else "linear-regression"
     raise InputError(
-        "Only a linear model for classification or regression can continue learning, and this is "
-        f"{model.training.learner} for {model.task.name}."
+        f"Only a linear model can continue learning, and this is {model.training.learner}. Train "
+        f"it again with the new rows. With {option('model', linear)} it can then continue."
     )
 
 

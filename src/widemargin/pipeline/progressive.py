@@ -39,6 +39,7 @@ MAX_STREAM_CLASSES = 1000
 _CALIBRATION_WINDOW = 2000  # the number of recent predictions to which probabilities are fitted
 _MAX_SCORES = 2**20  # rows × outputs in one call of the update rule
 _NO_LABEL = -1
+_NEW_CLASS = "A new class: %r"
 
 _log = logging.getLogger(__name__)
 
@@ -93,6 +94,8 @@ class ProgressiveValidation:
         self._recent_margins: Floats | None = state.margins
         self._check_replay_buffer()
         self._is_untrained = is_untrained
+        if is_untrained:
+            _log.info(_NEW_CLASS, self._labels.names[0])
         self.score = ProgressiveScore()
 
     def predict_and_train(
@@ -270,7 +273,7 @@ class ProgressiveValidation:
                 f"The target {self.initial_model.schema.target!r} has over "
                 f"{MAX_STREAM_CLASSES:,} values, too many to be classes. Choose another column."
             )
-        _log.info("A new class: %r", name)
+        _log.info(_NEW_CLASS, name)
         if self._replay_buffer.is_replaying and isinstance(self._model, StreamModel):
             # In a sorted stream, the long average of the earlier classes would outweigh this one.
             for weights in self._model.online_model.weight_vectors:

@@ -5,7 +5,7 @@ import re
 MBOX_START = re.compile(rb"(\xef\xbb\xbf)?\s*From [^\n]*\n[!-9;-~]+:")
 
 _HEADERS = re.compile(rb"(?:[!-9;-~]+:.*\n(?:[ \t].*\n)*+)++")
-_COMMON_HEADER = re.compile(rb"(?im)^(from|subject|received):")
+_COMMON_HEADER = re.compile(rb"(?im)^(from|subject|received|mime-version):")
 
 
 def looks_like_mbox(head: bytes) -> bool:

@@ -10,18 +10,20 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+import polars as pl
+
 from widemargin.core.exceptions import InputError
 from widemargin.io.file import FileFormat, InputFile, OpenRequest
+from widemargin.io.mail import TEXT_COLUMNS
 from widemargin.io.mail.detect import looks_like_mbox, looks_like_message
 from widemargin.io.options import ColumnRoles
 from widemargin.io.schema import Schema
 from widemargin.io.sources import is_marker
-from widemargin.io.stream import read_chunks
-from widemargin.io.table import Cells, Table, row_numbers
+from widemargin.io.stream import STANDARD_INPUT, read_chunks
+from widemargin.io.table import Cells, Table, format_names, name_key, row_numbers
 from widemargin.io.values import tidied, to_series
 
 _NAME_COLUMN = "message"
-_TEXT_COLUMNS = ("sender", "subject", "body")
 _FOLDER_TARGET = "label"
 
 _CHUNK_MESSAGES = 2000
@@ -50,21 +52,20 @@ def open_mail(
 
     ``chunks`` are those of the only path, if it has been opened already.
     """
-    from widemargin.io.mail.message import parse_message, split_messages  # slow to import
+    from widemargin.io.mail import message as mime  # slow to import
 
-    target = _FOLDER_TARGET
-    if request.target is not None and (request.schema is None or request.schema.format == "mail"):
-        target = str(request.target)
-    if target in (_NAME_COLUMN, *_TEXT_COLUMNS):
+    _check_model_takes_mail(name, request)
+    target = _target_column(request.target, request.schema)
+    if target in (_NAME_COLUMN, *TEXT_COLUMNS):
         raise InputError(f"The target of mail is its folder or a header, not {target!r}.")
 
     def read_rows() -> Iterator[tuple[str | None, ...]]:
         for path, folder_label in _labelled_files(paths):
-            for place, content in split_messages(path, chunks or read_chunks(path)):
-                message, body = parse_message(content, place, request.options.encoding)
-                label = folder_label if target == _FOLDER_TARGET else message[target]
-                cells = place, message["from"], message["subject"], body, label
-                yield tuple(None if cell is None else str(cell) for cell in cells)
+            for place, content in mime.split_messages(str(path), chunks or read_chunks(path)):
+                message, body = mime.parse_message(content, place, request.options.encoding)
+                is_header = target != _FOLDER_TARGET
+                label = mime.header_text(message, target) if is_header else folder_label
+                yield place, *mime.input_texts(message, body).values(), label
 
     def read(positions: Sequence[int]) -> Iterator[Cells]:
         all_rows = read_rows()
@@ -77,11 +78,56 @@ def open_mail(
     return Table(
         name,
         "mail",
-        [_NAME_COLUMN, *_TEXT_COLUMNS, target],
+        [_NAME_COLUMN, *TEXT_COLUMNS, target],
         read,
-        default_roles=ColumnRoles(target, [_NAME_COLUMN], dict.fromkeys(_TEXT_COLUMNS, "text")),
+        default_roles=ColumnRoles(target, [_NAME_COLUMN], dict.fromkeys(TEXT_COLUMNS, "text")),
         has_row_names=True,
     )
+
+
+def labels_from_names(paths: Sequence[Path], schema: Schema) -> pl.Series:
+    """Return the distinct labels that a model would take from the names of mboxes and folders."""
+    is_by_name = _target_column(schema.target, schema) == name_key(schema.target) == _FOLDER_TARGET
+    labels = dict.fromkeys(label for _, label in _labelled_files(paths)) if is_by_name else {}
+    return tidied(to_series(list(labels))).drop_nulls()
+
+
+def check_stands_for_mail(table: Table, request: OpenRequest) -> None:
+    """Refuse, for a model of mail, a table that has no column by the name of one of its texts.
+
+    A model of a single text takes a single column, whatever its name.
+    """
+    needed = _required_columns(request)
+    if not needed or len(needed) == len(table.names) == 1:
+        return
+    if set(needed).isdisjoint(map(name_key, table.names)):
+        raise InputError(
+            f"{table.source} is not mail, but the model was trained on mail. Give an mbox, a "
+            "message with its headers, a folder with one text in each file, or a table whose "
+            f"header has {format_names(needed)}."
+        )
+
+
+def _check_model_takes_mail(name: str, request: OpenRequest) -> None:
+    """Refuse mail for a model of a table, unless its inputs are named as a message's texts."""
+    needed = _required_columns(request)
+    if absent := [column for column in needed if name_key(column) not in TEXT_COLUMNS]:
+        layout = "one text on each line" if len(needed) == 1 else "a table"
+        raise InputError(
+            f"{name} is read as mail, with the texts {format_names(TEXT_COLUMNS)}, but the model "
+            f"was trained on a table and needs {format_names(absent)}. Give a file with {layout}, "
+            "or train a model on mail."
+        )
+
+
+def _required_columns(request: OpenRequest) -> list[str]:
+    return [column.name for column in request.needed if not column.optional]
+
+
+def _target_column(target: str | int | None, schema: Schema | None) -> str:
+    """Return the name of the column of labels. Only a model of mail takes them from a header."""
+    is_given = target is not None and (schema is None or schema.format == "mail")
+    return str(target) if is_given else _FOLDER_TARGET
 
 
 def _labelled_files(paths: Sequence[Path]) -> Iterator[tuple[Path, str | None]]:
@@ -98,8 +144,10 @@ def _labelled_files(paths: Sequence[Path]) -> Iterator[tuple[Path, str | None]]:
             yield path, label
 
 
-def _label_of(entry: Path) -> str:
+def _label_of(entry: Path) -> str | None:
     """Return the name of an mbox or a folder, or of the folder that holds a lone message."""
+    if entry == STANDARD_INPUT:
+        return None
     path = entry.resolve() if entry.name in ("", "..") else entry.absolute()
     if path.is_file() and not _is_mbox(path):
         path = path.parent

@@ -8,12 +8,12 @@ from email import message_from_bytes, policy
 from email.headerregistry import HeaderRegistry
 from email.message import Message
 from html.parser import HTMLParser
-from itertools import chain
-from pathlib import Path
-from typing import cast
+from itertools import chain, repeat
+from typing import NamedTuple, cast
 
 from widemargin.core.exceptions import InputError
 from widemargin.io.encoding import decode_leniently
+from widemargin.io.mail import TEXT_COLUMNS
 from widemargin.io.mail.detect import MBOX_START, header_lines, looks_like_message
 
 _BYTE_ORDER_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
@@ -29,18 +29,23 @@ _POLICY = policy.default.clone(
 )
 
 
-def split_messages(path: Path, chunks: Iterator[bytes]) -> Iterator[tuple[str, bytes]]:
+class _TextPart(NamedTuple):
+    content: str
+    is_html: bool
+
+
+def split_messages(name: str, chunks: Iterator[bytes]) -> Iterator[tuple[str, bytes]]:
     """Yield the name and the content of each message of an mbox, or of a file that is one."""
     head = next(chunks, b"")
     if not head:
         return
     mbox_start = MBOX_START.match(head)
     if not mbox_start:
-        yield str(path), b"".join([head, *chunks])
+        yield name, b"".join([head, *chunks])
         return
     first = head[mbox_start[0].index(b"From ") + len(b"From ") :]
     for number, content in enumerate(_split_mbox(chain([first], chunks)), 1):
-        yield f"{path}:{number}", content.replace(b"\n>From ", b"\nFrom ")
+        yield f"{name}:{number}", content.replace(b"\n>From ", b"\nFrom ")
 
 
 def _split_mbox(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -80,14 +85,26 @@ def parse_message(content: bytes, name: str, encoding: str | None) -> tuple[Mess
     try:
         # After a first blank line, all of the content is the body.
         message = message_from_bytes(content if headers else b"\n" + content, policy=_POLICY)
+        body = _body_text(message, encoding)
     except RecursionError:
         raise InputError(f"{name}: the message's parts are nested too deeply.") from None
-    body = _body_text(message, encoding)
     if not headers.isascii():  # the parser takes such bytes for UTF-8, whatever the charset
         charset = next(filter(None, map(_charset, message.walk())), "utf-8")
         headers = decode_leniently(headers, encoding, charset).encode()
         message = message_from_bytes(headers, policy=_POLICY)
     return message, body
+
+
+def input_texts(message: Message, body: str) -> dict[str, str | None]:
+    """Return the cell of each of `TEXT_COLUMNS`, given what `parse_message` returned."""
+    cells = header_text(message, "from"), header_text(message, "subject"), body
+    return dict(zip(TEXT_COLUMNS, cells, strict=True))
+
+
+def header_text(message: Message, name: str) -> str | None:
+    """Return the decoded text of a header, or None if the message lacks it."""
+    header = message[name]
+    return None if header is None else str(header)
 
 
 def _charset(part: Message) -> str | None:
@@ -97,21 +114,31 @@ def _charset(part: Message) -> str | None:
 
 
 def _body_text(message: Message, encoding: str | None) -> str:
-    """Return the plain text, or else the HTML's, and then the names of any attachments."""
-    plain_parts: list[str] = []
-    html_parts: list[str] = []
-    filenames = []
+    """Return the text of the inline parts, and then the names of any attachments."""
+    texts = [
+        _html_to_text(part.content) if part.is_html else part.content
+        for part in _inline_parts(message, encoding)
+    ]
     for part in message.walk():
-        is_attachment = part.get_content_disposition() == "attachment"
         with suppress(TypeError, ValueError):  # which malformed parameters raise
-            filenames.append(part.get_filename() or "")
-        if is_attachment or part.is_multipart() or part.get_content_maintype() not in _TEXT_TYPES:
-            continue
-        payload = cast(bytes, part.get_payload(decode=True))
-        parts = html_parts if part.get_content_subtype() == "html" else plain_parts
-        parts.append(decode_leniently(payload, encoding, _charset(part) or "utf-8"))
-    body = "\n".join(plain_parts).strip() or _html_to_text("\n".join(html_parts))
-    return "\n".join(filter(None, [body, *filenames]))
+            texts.append(part.get_filename() or "")
+    return "\n".join(filter(None, texts))
+
+
+def _inline_parts(part: Message, encoding: str | None) -> list[_TextPart]:
+    """Return the texts that are not blank. Of alternatives, the first plain one is preferred."""
+    if part.is_multipart():
+        children = cast(list[Message], part.get_payload())
+        groups = filter(None, map(_inline_parts, children, repeat(encoding)))
+        if part.get_content_type() == "multipart/alternative":
+            return min(groups, key=lambda group: any(text.is_html for text in group), default=[])
+        return list(chain.from_iterable(groups))
+    is_attachment = part.get_content_disposition() == "attachment"
+    if is_attachment or part.get_content_maintype() not in _TEXT_TYPES:
+        return []
+    payload = cast(bytes, part.get_payload(decode=True))
+    content = decode_leniently(payload, encoding, _charset(part) or "utf-8").strip()
+    return [_TextPart(content, part.get_content_subtype() == "html")] if content else []
 
 
 def _html_to_text(html: str) -> str:
