@@ -112,7 +112,7 @@ def _check_model_takes_mail(name: str, request: OpenRequest) -> None:
     """Refuse mail for a model of a table, unless its inputs are named as a message's texts."""
     needed = _required_columns(request)
     if absent := [column for column in needed if name_key(column) not in TEXT_COLUMNS]:
-        layout = "one text on each line" if len(needed) == 1 else "a table"
+        layout = "one text on each line" if len(needed) == 1 else "those columns"
         raise InputError(
             f"{name} is read as mail, with the texts {format_names(TEXT_COLUMNS)}, but the model "
             f"was trained on a table and needs {format_names(absent)}. Give a file with {layout}, "
