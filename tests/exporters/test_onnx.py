@@ -127,6 +127,12 @@ def test_each_learner_and_decision_rule(table, kind, options):
     assert_agrees(model, with_odd_values(model, table))
 
 
+def test_a_bare_number_matches_the_category_that_adds_a_unit():
+    frame = pl.DataFrame({"term": ["36 months", "60 months"] * 20, "y": ["good", "bad"] * 20})
+    model = widemargin.train(frame, "y", model="logistic")
+    assert_agrees(model, pl.DataFrame({"term": ["60", " ３６", "48", "60 Months"]}))
+
+
 @pytest.mark.parametrize("kind", ["two", "number"])
 def test_an_additive_model_with_pairs(table, kind):
     model = train(table, kind, model="additive", pairs=3)

@@ -23,7 +23,11 @@ def targets(ys, separator=","):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["{} EUR", "EUR {}", "R$ {}", "R${}", "{} km", "{}km", "{} m²", "{} zł", "{}元", '"{:,} days"'],
+    [
+        *("{} EUR", "EUR {}", "R$ {}", "R${}", "{} km", "{}km", "{} m²", "{} zł", "{}元"),
+        *('"{:,} days"', '"${:,}/yr"', "${} p.a.", "${} per year", '"Rs. {:,}/-"', "{} €/Monat"),
+        *("{} EUR / Jahr", "'{}", "'${}", '"=""{}"""'),
+    ],
 )
 def test_a_unit_is_no_part_of_a_number(write, read_new, spelling):
     schema, batch = read_training(write(table([spelling.format(p) for p in PRICES])), Y)
@@ -40,8 +44,12 @@ def test_a_unit_is_no_part_of_a_number(write, read_new, spelling):
         ["36 months", "60 months"] * 20,
         [f"{p}k" if row % 2 else p for row, p in enumerate(PRICES)],
         [f"{p} {'km' if row % 2 else 'm'}" for row, p in enumerate(PRICES)],
+        [f"${p}/{'yr' if row % 2 else 'mo'}" for row, p in enumerate(PRICES)],
+        [f"'{p - 500:04}" for p in PRICES],
+        [f"'{10**17 + p}" for p in PRICES],
+        [f"{p // 10}xx" for p in PRICES],
     ],
-    ids=["codes", "few", "multiples", "two units"],
+    ids=["codes", "few", "multiples", "two units", "two periods", "zeros", "long", "masked"],
 )
 def test_other_letters_beside_digits_make_strings(write, cells):
     assert read_training(write(table(cells)), Y)[1].inputs["x"].to_list() == list(map(str, cells))
@@ -72,6 +80,29 @@ def test_a_unit_may_be_omitted_but_not_mixed(write, caplog):
     assert "is not that of every row" in caplog.text
     with pytest.raises(InputError, match=r"line 5: the column 'x' .* '€3'"):
         read_training(write(table(["$1", "2", "($4)", "€3"])), Y)
+
+
+@pytest.mark.parametrize("sign", "¥￥")
+def test_a_currency_sign_may_be_of_either_width(write, read_new, sign):
+    schema, _ = read_training(write(table([f"{sign}{p}" for p in PRICES])), Y)
+    assert read_new('x,z\n"¥5,000.00",1\n￥7,1\n', schema)[0] == [(5000,), (7,)]
+    with pytest.raises(InputError, match="'＄7' is not a finite number"):
+        read_new("x\n＄7\n", schema)
+
+
+def test_a_bare_number_matches_the_category_that_adds_a_unit(write, caplog):
+    terms = ["1 month", "36 months", "60 months", "60+ months"]
+    model = widemargin.train(write(table(terms * 20, ["a", "b", "c", "d"] * 20)), "y")
+    for new in (write("x\n60\n1\n36\n", "new.csv"), pl.DataFrame({"x": [60.0, 1.0, 36.0]})):
+        assert model.predict(new).tolist() == ["c", "a", "b"]
+    assert [model.predict_one({"x": x}) for x in (60, "1", 36.0)] == ["c", "a", "b"]
+    assert "not seen" not in caplog.text
+
+
+def test_a_bare_number_matches_no_category_among_several_units(write, caplog):
+    model = widemargin.train(write(table(["6 months", "2 years"] * 20)), "y")
+    model.predict([{"x": 6}])
+    assert "a category not seen in training ('6')" in caplog.text
 
 
 def test_digits_may_be_of_any_width(write):

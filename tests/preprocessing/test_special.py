@@ -94,6 +94,14 @@ def test_the_transformer_takes_codes(coded_loans, tmp_path):
     assert names[-2:].tolist() == ["lates = 96", "lates is missing"]
 
 
+@pytest.mark.parametrize("flag", ["lates=96,98", "lates=96%,98%"])
+def test_a_code_is_given_as_the_file_writes_it(coded_loans, flag, caplog):
+    frame = coded_loans.with_columns(pl.col("lates").cast(pl.String) + "%")
+    model = widemargin.train(frame, "bad", special=parse_special([flag]))
+    assert "never occurs" not in caplog.text
+    assert model.encoder.numbers.special.codes_of(1).tolist() == [0.96, 0.98]
+
+
 def test_a_code_that_never_occurs_is_warned_of_once(coded_loans, caplog):
     widemargin.train(coded_loans, "bad", special={2: [96, 97]})
     assert caplog.text.count("never occurs") == 1

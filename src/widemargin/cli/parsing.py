@@ -13,6 +13,7 @@ from widemargin.core.exceptions import InputError, ModelFileError
 from widemargin.core.paths import expand_home
 
 _KEYWORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+_SIGNS = re.compile("[%％$€£¥￥]")
 _UNDECODED = re.compile("[\ud800-\udfff]")  # as Python spells such bytes of an argument
 
 
@@ -75,14 +76,14 @@ def parse_types(assignments: Sequence[str]) -> dict[str | int, str]:
 def parse_special(assignments: Sequence[str]) -> dict[str, list[float]]:
     """Parse ``--special``.
 
-    >>> parse_special(["lates=96, 98", "income=-1", "lates=099"])
-    {'lates': [96.0, 98.0, 99.0], 'income': [-1.0]}
+    >>> parse_special(["lates=96, 98", "income=-$1", "lates=099", "used=999%"])
+    {'lates': [96.0, 98.0, 99.0], 'income': [-1.0], 'used': [999.0]}
     """
     special: dict[str, list[float]] = {}
     for text in assignments:
         column, codes = _split_at_last(text, "--special", "COLUMN=96,98")
         try:
-            special.setdefault(column, []).extend(map(float, codes.split(",")))
+            special.setdefault(column, []).extend(map(float, _SIGNS.sub("", codes).split(",")))
         except ValueError:
             raise _malformed(text, "--special", "COLUMN=96,98") from None
     return special

@@ -95,6 +95,11 @@ def scale_percentages(
     return _as_fractions(column, numbers, percent)
 
 
+def to_fraction(percentage: float) -> float:
+    """Return one percentage as the fraction that `scale_percentages` makes of it."""
+    return float(f"{percentage / 100:.15g}")
+
+
 def _as_fractions(
     column: pl.Series | ParsedNumbers, numbers: pl.Series, percent: Percent
 ) -> pl.Series:

@@ -7,9 +7,8 @@ tables are those of `numerals`, `units` and `dates`, which the `regex` package r
 import datetime
 import re
 from decimal import Decimal
-from functools import cache
 from numbers import Real
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,10 +16,8 @@ from widemargin.io import numerals, units
 from widemargin.io.columns import BOOLEANS
 from widemargin.io.encoding import COLOUR_CODE
 from widemargin.io.schema import Column, DecimalMark
+from widemargin.io.units import compiled
 from widemargin.io.values import format_value, without_surrogates
-
-if TYPE_CHECKING:
-    from regex import Pattern
 
 Value: TypeAlias = bool | int | float | str | None
 """None is missing, and a float is never NaN."""
@@ -132,16 +129,16 @@ class Numeral:
             return seconds
         if self._unit:
             foreign, own = units.unit_patterns(self._unit)
-            if _compiled(foreign).search(cell):
+            if compiled(foreign).search(cell):
                 return None
-            cell = _compiled(own).sub(r"\1", cell, 1)
+            cell = compiled(own).sub(r"\1", cell)
         cell = cell.translate(_TRANSLATIONS[decimal])
         if (number := parse_float(cell)) is not None:
             return number
-        cell = _compiled(numerals.ACCOUNTING_NEGATIVE).sub(r"-\1\2", cell, 1)
-        cell = _compiled(numerals.SIGN_OF_UNIT).sub(r"\1", cell, 1)
-        if _compiled(numerals.GROUPED).search(cell):
-            cell = _compiled(numerals.THOUSANDS_MARK).sub("", cell)
+        cell = compiled(numerals.ACCOUNTING_NEGATIVE).sub(r"-\1\2", cell, 1)
+        cell = compiled(numerals.SIGN_OF_UNIT).sub(r"\1", cell, 1)
+        if compiled(numerals.GROUPED).search(cell):
+            cell = compiled(numerals.THOUSANDS_MARK).sub("", cell)
         return parse_float(cell)
 
 
@@ -151,7 +148,7 @@ def _seconds(cell: str, unit: str) -> float | None:
     def number(part: str | None) -> float:
         return float(part.replace(",", ".")) if part else 0.0
 
-    if clock := _compiled(units.CLOCK).search(cell):
+    if clock := compiled(units.CLOCK).search(cell):
         hours = number(clock["first"])
         if clock["half"]:
             hours = hours % 12 + 12 * (clock["half"].lower() == "p")
@@ -159,15 +156,8 @@ def _seconds(cell: str, unit: str) -> float | None:
         if unit == units.MINUTES_FIRST and not (clock["third"] or clock["half"]):
             seconds /= 60
         return (-seconds if clock["minus"] else seconds) + 86400 * number(clock["days"])
-    spelt_out = _compiled(units.SPELT_OUT).search(cell)
+    spelt_out = compiled(units.SPELT_OUT).search(cell)
     if spelt_out and any(parts := spelt_out.groups()):
         sizes = units.SECONDS_OF_PARTS.values()
         return sum(size * number(part) for size, part in zip(sizes, parts, strict=True))
     return None
-
-
-@cache
-def _compiled(pattern: str) -> "Pattern[str]":
-    import regex  # few values need it
-
-    return regex.compile(pattern, regex.VERSION1)

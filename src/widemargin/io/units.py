@@ -2,8 +2,12 @@
 
 import re
 from functools import cache
+from typing import TYPE_CHECKING
 
 import polars as pl
+
+if TYPE_CHECKING:
+    from regex import Pattern
 
 HOURS_FIRST = "h:mm"
 MINUTES_FIRST = "m:ss"
@@ -14,14 +18,17 @@ _CODES = (
     "MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
 CURRENCY = rf"[A-Z]{{0,3}}\p{{Sc}}|(?:{_CODES})|(?:Rs|Rp|kr|Fr)\.?|zł|Kč|Ft|元|円|원"
+
+_AS_TEXT = "'|=\""  # a spreadsheet keeps '12 and ="12" as text
+_PREFIX = rf"(?:{_AS_TEXT})?(?:{CURRENCY})|{_AS_TEXT}"
 """Only these may precede a number, since other letters there make it a code, as in ``A11``."""
 
-_AMOUNT = r"[-+−]?[.,]?\d(?:[\d.,'’\s]*\d)?"
-_MEASURE = r"[\p{L}°/][\p{L}°²³/.]{0,11}(?: [\p{L}.]{1,6})?"
-_WITH_UNIT = (
-    rf"^[-+]?(?<before>{CURRENCY})\s?{_AMOUNT}$|^{_AMOUNT}\s?(?<after>{_MEASURE}|{CURRENCY})$"
-)
-_NOT_UNIT = r"(?i)^(st|nd|rd|th|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)\b"
+_AMOUNT = r"[-+−]?[.,]?\d(?:[\d.,'’\s]*\d)?%?"
+_MEASURE = r"[\p{L}\p{Sc}°/][\p{L}°²³/.]{0,11}(?: [\p{L}/.]{1,6}){0,2}"
+_WITH_UNIT = rf'^[-+]?(?<before>{_PREFIX})?\s?{_AMOUNT}\s?(?<after>{_MEASURE}|{CURRENCY}|/-|")?$'
+_CODE_AS_TEXT = rf"^(?:{_AS_TEXT})(?:0\d|\d{{16}})"
+_WIDTHS = {sign: f"[{pair}]" for pair in ("$＄", "¢￠", "£￡", "¥￥", "₩￦") for sign in pair}
+_NOT_UNIT = r"(?i)^(xx+|st|nd|rd|th|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)\b"
 _MULTIPLIER = re.compile(
     r"(?i)([kmb]|[mb]n|mio|mil|\w+illions?|thousands?|lakhs?|cr|[千万萬亿億].?)\b"
 )
@@ -74,15 +81,29 @@ def find_currency_sign(strings: pl.Series) -> str:
 
 
 def units_of(strings: pl.Series) -> pl.Series:
-    """Return the unit of each cell that is a number with a unit, and null for the others."""
-    groups = strings.str.extract_groups(_WITH_UNIT).struct.unnest()
-    units = groups["before"].fill_null(groups["after"])
-    return units.set(units.str.contains(_NOT_UNIT).fill_null(False), None)
+    """Return the unit of each cell that is a number with a unit, and null for the others.
+
+    If a unit stands on both sides of the number, a space joins its two parts.
+
+    >>> units_of(pl.Series(["$5/yr", "Rs. 5/-", "5 sq ft", "5", "321xx"])).to_list()
+    ['$ /yr', 'Rs. /-', 'sq ft', None, None]
+    """
+    if strings.str.contains(_CODE_AS_TEXT).any():
+        return strings.clear(len(strings))
+    before, after = strings.str.extract_groups(_WITH_UNIT).struct.unnest()
+    units = (before + " " + after).fill_null(before).fill_null(after)
+    return units.set(after.str.contains(_NOT_UNIT).fill_null(False), None)
+
+
+def unit_parts(unit: str) -> list[str]:
+    """Return the two parts of a unit that stands on both sides of a number, or else the unit."""
+    before, _, after = unit.partition(" ")
+    return [before, after] if after and compiled(_PREFIX).fullmatch(before) else [unit]
 
 
 def may_be_omitted(unit: str) -> bool:
     """Whether a bare number among those with this unit is on their scale, as 950 by 12k is not."""
-    return not (is_duration(unit) or _MULTIPLIER.match(unit))
+    return not (is_duration(unit) or _MULTIPLIER.match(unit_parts(unit)[-1]))
 
 
 def is_duration(unit: str) -> bool:
@@ -97,18 +118,34 @@ def strip_unit(strings: pl.Series, unit: str) -> pl.Series:
     """Remove a unit, and make null an amount that has the sign of another currency."""
     foreign, own = unit_patterns(unit)
     strings = strings.set(strings.str.contains(foreign).fill_null(False), None)
-    return strings.str.replace(own, "${1}")
+    return strings.str.replace_all(own, "${1}")
 
 
 @cache
 def unit_patterns(unit: str) -> tuple[str, str]:
     """Return patterns for the sign of another currency, and for the unit after any plus or minus.
 
-    A word such as "days" may be in the singular or the plural, and in any letter case.
+    A word such as "days" may be in the singular or the plural, and in any letter case. A currency
+    sign may be of either width.
     """
-    is_word = len(unit) > 2
-    own = f"(?i:{re.escape(unit.removesuffix('s'))}s?)" if is_word else re.escape(unit)
-    return rf"[\p{{Sc}}--[{re.escape(unit)}]]", rf"^([-+]?){own}\s?|\s?{own}$"
+    parts = (
+        f"(?i:{_escape(part.removesuffix('s'))}s?)" if len(part) > 2 else _escape(part)
+        for part in dict.fromkeys([unit, *unit_parts(unit)])
+    )
+    own = f"(?:{'|'.join(parts)})"
+    return rf"[\p{{Sc}}--[{_escape(unit)}]]", rf"^([-+]?){own}\s?|\s?{own}$"
+
+
+def _escape(text: str) -> str:
+    return "".join(_WIDTHS.get(character) or re.escape(character) for character in text)
+
+
+@cache
+def compiled(pattern: str) -> "Pattern[str]":
+    """Return a pattern that is written for Polars, compiled for use without it."""
+    import regex  # few values need it
+
+    return regex.compile(pattern, regex.VERSION1)
 
 
 def durations_to_seconds(strings: pl.Series, unit: str) -> pl.Series:

@@ -16,6 +16,7 @@ from widemargin.core.options import option
 from widemargin.core.paths import expand_home
 from widemargin.core.types import Floats
 from widemargin.inference.arguments import Columns, as_columns, as_read_options, label_map
+from widemargin.io.columns import to_fraction
 from widemargin.io.options import ColumnRoles, ReadOptions
 from widemargin.io.schema import Schema
 from widemargin.pipeline.shape import Monotone, Shape, column_name
@@ -143,13 +144,18 @@ class TrainConfig:
         return check_n_jobs(self.parameters.get("n_jobs"))
 
     def special_codes(self, schema: Schema) -> dict[str, tuple[float, ...]]:
-        """Return the special codes under the schema's names. An unknown name stays as it is."""
+        """Return the special codes under the schema's names. An unknown name stays as it is.
+
+        A code is given as the file writes it, so 999 means 999% in a column of percentages.
+        """
         if self.special and schema.format == "libsvm":
             raise InputError(f"{option('special')} is for a table, not for a LIBSVM file.")
         codes: dict[str, tuple[float, ...]] = {}
         for given, own in self.special.items():
             name = column_name(given, schema, "special")
-            codes[name] = tuple(sorted({*codes.get(name, ()), *own}))
+            is_percent = any(c.name == name and c.percent == "signed" for c in schema.columns)
+            values = map(to_fraction, own) if is_percent else own
+            codes[name] = tuple(sorted({*codes.get(name, ()), *values}))
         return codes
 
     def make_task(

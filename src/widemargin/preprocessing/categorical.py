@@ -23,10 +23,12 @@ from widemargin.preprocessing.terms import get_column, shown_name
 from widemargin.preprocessing.unseen import Unseen, count_rows
 
 Matching: TypeAlias = Literal["nfc_lowercase_no_spaces", "folded"]
-"""How spellings are compared. "folded" also ignores width, and a period after the last letter."""
+"""How spellings are compared. "folded" also ignores width, a period after the last letter, and
+the lack of a unit."""
 
 _MISSING_LEVEL = ""
 _SPACE = re.compile(r"[^\S\x1c-\x1f]")  # Unicode's White_Space, as in Polars
+_WITH_UNIT = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([^\W\d]+?)s?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,23 @@ class CategoricalTerms(OneHotTerms):
     @cached_property
     def starts(self) -> Integers:
         return run_starts(self.n_levels)
+
+    @cached_property
+    def without_units(self) -> dict[int, str]:
+        """The bare number that also means a feature's level, as "60" means "60 months".
+
+        The levels of its column must have only one unit, and none may be that number.
+        """
+        found: dict[int, str] = {}
+        if self.matching != "folded":
+            return found
+        for start, stop in pairwise(self.starts.tolist()):
+            levels = self.levels[start:stop]
+            matches = {at: m for at, m in enumerate(map(_WITH_UNIT.fullmatch, levels), start) if m}
+            if len({match[2].lower() for match in matches.values()}) == 1:
+                counts = Counter([*levels, *(match[1] for match in matches.values())])
+                found |= {at: match[1] for at, match in matches.items() if counts[match[1]] == 1}
+        return found
 
     def codes(self, frame: pl.DataFrame) -> NDArray[np.int32]:
         """Return for each column a row of its values' features, or −1 for a value not seen."""
@@ -125,16 +144,18 @@ class CategoricalTerms(OneHotTerms):
     @cached_property
     def _index(self) -> tuple[pl.Series, Integers, Integers]:
         """All keys, sorted; each pair of a term and a key as a number, sorted; and its feature."""
-        keys = level_key(pl.Series(self.levels, dtype=pl.String), self.matching)
+        spellings = pl.Series([*self.levels, *self.without_units.values()], dtype=pl.String)
+        features = np.array([*range(self.n_features), *self.without_units], np.int64)
+        keys = level_key(spellings, self.matching)
         known = keys.unique().sort()
-        pairs = self._terms * self.n_features + find_sorted(keys, known)
-        features = pairs.argsort(kind="stable")
-        return known, pairs[features], features
+        pairs = self._terms[features] * len(known) + find_sorted(keys, known)
+        order = pairs.argsort(kind="stable")
+        return known, pairs[order], features[order]
 
     def _find_features(self, terms: Integers, keys: NDArray[np.int32]) -> Integers:
         """Return the features, or −1, for a row of positions in `_index`, or −1, for each term."""
-        _, known_pairs, features = self._index
-        pairs = terms[:, None] * self.n_features + keys
+        known, known_pairs, features = self._index
+        pairs = terms[:, None] * len(known) + keys
         nearest = known_pairs.searchsorted(pairs).clip(max=len(features) - 1)
         return np.where((keys >= 0) & (known_pairs[nearest] == pairs), features[nearest], -1)
 

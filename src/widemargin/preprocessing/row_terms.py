@@ -103,6 +103,8 @@ class _Levels(dict[str | float | None, int]):
             self[level] = self._by_key.setdefault(spelling_key(level, term.matching), code)
             with suppress(ValueError):  # a numeric column of codes has floats
                 self.setdefault(float(level), code)
+        for at, number in term.without_units.items():
+            self._by_key.setdefault(number, codes[at])
         self[None] = self._by_key.get("", -1)
 
     def __missing__(self, value: str | float) -> int:

@@ -62,7 +62,8 @@ class InputColumn(Struct, frozen=True):
     percent: Literal["signed", "fraction", "percentage"]
     """Whether training wrote twelve percent as 12%, 0.12 or 12."""
     unit: str
-    """What may stand beside a number, such as "km"; "h:mm" or "m:ss" if it is read as seconds."""
+    """What may stand beside a number, such as "km", or on its two sides, as "$ /yr" does; "h:mm" or
+    "m:ss" if it is read as seconds."""
     words: tuple[str, ...]
     """Lower-case words that may replace a number. An input's make the category "NAME (word)"."""
     magnitudes: tuple[float, float] | None
@@ -136,7 +137,8 @@ class OneHotTerms(Struct, frozen=True):
     counts: Int64s
     matching: Literal["nfc_lowercase_no_spaces", "folded"]
     """The normalisation under which a value is compared with the categories. "folded" has NFKC in
-    place of NFC, and then drops a final "." or "。" that follows a letter."""
+    place of NFC, and then drops a final "." or "。" that follows a letter. Under it "60" also
+    matches "60 months", if the column's categories have no other unit."""
 
 
 class NumberAxis(Struct, frozen=True, tag="number"):

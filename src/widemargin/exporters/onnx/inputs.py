@@ -92,8 +92,12 @@ class Inputs:
         others = graph.op("Where", is_other, cells, strings(""))
         distinct, _, positions = graph.ops("Unique", 3, others)
         distinct = graph.as_column(distinct)
+        patterns = level_patterns(category.levels, category.matching)
+        numbers = level_patterns([*category.without_units.values()], category.matching)
+        for level, number in zip(category.without_units, numbers, strict=True):
+            patterns[level] = f"(?:{patterns[level]})|(?:{number})"
         # The first column matches nothing, so ArgMax takes it only if no other is true.
-        patterns = [_NOTHING, *level_patterns(category.levels, category.matching)]
+        patterns = [_NOTHING, *patterns]
         matches = [graph.op("RegexFullMatch", distinct, pattern=pattern) for pattern in patterns]
         table = graph.cast(graph.op("Concat", *matches, axis=1), np.uint8)
         found = graph.op("Sub", graph.op("ArgMax", table, axis=1, keepdims=0), 1)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from widemargin.exporters.sql.dialects import Dialect
 from widemargin.exporters.sql.spellings import Spellings, find_spellings
 from widemargin.exporters.sql.syntax import Lines, case, inline, named, number
-from widemargin.io.columns import NO_WORD
+from widemargin.io.columns import MAX_FRACTION, NO_WORD
 from widemargin.io.numerals import MISSING_NUMBERS, MISSING_STRINGS
 from widemargin.io.schema import Column, Schema
-from widemargin.io.units import is_duration
+from widemargin.io.units import is_duration, unit_parts
 from widemargin.preprocessing.categorical import CategoricalTerms
 
 SOURCE = "src"
@@ -80,16 +80,23 @@ class Inputs:
             branches += [(f"{word} = 'true'", "1"), (f"{word} = 'false'", "0")]
             value = self._text(column)
         bare = word
+        if column.unit and not is_duration(column.unit):
+            for part in unit_parts(column.unit):
+                bare = dialect.replace(bare, f"LOWER({dialect.string(part)})", "''")
+            value = bare = f"TRIM({bare})"
+        lost_sign = []
         if column.percent == "signed":
-            value = bare = dialect.replace(word, "'%'", "'e-2'")
-        elif column.unit and not is_duration(column.unit):
-            without_unit = dialect.replace(word, f"LOWER({dialect.string(column.unit)})", "''")
-            value = bare = f"TRIM({without_unit})"
+            value = dialect.replace(bare, "'%'", "'e-2'")
+            # One such row stops the whole query, so any fraction within training's range passes.
+            limit = max(MAX_FRACTION, column.magnitudes[1] / 100 if column.magnitudes else 0)
+            is_large = f"ABS({dialect.as_float(value)}) > {number(round(limit, 12))}"
+            error = dialect.error("lacks its per cent sign: ", word)
+            lost_sign = [(f"{value} = {bare} AND {is_large}", error)]
         if self._schema.decimal == "," and (is_text := dialect.is_text(self._cell(column))):
             # `predict` takes the text 80.000 for eighty thousand, and a cast for eighty.
             has_thousands = f"{is_text} AND {bare} LIKE '_%.___' AND {bare} NOT LIKE '0.%'"
             branches.append((has_thousands, dialect.error("has a mark of thousands: ", word)))
-        return case([*branches, *dialect.number_checks(value)], dialect.as_float(value))
+        return case([*branches, *dialect.number_checks(value), *lost_sign], dialect.as_float(value))
 
     def _word(self, column: Column) -> Lines:
         word = f"LOWER({self._text(column)})"

@@ -46,7 +46,7 @@ def find_spellings(category: CategoricalTerms, column: Column, *, translates: bo
         *zip(keys, keys, strict=True),
         *((form, spelling_key(form, category.matching)) for form in candidates),
         *zip(category.levels, keys, strict=True),
-        *_spellings_of_numbers(keys, column),
+        *_spellings_of_numbers(keys, category, column),
     ]:
         if key and key in level_of_key:
             for folded in [spelling.translate(table)] if translates else _lowered(spelling):
@@ -78,11 +78,14 @@ def _characters(letters: str, originals: str, matching: Matching) -> dict[str, s
     return found | {"Σ": "σ", "ς": "σ"} if alphabet & {"σ", "ς"} else found
 
 
-def _spellings_of_numbers(keys: list[str], column: Column) -> Iterator[tuple[str, str]]:
+def _spellings_of_numbers(
+    keys: list[str], category: CategoricalTerms, column: Column
+) -> Iterator[tuple[str, str]]:
     """Yield how a database writes the levels that it may hold as numbers, each with its key."""
     numbers = format_numbers(pl.Series(column.spellings, dtype=pl.String).cast(float, strict=False))
     pairs = [(key, key) for key in keys if key.removeprefix("-").isdecimal()]
     pairs += zip(numbers.fill_null(""), map(str.lower, column.spellings), strict=True)
+    pairs += [(digits, keys[level]) for level, digits in category.without_units.items()]
     if column.is_boolean:
         pairs += [("0", "false"), ("1", "true")]
     for digits, key in pairs:
