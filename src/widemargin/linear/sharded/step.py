@@ -15,6 +15,8 @@ import numpy as np
 from widemargin.core.types import Floats
 from widemargin.linear.penalty import soft_threshold_array
 from widemargin.linear.sharded.curvature import Curvature, DiagonalCurvature, GramCurvature
+from widemargin.numerics.jit import jit
+from widemargin.numerics.matmul import axpy
 
 _MEMORY = 12
 # A step that cuts the decrement by this factor needs no new curvature.
@@ -86,8 +88,7 @@ class QuasiNewtonModel:
             # The risk flattens as the margins grow, so older pairs would make steps too short.
             ratio = point.curvature.total_weights / last.curvature.total_weights
             for step, change in self._pairs:
-                change *= ratio
-                change[:-1] += (1 - ratio) * step[:-1]  # the penalty's part stays as it was
+                _rescale_risk(change, step, ratio)
         self._pairs.append(pair)
 
     def _direction(self, point: _Point) -> tuple[Floats, Floats | None, float]:
@@ -116,11 +117,11 @@ class QuasiNewtonModel:
         for step, change in reversed(self._pairs):
             if (product := np.vdot(restrict(step), change)) > 0:
                 weight = np.vdot(step, vector) / product
-                vector -= weight * restrict(change)
+                _add_scaled(-weight, restrict(change), vector)
                 used.append((step, change, product, weight))
         vector = self._zero_sums(curvature.solve(self._zero_sums(vector), free))
         for step, change, product, weight in reversed(used):
-            vector += (weight - np.vdot(change, vector) / product) * restrict(step)
+            _add_scaled(weight - np.vdot(change, vector) / product, restrict(step), vector)
         return vector
 
     def _zero_sums(self, vector: Floats) -> Floats:
@@ -145,6 +146,23 @@ class QuasiNewtonModel:
             else:
                 break
         return point.params - start.params
+
+
+@jit
+def _add_scaled(scale: float, vector: Floats, out: Floats) -> None:
+    """Add scale·vector to ``out``, with no temporary array of the model's size."""
+    for j in range(len(out)):
+        axpy(scale, vector[j], out[j])
+
+
+@jit
+def _rescale_risk(change: Floats, step: Floats, ratio: Floats) -> None:
+    """Multiply the risk's part of a change in the gradient by each output's ratio, in place."""
+    for j in range(len(change)):
+        is_penalised = j < len(change) - 1
+        for k in range(len(ratio)):
+            penalty_part = step[j, k] if is_penalised else 0.0
+            change[j, k] = penalty_part + ratio[k] * (change[j, k] - penalty_part)
 
 
 def _project(point: _Point, step: Floats, signs: Floats | None) -> Floats:
