@@ -37,6 +37,7 @@ def infer_kind(column, given=None, *, is_only_column=False):
         ("customer", COUNT[COUNT % 5 > 0]),
         ("Loan_ID", ["LP01", "LP02", "LP03"]),
         ("reference", [f"550e-{i:x}-41d4-a716-44{i}" for i in range(100)]),
+        ("url", [f"https://example.org/loan?id={i:x}0" for i in range(100)]),
         ("mail", [f"user{i}@example.org" for i in range(100)]),
     ],
 )
@@ -115,6 +116,12 @@ def test_a_subject_may_be_a_text_or_a_category():
     assert infer_kind(pl.Series("subject", list("abcdefghijklmnopqrstuvwxy") * 9)) == "category"
 
 
+def test_single_words_are_text_under_the_name_of_one():
+    words = [a + b for a in "abcde" for b in "fghij"]
+    assert infer_kind(pl.Series("text", words)) == "text"
+    assert infer_kind(pl.Series("c", words)) == "id"
+
+
 def test_a_count_with_no_other_column_is_a_measurement():
     assert infer_kind(pl.Series("column 1", COUNT), is_only_column=True) == "number"
     assert infer_kind(pl.Series("id", COUNT), is_only_column=True) == "id"
@@ -146,6 +153,8 @@ def test_categories(values):
         ["win a free prize right now", "see you at home at six"] * 50,
         ["很好吃", "太难吃了", "送餐很快"],
         CHINESE,
+        [a + b + c for a in "💰🎉🔥" for b in "😀❤👍" for c in "🙏😂🤑"],
+        [f"http://{a}-{b}.example/1" for a in "abcde" for b in "fghij"],
         [f"cheap flights w{i % 1500}" for i in range(9000)],
     ],
 )

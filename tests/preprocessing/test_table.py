@@ -231,3 +231,8 @@ def test_piecewise_linear_features_rank_credit_risks_well(data_file):
     assert "ID" not in encoder.columns
     scores = model.decision_function(encoder.transform(table.filter(held_out)))
     assert roc_auc_score(labels[held_out], scores) >= 0.772
+
+
+def test_a_table_of_ids_is_refused_with_the_fix():
+    with pytest.raises(InputError, match=r"ids or row numbers: c\. To use it, give .*'c': 'text'"):
+        fit_table(pl.DataFrame({"c": [f"k{i}" for i in range(30)]}))

@@ -21,6 +21,8 @@ def labels_of(values, renamed=None, typed=False):
         (["good", "ｇｏｏｄ", "good", "bad"], ("bad", "good"), ["bad", "good"]),
         ([True, False], ("false", "true"), [False, True]),
         ([0.5, 1.0], ("0.5", "1.0"), [0.5, 1.0]),
+        (["1.10", "2", "1.1", "2.0", "2"], ("1.1", "1.10", "2"), ["1.1", "1.10", "2"]),
+        (["0.50", ".50", "0.50", "1.5"], ("0.50", "1.5"), [0.5, 1.5]),
         (["AA", "Aa", "aa"], ("AA", "Aa", "aa"), ["AA", "Aa", "aa"]),
         (["1" * 30, "1" * 29 + "2"], ("1" * 30, "1" * 29 + "2"), ["1" * 30, "1" * 29 + "2"]),
     ],
@@ -43,6 +45,26 @@ def test_new_data_may_spell_a_number_another_way():
     codes = labels.encode(pl.Series(["-1", "+1", None, "2"]), {})
     assert codes.tolist() == [0, 1, MISSING, UNKNOWN]
     assert labels.encode(pl.Series([1, -1]), {}).tolist() == [1, 0]
+
+
+def test_new_data_finds_a_fraction_by_its_value_unless_the_labels_are_codes():
+    cells = pl.Series(["1.1", "1.10", "2.10"])
+    assert labels_of(["1.1", "2.1"]).encode(cells, {}, by_value=True).tolist() == [0, 0, 1]
+    codes = labels_of(["1.1", "1.10", "2.1"])
+    assert codes.encode(cells, {}, by_value=True).tolist() == [0, 1, UNKNOWN]
+    assert labels_of(["0.50", "1.50"]).encode(pl.Series([1.5, 0.5]), {}).tolist() == [1, 0]
+
+
+def test_a_stream_takes_a_new_code_as_a_new_class():
+    labels = labels_of(["1.1", "2.1"])
+    assert labels.encode(pl.Series(["1.10"]), {}).tolist() == [UNKNOWN]
+    assert labels.including("1.10").values.tolist() == ["1.1", "1.10", "2.1"]
+
+
+def test_a_label_map_tells_codes_apart():
+    assert labels_of(["1.1", "1.10", "2"], {"1.10": "ten"}).names == ("1.1", "2", "ten")
+    assert labels_of(["1.1", "1.10", "2"], {"1.10": "1.1"}).names == ("1.1", "2")
+    assert labels_of(["1.0", "1.00"], {"1.0": "a", "1.00": "b"}).names == ("a", "b")
 
 
 def test_the_respellings_of_training_hold_for_new_data():

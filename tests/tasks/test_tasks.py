@@ -43,6 +43,9 @@ def stories():
         (list(range(0, 5000, 100)) * 9, "regression"),
         ([*range(1, 30), *[9, 10, 11] * 50], "regression"),
         ([120, 250, 310, 480], "regression"),
+        ([360001234500 + 37 * k for k in range(24)] * 9, "classification"),
+        ([10**8 + 10**6 * k for k in range(24)] * 9, "regression"),
+        ([int(1.3**k * 10**8) + 1 for k in range(24)] * 9, "regression"),
         (["a", "b", "a,b", None] * 9, "multilabel"),
         (["a|b", "b|c", "a|b|c"] * 9, "multilabel"),
     ],
@@ -59,6 +62,70 @@ def test_the_model_or_the_task_overrides_the_guess():
         task_of([k / 10 for k in range(47_000)], model="linear-svm")
     with pytest.raises(InputError, match="lists several labels"):
         task_of(["a", "b", "a,b"] * 9, model="svm")
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "task"),
+    [
+        ("group_id", 100, "classification"),
+        ("ICDCode", 250.01, "classification"),
+        ("queue", 360001234501, "classification"),
+        ("price", 100, "regression"),
+    ],
+)
+def test_repeated_ids_and_codes_are_classes(tmp_path, name, first, task):
+    steps = list(range(24)) * 5
+    table = pl.DataFrame({"x": steps, name: [first + 37 * k for k in steps]})
+    table.write_csv(tmp_path / "rows.csv")
+    assert train(tmp_path / "rows.csv", name).task.name == task
+
+
+def test_spaces_separate_labels_only_when_asked_and_nothing_else_does():
+    cells = ["corn", "corn oil", "oil  ship"] * 9
+    assert task_of(cells).name == "classification"
+    assert task_of(cells, task="multilabel").labels.names == ("corn", "oil", "ship")
+    phrases = task_of(["corn oil;ship", "corn"] * 9, task="multilabel")
+    assert phrases.labels.names == ("corn", "corn oil", "ship")
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        json.dumps,
+        str,
+        lambda labels: str(np.array(labels)),
+        lambda labels: "{" + ",".join(f'"{x}"' if "," in x else x for x in labels) + "}",
+    ],
+)
+def test_lists_in_cells_train_as_joined_labels_do(stories, tmp_path, spell):
+    table, labels = stories
+    labels = [[label.replace("oil", "oil, crude") for label in some] for some in labels]
+    joined, listed = tmp_path / "joined.csv", tmp_path / "listed.csv"
+    table.with_columns(labels=pl.Series(map(";".join, labels))).write_csv(joined)
+    table.with_columns(labels=pl.Series(map(spell, labels))).write_csv(listed)
+    expected, found = train(joined, "labels"), train(listed, "labels")
+    assert found.task == expected.task
+    assert found.task.labels.names == ("corn", "oil, crude", "ship")
+    assert found.evaluate(listed).micro_f1 == expected.evaluate(listed).micro_f1 == 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "names"),
+    [
+        (["[0, 5]", "[6, 9]"], ("[0, 5]", "[6, 9]")),
+        (["[0,5]", "(5,9]"], ("(5,9]", "[0,5]")),
+        (["[low]", "[urgent]"], ("[low]", "[urgent]")),
+        (['["low"]', '["urgent"]'], ("low", "urgent")),
+        (['["[a]"]', '["[b]", "[a]"]'], ("[a]", "[b]")),
+        (["[8]", "[ 8 20]"], ("8", "20")),
+    ],
+)
+def test_brackets_are_a_list_or_part_of_a_label(cells, names):
+    table = pl.DataFrame({"x": [0, 1] * 20, "y": cells * 20})
+    model = train(table, "y", model="linear-svm")
+    assert model.task.labels.names == names
+    metrics = model.evaluate(table)
+    assert (metrics.micro_f1 if model.task.name == "multilabel" else metrics.accuracy) == 1
 
 
 def test_a_word_in_a_regression_target_is_named():

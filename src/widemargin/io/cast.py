@@ -20,6 +20,7 @@ from widemargin.io.columns import (
     to_strings,
 )
 from widemargin.io.dates import to_years
+from widemargin.io.label_lists import has_bracketed_label, unwrap_lists
 from widemargin.io.numerals import OTHER_DECIMAL, Numerals, ParsedNumbers, choose_decimal
 from widemargin.io.roles import cast_times, cast_weights
 from widemargin.io.schema import Batch, Column, DecimalMark, Schema
@@ -170,6 +171,8 @@ class Caster:
         labels = found.get(target.name)
         if labels is not None:
             labels = labels.alias(target.name)
+            if not has_bracketed_label(self.schema.labels):
+                labels = unwrap_lists(labels)
             labels = to_labels(labels, target, self.decimal, cells if self.is_training else None)
         verbatim = cells.verbatim or cells.columns
         extras = {name: _empty_to_null(verbatim[index[at]]) for name, at in self.extras.items()}

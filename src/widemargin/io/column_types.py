@@ -38,6 +38,7 @@ from widemargin.io.units import (
     may_be_omitted,
     units_of,
 )
+from widemargin.preprocessing.column_kinds import are_class_codes
 from widemargin.preprocessing.stacking import columns_with, evenly_spaced
 
 _log = logging.getLogger(__name__)
@@ -144,7 +145,7 @@ def infer_target(
     """Type the target. Words that are ``mapped`` to other labels, or to none, do not count.
 
     Many different numbers are typed as an input's are, and get the type "number". A few are labels,
-    so they are kept as written unless all are bare numbers.
+    as are codes, so they are kept as written unless all are bare numbers.
     """
     if parsed is None:
         return Column(values.name, "number" if values.dtype.is_numeric() else "string")
@@ -160,7 +161,7 @@ def infer_target(
         are_codes = is_typed and is_whole and parsed.is_plain and len(numbers) == values.count()
         is_regression = (
             _are_many(numbers, _FEW_WHOLE_LABELS if is_whole else _FEW_NUMBERS)
-            and not (is_consecutive or are_codes)
+            and not (is_consecutive or are_codes or are_class_codes(numbers))
             and _has_only_strays(parsed, decimal, levels)
             and not parsed.strings.str.starts_with("(").all()
         )

@@ -19,6 +19,7 @@ from widemargin.io.column_types import (
     parse_if_numeric,
 )
 from widemargin.io.columns import as_numbers, to_labels
+from widemargin.io.label_lists import has_bracketed_label, holds_lists, unwrap_lists
 from widemargin.io.numerals import Numerals, ParsedNumbers, choose_decimal
 from widemargin.io.options import ColumnRoles
 from widemargin.io.schema import TYPED_FORMATS, Batch, Column, ColumnType, DecimalMark, Schema
@@ -130,6 +131,8 @@ def _infer_table_schema(
         name = table.names[target]
         raise InputError(f"{name!r} is the target, so it cannot be given to {option(role)} too.")
     _check_target(table.names[target], target in ignored, target in types)
+    if has_lists := holds_lists(columns[target], is_multilabel=roles.task == "multilabel"):
+        columns[target] = unwrap_lists(columns[target])
     target_type = _TARGET_TYPES.get(roles.task)
     target_numbers = parse_if_numeric(
         columns[target], "number" if target_type == "number" else None
@@ -175,11 +178,14 @@ def _infer_table_schema(
 
     names = {role: table.names[position] for role, position in row_roles.items()}
     labels = to_labels(columns[target], inferred[target], decimal)
+    frequent = most_frequent_labels(labels, inferred[target])
+    if has_lists:  # the label of ["[a]"] would tell the cast to leave lists as they are written
+        frequent = tuple(label for label in frequent if not has_bracketed_label([label]))
     schema = Schema(
         table.format,
         inferred[target].name,
         tuple(inferred),
-        labels=most_frequent_labels(labels, inferred[target]),
+        labels=frequent,
         header=table.header,
         decimal=decimal,
         refuses_totals=not has_totals(columns[0]),

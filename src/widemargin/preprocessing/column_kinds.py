@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 
 from widemargin.preprocessing.categorical import level_key
 from widemargin.preprocessing.characters import script_pattern
-from widemargin.preprocessing.column_names import NameHint, has_id_word, name_hint, names_a_date
+from widemargin.preprocessing.column_names import (
+    NameHint,
+    has_id_word,
+    name_hint,
+    names_a_date,
+    names_a_text,
+)
 from widemargin.preprocessing.column_stats import NumericStats
 from widemargin.preprocessing.ragged import run_starts, run_sums
 from widemargin.preprocessing.stacking import blocks, evenly_spaced, stack
@@ -28,6 +34,11 @@ _MIN_VALUES = 20
 _MIN_IDENTIFIERS: dict[NameHint | None, int] = {"individual": 10, "id": 50}
 _MAX_ROWS_PER_UNNAMED_ID = 10
 _CODE = r"^\S*\d\S*$|^\p{L}+ #?\d+$"
+_MIN_LONG_CODE = 10**8
+_MAX_LONG_CODES = 200
+_MIN_ROWS_PER_LONG_CODE = 5
+_URL = r"(?i)^([a-z]+://|www\.)"
+_WORD_WITH_DIGIT = r"[\p{L}\d]*\d[\p{L}\d]*"
 
 _UNSPACED = script_pattern(UNSPACED_SCRIPTS)
 # For counting words, not for tokenising. In unspaced scripts a word is about two characters.
@@ -54,6 +65,7 @@ class _StringProfile(NamedTuple):
     code_share: float
     date_share: float
     unspaced_share: float
+    """Of those with emoji, or in a script that has no spaces."""
     mean_words: float
     varies: bool
     """Whether its very first values already differ."""
@@ -111,6 +123,28 @@ def infer_kinds(
     return kinds
 
 
+def are_class_codes(numbers: pl.Series) -> bool:
+    """Return whether the numbers of a target, which has no nulls, name classes and not amounts.
+
+    They do if they repeat, under the name of an id or a code. Under any name, so do a few long
+    whole numbers that repeat often, if they are all of one length and not all round.
+
+    >>> are_class_codes(pl.Series("queue", [360001234500.0, 360001234537.0] * 5))
+    True
+    """
+    distinct = numbers.unique()
+    n_rows_each = len(numbers) / max(1, len(distinct))
+    if has_id_word(numbers.name) or name_hint(numbers.name) in ("id", "code"):
+        return n_rows_each >= 2
+    return (
+        n_rows_each >= _MIN_ROWS_PER_LONG_CODE
+        and len(distinct) <= _MAX_LONG_CODES
+        and ((distinct >= _MIN_LONG_CODE) & (distinct % 1 == 0)).all()
+        and distinct.log10().floor().n_unique() == 1
+        and (distinct % 10 != 0).any()
+    )
+
+
 def _present(column: pl.Series) -> pl.Series:
     """Drop the nulls, at no cost if there are none."""
     return column.drop_nulls() if column.has_nulls() else column
@@ -132,7 +166,7 @@ def _profile_strings(columns: Sequence[pl.Series]) -> Iterator[_StringProfile]:
     measures = (
         distinct.str.contains(_CODE),
         distinct.str.contains(_DATE),
-        distinct.str.contains(_UNSPACED),
+        distinct.str.contains(rf"{_UNSPACED}|\p{{Extended_Pictographic}}"),
         distinct.str.count_matches(_WORD),
     )
     starts = run_starts(lengths)
@@ -206,7 +240,11 @@ def _infer_string_kind(
     if n_distinct < _MIN_VALUES:
         return "text" if n_distinct == len(values) and mean_words >= 2 else "category"
     is_phrase = mean_words >= 1.5 or profile.unspaced_share > 0.5
-    if (is_phrase and n_distinct > len(values) / 2) or (mean_words >= 3 and n_distinct > 1000):
+    if n_distinct > len(values) / 2 and (
+        is_phrase or names_a_text(values.name) or _are_urls_of_words(values)
+    ):
+        return "text"
+    if mean_words >= 3 and n_distinct > 1000:
         return "text"
     if _is_mostly_distinct(values):
         return "id"
@@ -217,6 +255,15 @@ def _infer_string_kind(
     # The more often the codes repeat, the more of them it takes.
     max_rows_each = min(_MAX_ROWS_PER_UNNAMED_ID, n_distinct / _MIN_IDENTIFIERS["id"])
     return "id" if are_codes and len(values) <= max_rows_each * n_distinct else "category"
+
+
+def _are_urls_of_words(values: pl.Series) -> bool:
+    """Return whether strings are URLs that differ in their words, and not only in an id."""
+    sample = evenly_spaced(values, _SAMPLE_ROWS)
+    return (
+        sample.str.contains(_URL).sum() > len(sample) / 2
+        and sample.str.replace_all(_WORD_WITH_DIGIT, "").n_unique() > len(sample) / 2
+    )
 
 
 def _is_named_id(values: pl.Series, hint: NameHint | None, is_only_column: bool) -> bool:

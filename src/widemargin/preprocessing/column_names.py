@@ -43,6 +43,7 @@ _HINTS: tuple[tuple[NameHint | None, str], ...] = (
     ("counter", r"\b(index|idx|key|no|num|number|record|row|serial|unnamed)\b"),
 )
 _DATE = r"(?<!\bto )\b((birth)?date(time)?|timestamp|dt|dob|\w*datum)$|^(date|datum|fecha)\b"
+_TEXT = r"\b(text|message|msg|sms|comment|body|content|review|tweet|description|title|query)s?$"
 _UNNAMED_FIRST_COLUMN = "column 1"
 
 
@@ -70,6 +71,15 @@ def names_a_date(name: str) -> bool:
     [True, True, False, False]
     """
     return name.endswith("日期") or re.search(_DATE, _words(name)) is not None
+
+
+def names_a_text(name: str) -> bool:
+    """Return whether a name is that of a text.
+
+    >>> [names_a_text(name) for name in ["text", "UserComment", "message_id", "context"]]
+    [True, True, False, False]
+    """
+    return re.search(_TEXT, _words(name)) is not None
 
 
 def _words(name: str) -> str:

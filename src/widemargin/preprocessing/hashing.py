@@ -23,7 +23,7 @@ from widemargin.preprocessing.characters import normalize_text, normalize_texts
 from widemargin.preprocessing.hashed_tokens import hash_tokens, hash_utf8
 from widemargin.preprocessing.sparse import Sparse, csr_from_rows, csr_hstack
 from widemargin.preprocessing.tokenizer import UNSPACED_SCRIPTS, check_scripts
-from widemargin.preprocessing.unseen import Unseen
+from widemargin.preprocessing.unseen import Unseen, count_empty_texts
 
 DEFAULT_BITS = 20
 MAX_BITS = 28
@@ -117,8 +117,10 @@ class HashEncoder:
         return [f"{heading}: {', '.join(names)}" for heading, names in groups.items() if names]
 
     def count_unseen(self, frame: pl.DataFrame, features: Matrix) -> Counter[Unseen]:
-        """Return no counts, since hashing keeps no record of the training values."""
-        return Counter()
+        """Count only the rows with no input, since hashing keeps no record of training values."""
+        if self.numbers or len(self.strings) > 1:
+            return Counter()
+        return count_empty_texts(frame[self.strings[0]], is_only_input=True)
 
     def _hash_strings(self, column: pl.Series) -> Sparse:
         texts = column.cast(pl.String).fill_null("")

@@ -23,7 +23,7 @@ from widemargin.preprocessing.ragged import run_starts
 from widemargin.preprocessing.sparse import Sparse, csr_from_dense, csr_from_rows, csr_hstack
 from widemargin.preprocessing.terms import TabularTerms, get_column, spell_number
 from widemargin.preprocessing.text import TextTerm
-from widemargin.preprocessing.unseen import Unseen
+from widemargin.preprocessing.unseen import Unseen, count_empty_texts
 
 if TYPE_CHECKING:  # it imports the compiler
     from widemargin.preprocessing.hashing import HashEncoder
@@ -204,6 +204,8 @@ class TableEncoder:
         counts = Counter[Unseen]()
         for _, terms in self.tabular:
             counts.update(terms.count_unseen(frame))
+        for text in self.texts:
+            counts.update(count_empty_texts(frame[text.name], is_only_input=len(self.names) == 1))
         if self.hashed:  # any word may have been learnt
             return counts
         for text, positions in self.text_features():

@@ -216,4 +216,13 @@ def _no_special_codes(name: str, sample: pl.DataFrame) -> InputError:
 
 def _nothing_to_learn(left_out: Sequence[LeftOutColumn]) -> InputError:
     causes = describe_left_out(left_out) or ["The table has none besides the target"]
-    return InputError(f"No column can be learned from. {'. '.join(causes)}.")
+    message = f"No column can be learned from. {'. '.join(causes)}."
+    for column in left_out:
+        if column.reason == "date":
+            return InputError(
+                f"{message} To use dates, give {option('types', {column.name: 'date'})}."
+            )
+        if column.reason == "id":
+            as_text = option("types", {column.name: "text"})
+            return InputError(f"{message} To use it, give {as_text}, or category or number.")
+    return InputError(message)

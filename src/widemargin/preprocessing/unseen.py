@@ -10,19 +10,22 @@ from numpy.typing import NDArray
 
 from widemargin.core.types import Floats
 
-UnseenKind: TypeAlias = Literal["category", "missing", "number", "text"]
+UnseenKind: TypeAlias = Literal["category", "missing", "number", "text", "empty", "empty row"]
 
 _PHRASES: dict[UnseenKind, str] = {
     "category": "a category not seen in training",
     "missing": "a missing value, which no training row had",
     "number": "a value far outside the training range",
     "text": "a text with no word seen in training",
+    "empty": "an empty text",
+    "empty row": "an empty text, and the model has no other input",
 }
 _MAX_TAIL_RATIO = 5
 _MAX_EXAMPLES = 3
 _MAX_EXAMPLE_LENGTH = 40
-# A few short texts of any collection consist of rare words alone.
-_ORDINARY_SHARE_OF_TEXTS = 0.01
+# A few short texts of any collection are empty, or consist of rare words alone. Beside other
+# columns a text may be optional, and a model does not record how often training had none.
+_ORDINARY_SHARES: dict[UnseenKind, float] = {"text": 0.01, "empty row": 0.01, "empty": 0.5}
 
 _log = logging.getLogger(__name__)
 
@@ -71,6 +74,12 @@ def count_rows(
     return Counter({Unseen(column, kind, examples): int(is_unseen.sum())})
 
 
+def count_empty_texts(texts: pl.Series, *, is_only_input: bool) -> Counter[Unseen]:
+    """Return the number of rows that have no text."""
+    kind: UnseenKind = "empty row" if is_only_input else "empty"
+    return count_rows(texts.name, kind, texts, texts.is_null().to_numpy())
+
+
 def warn_of_unseen(counts: Counter[Unseen], n_rows: int) -> None:
     """Log one warning for each column and kind of value, given the counts among ``n_rows``."""
     groups = defaultdict(list)
@@ -78,7 +87,7 @@ def warn_of_unseen(counts: Counter[Unseen], n_rows: int) -> None:
         groups[unseen.column, unseen.kind].append(unseen)
     for (column, kind), group in groups.items():
         count = sum(counts[unseen] for unseen in group)
-        if kind == "text" and count <= _ORDINARY_SHARE_OF_TEXTS * n_rows:
+        if count <= _ORDINARY_SHARES.get(kind, 0) * n_rows:
             continue
         examples = list(dict.fromkeys(example for unseen in group for example in unseen.examples))
         _log.warning(

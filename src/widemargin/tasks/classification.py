@@ -175,7 +175,7 @@ class Classification:
     def compare(
         self, scores: Floats, column: pl.Series, map_label: Mapping[str, str]
     ) -> Comparison:
-        codes = self.labels.encode(column, map_label)
+        codes = self.labels.encode(column, map_label, by_value=True)
         kept = codes != MISSING
         unknown = column.filter(codes == UNKNOWN).cast(pl.String)
         return Comparison(kept, self.outcomes(scores, codes).filter(kept), unknown)

@@ -8,6 +8,7 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.labels import too_many_classes
 from widemargin.core.options import option
 from widemargin.io.values import LABEL_SEPARATOR
+from widemargin.preprocessing.column_kinds import are_class_codes
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
 from widemargin.tasks.labels import find_labels, map_labels
@@ -46,9 +47,7 @@ def find_task(
     separator = None if is_numeric else _find_separator(values.cast(pl.String), is_libsvm)
     if set(allowed) == {"multilabel"} or separator:
         if "multilabel" in allowed:
-            separator = separator or max(
-                SEPARATORS, key=lambda mark: len(split_labels(values, mark))
-            )
+            separator = separator or _likeliest_separator(values)
             pairs = split_labels(column, separator)
             labels = find_labels(pairs["label"].alias(column.name), map_label, typed=typed)
             rows = pairs.filter(labels.encode(pairs["label"], {}) >= 0)["row"]
@@ -78,6 +77,8 @@ def guess_task(
 
 def _is_regression(values: pl.Series, numbers: pl.Series, is_numeric: bool) -> bool:
     """A few words among many numbers are bad cells of a regression target, refused later."""
+    if are_class_codes(numbers.drop_nulls()):
+        return False
     if not is_numeric:
         return 0 < numbers.null_count() < 0.05 * len(values) and _cannot_be_classes(
             numbers.drop_nulls()
@@ -93,12 +94,26 @@ def _is_regression(values: pl.Series, numbers: pl.Series, is_numeric: bool) -> b
 
 
 def _cannot_be_classes(numbers: pl.Series) -> bool:
+    if are_class_codes(numbers):
+        return False
     distinct = numbers.unique().sort()
     if (distinct != distinct.round()).any():
         return len(distinct) > _MAX_FLOAT_CLASSES
     return len(distinct) > _MAX_INTEGER_CLASSES and bool(
         distinct[-1] - distinct[0] > 2 * len(distinct)
     )
+
+
+def _likeliest_separator(values: pl.Series) -> str:
+    """Return the separator of a target that is known to be multilabel.
+
+    It is a space if no other occurs, and some word is in two different cells.
+    """
+    cells = values.cast(pl.String).unique()
+    if not cells.str.contains_any(list(SEPARATORS)).any():
+        words = split_labels(cells, " ").unique()["label"]
+        return " " if words.is_duplicated().any() else SEPARATORS[0]
+    return max(SEPARATORS, key=lambda mark: len(split_labels(values, mark)))
 
 
 def _find_separator(values: pl.Series, is_libsvm: bool) -> str | None:

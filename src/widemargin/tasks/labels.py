@@ -2,7 +2,8 @@
 
 Spellings that differ only by letter case, by spaces, by width (``ｇｏｏｄ``), by how accents are
 encoded, or as ways to write one number (``-1.0`` and ``-1``) are one class, which goes by its
-commonest spelling.
+commonest spelling. But the zeros that end a fraction count, since ``1.1`` and ``1.10`` are
+different sections or versions.
 """
 
 import difflib
@@ -27,8 +28,9 @@ from widemargin.core.types import Floats, Integers
 from widemargin.io.table import format_names
 from widemargin.io.values import LABEL_SEPARATOR
 
-Key: TypeAlias = tuple[bool, Decimal | str]
-"""Equal for the spellings of one class. Numbers sort first, and by value."""
+Key: TypeAlias = tuple[bool, Decimal | str, int]
+"""Equal for the spellings of one class: whether it is no number, its value, and the decimal places
+of a fraction. Numbers sort first, and by value."""
 
 LabelType: TypeAlias = Literal["string", "integer", "float", "boolean"]
 
@@ -86,14 +88,16 @@ class Labels:
         )
         return table.insert_column(0, predictions.alias("prediction"))
 
-    def code_of(self, label: object) -> int:
-        keys = (str(label), _key(str(label), self.case_matters))
-        return next((self._codes[key] for key in keys if key in self._codes), UNKNOWN)
+    def code_of(self, label: object, *, by_value: bool = True) -> int:
+        """Return a label's code. ``by_value`` finds the class 0.5 for 0.50."""
+        key = _key(str(label), self.case_matters)
+        code = self._codes.get(str(label), self._codes.get(key, UNKNOWN))
+        return self._codes_by_value.get(key[1], code) if by_value and code == UNKNOWN else code
 
     def name_of(self, label: object, named_by: str) -> str:
         """Return the model's spelling of a label that an option names."""
         text = str(label).encode(errors="backslashreplace").decode()  # Polars takes no surrogates
-        code = int(self.encode(pl.Series([text]), {})[0])
+        code = int(self.encode(pl.Series([text]), {}, by_value=True)[0])
         if code < 0:
             raise InputError(
                 f"{named_by}: there is no label {label!r}, only {format_names(self.names)}."
@@ -119,10 +123,14 @@ class Labels:
             self, names=names, type="string" if self.type == "string" else _type_of(names)
         )
 
-    def encode(self, column: pl.Series, label_map: Mapping[str, str]) -> Integers:
-        """Return each row's code."""
+    def encode(
+        self, column: pl.Series, label_map: Mapping[str, str], *, by_value: bool = False
+    ) -> Integers:
+        """Return each row's code. Floats have no spelling, so they are always found by value."""
+        by_value |= column.dtype.is_float()
         names = self.map_labels(column, label_map)
-        codes = {name: self.code_of(name) for name in names.drop_nulls().unique()}
+        distinct = names.drop_nulls().unique()
+        codes = {name: self.code_of(name, by_value=by_value) for name in distinct}
         return names.replace_strict(codes, default=MISSING, return_dtype=pl.Int64).to_numpy()
 
     def check_unknown(self, counts: Mapping[str, int], rows: int, source: str) -> None:
@@ -165,6 +173,12 @@ class Labels:
             for key in (name, _key(name, self.case_matters))
         }
 
+    @cached_property
+    def _codes_by_value(self) -> dict[Decimal | str, int]:
+        """The code of each class by its value. It is empty if two share one, as 1.1 and 1.10 do."""
+        codes = {_key(name, self.case_matters)[1]: code for code, name in enumerate(self.names)}
+        return codes if len(codes) == len(self.names) else {}
+
 
 def find_labels(column: pl.Series, label_map: Mapping[str, str], *, typed: bool) -> Labels:
     """Find the classes of a training column. It is ``typed`` if its strings are meant as such.
@@ -186,9 +200,15 @@ def find_labels(column: pl.Series, label_map: Mapping[str, str], *, typed: bool)
     spellings = counts["name"].to_list()
     case_matters = _case_matters(spellings)
     commonest: dict[Key, str] = {}
+    by_value: dict[Decimal | str, str] = {}
     for spelling in spellings:
-        if (name := commonest.setdefault(_key(spelling, case_matters), spelling)) != spelling:
-            _log.warning("The label %r is read as %r", spelling, name)
+        key = _key(spelling, case_matters)
+        if (name := commonest.setdefault(key, spelling)) != spelling:
+            advice = f". To keep them apart, rename each with {option('map_label')}"
+            _log.warning("The label %r is read as %r%s", spelling, name, "" if key[0] else advice)
+        elif (name := by_value.setdefault(key[1], spelling)) != spelling:
+            join = option("map_label", {spelling: name})
+            _log.warning("%r and %r are two labels. If they are one, give %s", spelling, name, join)
     for name in commonest.values():
         if (
             name.endswith(".")
@@ -228,8 +248,10 @@ def _key(spelling: str, case_matters: bool = False, *, width_matters: bool = Fal
         spelling = _OTHER_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), spelling)
     words = " ".join(unicodedata.normalize("NFC", spelling).split())
     if _NUMBER.fullmatch(words.lower()):
-        return False, Decimal(words)
-    return True, words if case_matters else words.casefold()
+        number = Decimal(words)
+        is_whole = number == number.to_integral_value()
+        return False, number, 0 if is_whole else -int(number.as_tuple().exponent)
+    return True, words if case_matters else words.casefold(), 0
 
 
 def _strip_punctuation(spelling: str) -> str:
@@ -268,5 +290,5 @@ def _type_of(names: Collection[str]) -> LabelType:
     if all(re.fullmatch(r"[-+]?[0-9]{1,18}", name) for name in names):
         return "integer"
     if all(_NUMBER.fullmatch(name.lower()) and len(name) < 19 for name in names):
-        return "float"
+        return "float" if len(set(map(Decimal, names))) == len(names) else "string"
     return "boolean" if {name.lower() for name in names} <= {"true", "false"} else "string"

@@ -32,7 +32,9 @@ def is_learnt(scores: Floats) -> NDArray[np.bool_]:
 
 def split_labels(column: pl.Series, separator: str) -> pl.DataFrame:
     """Return one row for each label of each cell: the "row", and the "label"."""
-    lists = column.cast(pl.String).str.replace_all(LABEL_SEPARATOR, separator).str.split(separator)
+    cells = column.cast(pl.String)
+    is_listed = cells.str.contains(LABEL_SEPARATOR)
+    lists = cells.str.split(LABEL_SEPARATOR).zip_with(is_listed, cells.str.split(separator))
     pairs = (
         pl.DataFrame({"label": lists}).with_row_index("row").explode("label", empty_as_null=False)
     )
@@ -181,7 +183,7 @@ class Multilabel:
     ) -> tuple[NDArray[Any], pl.DataFrame]:
         """Return whether each row has each label, and the labels that training never saw."""
         pairs = split_labels(column, self.separator)
-        codes = self.labels.encode(pairs["label"], map_label)
+        codes = self.labels.encode(pairs["label"], map_label, by_value=True)
         y = np.zeros((len(column), self.n_scores), bool)
         y[pairs["row"].to_numpy()[codes >= 0], codes[codes >= 0]] = True
         return y, pairs.filter(codes == UNKNOWN)
