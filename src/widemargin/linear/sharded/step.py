@@ -116,7 +116,7 @@ class QuasiNewtonModel:
         used = []
         for step, change in reversed(self._pairs):
             if (product := np.vdot(restrict(step), change)) > 0:
-                weight = np.vdot(step, vector) / product
+                weight = float(np.vdot(step, vector) / product)
                 _add_scaled(-weight, restrict(change), vector)
                 used.append((step, change, product, weight))
         vector = self._zero_sums(curvature.solve(self._zero_sums(vector), free))
