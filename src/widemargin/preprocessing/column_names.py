@@ -11,18 +11,21 @@ NameHint: TypeAlias = Literal["individual", "id", "code", "counter"]
 - "counter": a row number or else a measurement, as in ``index``.
 """
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|编号|序号|邮编|代码|编码|客户|用户|患者|账号")
+_WORD = re.compile(
+    r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#$|编号|序号|邮编|代码|编码|客户|用户|患者|账号"
+    r"|(?:合同|借据|订单|手机|电话|身份证|卡)(?=号|编号)|号码?$"
+)
 
 _ID = "id|uuid|guid|rowid|rownames?|identifier|编号|序号"
-_NUMBER = f"{_ID}|no|nr|nbr|num|number|code|key|ref"
+_NUMBER = f"{_ID}|no|nr|nbr|num|number|code|key|ref|nummer|#|号码?"
 _INDIVIDUAL = (
     "customer|cust|client|patient|user|subject|subj|account|acct|member|person|participant"
-    "|respondent|borrower|applicant|employee|student|household|客户|用户|患者|账号"
+    "|respondent|borrower|applicant|employee|student|household|kunden|konto|客户|用户|患者|账号"
 )
-_CONTACT = "phone|telephone|tel|fax|ssn|iban|passport"
+_CONTACT = "phone|telephone|tel|fax|ssn|iban|passport|telefon|手机|电话|身份证"
 _DOCUMENT = (
     "loan|order|invoice|transaction|policy|contract|application|case|claim|ticket|card|mobile"
-    "|serial|session|device|reference|tracking"
+    "|serial|session|device|reference|tracking|agreement|vertrags|antrags|合同|借据|订单|卡"
 )
 _CLASS = (
     "store|shop|branch|merchant|product|item|brand|category|class|type|status|department|dept"
@@ -52,6 +55,10 @@ def name_hint(name: str) -> NameHint | None:
 
     >>> [name_hint(name) for name in ["cust_no", "LoanID", "zip", "number_of_accounts"]]
     ['individual', 'id', 'code', None]
+    >>> {name_hint(name) for name in ["Loan #", "AGREEMENTID", "Vertragsnr.", "合同号"]}
+    {'id'}
+    >>> {name_hint(name) for name in ["Kundennummer", "手机号码"]}, name_hint("# accounts")
+    ({'individual'}, None)
     """
     if name == _UNNAMED_FIRST_COLUMN:
         return "counter"
