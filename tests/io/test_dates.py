@@ -43,3 +43,23 @@ def test_an_impossible_offset_is_no_time():
 def test_a_month_may_come_with_only_its_year(cell):
     seconds = to_seconds(pl.Series([cell, "2013-04-01"]), day_first=True)
     assert seconds[0] == seconds[1]
+
+
+def test_a_time_may_be_a_number_with_the_year_first(write):
+    _, batch = read_training(write("t,x,y\n201912,1,p\n202001,2,q\n"), ColumnRoles("y", time="t"))
+    assert batch.time.to_list() == [201912, 202001]
+
+
+def test_months_with_a_point_before_the_year_are_times(write):
+    path = write("month;x;y\n05.2023;1,5;p\n12.2022;2;q\n01.2020;3;p\n")
+    assert read_training(path, ColumnRoles("y", time="month"))[1].time.arg_sort()[
+        ::-1
+    ].to_list() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("times", [["052023", "122022"], [15032024, 1122023], [5.2023, 12.202]])
+def test_a_time_that_is_a_number_with_the_year_last_is_refused(times):
+    frame = pl.DataFrame({"t": times, "x": [1, 2], "y": ["p", "q"]})
+    with pytest.raises(InputError, match="seems to end in its year"):
+        read_training(frame, ColumnRoles("y", time="t"))
+    read_training(frame, ColumnRoles("y", time="t", types={"t": "number"}))

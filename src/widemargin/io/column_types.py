@@ -20,7 +20,12 @@ from widemargin.core.options import option
 from widemargin.core.types import Floats
 from widemargin.io.bare_numbers import MAX_EXACT_INTEGER, BareNumbers
 from widemargin.io.columns import has_percent_sign, median_magnitude, to_strings
-from widemargin.io.dates import check_centuries, infer_day_first
+from widemargin.io.dates import (
+    are_months_with_years,
+    check_centuries,
+    check_sorts_by_time,
+    infer_day_first,
+)
 from widemargin.io.numerals import (
     BEGINS_AS_NUMBER,
     MISSING_STRINGS,
@@ -186,10 +191,13 @@ def infer_time(values: pl.Series, given_type: ColumnType | None, cells: Cells) -
     """Type the time column: it holds numbers if most of its cells are, and otherwise dates."""
     if given_type in ("date-dmy", "date-mdy"):
         return Column(values.name, "string", type=given_type)
-    if values.dtype.is_numeric() and given_type != "date":
-        return Column(values.name, "number")
     strings = format_numbers(values) if values.dtype.is_numeric() else values.cast(pl.String)
-    parsed = None if given_type == "date" else parse_if_numeric(strings)
+    is_date = given_type == "date" or (given_type is None and are_months_with_years(strings))
+    if not is_date and given_type is None:
+        check_sorts_by_time(strings, cells)
+    if values.dtype.is_numeric() and not is_date:
+        return Column(values.name, "number")
+    parsed = None if is_date else parse_if_numeric(strings)
     if parsed and 2 * parsed.best_values(".").count() > strings.count():
         return Column(values.name, "number", unit=parsed.unit)
     day_first = infer_day_first(strings, cells)

@@ -16,6 +16,7 @@ _DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d+")
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _QUARTER = re.compile(r"(?i)(\d{4})[- ]?q([1-4])")
 _MONTH_AND_YEAR = re.compile(r"(?i)([a-z]{3,9})-(\d\d)|(\d\d?)\.(\d{4})")  # Apr-13 or 04.2013
+_RECENT_YEAR = r"(19|20)\d\d"
 _DEFAULT_DATE = datetime(1, 1, 1)  # supplies the parts that a cell lacks
 _SERIAL = re.compile(r"[1-9][0-9]{4}([.,][0-9]+)?")  # from 1927 on; a shorter number is a year
 _SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
@@ -39,6 +40,23 @@ def infer_day_first(column: pl.Series, cells: Cells) -> bool:
                 f"Give {column.name!r} the type date-dmy or date-mdy."
             )
     return False
+
+
+def are_months_with_years(column: pl.Series) -> bool:
+    """Whether every cell is like ``04.2013``, which would otherwise be read as a number."""
+    return column.str.contains(rf"^(0?[1-9]|1[0-2])\.{_RECENT_YEAR}$").all()
+
+
+def check_sorts_by_time(numbers: pl.Series, cells: Cells) -> None:
+    """Refuse times such as 42013 for April 2013, which end in their year and so do not sort."""
+    ends_in_year = numbers.str.contains(rf"^\d{{1,4}}{_RECENT_YEAR}$|^\d\d?\.(19|20)\d{{1,2}}$")
+    if ends_in_year.all() and numbers.str.replace(r"\.\d+$|\d{4}$", "").n_unique() > 1:
+        row = numbers.is_not_null().arg_true()[0]
+        raise cells.error(
+            row,
+            f"the time {numbers[row]!r} in {numbers.name!r} is a number that seems to end in its "
+            "year, so it would not sort. Write the year first, as in 2013-04.",
+        )
 
 
 def check_centuries(column: pl.Series, day_first: bool, cells: Cells) -> None:
