@@ -157,7 +157,20 @@ def test_the_additive_model_has_a_pair():
 NUMERALS = [
     *("1", "-0", "+1.", ".5", "1e3", "1_0", "inf", "-nan", "1,5", "1.234,5", "1,234.5", "80.000"),
     *("80,000", "1 234", "1'234.5", "１２．５", "٣", "−7", "(3)", "3-", "$5", "-$5", "5 €", "12%"),
-    *("0.5", "7", "3 km", "3KM", "2 Days", "1 day", "R$ 4", "1:30", "1:02:03", "12:01 AM", "2h 1s"),
+    *(
+        "0.5",
+        "1.5",
+        "7",
+        "3 km",
+        "3KM",
+        "2 Days",
+        "1 day",
+        "R$ 4",
+        "1:30",
+        "1:02:03",
+        "12:01 AM",
+        "2h 1s",
+    ),
     *(
         "$5/yr",
         "5/yr",
@@ -180,7 +193,9 @@ NUMERALS = [
 COLUMNS = [
     Column("x", "number", magnitudes=(1, 1)),
     Column("x", "number", magnitudes=(5000, 90000), words=("gone",)),
+    Column("x", "number", magnitudes=(2, 90)),
     Column("x", "number", percent="signed"),
+    Column("x", "number", percent="signed", magnitudes=(1, 30)),
     Column("x", "number", percent="fraction"),
     *(Column("x", "number", unit=unit) for unit in ("km", "days", "R$", "h:mm", "m:ss")),
     *(Column("x", "number", unit=unit) for unit in ("$ /yr", '=" "', "'", "￥")),

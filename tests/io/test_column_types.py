@@ -190,10 +190,66 @@ def test_the_sizes_in_training_show_a_thousands_point(write, read_new, caplog):
     schema, _ = read_training(write(table([20 * price for price in PRICES])), Y)
     assert read_new("x,z\n80.000,1\n45000,1\n", schema)[0] == [(80_000,), (45_000,)]
     assert "line 2: '80.000' is read as 80000" in caplog.text
-    assert read_new("x,z\n80.000,1\n45000.5,1\n", schema)[0] == [(80,), (45_000.5,)]
+    with pytest.raises(
+        InputError, match=r"line 2: .* makes 80, but only 80000 fits .*decimal='\.'"
+    ):
+        read_new("x,z\n80.000,1\n45000.5,1\n", schema)
     point = ReadOptions(decimal=".")
     (batch,) = read_batches(write("x\n80.000\n"), schema, columns=["x"], read_options=point)
     assert batch.inputs.item() == 80
+
+
+def test_true_decimals_may_be_out_of_the_training_range(write, read_new):
+    schema, _ = read_training(write(table([900, 5000, 800_000])), Y)
+    assert read_new("x,z\n850.125,1\n1000.5,1\n", schema)[0] == [(850.125,), (1000.5,)]
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{} €"])
+def test_points_that_may_all_mark_thousands_are_refused_between_semicolons(write, spelling):
+    path = write(table([spelling.format(x) for x in ("40.500", "7", "135.200")], separator=";"))
+    with pytest.raises(InputError, match=r"line 2: the column 'x' has '40\.500.*decimal=','"):
+        read_training(path, Y)
+    for decimal, first in [(",", 40_500), (".", 40.5)]:
+        assert read_training(path, Y, ReadOptions(decimal=decimal))[1].inputs["x"][0] == first
+
+
+@pytest.mark.parametrize(
+    ("last", "first"), [("0.125", 40.5), ("7.5", 40.5), ("1234.567", 40.5), ("1.200.000", 40_500)]
+)
+def test_any_cell_may_show_what_a_point_means(write, last, first):
+    path = write(table(["40.500"] * 1500 + [last], separator=";"))
+    assert read_training(path, Y)[1].inputs["x"][0] == first
+
+
+@pytest.mark.parametrize("other", ["22.500,50", "1.200.000"])
+def test_another_row_cannot_make_a_number_a_thousand_times_larger(write, read_new, other):
+    schema, _ = read_training(write(table([10.5, 40.5, 90.25], separator=";")), Y)
+    assert read_new("x;z\n15.000;1\n", schema)[0] == [(15,)]
+    with pytest.raises(InputError, match=r"line 2: .* makes 15000, but only 15 fits"):
+        read_new(f"x;z\n15.000;1\n{other};1\n", schema)
+
+
+def test_myriads_are_part_of_a_number(write):
+    cells = ["10.33万", "40500", "1.2億", '"1,200万"']
+    assert read_training(write(table(cells)), Y)[1].inputs["x"].to_list() == [
+        *(103_300, 40_500, 120_000_000, 12_000_000)
+    ]
+    labels = ["5万", "10万"] * 9
+    assert read_training(write(targets(labels)), Y)[1].labels.to_list() == labels
+
+
+def test_a_few_numbers_that_are_typed_as_such_may_have_levels(write):
+    path = write(table(["10+ years", "< 1 year", "1 year", "2 years", "7 years"] * 3))
+    inputs = read_training(path, ColumnRoles("y", types={"x": "number"}))[1].inputs
+    assert inputs["x"][:5].to_list() == [None, None, 1, 2, 7]
+    assert inputs["x (word)"][:3].to_list() == ["10+ years", "< 1 year", "a number"]
+
+
+def test_a_fraction_above_one_must_be_within_the_percentages_of_training(write, read_new):
+    schema, _ = read_training(write(table(["4%", "50%", "105%"])), Y)
+    assert read_new("x\n1.05\n", schema)[0] == [(1.05,)]
+    with pytest.raises(InputError, match="2 would be 200%"):
+        read_new("x\n2\n", schema)
 
 
 @pytest.mark.parametrize("name", ["^c$", "*"])

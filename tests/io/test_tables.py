@@ -199,7 +199,7 @@ def test_another_column_settles_an_ambiguous_one(write):
         1234,
         0.5,
     )
-    assert read_training(write("a;b;y\n1.234;5;x\n"), ColumnRoles("y"))[1].inputs.row(0) == (
+    assert read_training(write("a,b,y\n1.234,5,x\n"), ColumnRoles("y"))[1].inputs.row(0) == (
         1.234,
         5,
     )

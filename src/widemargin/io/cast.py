@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 
@@ -27,12 +27,10 @@ from widemargin.io.schema import Batch, Column, DecimalMark, Schema
 from widemargin.io.sparse import SparseRows
 from widemargin.io.stream import peek
 from widemargin.io.table import Cells, Table
+from widemargin.io.thousands import AMBIGUOUS, columns_out_of_range, describe_misread, find_misread
 from widemargin.preprocessing.stacking import columns_with, map_cells
 
 _log = logging.getLogger(__name__)
-
-MAX_GROWTH = 3  # how far above the largest number in training a rereading may land
-_AMBIGUOUS = r"^[-+]?[0-9]{1,3}[.,][0-9]{3}$"
 
 
 def cast_rows(rows: Cells | SparseRows, schema: Schema, columns: Sequence[str]) -> Batch:
@@ -64,11 +62,6 @@ def cast_sparse(rows: SparseRows, schema: Schema) -> Batch:
 
 def _empty_to_null(column: pl.Series) -> pl.Series:
     return column.replace("", None) if column.dtype == pl.String else column
-
-
-def has_thousands(column: Column) -> bool:
-    """Whether a number with a mark of thousands could fit a column's range in training."""
-    return column.magnitudes is not None and column.magnitudes[1] >= 1000
 
 
 def _parse(
@@ -198,16 +191,15 @@ class Caster:
         cells: Cells,
     ) -> dict[str, ParsedNumbers]:
         """Take out of ``bare`` the columns in which a mark of thousands may have been misread."""
-        large = {
-            column.name: found[column.name]
+        magnitudes = {
+            column.name: column.magnitudes
             for column in columns
-            if column.name in bare
-            and has_thousands(column)
-            and found[column.name].dtype == pl.String
+            if column.magnitudes and found[column.name].dtype == pl.String
         }
-        names = columns_with(lambda strings: strings.str.contains(_AMBIGUOUS), large)
-        if not names or bare.requires(self.decimal):
-            return {}
+        unusual = columns_out_of_range(bare, self.decimal, magnitudes)
+        names = columns_with(
+            lambda strings: strings.str.contains(AMBIGUOUS), {name: found[name] for name in unusual}
+        )
         for name in names:
             bare.discard(name)
         return _parse(self.schema.select(names), found, cells)
@@ -215,35 +207,40 @@ class Caster:
     def _find_misread_thousands(
         self, parsed: Mapping[str, ParsedNumbers], bare: BareNumbers, cells: Cells
     ) -> None:
-        """Find the columns in which, going by the sizes in training, ``80.000`` must be 80,000."""
-        other = OTHER_DECIMAL[self.decimal]
+        """Reread or refuse the columns whose ``80.000`` fits training only under the other mark."""
         numerals: list[Numerals] = [bare, *parsed.values()]
-        for column in self.schema.select(parsed.keys() - self._reread):
-            if column.magnitudes is None or not has_thousands(column):
+        is_mark_shown = cache(lambda mark: any(column.requires(mark) for column in numerals))
+        for column in self.schema.select(name for name in parsed if name not in self._reread):
+            own = parsed[column.name]
+            decimal = own.best_decimal(self.decimal)
+            sizes = own.values(decimal).abs().replace(0, None)
+            if column.magnitudes is None or sizes.is_between(*column.magnitudes).all():
                 continue
-            low, high = column.magnitudes
-            numbers = parsed[column.name]
-            sizes = numbers.values(self.decimal).abs()
-            is_small = (sizes > 0) & (sizes < low)
-            if not is_small.any() or numbers.best_decimal(other) != other:
-                continue
-            reread = numbers.values(other).abs()
-            rows = (is_small & (reread != sizes)).arg_true()
-            fits = (
-                reread.filter(reread != sizes).is_between(low / MAX_GROWTH, high * MAX_GROWTH).all()
+            numbers = own.values(decimal).to_numpy()
+            others = own.values(OTHER_DECIMAL[decimal]).to_numpy()
+            misread = find_misread(
+                numbers,
+                others,
+                column.magnitudes,
+                partial(is_mark_shown, decimal),
+                is_mark_new=decimal != self.schema.decimal,
             )
-            if len(rows) and fits and not any(p.requires(self.decimal) for p in numerals):
-                self._reread.add(column.name)
-                _log.warning(
-                    "%s: %r is read as %s, since %s is far outside the training range of %r. "
-                    "If that is wrong, give %s",
-                    cells.place(rows[0]),
-                    numbers.strings[rows[0]],
-                    f"{numbers.values(other)[rows[0]]:.15g}",
-                    f"{numbers.values(self.decimal)[rows[0]]:.15g}",
-                    column.name,
-                    option("decimal", self.decimal),
-                )
+            if misread is None:
+                continue
+            row = misread.row
+            advice = f"If {numbers[row]:.15g} is right, give {option('decimal', decimal)}"
+            if not misread.can_reread:
+                cause = describe_misread(own.strings[row], numbers[row], others[row])
+                raise cells.error(row, f"the column {column.name!r} {cause} {advice}")
+            self._reread.add(column.name)
+            _log.warning(
+                "%s: %r is read as %s, which fits the training range of %r. %s",
+                cells.place(row),
+                own.strings[row],
+                f"{others[row]:.15g}",
+                column.name,
+                advice,
+            )
 
     def _with_row_roles(self, batch: Batch, found: Mapping[str, pl.Series], cells: Cells) -> Batch:
         schema = self.schema
@@ -265,7 +262,7 @@ class Caster:
         if column.dtype == "number":
             decimal = OTHER_DECIMAL[self.decimal] if column.name in self._reread else self.decimal
             numbers = to_numbers(parsed or values, decimal, cells)
-            return scale_percentages(parsed or values, numbers, column.percent, cells)
+            return scale_percentages(parsed or values, numbers, column, cells)
         return to_years(to_strings(values, column), column.is_day_first, cells)
 
     def _cast_until_error(self, cells: Cells, positions: Sequence[int]) -> Iterator[Batch]:

@@ -36,6 +36,7 @@ from widemargin.io.numerals import (
 from widemargin.io.schema import Column, ColumnType, DecimalMark, Percent
 from widemargin.io.table import Cells
 from widemargin.io.units import (
+    MYRIADS,
     find_currency_sign,
     find_unit,
     is_currency,
@@ -56,7 +57,7 @@ _FEW_WHOLE_LABELS = 20
 _SAMPLE_CELLS = 1000
 _NUMERAL = rf"{BEGINS_AS_NUMBER}|(?i)^[-+]?inf"
 _BOOLEAN_CELLS = {"true", "false", *map(str.lower, MISSING_STRINGS)}
-_DECORATION = r"[\p{Sc}%(]|.-$"
+_DECORATION = rf"[\p{{Sc}}%({MYRIADS}]|.-$"
 _LABEL_LIKE_MARKERS = ("none", "nil", "-", "--")
 
 
@@ -121,7 +122,7 @@ def infer_input(
     if given_type is None and _are_long_codes(parsed or values):
         return Column(values.name, "string")
     if parsed is not None:
-        levels = {} if parsed.is_plain else _find_levels(parsed, decimal)
+        levels = {} if parsed.is_plain else _find_levels(parsed, decimal, given_type)
         if given_type or parsed.is_plain or _has_only_strays(parsed, decimal, levels):
             return _number_column(parsed, decimal, given_type, levels)
         _warn_of_words(parsed, decimal, cells)
@@ -230,10 +231,13 @@ def _are_many(numbers: pl.Series, few: int = _FEW_NUMBERS) -> bool:
     return numbers.drop_nulls().n_unique() > min(few, max(2, 0.8 * numbers.count()))
 
 
-def _find_levels(parsed: ParsedNumbers, decimal: DecimalMark) -> dict[str, int]:
+def _find_levels(
+    parsed: ParsedNumbers, decimal: DecimalMark, given_type: ColumnType | None = None
+) -> dict[str, int]:
     """Return the number of cells of each level, in lower case."""
+    few = 1 if given_type == "number" else _FEW_NUMBERS
     is_word = parsed.is_word(decimal)
-    if not is_word.any() or not _are_many(parsed.best_values(decimal)):
+    if not is_word.any() or not _are_many(parsed.best_values(decimal), few):
         return {}
     words = parsed.strings.filter(is_word).str.to_lowercase()
     counts = words.alias("word").value_counts().filter(pl.col("count") >= _MIN_LEVEL_ROWS)
@@ -262,7 +266,8 @@ def _warn_of_words(parsed: ParsedNumbers, decimal: DecimalMark, cells: Cells) ->
     else:
         return
     _log.warning(
-        "%s: %s, so the column %r is not read as numbers. If that is right, give %s",
+        "%s: %s, so the column %r is not read as numbers. "
+        "Write its cells alike, or if that is right, give %s",
         cells.place(rows[0]),
         cause,
         words.name,

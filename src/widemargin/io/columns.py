@@ -60,18 +60,24 @@ def to_numbers(column: pl.Series | ParsedNumbers, decimal: DecimalMark, cells: C
     if is_invalid.any():
         row = is_invalid.arg_true()[0]
         unit = column.unit if isinstance(column, ParsedNumbers) else ""
-        cause = describe_bad_number(raw[row], unit)
+        cause = describe_bad_number(raw[row], raw.name, unit)
         raise cells.error(row, f"the column {raw.name!r} {cause}", WordError)
     return numbers.fill_nan(None)
 
 
-def describe_bad_number(cell: object, unit: str) -> str:
+def describe_bad_number(cell: object, name: str, unit: str) -> str:
     """Return what follows a column's name in the message for a cell that is no number."""
     return (
         f"holds numbers, but {str(cell)[:40]!r} is not a finite number{unit and f' in {unit}'}. "
         "Correct it, or leave it empty if it is unknown. "
-        f"If the column is not one of numbers, train with {option('types')}."
+        f"If the column is not one of numbers, train with {option('types', {name: 'category'})}."
     )
+
+
+def max_fraction(trained: Column) -> float:
+    """Return the largest number that may be a fraction, where training had per cent signs."""
+    largest = to_fraction(trained.magnitudes[1]) if trained.magnitudes else MAX_FRACTION
+    return min(max(1, largest), MAX_FRACTION)
 
 
 def describe_lost_sign(number: float) -> str:
@@ -82,17 +88,18 @@ def describe_lost_sign(number: float) -> str:
 
 
 def scale_percentages(
-    column: pl.Series | ParsedNumbers, numbers: pl.Series, percent: Percent, cells: Cells
+    column: pl.Series | ParsedNumbers, numbers: pl.Series, trained: Column, cells: Cells
 ) -> pl.Series:
     """Turn 12% into 0.12, as a spreadsheet does, unless the training column wrote that as 12."""
-    if percent == "signed":
+    if trained.percent == "signed":
+        limit = max_fraction(trained)
         signs = has_percent_sign(column)
         unsigned = numbers if signs is None else numbers.set(signs, None)
-        if (median_magnitude(unsigned) or 0) > MAX_FRACTION:
-            row = (unsigned.abs() > MAX_FRACTION).arg_true()[0]
+        if (median_magnitude(unsigned) or 0) > limit:
+            row = (unsigned.abs() > limit).arg_true()[0]
             cause = describe_lost_sign(numbers[row])
             raise cells.error(row, f"the column {numbers.name!r} {cause}")
-    return _as_fractions(column, numbers, percent)
+    return _as_fractions(column, numbers, trained.percent)
 
 
 def to_fraction(percentage: float) -> float:

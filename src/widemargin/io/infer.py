@@ -26,6 +26,7 @@ from widemargin.io.schema import TYPED_FORMATS, Batch, Column, ColumnType, Decim
 from widemargin.io.sparse import SparseRows, SparseTable
 from widemargin.io.table import Cells, Table, default_name
 from widemargin.io.target import find_column, guess_target, missing_target_error
+from widemargin.io.thousands import check_points
 from widemargin.io.totals import has_totals
 
 _TARGET_TYPES: dict[str | None, ColumnType] = {"regression": "number", "classification": "category"}
@@ -144,6 +145,7 @@ def _infer_table_schema(
     )
     if target_numbers and not is_list:
         numeric[table.names[target]] = target_numbers
+    is_decimal_given = decimal is not None
     decimal = decimal or choose_decimal([bare, *numeric.values()], table.decimal or ".")
     typed |= infer_bare_inputs(bare, decimal)
 
@@ -175,6 +177,11 @@ def _infer_table_schema(
                 column = replace(column, optional=True)
             inputs += column.input_names
         inferred.append(column)
+
+    # Programs that separate by semicolons mostly write decimal commas, so a point is no default.
+    if table.schema_fields.get("separator") == ";" and decimal == "." and not is_decimal_given:
+        amounts = (at for at, column in enumerate(inferred) if column.dtype == "number")
+        check_points((columns[at] for at in amounts), cells)
 
     names = {role: table.names[position] for role, position in row_roles.items()}
     labels = to_labels(columns[target], inferred[target], decimal)

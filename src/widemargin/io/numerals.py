@@ -8,7 +8,14 @@ from typing import Protocol
 import polars as pl
 
 from widemargin.io.schema import DecimalMark
-from widemargin.io.units import CURRENCY, durations_to_seconds, is_duration, strip_unit
+from widemargin.io.units import (
+    CURRENCY,
+    EXPONENTS,
+    MYRIADS,
+    durations_to_seconds,
+    is_duration,
+    strip_unit,
+)
 
 MISSING_STRINGS = (
     *("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>"),
@@ -32,7 +39,9 @@ _TO_ASCII = {chr(ord(zero) + digit): str(digit) for zero in _ZEROS for digit in 
 _TO_ASCII |= dict(zip("−－＋％（）．，", "--+%().,", strict=True))
 _MAX_MARKER_LENGTH = max(map(len, MISSING_NUMBERS))
 THOUSANDS_MARK = "[,'’ \u00a0\u202f]"
-GROUPED = rf"^[+-]?[1-9]\d{{0,2}}({THOUSANDS_MARK}\d{{2,3}})*{THOUSANDS_MARK}\d{{3}}(\.\d*)?$"
+GROUPED = (
+    rf"^[+-]?[1-9]\d{{0,2}}({THOUSANDS_MARK}\d{{2,3}})*{THOUSANDS_MARK}\d{{3}}(\.\d*)?[{MYRIADS}]?$"
+)
 ACCOUNTING_NEGATIVE = r"^\((.+)\)$|^(.+)-$"
 SIGN_OF_UNIT = r"^([+-]?)\p{Sc}\s?|\s?[\p{Sc}%]$"
 _LOOSE_NUMBER = re.compile(
@@ -67,7 +76,10 @@ def normalize_numerals(strings: pl.Series, decimal: DecimalMark) -> pl.Series:
         .str.replace(SIGN_OF_UNIT, "${1}")
     )
     ungrouped = strings.str.replace_all(THOUSANDS_MARK, "")
-    return ungrouped.zip_with(strings.str.contains(GROUPED), strings)
+    strings = ungrouped.zip_with(strings.str.contains(GROUPED), strings)
+    for myriad, exponent in EXPONENTS.items():
+        strings = strings.str.replace(myriad, exponent)
+    return strings
 
 
 class ParsedNumbers:

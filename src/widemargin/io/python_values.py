@@ -139,6 +139,8 @@ class Numeral:
         cell = compiled(numerals.SIGN_OF_UNIT).sub(r"\1", cell, 1)
         if compiled(numerals.GROUPED).search(cell):
             cell = compiled(numerals.THOUSANDS_MARK).sub("", cell)
+        for myriad, exponent in units.EXPONENTS.items():
+            cell = compiled(myriad).sub(exponent, cell)
         return parse_float(cell)
 
 

@@ -8,6 +8,8 @@ from widemargin.io.numerals import ParsedNumbers
 from widemargin.io.schema import Column, DecimalMark
 from widemargin.io.table import Cells, row_numbers, stripped
 
+_WEIGHTS = Column("weight", "number", percent="fraction")
+
 
 def cast_times(column: pl.Series, trained: Column, decimal: DecimalMark, cells: Cells) -> pl.Series:
     """Return numbers that sort as the times do, or raise for the first row that has none."""
@@ -26,7 +28,7 @@ def cast_weights(column: pl.Series, decimal: DecimalMark, cells: Cells) -> pl.Se
     if column.dtype != pl.String:
         return weights
     parsed = ParsedNumbers(column)
-    return scale_percentages(parsed, to_numbers(parsed, decimal, cells), "fraction", cells)
+    return scale_percentages(parsed, to_numbers(parsed, decimal, cells), _WEIGHTS, cells)
 
 
 def to_weights(

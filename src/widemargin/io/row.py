@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from widemargin.core.exceptions import InputError
-from widemargin.io import cast, columns
+from widemargin.io import columns
 from widemargin.io.dates import describe_bad_date, to_year
 from widemargin.io.file import OpenRequest
 from widemargin.io.jsonl import Flattener
@@ -16,6 +18,7 @@ from widemargin.io.options import DEFAULT_READ_OPTIONS
 from widemargin.io.python_values import Numeral, tidy, to_string, to_value
 from widemargin.io.schema import Column, DecimalMark, Schema
 from widemargin.io.table import find_columns, format_names
+from widemargin.io.thousands import describe_misread, find_misread
 
 if TYPE_CHECKING:
     from email.message import Message
@@ -111,7 +114,9 @@ class RowReader:
             decimal = choose_decimal([*numerals.values()], self._decimal) if numerals else "."
             for at in numerals:
                 column = self._columns[at]
-                cells[at] = _read_numeral(numerals[at], column, decimal, numerals.values())
+                cells[at] = _read_numeral(
+                    numerals[at], column, decimal, self._decimal, numerals.values()
+                )
         except ValueError as error:
             raise InputError(f"{_SOURCE_NAME}: the column {column.name!r} {error}") from None
         for at in self._worded:
@@ -157,11 +162,27 @@ def _read_number(value: object, column: Column) -> float | str | Numeral | None:
 
 
 def _read_numeral(
-    numeral: Numeral, column: Column, decimal: DecimalMark, row: Iterable[Numeral]
+    numeral: Numeral,
+    column: Column,
+    decimal: DecimalMark,
+    trained_decimal: DecimalMark,
+    row: Iterable[Numeral],
 ) -> float | None:
-    if _is_misread(numeral, column, decimal) and not any(cell.requires(decimal) for cell in row):
-        decimal = OTHER_DECIMAL[decimal]
-    return _checked(numeral.best_value(decimal), numeral.cell, column)
+    """Return a number, under the other decimal mark if only that fits the training range."""
+    number, magnitudes = numeral.best_value(decimal), column.magnitudes
+    if number and magnitudes and not magnitudes[0] <= abs(number) <= magnitudes[1]:
+        other = numeral.value(OTHER_DECIMAL[decimal]) or number
+        misread = find_misread(
+            np.array([number]),
+            np.array([other]),
+            magnitudes,
+            lambda: any(cell.requires(decimal) for cell in row),
+            is_mark_new=decimal != trained_decimal,
+        )
+        if misread and not misread.can_reread:
+            raise ValueError(describe_misread(numeral.cell, number, other))
+        number = other if misread else number
+    return _checked(number, numeral.cell, column)
 
 
 def _read_string(value: object, column: Column) -> float | str | None:
@@ -178,24 +199,13 @@ def _read_string(value: object, column: Column) -> float | str | None:
 def _checked(number: float | None, given: float | str, column: Column) -> float | None:
     """Return a number, as a fraction if it has a per cent sign and the column holds fractions."""
     if number is None or abs(number) > sys.float_info.max:
-        raise ValueError(columns.describe_bad_number(given, column.unit))
+        raise ValueError(columns.describe_bad_number(given, column.name, column.unit))
     if math.isnan(number):
         return None
     if column.percent == "percentage":
         return float(number)
     if isinstance(given, str) and any(sign in given for sign in columns.PERCENT_SIGNS):
-        return float(f"{number / 100:.15g}")
-    if column.percent == "signed" and abs(number) > columns.MAX_FRACTION:
+        return columns.to_fraction(number)
+    if column.percent == "signed" and abs(number) > columns.max_fraction(column):
         raise ValueError(columns.describe_lost_sign(number))
     return float(number)
-
-
-def _is_misread(numeral: Numeral, column: Column, decimal: DecimalMark) -> bool:
-    """Whether, going by the sizes in training, ``80.000`` must be 80,000."""
-    if column.magnitudes is None or not cast.has_thousands(column):
-        return False
-    low, high = column.magnitudes
-    if not 0 < abs(numeral.value(decimal) or 0) < low:
-        return False
-    reread = abs(numeral.value(OTHER_DECIMAL[decimal]) or 0)
-    return low / cast.MAX_GROWTH <= reread <= high * cast.MAX_GROWTH

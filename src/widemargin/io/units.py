@@ -23,7 +23,11 @@ _AS_TEXT = "'|=\""  # a spreadsheet keeps '12 and ="12" as text
 _PREFIX = rf"(?:{_AS_TEXT})?(?:{CURRENCY})|{_AS_TEXT}"
 """Only these may precede a number, since other letters there make it a code, as in ``A11``."""
 
-_AMOUNT = r"[-+−]?[.,]?\d(?:[\d.,'’\s]*\d)?%?"
+MYRIADS = "万萬亿億"
+EXPONENTS = {"[万萬]$": "e4", "[亿億]$": "e8"}
+"""Chinese and Japanese write these as part of a number. Unlike k or m, they mean nothing else."""
+
+_AMOUNT = rf"[-+−]?[.,]?\d(?:[\d.,'’\s]*\d)?[%{MYRIADS}]?"
 _MEASURE = r"[\p{L}\p{Sc}°/][\p{L}°²³/.]{0,11}(?: [\p{L}/.]{1,6}){0,2}"
 _WITH_UNIT = rf'^[-+]?(?<before>{_PREFIX})?\s?{_AMOUNT}\s?(?<after>{_MEASURE}|{CURRENCY}|/-|")?$'
 _CODE_AS_TEXT = rf"^(?:{_AS_TEXT})(?:0\d|\d{{16}})"

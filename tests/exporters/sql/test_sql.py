@@ -158,7 +158,7 @@ def of_other_types():
             "income": np.where(kind[3] == 0, "Über Limit", (days % 97).astype(str)),
             "rate": [f"{n % 83 / 10}%" for n in days],
             "distance": [f"{n % 71} km" for n in days],
-            "pay": [f"${n % 59}/yr" for n in days],
+            "pay": [f"${1000 + n % 59}/yr" for n in days],
             "term": np.array(["36 months", "60 months"])[days % 7 // 4],
             "y": days / 500 + kind.sum(axis=0) + days % 2 + random.normal(size=400),
         }
@@ -176,6 +176,13 @@ def test_dates_codes_booleans_words_and_units(assert_agrees):
     )
     retyped = {"opened": str, "agent": int, "branch": float, "owner": int, "flag": bool}
     assert_agrees(model, rows.cast(retyped).with_columns(rate=0.05, distance=12, term=60))
+
+
+def test_a_point_among_thousands_is_an_error(assert_agrees, in_sql):
+    model, rows = of_other_types()
+    assert_agrees(model, rows.with_columns(pay=pl.lit("1050.125")))
+    with pytest.raises((duckdb.Error, sqlite3.Error, psycopg.Error), match=r"thousands: 1\.050"):
+        in_sql(model, rows.with_columns(pay=pl.lit("1.050")))
 
 
 @pytest.mark.parametrize("rate", [8.67, "8.67"])

@@ -84,17 +84,23 @@ class Inputs:
             for part in unit_parts(column.unit):
                 bare = dialect.replace(bare, f"LOWER({dialect.string(part)})", "''")
             value = bare = f"TRIM({bare})"
-        lost_sign = []
         if column.percent == "signed":
             value = dialect.replace(bare, "'%'", "'e-2'")
+        size = f"ABS({dialect.as_float(value)})"
+        lost_sign = []
+        if column.percent == "signed":
             # One such row stops the whole query, so any fraction within training's range passes.
             limit = max(MAX_FRACTION, column.magnitudes[1] / 100 if column.magnitudes else 0)
-            is_large = f"ABS({dialect.as_float(value)}) > {number(round(limit, 12))}"
+            is_beyond = f"{size} > {number(round(limit, 12))}"
             error = dialect.error("lacks its per cent sign: ", word)
-            lost_sign = [(f"{value} = {bare} AND {is_large}", error)]
-        if self._schema.decimal == "," and (is_text := dialect.is_text(self._cell(column))):
+            lost_sign = [(f"{value} = {bare} AND {is_beyond}", error)]
+        is_large = column.magnitudes is not None and column.magnitudes[0] >= 1000
+        if (self._schema.decimal == "," or is_large) and (
+            is_text := dialect.is_text(self._cell(column))
+        ):
             # `predict` takes the text 80.000 for eighty thousand, and a cast for eighty.
             has_thousands = f"{is_text} AND {bare} LIKE '_%.___' AND {bare} NOT LIKE '0.%'"
+            has_thousands += f" AND {size} < 1000"
             branches.append((has_thousands, dialect.error("has a mark of thousands: ", word)))
         return case([*branches, *dialect.number_checks(value), *lost_sign], dialect.as_float(value))
 
