@@ -61,6 +61,7 @@ SAVED = {
     "thousands": CLEAN.replace("1200.5", '"$1,200.5"').replace("100000", '"100,000"'),
     "decimal commas": SEMICOLONS.replace(".", ","),
     "thousands points": SEMICOLONS.replace("1200.5", "1.200,5").replace("100000", "100.000"),
+    "dash for cents": SEMICOLONS.replace("1200.5", "1200,5").replace("100000", "100.000,-"),
     "thousands spaces": SEMICOLONS.replace("1200.5", "1\u00a0200,5"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),

@@ -42,10 +42,11 @@ THOUSANDS_MARK = "[,'’ \u00a0\u202f]"
 GROUPED = (
     rf"^[+-]?[1-9]\d{{0,2}}({THOUSANDS_MARK}\d{{2,3}})*{THOUSANDS_MARK}\d{{3}}(\.\d*)?[{MYRIADS}]?$"
 )
+DASH_FOR_CENTS = r"(\d\.)[-–]{1,2}(\s?\p{Sc})?$"  # as in a German 40,- or a Swiss 40.-
 ACCOUNTING_NEGATIVE = r"^\((.+)\)$|^(.+)-$"
 SIGN_OF_UNIT = r"^([+-]?)\p{Sc}\s?|\s?[\p{Sc}%]$"
 _LOOSE_NUMBER = re.compile(
-    r"[-+−(]?[$€£¥]?\s?[.,]?\d[\d.,．，'’\u00a0\u202f]*([eE][-+]?\d+)?\s?[$€£¥%]?[-)]?"
+    r"[-+−(]?[$€£¥]?\s?[.,]?\d[\d.,．，'’\u00a0\u202f]*([eE][-+]?\d+)?\s?[$€£¥%]?[-–)]?"
 )
 
 
@@ -72,6 +73,7 @@ def normalize_numerals(strings: pl.Series, decimal: DecimalMark) -> pl.Series:
     """
     strings = (
         strings.str.replace_many(swaps(decimal))
+        .str.replace(DASH_FOR_CENTS, "${1}")
         .str.replace(ACCOUNTING_NEGATIVE, "-${1}${2}")
         .str.replace(SIGN_OF_UNIT, "${1}")
     )

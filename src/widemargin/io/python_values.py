@@ -135,6 +135,7 @@ class Numeral:
         cell = cell.translate(_TRANSLATIONS[decimal])
         if (number := parse_float(cell)) is not None:
             return number
+        cell = compiled(numerals.DASH_FOR_CENTS).sub(r"\1", cell, 1)
         cell = compiled(numerals.ACCOUNTING_NEGATIVE).sub(r"-\1\2", cell, 1)
         cell = compiled(numerals.SIGN_OF_UNIT).sub(r"\1", cell, 1)
         if compiled(numerals.GROUPED).search(cell):
