@@ -181,3 +181,12 @@ def test_several_targets_keep_their_shapes_in_a_file(name, n_targets, tmp_path):
     loaded = wm.load(tmp_path / "model.wm")
     assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
     assert_array_equal(loaded.intercept_, model.intercept_, strict=True)
+
+
+def test_powers_of_a_year_are_told_apart():
+    years = np.linspace(1990, 2020, 200)
+    targets = np.sin(years / 3)
+    _, (best,), *_ = np.linalg.lstsq(np.vander(years - 2005, 5), targets)
+    model = wm.LinearRegression().fit(np.vander(years, 5)[:, :-1], targets)
+    assert model.rank_ == 4
+    assert model.certificate_.objective == pytest.approx(best, rel=1e-4)

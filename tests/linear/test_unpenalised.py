@@ -99,3 +99,15 @@ def test_one_separable_class_leaves_the_infimum_of_the_others():
 def test_a_solver_that_needs_a_penalty_is_refused():
     with pytest.raises(InputError, match="needs a penalty"):
         fit(*softmax_data(2), solver="dual_cd")
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("longest", [10, 100])
+def test_the_bound_holds_where_only_a_small_difference_of_columns_matters(seed, longest):
+    rng = np.random.default_rng(seed)
+    start = 1.7e9 + rng.uniform(0, 3e8, 500).round()
+    duration = rng.integers(1, longest, 500)
+    y = (duration / longest + rng.normal(0, 0.1, 500) > 0.5).astype(int)
+    best = optimum(np.column_stack([(start - start.mean()) / 1e8, duration / longest]), y)
+    certificate = fit(np.column_stack([start, start + duration]), y).certificate
+    assert certificate.lower_bound <= best * (1 + 1e-4)

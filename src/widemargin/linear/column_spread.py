@@ -11,6 +11,7 @@ from widemargin.numerics.rows import Rows, add_scaled, entry, span
 
 _STD_TOL = 1e-8  # two values coincide when this close, in standard deviations,
 _ROUNDING_TOL = 1e-13  # or relative to their magnitude, which is all that float64 can resolve
+_FINE_STD_TOL = 1e-10  # to which a QR factorisation in float64 tells columns apart
 
 
 class ColumnSpread(NamedTuple):
@@ -22,12 +23,20 @@ class ColumnSpread(NamedTuple):
     @property
     def resolution(self) -> Floats:
         """The distance within which two values of each column count as equal."""
-        return np.asarray(_STD_TOL * np.sqrt(self.variance) + _ROUNDING_TOL * np.abs(self.mean))
+        return self._distance(_STD_TOL)
+
+    @property
+    def fine_resolution(self) -> Floats:
+        """The same, for columns that are stored and factorised in float64."""
+        return self._distance(_FINE_STD_TOL)
 
     @property
     def is_constant(self) -> NDArray[np.bool_]:
         """Whether each column varies by no more than rounding."""
         return np.asarray(np.sqrt(self.variance) <= self.resolution)
+
+    def _distance(self, std_tol: float) -> Floats:
+        return np.asarray(std_tol * np.sqrt(self.variance) + _ROUNDING_TOL * np.abs(self.mean))
 
 
 def measure_values(values: Floats, is_centred: bool) -> ColumnSpread:

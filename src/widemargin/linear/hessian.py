@@ -14,7 +14,8 @@ With no penalty, I is replaced by a `damping` that only keeps the system from be
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -34,6 +35,7 @@ _DAMPING = 1e-12
 _FROZEN = 1e250  # a curvature that holds a coefficient still
 _UNPENALISED_CG_TOL = 1e-4
 _QUADRATIC_CG_TOL = 1e-15
+_MAX_CG_WORK = 2**29  # in one step, unless that is under _MAX_CG_ITERATIONS
 
 
 def damping(spread: ColumnSpread, total_curvature: float) -> Floats:
@@ -113,9 +115,15 @@ class UnpenalisedSystem(NewtonSystem):
     """
 
     def __init__(
-        self, rows: WeightedRows, fit_intercept: bool, spread: ColumnSpread, is_quadratic: bool
+        self,
+        rows: WeightedRows,
+        fit_intercept: bool,
+        spread: ColumnSpread,
+        is_quadratic: bool,
+        max_iterations: int,
     ) -> None:
         super().__init__(rows, fit_intercept)
+        self._max_iterations = max_iterations
         self._rows = rows
         self._damping = damping(spread, self._total_weight)
         self._preconditioner = np.where(spread.is_constant, 0.0, 1.0)
@@ -129,9 +137,20 @@ class UnpenalisedSystem(NewtonSystem):
             offset = float(self._centre @ vector)
             return self._damping * vector + self._rows.gram_vector_product(vector, offset)
 
-        return conjugate_gradients(
-            product, lambda residual: self._preconditioner * residual, rhs, self._tol
-        )
+        precondition = partial(np.multiply, self._preconditioner)
+        return conjugate_gradients(product, precondition, rhs, self._tol, self._max_iterations)
+
+
+def iteration_limits(pass_cost: int) -> Iterator[int]:
+    """Yield the most iterations of conjugate gradients for each Newton step with no penalty.
+
+    A restart loses the directions that they have explored, so each run is as long as all before it.
+    """
+    total = 0
+    while True:
+        limit = max(_MAX_CG_ITERATIONS, min(total, _MAX_CG_WORK // pass_cost))
+        total += limit
+        yield limit
 
 
 def solve_each(systems: Sequence[NewtonSystem], rhs: Floats) -> Floats:
@@ -168,6 +187,7 @@ def conjugate_gradients(
     precondition: Callable[[Floats], Floats],
     rhs: Floats,
     tol: float = 0.01,
+    max_iterations: int = _MAX_CG_ITERATIONS,
 ) -> Floats:
     """Return an approximate solution of H·step = rhs, for arrays of any shape.
 
@@ -179,7 +199,7 @@ def conjugate_gradients(
     direction = precondition(residual)
     squared_residual = float(np.vdot(residual, direction))  # in the preconditioner's norm
     total_decrease = 0.0
-    for iteration in range(1, _MAX_CG_ITERATIONS + 1):
+    for iteration in range(1, max_iterations + 1):
         if not squared_residual > 0:
             break
         product = hessian_vector_product(direction)

@@ -9,7 +9,8 @@ intercept b is never penalised.
 
 With no penalty at all the dual needs v = 0, which float64 cannot give exactly. So β counts as
 feasible if it would be once each column of X moved by `ColumnSpread.resolution`: about 1e-8 of its
-standard deviation. Likewise, errors within the targets' resolution count as an exact fit.
+standard deviation, or 1e-10 if X is dense and in float64. Likewise, errors within the targets'
+resolution count as an exact fit.
 
 Throughout this package, "risk" is the sum of the cᵢ·loss, ``multipliers`` or ``beta`` are the
 signed dual variables β, and ``Xt_dual`` is v.
@@ -30,7 +31,7 @@ from widemargin.linear.penalty import Penalty
 from widemargin.numerics import losses
 from widemargin.numerics.jit import inline_sum, jit
 from widemargin.numerics.matvec import WeightedRows, score, scores_and_Xt_dual
-from widemargin.numerics.rows import Rows
+from widemargin.numerics.rows import Dense, Rows
 from widemargin.numerics.threads import ThreadPool
 
 Intercept: TypeAlias = Any
@@ -212,7 +213,10 @@ class Problem:
         """Return the dual objective, or else 0. ``dual_sum`` is as in `Penalty.lower_bound`."""
         if self.is_penalised:
             return self.penalty.lower_bound(dual_sum, Xt_dual)
-        allowed = float(np.abs(point.multipliers).sum()) * self.column_spread.resolution
+        spread = self.column_spread
+        is_fine = isinstance(self.rows, Dense) and self.rows.values.dtype == np.float64
+        resolution = spread.fine_resolution if is_fine else spread.resolution
+        allowed = float(np.abs(point.multipliers).sum()) * resolution
         if not (np.abs(Xt_dual.T) <= allowed).all():
             return 0.0
         # What is left of Xᵀβ is counted against the bound, and never for it.

@@ -16,11 +16,12 @@ from widemargin.linear.hessian import (
     ConjugateGradientSystem,
     NewtonSystem,
     UnpenalisedSystem,
+    iteration_limits,
 )
 from widemargin.linear.problem import Intercept, Iterate, PrimalDual, Problem
 from widemargin.linear.solvers.smoothed_risk import SmoothedRisk
 from widemargin.numerics.losses import SQUARED_ERROR
-from widemargin.numerics.matvec import WeightedRows
+from widemargin.numerics.matvec import WeightedRows, pass_cost
 from widemargin.numerics.threads import ThreadPool
 
 
@@ -35,6 +36,7 @@ def solve(
     problem: Problem, start: PrimalDual, pool: ThreadPool, use_cholesky: bool
 ) -> Iterator[Iterate]:
     """Solve a problem with one output, and the plain L2 penalty or none."""
+    limits = iteration_limits(pass_cost(problem.rows))
 
     def make_system(rows: WeightedRows) -> NewtonSystem:
         if problem.is_penalised:
@@ -42,7 +44,8 @@ def solve(
         if use_cholesky:
             return CholeskySystem(rows, problem.fit_intercept, problem.column_spread)
         is_quadratic = problem.terms.loss == SQUARED_ERROR
-        return UnpenalisedSystem(rows, problem.fit_intercept, problem.column_spread, is_quadratic)
+        spread = problem.column_spread
+        return UnpenalisedSystem(rows, problem.fit_intercept, spread, is_quadratic, next(limits))
 
     def find_step(
         coef: Floats, Xt_dual: Floats, multipliers: Floats, curvatures: Floats
