@@ -63,3 +63,24 @@ def test_a_time_that_is_a_number_with_the_year_last_is_refused(times):
     with pytest.raises(InputError, match="seems to end in its year"):
         read_training(frame, ColumnRoles("y", time="t"))
     read_training(frame, ColumnRoles("y", time="t", types={"t": "number"}))
+
+
+@pytest.mark.parametrize(
+    ("spelling", "cause"),
+    [
+        ("%y-%m-%d", "seems to have its year first"),
+        ("%m%d%y", "seems to end in its year"),
+        ("%d%m%y", "seems to end in its year"),
+        ("%y%m%d", None),
+        ("%d-%m-%y", None),
+        ("%m/%d/%y", None),
+    ],
+)
+def test_a_time_with_a_short_year_is_sorted_or_refused(spelling, cause):
+    days = pl.date_range(date(2022, 1, 1), date(2024, 6, 1), "11d", eager=True)
+    frame = pl.DataFrame({"t": days.dt.strftime(spelling)}).with_columns(x=1, y=pl.lit("p"))
+    if cause:
+        with pytest.raises(InputError, match=cause):
+            read_training(frame, ColumnRoles("y", time="t"))
+    else:
+        assert read_training(frame, ColumnRoles("y", time="t"))[1].time.is_sorted()

@@ -166,13 +166,28 @@ def test_the_only_text_is_found_beside_other_columns(train, read_new, source, la
     assert read_new(source, train(MESSAGES)) == ([(text,) for text in TEXTS], labels)
 
 
-def test_an_id_cannot_push_a_measurement_into_the_place_of_the_target(train, read_new):
-    schema = train("1.5,2.5,yes\n3.5,4.5,no\n")
-    rows = [(at + 0.5, 0.25 * (at * 7 % 31)) for at in range(30)]
-    with pytest.raises(InputError, match=r"column 3 is in the place of the target.*such as an id"):
-        read_new("".join(f"{at},{a},{b}\n" for at, (a, b) in enumerate(rows)), schema)
-    id_last = "".join(f"{a},{b},{at}\n" for at, (a, b) in enumerate(rows))
-    assert read_new(id_last, schema)[0] == rows
+def as_csv(rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("target", [lambda at: "pq"[at % 2], lambda at: at % 5 + 1, lambda at: at])
+@pytest.mark.parametrize("first_id", [1, 1001])
+def test_an_id_in_front_does_not_shift_columns_without_names(train, read_new, target, first_id):
+    rows = [(1 + at * 3 % 5, 1 + at * at % 5, 1 + at // 6) for at in range(30)]
+    labelled = as_csv((*row, target(at)) for at, row in enumerate(rows))
+    schema = train(labelled, 4)
+    with pytest.raises(InputError, match="seems to have an id in column 1, and no target"):
+        read_new(as_csv((at, *row) for at, row in enumerate(rows[:5], first_id)), schema)
+    id_last = as_csv((*row, at) for at, row in enumerate(rows, first_id))
+    assert read_new(id_last, schema)[0] == read_new(labelled, schema)[0] == rows
+
+
+def test_libsvm_indices_from_1_are_refused_by_a_model_whose_began_at_0(train, write):
+    schema = train("1 0:1 2:3\n-1 1:2 2:1\n")
+    with pytest.raises(InputError, match="seems to count its indices from 1"):
+        list(read_batches(write("1 1:1 3:3\n" * 10, "new"), schema, columns=()))
+    (batch,) = read_batches(write("1 1:1 3:3\n-1 2:2\n" * 5, "new"), schema, columns=())
+    assert batch.inputs.shape == (10, 4)
 
 
 def test_the_overflow_column_of_broken_rows_may_be_absent(train, read_new):

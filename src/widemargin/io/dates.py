@@ -13,6 +13,7 @@ from widemargin.io.table import Cells
 
 _TIME_OF_DAY = r"(?i)[t, ]+\d\d?:\d\d.*"
 _DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d+")
+_THREE_PAIRS = r"^(\d\d)[-/.](\d\d?)[-/.](\d\d?)$"
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _QUARTER = re.compile(r"(?i)(\d{4})[- ]?q([1-4])")
 _MONTH_AND_YEAR = re.compile(r"(?i)([a-z]{3,9})-(\d\d)|(\d\d?)\.(\d{4})")  # Apr-13 or 04.2013
@@ -29,6 +30,13 @@ def infer_day_first(column: pl.Series, cells: Cells) -> bool:
     distinct = dates.drop_nulls().unique(maintain_order=True)
     matches = filter(None, map(_DAY_OR_MONTH_FIRST.fullmatch, distinct))
     candidates = [(int(match[1]), int(match[2]), match[0]) for match in matches]
+    if _has_year_first(distinct.str.extract_groups(_THREE_PAIRS)):
+        row = dates.is_not_null().arg_true()[0]
+        raise cells.error(
+            row,
+            f"{dates[row]!r} seems to have its year first. "
+            f"Write the years of {column.name!r} with four digits.",
+        )
     for first, second, _ in candidates:
         if max(first, second) > 12:
             return first > 12
@@ -42,6 +50,23 @@ def infer_day_first(column: pl.Series, cells: Cells) -> bool:
     return False
 
 
+def _has_year_first(parts: pl.Series) -> bool:
+    """Whether dates in three short parts are all like 23-08-30, going by which part varies more."""
+    first, second, third = parts.struct.unnest().cast(pl.Int64)
+    is_date = second.is_between(1, 12) & third.is_between(1, 31)
+    return bool(is_date.fill_null(False).all()) and third.n_unique() > first.n_unique() + 1
+
+
+def _ends_in_short_year(numbers: pl.Series) -> bool:
+    """Whether numbers are all like 083023 or 300823, for 30 August 2023."""
+    parts = numbers.drop_nulls().unique().str.extract_groups(r"^(\d\d?)(\d\d)(\d\d)$")
+    first, second, third = parts.struct.unnest().cast(pl.Int64)
+    is_day_first = first.is_between(1, 31) & second.is_between(1, 12)
+    is_month_first = first.is_between(1, 12) & second.is_between(1, 31)
+    are_dates = is_day_first.fill_null(False).all() or is_month_first.fill_null(False).all()
+    return are_dates and third.n_unique() < max(first.n_unique(), second.n_unique()) / 2
+
+
 def are_months_with_years(column: pl.Series) -> bool:
     """Whether every cell is like ``04.2013``, which would otherwise be read as a number."""
     return column.str.contains(rf"^(0?[1-9]|1[0-2])\.{_RECENT_YEAR}$").all()
@@ -50,7 +75,8 @@ def are_months_with_years(column: pl.Series) -> bool:
 def check_sorts_by_time(numbers: pl.Series, cells: Cells) -> None:
     """Refuse times such as 42013 for April 2013, which end in their year and so do not sort."""
     ends_in_year = numbers.str.contains(rf"^\d{{1,4}}{_RECENT_YEAR}$|^\d\d?\.(19|20)\d{{1,2}}$")
-    if ends_in_year.all() and numbers.str.replace(r"\.\d+$|\d{4}$", "").n_unique() > 1:
+    starts = numbers.str.replace(r"\.\d+$|\d{4}$", "")
+    if (ends_in_year.all() and starts.n_unique() > 1) or _ends_in_short_year(numbers):
         row = numbers.is_not_null().arg_true()[0]
         raise cells.error(
             row,

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 
 import polars as pl
 
@@ -22,7 +21,9 @@ from widemargin.io.table import Record, Table, default_name, find_columns, forma
 from widemargin.io.target import TARGET_NAMES, find_column, mean_words
 
 _MIN_WORD_RATIO = 1.5  # of a text to each other column
-_MAX_NUMBERS_PER_LABEL = 10  # in a column that may be the target, with its labels coded otherwise
+_MIN_MISFIT_RATIO = 4  # of the cells that are out of range as given, to those if shifted
+_MAX_COLUMNS_COMPARED = 50
+_MIN_COUNTED_ROWS = 5
 
 
 def header_test(schema: Schema | None, target: str | int | None) -> HeaderTest:
@@ -126,11 +127,10 @@ def _locate_by_position(table: Table, schema: Schema, required: list[str]) -> di
     )
     if not positions:
         raise InputError(f"{table.source} has {counted(min_columns, 'column')}. {needs}")
-    target = positions.get(schema.target)
-    if target is not None and _holds_measurements(_sample_column(table, target), schema):
+    if (extra := _find_extra_column(table, schema, positions, required)) is not None:
         raise InputError(
-            f"{table.source}: column {target + 1} is in the place of the target, but holds numbers "
-            f"that are not its labels. {needs} Remove any other column, such as an id."
+            f"{table.source} seems to have an id in column {extra + 1}, and no target, since its "
+            f"other columns then fit those of training. {needs} Remove that column."
         )
     return positions
 
@@ -169,15 +169,45 @@ def _wordiest_column(table: Table, schema: Schema) -> int | None:
     return words.index(most) if is_clear else None
 
 
-def _holds_measurements(cells: Sequence[str], schema: Schema) -> bool:
-    """Whether cells are numbers that are too many to be labels, and do not count the rows."""
-    values = {cell for cell in cells if not is_missing_number(cell)}
-    if not schema.labels or len(values) <= _MAX_NUMBERS_PER_LABEL * len(schema.labels):
-        return False
-    is_counter = all(map(str.isdecimal, cells)) and all(
-        (len(a), a) < (len(b), b) for a, b in pairwise(cells)
-    )
-    return all(map(looks_like_number, values)) and not is_counter
+def _find_extra_column(
+    table: Table, schema: Schema, positions: Mapping[str, int], required: Sequence[str]
+) -> int | None:
+    """Return the first or the last position, if the inputs fit training better without it.
+
+    Such a table is as wide as training's because it has an id, and lacks the target.
+    """
+    columns = [column for column in schema.select(required) if column.magnitudes]
+    if schema.target not in positions or not table.sample or not columns:
+        return None
+    target = positions[schema.target]
+    if schema.columns[schema.target_position].dtype == "string" and has_labels(
+        table.sample, schema
+    ):
+        return None
+
+    def count_out_of_range(extra: int) -> int:
+        total = 0
+        for column in columns[:_MAX_COLUMNS_COMPARED]:
+            assert column.magnitudes is not None
+            position = positions[column.name]
+            position += (extra <= position < target) - (target < position <= extra)
+            cells = pl.Series(_sample_column(table, position), dtype=pl.String)
+            sizes = cells.cast(pl.Float64, strict=False).abs()
+            total += int(((sizes > 0) & ~sizes.is_between(*column.magnitudes)).sum())
+        return total
+
+    as_given = count_out_of_range(target)
+    for extra in {min(positions.values()), max(positions.values())} - {target}:
+        is_used = any(positions[column.name] == extra for column in columns)
+        is_counter = is_used and _counts_rows(_sample_column(table, extra))
+        is_suspect = is_counter or as_given >= max(2, len(table.sample) / 2)
+        if is_suspect and _MIN_MISFIT_RATIO * count_out_of_range(extra) <= as_given:
+            return extra
+    return None
+
+
+def _counts_rows(cells: Sequence[str]) -> bool:
+    return len(cells) >= _MIN_COUNTED_ROWS and cells == [str(at + 1) for at in range(len(cells))]
 
 
 def _sample_column(table: Table, position: int) -> list[str]:

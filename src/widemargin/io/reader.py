@@ -173,6 +173,8 @@ def read_batches(
         # Only text files and workbooks, which have a sample, are likely to have footers.
         if isinstance(table, Table) and (is_training or (schema.refuses_totals and table.sample)):
             table = refusing_totals(table)
+        if isinstance(table, SparseTable) and schema.index_base == 0 and not (live or is_training):
+            table = table.refusing_indices_from_1(schema.n_features)
         yield from _read_table(
             table, schema, columns, extras, read_options, is_matched=False, is_training=is_training
         )

@@ -17,7 +17,8 @@ def cast_times(column: pl.Series, trained: Column, decimal: DecimalMark, cells: 
         times = to_seconds(column.cast(pl.String), trained.is_day_first)
     else:
         times = _numbers(column, decimal, trained.unit)
-    _check(times.is_finite(), column, "a time: a number, or a date in the column's order", cells)
+    needed = "a time: a number, or a date such as 2024-07-02 or 2024-07"
+    _check(times.is_finite(), column, needed, cells)
     return times.alias(column.name)
 
 

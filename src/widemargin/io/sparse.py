@@ -1,7 +1,7 @@
 """Raw rows of index:value pairs, as a LIBSVM file holds them: not yet cast by a schema."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats
 from widemargin.io.schema import MAX_INDEX
+from widemargin.io.stream import peek
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+_MIN_ROWS_TO_SHOW_BASE = 10
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,19 @@ class SparseTable:
     chunks: Iterator[SparseRows]
     """None of them is empty."""
     target: str = "label"
+
+    def refusing_indices_from_1(self, n_features: int) -> "SparseTable":
+        """Return the table, for a model whose indices begin at 0, unless its own begin at 1."""
+        first, chunks = peek(self.chunks, self.source)
+        lacks_zero = len(first) >= _MIN_ROWS_TO_SHOW_BASE and first.min_index > 0
+        is_shifted = lacks_zero and first.max_index == n_features
+        if is_shifted and 2 * np.count_nonzero(first.indices == n_features) > len(first):
+            raise InputError(
+                f"{self.source} seems to count its indices from 1: no row has index 0, and most "
+                f"have {n_features}, one past the last. The training file's began at 0. "
+                "Write both files alike."
+            )
+        return replace(self, chunks=chunks)
 
     def read_labelled(self) -> list[SparseRows]:
         """Return all the chunks of a training file, which must have some label."""

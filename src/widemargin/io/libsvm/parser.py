@@ -109,7 +109,9 @@ def _parse_value(block: bytes, offset: int) -> float:
 
 def _describe_bad_token(token: str, min_index: int) -> str:
     if min_index and re.match(r"0+:", token):
-        return "a feature has index 0, but the training file's indices began at 1."
+        return (
+            "a feature has index 0, but the training file's indices began at 1. Write both alike."
+        )
     if re.match(r"[0-9]+:", token):
         return f"the index in {token[:40]!r} is past the limit of {MAX_INDEX:,}."
     return f"expected index:value, as in 3:0.5, but found {token[:40]!r}."
