@@ -66,6 +66,7 @@ class Partition:
                 read_options=read_options,
                 block_bytes=block_bytes,
                 is_training=is_training,
+                is_new=not is_training or self.order[0] > 0,
                 n_jobs=self.n_jobs,
             )
         else:

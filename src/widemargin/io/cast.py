@@ -18,6 +18,7 @@ from widemargin.io.columns import (
     to_levels,
     to_numbers,
     to_strings,
+    without_dump_nulls,
 )
 from widemargin.io.dates import to_years
 from widemargin.io.label_lists import has_bracketed_label, unwrap_lists
@@ -45,6 +46,7 @@ def cast_rows(rows: Cells | SparseRows, schema: Schema, columns: Sequence[str]) 
         schema.decimal,
         is_decimal_fixed=True,
         is_training=True,
+        is_new=False,
     )
     return caster.cast(rows, range(len(rows.columns)))
 
@@ -108,6 +110,8 @@ class Caster:
     """If not, the mark changes as soon as some rows are numbers only under the other."""
     is_training: bool
     """Whether to read the group, the time and the weight, and to refuse a bad target."""
+    is_new: bool
+    """Whether the schema came from another table, whose ranges then tell what ``80.000`` means."""
     _reread: set[str] = field(default_factory=set)
     """The columns whose numbers make sense only under the other decimal mark."""
 
@@ -148,8 +152,10 @@ class Caster:
         parsed = _parse([column for column in numeric if column.name not in bare], found, cells)
         if not self.is_decimal_fixed:
             self.decimal = choose_decimal([bare, *parsed.values()], self.decimal)
-            if not self.is_training:
+            if self.is_new:
                 parsed |= self._parse_ambiguous(numeric, found, bare, cells)
+                if target.magnitudes and target.name in found:
+                    parsed |= _parse([target], found, cells)
                 self._find_misread_thousands(parsed, bare, cells)
 
         inputs = bare.columns(self.decimal) | _cast_strings(columns, found)
@@ -163,10 +169,11 @@ class Caster:
                     inputs[name] = to_levels(parsed.get(column.name), inputs[column.name])
         labels = found.get(target.name)
         if labels is not None:
-            labels = labels.alias(target.name)
+            labels = without_dump_nulls(labels.alias(target.name))
             if not has_bracketed_label(self.schema.labels):
                 labels = unwrap_lists(labels)
-            labels = to_labels(labels, target, self.decimal, cells if self.is_training else None)
+            decimal = self._decimal_of(target)
+            labels = to_labels(labels, target, decimal, cells if self.is_training else None)
         verbatim = cells.verbatim or cells.columns
         extras = {name: _empty_to_null(verbatim[index[at]]) for name, at in self.extras.items()}
         batch = Batch(
@@ -178,6 +185,9 @@ class Caster:
             decimal=self.decimal,
         )
         return self._with_row_roles(batch, found, cells) if self.is_training else batch
+
+    def _decimal_of(self, column: Column) -> DecimalMark:
+        return OTHER_DECIMAL[self.decimal] if column.name in self._reread else self.decimal
 
     def _may_be_bare(self, column: Column) -> bool:
         is_decorated = column.unit or column.words or column.percent == "signed"
@@ -260,8 +270,7 @@ class Caster:
     ) -> pl.Series:
         """Cast a column of dates, or of numbers that are not bare."""
         if column.dtype == "number":
-            decimal = OTHER_DECIMAL[self.decimal] if column.name in self._reread else self.decimal
-            numbers = to_numbers(parsed or values, decimal, cells)
+            numbers = to_numbers(parsed or values, self._decimal_of(column), cells)
             return scale_percentages(parsed or values, numbers, column, cells)
         return to_years(to_strings(values, column), column.is_day_first, cells)
 

@@ -16,10 +16,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from widemargin.core.exceptions import InputError
 from widemargin.core.options import option
 from widemargin.core.types import Floats
 from widemargin.io.bare_numbers import MAX_EXACT_INTEGER, BareNumbers
-from widemargin.io.columns import has_percent_sign, median_magnitude, to_strings
+from widemargin.io.columns import (
+    describe_mixed_units,
+    has_percent_sign,
+    median_magnitude,
+    to_strings,
+)
 from widemargin.io.dates import (
     are_months_with_years,
     check_centuries,
@@ -37,6 +43,7 @@ from widemargin.io.schema import Column, ColumnType, DecimalMark, Percent
 from widemargin.io.table import Cells
 from widemargin.io.units import (
     MYRIADS,
+    amounts_of,
     find_currency_sign,
     find_unit,
     is_currency,
@@ -55,6 +62,7 @@ _MIN_LEVEL_ROWS = 3
 _FEW_NUMBERS = 10
 _FEW_WHOLE_LABELS = 20
 _SAMPLE_CELLS = 1000
+_NEARLY_ALL = 0.95
 _NUMERAL = rf"{BEGINS_AS_NUMBER}|(?i)^[-+]?inf"
 _BOOLEAN_CELLS = {"true", "false", *map(str.lower, MISSING_STRINGS)}
 _DECORATION = rf"[\p{{Sc}}%({MYRIADS}]|.-$"
@@ -82,9 +90,12 @@ def infer_word_inputs(columns: Iterable[pl.Series]) -> dict[str, Column]:
 
 
 def parse_if_numeric(
-    values: pl.Series, given_type: ColumnType | None = None
+    values: pl.Series, given_type: ColumnType | None = None, *, is_target: bool = False
 ) -> ParsedNumbers | None:
-    """Parse a column of strings as numbers, unless its type or a quick look rules that out."""
+    """Parse a column of strings as numbers, unless its type or a quick look rules that out.
+
+    Only an input that is typed as numbers may mix currency signs.
+    """
     if values.dtype != pl.String or given_type not in (None, "number"):
         return None
     parsed = ParsedNumbers(values)
@@ -100,7 +111,7 @@ def parse_if_numeric(
 
     is_bare = parsed.best_values(".").filter(parsed.strings.is_not_null()).is_not_null()
     unit = find_unit(_sample(strings.filter(is_numeral & ~is_bare)))
-    unit = unit or ("" if given_type else find_currency_sign(_sample(numerals)))
+    unit = unit or ("" if given_type and not is_target else find_currency_sign(_sample(numerals)))
     if not unit:
         return parsed
     with_unit = ParsedNumbers(values, unit)
@@ -145,6 +156,7 @@ def infer_target(
     given_type: ColumnType | None,
     decimal: DecimalMark,
     mapped: Collection[str],
+    cells: Cells,
     *,
     is_typed: bool,
 ) -> Column:
@@ -154,30 +166,33 @@ def infer_target(
     as are codes, so they are kept as written unless all are bare numbers.
     """
     if parsed is None:
-        return Column(values.name, "number" if values.dtype.is_numeric() else "string")
+        if not values.dtype.is_numeric():
+            return Column(values.name, "string")
+        is_amount = _are_many(_sample(values))
+        return Column(values.name, "number", magnitudes=_range(values) if is_amount else None)
     words = tuple(sorted({label.lower() for label in mapped if not looks_like_number(label)}))
     if words:
         parsed = ParsedNumbers(values, parsed.unit, words)
     numbers = parsed.values(decimal).drop_nulls()
     is_whole = (numbers == numbers.round()).all()
     levels = _find_levels(parsed, decimal)
+    has_only_strays = _has_only_strays(parsed, decimal, levels)
     if given_type is None:
+        if not has_only_strays:
+            _check_units(parsed, decimal, cells)
         # Consecutive numbers may be classes beside a word, and a frame's strings may be codes.
         is_consecutive = (numbers.unique().sort().diff() == 1).all() if levels else False
         are_codes = is_typed and is_whole and parsed.is_plain and len(numbers) == values.count()
         is_regression = (
             _are_many(numbers, _FEW_WHOLE_LABELS if is_whole else _FEW_NUMBERS)
             and not (is_consecutive or are_codes or are_class_codes(numbers))
-            and _has_only_strays(parsed, decimal, levels)
+            and has_only_strays
             and not parsed.strings.str.starts_with("(").all()
         )
     else:
         is_regression = given_type == "number"
     if is_regression:
-        percent = _infer_percent(parsed, numbers=parsed.best_values(decimal))
-        return Column(
-            values.name, "number", type="number", percent=percent, unit=parsed.unit, words=words
-        )
+        return _number_column(parsed, decimal, "number", words)
 
     is_bare = 0 < len(numbers) == parsed.strings.count() and (
         parsed.is_plain or not (parsed.unit or parsed.strings.str.contains(_DECORATION).any())
@@ -253,6 +268,18 @@ def _has_only_strays(parsed: ParsedNumbers, decimal: DecimalMark, levels: dict[s
     return n_others <= _max_strays(len(parsed.strings), parsed.best_values(decimal).count())
 
 
+def _check_units(target: ParsedNumbers, decimal: DecimalMark, cells: Cells) -> None:
+    """Refuse a target that is nearly all numbers, too many to be labels, in differing units."""
+    strings = _sample(target.strings.drop_nulls())
+    amounts = amounts_of(strings)
+    if len(amounts) < _NEARLY_ALL * len(strings) or amounts.n_unique() <= _FEW_WHOLE_LABELS:
+        return
+    has_other_unit = target.is_word(decimal) & units_of(target.strings).is_not_null()
+    for row in has_other_unit.arg_true().head(1):
+        cause = describe_mixed_units(strings.name, target.strings[row])
+        raise InputError(f"{cells.place(row)}: {cause}")
+
+
 def _warn_of_words(parsed: ParsedNumbers, decimal: DecimalMark, cells: Cells) -> None:
     """Warn of a column of strings that looks more like one of numbers."""
     numbers = parsed.best_values(decimal).drop_nulls()
@@ -285,7 +312,6 @@ def _number_column(
         numbers = column.best_values(decimal)
     else:
         numbers = column.cast(pl.Float64)
-    ((magnitudes, _),) = _magnitudes(numbers.to_numpy()[None])
     return Column(
         numbers.name,
         "number",
@@ -293,8 +319,13 @@ def _number_column(
         percent=_infer_percent(column, numbers),
         unit=column.unit if isinstance(column, ParsedNumbers) else "",
         words=tuple(levels),
-        magnitudes=magnitudes,
+        magnitudes=_range(numbers),
     )
+
+
+def _range(numbers: pl.Series) -> tuple[float, float] | None:
+    ((magnitudes, _),) = _magnitudes(numbers.cast(pl.Float64).to_numpy()[None])
+    return magnitudes
 
 
 def _magnitudes(numbers: Floats) -> Iterator[tuple[tuple[float, float] | None, float | None]]:

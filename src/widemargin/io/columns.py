@@ -7,6 +7,7 @@ import polars as pl
 from widemargin.core.exceptions import LineError
 from widemargin.core.options import option
 from widemargin.io.numerals import (
+    DUMP_NULL,
     MISSING_STRINGS,
     ParsedNumbers,
     format_numbers,
@@ -14,6 +15,7 @@ from widemargin.io.numerals import (
 )
 from widemargin.io.schema import Column, DecimalMark, Percent
 from widemargin.io.table import Cells
+from widemargin.io.units import has_unit
 
 BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 PERCENT_SIGNS = "%％"
@@ -149,6 +151,20 @@ def to_levels(parsed: ParsedNumbers | None, numbers: pl.Series) -> pl.Series:
     return levels if parsed is None else parsed.levels.fill_null(levels)
 
 
+def without_dump_nulls(target: pl.Series) -> pl.Series:
+    """Make null the one marker of a missing value that is never a label."""
+    return target.replace(DUMP_NULL, None) if target.dtype == pl.String else target
+
+
+def describe_mixed_units(name: str, cell: str) -> str:
+    """Return the message for a target of numbers, of which this cell has another unit."""
+    return (
+        f"the target {name!r} holds numbers, but the unit of {cell[:40]!r} is not that of every "
+        "row. Write them all in one unit or currency. "
+        f"If they are labels, give {option('task', 'classification')}."
+    )
+
+
 def to_labels(
     column: pl.Series, trained: Column, decimal: DecimalMark, cells: Cells | None = None
 ) -> pl.Series:
@@ -163,11 +179,13 @@ def to_labels(
     if cells is not None and trained.type == "number":
         for row in parsed.is_word(decimal).arg_true().head(1):
             word = column[row][:40]
+            if has_unit(word):
+                raise cells.error(row, describe_mixed_units(column.name, word), WordError)
             raise cells.error(
                 row,
                 f"the target {column.name!r} holds numbers, but {word!r} is not one. "
                 f"Correct it, or leave such rows out with {option('map_label', {word: None})}. "
-                f"If the numbers are labels, give {option('task')}.",
+                f"If the numbers are labels, give {option('task', 'classification')}.",
                 WordError,
             )
     labels = column.set(parsed.strings.is_null() & parsed.levels.is_null(), None)

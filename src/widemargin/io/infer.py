@@ -18,7 +18,7 @@ from widemargin.io.column_types import (
     infer_word_inputs,
     parse_if_numeric,
 )
-from widemargin.io.columns import as_numbers, to_labels
+from widemargin.io.columns import as_numbers, to_labels, without_dump_nulls
 from widemargin.io.label_lists import has_bracketed_label, holds_lists, unwrap_lists
 from widemargin.io.numerals import Numerals, ParsedNumbers, choose_decimal
 from widemargin.io.options import ColumnRoles
@@ -28,6 +28,7 @@ from widemargin.io.table import Cells, Table, default_name
 from widemargin.io.target import find_column, guess_target, missing_target_error
 from widemargin.io.thousands import check_points
 from widemargin.io.totals import has_totals
+from widemargin.io.units import is_money
 
 _TARGET_TYPES: dict[str | None, ColumnType] = {"regression": "number", "classification": "category"}
 _MAX_LABELS = 200
@@ -132,11 +133,12 @@ def _infer_table_schema(
         name = table.names[target]
         raise InputError(f"{name!r} is the target, so it cannot be given to {option(role)} too.")
     _check_target(table.names[target], target in ignored, target in types)
+    columns[target] = without_dump_nulls(columns[target])
     if has_lists := holds_lists(columns[target], is_multilabel=roles.task == "multilabel"):
         columns[target] = unwrap_lists(columns[target])
     target_type = _TARGET_TYPES.get(roles.task)
     target_numbers = parse_if_numeric(
-        columns[target], "number" if target_type == "number" else None
+        columns[target], "number" if target_type == "number" else None, is_target=True
     )
     is_list = roles.task == "multilabel" or (
         target_type != "number"
@@ -161,6 +163,7 @@ def _infer_table_schema(
                 target_type,
                 decimal,
                 roles.mapped_labels,
+                cells,
                 is_typed=is_typed,
             )
         elif position == row_roles.get("time"):
@@ -178,10 +181,15 @@ def _infer_table_schema(
             inputs += column.input_names
         inferred.append(column)
 
-    # Programs that separate by semicolons mostly write decimal commas, so a point is no default.
-    if table.schema_fields.get("separator") == ";" and decimal == "." and not is_decimal_given:
-        amounts = (at for at, column in enumerate(inferred) if column.dtype == "number")
-        check_points((columns[at] for at in amounts), cells)
+    if decimal == "." and not is_decimal_given:
+        amounts = {at: column for at, column in enumerate(inferred) if column.dtype == "number"}
+        # Files with semicolons mostly have decimal commas, so a point is no default.
+        if table.schema_fields.get("separator") == ";":
+            check_points((columns[at] for at in amounts), cells)
+        # Money seldom has three decimals, and may be written otherwise than the bare numbers.
+        for at, column in amounts.items():
+            if column.name in numeric and is_money(numeric[column.name].strings, column.unit):
+                check_points([columns[at]], cells)
 
     names = {role: table.names[position] for role, position in row_roles.items()}
     labels = to_labels(columns[target], inferred[target], decimal)

@@ -17,9 +17,12 @@ from widemargin.io.units import (
     strip_unit,
 )
 
+DUMP_NULL = "\\N"
+"""A missing value in a dump of PostgreSQL, MySQL or Hive."""
+
 MISSING_STRINGS = (
     *("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>"),
-    *("NaN", "nan", "NULL", "null", "\\N"),
+    *("NaN", "nan", "NULL", "null", DUMP_NULL),
 )
 """Markers of a missing value in any input column."""
 

@@ -101,7 +101,7 @@ def read_stream(
     schema, sample, table = _infer_from_sample(table, roles, read_options, _STREAM_SAMPLE_LINES)
     columns = sample.columns
     batches = _read_table(
-        table, schema, columns, (), read_options, is_matched=True, is_training=True
+        table, schema, columns, (), read_options, is_matched=True, is_training=True, is_new=False
     )
     later = (
         read_batches(
@@ -122,6 +122,7 @@ def read_batches(
     live: bool = False,
     block_bytes: int = CHUNK_BYTES,
     is_training: bool = False,
+    is_new: bool = True,
     n_jobs: int | None = None,
     expects_labels: bool = False,
 ) -> Iterator[Batch]:
@@ -147,6 +148,8 @@ def read_batches(
         The bytes of a LIBSVM file that make one batch.
     is_training : bool
         Read the schema's group, time and weight too, and refuse a word in a target of numbers.
+    is_new : bool
+        Whether the schema came from another source, whose ranges then tell what ``80.000`` means.
     n_jobs : int, optional
         The threads that parse a LIBSVM file.
     expects_labels : bool
@@ -176,7 +179,14 @@ def read_batches(
         if isinstance(table, SparseTable) and schema.index_base == 0 and not (live or is_training):
             table = table.refusing_indices_from_1(schema.n_features)
         yield from _read_table(
-            table, schema, columns, extras, read_options, is_matched=False, is_training=is_training
+            table,
+            schema,
+            columns,
+            extras,
+            read_options,
+            is_matched=False,
+            is_training=is_training,
+            is_new=is_new,
         )
 
 
@@ -232,6 +242,7 @@ def _read_table(
     *,
     is_matched: bool,
     is_training: bool,
+    is_new: bool,
 ) -> Iterator[Batch]:
     """Read an open table by a schema. It ``is_matched`` if the schema was inferred from it."""
     if isinstance(table, SparseTable):
@@ -257,6 +268,7 @@ def _read_table(
         decimal,
         is_decimal_fixed=read_options.decimal is not None,
         is_training=is_training,
+        is_new=is_new,
     )
     return caster.read(table)
 

@@ -18,6 +18,7 @@ _CODES = (
     "MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
 CURRENCY = rf"[A-Z]{{0,3}}\p{{Sc}}|(?:{_CODES})|(?:Rs|Rp|kr|Fr)\.?|zł|Kč|Ft|元|円|원"
+_HAS_CURRENCY = rf"(?:^|\P{{L}})(?:{CURRENCY})(?:\P{{L}}|$)"
 
 _AS_TEXT = "'|=\""  # a spreadsheet keeps '12 and ="12" as text
 _PREFIX = rf"(?:{_AS_TEXT})?(?:{CURRENCY})|{_AS_TEXT}"
@@ -99,6 +100,16 @@ def units_of(strings: pl.Series) -> pl.Series:
     return units.set(after.str.contains(_NOT_UNIT).fill_null(False), None)
 
 
+def has_unit(cell: str) -> bool:
+    """Whether a cell is a number with a unit."""
+    return units_of(pl.Series([cell]))[0] is not None
+
+
+def amounts_of(strings: pl.Series) -> pl.Series:
+    """Return the number, as written, of each cell that is one with or without a unit."""
+    return strings.filter(strings.str.contains(_WITH_UNIT)).str.extract(_AMOUNT, 0)
+
+
 def unit_parts(unit: str) -> list[str]:
     """Return the two parts of a unit that stands on both sides of a number, or else the unit."""
     before, _, after = unit.partition(" ")
@@ -116,6 +127,11 @@ def is_duration(unit: str) -> bool:
 
 def is_currency(unit: str) -> bool:
     return bool(pl.Series([unit]).str.contains(f"^(?:{CURRENCY})$")[0])
+
+
+def is_money(numerals: pl.Series, unit: str) -> bool:
+    """Whether a column of numbers has a currency, and no multiplier such as that of ``$1.250M``."""
+    return may_be_omitted(unit) and numerals.str.contains(_HAS_CURRENCY).any()
 
 
 def strip_unit(strings: pl.Series, unit: str) -> pl.Series:

@@ -176,6 +176,7 @@ class TrainConfig:
             is_guess=self.task is None,
             typed=schema.is_typed,
             is_libsvm=schema.format == "libsvm",
+            model=self.model,
         )
         if isinstance(task, Regression):
             task = replace(task, is_robust=self.parameters.get("loss") == "absolute_error")

@@ -129,7 +129,8 @@ class ShardedDataset:
         self._blocks = parse(schema)
         stats = self._blocks.total(ingest.source_stats)
         if stats.decimal != schema.decimal:  # a late row has shown how to read 1,234
-            schema = replace(schema, decimal=stats.decimal)
+            columns = tuple(replace(column, magnitudes=None) for column in schema.columns)
+            schema = replace(schema, decimal=stats.decimal, columns=columns)
             self._blocks = parse(schema)
             stats = self._blocks.total(ingest.source_stats)
         self._stats = stats

@@ -5,13 +5,12 @@ from collections.abc import Collection
 import polars as pl
 
 from widemargin.core.exceptions import InputError
-from widemargin.core.labels import too_many_classes
 from widemargin.core.options import option
 from widemargin.io.values import LABEL_SEPARATOR
 from widemargin.preprocessing.column_kinds import are_class_codes
 from widemargin.tasks.base import Task, TaskName
 from widemargin.tasks.classification import Classification
-from widemargin.tasks.labels import find_labels, map_labels
+from widemargin.tasks.labels import find_labels, look_like_ids, map_labels
 from widemargin.tasks.multilabel import SEPARATORS, Multilabel, split_labels
 from widemargin.tasks.regression import Regression
 
@@ -30,8 +29,9 @@ def find_task(
     is_guess: bool,
     typed: bool,
     is_libsvm: bool = False,
+    model: str | None = None,
 ) -> Task:
-    """Return the likeliest of the allowed tasks. An implausible guess is refused."""
+    """Return the likeliest of the tasks that ``model`` allows. An implausible guess is refused."""
     values = map_labels(column, map_label).drop_nulls() if map_label else column.drop_nulls()
     if not len(values):
         raise InputError(f"The target {column.name!r} is empty in every row.")
@@ -41,8 +41,15 @@ def find_task(
         "regression" in allowed and _is_regression(values, numbers, is_numeric)
     ):
         return Regression(map_label)
-    if is_guess and is_numeric and _cannot_be_classes(numbers):
-        raise too_many_classes(f"The target {column.name!r}", numbers.n_unique(), len(numbers))
+    if is_guess and is_numeric:
+        n_distinct = numbers.n_unique()
+        if _cannot_be_classes(numbers) or look_like_ids(n_distinct, len(numbers)):
+            raise InputError(
+                f"{option('model', model)} only classifies, and the target {column.name!r} holds "
+                f"{n_distinct:,} distinct numbers in {len(numbers):,} rows, too many to be "
+                f"classes. Leave out {option('model')}, or choose one for regression, such as "
+                f"{option('model', 'linear-regression')}."
+            )
 
     separator = None if is_numeric else _find_separator(values.cast(pl.String), is_libsvm)
     if set(allowed) == {"multilabel"} or separator:

@@ -25,6 +25,7 @@ from widemargin.core.labels import MAX_CLASSES, one_class, too_many_classes
 from widemargin.core.options import option
 from widemargin.core.plurals import counted
 from widemargin.core.types import Floats, Integers
+from widemargin.io.numerals import MISSING_STRINGS
 from widemargin.io.table import format_names
 from widemargin.io.values import LABEL_SEPARATOR
 
@@ -210,6 +211,12 @@ def find_labels(column: pl.Series, label_map: Mapping[str, str], *, typed: bool)
             join = option("map_label", {spelling: name})
             _log.warning("%r and %r are two labels. If they are one, give %s", spelling, name, join)
     for name in commonest.values():
+        if name in MISSING_STRINGS and name not in label_map.values():
+            _log.warning(
+                "%r is taken for a label. If it means that a row has none, give %s",
+                name,
+                option("map_label", {name: None}),
+            )
         if (
             name.endswith(".")
             and (bare := commonest.get(_key(name[:-1], case_matters), name)) != name

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from widemargin.core.exceptions import InputError
 from widemargin.core.types import Floats, Integers
+from widemargin.io.units import has_unit
 from widemargin.metrics.intervals import SampleDesign
 from widemargin.metrics.scores import Metrics, regression_metrics
 from widemargin.tasks.base import Comparison, ExplainedOutputs, Targets, TaskName
@@ -90,9 +91,16 @@ def _to_numbers(column: pl.Series) -> pl.Series:
     """Return a target as floats, or refuse its first cell that is not one."""
     numbers = column.cast(pl.Float64, strict=False)
     faults = column.is_not_null() & ~(numbers.abs() <= _LARGEST).fill_null(False)
-    if faults.any():
+    for row in faults.arg_true().head(1):
+        cell = str(column[row])[:40]
+        if has_unit(cell):
+            raise InputError(
+                f"The target {column.name!r} holds {cell!r}, whose unit or currency is not that of "
+                "training. Convert such cells, or leave them empty."
+            )
+        limit = "" if numbers[row] is None else f" up to {_LARGEST:g}"
         raise InputError(
-            f"The target {column.name!r} should hold numbers up to {_LARGEST:g}, but holds "
-            f"{str(column.filter(faults)[0])[:40]!r}. Correct it, or leave it empty."
+            f"The target {column.name!r} should hold numbers{limit}, but holds {cell!r}. "
+            "Correct it, or leave it empty."
         )
     return numbers
