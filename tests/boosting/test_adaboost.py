@@ -354,3 +354,11 @@ def test_train_on_letter(data_file, tmp_path):
     (tmp_path / "test").write_text("".join(lines[16_000:]))
     model = train(tmp_path / "train", model="adaboost", parameters={"n_estimators": 400})
     assert model.evaluate(tmp_path / "test").accuracy >= 0.8
+
+
+def test_the_weak_learner_is_an_attribute_after_a_fit():
+    X, y = [[0], [1]], [0, 1]
+    tree = DecisionTreeClassifier()
+    assert not hasattr(AdaBoostClassifier(tree), "estimator_")
+    assert AdaBoostClassifier(tree).fit(X, y).estimator_ is tree
+    assert AdaBoostClassifier().fit(X, y).estimator_ is None

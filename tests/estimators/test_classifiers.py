@@ -58,8 +58,9 @@ def test_a_continuous_target_is_refused_wherever_its_fraction_is(make):
 
 
 def test_one_class_and_too_many_are_refused(make):
-    with pytest.raises(InputError, match="only one class, 'a'"):
-        make().fit([[0], [1]], ["a", "a"])
+    if make.func is not widemargin.AdaBoostClassifier:  # as in scikit-learn
+        with pytest.raises(InputError, match="only one class, 'a'"):
+            make().fit([[0], [1]], ["a", "a"])
     with pytest.raises(InputError, match=r"47,000 distinct.*regression"):
         make().fit(np.ones((47_000, 1)), np.arange(47_000))
 

@@ -66,3 +66,16 @@ def test_auto_breaks_a_tie_for_the_larger_k():
     model = KNeighborsClassifier("auto").fit(X, X[:, 0] > 50)
     assert set(model.loo_errors_.values()) == {0}
     assert model.n_neighbors_ == max(model.loo_errors_)
+
+
+@pytest.mark.parametrize("params", [{}, {"p": 1}, {"p": 3}, {"metric": "l2"}, {"metric": "cosine"}])
+@pytest.mark.parametrize("y", [[0, 1, 1], [[0, 1], [1, 0], [1, 1]]])
+def test_the_descriptive_attributes_are_scikit_learns(params, y):
+    ours = KNeighborsClassifier(1, **params).fit(np.eye(3), y)
+    theirs = neighbors.KNeighborsClassifier(1, **params).fit(np.eye(3), y)
+    assert (ours.effective_metric_, ours.outputs_2d_) == (
+        theirs.effective_metric_,
+        theirs.outputs_2d_,
+    )
+    given = {name: value for name, value in theirs.effective_metric_params_.items() if value}
+    assert ours.effective_metric_params_ == given

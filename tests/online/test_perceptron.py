@@ -202,3 +202,13 @@ def test_epochs_in_batches_equal_epochs_one_by_one(noisy, n_samples, params):
     assert batched.certificate_ == single.certificate_
     for ours, theirs in zip(batched.history_, single.history_, strict=True):
         assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0})
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("model", [Perceptron(), Perceptron(early_stopping=True), Winnow()])
+def test_a_large_constant_column_costs_little_accuracy(model, n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 10))
+    y = (X[:, :n_classes] + 0.4 * rng.normal(size=(600, n_classes))).argmax(axis=1)
+    with_year = np.column_stack([X, np.full(600, 2024)])
+    assert model.fit(with_year, y).score(with_year, y) > model.fit(X, y).score(X, y) - 0.08

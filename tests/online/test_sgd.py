@@ -134,3 +134,13 @@ def test_the_history_has_every_epoch(noisy):
     assert [(record["step"], record["passes"]) for record in history] == [
         (k, k) for k in range(1, 31)
     ]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("offset", [0, 1])
+def test_rows_that_say_little_about_each_other_are_still_fitted(offset, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(offset, size=(40, 1000))
+    y = rng.normal(size=40)
+    assert SGDClassifier().fit(X, y > 0).score(X, y > 0) == 1
+    assert SGDRegressor().fit(X, y).score(X, y) > 0.9

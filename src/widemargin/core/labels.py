@@ -31,10 +31,10 @@ class Classes:
         """Return the total weight of each class."""
         return np.bincount(self.codes, sample_weight, self.count).astype(np.float64)
 
-    def present(self, sample_weight: Floats) -> Integers:
-        """Return the codes of the classes that have weight. Raise if there are fewer than two."""
+    def present(self, sample_weight: Floats, *, allow_one: bool = False) -> Integers:
+        """Return the codes of the classes that have weight. Raise if there are too few."""
         present = np.flatnonzero(self.total_weights(sample_weight) > 0)
-        if len(present) < 2:
+        if len(present) < (1 if allow_one else 2):
             raise InputError(
                 "The weights are zero for every row"
                 + (" outside one class" if len(present) else "")
@@ -42,10 +42,17 @@ class Classes:
             )
         return present
 
+    def only_present(self, sample_weight: Floats) -> int | None:
+        """Return the code of the class that has all the weight, or None if several have some."""
+        if sample_weight.all() and self.count > 1:  # the usual case, which needs no totals
+            return None
+        present = self.present(sample_weight, allow_one=True)
+        return int(present[0]) if len(present) == 1 else None
+
     def balanced_weights(self, sample_weight: Floats) -> Floats:
         """Return the class weights that equalise the classes and preserve the total weight."""
         totals = self.total_weights(sample_weight)
-        present = self.present(sample_weight)
+        present = self.present(sample_weight, allow_one=True)
         class_weight = np.zeros(self.count)
         class_weight[present] = totals.sum() / (len(present) * totals[present])
         return class_weight
@@ -75,7 +82,9 @@ def count_scores(n_classes: int) -> int:
     return 1 if n_classes == 2 else n_classes
 
 
-def encode(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Classes]:
+def encode(
+    labels: NDArray[Any], name: str, *, allow_one: bool = False
+) -> tuple[NDArray[Any], Classes]:
     """Return the sorted distinct labels, and each row's index into them."""
     if labels.dtype.kind == "i" and labels.min() >= 0 and labels.max() < MAX_CLASSES:
         is_present = np.bincount(labels) > 0  # far quicker than sorting or hashing
@@ -84,7 +93,7 @@ def encode(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Classes]:
     else:
         distinct = np.unique(labels)
         codes = np.searchsorted(distinct, labels)
-    if len(distinct) < 2:
+    if len(distinct) < 2 and not allow_one:
         raise one_class(name, distinct.tolist()[0])
     if len(distinct) > MAX_CLASSES:
         raise too_many_classes(name, len(distinct), len(labels))

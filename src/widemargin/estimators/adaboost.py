@@ -84,6 +84,8 @@ class AdaBoostClassifier(Classifier):
         The labels, sorted.
     n_classes_ : int
         The number of classes.
+    estimator_ : classifier or None
+        The weak learner that each round cloned, or None for the built-in tree.
     estimators_ : list
         Each round's weak learner, fitted to class codes. Another library's is the estimator itself;
         widemargin's is its frozen model.
@@ -161,19 +163,25 @@ class AdaBoostClassifier(Classifier):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to dense or sparse rows. A weight of 3 on a row is the same as three copies of it."""
         self.check_params()
-        X, labels, all_classes = validation.check_classification(self, X, y)
+        X, labels, all_classes = validation.check_classification(self, X, y, allow_one=True)
         X = check_matrix(X, allow_missing=get_tags(self).input_tags.allow_nan)
         weights = validation.check_sample_weight(sample_weight, X.shape[0])
         # Boosting sees only the classes that have weight. Rows of the others are dropped later,
         # so any valid code will do for them.
-        present = all_classes.present(weights)
+        present = all_classes.present(weights, allow_one=True)
+        n_classes = max(len(labels), 2)
+        # One class outvotes the others by a tree of one leaf, which needs no rows of theirs.
+        estimator = self.estimator
+        if len(present) == 1:
+            present = np.arange(n_classes)
+            estimator = None
         codes = np.searchsorted(present, all_classes.codes).clip(max=len(present) - 1)
         classes = Classes(codes, len(present))
         booster = self._make_booster(X, classes, weights)
 
-        kind = TreeEnsemble if self.estimator is None else VotingEnsemble
+        kind = TreeEnsemble if estimator is None else VotingEnsemble
         if self.warm_start and self._has_model and len(self._ensemble):
-            self._check_warm_start(kind, X.shape[1], labels[present])
+            self._check_warm_start(kind, X.shape[1], labels.take(present, mode="clip"))
             initial = self._ensemble
         else:
             initial = empty_ensemble(kind, X.shape[1], classes)
@@ -185,7 +193,7 @@ class AdaBoostClassifier(Classifier):
         with self._using_n_jobs():
             ensemble, self.certificate_, scores = booster.finish(ensemble, stop_reason)
         self.classes_ = labels
-        self.model_ = BoostedModel(ensemble, present, len(labels), booster.is_real)
+        self.model_ = BoostedModel(ensemble, present, n_classes, booster.is_real)
         new_errors = [round_.error for round_ in rounds]
         new_weights = [round_.estimator_weight for round_ in rounds]
         self.estimator_errors_ = np.append(self.estimator_errors_, new_errors)
@@ -201,6 +209,10 @@ class AdaBoostClassifier(Classifier):
     @property
     def n_classes_(self) -> int:
         return len(self.classes_)
+
+    @property
+    def estimator_(self) -> BaseEstimator | None:
+        return None if isinstance(self._ensemble, TreeEnsemble) else self.estimator
 
     @property
     def estimators_(self) -> list[Any]:
@@ -287,7 +299,7 @@ class AdaBoostClassifier(Classifier):
         rows = [("base", "", card.intercept)]
         rows += [(names[j], interval, points) for j, interval, points in card.bins()]
         features, intervals, points = zip(*rows, strict=True)
-        scored_labels = self.classes_[self.model_.present_classes][-len(card.intercept) :]
+        scored_labels = self._present_labels[-len(card.intercept) :]
         headings = [f"points for {label}" for label in scored_labels]
         table = pl.DataFrame({"feature": features, "value": intervals})
         return table.hstack(pl.DataFrame(np.array(points), headings, orient="row"))
@@ -335,6 +347,11 @@ class AdaBoostClassifier(Classifier):
     def _ensemble(self) -> Ensemble:
         return self.model_.ensemble
 
+    @property
+    def _present_labels(self) -> NDArray[Any]:
+        """The label of each class of the ensemble, which has two even if y had one."""
+        return self.classes_.take(self.model_.present_classes, mode="clip")
+
     def _make_booster(self, X: Matrix, classes: Classes, sample_weight: Floats) -> Booster:
         held_out = None
         if self.early_stopping:
@@ -360,7 +377,7 @@ class AdaBoostClassifier(Classifier):
             isinstance(fitted, kind)
             and fitted.n_features == n_features
             and self.model_.is_real == (self.algorithm == "MH")
-            and np.array_equal(self.classes_[self.model_.present_classes], present_labels)
+            and np.array_equal(self._present_labels, present_labels)
             and len(fitted) <= self.n_estimators
         ):
             raise InputError(
@@ -375,15 +392,18 @@ class AdaBoostClassifier(Classifier):
         if not max_rounds:
             return [], "max_rounds"
         with self._using_n_jobs(), thread_pool(None) as pool:
-            steps = booster.steps(initial, self._make_weak_learner(booster, pool), max_rounds)
+            learner = self._make_weak_learner(booster, initial, pool)
+            steps = booster.steps(initial, learner, max_rounds)
             outcome = drive(steps, parameters.limits(self))
         self.history_ = outcome.history
         return outcome.state, outcome.stop_reason
 
-    def _make_weak_learner(self, booster: Booster, pool: ThreadPool) -> WeakLearner:
+    def _make_weak_learner(
+        self, booster: Booster, initial: Ensemble, pool: ThreadPool
+    ) -> WeakLearner:
         training = booster.training
         rng = np.random.default_rng(parameters.seed(self.random_state))
-        if self.estimator is None:
+        if isinstance(initial, TreeEnsemble):
             return TreeLearner(training.X, self.max_depth, booster.is_real, pool)
 
         def fit_clone(sample_weight: Floats) -> Model:
@@ -408,6 +428,8 @@ class AdaBoostClassifier(Classifier):
         return scores[:, 0] if is_binary else scores
 
     def _as_probabilities(self, decisions: Floats) -> Floats:
+        if self.n_classes_ == 1:
+            return np.ones((len(decisions), 1))
         if decisions.ndim == 1:
             decisions = np.column_stack([-decisions, decisions])
         if self.model_.is_real:  # each score estimates half of its class's one-vs-rest log-odds

@@ -184,12 +184,18 @@ class KNeighborsClassifier(ClassifierMixin, _KNeighborsPredictor):  # type: igno
         The labels, sorted. If y had several columns, a list with those of each.
     all_classes_ : ndarray
         The sorted labels of all the columns of y together.
+    outputs_2d_ : bool
+        Whether y had several columns.
     n_neighbors_ : int
         The k in use.
     loo_errors_ : dict of int to float
         The leave-one-out error rate of each k that "auto" tried. Otherwise empty.
     model_ : NeighborsModel
         The frozen model, which holds the training rows and predicts without scikit-learn.
+    effective_metric_ : str
+        ``metric``, but for "minkowski" with a ``p`` of 1, 2 or infinity the name of that distance.
+    effective_metric_params_ : dict
+        ``p``, if the effective metric is "minkowski". Otherwise empty.
     n_samples_fit_ : int
         The number of training rows.
     recall_ : float
@@ -209,21 +215,24 @@ class KNeighborsClassifier(ClassifierMixin, _KNeighborsPredictor):  # type: igno
 
     @property
     def classes_(self) -> Any:
-        if self.model_.targets.ndim == 1:
+        if not self.outputs_2d_:
             return self.all_classes_
         return [self.all_classes_[codes] for codes in self._codes_by_target()]
+
+    @property
+    def outputs_2d_(self) -> bool:
+        return self.model_.targets.ndim == 2
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Store and index dense or sparse rows with their labels, in one column or several."""
         self.check_params()
         if validation.is_multilabel(y):
             matrix, labels = validation.check_multioutput(self, X, y)
-            self.all_classes_, classes = encode(validation.check_labels(labels.ravel()), "y")
-            codes = classes.codes.reshape(labels.shape)
+            validation.check_labels(labels.ravel())
         else:
-            matrix, self.all_classes_, classes = validation.check_classification(self, X, y)
-            codes = classes.codes
-        self._fit(matrix, codes.astype(np.float64), classes.count)
+            matrix, labels = validation.check_labelled(self, X, y, reset=True)
+        self.all_classes_, classes = encode(labels.ravel(), "y", allow_one=True)
+        self._fit(matrix, classes.codes.reshape(labels.shape).astype(np.float64), classes.count)
         return self
 
     def predict(self, X: MatrixLike | None) -> NDArray[Any]:
@@ -300,6 +309,10 @@ class KNeighborsRegressor(RegressorMixin, _KNeighborsPredictor):  # type: ignore
         The leave-one-out mean squared error of each k that "auto" tried. Otherwise empty.
     model_ : NeighborsModel
         The frozen model, which holds the training rows and predicts without scikit-learn.
+    effective_metric_ : str
+        ``metric``, but for "minkowski" with a ``p`` of 1, 2 or infinity the name of that distance.
+    effective_metric_params_ : dict
+        ``p``, if the effective metric is "minkowski". Otherwise empty.
     n_samples_fit_ : int
         The number of training rows.
     recall_ : float

@@ -28,7 +28,7 @@ from widemargin.estimators.coefficients import EstimatorWithCoefficients
 from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.fit import LinearFit, LinearFitter, Objective, warm_starts_from
 from widemargin.linear.model import LinearModel
-from widemargin.linear.outputs import for_classes, for_multilabel
+from widemargin.linear.outputs import for_classes, for_multilabel, one_class_model
 from widemargin.linear.problem import PrimalDual
 from widemargin.linear.sharded.newton import check_objective, needs_memory
 from widemargin.linear.solver_selection import Solver, SolverSettings
@@ -295,9 +295,16 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, scales: _Scales
     ) -> None:
         matrix, labels, classes = validation.check_classification(self, X, y)
-        weights = validation.effective_sample_weight(self, sample_weight, labels, classes)
+        weights = validation.effective_sample_weight(
+            self, sample_weight, labels, classes, allow_one=True
+        )
+        only_class = classes.only_present(weights)
 
         def fit(fitter: LinearFitter, rows: Rows) -> LinearFit:
+            if only_class is not None:  # with no loss and no penalty, the model is optimal
+                loss = fitter.objective.loss
+                model = one_class_model(only_class, classes.count, rows.n_features, loss)
+                return LinearFit(model, GapCertificate(True, "converged", 0.0, 0.0, 0.0), [])
             if self.is_multinomial(classes.count):
                 if scales is not None:
                     raise InputError("A multinomial model takes no scales. Use fit.")

@@ -22,6 +22,7 @@ from widemargin.online.mistake_driven_fit import (
     MistakeFitSettings,
 )
 from widemargin.online.model import to_linear_model
+from widemargin.online.threshold import is_far_from_origin
 from widemargin.online.training_set import TrainingSet
 from widemargin.online.weights import Hyperplane, UpdateRule
 
@@ -117,7 +118,9 @@ class MistakeDrivenClassifier(OnlineClassifier):
             )
         stop_reason = self._run_trainers((trainer.epochs() for trainer in trainers), pool)
 
-        hyperplanes = [trainer.result() for trainer in trainers]
+        may_refit = stop_reason != "converged" and rule.fit_intercept and rule.kind != POSITIVE
+        refit_intercept = may_refit and is_far_from_origin(data)
+        hyperplanes = [trainer.result(refit_intercept=refit_intercept) for trainer in trainers]
         self.updates_.sort(key=lambda update: update["output"])  # threads interleave the outputs
         self.linear_model_ = to_linear_model(hyperplanes)
         self.certificate_ = mistake_certificate(

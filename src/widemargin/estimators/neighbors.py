@@ -39,6 +39,15 @@ class NeighborsBase(Estimator):
         return len(self._search)
 
     @property
+    def effective_metric_(self) -> str:
+        fitted = self._search.metric
+        return str(self.metric) if self.metric != "minkowski" else fitted
+
+    @property
+    def effective_metric_params_(self) -> dict[str, float]:
+        return {"p": self._search.p} if self._search.metric == "minkowski" else {}
+
+    @property
     def recall_(self) -> float:
         with self._computing() as pool:
             return self._search.index(pool).recall
@@ -201,6 +210,10 @@ class NearestNeighbors(NeighborsBase):
     ----------
     search_ : NeighborSearch
         The training rows and their index.
+    effective_metric_ : str
+        ``metric``, but for "minkowski" with a ``p`` of 1, 2 or infinity the name of that distance.
+    effective_metric_params_ : dict
+        ``p``, if the effective metric is "minkowski". Otherwise empty.
     n_samples_fit_ : int
         The number of training rows.
     recall_ : float

@@ -97,6 +97,11 @@ class OnlineEstimator(EstimatorWithCoefficients, ABC):
         """Whether there are weights. They may have been assigned before any training."""
         return "linear_model_" in vars(self)
 
+    @property
+    def _can_warm_start(self) -> bool:
+        """Whether there are weights from which a fit can usefully start."""
+        return self._has_weights
+
     def _adopt(self, model: LinearModel) -> None:
         if self._has_started:
             trained = self.online_model_
@@ -150,7 +155,7 @@ class OnlineEstimator(EstimatorWithCoefficients, ABC):
     ) -> OnlineModel:
         """Start from the given weights, or else the previous fit's, or else the rule's own."""
         shape = (data.n_outputs, data.rows.n_features)
-        is_warm = parameters.boolean("warm_start", self.warm_start) and self._has_weights
+        is_warm = parameters.boolean("warm_start", self.warm_start) and self._can_warm_start
         if coef_init is None and is_warm and self._linear_model.coef.shape == shape:
             coef_init = self._linear_model.coef
             if intercept_init is None:

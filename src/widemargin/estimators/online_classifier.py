@@ -68,11 +68,20 @@ class OnlineClassifier(OnlineEstimator, Classifier):
         """
         self.check_params()
         X, labels, classes = validation.check_classification(self, X, y)
-        weights = validation.effective_sample_weight(self, sample_weight, labels, classes)
+        margin = self._one_class_margin()
+        weights = validation.effective_sample_weight(
+            self, sample_weight, labels, classes, allow_one=margin is not None
+        )
+        n_outputs = self._count_outputs(classes.count)
+        only_class = classes.only_present(weights)
+        if margin is not None and only_class is not None:  # start where no row needs a step
+            targets = self._encode_targets(Classes(np.array([only_class]), classes.count))
+            coef_init = np.zeros((n_outputs, X.shape[1]))
+            intercept_init = margin * np.concatenate([targets(k) for k in range(n_outputs)])
         self._fit(
             X,
             self._encode_targets(classes),
-            self._count_outputs(classes.count),
+            n_outputs,
             weights,
             strata=classes.codes,
             coef_init=coef_init,
@@ -143,6 +152,16 @@ class OnlineClassifier(OnlineEstimator, Classifier):
         super()._adopt(model)
         if not self._has_started:
             self.class_weight_sums_ = np.ones(max(model.n_scores, 2))
+
+    @property
+    def _can_warm_start(self) -> bool:
+        """A model of one class is only an intercept, which a fit may be slow or unable to move."""
+        is_one_class = self._has_started and np.count_nonzero(self.class_weight_sums_) == 1
+        return super()._can_warm_start and not is_one_class
+
+    def _one_class_margin(self) -> float | None:
+        """Return the score of a class that has all the weight, or None to refuse such a fit."""
+        return None
 
     def _count_outputs(self, n_classes: int) -> int:
         """Return the number of weight vectors to train."""

@@ -29,6 +29,7 @@ class Perceptron(MistakeDrivenClassifier):
         costs a pass over the rows for each update. "average" is the mean over all steps. "auto" is
         the last weights if they separate the rows, and otherwise the average. For several outputs
         and more features than rows, it is the average, corrected until it separates the rows too.
+        On rows far from the origin, an average that "auto" selects gets its intercept refitted.
     shuffle : bool or "mistakes", default=True
         Cycle through the rows in one random order, or in the given order. "mistakes" picks a random
         misclassified row for each update, as the textbook pocket algorithm does.
@@ -184,6 +185,9 @@ class Perceptron(MistakeDrivenClassifier):
 
     def _rule_from_params(self, n_features: int) -> MistakeRule:
         return replace(self._base_rule(), fit_intercept=bool(self.fit_intercept))
+
+    def _one_class_margin(self) -> float:
+        return 2 * float(self.margin) + 1
 
     def _uses_output_code(self, n_classes: int) -> bool:
         return self.multi_class == "code" and n_classes > 2

@@ -11,6 +11,7 @@ from widemargin.estimators import parameters
 from widemargin.estimators.online_classifier import OnlineClassifier
 from widemargin.estimators.sgd import BaseSGD
 from widemargin.estimators.validation import MatrixLike
+from widemargin.linear.outputs import lossless_margin
 from widemargin.numerics import losses
 
 
@@ -186,3 +187,6 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
         if len(self.classes_) == 2:
             scores = np.hstack([-scores, scores])
         return log_softmax(log_expit(scores), axis=1)
+
+    def _one_class_margin(self) -> float:
+        return lossless_margin(self._losses[self.loss])

@@ -74,11 +74,14 @@ def lazy_on_dask(method: Method) -> Method:
 
 
 def check_classification(
-    estimator: Estimator, X: MatrixLike, y: ArrayLike
+    estimator: Estimator, X: MatrixLike, y: ArrayLike, *, allow_one: bool = False
 ) -> tuple[Matrix, NDArray[Any], Classes]:
-    """Return the training matrix, the sorted distinct labels and each row's class."""
+    """Return the training matrix, the sorted distinct labels and each row's class.
+
+    There must be two classes, unless ``allow_one``.
+    """
     matrix, labels = check_labelled(estimator, X, y, reset=True)
-    return matrix, *encode(labels, "y")
+    return matrix, *encode(labels, "y", allow_one=allow_one)
 
 
 def check_labelled(
@@ -316,15 +319,23 @@ def check_nonzero_weights(sample_weight: ArrayLike | None, n_samples: int) -> Fl
 
 
 def effective_sample_weight(
-    estimator: Estimator, sample_weight: ArrayLike | None, labels: NDArray[Any], classes: Classes
+    estimator: Estimator,
+    sample_weight: ArrayLike | None,
+    labels: NDArray[Any],
+    classes: Classes,
+    *,
+    allow_one: bool = False,
 ) -> Floats:
-    """Return each row's sample weight times its class weight. Two classes must have weight."""
+    """Return each row's sample weight times its class weight.
+
+    Two classes must have weight, or with ``allow_one`` one.
+    """
     weights = check_sample_weight(sample_weight, len(classes.codes))
     if sample_weight is None and estimator.class_weight is None:
         return weights
     factors = class_weights(estimator.class_weight, labels, classes, weights)
     weights = weights * factors[classes.codes]
-    classes.present(weights)  # raises if fewer than two are
+    classes.present(weights, allow_one=allow_one)  # raises if too few are
     return weights
 
 

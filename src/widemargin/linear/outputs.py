@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes
 from widemargin.core.types import Floats, Integers
 from widemargin.linear.model import LinearModel
+from widemargin.numerics import losses
+
+_CERTAIN_LOG_ODDS = 40.0  # of a probability that rounds to 1 in float64
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,21 @@ def for_regression(targets: Floats, sample_weight: Floats) -> OutputTargets:
     """Return a single output, or one for each column of the targets."""
     columns = targets.reshape(len(targets), -1).T
     return OutputTargets(len(columns), lambda k: (np.ascontiguousarray(columns[k]), sample_weight))
+
+
+def lossless_margin(loss: int) -> float:
+    """Return a margin at which a classification loss is zero, to rounding.
+
+    A model of one class scores by this, and no more, since an ensemble may average the scores.
+    """
+    return _CERTAIN_LOG_ODDS if loss == losses.LOG_LOSS else 1.0
+
+
+def one_class_model(code: int, n_classes: int, n_features: int, loss: int) -> LinearModel:
+    """Return the model that gives every row one class, with no loss on the rows of that class."""
+    row = Classes(np.array([code]), n_classes)
+    signs = np.concatenate([row.signs_for_score(k) for k in range(row.n_scores)])
+    return LinearModel(np.zeros((row.n_scores, n_features)), lossless_margin(loss) * signs)
 
 
 def with_absent_classes(model: LinearModel, present: Integers, n_classes: int) -> LinearModel:

@@ -22,6 +22,7 @@ from widemargin.numerics.threads import WORK_PER_CALL, ThreadPool
 from widemargin.online.epochs import EpochSettings, EpochStatus, StoppingRule, epochs_per_step
 from widemargin.online.mistake_driven import ADDITIVE, Epochs, MistakeRule, StallTest
 from widemargin.online.model import interruptible_chunks
+from widemargin.online.threshold import best_threshold
 from widemargin.online.training_set import MIN_TRIAL_SAMPLES, Targets, TrainingSet
 from widemargin.online.weights import NO_SCORES, Hyperplane, WeightVector
 
@@ -126,12 +127,21 @@ class MistakeDrivenTrainer:
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(self._epoch_settings.seed)
 
-    def result(self) -> Hyperplane:
-        """Return the weights that ``keep`` selects, if the fit were to end now."""
+    def result(self, *, refit_intercept: bool) -> Hyperplane:
+        """Return the weights that ``keep`` selects, if the fit were to end now.
+
+        ``refit_intercept`` applies to the average that "auto" selects.
+        """
         keep = self._fit_settings.keep
         if keep == "last" or (self._has_converged and keep != "average"):
             return self._corrected_average or self._weights.current()
-        return self._pocket or self._weights.average()
+        coef, intercept = self._pocket or self._weights.average()
+        if refit_intercept and keep == "auto":
+            data = self._data
+            scores = score(data.rows, coef, 0.0, self._pool)
+            targets = data.targets(self._output)
+            intercept = -best_threshold(scores, targets, is_only_output=data.n_outputs == 1)
+        return Hyperplane(coef, intercept)
 
     def epochs(self) -> Iterator[list[EpochStatus]]:
         """Yield after some epochs, and also during a long one so that limits can be checked."""

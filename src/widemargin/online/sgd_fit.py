@@ -30,6 +30,7 @@ from widemargin.online.training_set import MIN_TRIAL_SAMPLES, Targets, TrainingS
 from widemargin.online.weights import WeightVector
 
 _TRIAL_RATE_FACTORS = 2.0 ** np.arange(-8, 6)  # multiples of `default_rate`
+_MIN_WIDE_RATE_FACTOR = 0.5  # the least multiple, unless there are more rows than features
 
 # The learning rate has halved after at most this many epochs, or rows of a stream.
 _MAX_EPOCHS_TO_HALVE = 3
@@ -59,7 +60,13 @@ def select_rate(rule: SgdRule, data: TrainingSet, seed: int) -> float:
 
     Each candidate trains the first output for one epoch. The loss is assumed to be unimodal in the
     rate, so bisection needs to try only a few of them.
+
+    With few rows for each feature, a step says little about the next row, and the trial may favour
+    learning nothing. But a row's score then moves mainly by its own steps, which a low rate never
+    adds up to a fit. So the least candidate grows with the number of features for each row.
     """
+    features_per_row = data.rows.n_features / np.count_nonzero(data.sample_weight)
+    factors = _TRIAL_RATE_FACTORS.clip(min=_MIN_WIDE_RATE_FACTOR * min(features_per_row, 1.0))
     data, order = data.trial_sample(seed)
     rows = data.rows
     base_rate = default_rate(rule, float(rows.squared_norms[order].sum()) / len(order))
@@ -70,7 +77,7 @@ def select_rate(rule: SgdRule, data: TrainingSet, seed: int) -> float:
     if not losses.is_smooth(rule.loss):
         # The gradient does not grow with the residual, so the rate must carry the units of y.
         base_rate *= float(np.abs(targets.y[order] - rule.initial_intercept).mean()) or 1.0
-    rates = sorted(set(np.minimum(base_rate * _TRIAL_RATE_FACTORS, _max_rate(rule)).tolist()))
+    rates = sorted(set(np.minimum(base_rate * factors, _max_rate(rule)).tolist()))
     trial = replace(rule, power_t=0.0, average_from=0, clip_steps=False)
     trial_loss = cache(trial.loss_by_rate(rows, targets, order))
 

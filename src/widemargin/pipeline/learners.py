@@ -96,7 +96,9 @@ class BaseLearner(ABC):
         if not isinstance(task, Classification):
             return None
         classes = Classes(codes, len(task.labels.names))
-        return class_weights(self._class_weight, np.arange(len(task.labels.names)), classes, counts)
+        factors = class_weights(self._class_weight, np.arange(classes.count), classes, counts)
+        classes.present(counts * factors[codes])  # raises if fewer than two are
+        return factors
 
     @property
     def _seed(self) -> int:
