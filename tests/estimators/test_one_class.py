@@ -13,12 +13,12 @@ X = np.random.default_rng(0).normal(size=(24, 3))
 QUERIES = 100 * X
 WEIGHTED = [
     wm.LogisticRegression(),
-    wm.LogisticRegression(class_weight="balanced", fit_intercept=False),
+    wm.LogisticRegression(class_weight="balanced"),
     wm.LinearSVC(),
     wm.SGDClassifier(),
     wm.SGDClassifier("log_loss", penalty="l1"),
     wm.Perceptron(),
-    wm.Perceptron(margin=5, multi_class="code", fit_intercept=False),
+    wm.Perceptron(margin=5, multi_class="code"),
     wm.AdaBoostClassifier(),
     wm.AdaBoostClassifier(algorithm="MH", early_stopping=True),
     wm.AdaBoostClassifier(wm.SVC()),
@@ -60,7 +60,14 @@ def test_neighbours_and_boosting_take_a_single_label(model, tmp_path):
     assert_allclose(model.predict_proba(QUERIES), np.ones((len(X), 1)))
 
 
-@pytest.mark.parametrize("model", [*WEIGHTED, wm.SVC(), wm.NuSVC(), wm.Winnow()], ids=repr)
+WITHOUT_INTERCEPT = [
+    make(fit_intercept=False) for make in (wm.LogisticRegression, wm.SGDClassifier, wm.Perceptron)
+]
+
+
+@pytest.mark.parametrize(
+    "model", [*WEIGHTED, *WITHOUT_INTERCEPT, wm.SVC(), wm.NuSVC(), wm.Winnow()], ids=repr
+)
 def test_too_little_weight_is_refused(model):
     y = np.arange(len(X)) % 2
     with pytest.raises(wm.InputError, match="zero"):
@@ -69,7 +76,7 @@ def test_too_little_weight_is_refused(model):
 
 @pytest.mark.parametrize(
     "model",
-    [wm.LogisticRegression(tol=1e-10), wm.SGDClassifier("log_loss", fit_intercept=False)],
+    [wm.LogisticRegression(tol=1e-10), wm.SGDClassifier("log_loss")],
     ids=repr,
 )
 def test_a_warm_start_recovers_from_one_class(model):

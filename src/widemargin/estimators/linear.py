@@ -296,7 +296,7 @@ class LinearClassifier(LinearEstimator, Classifier):  # type: ignore[misc]
     ) -> None:
         matrix, labels, classes = validation.check_classification(self, X, y)
         weights = validation.effective_sample_weight(
-            self, sample_weight, labels, classes, allow_one=True
+            self, sample_weight, labels, classes, allow_one=self.fit_intercept
         )
         only_class = classes.only_present(weights)
 

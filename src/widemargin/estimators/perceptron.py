@@ -186,8 +186,8 @@ class Perceptron(MistakeDrivenClassifier):
     def _rule_from_params(self, n_features: int) -> MistakeRule:
         return replace(self._base_rule(), fit_intercept=bool(self.fit_intercept))
 
-    def _one_class_margin(self) -> float:
-        return 2 * float(self.margin) + 1
+    def _one_class_margin(self) -> float | None:
+        return 2 * float(self.margin) + 1 if self.fit_intercept else None
 
     def _uses_output_code(self, n_classes: int) -> bool:
         return self.multi_class == "code" and n_classes > 2

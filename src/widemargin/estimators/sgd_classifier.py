@@ -188,5 +188,5 @@ class SGDClassifier(BaseSGD, OnlineClassifier):
             scores = np.hstack([-scores, scores])
         return log_softmax(log_expit(scores), axis=1)
 
-    def _one_class_margin(self) -> float:
-        return lossless_margin(self._losses[self.loss])
+    def _one_class_margin(self) -> float | None:
+        return lossless_margin(self._losses[self.loss]) if self.fit_intercept else None
