@@ -43,11 +43,11 @@ def _open(file: InputFile) -> Table:
     start = find_table_start(records, is_header, request.options, file.name, request.header_names)
 
     n_rows_above = start.first_line - 1 if start.header is None else start.first_line
-    rows = grid.with_row_index("line", 1)[n_rows_above:]
+    rows = grid.with_row_index("line", 1)[max(n_rows_above, start.rule_line) :]
     _, *columns = rows.get_columns()
     is_blank = find_blank_rows(columns)
     is_footer = find_footer(columns, is_blank)
-    warn_of_notes(file.name, columns[0].filter(is_footer))
+    warn_of_notes(file.name, columns, is_footer & ~is_blank)
     is_left_out = is_footer if request.keep_empty_rows else is_footer | is_blank
     lines, *columns = rows.filter(~is_left_out).get_columns()
 

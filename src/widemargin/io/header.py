@@ -4,17 +4,19 @@ Delimited files and workbooks share these guesses, which are made from a sample 
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median_low
 from typing import TypeAlias, TypeGuard
 
+from widemargin.core.exceptions import InputError
 from widemargin.io.numerals import is_missing_number, looks_like_number
 from widemargin.io.options import ReadOptions
 from widemargin.io.stream import NoRowsError
-from widemargin.io.table import Record, name_columns, name_key
+from widemargin.io.table import Cells, Record, name_columns, name_key
 from widemargin.io.target import TARGET_NAMES
 
 HeaderTest: TypeAlias = Callable[[list[str], Sequence[Record]], bool]
@@ -22,7 +24,11 @@ HeaderTest: TypeAlias = Callable[[list[str], Sequence[Record]], bool]
 
 SAMPLE_LINES = 1000
 TEXT_NAMES = ("text", "message", "review", "sentence", "content", "comment", "body", "description")
+DECORATION = re.compile(r"^([-+|: ]*---[-+|: ]*|\(\d+ rows?( affected)?\))$")
+"""What a database client prints around its rows: a rule of dashes, or their count."""
 
+_MAX_FURTHER_HEADER_ROWS = 3
+_MIN_NUMBERS_BELOW = 5
 _MAX_NAME_CHARACTERS = 60
 _MAX_NAME_WORDS = 3
 _MAX_CHANCE_OF_DATA = 0.2
@@ -39,13 +45,15 @@ class TableStart:
     min_cells: int
     max_cells: int
     """The two bounds differ where lines end in a separator."""
+    rule_line: int = 0
+    """The line of the dashes that underline the header, if any."""
 
     @property
     def data_line(self) -> int:
-        """The line after the header, which may have line breaks in its cells."""
+        """The line after the header, which may have line breaks in its cells, and its rule."""
         if self.header is None:
             return self.first_line
-        return self.first_line + 1 + "".join(self.header).count("\n")
+        return 1 + max(self.first_line + "".join(self.header).count("\n"), self.rule_line)
 
     def names(self, n_columns: int) -> list[str]:
         header = self.header or []
@@ -69,6 +77,8 @@ def find_table_start(
     if not records:
         raise NoRowsError(f"{source} has no rows.")
     n_cells, _ = modal_width(records)
+    if n_cells > 1:
+        records = [row for row in records if len(row.cells) > 1 or not _is_decoration(row)]
     n_filled = median_low(_filled_width(cells) for _, cells in records[len(records) // 2 :])
 
     def is_title(index: int) -> bool:
@@ -99,15 +109,55 @@ def find_table_start(
     for index in dict.fromkeys([first_full, top]):
         line, header = records[index]
         body = records[index + 1 :]
+        rule_line = body[0].line if body and n_cells > 1 and _is_decoration(body[0]) else 0
+        body = body[1:] if rule_line else body
         if _lacks_name_for_row_names(header, body, is_space_separated):
             header = ["", *header]
         if is_header(header, body) if read_options.header is None else read_options.header:
             rows_end_in_separator = body and _filled_width(header) <= n_filled < n_cells
             max_cells = max(len(header), n_cells) if rows_end_in_separator else len(header)
-            return TableStart(line, header, body, _filled_width(header), max_cells)
+            return TableStart(line, header, body, _filled_width(header), max_cells, rule_line)
     body = records[top:]
     widths = (_filled_width(cells) for _, cells in body if len(cells) == n_cells)
     return TableStart(body[0].line, None, body, max(widths, default=n_cells), n_cells)
+
+
+def _is_decoration(record: Record) -> bool:
+    return DECORATION.match(" ".join(record.cells).strip()) is not None
+
+
+def check_one_header_row(sample: Sequence[Record], cells: Cells) -> None:
+    """Refuse first rows that describe the columns, as units and a survey's questions do.
+
+    Such a row has no number, a word above a column of numbers, and no cell that recurs below.
+    """
+    below = [row for _, row in sample[_MAX_FURTHER_HEADER_ROWS:]]
+
+    def describes_columns(record: Record) -> bool:
+        if any(map(looks_like_number, record.cells)):
+            return False
+        is_above_numbers = False
+        for at, cell in enumerate(record.cells):
+            if not is_missing_number(cell):
+                column = [row[at] for row in below if at < len(row)]
+                if cell in column:
+                    return False
+                is_above_numbers = is_above_numbers or _are_only_numbers(column)
+        return is_above_numbers
+
+    first = (row for row in sample[:_MAX_FURTHER_HEADER_ROWS] if row.line in cells.lines.head(10))
+    if lines := [line for line, _ in takewhile(describes_columns, first)]:
+        place = f" {lines[0]}" if len(lines) == 1 else f"s {lines[0]} to {lines[-1]}"
+        raise InputError(
+            f"{cells.origin}{place}: words stand where the rows below have numbers, as in a row "
+            f"of units or questions. Remove {'this row' if len(lines) == 1 else 'these rows'}, "
+            "so that the examples follow one row of names."
+        )
+
+
+def _are_only_numbers(cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if not is_missing_number(cell)][:20]
+    return len(present) >= _MIN_NUMBERS_BELOW and all(map(looks_like_number, present))
 
 
 def _groups_columns(records: Sequence[Record], names: Sequence[str]) -> bool:

@@ -22,6 +22,7 @@ from widemargin.core.exceptions import InputError, LineError
 from widemargin.io.cast import Caster, cast_rows, cast_sparse
 from widemargin.io.file import OpenRequest
 from widemargin.io.formats import open_part, parts_of
+from widemargin.io.header import check_one_header_row
 from widemargin.io.infer import check_roles, concat_batches, infer_schema
 from widemargin.io.matching import locate_columns, locate_extras
 from widemargin.io.options import DEFAULT_READ_OPTIONS, NO_ROLES, ColumnRoles, ReadOptions
@@ -29,6 +30,7 @@ from widemargin.io.schema import Batch, Schema
 from widemargin.io.sources import Source, name_of
 from widemargin.io.sparse import SparseRows, SparseTable
 from widemargin.io.stream import CHUNK_BYTES, peek
+from widemargin.io.sums import SumCheck, refusing_sums
 from widemargin.io.table import Cells, Table, default_name, format_names
 from widemargin.io.totals import refusing_totals
 
@@ -60,6 +62,7 @@ def read_training(
 
     cells = refusing_totals(table).read_all()
     schema, batch = _infer_and_cast(table, cells, roles, read_options)
+    SumCheck().check(batch, cells)
     if not others:
         return schema, batch
     batches = [batch]
@@ -198,6 +201,8 @@ def _infer_and_cast(
     *,
     is_sample: bool = False,
 ) -> tuple[Schema, Batch]:
+    if isinstance(table, Table) and isinstance(rows, Cells) and table.header:
+        check_one_header_row(table.sample or (), rows)
     schema, inputs = infer_schema(table, rows, roles, read_options.decimal, is_sample=is_sample)
     return schema, cast_rows(rows, schema, inputs)
 
@@ -270,7 +275,7 @@ def _read_table(
         is_training=is_training,
         is_new=is_new,
     )
-    return caster.read(table)
+    return refusing_sums(table, caster.read) if is_training else caster.read(table)
 
 
 def _warn_of_further_columns(table: Table, matched: Iterable[int]) -> None:

@@ -1,4 +1,4 @@
-"""Refuse a last row of totals, which a spreadsheet often has and which is no example."""
+"""Refuse a last row that says "total", which a spreadsheet often has and which is no example."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -59,6 +59,11 @@ def refusing_totals(table: Table) -> Table:
 def has_totals(column: pl.Series) -> bool:
     """Whether a word such as "total" is among a column's values."""
     return _count_totals(column) > 0
+
+
+def says_total(cell: str) -> bool:
+    """Whether a cell ends in a word such as "total", as "East Total" and "Subtotal" do."""
+    return cell.lower().rpartition(" ")[2].removeprefix("sub") in _TOTAL_WORDS
 
 
 def _count_totals(column: pl.Series) -> int:

@@ -16,7 +16,7 @@ from widemargin.core.exceptions import LineError
 from widemargin.core.plurals import counted
 from widemargin.io.csv.dialect import Dialect, QuoteError
 from widemargin.io.footer import find_blank_rows, find_footer, warn_of_notes
-from widemargin.io.header import TableStart
+from widemargin.io.header import DECORATION, TableStart
 from widemargin.io.numerals import looks_like_number
 from widemargin.io.schema import SEPARATORS
 from widemargin.io.stream import MAX_LINE_BYTES
@@ -45,12 +45,13 @@ def read_cells(
 ) -> Iterator[Cells]:
     """Yield the columns at some positions. The rows before a bad one come before its error.
 
-    Blank lines, repeats of the header and the footer are passed over. So are other rows of nothing
-    but separators, unless ``keep_empty_rows`` is set.
+    Blank lines, rules, repeats of the header and the footer are passed over. So are other rows of
+    nothing but separators, unless ``keep_empty_rows`` is set.
     """
     waiting = None  # what is the footer, unless another row follows
     n_dropped = 0
     for raw, tidy in _split_blocks(blocks, source, dialect, start.data_line, start.max_cells):
+        raw = _without_decoration(raw, start.min_cells)
         if waiting is not None:
             raw = pl.concat([waiting, raw], how="vertical_relaxed")
             tidy = tidy or stripped
@@ -88,11 +89,25 @@ def read_cells(
             )
             raise _line_error(source, lines[n_valid], cause)
     if waiting is not None:
-        first_cells = tidied(waiting.to_series())
-        warn_of_notes(source, first_cells)
-        n_dropped += int((first_cells.is_null() & (waiting["n_cells"] > 1)).sum())
+        *verbatim, _, n_cells = waiting.get_columns()
+        columns = map_cells(tidied, verbatim)
+        is_blank = find_blank_rows(columns)
+        warn_of_notes(source, columns, ~is_blank)
+        n_dropped += int((is_blank & (n_cells > 1)).sum())
     if n_dropped:
         _log.warning("%s: left out %s of nothing but separators", source, counted(n_dropped, "row"))
+
+
+def _without_decoration(raw: pl.DataFrame, min_cells: int) -> pl.DataFrame:
+    """Drop the rules and the counts of rows, of those lines that are too short to be rows."""
+    is_short = raw["n_cells"] < min_cells
+    if not is_short.any():
+        return raw
+    # Spaces split "(3 rows affected)" into three cells.
+    cells = pl.DataFrame([raw.to_series(at) for at in range(min(min_cells, 3))])
+    lines = cells.select(pl.concat_str(pl.all(), separator=" ", ignore_nulls=True)).to_series()
+    is_decoration = is_short & lines.str.strip_chars().str.contains(DECORATION.pattern)
+    return raw.filter(~is_decoration) if is_decoration.any() else raw
 
 
 def _find_headers(
