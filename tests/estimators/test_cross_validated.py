@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 from scipy.sparse import csr_array
 from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, cross_val_score
 
@@ -29,12 +30,33 @@ def test_lasso_cv_is_that_of_scikit_learn(noisy, monkeypatch, max_gram_features,
     assert ours.certificate_.converged
 
 
-def test_under_a_time_limit_lasso_cv_takes_the_solvers_that_can_stop(noisy, monkeypatch):
+def test_a_time_limit_that_is_not_reached_does_not_change_lasso_cv(noisy):
     X, y = noisy()
-    expected = wm.LassoCV(alphas=5, tol=1e-10).fit(X, y).mse_path_
-    monkeypatch.delattr(lasso_path.CentredData, "lasso_path")
-    limited = wm.LassoCV(alphas=5, tol=1e-10, max_time=600).fit(X, y)
-    assert_allclose(limited.mse_path_, expected, atol=1e-4)
+    limited = wm.LassoCV(alphas=5, max_time=600).fit(X, y)
+    assert_equal(limited.mse_path_, wm.LassoCV(alphas=5).fit(X, y).mse_path_)
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_lasso_cv_fits_zeros_to_a_target_that_no_column_is_correlated_with(offset):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(50, 6)), rng.normal(size=50)
+    X, y = np.vstack([X, X]) + offset, np.append(y, -y)
+    model = wm.LassoCV(alphas=10).fit(X, y)
+    assert model.certificate_.converged
+    assert not model.coef_.any()
+    assert model.alphas_[0] == pytest.approx(X.std(axis=0).max() * y.std())
+
+
+@pytest.mark.parametrize("kind", [wm.LassoCV, wm.LogisticRegressionCV])
+def test_inner_fits_warn_once_and_in_the_name_of_the_search(noisy, monkeypatch, kind):
+    monkeypatch.setattr(lasso_path, "MAX_FEATURES", 0)
+    with pytest.warns(ConvergenceWarning) as caught:
+        kind(max_iter=0, cv=2).fit(*noisy())
+    assert {warning.filename for warning in caught} == {__file__}
+    inner, final = (str(warning.message) for warning in caught)
+    assert inner.startswith(f"{kind.__name__}: ")
+    assert "of the fits that compare penalties stopped early (max_iter)" in inner
+    assert final.startswith(f"{kind.__name__}: not converged")
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

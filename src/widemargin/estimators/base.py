@@ -22,6 +22,7 @@ from widemargin.numerics.threads import ThreadPool, default_n_jobs, thread_pool
 _FITTING_METHODS = ("fit", "partial_fit", "fit_transform")
 
 _undo_actions: ContextVar[list[Callable[[], None]]] = ContextVar("undo_actions")
+_inner_fits: ContextVar[list[Certificate] | None] = ContextVar("inner_fits", default=None)
 
 
 def undo_on_failure(action: Callable[[], None]) -> None:
@@ -112,6 +113,31 @@ def warn_unless_converged(estimator: Estimator, certificate: Certificate | None 
 
 def warn_if_stopped_early(name: str, certificate: Certificate) -> None:
     """Warn, in the name of a model, if its certificate has advice on how to converge."""
-    if certificate.advice:
+    if (inner_fits := _inner_fits.get()) is not None:
+        inner_fits.append(certificate)
+    elif certificate.advice:
         message = f"{name}: {certificate}. {certificate.advice}"
         warnings.warn(message, ConvergenceWarning, stacklevel=5)  # past fit and its wrapper
+
+
+@contextmanager
+def collecting_certificates() -> Iterator[list[Certificate]]:
+    """Yield a list to which each fit adds its certificate, in place of warning."""
+    certificates: list[Certificate] = []
+    token = _inner_fits.set(certificates)
+    try:
+        yield certificates
+    finally:
+        _inner_fits.reset(token)
+
+
+def warn_of_inner_fits(
+    estimator: Estimator, certificates: list[Certificate], stacklevel: int
+) -> None:
+    """Warn once, in the name of an estimator, of the fits along its paths that stopped early."""
+    if stopped := [certificate for certificate in certificates if certificate.advice]:
+        message = (
+            f"{type(estimator).__name__}: {len(stopped):,} of the fits that compare penalties "
+            f"stopped early ({stopped[0].stop_reason}). {stopped[0].advice}"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)

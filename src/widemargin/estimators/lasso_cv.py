@@ -7,10 +7,12 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from widemargin.core.deadline import time_limit
 from widemargin.core.exceptions import InputError
 from widemargin.core.progress import progress_bar
 from widemargin.core.types import Floats, Matrix
 from widemargin.estimators import parameters
+from widemargin.estimators.base import collecting_certificates, warn_of_inner_fits
 from widemargin.estimators.lasso import BaseElasticNet
 from widemargin.estimators.linear_regressor import LinearRegressor
 from widemargin.linear.fit import LinearFit, LinearFitter, Objective
@@ -21,7 +23,7 @@ from widemargin.numerics.columns import as_matrix
 from widemargin.numerics.rows import Rows
 
 _N_ALPHAS = 100
-_MIN_ALPHA = 1e-15  # the largest alpha, when no column says anything of y
+_MIN_ALPHA = 1e-15  # the largest alpha, when X or y is constant
 _MAX_FOLD_TOL = 0.1
 
 
@@ -35,7 +37,8 @@ class LassoCV(BaseElasticNet):
     ----------
     alphas : int or array-like, default=100
         The values of alpha, or how many to space logarithmically, down from the least that makes
-        all coefficients zero.
+        all coefficients zero. If no column is correlated with y, they start from the largest
+        standard deviation of a column times that of y.
     n_alphas : int, default=100
         The older name for that number. It counts if ``alphas`` is None or left at its default.
     eps : float, default=1e-3
@@ -58,7 +61,8 @@ class LassoCV(BaseElasticNet):
     max_iter : int or None, default=None
         The most steps that one fit may take. A solve from a Gram matrix counts as one.
     max_time : float or None, default=None
-        Stop each fit after the step that passes this many seconds.
+        Stop each fit after the step that passes this many seconds. There is a fit for each fold
+        and alpha, so the whole search may take far longer.
     n_jobs : int or None, default=None
         The number of threads. None means all the cores that the process may use.
     random_state : int, RandomState or None, default=0
@@ -159,17 +163,21 @@ class LassoCV(BaseElasticNet):
         self.alphas_ = alphas = self._grid(lambda: centre(weights).max_alpha)
         folds = folds_from_cv(self.cv, X, targets, weights, classifier=False, keep_total=False)
         errors = []
-        may_use_gram = alphas[-1] > 0 and self.max_time is None  # it cannot stop part of the way
-        with progress_bar("Folds", bool(self.verbose)) as show_progress:
+        with (
+            progress_bar("Folds", bool(self.verbose)) as show_progress,
+            collecting_certificates() as certificates,
+        ):
             for k, fold in enumerate(folds):
                 show_progress(k / len(folds), f"fold {k + 1}")
                 if not (fold.train_weight.any() and weights[fold.test].any()):
                     raise InputError(f"Fold {k} has no weight on one side. Use other folds.")
                 data = centre(fold.train_weight)
-                path = data.lasso_path(alphas, self.tol) if may_use_gram else None
+                with time_limit(fitter.limits.max_time):
+                    path = data.lasso_path(alphas, self.tol) if alphas[-1] > 0 else None
                 path = path or self._warm_path(X, targets, fold.train_weight, data.variance)
                 squares = (path.scores(X[fold.test]) - targets[fold.test, None]) ** 2
                 errors.append(np.average(squares, axis=0, weights=weights[fold.test]))
+        warn_of_inner_fits(self, certificates, stacklevel=7)  # the caller of fit
         self.mse_path_ = np.column_stack(errors)
         self.alpha_ = float(alphas[self.mse_path_.mean(axis=1).argmin()])
         return super()._solve(replace(fitter, objective=self.objective()), rows, targets, weights)

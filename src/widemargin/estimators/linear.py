@@ -8,13 +8,14 @@ fitter (in memory, or over a Dask array), and stores the `LinearFit` that comes 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_regressor
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_array
 
 from widemargin.core.certificates import ASSIGNED, GapCertificate
 from widemargin.core.driver import Limits
@@ -32,9 +33,10 @@ from widemargin.linear.outputs import for_classes, for_multilabel, one_class_mod
 from widemargin.linear.problem import PrimalDual
 from widemargin.linear.sharded.newton import check_objective, needs_memory
 from widemargin.linear.solver_selection import Solver, SolverSettings
+from widemargin.numerics.matvec import WeightedRows
 from widemargin.numerics.overflow import refusing_overflow
 from widemargin.numerics.rows import Rows
-from widemargin.numerics.threads import thread_pool
+from widemargin.numerics.threads import ThreadPool, thread_pool
 from widemargin.numerics.validation import as_rows
 
 if TYPE_CHECKING:
@@ -55,6 +57,12 @@ def first_solver(dual: object) -> Solver | None:
     """Return the solver with which the parameter ``dual`` asks to start."""
     given = parameters.unless_deprecated(dual, "auto")
     return _FIRST_SOLVER_BY_DUAL[parameters.one_of("dual", given, _FIRST_SOLVER_BY_DUAL)]
+
+
+def _mean_row(X: MatrixLike) -> Floats:
+    pool = ThreadPool()
+    rows = as_rows(check_array(X, **validation.CHECK_ARRAY_OPTIONS), pool)
+    return WeightedRows(rows, np.full(rows.n_samples, 1 / rows.n_samples), pool).sum()
 
 
 class LinearEstimator(EstimatorWithCoefficients, ABC):
@@ -87,12 +95,14 @@ class LinearEstimator(EstimatorWithCoefficients, ABC):
         estimator: Self = clone(self).set_params(warm_start=True)
         log_steps = np.diff(np.log(Cs))
         previous = estimator._warm_starts
+        centre = cache(lambda: _mean_row(X))  # once a fit has validated X
         for k, C in enumerate(Cs):
             latest = estimator._warm_starts
             if k >= 2 and log_steps[k - 2] > 0:
                 fraction = min(1.0, log_steps[k - 1] / log_steps[k - 2])
                 estimator._warm_starts = {
-                    key: point.extrapolate(previous[key], fraction) for key, point in latest.items()
+                    key: point.extrapolate(previous[key], fraction, centre())
+                    for key, point in latest.items()
                 }
             previous = latest
             estimator.C = C  # set_params would take a fifth as long as a small fit

@@ -14,6 +14,11 @@ from widemargin.core.exceptions import InputError
 from widemargin.core.progress import progress_bar
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
+from widemargin.estimators.base import (
+    collecting_certificates,
+    warn_of_inner_fits,
+    warn_unless_converged,
+)
 from widemargin.estimators.logistic import LogisticRegression
 from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.fit import LinearFit, Objective
@@ -93,7 +98,8 @@ class LogisticRegressionCV(LogisticRegression):
     max_iter : int or None, default=None
         The most steps that one fit may take.
     max_time : float or None, default=None
-        Stop each fit after the step that passes this many seconds.
+        Stop each fit after the step that passes this many seconds. There is a fit for each fold,
+        C and ``l1_ratio``, so the whole search may take far longer.
     n_jobs : int or None, default=None
         The number of threads. None means all the cores that the process may use.
     random_state : int, RandomState or None, default=0
@@ -266,7 +272,9 @@ class LogisticRegressionCV(LogisticRegression):
         largest_class = int(np.bincount(classes.codes).max())
         cv = max(2, min(_N_FOLDS, largest_class)) if self.cv is None else self.cv
         folds = folds_from_cv(cv, matrix, labels, weights, classifier=True, keep_total=False)
-        scores, coefs, n_iter = self._cross_validate(matrix, labels, folds, score_weights)
+        with collecting_certificates() as certificates:
+            scores, coefs, n_iter = self._cross_validate(matrix, labels, folds, score_weights)
+        warn_of_inner_fits(self, certificates, stacklevel=3)
 
         Cs, l1_ratios = self._Cs(), self._l1_ratios()
         by_C = scores.swapaxes(1, 2).reshape(len(folds), -1)  # so that a tie goes to the first C
@@ -275,8 +283,10 @@ class LogisticRegressionCV(LogisticRegression):
         C, l1_ratio = float(Cs[best_Cs].mean()), float(l1_ratios[best_ratios].mean())
         self.search_ = PenaltySearch(Cs, l1_ratios, scores, coefs, n_iter, C, l1_ratio)
         if self.refit:
-            final = self._estimator(C, l1_ratio).fit(matrix, labels, weights)
+            with collecting_certificates():
+                final = self._estimator(C, l1_ratio).fit(matrix, labels, weights)
             self._store(LinearFit(final.model_, final.certificate_, final.history_))
+            warn_unless_converged(self)
         else:
             mean = coefs[np.arange(len(folds)), best_ratios, best_Cs].mean(axis=0)
             intercept = mean[:, -1].copy() * self.fit_intercept

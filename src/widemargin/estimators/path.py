@@ -17,6 +17,7 @@ from widemargin.core.labels import decide, encode
 from widemargin.core.progress import progress_bar
 from widemargin.core.types import Floats, Integers, Matrix
 from widemargin.estimators import parameters, validation
+from widemargin.estimators.base import collecting_certificates, warn_of_inner_fits
 from widemargin.estimators.linear import LinearClassifier, LinearEstimator
 from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.model import LinearModel
@@ -142,7 +143,11 @@ def regularisation_path(
     certificates = []
     empirical_error, empirical_risk, structural_risk, cv_error = np.empty((4, len(C_grid)))
     cv_interval = np.empty((len(C_grid), 2))
-    with estimator._using_n_jobs(), progress_bar("Path", bool(estimator.verbose)) as show_progress:
+    with (
+        estimator._using_n_jobs(),
+        progress_bar("Path", bool(estimator.verbose)) as show_progress,
+        collecting_certificates() as all_certificates,
+    ):
         for k, C in enumerate(C_grid):
             show_progress(k / len(C_grid), f"C {C:.3g}")
             fitted = next(full_fits)
@@ -158,6 +163,7 @@ def regularisation_path(
                 cv_error[k], cv_interval[k] = SampleDesign(weights[held_out]).mean_and_interval(
                     errors
                 )
+    warn_of_inner_fits(estimator, all_certificates, stacklevel=2)
     return RegularisationPath(
         C=C_grid,
         empirical_error=empirical_error,

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.core.certificates import GapCertificate, relative_gap
+from widemargin.core.deadline import time_limit
 from widemargin.core.driver import Limits, Record, drive
 from widemargin.core.exceptions import InputError, NotSeparableError
 from widemargin.core.labels import ABSENT_CLASS_SCORE, Classes
@@ -18,12 +19,19 @@ from widemargin.linear.feature_scales import scale_features
 from widemargin.linear.hard_margin import ADVICE, HardMarginProblem
 from widemargin.linear.model import LinearModel
 from widemargin.linear.multinomial import MAX_MULTINOMIAL_CLASSES, MultinomialProblem
+from widemargin.linear.offsets import centre_offset_columns
 from widemargin.linear.one_vs_rest import one_vs_rest_steps, sum_bounds
 from widemargin.linear.outputs import OutputTargets, with_absent_classes
 from widemargin.linear.penalty import Penalty
 from widemargin.linear.problem import LossTerms, PrimalDual, Problem
 from widemargin.linear.row_space import RowSpace, is_worthwhile
-from widemargin.linear.solver_selection import Method, SolverSettings, SolverState, run_solvers
+from widemargin.linear.solver_selection import (
+    Method,
+    SolverSettings,
+    SolverState,
+    ignores_offsets,
+    run_solvers,
+)
 from widemargin.numerics import losses
 from widemargin.numerics.matvec import pass_cost
 from widemargin.numerics.memory import require
@@ -147,7 +155,8 @@ class LinearFitter:
 
         # Threads share the products of a single problem, or else take a problem each.
         pool = self.pool if len(to_fit) == 1 else self.pool.serial()
-        method = method or self._select_method(rows, len(to_fit))
+        if method is None:
+            method = self._select_method(rows, len(to_fit)) if scales is None else run_solvers
         runs = (self._run(partial(make_problem, k), k, method, pool) for k in to_fit)
         if self.limits.max_iter is None and self.limits.max_time is None:
             problem_size = rows.n_samples + rows.n_features
@@ -194,9 +203,18 @@ class LinearFitter:
         return LinearFit(model, certificate, history, warm_starts)
 
     def _select_method(self, rows: Rows, n_outputs: int) -> Method:
-        """Return what solves the problems: in the span of the rows, if that is best."""
+        """Return what solves the problems: on centred columns, if offsets would slow it."""
+        if math.isinf(self.objective.C):
+            return run_solvers
+        may_centre = self.objective.fit_intercept and not ignores_offsets(rows, self.settings)
+        if may_centre and (centred := centre_offset_columns(rows, self.pool)):
+            return partial(centred.run_solvers, method=self._select_space(centred.rows, n_outputs))
+        return self._select_space(rows, n_outputs)
+
+    def _select_space(self, rows: Rows, n_outputs: int) -> Method:
+        """Return what solves the problems on these rows: in their span, if that is best."""
         objective = self.objective
-        if objective.l1_ratio or math.isinf(objective.C) or self.settings.solver != "auto":
+        if objective.l1_ratio or self.settings.solver != "auto":
             return run_solvers
         if not is_worthwhile(rows, objective.loss, n_outputs):
             return run_solvers
@@ -235,7 +253,8 @@ class LinearFitter:
             max_concurrent=max_concurrent,
             keep_multipliers=self.warm_starts is not None,
         )
-        outcome = drive(steps, self.limits)
+        with time_limit(self.limits.max_time):
+            outcome = drive(steps, self.limits)
         objective, lower_bound = sum_bounds(outcome.state)
         if math.isinf(objective) and outcome.stop_reason == "stalled":
             raise NotSeparableError(f"No hyperplane was found that separates the classes. {ADVICE}")

@@ -31,6 +31,10 @@ class HardMarginProblem(Problem):
                 f"A row of zeros lies on every hyperplane through the origin. {ADVICE}"
             )
 
+    def _risk(self, scores: Floats) -> float:
+        margins = (self.terms.targets * scores)[self.terms.costs > 0]
+        return 0.0 if margins.min() >= 1 else math.inf
+
     def _best_scaling(self, point: PrimalDual, scores: Floats, Xt_dual: Floats) -> Iterate:
         _, alpha_sum, min_margin = sum_terms(self.terms, scores, point.multipliers)
         lower_bound = 0.0

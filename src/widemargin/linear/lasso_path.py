@@ -5,11 +5,13 @@ step reads a row after it. Otherwise a working set of features serves a few valu
 and one product with X then checks them all. The duality gap is that of `Problem`.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
+from widemargin.linear.column_spread import measure_columns
 from widemargin.linear.model import LinearModel
 from widemargin.linear.penalty import Penalty
 from widemargin.linear.solvers.gram_lasso import minimise_quadratic
@@ -35,6 +37,7 @@ class CentredData:
     ) -> None:
         self._rows = rows
         self._weights = weights / weights.sum()
+        self._fit_intercept = fit_intercept
         self._pool = pool
         self._centre = WeightedRows(rows, self._weights, pool).sum() * fit_intercept
         self._mean = float(self._weights @ targets) * fit_intercept
@@ -46,13 +49,23 @@ class CentredData:
 
     @property
     def max_alpha(self) -> float:
-        """The least α at which all coefficients are zero."""
-        return float(np.abs(self._Xty).max())
+        """The least α at which all coefficients are zero.
+
+        If no column is correlated with the targets but for rounding, every α will do. This is then
+        the least at which they would be zero at any correlation, so that it suits the data's scale.
+        """
+        spread = measure_columns(self._rows, self._weights > 0, self._fit_intercept)
+        covariances = np.abs(self._Xty)
+        is_correlated = covariances > spread.resolution * math.sqrt(self.variance)
+        if is_correlated.any():
+            return float(covariances[is_correlated].max())
+        return math.sqrt(spread.variance.max()) * math.sqrt(self.variance)
 
     def lasso_path(self, alphas: Floats, tol: float) -> LinearModel | None:
         """Return an output for each decreasing α, with a gap of at most ``tol``·`variance`.
 
-        Return None if that takes too many features, or more precision than a Gram matrix has.
+        Return None if that takes too many features, more precision than a Gram matrix has, or more
+        time than the deadline leaves.
         """
         coefs = np.zeros((len(alphas), self._rows.n_features))
         coef = coefs[0].copy()

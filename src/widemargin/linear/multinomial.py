@@ -85,12 +85,15 @@ class MultinomialProblem(Problem):
         multipliers = self.make_feasible(point.multipliers)
         scores = self.scores(point.coef, point.intercept, pool)
         Xt_dual = self.Xt_dot(multipliers, pool)
-        objective = self.penalty.value(point.coef) + sum_losses(self.terms, scores)
+        objective = self.penalty.value(point.coef) + self._risk(scores)
         snapshot = PrimalDual(point.coef.copy(), np.copy(point.intercept), multipliers)
         lower_bound = self._lower_bound(
             snapshot, lambda scale: sum_dual_values(self.terms, scale * multipliers), Xt_dual
         )
         return Assessment(Iterate(snapshot, objective, lower_bound), scores, Xt_dual)
+
+    def _risk(self, scores: Floats) -> float:
+        return sum_losses(self.terms, scores)
 
     @property
     def _product_work(self) -> float:

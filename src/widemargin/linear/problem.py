@@ -59,15 +59,17 @@ class PrimalDual:
     intercept: Intercept
     multipliers: Floats
 
-    def extrapolate(self, previous: "PrimalDual", fraction: float) -> "PrimalDual":
+    def extrapolate(self, previous: "PrimalDual", fraction: float, centre: Floats) -> "PrimalDual":
         """Return the point beyond this one by a fraction of the step from ``previous`` to it.
 
         Multipliers are extrapolated geometrically, as C is along a regularisation path. A
-        coefficient that is zero, or would change sign, becomes zero.
+        coefficient that is zero, or would change sign, becomes zero. The intercept makes up for
+        that at ``centre``, the mean row.
         """
-        coef = self.coef + fraction * (self.coef - previous.coef)
-        coef[coef * self.coef <= 0] = 0
+        linear = self.coef + fraction * (self.coef - previous.coef)
+        coef = np.where(linear * self.coef > 0, linear, 0.0)
         intercept = self.intercept + fraction * (self.intercept - previous.intercept)
+        intercept += centre @ (linear - coef)
         same_sign = self.multipliers * previous.multipliers > 0
         ratios = np.ones(same_sign.shape)
         np.divide(self.multipliers, previous.multipliers, out=ratios, where=same_sign)
@@ -153,6 +155,17 @@ class Problem:
     def Xt_dot(self, multipliers: Floats, pool: ThreadPool) -> Floats:
         """Return Xᵀβ."""
         return WeightedRows(self.rows, multipliers, pool).sum()
+
+    def primal_iterate(self, point: PrimalDual, pool: ThreadPool) -> Iterate:
+        """Compute the primal objective alone. The lower bound is 0."""
+        if point.coef.any():
+            scores = self.scores(point.coef, point.intercept, pool)
+        else:
+            scores = np.full(point.multipliers.shape, point.intercept)
+        return Iterate(point, self.penalty.value(point.coef) + self._risk(scores), 0.0)
+
+    def _risk(self, scores: Floats) -> float:
+        return sum_terms(self.terms, scores, np.zeros(len(scores)))[0]
 
     def normalise(self, point: PrimalDual) -> PrimalDual:
         """Return the least penalised point with the same losses. With one output, it is unique."""

@@ -3,7 +3,8 @@
 Under the plain L2 penalty the optimal w is a combination of the rows. A pivoted Cholesky
 factorisation XXᵀ = LLᵀ gives each row's coordinates in an orthonormal basis of their span, so the
 problem on L has the same optimum and multipliers, with at most n_samples features. Its solution is
-mapped back and certified on X itself. If rounding has spoilt it, the solvers go on from there.
+mapped back and certified on X itself. If rounding has spoilt it, the solvers go on from the
+best point so far.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,13 @@ from scipy.linalg.lapack import dpstrf
 
 from widemargin.core.types import Floats
 from widemargin.linear.problem import PrimalDual, Problem
-from widemargin.linear.solver_selection import Method, SolverSettings, SolverState, run_solvers
+from widemargin.linear.solver_selection import (
+    Method,
+    SolverSettings,
+    SolverState,
+    combine_best,
+    run_solvers,
+)
 from widemargin.numerics.gram import BLOCK_SPEEDUP
 from widemargin.numerics.losses import LOG_LOSS
 from widemargin.numerics.matvec import WeightedRows, parallel_sum
@@ -69,13 +76,16 @@ class RowSpace:
         reduced = replace(problem, rows=self.coordinates)
         states = method(reduced, self._project(problem, start, pool), settings, pool)
         steps_per_pass = max(1, problem.rows.n_features // problem.rows.n_samples)
+        best = None
         for n_steps, state in enumerate(states, 1):
             if state.stop_reason or n_steps % steps_per_pass == 0:
-                best = problem.assess(self._lift(problem, state.best.point, pool), pool).iterate
-                if best.gap <= settings.tol:
-                    yield SolverState(best, state.solver, "converged")
+                lifted = problem.assess(self._lift(problem, state.best.point, pool), pool).iterate
+                if lifted.gap <= settings.tol:
+                    yield SolverState(lifted, state.solver, "converged")
                     return
+                best = combine_best(best or problem.primal_iterate(start, pool), lifted)
                 yield SolverState(best, state.solver)
+        assert best is not None  # the last state has a stop_reason
         yield from run_solvers(problem, best.point, settings, pool)
 
     def _project(self, problem: Problem, point: PrimalDual, pool: ThreadPool) -> PrimalDual:

@@ -33,7 +33,7 @@ from widemargin.linear.solvers import (
 )
 from widemargin.numerics import losses
 from widemargin.numerics.matvec import pass_cost, passes_to_factorise
-from widemargin.numerics.rows import Dense
+from widemargin.numerics.rows import Dense, Rows
 from widemargin.numerics.threads import ThreadPool
 
 Solver: TypeAlias = Literal[
@@ -109,28 +109,40 @@ class _Candidate:
 def run_solvers(
     problem: Problem, start: PrimalDual, settings: SolverSettings, pool: ThreadPool
 ) -> Iterator[SolverState]:
-    """Solve a problem, yielding the state after each step. Only the last has a ``stop_reason``."""
+    """Solve a problem, yielding the state after each step. Only the last has a ``stop_reason``.
+
+    A dual solver's primal points may be worse than the start. The start then stands in for them,
+    in each state and for the next solver. A warm start that proves worse than none is given up.
+    """
     queue = deque(_candidates(problem, settings))
-    best = Iterate(start, math.inf, 0.0)
+    best = found = Iterate(start, math.inf, 0.0)  # with and without the start
+    is_first_step = True
     while queue:
         candidate = queue.popleft()
         solver = candidate.solver
         if candidate.iterates is None:
             candidate.iterates = _start_solver(solver, problem, best.point, settings, pool)
-        gap_to_halve = best.gap
+        gap_to_halve = found.gap
         slow_steps = 0
         for iterate in candidate.iterates:
             pool.raise_if_cancelled()
             best = combine_best(best, iterate)
-            if best.gap <= settings.tol:
+            found = combine_best(found, iterate)
+            if found.gap <= settings.tol:
                 yield SolverState(best, solver, "converged")
                 return
             if problem.proves_separable(best.objective, settings.tol):
                 yield SolverState(best, solver, "separable")
                 return
+            if is_first_step:  # not before, since many fits take only one
+                is_first_step = False
+                best = combine_best(problem.primal_iterate(start, pool), best)
+                if start.coef.any() and _is_worse_than_origin(best, problem, pool):
+                    yield from run_solvers(problem, problem.origin(), settings, pool)
+                    return
             yield SolverState(best, solver)
-            if best.gap <= gap_to_halve / 2:
-                gap_to_halve = best.gap
+            if found.gap <= gap_to_halve / 2:
+                gap_to_halve = found.gap
                 slow_steps = 0
             else:
                 slow_steps += 1
@@ -141,6 +153,10 @@ def run_solvers(
                     queue.append(candidate)
                 break
     yield SolverState(best, solver, "stalled")
+
+
+def _is_worse_than_origin(iterate: Iterate, problem: Problem, pool: ThreadPool) -> bool:
+    return iterate.objective > problem.primal_iterate(problem.origin(), pool).objective
 
 
 def _candidates(problem: Problem, settings: SolverSettings) -> list[_Candidate]:
@@ -233,6 +249,12 @@ def uses_cholesky(problem: Problem) -> bool:
         return True
     max_passes = _MAX_PASSES_TO_BEAT_CG if problem.is_penalised else _MAX_PASSES_WITH_NO_PENALTY
     return rows.n_features <= MAX_CHOLESKY_FEATURES and passes_to_factorise(rows) <= max_passes
+
+
+def ignores_offsets(rows: Rows, settings: SolverSettings) -> bool:
+    """Return whether Newton's method soon takes over, with a Gram matrix about the mean row."""
+    is_narrow = isinstance(rows, Dense) and rows.n_features <= _ALWAYS_CHOLESKY_FEATURES
+    return is_narrow and settings.solver in ("auto", "newton")
 
 
 def _suits_gram_newton(problem: Problem) -> bool:

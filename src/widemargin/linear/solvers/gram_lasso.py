@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from widemargin.core.deadline import is_overdue
 from widemargin.core.types import Floats, Integers
 from widemargin.linear.penalty import Penalty, coordinate_minimum
 from widemargin.numerics import cholesky
@@ -28,7 +29,7 @@ def minimise_quadratic(
     """Move ``z`` from w to the minimum, or until no KKT violation exceeds ``tol``.
 
     The Hessian must be whole, with a positive diagonal. ``neg_gradient`` is overwritten. Return
-    the work done, in stored values.
+    the work done, in stored values. Past the fit's deadline, it takes no further round.
     """
     support = np.arange(len(z))
     factor = np.empty_like(hessian)
@@ -48,7 +49,9 @@ def minimise_quadratic(
         is_exact = _solve_on_support(
             hessian, penalty, neg_gradient, z, max_drops, support, factor, scratch
         )
-    return _MAX_ROUNDS * work
+        if is_overdue():
+            break
+    return (n_rounds + 1) * work
 
 
 @jit

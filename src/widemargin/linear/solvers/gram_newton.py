@@ -14,6 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from widemargin.core.deadline import is_overdue
 from widemargin.core.types import Floats, Integers
 from widemargin.linear.problem import Iterate, LossTerms, PrimalDual, Problem, sum_terms
 from widemargin.linear.solvers import prox_newton
@@ -158,7 +159,7 @@ def _descend(
         multipliers, curvatures = risk.differentiate(scores)
         if risk.update_smoothing(multipliers, decrement):
             multipliers, curvatures = risk.differentiate(scores)
-        if is_near or risk.has_stalled or model.work > _MAX_WORK:
+        if is_near or risk.has_stalled or model.work > _MAX_WORK or is_overdue():
             break
     return PrimalDual(coef, intercept, predicted)
 

@@ -16,6 +16,7 @@ from functools import cached_property
 
 import numpy as np
 
+from widemargin.core.deadline import is_overdue
 from widemargin.core.types import Floats, Integers
 from widemargin.linear.penalty import Penalty, coordinate_minimum
 from widemargin.linear.solvers.gram_lasso import minimise_quadratic
@@ -119,6 +120,8 @@ class LassoSubproblem:
                 iterates[epoch] = z
                 if epoch == 0:  # the others visit only the support
                     order = order[z[order] != 0]
+            if is_overdue():
+                break
             self._extrapolate(iterates, coef, neg_gradient, z, weighted_changes)
         return False
 

@@ -11,6 +11,7 @@ the gap needs, since coordinate descent is slow to gain the last digits on corre
 
 from collections.abc import Iterator
 
+from widemargin.core.deadline import is_overdue
 from widemargin.linear.problem import Iterate, PrimalDual, Problem
 from widemargin.linear.solvers.lasso import LassoSubproblem
 from widemargin.linear.solvers.smoothed_risk import SmoothedRisk
@@ -52,7 +53,7 @@ def solve(problem: Problem, start: PrimalDual, pool: ThreadPool, tol: float) -> 
                 inner_tol = max(
                     _INNER_TOL * violation, _EXCLUDED_TOL * excluded_violation, final_violation
                 )
-            elif violation <= inner_tol:
+            elif violation <= inner_tol or is_overdue():
                 break
             enough = max(_FORCING * violation, final_violation)
             curvatures += risk.min_curvature * (problem.terms.costs > 0)
