@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from widemargin.core.types import Floats, Integers
-from widemargin.kernels.functions import FloatType, Reals
+from widemargin.kernels.functions import Reals
 from widemargin.linear.problem import PrimalDual
 from widemargin.numerics.threads import ThreadPool
 from widemargin.svm.formulations import Formulation
@@ -67,8 +67,7 @@ class LowRankSolver:
 
     def iteration_work(self, n_landmarks: int, kernel_cost: float) -> float:
         """Estimate the work of the first iteration over so many landmarks."""
-        max_rows = self._max_rows(n_landmarks, np.float32)
-        n_chosen = sum(min(self._first_size(len(r), n_landmarks), max_rows) for r in self.rows)
+        n_chosen = sum(self._first_size(len(rows), n_landmarks) for rows in self.rows)
         features = min(n_chosen, self._n_samples) * feature_cost(n_landmarks, kernel_cost)
         passes = 2 * self._n_samples * n_landmarks * kernel_cost
         return features + passes + n_chosen * n_landmarks * _SOLVER_COST
@@ -116,7 +115,7 @@ class LowRankSolver:
         is_parallel = len(unsolved) >= self._pool.workers
         outer_pool = self._pool if is_parallel else self._pool.serial()
         inner_pool = self._pool.serial() if is_parallel else self._pool
-        max_rows = self._max_rows(len(features), features.dtype)
+        max_rows = self._max_bytes / (len(features) * np.dtype(features.dtype).itemsize)
         shared_rows = max_rows / 2 if len(unsolved) > 1 else 0
         rows_each = (max_rows - shared_rows) / outer_pool.workers
         chosen = [
@@ -158,10 +157,6 @@ class LowRankSolver:
             max_rows /= 3
         size = max(min(self._size_factor * size, max_rows), MIN_ROWS_PER_LANDMARK * n_landmarks)
         return subproblem.working_set(int(size), self._random)
-
-    def _max_rows(self, n_landmarks: int, dtype: FloatType) -> float:
-        """Return how many rows' features fit in the memory for them."""
-        return self._max_bytes / (n_landmarks * np.dtype(dtype).itemsize)
 
     @staticmethod
     def _first_size(n_samples: int, n_landmarks: int) -> float:
