@@ -202,6 +202,14 @@ def test_one_message_in_any_form_has_the_texts_that_its_file_has(tmp_path, raw, 
         assert {name: cell and cell.strip() for name, cell in texts.items()} == expected
 
 
+def test_a_message_that_python_built_keeps_its_texts():
+    built = email.message.EmailMessage()
+    built["Subject"] = "Café " * 30 + "Приз"
+    built.set_content("Win £5")
+    texts = message_as_row(built)
+    assert (texts["subject"], texts["body"].strip()) == (built["Subject"], "Win £5")
+
+
 def test_predict_one_takes_a_message_without_calling_polars(folders, write, monkeypatch):
     model = widemargin.train(folders)
     raw = message("Hello", "<b>free</b> cash", subtype="html", cte="base64")

@@ -2,6 +2,7 @@
 
 from email.errors import MessageError
 from email.message import Message
+from email.policy import compat32
 
 from widemargin.core.exceptions import InputError
 from widemargin.io.mail import TEXT_COLUMNS
@@ -33,8 +34,8 @@ def message_as_row(row: object) -> object:
 
 
 def _serialized(message: Message) -> bytes | str:
-    """Return a message's source, with its headers folded as they were."""
-    policy = message.policy.clone(max_line_length=None)
+    """Return a message's source. Only compat32 leaves the bytes of its headers as they were."""
+    policy = compat32.clone(max_line_length=None)
     try:
         try:
             return message.as_bytes(policy=policy)
