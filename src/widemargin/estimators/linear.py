@@ -29,11 +29,11 @@ from widemargin.estimators.coefficients import EstimatorWithCoefficients
 from widemargin.estimators.validation import MatrixLike
 from widemargin.linear.fit import LinearFit, LinearFitter, Objective, warm_starts_from
 from widemargin.linear.model import LinearModel
+from widemargin.linear.offsets import mean_row
 from widemargin.linear.outputs import for_classes, for_multilabel, one_class_model
 from widemargin.linear.problem import PrimalDual
 from widemargin.linear.sharded.newton import check_objective, needs_memory
 from widemargin.linear.solver_selection import Solver, SolverSettings
-from widemargin.numerics.matvec import WeightedRows
 from widemargin.numerics.overflow import refusing_overflow
 from widemargin.numerics.rows import Rows
 from widemargin.numerics.threads import ThreadPool, thread_pool
@@ -61,8 +61,7 @@ def first_solver(dual: object) -> Solver | None:
 
 def _mean_row(X: MatrixLike) -> Floats:
     pool = ThreadPool()
-    rows = as_rows(check_array(X, **validation.CHECK_ARRAY_OPTIONS), pool)
-    return WeightedRows(rows, np.full(rows.n_samples, 1 / rows.n_samples), pool).sum()
+    return mean_row(as_rows(check_array(X, **validation.CHECK_ARRAY_OPTIONS), pool), pool)
 
 
 class LinearEstimator(EstimatorWithCoefficients, ABC):

@@ -50,12 +50,17 @@ class CentredRows:
             yield replace(state, best=replace(state.best, point=point))
 
 
+def mean_row(rows: Rows, pool: ThreadPool) -> Floats:
+    """Return the mean of each column."""
+    return WeightedRows(rows, np.full(rows.n_samples, 1 / rows.n_samples), pool).sum()
+
+
 def centre_offset_columns(rows: Rows, pool: ThreadPool) -> CentredRows | None:
     """Return a centred copy, or None if offsets do not dominate the rows or it would not fit."""
     n_near = np.zeros(rows.n_features, np.int64)
     if not (_count_near(rows, np.zeros(rows.n_features), n_near) and has_room(rows.values.nbytes)):
         return None
-    means = WeightedRows(rows, np.full(rows.n_samples, 1 / rows.n_samples), pool).sum()
+    means = mean_row(rows, pool)
     offsets = np.where(n_near == rows.n_samples, means, 0).astype(rows.values.dtype).astype(float)
     values = rows.values.copy()
     squared_norms = np.empty(rows.n_samples)
