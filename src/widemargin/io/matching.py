@@ -190,6 +190,7 @@ def _find_extra_column(
         for column in columns[:_MAX_COLUMNS_COMPARED]:
             assert column.magnitudes is not None
             position = positions[column.name]
+            # With the target's place given to `extra`, the columns between them move by one.
             position += (extra <= position < target) - (target < position <= extra)
             cells = pl.Series(_sample_column(table, position), dtype=pl.String)
             sizes = cells.cast(pl.Float64, strict=False).abs()

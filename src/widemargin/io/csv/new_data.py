@@ -104,14 +104,14 @@ def _has_cells(start: TableStart, dialect: Dialect, schema: Schema, only_input: 
     is_labelled = any(
         has_labels(start.body, schema, order) for order in ((), without_row_roles(schema))
     )
-    if has_names or is_labelled:
+    has_tabs = dialect.separator == "\t"
+    if has_names or is_labelled or (has_tabs and only_input.dtype == "number"):
         return True
-    if dialect.separator == "\t" and (fraction == 1 or only_input.dtype == "number"):
-        if len(start.body) > 1 or only_input.dtype == "number" or width > 2:
-            return True
+    if has_tabs and fraction == 1:
         # One tab is no evidence of columns, unless something like a label stands beside it.
+        has_several = len(start.body) > 1 or width > 2
         has_label = any(cell in schema.labels for cell in start.body[0].cells)
-        return has_label or _has_short_labels(start.body, schema)
+        return has_several or has_label or _has_short_labels(start.body, schema)
     n_inputs = sum(not column.optional for column in without_target(schema))
     return fraction == 1 and 1 < n_inputs <= width <= len(schema.columns)
 
